@@ -1,0 +1,29 @@
+"""`dota-draft VERB`."""
+
+import signal
+
+import typer
+
+from dota_draft.commands import advisor, data, runs, studies
+from dota_draft.terminal import plain_errors
+
+app = typer.Typer(
+    help="Tracked ablations of Dota 2 draft models, and the pick advisor they produce.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+for verbs in (data, runs, studies, advisor):
+    app.add_typer(verbs.app)
+
+
+def main() -> None:
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # clean up as for Ctrl-C
+    with plain_errors():
+        app()
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,1 @@
+"""From files, OpenDota or the simulator to an immutable snapshot."""

@@ -1,0 +1,62 @@
+"""Clean matches as compact columns."""
+
+from dataclasses import dataclass, fields
+
+import numpy as np
+
+from dota_draft.draft.heroes import MIN_TABLE_SIZE
+from dota_draft.draft.ranks import BRACKETS
+from dota_draft.draft.states import TEAM_SIZE
+
+
+@dataclass(frozen=True)
+class Matches:
+    """n matches, t of them with a draft trace. A 0 in `match_id`, `start_time` or `duration` means unknown."""
+
+    heroes: np.ndarray  # (n, 10) int16: Radiant then Dire, each side sorted by id
+    radiant_win: np.ndarray  # (n,) bool
+    bracket: np.ndarray  # (n,) uint8
+    match_id: np.ndarray  # (n,) int64
+    start_time: np.ndarray  # (n,) int64, Unix seconds
+    duration: np.ndarray  # (n,) int32, seconds
+    trace_rows: np.ndarray  # (t,) int64, ascending: the matches that have a validated trace
+    trace_slots: np.ndarray  # (t, 10) int8: the column of `heroes` picked at each turn
+
+    def __len__(self) -> int:
+        return len(self.radiant_win)
+
+    def __getitem__(self, rows: slice) -> "Matches":
+        """A contiguous range, sharing memory."""
+        start, stop, _ = rows.indices(len(self))
+        traced = slice(*np.searchsorted(self.trace_rows, [start, stop]))
+        columns = {name: getattr(self, name)[start:stop] for name in MATCH_COLUMNS}
+        return Matches(**columns, trace_rows=self.trace_rows[traced] - start, trace_slots=self.trace_slots[traced])
+
+    @property
+    def trace_sides(self) -> np.ndarray:
+        """(t, 10): who picked at each turn, 0 for Radiant and 1 for Dire."""
+        return self.trace_slots // TEAM_SIZE
+
+    def table_size(self) -> int:
+        """The rows that a hero table needs for these matches."""
+        return max(MIN_TABLE_SIZE, int(self.heroes.max(initial=0)) + 1)
+
+    def bracket_games(self) -> np.ndarray:
+        return np.array([np.count_nonzero(self.bracket == bracket) for bracket in range(BRACKETS)])
+
+
+COLUMNS = tuple(column.name for column in fields(Matches))
+MATCH_COLUMNS = tuple(name for name in COLUMNS if not name.startswith("trace_"))
+
+
+def lineup_hash(heroes: np.ndarray) -> np.ndarray:
+    """(n,) uint64 of the ten heroes. Stored splits and evaluation masks depend on it, so it must never change."""
+    hashes = np.zeros(len(heroes), dtype=np.uint64)
+    for start in range(0, len(heroes), 1 << 15):  # a piece at a time, to stay in cache
+        mixed = hashes[start : start + (1 << 15)]
+        for slot in heroes[start : start + (1 << 15)].T:
+            mixed += slot.astype(np.uint64)
+            for multiplier in (0x9E3779B97F4A7C15, 0xBF58476D1CE4E5B9):
+                mixed *= np.uint64(multiplier)
+                mixed ^= mixed >> np.uint64(31)
+    return hashes

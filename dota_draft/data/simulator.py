@@ -1,0 +1,140 @@
+"""Simulated matches with a known truth. Effects are about as large as in real public matches."""
+
+from dataclasses import asdict, dataclass
+
+import numpy as np
+from filelock import FileLock
+
+from dota_draft.data.matches import Matches
+from dota_draft.data.snapshot import (
+    RANKED_ALL_PICK,
+    SIMULATED,
+    list_snapshots,
+    snapshot_names,
+    snapshots_folder,
+    write_snapshot,
+)
+from dota_draft.draft.heroes import MIN_TABLE_SIZE, roster
+from dota_draft.draft.ranks import BRACKETS
+from dota_draft.draft.states import TEAM_SIZE, ranked_orders
+from dota_draft.errors import UserError
+
+MIN_MATCHES, MAX_MATCHES = 100, 200_000_000
+SIDE_ADVANTAGE = 0.12  # logits; Radiant wins about 53%
+BRACKET_MIX = np.array([0.0, 0.08, 0.15, 0.20, 0.21, 0.17, 0.11, 0.08])
+# Logits by a team's number of carries. The peak at two is not quadratic in the count, so pair terms cannot fit it.
+COMPOSITION = np.array([-0.20, -0.10, 0.20, -0.08, -0.10, -0.15], dtype=np.float32)
+TRACE_EVERY = 20  # as in a real collection, few matches have a trace
+_CHUNK = 1 << 16
+_IDS_PER_SEED = 10**9
+
+
+@dataclass(frozen=True)
+class Simulation:
+    """Effect settings multiply the default size of an effect: 0 turns it off."""
+
+    matches: int = 200_000
+    seed: int = 0
+    synergy: float = 1.0
+    counters: float = 1.0
+    composition: float = 1.0
+
+    def __post_init__(self) -> None:
+        if not MIN_MATCHES <= self.matches <= MAX_MATCHES:
+            raise UserError(f"simulation.matches={self.matches} must be from {MIN_MATCHES} to {MAX_MATCHES:,}.")
+        if not 0 <= self.seed < 2**32:
+            raise UserError(f"simulation.seed={self.seed} must be from 0 to {2**32 - 1}.")
+
+    @property
+    def name(self) -> str:
+        """The snapshot's name: `simulated`, then each setting that differs from its default."""
+        defaults = asdict(Simulation())
+        return SIMULATED + "".join(f"-{key}{value}" for key, value in asdict(self).items() if value != defaults[key])
+
+
+class World:
+    """The truth behind a simulation. Tables are indexed by hero id and hold logits for that hero's team."""
+
+    def __init__(self, settings: Simulation) -> None:
+        random, size = np.random.default_rng([settings.seed, 0]), max(MIN_TABLE_SIZE, max(roster()) + 1)
+        ids = np.array(list(roster()))
+        self.pick_rate = np.zeros(size)
+        self.pick_rate[ids] = random.lognormal(0, 0.7, len(ids))
+        self.pick_rate /= self.pick_rate.sum()
+
+        skill = np.linspace(-1, 1, BRACKETS)[:, None]
+        self.strength = (random.normal(0, 0.14, size) + skill * random.normal(0, 0.06, size)).astype(np.float32)
+
+        # Heroes with similar hidden traits have similar partners and rivals.
+        traits = random.normal(0, 1, (size, 6))
+        together, against = (traits @ random.normal(0, 1 / 6, (6, 6)) @ traits.T for _ in range(2))
+        self.synergy = (settings.synergy * 0.028 * (together + together.T)).astype(np.float32)
+        counter = 0.025 * against
+        hunters, prey = random.choice(ids, (2, 20), replace=False, p=self.pick_rate[ids])
+        counter[hunters, prey] += 0.35
+        self.counter = (settings.counters * (counter - counter.T)).astype(np.float32)  # [hero, enemy]
+
+        self.is_carry = np.isin(np.arange(size), [hero.id for hero in roster().values() if "Carry" in hero.roles])
+        self.composition = settings.composition * COMPOSITION
+
+    def logits(self, lineups: np.ndarray, bracket: np.ndarray) -> np.ndarray:
+        """The true logit of a Radiant win for complete line-ups (n, 10)."""
+        radiant, dire = lineups.T[:TEAM_SIZE].astype(np.intp), lineups.T[TEAM_SIZE:].astype(np.intp)
+
+        def alone(team: np.ndarray) -> np.ndarray:
+            pairs = sum(self.synergy[team[i], team[j]] for i in range(TEAM_SIZE) for j in range(i))
+            return self.strength[bracket, team].sum(0) + pairs + self.composition[self.is_carry[team].sum(0)]
+
+        return SIDE_ADVANTAGE + alone(radiant) - alone(dire) + self.counter[radiant[:, None], dire].sum((0, 1))
+
+    def complete(self, boards: np.ndarray, random: np.random.Generator) -> np.ndarray:
+        """Fill the empty slots of `boards` (n, 10) with an exact draw from the line-ups that hold those heroes.
+
+        A line-up's chance is the product of its pick rates, so redrawing whole boards until no hero repeats is exact.
+        """
+        lots = np.repeat(np.arange(len(self.pick_rate), dtype=np.int16), np.round(self.pick_rate * 2**17).astype(int))
+        lineups, pending = boards.astype(np.int16), np.arange(len(boards))
+        while len(pending):
+            known = boards[pending]
+            lineups[pending] = drawn = np.where(known > 0, known, lots[random.integers(len(lots), size=known.shape)])
+            drawn.sort(1)
+            pending = pending[(drawn[:, 1:] == drawn[:, :-1]).any(1)]
+        return lineups
+
+
+def simulate(settings: Simulation) -> Matches:
+    """A smaller simulation is a prefix of a larger one with the same seed, and match ids say so."""
+    world, count = World(settings), settings.matches
+    heroes, won, bracket = np.empty((count, 10), np.int16), np.empty(count, bool), np.empty(count, np.uint8)
+    for start in range(0, count, _CHUNK):
+        random, rows = np.random.default_rng([settings.seed, 1, start]), slice(start, start + _CHUNK)
+        lineups = world.complete(np.zeros((_CHUNK, 10), np.int16), random)
+        lineups.reshape(-1, TEAM_SIZE).sort(1)
+        ranks = random.choice(BRACKETS, _CHUNK, p=BRACKET_MIX)
+        outcome = random.logistic(size=_CHUNK) < world.logits(lineups, ranks)
+        heroes[rows], won[rows], bracket[rows] = (column[: count - start] for column in (lineups, outcome, ranks))
+
+    random, trace_rows = np.random.default_rng([settings.seed, 2]), np.arange(0, count, TRACE_EVERY)
+    sides = random.choice(ranked_orders(), len(trace_rows))
+    # Ranking the turns by side, at random within a side, gives Radiant's turns slots 0-4 and Dire's 5-9.
+    trace_slots = (sides + random.random(sides.shape)).argsort(1).argsort(1).astype(np.int8)
+    match_id = settings.seed * _IDS_PER_SEED + 1 + np.arange(count)
+    no_time, no_duration = np.zeros(count, np.int64), np.zeros(count, np.int32)
+    return Matches(heroes, won, bracket, match_id, no_time, no_duration, trace_rows, trace_slots)
+
+
+def choose_snapshot(name: str | None, simulation: Simulation | None = None) -> str:
+    """The stored snapshot that a command means. No name means the newest real one, else the simulation.
+
+    A simulation is generated on first use.
+    """
+    if name is None:
+        name = next((m.name for m in reversed(list_snapshots()) if not m.simulation), SIMULATED)
+    if name != SIMULATED:
+        return name
+    simulation = simulation or Simulation()
+    snapshots_folder().mkdir(parents=True, exist_ok=True)
+    with FileLock(snapshots_folder() / ".simulating"):
+        if simulation.name not in snapshot_names():
+            write_snapshot(simulation.name, simulate(simulation), RANKED_ALL_PICK, {}, asdict(simulation))
+    return simulation.name

@@ -1,0 +1,1 @@
+"""Heroes, boards, count states, pick rules and masks."""

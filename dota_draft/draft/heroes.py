@@ -1,0 +1,41 @@
+"""The hero roster, from `dotaconstants`. Models never see it: a hero missing here still trains, under its id."""
+
+import json
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+
+MIN_TABLE_SIZE = 201  # rows of a hero table: id 0 is an empty slot, and ids to 200 always fit
+MAX_HERO_ID = 1023  # pair tables grow with the square of the largest id
+
+
+@dataclass(frozen=True)
+class Hero:
+    id: int
+    name: str
+    internal_name: str
+    attribute: str  # str, agi, int or all
+    roles: list[str]
+
+
+@cache
+def roster() -> dict[int, Hero]:
+    rows = json.loads(Path(__file__).with_name("heroes.json").read_text(encoding="utf-8"))
+    return {row["id"]: Hero(**row) for row in rows}
+
+
+def hero_name(hero_id: int) -> str:
+    return roster()[hero_id].name if hero_id in roster() else f"Hero {hero_id}"
+
+
+def name_key(text: str) -> str:
+    """A name without case, spaces or punctuation: 'Anti-Mage', 'anti mage' and 'npc_dota_hero_antimage' agree."""
+    return "".join(filter(str.isalnum, text.casefold())).removeprefix("npcdotahero")
+
+
+@cache
+def ids_by_name() -> dict[str, int]:
+    """Hero id by the `name_key` of each display and internal name."""
+    heroes = roster().values()
+    former = {"outworlddestroyer": 76, "outworlddevourer": 76}  # renamed back and forth between patches
+    return former | {name_key(h.internal_name): h.id for h in heroes} | {name_key(h.name): h.id for h in heroes}

@@ -1,0 +1,48 @@
+"""Masking schemes. A mask is a function from the training split's traces to a distribution over the 36 states."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from dota_draft.draft.states import COMPLETE, LADDER, SCORED_STATES, STATES, equally, ranked_orders, visits
+from dota_draft.errors import UserError
+
+MIN_TRACES = 200
+
+
+@dataclass(frozen=True)
+class Mask:
+    weights: np.ndarray  # (6, 6) by visible Radiant and Dire heroes; any scale
+    source: str = "fixed"  # where the weights came from, for runs and reports
+
+    def __post_init__(self) -> None:
+        if np.shape(self.weights) != (6, 6) or np.min(self.weights) < 0 or not 0 < np.sum(self.weights) < np.inf:
+            raise UserError("A mask needs 6 × 6 finite weights, none negative and at least one positive.")
+
+    @property
+    def probabilities(self) -> np.ndarray:
+        return np.asarray(self.weights) / np.sum(self.weights)
+
+
+def complete(trace_sides: np.ndarray) -> Mask:
+    return Mask(equally([COMPLETE]))
+
+
+def uniform(trace_sides: np.ndarray) -> Mask:
+    return Mask(equally(STATES))
+
+
+def trace(trace_sides: np.ndarray) -> Mask:
+    """`trace_sides` is (traces, 10): who picked at each turn, 0 for Radiant and 1 for Dire."""
+    if len(trace_sides) >= MIN_TRACES:
+        return Mask(visits(trace_sides), f"{len(trace_sides):,} training traces")
+    source = f"the 72 orders of the 2-2-1 rounds ({len(trace_sides)} training traces; {MIN_TRACES} needed)"
+    return Mask(visits(ranked_orders()), source)
+
+
+def alternating(trace_sides: np.ndarray) -> Mask:
+    return Mask(equally(LADDER))
+
+
+def scored(trace_sides: np.ndarray) -> Mask:
+    return Mask(equally(SCORED_STATES))

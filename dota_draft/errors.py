@@ -1,0 +1,16 @@
+"""Mistakes that a user can fix. Commands print them as a line or two, with no traceback."""
+
+import difflib
+from collections.abc import Iterable
+
+
+class UserError(Exception):
+    """The message names the bad value and the fix."""
+
+
+def unknown(kind: str, value: object, choices: Iterable[str]) -> UserError:
+    """The error for a mistyped name, with the nearest valid one and the rest."""
+    valid = sorted(choices)
+    nearest = difflib.get_close_matches(str(value).lower(), valid, n=1)
+    hint = f" Did you mean '{nearest[0]}'?" if nearest else ""
+    return UserError(f"Unknown {kind} '{value}'.{hint} Choose from: {', '.join(valid) or '(none yet)'}.")

@@ -1,0 +1,1 @@
+"""Log loss by state and diagnostics of advice, for any scorer of boards."""

@@ -1,0 +1,1 @@
+"""Networks with one signature, and the saved-model format."""

@@ -1,0 +1,1 @@
+"""One batch source and one LightningModule for every arm."""
