@@ -38,6 +38,7 @@ class Simulation:
     synergy: float = 1.0
     counters: float = 1.0
     composition: float = 1.0
+    specialists: float = 0.0  # rare heroes are played by better players, whose skill does not come with the pick
 
     def __post_init__(self) -> None:
         if not MIN_MATCHES <= self.matches <= MAX_MATCHES:
@@ -77,15 +78,34 @@ class World:
         self.is_carry = np.isin(np.arange(size), [hero.id for hero in roster().values() if "Carry" in hero.roles])
         self.composition = settings.composition * COMPOSITION
 
+        rarity = -np.log(self.pick_rate[ids])
+        self.specialist = np.zeros(size, np.float32)  # the skill of those who usually play the hero
+        self.specialist[ids] = settings.specialists * 0.15 * (rarity - rarity @ self.pick_rate[ids])
+
     def logits(self, lineups: np.ndarray, bracket: np.ndarray) -> np.ndarray:
         """The true logit of a Radiant win for complete line-ups (n, 10)."""
         radiant, dire = lineups.T[:TEAM_SIZE].astype(np.intp), lineups.T[TEAM_SIZE:].astype(np.intp)
+        as_played = self.strength + self.specialist
 
         def alone(team: np.ndarray) -> np.ndarray:
             pairs = sum(self.synergy[team[i], team[j]] for i in range(TEAM_SIZE) for j in range(i))
-            return self.strength[bracket, team].sum(0) + pairs + self.composition[self.is_carry[team].sum(0)]
+            return as_played[bracket, team].sum(0) + pairs + self.composition[self.is_carry[team].sum(0)]
 
         return SIDE_ADVANTAGE + alone(radiant) - alone(dire) + self.counter[radiant[:, None], dire].sum((0, 1))
+
+    def swap_logits(self, lineups: np.ndarray, bracket: np.ndarray, slot: int) -> np.ndarray:
+        """(n, size): the logit that the team of `slot` wins if an ordinary player takes each hero in that slot."""
+        on_dire, sides = slot >= TEAM_SIZE, np.arange(2 * TEAM_SIZE) // TEAM_SIZE
+        allies = lineups.T[(sides == on_dire) & (np.arange(2 * TEAM_SIZE) != slot)]
+        by_carries = self.composition[np.arange(TEAM_SIZE)[:, None] + self.is_carry]
+        worth = self.strength[bracket] + by_carries[self.is_carry[allies].sum(0)]
+        for ally in allies:
+            worth += self.synergy[ally]
+        for enemy in lineups.T[sides != on_dire]:
+            worth -= self.counter[enemy]
+        held = lineups[:, slot]
+        rest = (1 - 2 * on_dire) * self.logits(lineups, bracket) - worth[np.arange(len(held)), held]
+        return worth + (rest - self.specialist[held])[:, None]
 
     def complete(self, boards: np.ndarray, random: np.random.Generator) -> np.ndarray:
         """Fill the empty slots of `boards` (n, 10) with an exact draw from the line-ups that hold those heroes.

@@ -1,0 +1,115 @@
+"""Figures from a record of advice diagnostics. Margins are fixed: automatic layout would double the drawing time."""
+
+from collections.abc import Collection
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.image import AxesImage
+from matplotlib.patches import Rectangle
+from numpy.typing import ArrayLike
+
+from dota_draft.draft.heroes import hero_name
+from dota_draft.draft.states import PREFIX_STATES, STATES, State
+from dota_draft.errors import UserError
+from dota_draft.evaluation.record import AdviceRecord
+
+BLUE, ORANGE, GREY = "#0072B2", "#D55E00", "#555555"  # the first two stay apart under every common colour blindness
+
+
+def draw_state_map(
+    axes: Axes,
+    values: ArrayLike,
+    title: str,
+    *,
+    number_format: str = ".1f",
+    colours: str = "Blues",
+    limits: tuple[float, float] | None = None,
+    outlined: Collection[State] = (),
+) -> AxesImage:
+    """A labelled heat map of `values` (6, 6), as [Radiant heroes][Dire heroes]. NaN leaves a state blank."""
+    table, (low, high) = np.asarray(values, dtype=float), limits or (None, None)
+    image = axes.imshow(table, cmap=colours, vmin=low, vmax=high, origin="lower", interpolation="nearest")
+    lightness = np.asarray(image.to_rgba(table))[..., :3] @ [0.299, 0.587, 0.114]
+    for state in STATES:
+        if np.isfinite(table[state]):
+            colour = "black" if lightness[state] > 0.5 else "white"
+            axes.text(*state[::-1], format(table[state], number_format), ha="center", va="center", size=8, color=colour)
+    for radiant, dire in outlined:
+        axes.add_artist(Rectangle((dire - 0.5, radiant - 0.5), 1, 1, fill=False, edgecolor=ORANGE, linewidth=1))
+    axes.set(xticks=range(6), yticks=range(6), xlabel="Dire heroes visible", ylabel="Radiant heroes visible")
+    axes.set_title(title, size=10, y=1)
+    return image
+
+
+def _titled(record: AdviceRecord, title: str, caption: str, size: tuple[float, float]) -> Figure:
+    figure = Figure(figsize=size)
+    source = f"SIMULATED matches ({record['snapshot']})" if record["simulated"] else record["snapshot"]
+    figure.suptitle(f"{title}: {source}", weight="bold")
+    figure.text(0.5, 0.012, caption, ha="center", va="bottom", size=9, color=GREY)
+    return figure
+
+
+def coverage_figure(record: AdviceRecord) -> Figure:
+    """Where the snapshot's traces go, and where each mask puts its probability."""
+    coverage = record["coverage"]
+    caption = (
+        f"Outlined: the {len(PREFIX_STATES)} prefix states that Ranked All Pick can pass through. Blank: never.\n"
+        f"The trace mask comes from {coverage['masks']['trace']['source']}."
+    )
+    figure = _titled(record, "State coverage", caption, (11.5, 8.4))
+    margins = {"left": 0.05, "right": 0.98, "top": 0.88, "bottom": 0.11, "hspace": 0.38}
+    title = f"Per cent of {coverage['traces']:,} traces passing through\n{coverage['states']} of 36 states reached"
+    maps = [(title if coverage["traces"] else "No traces", np.array(coverage["visits"]) / max(coverage["traces"], 1))]
+    for name, mask in coverage["masks"].items():
+        outside = ", ".join(f"{states} {mask['outside'][states]:.1f}" for states in ("prefix", "asked", "scored"))
+        maps.append((f"Mask {name}, per cent\noutside {outside}", np.array(mask["probabilities"])))
+    for index, (axes, (title, shares)) in enumerate(
+        zip(figure.subplots(2, 3, gridspec_kw=margins).flat, maps, strict=True)
+    ):
+        percent, limits = np.where(shares > 0, 100 * shares, np.nan), (0, 15 if index else 100)  # one scale for masks
+        draw_state_map(axes, percent, title, limits=limits, outlined=PREFIX_STATES)
+    return figure
+
+
+def movers_figure(record: AdviceRecord, enemy_id: int) -> Figure:
+    """Whom the model moves most against one enemy, and whether training matchups agree."""
+    enemy = hero_name(enemy_id)
+    if str(enemy_id) not in record["movers"]:
+        raise UserError(f"{enemy} has no training games, so it has no movers. Choose another enemy.")
+    movers = record["movers"][str(enemy_id)]
+    caption = (
+        f"Dashed: what any hero would show, given that {enemy} wins {movers['enemy_win_rate']:.1f}% of games. "
+        "Bars are 95% intervals.\nIn-sample associations, not the effect of following advice."
+    )
+    figure = _titled(record, f"Movers against {enemy}", caption, (10.5, 7))
+    margins = {"left": 0.17, "right": 0.86, "top": 0.89, "bottom": 0.15, "wspace": 0.06, "width_ratios": [3, 2]}
+    places, rates = figure.subplots(1, 2, gridspec_kw=margins)
+    rows = np.arange(len(movers["heroes"]))
+    before, after, games = np.array([movers["baseline_place"], movers["model_place"], movers["games"]])
+    matchup = np.array(movers["matchup"], dtype=float)
+    margin = 1.96 * 50 / np.sqrt(np.maximum(games, 1))
+    places.scatter(before, rows, facecolor="white", edgecolor=GREY, zorder=3, label="Baseline tier list")
+    for moved, colour, marker, label in (
+        (after < before, BLUE, "<", "promoted"),
+        (after > before, ORANGE, ">", "demoted"),
+    ):
+        places.hlines(rows[moved], before[moved], after[moved], colour)
+        places.scatter(after[moved], rows[moved], color=colour, marker=marker, zorder=4, label=f"Model: {label}")
+        rates.hlines(rows[moved], (matchup - margin)[moved], (matchup + margin)[moved], colour)
+        rates.scatter(matchup[moved], rows[moved], color=colour)
+    if not len(rows):
+        places.text(0.5, 0.5, "The model ranks as the baseline does", ha="center", transform=places.transAxes)
+    rates.axvline(50 - movers["enemy_win_rate"], color=GREY, linestyle="--", linewidth=1)
+    places.set(xlim=(-2, record["heroes"] + 2), xlabel="Place among all candidates (1 is best)")
+    places.set_yticks(rows, [hero_name(hero) for hero in movers["heroes"]])
+    places.legend(loc="lower center", bbox_to_anchor=(0.5, 1), ncols=3, frameon=False, fontsize=9)
+    rates.set_xlabel("Training win rate in this matchup\nminus overall, points")
+    rates.yaxis.tick_right()
+    marks = zip(matchup, games, strict=True)
+    rates.set_yticks(rows, [f"{points:+.1f} in {count:,.0f}" if count else "no games" for points, count in marks])
+    rates.set_title("Points, in games", size=9, x=1.02, y=1, ha="left")
+    for axes in (places, rates):
+        axes.set_ylim(max(len(rows), 1) - 0.4, -0.6)
+        axes.grid(axis="y", color="#EEEEEE")
+    return figure

@@ -1,0 +1,160 @@
+"""Diagnostics for one enemy or one teammate. Tables here are [context, candidate], over the trained heroes only."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from itertools import pairwise
+from typing import TypedDict
+
+import numpy as np
+from scipy.special import expit
+from scipy.stats import rankdata
+
+from dota_draft.data.matches import Matches
+from dota_draft.data.pairs import PairTables, count_pairs
+from dota_draft.draft.boards import Scorer
+from dota_draft.draft.states import TEAM_SIZE
+from dota_draft.evaluation.jackknife import Comparison, block_edges, compare, rounded
+from dota_draft.evaluation.rankers import score_boards, team_chances
+from dota_draft.evaluation.settings import TOP, Diagnostics
+
+RELATIONS = ("enemy", "teammate")
+
+
+class PairResult(TypedDict):
+    contexts: int  # contexts that count
+    pairs: int  # eligible candidates in them
+    undefined: str | None  # why there is no score
+    top_five: Comparison | None  # scores in per cent
+    partial_spearman: dict[str, float | None]  # by ranker; None where there is no residual variation
+
+
+@dataclass(frozen=True)
+class Counts:
+    """Games and wins of the candidate's team, (blocks, contexts, candidates). One block allows no interval."""
+
+    block_games: np.ndarray
+    block_wins: np.ndarray
+
+    @property
+    def games(self) -> np.ndarray:
+        return self.block_games.sum(0)
+
+    @property
+    def rates(self) -> np.ndarray:
+        return self.block_wins.sum(0) / np.maximum(self.games, 1)
+
+
+def _among(tables: PairTables, heroes: np.ndarray) -> np.ndarray:
+    """(relations, games and wins, contexts, candidates)"""
+    both = [[tables.enemy_games, tables.enemy_wins], [tables.teammate_games, tables.teammate_wins]]
+    return np.array([[table[heroes, heroes[:, None]] for table in relation] for relation in both], dtype=np.int32)
+
+
+def _by_relation(blocks: np.ndarray) -> dict[str, Counts]:
+    return {relation: Counts(blocks[:, index, 0], blocks[:, index, 1]) for index, relation in enumerate(RELATIONS)}
+
+
+def _count_blocks(matches: Matches, heroes: np.ndarray) -> np.ndarray:
+    size, edges = max(matches.table_size(), int(heroes.max()) + 1), block_edges(len(matches))
+    return np.stack([_among(count_pairs(matches[start:stop], size), heroes) for start, stop in pairwise(edges)])
+
+
+def count_split(matches: Matches, heroes: np.ndarray) -> dict[str, Counts]:
+    return _by_relation(_count_blocks(matches, heroes))
+
+
+def count_training(training: PairTables, matches: Matches, heroes: np.ndarray) -> tuple[dict[str, Counts], bool]:
+    """A model's own counts, in blocks if `matches` are the very ones that it was trained on, and whether they are."""
+    totals = _among(training, heroes)
+    if len(matches) == training.bracket_games.sum():
+        blocks = _count_blocks(matches, heroes)
+        if np.array_equal(blocks.sum(0), totals):
+            return _by_relation(blocks), True
+    return _by_relation(totals[None]), False
+
+
+def pair_chances(scorer: Scorer, heroes: np.ndarray, bracket: int) -> np.ndarray:
+    """(relations, contexts, candidates): the candidate's team's win probability, averaged over both sides."""
+    radiant_wins, beside = np.zeros((2, len(heroes), len(heroes)))
+    radiant, dire = np.nonzero(~np.eye(len(heroes), dtype=bool))
+    boards = np.zeros((len(radiant), 2 * TEAM_SIZE), np.int16)
+    boards[:, 0], boards[:, TEAM_SIZE] = heroes[radiant], heroes[dire]
+    logits = score_boards(scorer, boards, np.full(len(boards), bracket))
+    radiant_wins[radiant, dire] = expit(logits)
+
+    first, second = np.triu_indices(len(heroes), 1)
+    boards = np.zeros((len(first), 2 * TEAM_SIZE), np.int16)
+    boards[:, 0], boards[:, 1] = heroes[first], heroes[second]
+    beside[first, second] = beside[second, first] = team_chances(scorer, boards, bracket)
+    return np.stack([(radiant_wins.T + (1 - radiant_wins)) / 2, beside])
+
+
+def eligible_pairs(games: np.ndarray, settings: Diagnostics) -> np.ndarray:
+    enough = games >= settings.min_games
+    return enough & (enough.sum(1, keepdims=True) >= settings.min_candidates)
+
+
+def places(scores: np.ndarray, eligible: np.ndarray, ties: str = "average") -> np.ndarray:
+    """Each candidate's place among the eligible ones on the last axis, 1 for the best. The others come last."""
+    return rankdata(np.where(eligible, -scores, np.inf), ties, axis=-1)
+
+
+def top_shares(scores: np.ndarray, eligible: np.ndarray, top: int) -> np.ndarray:
+    """Weights that average over the `top` best candidates. Tied candidates share the places they span."""
+    ahead, through = places(scores, eligible, "min") - 1, places(scores, eligible, "max")
+    return (np.minimum(through, top) - np.minimum(ahead, top)) / (through - ahead) / top
+
+
+def partial_spearman(scores: np.ndarray, rates: np.ndarray, baseline: np.ndarray, eligible: np.ndarray) -> float | None:
+    """The mean over the contexts where it is defined. Every row needs eligible candidates."""
+    middle = (eligible.sum(1, keepdims=True) + 1) / 2
+    ranked, observed, control = ((places(values, eligible) - middle) * eligible for values in (scores, rates, baseline))
+    direction = control / np.maximum(np.linalg.norm(control, axis=1, keepdims=True), 1e-12)
+    ranked, observed = (ranks - (ranks * direction).sum(1, keepdims=True) * direction for ranks in (ranked, observed))
+    norms = np.linalg.norm([ranked, observed], axis=2)
+    varies = (norms > 1e-6).all(0)  # ranks move in halves, so anything smaller is rounding error
+    return rounded(np.mean((ranked * observed).sum(1)[varies] / norms.prod(0)[varies])) if varies.any() else None
+
+
+def _why_undefined(games: np.ndarray, settings: Diagnostics) -> str:
+    reachable = np.sort(games, 1)[:, -settings.min_candidates :].min(1).max()
+    fix = "lower diagnostics.min_candidates"
+    if reachable:
+        fix = f"set diagnostics.min_games={reachable} or less"
+    return (
+        f"no context has {settings.min_candidates} candidates with {settings.min_games:,} games each "
+        f"(the commonest pair has {games.max():,}). Use more matches or the replay score, or {fix}."
+    )
+
+
+def judge_pairs(
+    scores: Mapping[str, np.ndarray], counts: Counts, settings: Diagnostics, qualifying: np.ndarray | None = None
+) -> PairResult:
+    """Top-five scores and partial Spearman of each ranker. `qualifying` games, if given, decide what is eligible."""
+    games, rates = counts.games, counts.rates
+    qualifying = games if qualifying is None else qualifying * (games > 0)
+    eligible = eligible_pairs(qualifying, settings)
+    rows = np.flatnonzero(eligible.any(1))
+    result: PairResult = {
+        "contexts": len(rows),
+        "pairs": int(eligible.sum()),
+        "undefined": None,
+        "top_five": None,
+        "partial_spearman": {},
+    }
+    if not len(rows):
+        return {**result, "undefined": _why_undefined(qualifying, settings)}
+
+    games, rates, eligible = games[rows], rates[rows], eligible[rows]
+    ranked = np.stack([table[rows] for table in scores.values()])
+    weights = 100 * top_shares(ranked, eligible, TOP).reshape(len(scores), -1) / len(rows)
+    top_five = (weights @ rates.ravel())[None]
+    if (blocks := len(counts.block_games)) > 1:
+        # Leaving a block out takes away its surplus of wins. First order, so that a pair never runs out of games.
+        surplus = (counts.block_wins[:, rows] - counts.block_games[:, rows] * rates) / np.maximum(games, 1)
+        shifts = surplus.reshape(blocks, -1) @ weights.T * blocks / (blocks - 1)
+        top_five = np.concatenate([top_five, top_five - shifts])
+    result["top_five"] = compare(list(scores), top_five)
+    for name, table in zip(scores, ranked, strict=True):
+        result["partial_spearman"][name] = partial_spearman(table, rates, scores["baseline"][rows], eligible)
+    return result

@@ -1,0 +1,137 @@
+"""A record of advice diagnostics, printed."""
+
+from datetime import UTC, datetime
+
+from dota_draft.draft.heroes import hero_name
+from dota_draft.draft.ranks import MEDALS
+from dota_draft.draft.states import TEAM_SIZE, state_name
+from dota_draft.evaluation.answer_key import AnswerKey
+from dota_draft.evaluation.coverage import Coverage
+from dota_draft.evaluation.jackknife import Estimate
+from dota_draft.evaluation.pair_scores import PairResult
+from dota_draft.evaluation.record import RANKERS, AdviceRecord, Cohort
+from dota_draft.evaluation.replay import PICKS, Replay
+from dota_draft.terminal import print_table
+
+_UNDEFINED = "undefined"
+_PICK_HEADERS = [f"Pick {pick}" for pick in PICKS[:-1]]
+
+
+def format_estimate(lead: Estimate) -> str:
+    interval = "" if lead["low"] is None else f" [{lead['low']:+.2f}, {lead['high']:+.2f}]"
+    return f"{lead['value']:+.2f}{interval}"
+
+
+def _cohort_cells(cohort: Cohort) -> list[str]:
+    times = (cohort["first_start"], cohort["last_start"])
+    dates = " to ".join(f"{datetime.fromtimestamp(time, UTC):%Y-%m-%d %H:%M}" for time in times if time)
+    mix = ", ".join(f"{medal} {share:.0%}" for medal, share in zip(MEDALS, cohort["rank_mix"], strict=True) if share)
+    return [dates or "not known", mix, f"{cohort['matches']:,}"]
+
+
+def _print_pairs(title: str, result: PairResult, in_sample: PairResult | None = None) -> None:
+    """`in_sample` adds a column: the gain of the same choices by training win rates."""
+    if not result["top_five"]:
+        print(f"\n{title}: undefined, because {result['undefined']}")
+        return
+    same_pairs = in_sample and in_sample["top_five"]
+    rows = []
+    for name, label in RANKERS.items():
+        standing, spearman = result["top_five"]["rankers"][name], result["partial_spearman"][name]
+        leads = [format_estimate(lead) for lead in (standing["gain"], standing["over_shrunk"])]
+        rows.append([label, f"{standing['score']:.2f}", *leads, _UNDEFINED if spearman is None else f"{spearman:+.3f}"])
+        if same_pairs:
+            trained = same_pairs["rankers"][name]
+            rows[-1].append(f"{trained['score']:.2f} ({trained['gain']['value']:+.2f})")
+    header = ["Ranker", "Top five, %", "Gain", "Over shrunk", "Partial Spearman"]
+    header += ["By training rates"] if same_pairs else []
+    print_table(f"{title}: {result['contexts']} contexts, {result['pairs']:,} pairs", header, rows)
+
+
+def _print_replay(replay: Replay, split: str) -> None:
+    if replay["undefined"]:
+        print(f"\nReplay score on {split}: undefined, because {replay['undefined']}")
+        return
+    overall = replay["picks"]["all"]["rankers"]
+    skipped = f", {replay['skipped']:,} skipped for a hero with no training games" if replay["skipped"] else ""
+    print_table(
+        f"Replay score on {split}, points: {replay['matches']:,} matches, {replay['traced']:,} in real order{skipped}",
+        ["Ranker", "Score", "Gain", "Over shrunk"],
+        [
+            [label, f"{overall[name]['score']:+.2f}"]
+            + [format_estimate(lead) for lead in (overall[name]["gain"], overall[name]["over_shrunk"])]
+            for name, label in RANKERS.items()
+        ],
+    )
+    by_pick = [replay["picks"][pick]["rankers"] for pick in PICKS[:-1]]
+    rows = [
+        [label, *(format_estimate(standings[name]["gain"]) for standings in by_pick)]
+        for name, label in RANKERS.items()
+        if name != "baseline"
+    ]
+    print_table("Replay gain by the team's pick number", ["Ranker", *_PICK_HEADERS], rows)
+
+
+def _print_answer_key(key: AnswerKey) -> None:
+    counts, overall = range(TEAM_SIZE + 1), key["picks"]["all"]["rankers"]
+
+    def losses(state: str) -> str:
+        return f"{key['best_log_loss'][state]:.4f} ({key['excess_log_loss'][state]:+.4f})"
+
+    print_table(
+        "SIMULATED answer key: the best achievable log loss (and the model's excess over it)",
+        ["Radiant \\ Dire", *map(str, counts)],
+        [[radiant, *(losses(state_name((radiant, dire))) for dire in counts)] for radiant in counts],
+    )
+    print_table(
+        "SIMULATED answer key: true regret, in points of win probability lost against the best pick",
+        ["Ranker", *_PICK_HEADERS, "All", "True gain"],
+        [
+            [label, *(f"{key['regret'][pick][name]:.2f}" for pick in PICKS), format_estimate(overall[name]["gain"])]
+            for name, label in RANKERS.items()
+        ],
+    )
+
+
+def _print_coverage(coverage: Coverage) -> None:
+    traces = f"{coverage['traces']:,} traces pass through {coverage['states']} of the 36 states"
+    masks = coverage["masks"]
+    print_table(
+        f"State coverage: {traces if coverage['traces'] else 'the snapshot has no traces'}. Per cent of a mask outside",
+        ["Mask", *masks["trace"]["outside"]],
+        [[name, *(f"{share:.1f}" for share in mask["outside"].values())] for name, mask in masks.items()],
+    )
+    print(f"The trace mask comes from {masks['trace']['source']}.")
+
+
+def _print_movers(record: AdviceRecord) -> None:
+    movers = record["movers"][str(record["commonest_enemy"])]
+    columns = zip(movers["heroes"], movers["baseline_place"], movers["model_place"], strict=True)
+    moves = [(after < before, f"{hero_name(hero)} {before:g} to {after:g}") for hero, before, after in columns]
+    promoted, demoted = ([text for rose, text in moves if rose == wanted] for wanted in (True, False))
+    print(f"\nMovers against {hero_name(record['commonest_enemy'])}, from the baseline's place to the model's")
+    print(f"Up: {', '.join(promoted) or 'none'}\nDown: {', '.join(reversed(demoted)) or 'none'}")
+
+
+def print_advice(record: AdviceRecord) -> None:
+    split, matches = record["split"], "SIMULATED matches" if record["simulated"] else "other people's games"
+    print_table(
+        f"Advice diagnostics on {record['snapshot']}: associations in {matches}, not the effect of following advice.\n"
+        "Gains are percentage points over the baseline, with 95% intervals that resample matches.",
+        ["Split", "Dates (UTC)", "Rank mix", "Matches"],
+        [["training", *_cohort_cells(record["training"])], [split, *_cohort_cells(record["held_out"])]],
+        text_columns=3,
+    )
+    if not record["trained_here"]:
+        print("The model's training counts are not this snapshot's training split, so they have no intervals.")
+    for relation, results in record["pairs"].items():
+        _print_pairs(f"One {relation}, counted on training (in-sample)", results["training"])
+        _print_pairs(f"One {relation}, counted on {split}", results["held_out"], results["training_on_held_out_pairs"])
+    if record["replay"]:
+        _print_replay(record["replay"], split)
+    if record["answer_key"]:
+        _print_answer_key(record["answer_key"])
+    elif record["settings"]["answer_key"]:
+        print("\nNo answer key: it needs simulated held-out matches of trained heroes.")
+    _print_coverage(record["coverage"])
+    _print_movers(record)
