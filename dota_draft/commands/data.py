@@ -1,5 +1,84 @@
-"""Verbs."""
+"""Verbs that bring matches in and look at snapshots."""
+
+import json
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+if TYPE_CHECKING:
+    from dota_draft.data.ingest import Outcome
+
 app = typer.Typer()
+
+Name = Annotated[str, typer.Option(help="The new snapshot's name.")]
+Modes = Annotated[str, typer.Option(help="ranked (Ranked All Pick), all, or modes such as captains-mode,23.")]
+Patch = Annotated[str | None, typer.Option(help="Only this patch, such as 7.41.")]
+Since = Annotated[str | None, typer.Option(metavar="DATE", help="The first day (UTC), such as 2026-07-01.")]
+Until = Annotated[str | None, typer.Option(metavar="DATE", help="The last day (UTC), included.")]
+MinRank = Annotated[str | None, typer.Option(metavar="MEDAL", help="The lowest average rank, such as legend.")]
+MaxRank = Annotated[str | None, typer.Option(metavar="MEDAL", help="The highest average rank.")]
+AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
+
+
+def _report(outcome: "Outcome", as_json: bool) -> None:
+    from dota_draft.data.describe import describe, outcome_lines
+    from dota_draft.data.snapshot import open_snapshot
+
+    facts = describe(open_snapshot(outcome.manifest.name))
+    extra = {"existed": outcome.existed, "rejected_file": outcome.rejected_file and str(outcome.rejected_file)}
+    summary = {"name": facts["name"], "hash": facts["hash"], **outcome.origin, **extra, "snapshot": facts}
+    print(json.dumps(summary, indent=2) if as_json else "\n".join(outcome_lines(outcome, facts)))
+
+
+@app.command()
+def ingest(
+    files: Annotated[list[str], typer.Argument(help="Files, folders or globs: CSV, TSV, JSON, JSON Lines, Parquet.")],
+    name: Name,
+    column: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="FIELD=HEADER", help="Read a field from this header; with no header, ignore it. Repeatable."
+        ),
+    ] = None,
+    modes: Modes = "ranked",
+    patch: Patch = None,
+    since: Since = None,
+    until: Until = None,
+    min_rank: MinRank = None,
+    max_rank: MaxRank = None,
+    as_json: AsJson = False,
+) -> None:
+    """Make a snapshot from files of matches, plain, gzipped or zipped."""
+    from dota_draft.data.cohort import Cohort
+    from dota_draft.data.ingest import ingest
+
+    cohort = Cohort.parse(modes, patch, since, until, min_rank, max_rank)
+    _report(ingest(files, name, cohort, column or ()), as_json)
+
+
+@app.command()
+def snapshots(
+    name: Annotated[str | None, typer.Argument(help="The snapshot to describe.")] = None, as_json: AsJson = False
+) -> None:
+    """List the snapshots, or describe one."""
+    from dataclasses import asdict
+
+    from dota_draft.data.describe import describe, description_lines, origin_lines, period
+    from dota_draft.data.snapshot import list_snapshots, open_snapshot
+    from dota_draft.terminal import print_table
+
+    if name:
+        stored = open_snapshot(name)
+        facts, origin = describe(stored), stored.manifest.origin
+        lines = [*description_lines(stored.manifest, facts), *origin_lines(origin)]
+        print(json.dumps({**facts, "origin": origin}, indent=2) if as_json else "\n".join(lines))
+    elif as_json:
+        print(json.dumps([asdict(manifest) for manifest in list_snapshots()], indent=2))
+    elif manifests := list_snapshots():
+        rows = [
+            (m.name, "SIMULATED" if m.simulation else m.mode, period(m), m.hash[:12], f"{sum(m.sizes.values()):,}")
+            for m in manifests
+        ]
+        print_table("Snapshots, oldest first", ("Name", "Mode", "Dates", "Hash", "Matches"), rows, text_columns=4)
+    else:
+        print("No snapshots yet. Make one with 'dota-draft ingest', or 'dota-draft collect' and 'dota-draft snapshot'.")

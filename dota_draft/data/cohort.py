@@ -1,0 +1,137 @@
+"""Which matches a snapshot keeps: one copy of each, within the chosen modes, dates and ranks."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from datetime import UTC, date, datetime, timedelta
+
+import numpy as np
+
+from dota_draft.data.cells import ABSENT, ALL_PICK, EMPTY, MODE_IDS, MODES, NUMBERS, RANKED_LOBBY
+from dota_draft.data.columns import header_key
+from dota_draft.data.rows import Rows
+from dota_draft.data.snapshot import MODE_NOT_RECORDED, RANKED_ALL_PICK
+from dota_draft.draft.patches import patch_starts
+from dota_draft.draft.ranks import BRACKETS, MEDALS, bracket_of
+from dota_draft.errors import UserError, unknown
+
+MIN_DURATION = 360  # seconds; a game must last longer
+RANKED, ALL = "ranked", "all"
+
+
+def _modes(text: str) -> str | tuple[int, ...]:
+    keys = [header_key(part) for part in text.split(",")]
+    if keys in ([ALL], [RANKED], ["rankedallpick"]):
+        return ALL if keys == [ALL] else RANKED
+    for key, part in zip(keys, text.split(","), strict=True):
+        if key not in MODE_IDS and not (key.isdecimal() and len(key) <= 2):
+            raise unknown("mode", part, [RANKED, ALL, *(name.lower().replace(" ", "-") for name in MODES.values())])
+    return tuple(sorted({MODE_IDS.get(key) or int(key) for key in keys}))
+
+
+def _midnight(text: str, days_later: int = 0) -> int:
+    try:
+        day = date.fromisoformat(text) + timedelta(days_later)
+    except (ValueError, OverflowError):
+        raise UserError(f"'{text}' is not a date. Write it as 2026-07-29.") from None
+    return int(datetime(day.year, day.month, day.day, tzinfo=UTC).timestamp())
+
+
+def _bracket(medal: str) -> int:
+    medals = (*MEDALS[1:], "immortal")
+    if medal.lower() not in medals:
+        raise unknown("rank", medal, medals)
+    return min(medals.index(medal.lower()) + 1, BRACKETS - 1)
+
+
+@dataclass(frozen=True)
+class Cohort:
+    modes: str | tuple[int, ...] = RANKED  # RANKED, ALL, or game modes in any lobby
+    start: int | None = None  # Unix seconds, inclusive
+    end: int | None = None  # exclusive
+    brackets: tuple[int, int] | None = None  # lowest and highest
+
+    @classmethod
+    def parse(
+        cls,
+        modes: str = RANKED,
+        patch: str | None = None,
+        since: str | None = None,
+        until: str | None = None,
+        min_rank: str | None = None,
+        max_rank: str | None = None,
+    ) -> "Cohort":
+        """From the command line's words. Dates are UTC days, both included."""
+        starts, ends = [_midnight(since)] if since else [], [_midnight(until, 1)] if until else []
+        if patch:
+            if patch not in patch_starts():
+                raise unknown("patch", patch, list(patch_starts())[-12:])
+            starts.append(patch_starts()[patch])
+            ends.extend(start for start in patch_starts().values() if start > starts[-1])
+        if starts and ends and max(starts) >= min(ends):
+            raise UserError("--patch, --since and --until leave no time between them.")
+        brackets = (_bracket(min_rank or MEDALS[1]), _bracket(max_rank or MEDALS[-1]))
+        if brackets[0] > brackets[1]:
+            raise UserError(f"--min-rank {min_rank} is above --max-rank {max_rank}.")
+        return cls(
+            _modes(modes),
+            max(starts, default=None),
+            min(ends, default=None),
+            brackets if min_rank or max_rank else None,
+        )
+
+    def filters(self, rows: Rows) -> Iterator[tuple[str, str, np.ndarray]]:
+        """Each filter's reason, its column, and the rows that fail it. A source without the column passes."""
+        for reason, column, passes in self._tests(rows):
+            yield reason, column, ~passes & (rows[column] != ABSENT)
+
+    def _tests(self, rows: Rows) -> Iterator[tuple[str, str, np.ndarray]]:
+        if self.modes != ALL:
+            yield (
+                "other_mode",
+                "game_mode",
+                np.isin(rows["game_mode"], ALL_PICK if self.modes == RANKED else self.modes),
+            )
+        if self.modes == RANKED:
+            yield "other_lobby", "lobby_type", rows["lobby_type"] == RANKED_LOBBY
+        yield "no_duration", "duration", rows["duration"] != EMPTY
+        yield "too_short", "duration", rows["duration"] > MIN_DURATION
+        if self.start is not None or self.end is not None:
+            times, end = rows["start_time"], np.inf if self.end is None else self.end
+            yield "outside_dates", "start_time", (times >= max(self.start or 0, 0)) & (times < end)
+        if self.brackets:
+            brackets = bracket_of(rows["avg_rank_tier"].clip(0))
+            yield "outside_ranks", "avg_rank_tier", (brackets >= self.brackets[0]) & (brackets <= self.brackets[1])
+
+
+def merge_repeats(rows: Rows) -> tuple[np.ndarray, np.ndarray]:
+    """The rows that repeat an id, and all rows of the ids whose copies disagree on teams or winner.
+
+    The copy that stays takes what the others know, in place: a listing has the rank, the details have the trace.
+    """
+    ids = rows["match_id"]
+    order = np.argsort(ids, kind="stable")
+    ordered = ids[order]
+    repeat = np.concatenate([[False], (ordered[1:] == ordered[:-1]) & (ordered[1:] > 0)])
+    del ordered
+    involved = repeat | np.roll(repeat, -1)
+    copies, repeat = order[involved], repeat[involved]
+    del order
+    if not len(copies):
+        return copies, copies
+    starts = np.flatnonzero(~repeat)
+    disagree = np.zeros(len(starts), bool)
+    for column in (*rows["heroes"].T, rows["radiant_win"]):
+        values = column[copies]
+        disagree |= np.minimum.reduceat(values, starts) != np.maximum.reduceat(values, starts)
+    for name in (*NUMBERS, "trace"):
+        rows[name][copies[starts]] = np.maximum.reduceat(rows[name][copies], starts)
+    conflicting = np.repeat(disagree, np.diff(starts, append=len(copies)))
+    return copies[repeat & ~conflicting], copies[conflicting]
+
+
+def mode_names(game_mode: np.ndarray, lobby_type: np.ndarray) -> str:
+    """`Manifest.mode` for these matches."""
+    ranked = (game_mode == ALL_PICK) & (lobby_type == RANKED_LOBBY)
+    others = np.unique(game_mode[~ranked]).tolist()
+    names = [MODE_NOT_RECORDED if mode < 0 else MODES.get(mode, f"mode {mode}") for mode in reversed(others)]
+    return ", ".join(dict.fromkeys([RANKED_ALL_PICK] * bool(ranked.any()) + names))

@@ -1,0 +1,124 @@
+"""What a snapshot holds, and what an ingest did, as numbers and as text."""
+
+from datetime import UTC, datetime
+from typing import Any
+
+import numpy as np
+
+from dota_draft.data.ingest import STEP, Outcome
+from dota_draft.data.snapshot import SPLITS, Manifest, Snapshot
+from dota_draft.draft.heroes import MAX_HERO_ID, roster
+from dota_draft.draft.patches import patch_starts
+from dota_draft.draft.ranks import MEDALS
+
+LONG_GAME = 40 * 60  # seconds; over half of Ranked All Pick games last longer
+FEW_LONG_GAMES = 0.25
+_SPLIT_BY = {"start_time": "oldest first", "match_id": "lowest match id first", "lineup": "by a hash of the line-up"}
+
+
+def utc(seconds: int) -> str:
+    return f"{datetime.fromtimestamp(seconds, UTC):%Y-%m-%d %H:%M}"
+
+
+def period(manifest: Manifest) -> str:
+    known = manifest.first_start and manifest.last_start
+    return f"{utc(manifest.first_start or 0)} to {utc(manifest.last_start or 0)} UTC" if known else "not recorded"
+
+
+def describe(snapshot: Snapshot) -> dict[str, Any]:
+    manifest, matches = snapshot.manifest, snapshot.matches
+    hero_games, patch_games = np.zeros(MAX_HERO_ID + 1, int), np.zeros(len(patch_starts()) + 1, int)
+    for start in range(0, len(matches), STEP):
+        part = matches[start : start + STEP]
+        hero_games += np.bincount(part.heroes.ravel(), minlength=len(hero_games))
+        patches = np.searchsorted(list(patch_starts().values()), part.start_time, side="right")
+        patch_games += np.bincount(patches, minlength=len(patch_games))
+    heroes, durations = np.flatnonzero(hero_games).tolist(), matches.duration[matches.duration > 0]
+    facts: dict[str, Any] = {
+        "name": manifest.name,
+        "hash": manifest.hash,
+        "simulated": manifest.simulation is not None,
+        "matches": len(matches),
+        "splits": manifest.sizes,
+        "split_order": manifest.order,
+        "mode": manifest.mode,
+        "first_start": manifest.first_start,
+        "last_start": manifest.last_start,
+        "patches": {name: int(games) for name, games in zip(patch_starts(), patch_games[1:], strict=True) if games},
+        "ranks": {medal: int(games) for medal, games in zip(MEDALS, matches.bracket_games(), strict=True) if games},
+        "radiant_rate": float(matches.radiant_win.mean()),
+        "duration_quartiles": np.percentile(durations, [25, 50, 75]).tolist() if len(durations) else None,
+        "heroes": len(heroes),
+        "largest_hero_id": heroes[-1],
+        "heroes_not_in_roster": [hero for hero in heroes if hero not in roster()],
+        "traces": {split: len(snapshot.split(split).trace_rows) for split in SPLITS},
+        "warnings": [],
+    }
+    if len(durations) >= 50 and (share := (durations > LONG_GAME).mean()) < FEW_LONG_GAMES:
+        facts["warnings"].append(
+            f"Skewed to short games: {share:.0%} last over 40 minutes, against about half in Ranked All Pick. "
+            "Short games are easier to predict, so accuracy will look too high. The newest matches of a listing "
+            "are such a sample, because the long ones have not ended."
+        )
+    if len(matches) >= 200 and not 0.35 < facts["radiant_rate"] < 0.65:
+        facts["warnings"].append(
+            f"Radiant wins {facts['radiant_rate']:.0%}; about 53% is usual. Check the winner column."
+        )
+    return facts
+
+
+def _counts(counts: dict[str, int]) -> str:
+    return ", ".join(f"{count:,} {name.replace('_', ' ')}" for name, count in counts.items())
+
+
+def _shares(counts: dict[str, int], total: int) -> str:
+    return ", ".join(f"{name} {count / total:.1%}" for name, count in counts.items()) or "not recorded"
+
+
+def _aligned(lines: dict[str, str]) -> list[str]:
+    return [f"  {label:<14}{text}" for label, text in lines.items() if text]
+
+
+def description_lines(manifest: Manifest, facts: dict[str, Any]) -> list[str]:
+    quartiles = [f"{seconds / 60:.0f}" for seconds in facts["duration_quartiles"] or ()]
+    unlisted = ", ".join(map(str, facts["heroes_not_in_roster"][:10]))
+    lines = {
+        "Splits": f"{_counts(manifest.sizes)}; {_SPLIT_BY[manifest.order]}",
+        "Mode": manifest.mode,
+        "Dates": period(manifest),
+        "Patches": _shares(facts["patches"], facts["matches"]),
+        "Ranks": _shares(facts["ranks"], facts["matches"]).replace("unranked", "no rank"),
+        "Radiant wins": f"{facts['radiant_rate']:.2%}",
+        "Duration": "median {1} minutes, middle half {0} to {2}".format(*quartiles) if quartiles else "not recorded",
+        "Heroes": f"{facts['heroes']}, ids up to {facts['largest_hero_id']}"
+        + (unlisted and f"; not in the roster: {unlisted}"),
+        "Traces": _counts(facts["traces"]) if any(facts["traces"].values()) else "none",
+    }
+    return [f"Snapshot {manifest.label}", *_aligned(lines), *(f"Warning: {text}" for text in facts["warnings"])]
+
+
+def origin_lines(origin: dict[str, Any]) -> list[str]:
+    """What was read, kept and dropped."""
+    if "rows" not in origin:
+        return []
+    sources = origin["sources"]
+    unchecked = ", ".join(f"{column} ({count:,} matches)" for column, count in origin["unchecked"].items())
+    lines = {
+        "Dropped": _counts(origin["dropped"]),
+        "Unreadable": "; ".join(origin["unreadable_examples"].values()),
+        "Not checked": unchecked and f"no column for {unchecked}",
+        "Traces lost": _counts(origin["traces_dropped"]),
+    }
+    where = sources[0] if len(sources) == 1 else f"{len(sources):,} files"
+    return [f"Kept {origin['kept']:,} of {origin['rows']:,} rows from {where}", *_aligned(lines)]
+
+
+def outcome_lines(outcome: Outcome, facts: dict[str, Any]) -> list[str]:
+    name = outcome.manifest.name
+    return [
+        *origin_lines(outcome.origin),
+        *_aligned({"Listed in": str(outcome.rejected_file or "")}),
+        *description_lines(outcome.manifest, facts),
+        *[f"Snapshot '{name}' already held exactly these matches, so it is unchanged."] * outcome.existed,
+        f"Train on it: dota-draft train snapshot={name}",
+    ]
