@@ -46,7 +46,7 @@ def diagnose(
     training_counts, trained_here = count_training(training, train, heroes)
     held_out_counts, held_out_brackets = count_split(held_out, heroes), held_out.bracket_games()
 
-    brackets = np.flatnonzero(training.bracket_games + held_out_brackets)
+    brackets = np.flatnonzero(training.bracket_games + held_out_brackets).tolist()
     by_bracket = {bracket: pair_chances(scorer, heroes, bracket) for bracket in brackets}
     rival_chances = {name: pair_chances(rival, heroes, 0) for name, rival in rivals.items()}  # they ignore rank
 

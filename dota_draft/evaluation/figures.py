@@ -79,7 +79,7 @@ def movers_figure(record: AdviceRecord, enemy_id: int) -> Figure:
         raise UserError(f"{enemy} has no training games, so it has no movers. Choose another enemy.")
     movers = record["movers"][str(enemy_id)]
     caption = (
-        f"Dashed: what any hero would show, given that {enemy} wins {movers['enemy_win_rate']:.1f}% of games. "
+        f"Dashed: what an average hero would show, given that {enemy} wins {movers['enemy_win_rate']:.1f}% of games. "
         "Bars are 95% intervals.\nIn-sample associations, not the effect of following advice."
     )
     figure = _titled(record, f"Movers against {enemy}", caption, (10.5, 7))

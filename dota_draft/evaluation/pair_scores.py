@@ -118,9 +118,8 @@ def partial_spearman(scores: np.ndarray, rates: np.ndarray, baseline: np.ndarray
 
 def _why_undefined(games: np.ndarray, settings: Diagnostics) -> str:
     reachable = np.sort(games, 1)[:, -settings.min_candidates :].min(1).max()
-    fix = "lower diagnostics.min_candidates"
-    if reachable:
-        fix = f"set diagnostics.min_games={reachable} or less"
+    possible = reachable and settings.min_candidates < len(games)
+    fix = f"set diagnostics.min_games={reachable} or less" if possible else "lower diagnostics.min_candidates"
     return (
         f"no context has {settings.min_candidates} candidates with {settings.min_games:,} games each "
         f"(the commonest pair has {games.max():,}). Use more matches or the replay score, or {fix}."

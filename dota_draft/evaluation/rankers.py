@@ -107,7 +107,7 @@ def references(training: PairTables) -> dict[str, Scorer]:
 def hide_context(scorer: Scorer, heroes: np.ndarray, rank_mix: np.ndarray) -> Scorer:
     """The model's own tier list: each of `heroes` scored alone on the board."""
     boards = np.pad(heroes[:, None], ((0, 0), (0, 9)))
-    chance = sum(rank_mix[bracket] * team_chances(scorer, boards, bracket) for bracket in rank_mix.nonzero()[0])
+    chance = sum(share * team_chances(scorer, boards, bracket) for bracket, share in enumerate(rank_mix) if share)
     strength = np.zeros(heroes.max() + 1)
     strength[heroes] = logit(np.clip(chance, 1e-12, 1 - 1e-12))
     return TableScorer(strength)

@@ -1,0 +1,163 @@
+import json
+from dataclasses import replace
+from io import BytesIO
+
+import numpy as np
+import pytest
+import torch
+from matplotlib.text import Text
+
+from dota_draft.data.pairs import count_pairs
+from dota_draft.data.simulator import Simulation, simulate
+from dota_draft.data.snapshot import RANKED_ALL_PICK, Manifest, Snapshot
+from dota_draft.draft.boards import pack
+from dota_draft.draft.heroes import hero_name
+from dota_draft.errors import UserError
+from dota_draft.evaluation import answer_key
+from dota_draft.evaluation.advice import advice_metrics, diagnose, print_advice
+from dota_draft.evaluation.figures import coverage_figure, movers_figure
+from dota_draft.evaluation.jackknife import estimate
+from dota_draft.evaluation.rankers import TableScorer, random_scores, references
+from dota_draft.evaluation.record import RANKERS
+from dota_draft.evaluation.settings import Diagnostics
+
+HUNTER, PREY = 14, 36
+
+
+def in_memory(matches, train, val, simulation=None):
+    sizes = {"train": train, "val": val, "test": len(matches) - train - val}
+    return Snapshot(Manifest("few", "0" * 64, "", "match_id", sizes, RANKED_ALL_PICK, None, None, simulation), matches)
+
+
+@pytest.fixture(scope="module")
+def matches():
+    return simulate(Simulation(10_000))
+
+
+@pytest.fixture(scope="module")
+def training(matches):
+    return count_pairs(matches[:8000], 201)
+
+
+@pytest.fixture(scope="module")
+def record(matches, training):
+    """Of a model that is the baseline plus one counter, after a trip through JSON."""
+    synergy, counter = np.zeros((2, 201, 201))
+    counter[HUNTER, PREY], counter[PREY, HUNTER] = 5, -5
+    model = TableScorer(references(training)["baseline"].strength, (synergy, counter))
+    snapshot = in_memory(matches, 8000, 1000, {"matches": len(matches)})
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(answer_key, "REGRET_MATCHES", 5)
+        result = diagnose(model, training, snapshot, "val", Diagnostics(5, replay=True, answer_key=True))
+    return json.loads(json.dumps(result, allow_nan=False))
+
+
+def test_ranked_traces_reach_20_states_and_uniform_wastes_44_per_cent(record):
+    coverage = record["coverage"]
+    assert (coverage["traces"], coverage["states"]) == (450, 20)
+    wasted = {"prefix": 16 / 0.36, "traces": 16 / 0.36, "asked": 29 / 0.36, "scored": 26 / 0.36}
+    assert coverage["masks"]["uniform"]["outside"] == pytest.approx(wasted)
+    assert coverage["masks"]["trace"]["outside"]["prefix"] == coverage["masks"]["scored"]["outside"]["scored"] == 0
+
+
+def test_controls_and_rivals_stand_beside_every_result(record):
+    for result in (result for views in record["pairs"].values() for result in views.values()):
+        spearman, rankers = result["partial_spearman"], result["top_five"]["rankers"]
+        assert rankers.keys() == spearman.keys() == RANKERS.keys()
+        assert spearman["constant"] is spearman["baseline"] is spearman["context_hidden"] is None
+        assert abs(spearman["random"]) < 0.05
+        assert rankers["context_hidden"]["gain"] == {"value": 0, "low": 0, "high": 0}
+    enemy = {
+        view: result["top_five"]["rankers"]["raw_pairs"]["gain"] for view, result in record["pairs"]["enemy"].items()
+    }
+    assert enemy["training"]["low"] > 5 > enemy["held_out"]["high"], "raw rates flatter themselves in-sample"
+
+
+def test_stored_replicates_give_the_interval_back(record):
+    for comparison in (record["replay"]["picks"]["all"], record["pairs"]["enemy"]["training"]["top_five"]):
+        gain = comparison["rankers"]["model"]["gain"]
+        assert estimate(gain["value"], comparison["replicates"]) == pytest.approx(gain, abs=1e-4)
+
+
+def test_the_one_counter_is_the_one_promotion(record, matches):
+    movers = record["movers"][str(PREY)]
+    assert (movers["heroes"][0], movers["model_place"][0]) == (HUNTER, 1)
+    assert np.greater(movers["model_place"], movers["baseline_place"]).tolist() == [False] + [True] * 9
+    rows, slots = np.nonzero(matches.heroes[:8000] == HUNTER)
+    won = matches.radiant_win[rows] == (slots < 5)
+    against = ((matches.heroes[rows] == PREY) & ((np.arange(10) < 5) != (slots[:, None] < 5))).any(1)
+    assert movers["games"][0] == against.sum()
+    assert movers["matchup"][0] == pytest.approx(100 * (won[against].mean() - won.mean()), abs=0.01)
+    assert len(record["movers"]) == 127 and record["movers"]["1"]["heroes"] == []
+
+
+def test_metrics_tables_and_figures_need_only_the_record(record, capsys):
+    metrics = advice_metrics(record)
+    model = record["pairs"]["enemy"]["held_out"]["top_five"]["rankers"]["model"]
+    assert (metrics["advice/val/enemy/top5"], metrics["advice/val/enemy/top5_gain"]) == (
+        model["score"],
+        model["gain"]["value"],
+    )
+    assert metrics["advice/val/truth/regret"] > 0 and "advice/val/replay/gain_low" in metrics
+    assert "advice/train/teammate/partial_spearman" not in metrics, "it ranks teammates as the baseline does"
+    print_advice(record)
+    printed = capsys.readouterr().out
+    assert all(text in printed for text in ("SIMULATED", "in-sample", "Replay gain", "true regret", "44.4"))
+    figures = {"44.4": coverage_figure(record), hero_name(HUNTER): movers_figure(record, PREY)}
+    for expected, figure in {**figures, "as the baseline does": movers_figure(record, 1)}.items():
+        figure.savefig(BytesIO(), dpi=20)
+        words = " ".join(text.get_text() for text in figure.findobj(Text))
+        assert "SIMULATED" in words and expected in words
+    with pytest.raises(UserError, match="Hero 24 has no training games"):
+        movers_figure(record, 24)
+
+
+def test_an_undefined_score_names_a_threshold_that_works(matches, training, capsys):
+    def held_out(min_games):
+        record = diagnose(random_scores, training, in_memory(matches, 8000, 1000), "val", Diagnostics(min_games))
+        return record, record["pairs"]["enemy"]["held_out"]
+
+    record, result = held_out(300)
+    assert result["top_five"] is None and "advice/val/enemy/top5" not in advice_metrics(record)
+    print_advice(record)
+    assert result["undefined"] in capsys.readouterr().out
+    suggested = int(result["undefined"].split("min_games=")[1].split()[0])
+    assert held_out(suggested)[1]["top_five"] and not held_out(suggested + 1)[1]["top_five"]
+
+
+def test_another_snapshot_never_shows_the_scorer_an_untrained_hero(matches, training, capsys):
+    later = matches[2000:]
+    later = replace(later, heroes=np.where(later.heroes == 155, 300, later.heroes))
+
+    def strict(boards, brackets):
+        assert boards.dtype == brackets.dtype == torch.int64 and torch.equal(boards, pack(boards))
+        assert boards.max() <= 155
+        return random_scores(boards, brackets)
+
+    settings = Diagnostics(5, replay=True, answer_key=True)
+    record = diagnose(strict, training, in_memory(later, 7000, 1000), "val", settings)
+    assert record["replay"]["skipped"] == (later.heroes[7000:] == 300).sum() > 0
+    gains = {view: result["top_five"]["rankers"]["model"]["gain"] for view, result in record["pairs"]["enemy"].items()}
+    assert not record["trained_here"] and gains["training"]["low"] is None and gains["held_out"]["low"] is not None
+    print_advice(record)
+    printed = capsys.readouterr().out
+    assert "no intervals" in printed and "No answer key" in printed and "SIMULATED" not in printed
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize(("train", "val"), [(1, 0), (2, 1), (90, 30)])
+def test_tiny_snapshots_give_a_whole_record(matches, train, val, capsys):
+    snapshot = in_memory(matches[: train + val], train, val)
+    settings = Diagnostics(1, 5, replay=True)
+    record = diagnose(random_scores, count_pairs(snapshot.split("train"), 201), snapshot, "val", settings)
+    assert json.loads(json.dumps(record, allow_nan=False)) == record
+    print_advice(record)
+    assert "State coverage" in capsys.readouterr().out
+
+
+@pytest.mark.parametrize(
+    "setting", [{"min_games": 0}, {"min_candidates": 4}, {"alternatives": 0}, {"alternatives": 99}]
+)
+def test_bad_settings_are_named(setting):
+    with pytest.raises(UserError, match=f"diagnostics.{next(iter(setting))}="):
+        Diagnostics(**setting)
