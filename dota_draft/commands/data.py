@@ -1,7 +1,8 @@
 """Verbs that bring matches in and look at snapshots."""
 
 import json
-from typing import TYPE_CHECKING, Annotated
+import os
+from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
@@ -54,6 +55,52 @@ def ingest(
 
     cohort = Cohort.parse(modes, patch, since, until, min_rank, max_rank)
     _report(ingest(files, name, cohort, column or ()), as_json)
+
+
+@app.command()
+def collect(
+    matches: Annotated[int, typer.Option(min=0, max=10**9, help="Have the newest this many matches.")] = 1_000_000,
+    traces: Annotated[int, typer.Option(min=0, help="Pick orders spread over them, at one call each.")] = 0,
+    modes: Modes = "ranked",
+    patch: Patch = None,
+    since: Since = None,
+    until: Until = None,
+    route: Annotated[
+        Literal["explorer", "listing"], typer.Option(help="SQL windows, or /publicMatches pages of 100.")
+    ] = "explorer",
+    lag_hours: Annotated[
+        int, typer.Option(min=3, max=8760, help="Stay this far behind the newest match, so long games have ended.")
+    ] = 4,
+    max_calls: Annotated[int | None, typer.Option(min=1, help="Stop after this many calls. Needed with a key.")] = None,
+    base_url: Annotated[str, typer.Option(envvar="OPENDOTA_URL")] = "https://api.opendota.com/api",
+) -> None:
+    """Fetch matches from OpenDota into the local database. Resumable. A key is read from OPENDOTA_API_KEY."""
+    from dota_draft.data.cohort import Cohort
+    from dota_draft.data.collector import Request, collect
+    from dota_draft.data.opendota import KEY_VARIABLE, connect
+
+    request = Request(matches, traces, Cohort.parse(modes, patch, since, until), lag_hours)
+    with connect(base_url, os.environ.get(KEY_VARIABLE, "").strip(), max_calls) as api:
+        collect(api, request, explorer=route == "explorer")
+    print("Freeze them for training: dota-draft snapshot --name NAME")
+
+
+@app.command()
+def snapshot(
+    name: Name,
+    modes: Modes = "ranked",
+    patch: Patch = None,
+    since: Since = None,
+    until: Until = None,
+    min_rank: MinRank = None,
+    max_rank: MaxRank = None,
+    as_json: AsJson = False,
+) -> None:
+    """Make a snapshot from the collected matches, also while collection runs."""
+    from dota_draft.data.cohort import Cohort
+    from dota_draft.data.ingest import snapshot_collected
+
+    _report(snapshot_collected(name, Cohort.parse(modes, patch, since, until, min_rank, max_rank)), as_json)
 
 
 @app.command()

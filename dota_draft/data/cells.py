@@ -114,10 +114,11 @@ def start_times(column: pl.Series) -> np.ndarray:
 
 def match_ids(column: pl.Series) -> np.ndarray:
     if column.dtype == pl.String:
-        rounded = column.head(100).drop_nulls().str.contains(r"^\s*\d([.,]\d{0,5})?[eE]\+?\d+\s*$")
-        if 2 * rounded.sum() > len(rounded):
+        sample = column.head(100).drop_nulls()
+        rounded = sample.filter(sample.str.contains(r"^\s*\d([.,]\d{0,5})?[eE]\+?\d+\s*$"))
+        if 2 * len(rounded) > len(sample):
             raise UserError(
-                f"a spreadsheet has rounded the ids, such as {shown(column.drop_nulls().head(100)[rounded.arg_max() or 0])}. "
+                f"a spreadsheet has rounded the ids, such as {shown(rounded[0])}. "
                 "Export them in full, or do without them: --column match_id="
             )
     return _integers(column, whole_number, 2**53)
@@ -158,7 +159,7 @@ def radiant_wins(column: pl.Series, field: str) -> np.ndarray:
         if word in truth and field == "winner":
             raise UserError(
                 f"{shown(word)} in column {shown(column.name)} does not say which side won. If 1 or true means "
-                f"Radiant, add --column {shown(f'radiant_win={column.name}')}; if Dire, {shown(f'dire_win={column.name}')}."
+                f"Radiant, add --column {shown('radiant_win=' + column.name)}; if Dire, use dire_win."
             )
         if word in truth:
             return truth[word] ^ (field == "dire_win")

@@ -16,9 +16,10 @@ from dota_draft.errors import UserError, unknown
 
 MIN_DURATION = 360  # seconds; a game must last longer
 RANKED, ALL = "ranked", "all"
+Modes = str | tuple[int, ...]  # RANKED, ALL, or game modes in any lobby
 
 
-def _modes(text: str) -> str | tuple[int, ...]:
+def _modes(text: str) -> Modes:
     keys = [header_key(part) for part in text.split(",")]
     if keys in ([ALL], [RANKED], ["rankedallpick"]):
         return ALL if keys == [ALL] else RANKED
@@ -45,7 +46,7 @@ def _bracket(medal: str) -> int:
 
 @dataclass(frozen=True)
 class Cohort:
-    modes: str | tuple[int, ...] = RANKED  # RANKED, ALL, or game modes in any lobby
+    modes: Modes = RANKED
     start: int | None = None  # Unix seconds, inclusive
     end: int | None = None  # exclusive
     brackets: tuple[int, int] | None = None  # lowest and highest
@@ -84,15 +85,15 @@ class Cohort:
         for reason, column, passes in self._tests(rows):
             yield reason, column, ~passes & (rows[column] != ABSENT)
 
-    def _tests(self, rows: Rows) -> Iterator[tuple[str, str, np.ndarray]]:
+    def mode_tests(self, game_mode: np.ndarray, lobby_type: np.ndarray) -> Iterator[tuple[str, str, np.ndarray]]:
         if self.modes != ALL:
-            yield (
-                "other_mode",
-                "game_mode",
-                np.isin(rows["game_mode"], ALL_PICK if self.modes == RANKED else self.modes),
-            )
+            yield "other_mode", "game_mode", np.isin(game_mode, ALL_PICK if self.modes == RANKED else self.modes)
         if self.modes == RANKED:
-            yield "other_lobby", "lobby_type", rows["lobby_type"] == RANKED_LOBBY
+            yield "other_lobby", "lobby_type", lobby_type == RANKED_LOBBY
+
+    def _tests(self, rows: Rows) -> Iterator[tuple[str, str, np.ndarray]]:
+        """Reason, column, and the rows that pass."""
+        yield from self.mode_tests(rows["game_mode"], rows["lobby_type"])
         yield "no_duration", "duration", rows["duration"] != EMPTY
         yield "too_short", "duration", rows["duration"] > MIN_DURATION
         if self.start is not None or self.end is not None:

@@ -13,10 +13,11 @@ Layout = dict[str, list[str]]  # field -> its header, or a team's five
 
 TEAMS = ("radiant_team", "dire_team")
 WINNERS = ("radiant_win", "dire_win", "winner")
+_TEAM_SPELLINGS = "{side} {side}heroes {side}heroids {side}picks {side}lineup {side}draft team{side} heroes{side}"
 # Spellings besides the field's own name, as `header_key` gives them.
 SPELLINGS = {
-    "radiant_team": "radiant radiantheroes radiantheroids radiantpicks radiantlineup radiantdraft teamradiant heroesradiant",
-    "dire_team": "dire direheroes direheroids direpicks direlineup diredraft teamdire heroesdire",
+    "radiant_team": _TEAM_SPELLINGS.format(side="radiant"),
+    "dire_team": _TEAM_SPELLINGS.format(side="dire"),
     "radiant_win": "radiantwins radiantwon radiantvictory didradiantwin isradiantwin",
     "dire_win": "direwins direwon direvictory",
     "winner": "winningteam winningside winnerteam winnerside win won result outcome victory label",
@@ -59,8 +60,7 @@ def _hero_columns(headers: Sequence[str], team: str) -> list[list[str]]:
         slot = _SLOT.fullmatch(_SLOT_FILLER.sub("", header_key(header)))
         if slot and (slot[1] or slot[4])[0] == team[0]:
             families[re.sub(r"\d", "", header_key(header))].append(header)
-    complete = {stem: family for stem, family in families.items() if len(family) == TEAM_SIZE}
-    return [family for stem, family in complete.items() if "hero" in stem] or list(complete.values())
+    return [family for family in families.values() if len(family) == TEAM_SIZE]
 
 
 @dataclass
@@ -114,7 +114,11 @@ class ColumnMap:
                 continue
             spelled = [[header] for header in free if _FIELD_OF.get(header_key(header)) == name]
             exact = [group for group in spelled if header_key(group[0]) == header_key(name)]
-            candidates = (_hero_columns(free, name) if name in TEAMS else []) or exact or spelled
+            candidates = exact or spelled
+            if name in TEAMS:  # radiant_team and radiant_player_1 may name people; a header that says hero does not
+                candidates += _hero_columns(free, name)
+                heroes = [group for group in candidates if "hero" in header_key(group[0])]
+                candidates = heroes or candidates
             if len(candidates) > 1:
                 first, second = (",".join(group) for group in candidates[:2])
                 raise UserError(

@@ -16,6 +16,7 @@ from filelock import FileLock
 from dota_draft.data.cells import ABSENT
 from dota_draft.data.cohort import Cohort, merge_repeats, mode_names
 from dota_draft.data.columns import TEAMS, ColumnMap, shown
+from dota_draft.data.database import database_path, open_database
 from dota_draft.data.matches import MATCH_COLUMNS, Matches
 from dota_draft.data.readers import Piece, read_source
 from dota_draft.data.rows import BLANK, REJECTED_COLUMNS, Rows, parse_piece
@@ -43,8 +44,8 @@ class Outcome:
 class _Rejects:
     """Counts dropped rows and lists them in a nameless file, which no crash can leave behind."""
 
-    def __init__(self, file: IO[bytes]) -> None:
-        self.file = file
+    def __init__(self, file: IO[bytes], list_filtered: bool) -> None:
+        self.file, self.list_filtered = file, list_filtered
         self.counts: Counter[str] = Counter()
         self.examples: dict[str, str] = {}  # the first unreadable cell of each kind
 
@@ -60,6 +61,9 @@ class _Rejects:
             self.file.write(frame.with_columns(text).write_csv(include_header=not self.file.tell()).encode())
 
     def add_rows(self, rows: Rows, dropped: np.ndarray, reason: str, column: str, sources: Sequence[str]) -> None:
+        if not self.list_filtered:
+            self.counts += Counter({reason: len(dropped)})
+            return
         for start in range(0, len(dropped), STEP):
             at = dropped[start : start + STEP]
             position, heroes = rows["position"][at], pl.DataFrame(rows["heroes"][at], orient="row")
@@ -119,7 +123,9 @@ def _read(sources: dict[str, Iterable[Piece]], rejects: _Rejects) -> Rows:
                         rejects.add(rejected.with_columns(file=pl.lit(source)))
                     usable, done = usable + len(rows["position"]), done + len(piece.rows)
                     progress.update(task, description=f"Read {done:,} rows", completed=index)
-                    _check_readable(rejects, rejects.counts - before, usable)
+                    if (rejects.counts - before).total() > STEP:  # no need to read a huge file to its end
+                        _check_readable(rejects, rejects.counts - before, usable)
+                _check_readable(rejects, rejects.counts - before, usable)
             except UserError as error:
                 raise UserError(f"{source}: {error}") from None
     if not parts:
@@ -135,7 +141,7 @@ def _check_readable(rejects: _Rejects, dropped: Counter[str], usable: int) -> No
             fix = f"Convert it, name another with --column {field}=HEADER, or ignore it with --column {field}="
             raise UserError(
                 f"most rows have an unreadable {field}, such as {example}. "
-                + ("Put quotes around cells that hold the separator." if field == "row" else fix)
+                + ("Export the file again." if field == "row" else fix)
             )
 
 
@@ -174,17 +180,21 @@ def _fingerprint(matches: Matches) -> list[int]:
     return [len(matches), total % 2**64]
 
 
-def freeze(name: str, sources: dict[str, Iterable[Piece]], cohort: Cohort, columns: ColumnMap) -> Outcome:
-    """Store the cohort's matches as a snapshot. Repeating that succeeds; other content under the name is refused."""
+def freeze(name: str, sources: dict[str, Iterable[Piece]], cohort: Cohort, columns: ColumnMap | None) -> Outcome:
+    """Store the cohort's matches as a snapshot. Repeating that succeeds; other content under the name is refused.
+
+    `columns` is None for the database, which has no headers to map and keeps the matches that a cohort leaves out.
+    """
     existed = name in snapshot_names()
     if existed:
         note(f"Snapshot '{name}' exists; checking whether it holds these matches.")
     else:
         check_new_name(name)
     with tempfile.TemporaryFile() as file:
-        rejects = _Rejects(file)
+        rejects = _Rejects(file, list_filtered=columns is not None)
         rows = _read(sources, rejects)
-        columns.check_used()
+        if columns:
+            columns.check_used()
         unchecked = _select(rows, cohort, list(sources), rejects)
         if not len(rows["heroes"]):
             hint = " For other modes, add --modes all." if rejects.counts.keys() & {"other_mode", "other_lobby"} else ""
@@ -198,7 +208,7 @@ def freeze(name: str, sources: dict[str, Iterable[Piece]], cohort: Cohort, colum
         origin = {
             "sources": list(sources),
             "cohort": asdict(cohort),
-            "columns": columns.chosen,
+            "columns": columns.chosen if columns else {},
             "rows": len(matches) + rejects.counts.total(),
             "kept": len(matches),
             "dropped": dict(rejects.counts.most_common()),
@@ -216,10 +226,12 @@ def freeze(name: str, sources: dict[str, Iterable[Piece]], cohort: Cohort, colum
         return Outcome(manifest, origin, existed, rejected_file)
 
 
-def ingest(
-    patterns: Sequence[str], name: str, cohort: Cohort = Cohort(), column_options: Sequence[str] = ()
-) -> Outcome:  # noqa: B008
+def ingest(patterns: Sequence[str], name: str, cohort: Cohort, column_options: Sequence[str] = ()) -> Outcome:
     columns = ColumnMap.parse(column_options)
-    return freeze(
-        name, {source.name: read_source(source, columns) for source in find_sources(patterns)}, cohort, columns
-    )
+    sources = {source.name: read_source(source, columns) for source in find_sources(patterns)}
+    return freeze(name, sources, cohort, columns)
+
+
+def snapshot_collected(name: str, cohort: Cohort) -> Outcome:
+    with open_database() as database:
+        return freeze(name, {str(database_path()): database.pieces()}, cohort, None)

@@ -21,6 +21,7 @@ from dota_draft.errors import UserError
 
 MAX_LINE = 16 << 20  # characters in a CSV row; a parsed match with every detail has half a million
 MAX_JSON = 512 << 20  # characters in one JSON document, or one line of JSON Lines
+BLOCK = 64 << 20  # characters parsed at a time, divided by the columns read
 HEADER_LINES = 100  # the header is looked for among the first lines
 UCI_WIDTH, UCI_FIRST_HERO = 117, 4
 NESTED = ("players", "picks_bans")
@@ -103,7 +104,7 @@ def _read_csv(text: IO[str], columns: ColumnMap) -> Iterator[Piece]:
     # Numbered columns stand in for the header, with one more to catch rows that spill over.
     numbered = separator.join(map(str, range(len(headers) + 1))) + "\n"
     row = index + (1 if uci else 2)
-    for block in _blocks(text, "".join(lines[row - 1 :]), (64 << 20) // (len(wanted) + 1)):
+    for block in _blocks(text, "".join(lines[row - 1 :]), BLOCK // (len(wanted) + 1)):
         try:
             frame = pl.read_csv(
                 (numbered + (block.replace(f'{separator} "', f'{separator}"') if spaced else block)).encode(),

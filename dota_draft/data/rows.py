@@ -52,7 +52,7 @@ def _rejected(piece: Piece, at: np.ndarray, reasons: np.ndarray, fields: np.ndar
     }
     if piece.broken is not None:
         text["row"] = piece.broken.gather(at).fill_null("")
-    text |= {"radiant_win": text[name] for name in WINNERS if name in text}
+    text = {"radiant_win" if name in WINNERS else name: column for name, column in text.items()}
     frame = pl.DataFrame({"number": piece.rows[at], "reason": reasons, "field": fields, **text})
     blank = pl.all_horizontal(pl.col(text).str.strip_chars(", \t\r").str.to_lowercase().is_in(BLANKS))
     return frame.select(

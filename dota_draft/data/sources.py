@@ -54,8 +54,8 @@ class Source:
         try:
             with zipfile.ZipFile(self.path) as archive:  # the member keeps the file open
                 return archive.open(self.member)
-        except (RuntimeError, ValueError):
-            raise UserError("it is encrypted or packed in an unsupported way. Unpack it first.") from None
+        except (RuntimeError, ValueError, OSError):
+            raise UserError("it is encrypted, damaged or packed in an unsupported way. Unpack it first.") from None
 
 
 class _Bounded(io.RawIOBase):

@@ -1,0 +1,75 @@
+import itertools
+import json
+
+import pytest
+from sample_matches import as_csv, ingest_content, make_matches, without
+
+from dota_draft.data.snapshot import open_snapshot
+from dota_draft.data.traces import TRACE_FAULTS, clean_trace
+from dota_draft.draft.states import ranked_orders
+
+MATCH = make_matches(1)[0] | {"radiant_team": [5, 4, 3, 2, 1], "dire_team": [6, 7, 8, 9, 10]}
+RANKED = "D8 R2 R5 D6 R1 D10 D7 R4 D9 R3"
+CAPTAINS = "R2 D8 D6 R5 R1 D10 D7 D9 R4 R3"
+
+
+def listed(picks):
+    """Stored out of order, with a ban of a hero that was also played."""
+    entries = [{"is_pick": True, "hero_id": int(pick[1:]), "team": "RD".index(pick[0])} for pick in picks.split()]
+    entries.append({"is_pick": False, "hero_id": 2, "team": 0})
+    return [entry | {"order": order} for order, entry in enumerate(entries)][::-1]
+
+
+def stored_picks(outcome):
+    matches = open_snapshot(outcome.manifest.name).matches
+    traces = zip(matches.trace_rows, matches.trace_slots, strict=True)
+    return [" ".join("RD"[slot // 5] + str(matches.heroes[row, slot]) for slot in slots) for row, slots in traces]
+
+
+@pytest.mark.parametrize(
+    ("picks", "mode", "expected"),
+    [(RANKED, 22, RANKED), (f"D14 {RANKED}", 22, RANKED), (f"D2 {RANKED}", 22, RANKED), (CAPTAINS, 2, CAPTAINS)],
+)
+@pytest.mark.parametrize("write", [json.dumps, as_csv])
+def test_picks_are_cleaned_and_kept_in_order(home, picks, mode, expected, write):
+    content = write([MATCH | {"picks_bans": listed(picks), "game_mode": mode}])
+    assert stored_picks(ingest_content(home, content, modes="all")) == [expected]
+
+
+@pytest.mark.parametrize(
+    ("picks_bans", "reason"),
+    [
+        (listed(RANKED[3:]), "hero_missing_from_picks"),
+        (listed(f"{RANKED} R3"), "hero_picked_twice"),
+        (listed(CAPTAINS), "rounds_out_of_order"),
+        ([{"is_pick": True, "hero_id": None}], "unreadable_picks"),
+        ("[{", "unreadable_picks"),
+    ],
+)
+def test_a_bad_trace_loses_only_the_trace(home, picks_bans, reason):
+    origin = ingest_content(home, json.dumps([MATCH | {"picks_bans": picks_bans}])).origin
+    assert (origin["kept"], origin["traces"], origin["traces_dropped"]) == (1, 0, {reason: 1})
+
+
+def test_exactly_the_72_ranked_orders_are_valid():
+    valid = set()
+    for radiant_turns in itertools.combinations(range(10), 5):
+        sides, teams = [int(turn not in radiant_turns) for turn in range(10)], (iter(range(1, 6)), iter(range(6, 11)))
+        if clean_trace([(side, next(teams[side])) for side in sides], range(1, 11), 22) not in TRACE_FAULTS:
+            valid.add(tuple(sides))
+    assert valid == set(map(tuple, ranked_orders().tolist()))
+
+
+def test_picks_give_the_line_up_only_when_there_are_ten(home):
+    bare = without(MATCH, "radiant_team", "dire_team")
+    records = [bare | {"picks_bans": listed(RANKED)}, bare | {"match_id": 5, "picks_bans": listed(f"D14 {RANKED}")}]
+    outcome = ingest_content(home, json.dumps(records))
+    assert (stored_picks(outcome), outcome.origin["dropped"]) == ([RANKED], {"incomplete_lineup": 1})
+
+
+@pytest.mark.parametrize("step", [1, -1])
+def test_details_add_their_trace_to_a_listing_with_its_rank(home, step):
+    details = without(MATCH, "avg_rank_tier") | {"picks_bans": listed(RANKED)}
+    outcome = ingest_content(home, json.dumps([MATCH, details][::step]), min_rank="herald")
+    assert stored_picks(outcome) == [RANKED]
+    assert open_snapshot(outcome.manifest.name).matches.bracket.tolist() == [MATCH["avg_rank_tier"] // 10]
