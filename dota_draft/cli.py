@@ -1,7 +1,5 @@
 """`dota-draft VERB`."""
 
-import signal
-
 import typer
 
 from dota_draft.commands import advisor, data, runs, studies
@@ -20,7 +18,6 @@ for verbs in (data, runs, studies, advisor):
 
 
 def main() -> None:
-    signal.signal(signal.SIGTERM, signal.default_int_handler)  # clean up as for Ctrl-C
     with plain_errors():
         app()
 

@@ -1,6 +1,7 @@
 """Mistakes that a user can fix. Commands print them as a line or two, with no traceback."""
 
 import difflib
+import re
 from collections.abc import Iterable
 
 
@@ -14,3 +15,9 @@ def unknown(kind: str, value: object, choices: Iterable[str]) -> UserError:
     nearest = difflib.get_close_matches(str(value).lower(), valid, n=1)
     hint = f" Did you mean '{nearest[0]}'?" if nearest else ""
     return UserError(f"Unknown {kind} '{value}'.{hint} Choose from: {', '.join(valid) or '(none yet)'}.")
+
+
+def redact(text: str) -> str:
+    """Remove the credentials from any URI in `text`, whether before the host or in the query."""
+    text = re.sub(r"(?<=://)[^\s'\"]*@", "***@", text)
+    return re.sub(r"(?i)([?&;][\w-]*(?:password|pwd|token|secret|key|sig)[\w-]*=)[^\s&'\"]+", r"\1***", text)

@@ -18,6 +18,11 @@ def shipped(folder: str) -> Path:
     return package / folder if (package / folder).is_dir() else package.parent / folder
 
 
+def options(group: str) -> list[str]:
+    """The choices of a config group, shipped or in the user's own `conf/`."""
+    return sorted({path.stem for conf in (shipped("conf"), home() / "conf") for path in (conf / group).glob("*.yaml")})
+
+
 @contextmanager
 def replacing(path: Path) -> Iterator[Path]:
     """Yield a scratch path that becomes `path` only if the block succeeds, so readers never see half a file."""

@@ -1,5 +1,6 @@
 """Results go to stdout and progress to stderr. Users' text is never read as markup."""
 
+import signal
 import sys
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
@@ -9,7 +10,7 @@ from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeRemainingColumn
 from rich.table import Table
 
-from dota_draft.errors import UserError
+from dota_draft.errors import UserError, redact
 
 _progress_console = Console(stderr=True, markup=False, highlight=False, emoji=False, soft_wrap=True)
 
@@ -47,12 +48,13 @@ def print_table(title: str, header: Sequence[str], rows: Iterable[Sequence[objec
 @contextmanager
 def plain_errors() -> Iterator[None]:
     """Wraps an entry point: a mistake, a full disk or Ctrl-C ends in one message and a non-zero exit."""
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # clean up as for Ctrl-C
     try:
         yield
     except BrokenPipeError:
         raise SystemExit(141) from None
     except (UserError, OSError) as error:
-        raise SystemExit(f"Error: {error}") from None
+        raise SystemExit(redact(f"Error: {error}")) from None
     except KeyboardInterrupt:
         note("Interrupted. Repeat the command to carry on.")
         raise SystemExit(130) from None

@@ -1,0 +1,42 @@
+PYTHON ?= python3
+BIN := .venv/bin
+TORCH := torch==2.13.0
+
+.PHONY: setup demo test lint bench bench-gpu lock constants
+
+setup: .venv/ready
+
+# torch is installed by version alone: pip picks its build, and any CUDA libraries, for this machine.
+.venv/ready: requirements.lock pyproject.toml
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet --no-deps --require-hashes -r requirements.lock
+	$(BIN)/pip install --quiet $(TORCH)
+	$(BIN)/pip install --quiet --no-deps --editable .
+	touch $@
+
+demo: setup
+	$(BIN)/dota-draft train -m arch=transformer,set mask=complete,uniform snapshot=simulated epochs=4
+
+test: setup
+	$(BIN)/pytest -n auto --maxprocesses 4
+
+lint: setup
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+bench: setup
+	$(BIN)/python benchmarks/speed.py
+
+# Needs only torch, Lightning, NumPy and safetensors, so it runs on a bare PyTorch image with no `make setup`.
+bench-gpu:
+	PYTHONPATH=. $(if $(wildcard $(BIN)/python),$(BIN)/python,$(PYTHON)) benchmarks/gpu.py
+
+lock: setup
+	$(BIN)/pip install --quiet uv
+	$(BIN)/uv pip compile --quiet pyproject.toml --all-extras --universal --python-version 3.11 --generate-hashes \
+		--excludes scripts/unlocked.txt --no-header --no-annotate -o requirements.lock
+
+constants:
+	$(PYTHON) scripts/refresh_constants.py

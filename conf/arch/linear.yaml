@@ -1,0 +1,6 @@
+# @package _global_
+arch:
+  _target_: dota_draft.models.linear.Linear
+  l2: 10.0  # times the squared weights, added to the loss summed over the training split
+lr: 0.01
+weight_decay: 0.0

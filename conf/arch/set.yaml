@@ -1,0 +1,3 @@
+_target_: dota_draft.models.set_encoder.SetEncoder
+width: 64
+dropout: 0.0

@@ -1,0 +1,48 @@
+# The reference recipe. Override any key on the command line: epochs=48 arch.width=128
+defaults:
+  - _self_
+  - arch: transformer
+  - mask: uniform
+  - target: outcome
+  - recipe: reference
+  - override hydra/job_logging: none
+  - override hydra/hydra_logging: none
+
+snapshot: null  # null: the real snapshot made last, or `simulated` if there is none
+seed: 0
+epochs: 24
+batch_size: 2048
+lr: 0.002
+weight_decay: 0.01
+warmup: 0.1  # share of all steps
+decay: cosine  # cosine, linear or none
+clip: 1.0  # largest gradient norm
+precision: auto  # of training steps: bfloat16, float32, or auto for bfloat16 where it is native
+device: auto  # cpu, cuda or cuda:N; auto takes CUDA when present
+init_from: null  # a run whose weights to start from
+refit: false  # true: after the judged run, train again on every match, for use by a player
+
+simulation:  # for snapshot=simulated; the effects are multiples of their usual size
+  matches: 200000
+  seed: 0
+  synergy: 1.0
+  counters: 1.0
+  composition: 1.0
+  specialists: 0.0
+
+diagnostics:  # see docs/metrics.md
+  min_games: 300
+  min_candidates: 20
+  replay: false
+  alternatives: 4
+  answer_key: false
+
+hydra:  # MLflow holds each run's record, so Hydra writes no folders of its own
+  output_subdir: null
+  job:
+    chdir: false
+  run:
+    dir: .
+  sweep:
+    dir: ${oc.env:DOTA_DRAFT_HOME,.}/mlruns/multirun
+    subdir: .

@@ -1,0 +1,2 @@
+# @package _global_
+# The values in config.yaml, with no change.

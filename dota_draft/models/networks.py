@@ -1,0 +1,49 @@
+"""Building a network from its config.
+
+A network is an `nn.Module` constructed with `heroes`, the rows of its hero table. It maps packed boards (n, 10) and
+brackets (n,) to logits (n,) of a Radiant win. It may define `penalty()`, which is added to the summed training loss.
+"""
+
+import pkgutil
+from collections.abc import Mapping
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from dota_draft.errors import UserError
+
+
+def locate(target: str) -> Any:
+    try:
+        return pkgutil.resolve_name(target)
+    except (ImportError, AttributeError, ValueError) as error:
+        raise UserError(
+            f"Cannot import '{target}' ({error}). Install it, or run from the folder that holds it."
+        ) from None
+
+
+def call_target(node: Mapping[str, Any], *arguments: Any) -> Any:
+    """Call a config node's `_target_` with `arguments` and the node's other keys."""
+    settings = dict(node)
+    return locate(settings.pop("_target_", ""))(*arguments, **settings)
+
+
+def build_network(arch: Mapping[str, Any], heroes: int) -> nn.Module:
+    settings = dict(arch)
+    target = settings.pop("_target_", "")
+    network = locate(target)
+    # A model file from someone else names its own target, so nothing but a network may be called.
+    if not (isinstance(network, type) and issubclass(network, nn.Module)):
+        raise UserError(f"The architecture '{target}' must be a subclass of torch.nn.Module.")
+    try:
+        return network(heroes=heroes, **settings)
+    except (TypeError, ValueError) as error:
+        raise UserError(f"Cannot build {network.__name__} from {settings}: {error}") from None
+
+
+@torch.no_grad()
+def load_enlarged(network: nn.Module, weights: Mapping[str, Tensor]) -> None:
+    """Copy `weights` into a network whose hero table may be larger. New rows keep their initial values."""
+    for name, tensor in network.state_dict().items():
+        tensor[tuple(map(slice, weights[name].shape))] = weights[name]

@@ -1,0 +1,34 @@
+"""A set encoder: order within a team cannot matter."""
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from dota_draft.draft.ranks import BRACKETS
+from dota_draft.draft.states import TEAM_SIZE
+from dota_draft.errors import UserError
+from dota_draft.models.layers import compute_dtype, linear, team_counts
+
+
+class SetEncoder(nn.Module):
+    """Encodes each hero, sums each team, and decodes both teams with the rank. A mean would hide a team's size."""
+
+    def __init__(self, heroes: int, width: int = 64, dropout: float = 0.0) -> None:
+        super().__init__()
+        if width < 1:
+            raise UserError(f"arch.width={width} must be positive.")
+        self.hero = nn.Parameter(0.1 * torch.randn(heroes, width))
+        self.rank = nn.Parameter(0.02 * torch.randn(BRACKETS, width))
+        self.encode = nn.Sequential(nn.Linear(width, width), nn.GELU(), nn.Linear(width, width))
+        self.decode = nn.Linear(3 * width, 4 * width)
+        self.dropout = nn.Dropout(dropout)
+        self.head = nn.Linear(4 * width, 1)
+
+    def forward(self, boards: Tensor, bracket: Tensor) -> Tensor:
+        dtype = compute_dtype(self.hero)
+        # Each hero is encoded once for the batch. Pooling is then one product, whose backward needs no scatter.
+        encoded = self.encode(self.hero) / TEAM_SIZE
+        teams = linear(team_counts(boards, len(self.hero), dtype), encoded.t(), None).view(len(boards), -1)
+        rank = F.one_hot(bracket, BRACKETS).to(dtype) @ self.rank
+        hidden = F.gelu(linear(torch.cat([teams, rank], 1), self.decode.weight, self.decode.bias))
+        return self.head(self.dropout(hidden)).view(-1)

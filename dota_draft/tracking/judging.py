@@ -1,0 +1,63 @@
+"""Judging a model on held-out matches, and storing the result with its run."""
+
+import json
+import time
+from dataclasses import asdict, dataclass
+
+from mlflow import MlflowClient
+from mlflow.entities import Metric
+
+from dota_draft.data.snapshot import Snapshot
+from dota_draft.errors import UserError
+from dota_draft.evaluation.advice import AdviceRecord, advice_metrics, diagnose
+from dota_draft.evaluation.log_loss import StateLosses, state_losses
+from dota_draft.evaluation.settings import Diagnostics
+from dota_draft.models.saved import SavedModel
+from dota_draft.models.scoring import check_hero_ids
+from dota_draft.terminal import progress_bar
+
+
+@dataclass(frozen=True)
+class Judgement:
+    split: str
+    losses: StateLosses
+    advice: AdviceRecord
+
+    @property
+    def metrics(self) -> dict[str, float]:
+        return self.losses.metrics(self.split) | advice_metrics(self.advice)
+
+
+def judge(model: SavedModel, snapshot: Snapshot, split: str, diagnostics: Diagnostics) -> Judgement:
+    matches = snapshot.split(split)
+    if not len(matches):
+        raise UserError(f"The {split} split of '{snapshot.manifest.name}' is empty. Use a snapshot with more matches.")
+    check_hero_ids(int(matches.heroes.max()), len(model.pairs.hero_games))
+    with progress_bar() as bar:
+        task = bar.add_task("scoring states")
+        losses = state_losses(
+            model.score,
+            matches,
+            model.card.radiant_rate,
+            snapshot.split("train").trace_sides,
+            lambda done, total: bar.update(task, completed=done, total=total),
+        )
+    return Judgement(split, losses, diagnose(model.score, model.pairs, snapshot, split, diagnostics))
+
+
+def store_judgement(client: MlflowClient, run_id: str, judgement: Judgement, other_snapshot: str | None = None) -> None:
+    """Metrics go under `val/`, `test/` and `advice/`, and the records to `SPLIT/losses.json` and `SPLIT/advice.json`.
+
+    On a snapshot that the run did not train on, all of those names start with `on/SNAPSHOT/`.
+    """
+    prefix, now = f"on/{other_snapshot}/" if other_snapshot else "", int(time.time() * 1000)
+    for name, record in (("losses", asdict(judgement.losses)), ("advice", judgement.advice)):
+        client.log_text(run_id, json.dumps(record, allow_nan=False), f"{prefix}{judgement.split}/{name}.json")
+    client.log_batch(run_id, metrics=[Metric(prefix + key, value, now, 0) for key, value in judgement.metrics.items()])
+
+
+def store_figures(client: MlflowClient, run_id: str, advice: AdviceRecord) -> None:
+    from dota_draft.evaluation.figures import coverage_figure, movers_figure  # matplotlib is slow to import
+
+    client.log_figure(run_id, coverage_figure(advice), "figures/state_coverage.png")
+    client.log_figure(run_id, movers_figure(advice, advice["commonest_enemy"]), "figures/movers.png")

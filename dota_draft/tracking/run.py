@@ -1,0 +1,113 @@
+"""The life cycle of an MLflow run. It is FINISHED only once everything is stored, and never RUNNING for ever."""
+
+import json
+import socket
+import threading
+import time
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
+from typing import Any
+
+from filelock import Timeout
+from mlflow.entities import Metric, Param, RunTag
+from mlflow.exceptions import MlflowException
+
+from dota_draft.errors import redact
+from dota_draft.tracking.store import Store
+
+FLUSH_SECONDS = 5
+HEARTBEAT_SECONDS = 60
+SILENT_SECONDS = 900  # after this long without a heartbeat, a run on another machine counts as dead
+
+
+class Stopped(Exception):
+    """Raised from a callback to end a run on purpose, as a search does with a weak trial. The run is KILLED."""
+
+
+class ActiveRun:
+    """Metrics are sent from a background thread and kept until the store takes them, so an outage stalls nothing."""
+
+    def __init__(self, store: Store, run_id: str) -> None:
+        self.client, self.id = store.client, run_id
+        self._pending: list[Metric] = []
+        stored = self.client.get_run(run_id).data.metrics  # from before a resume
+        self._logged = {(key, point.step) for key in stored for point in self.client.get_metric_history(run_id, key)}
+        self._closing = threading.Event()
+        self._sender = threading.Thread(target=self._send_until_closed, daemon=True)
+        self._sender.start()
+
+    def log_metrics(self, metrics: Mapping[str, float], step: int = 0) -> None:
+        now = int(time.time() * 1000)
+        self._pending += [
+            Metric(key, value, now, step) for key, value in metrics.items() if (key, step) not in self._logged
+        ]
+
+    def set_tags(self, tags: Mapping[str, str]) -> None:
+        self.client.log_batch(self.id, tags=[RunTag(key, value) for key, value in tags.items()])
+
+    def log_json(self, artifact: str, contents: Any) -> None:
+        self.client.log_text(self.id, json.dumps(contents, allow_nan=False), artifact)
+
+    def _flush(self) -> None:
+        if batch := self._pending[:]:
+            self.client.log_batch(self.id, metrics=batch)
+            del self._pending[: len(batch)]
+
+    def _send_until_closed(self) -> None:
+        beat = time.time()
+        while not self._closing.wait(FLUSH_SECONDS):
+            with suppress(MlflowException):  # tried again next time, and at the end
+                self._flush()
+                if time.time() - beat > HEARTBEAT_SECONDS:
+                    self.set_tags({"heartbeat": str(beat := time.time())})
+
+    def close(self, status: str, reason: str | None = None) -> None:
+        self._closing.set()
+        self._sender.join()
+        self._flush()
+        if reason:
+            self.set_tags({"reason": redact(reason)[:2000]})
+        self.client.set_terminated(self.id, status)
+
+
+def _place(store: Store) -> str:
+    return f"{socket.gethostname()}:{store.folder}"
+
+
+@contextmanager
+def tracked_run(
+    store: Store, key: str, name: str, params: Mapping[str, str], tags: Mapping[str, str], resume: str | None = None
+) -> Iterator[ActiveRun]:
+    """Start a run, or carry on in the run `resume`. The caller holds `store.lock(key)` throughout."""
+    client, tags = store.client, {**tags, "key": key, "place": _place(store), "heartbeat": str(time.time())}
+    run = ActiveRun(store, resume or client.create_run(store.experiment_id, tags=tags, run_name=name).info.run_id)
+    try:
+        stored = client.get_run(run.id).data
+        if resume:
+            run.set_tags(tags)
+            client.update_run(run.id, "RUNNING")
+            if "reason" in stored.tags:
+                client.delete_tag(run.id, "reason")
+        client.log_batch(
+            run.id, params=[Param(key, value) for key, value in params.items() if key not in stored.params]
+        )
+        yield run
+        run.close("FINISHED")
+    except BaseException as error:
+        on_purpose = isinstance(error, Stopped | KeyboardInterrupt | SystemExit)
+        with suppress(MlflowException):  # if the store is what failed, a later command closes the run
+            run.close("KILLED" if on_purpose else "FAILED", str(error) or type(error).__name__)
+        raise
+
+
+def close_dead_runs(store: Store) -> None:
+    """Mark as KILLED the RUNNING runs whose process has gone: its lock is free here, or it is silent elsewhere."""
+    for run in store.search("attributes.status = 'RUNNING'"):
+        tags, run_id = run.data.tags, run.info.run_id
+        if "heartbeat" not in tags:  # not one of ours
+            continue
+        if tags["place"] == _place(store) or time.time() - float(tags["heartbeat"]) > SILENT_SECONDS:
+            with suppress(Timeout), store.lock(tags["key"]).acquire(blocking=False):
+                if store.client.get_run(run_id).info.status == "RUNNING":
+                    store.client.set_tag(run_id, "reason", "Its process ended without closing the run.")
+                    store.client.set_terminated(run_id, "KILLED")

@@ -1,0 +1,48 @@
+"""How a network is optimised."""
+
+import math
+from dataclasses import dataclass
+
+from dota_draft.errors import UserError, unknown
+
+DECAYS = ("cosine", "linear", "none")
+PRECISIONS = ("auto", "bfloat16", "float32")
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """Defaults are in `conf/config.yaml`."""
+
+    seed: int
+    epochs: int
+    batch_size: int
+    lr: float
+    weight_decay: float
+    warmup: float  # share of all steps
+    decay: str
+    clip: float  # largest gradient norm
+    precision: str
+
+    def __post_init__(self) -> None:
+        for key, valid, rule in (
+            ("seed", 0 <= self.seed < 2**32, f"from 0 to {2**32 - 1}"),
+            ("epochs", self.epochs >= 1, "at least 1"),
+            ("batch_size", self.batch_size >= 1, "at least 1"),
+            ("lr", 0 <= self.lr < math.inf, "0 or more"),
+            ("weight_decay", 0 <= self.weight_decay < math.inf, "0 or more"),
+            ("warmup", 0 <= self.warmup < 1, "a share of the steps, from 0 to below 1"),
+            ("clip", self.clip > 0, "positive"),
+        ):
+            if not valid:
+                raise UserError(f"{key}={getattr(self, key)} must be {rule}.")
+        if self.decay not in DECAYS:
+            raise unknown("decay", self.decay, DECAYS)
+        if self.precision not in PRECISIONS:
+            raise unknown("precision", self.precision, PRECISIONS)
+
+    def learning_rate(self, step: int, steps: int) -> float:
+        warm = round(self.warmup * steps)
+        if step < warm:
+            return self.lr * (step + 1) / warm
+        done = (step - warm) / (steps - warm)
+        return self.lr * {"cosine": (1 + math.cos(math.pi * done)) / 2, "linear": 1 - done, "none": 1.0}[self.decay]
