@@ -12,10 +12,12 @@ sys.path.insert(0, str(Path(__file__).parents[1] / "tests" / "data"))
 from kill_drill import drill
 
 if __name__ == "__main__":
+    route = (*sys.argv, "explorer")[1]
     with tempfile.TemporaryDirectory() as home:
-        result = drill(Path(home), matches=200_000, kills=20, traces=200, route=(*sys.argv, "explorer")[1])
+        result = drill(Path(home), matches=200_000, kills=20, traces=200, route=route)
     for name, value in result.items():
         print(f"{name}: {value}")
-    if not all(result["faults"].values()):
+    unserved = {name for name, count in result["faults"].items() if not count}
+    if unserved - ({"query timeout"} if route == "listing" else set()):  # a listing runs no query
         raise SystemExit("Some fault was never served.")
     print("The database holds exactly the right matches, each once and with the right values.")

@@ -112,7 +112,8 @@ def merge_repeats(rows: Rows) -> tuple[np.ndarray, np.ndarray]:
     ids = rows["match_id"]
     order = np.argsort(ids, kind="stable")
     ordered = ids[order]
-    repeat = np.concatenate([[False], (ordered[1:] == ordered[:-1]) & (ordered[1:] > 0)])
+    repeat = np.zeros(len(ids), bool)
+    repeat[1:] = (ordered[1:] == ordered[:-1]) & (ordered[1:] > 0)
     del ordered
     involved = repeat | np.roll(repeat, -1)
     copies, repeat = order[involved], repeat[involved]

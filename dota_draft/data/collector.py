@@ -41,7 +41,8 @@ def _progress(what: str, total: int) -> Iterator[Callable[[int, bool], None]]:
     def advance(count: int, fetched: bool) -> None:
         nonlocal done, new, noted
         done, new, now = done + count, new + count * fetched, time.monotonic()
-        bar.update(task, completed=done) if new else bar.reset(task, completed=done)
+        move = bar.update if new else bar.reset  # what was already stored must not count as speed
+        move(task, completed=done)
         if bar.disable and new and now - noted >= 30:
             note(f"{what}: {done:,} of {total:,}, about {(total - done) * (now - began) / new / 60:.0f} min left")
             noted = now

@@ -72,7 +72,7 @@ class ColumnMap:
 
     @classmethod
     def parse(cls, options: Sequence[str]) -> "ColumnMap":
-        chosen = {}
+        chosen: dict[str, str] = {}
         for option in options:
             name, equals, header = option.partition("=")
             if not equals:

@@ -102,11 +102,14 @@ def origin_lines(origin: dict[str, Any]) -> list[str]:
     if "rows" not in origin:
         return []
     sources = origin["sources"]
-    unchecked = ", ".join(f"{column} ({count:,} matches)" for column, count in origin["unchecked"].items())
+    unchecked = ", ".join(
+        column + f" ({count:,} matches)" * (count < origin["kept"]) for column, count in origin["unchecked"].items()
+    )
     lines = {
         "Dropped": _counts(origin["dropped"]),
         "Unreadable": "; ".join(origin["unreadable_examples"].values()),
-        "Not checked": unchecked and f"no column for {unchecked}",
+        "Not checked": unchecked
+        and f"no column for {unchecked}" + "; repeats without an id stay" * ("match_id" in unchecked),
         "Traces lost": _counts(origin["traces_dropped"]),
     }
     where = sources[0] if len(sources) == 1 else f"{len(sources):,} files"

@@ -3,7 +3,7 @@
 import shutil
 import tempfile
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass
 from pathlib import Path
@@ -102,13 +102,18 @@ class _Rejects:
                 with scratch.open("wb") as copy:
                     shutil.copyfileobj(self.file, copy)
                 yield path if listed else None
-                scratch.replace(path) if listed else path.unlink(missing_ok=True)
+                path.unlink(missing_ok=True)
+                if listed:
+                    scratch.rename(path)
+            except OSError as error:  # NumPy's words for a full disk name neither the disk nor the file
+                raise OSError(f"Could not write under {home()} ({error}). Free some space and try again.") from None
             finally:
                 scratch.unlink(missing_ok=True)
 
 
-def _read(sources: dict[str, Iterable[Piece]], rejects: _Rejects) -> Rows:
-    parts: dict[str, list[np.ndarray]] = defaultdict(list)
+def _read(sources: Mapping[str, Iterable[Piece]], rejects: _Rejects) -> Rows:
+    rows: Rows = {}
+    buffers: dict[str, bytearray] = defaultdict(bytearray)  # these grow in place; joining pieces would hold all twice
     with progress_bar() as progress:
         task, done = progress.add_task("Reading", total=len(sources)), 0
         for index, (source, pieces) in enumerate(sources.items()):
@@ -118,7 +123,7 @@ def _read(sources: dict[str, Iterable[Piece]], rejects: _Rejects) -> Rows:
                     rows, rejected = parse_piece(piece)
                     rows["position"] = rows["position"] + (index << ROW_BITS)
                     for name, column in rows.items():
-                        parts[name].append(column)
+                        buffers[name] += column.tobytes()
                     if rejected is not None:
                         rejects.add(rejected.with_columns(file=pl.lit(source)))
                     usable, done = usable + len(rows["position"]), done + len(piece.rows)
@@ -128,9 +133,9 @@ def _read(sources: dict[str, Iterable[Piece]], rejects: _Rejects) -> Rows:
                 _check_readable(rejects, rejects.counts - before, usable)
             except UserError as error:
                 raise UserError(f"{source}: {error}") from None
-    if not parts:
+    if not rows:
         raise UserError(f"There are no rows in {', '.join(list(sources)[:3])}.")
-    return {name: np.concatenate(parts.pop(name)) for name in list(parts)}
+    return {name: np.frombuffer(buffers[name], last.dtype).reshape(-1, *last.shape[1:]) for name, last in rows.items()}
 
 
 def _check_readable(rejects: _Rejects, dropped: Counter[str], usable: int) -> None:
@@ -180,7 +185,7 @@ def _fingerprint(matches: Matches) -> list[int]:
     return [len(matches), total % 2**64]
 
 
-def freeze(name: str, sources: dict[str, Iterable[Piece]], cohort: Cohort, columns: ColumnMap | None) -> Outcome:
+def freeze(name: str, sources: Mapping[str, Iterable[Piece]], cohort: Cohort, columns: ColumnMap | None) -> Outcome:
     """Store the cohort's matches as a snapshot. Repeating that succeeds; other content under the name is refused.
 
     `columns` is None for the database, which has no headers to map and keeps the matches that a cohort leaves out.
@@ -201,9 +206,9 @@ def freeze(name: str, sources: dict[str, Iterable[Piece]], cohort: Cohort, colum
             raise UserError(f"No match was kept. Dropped: {rejects.explain()}.{hint}")
         mode, traces = mode_names(rows["game_mode"], rows["lobby_type"]), rows.pop("trace")
         faults = {reason: int(np.count_nonzero(traces == code)) for code, reason in TRACE_FAULTS.items()}
-        known = [np.maximum(rows[column], 0, out=rows[column]) for column in ("match_id", "start_time", "duration")]
+        ids, times, durations = (np.maximum(rows[c], 0, out=rows[c]) for c in ("match_id", "start_time", "duration"))
         bracket = bracket_of(rows["avg_rank_tier"].clip(0))
-        matches = Matches(rows["heroes"], rows["radiant_win"], bracket, *known, *unpack_traces(traces))
+        matches = Matches(rows["heroes"], rows["radiant_win"], bracket, ids, times, durations, *unpack_traces(traces))
         del traces
         origin = {
             "sources": list(sources),

@@ -14,6 +14,8 @@ from typing import IO, Any
 
 import numpy as np
 import polars as pl
+import pyarrow as pa
+import pyarrow.parquet as pq
 
 from dota_draft.data.columns import ColumnMap, Layout, MissingColumns, header_key, shown
 from dota_draft.data.sources import Source
@@ -65,7 +67,8 @@ def _line(text: IO[str], limit: int) -> str:
 
 
 def _is_uci(cells: Sequence[str]) -> bool:
-    return len(cells) >= UCI_WIDTH and set(cells[UCI_FIRST_HERO:UCI_WIDTH]) == {"-1", "0", "1"}
+    marks = {cell.removesuffix(".0") for cell in cells[UCI_FIRST_HERO:UCI_WIDTH]}
+    return len(cells) >= UCI_WIDTH and marks == {"-1", "0", "1"}
 
 
 def _find_header(lines: Sequence[str], columns: ColumnMap) -> tuple[int, str, list[str]]:
@@ -128,7 +131,7 @@ def _read_csv(text: IO[str], columns: ColumnMap) -> Iterator[Piece]:
 
 def _from_uci(frame: pl.DataFrame) -> tuple[pl.DataFrame, Layout]:
     """Winner (1 Radiant, -1 Dire), three codes that are not Valve's, then 1, -1 or 0 for each hero id from 1."""
-    frame = frame.select(pl.all().str.strip_chars())
+    frame = frame.select(pl.all().str.strip_chars().str.strip_suffix(".0"))
 
     def team(mark: str) -> pl.Expr:
         heroes = enumerate(frame.columns[UCI_FIRST_HERO:], 1)
@@ -145,14 +148,14 @@ def _read_parquet(stream: io.BufferedReader, columns: ColumnMap) -> Iterator[Pie
             shutil.copyfileobj(stream, unpacked)
             unpacked.seek(0)
         try:
-            table = pl.scan_parquet(stream if stream.seekable() else unpacked)
-            layout = columns.layout(table.collect_schema().names())
+            table = pq.ParquetFile(stream if stream.seekable() else unpacked)
+            layout = columns.layout(table.schema_arrow.names)
             size, row = (20_000 if layout.keys() & NESTED else 500_000), 1
-            table = table.select(pl.selectors.by_name(set(chain(*layout.values()))))
-            while (frame := table.slice(row - 1, size).collect()).height:
-                yield _piece(frame, layout, row)
-                row += frame.height
-        except (pl.exceptions.PolarsError, pl.exceptions.PanicException) as error:
+            for batch in table.iter_batches(size, columns=sorted(set(chain(*layout.values())))):
+                batch.validate(full=True)
+                yield _piece(pl.DataFrame(batch), layout, row)
+                row += batch.num_rows
+        except (pa.ArrowException, pl.exceptions.PolarsError, OSError, ValueError) as error:
             raise UserError(f"this is not a whole Parquet file ({shown(error)}). Export it again.") from None
 
 
@@ -190,7 +193,7 @@ def _unwrap(document: Any) -> Iterator[Any]:
 
 def _parsed_line(line: str) -> Any:
     try:
-        return json.loads(line)
+        return json.loads(line.rstrip(", \n"))
     except (ValueError, RecursionError):
         return line.strip()
 
@@ -240,7 +243,8 @@ def read_records(records: Iterable[tuple[int, Any]], columns: ColumnMap) -> Iter
             except MissingColumns as error:
                 layouts[keys] = error
         if isinstance(layout := layouts[keys], MissingColumns):
-            return None, row, f"no teams or no winner in {shown(record)}"
+            fault = "no teams or no winner" if keys else "not a JSON object"
+            return None, row, f"{fault}: {_cell(record)}"[:300]
         return (
             keys,
             row,

@@ -68,7 +68,7 @@ def parse_piece(piece: Piece) -> tuple[Rows, pl.DataFrame | None]:
     picks = [read_picks(cell) for column in cells.get("picks_bans", ()) for cell in column.to_list()]
     heroes = _heroes(piece, picks)
     winner = next((radiant_wins(cells[name][0], name) for name in WINNERS if name in cells), np.full(count, EMPTY))
-    rows = {
+    rows: Rows = {
         name: read(cells[name][0]).astype(dtype) if name in cells else np.full(count, ABSENT, dtype)
         for name, (read, dtype) in NUMBERS.items()
     }
@@ -84,7 +84,7 @@ def parse_piece(piece: Piece) -> tuple[Rows, pl.DataFrame | None]:
     ]
     reasons, fields, failed = zip(*faults, strict=True)
     good = ~np.any(failed, axis=0)
-    rows |= {"heroes": heroes, "radiant_win": winner == 1, "position": piece.rows}
+    rows |= {"heroes": heroes, "radiant_win": winner == 1, "position": piece.rows.astype(np.int64)}
     rows["trace"] = np.full(count, NO_TRACE, np.int64)
     for row in np.flatnonzero(good) if picks else ():
         rows["trace"][row] = clean_trace(picks[row], heroes[row].tolist(), rows["game_mode"][row])

@@ -143,10 +143,10 @@ def test_a_failed_ingest_leaves_nothing_and_can_be_repeated(home, monkeypatch, f
 
 
 @pytest.mark.skipif(os.name != "posix", reason="needs SIGKILL")
-@pytest.mark.parametrize("moment", ["snapshot._content_hash", "pathlib.Path.replace"])
+@pytest.mark.parametrize("moment", ["snapshot._content_hash", "ingest.Outcome", "ingest.shutil.copyfileobj"])
 def test_a_killed_ingest_can_be_repeated_and_needs_no_torch(home, moment):
     (home / "m.csv").write_text(as_csv(MATCHES * 2))
-    script = f"""import os, pathlib, sys; from dota_draft.cli import main; from dota_draft.data import snapshot
+    script = f"""import os, sys; from dota_draft.cli import main; from dota_draft.data import ingest, snapshot
 {moment} = lambda *_: sys.exit(1) if "torch" in sys.modules else os.kill(os.getpid(), 9)
 main()"""
     assert subprocess.run([sys.executable, "-c", script, "ingest", home / "m.csv", "--name", "k"]).returncode == -9

@@ -191,6 +191,7 @@ def test_what_is_ambiguous_names_the_flag_that_settles_it(home, flag):
 REFUSED = {
     "stats.json": (json.dumps({"rows": [{"hero_id": 1}]}), "missing columns radiant_team, dire_team, radiant_win"),
     "empty.csv": ("", "no rows"),
+    "no-teams.csv": (teams_as(lambda team: ""), "No match was kept. Dropped: 30 incomplete lineup"),
     "cut.csv": (CSV[:-9], "line 31 has a stray or unclosed quote"),
     "cut.csv.gz": (gzip.compress(CSV.encode())[:-30], "damaged or cut short"),
     "cut.json": (json.dumps(MATCHES, indent=1)[:200], "line 13, column"),
