@@ -128,7 +128,7 @@ def write_snapshot(
     order, rows, cuts = _split_order(matches)
     sizes = dict(zip(SPLITS, np.diff([0, *cuts, len(matches)]).tolist(), strict=True))
     times = matches.start_time
-    span = (int(times.min(where=times > 0, initial=times.max())), int(times.max())) if times.any() else (None, None)
+    first, last = int(times.min(where=times > 0, initial=times.max())) or None, int(times.max()) or None
     scratch = snapshots_folder() / f".{name}.partial"
     scratch.parent.mkdir(parents=True, exist_ok=True)
     with FileLock(snapshots_folder() / ".lock"):
@@ -140,7 +140,7 @@ def write_snapshot(
             _write_columns(scratch, matches, rows)
             created = datetime.now(UTC).isoformat()
             content = _content_hash(scratch, sizes)
-            manifest = Manifest(name, content, created, order, sizes, mode, *span, simulation, origin)
+            manifest = Manifest(name, content, created, order, sizes, mode, first, last, simulation, origin)
             (scratch / "snapshot.json").write_text(json.dumps(asdict(manifest), indent=2), encoding="utf-8")
             scratch.rename(snapshots_folder() / name)
         finally:

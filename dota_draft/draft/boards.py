@@ -13,8 +13,8 @@ Scorer = Callable[[Tensor, Tensor], Tensor]
 
 _SORTING_NETWORK = ((0, 1), (3, 4), (2, 4), (2, 3), (0, 3), (0, 2), (1, 4), (1, 3), (1, 2))
 _ID_BITS = 0x7FFF
-# (1024, 10): every choice of visible slots.
-_PATTERNS = (np.arange(1024)[:, None] >> np.arange(10) & 1).astype(np.int16)
+# (1024, 10): every choice of visible slots, emptiest first.
+_PATTERNS = (np.array(sorted(range(1024), key=int.bit_count))[:, None] >> np.arange(10) & 1).astype(np.int16)
 
 
 def pack(boards: Tensor) -> Tensor:
@@ -48,5 +48,7 @@ class Masker:
         self.patterns = torch.from_numpy(_PATTERNS).to(device)
 
     def __call__(self, lineups: Tensor, generator: torch.Generator) -> Tensor:
-        lots = torch.randint(len(self.draws), (len(lineups),), generator=generator, device=lineups.device)
+        lots = torch.randint(len(self.draws), ((len(lineups) + 1) // 2,), generator=generator, device=lineups.device)
+        # Neighbours take opposite lots. Each is still uniform, and every batch holds nearly the same number of heroes.
+        lots = torch.stack([lots, len(self.draws) - 1 - lots], 1).view(-1)[: len(lineups)]
         return pack(lineups * self.patterns.index_select(0, self.draws.index_select(0, lots).int()))

@@ -35,11 +35,14 @@ def linear(x: Tensor, weight: Tensor, bias: Tensor | None, relu: bool = False) -
     return x.relu_() if relu else x
 
 
+def standardise(x: Tensor, eps: float) -> Tensor:
+    """Layer norm with no scale or shift. The CPU kernel is twice as fast when given ones and zeros."""
+    return F.layer_norm(x, x.shape[-1:], x.new_ones(x.shape[-1]), x.new_zeros(x.shape[-1]), eps)
+
+
 def layer_norm(x: Tensor, norm: nn.LayerNorm) -> Tensor:
-    if x.dtype == norm.weight.dtype:
-        return norm(x)
-    # The CPU kernel would sum the scale's gradient over thousands of rows in bfloat16.
-    return torch.addcmul(norm.bias.to(x.dtype), F.layer_norm(x, x.shape[-1:], eps=norm.eps), norm.weight.to(x.dtype))
+    """In two steps, because the CPU kernel would sum the scale's gradient over thousands of rows in bfloat16."""
+    return torch.addcmul(norm.bias.to(x.dtype), standardise(x, norm.eps), norm.weight.to(x.dtype))
 
 
 def softmax_over_keys(scores: Tensor, hidden: Tensor) -> Tensor:
@@ -48,28 +51,6 @@ def softmax_over_keys(scores: Tensor, hidden: Tensor) -> Tensor:
     Softmax along a short axis is not vectorised. Moving that axis first is ten times faster, copies included.
     """
     return (scores + hidden).movedim(2, 0).contiguous().softmax(0).movedim(0, 2).contiguous()
-
-
-class _Lookup(torch.autograd.Function):
-    @staticmethod
-    def forward(ctx: torch.autograd.function.FunctionCtx, table: Tensor, ids: Tensor, dtype: torch.dtype) -> Tensor:
-        ctx.save_for_backward(table, ids)
-        return table.to(dtype).index_select(0, ids)
-
-    @staticmethod
-    def backward(ctx: torch.autograd.function.FunctionCtx, *grads: Tensor) -> tuple[Tensor, None, None]:
-        table, ids = ctx.saved_tensors  # type: ignore[attr-defined]
-        if not table.is_cpu:
-            return torch.zeros_like(table).float().index_add_(0, ids, grads[0].float()).to(table.dtype), None, None
-        # One bag of gradients for each table row: the kernel adds in float32 with no float32 copy of its input.
-        ordered, order = ids.int().sort(stable=True)
-        starts = torch.searchsorted(ordered, torch.arange(len(table), dtype=torch.int32))
-        return F.embedding_bag(order, grads[0], starts, mode="sum").to(table.dtype), None, None
-
-
-def lookup(table: Tensor, ids: Tensor) -> Tensor:
-    """Rows of `table` in the compute dtype. Gradients are summed in float32: a popular row gets hundreds."""
-    return _Lookup.apply(table, ids, compute_dtype(table))
 
 
 def team_counts(boards: Tensor, heroes: int, dtype: torch.dtype) -> Tensor:

@@ -43,7 +43,7 @@ class NetworkScorer:
     def _logits(self, boards: Tensor, bracket: Tensor) -> Tensor:
         device, was_training = next(self.network.parameters()).device, self.network.training
         # Activations should stay in a CPU's cache. CUDA kernels have failed above 65,535 rows.
-        size = 2048 if device.type == "cpu" else 8192
+        size = 4096 if device.type == "cpu" else 8192
         self.network.eval()
         parts = zip(boards.to(device).split(size), bracket.to(device).split(size), strict=True)
         logits = torch.cat([self.network(*part) for part in parts])

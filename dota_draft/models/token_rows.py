@@ -1,0 +1,91 @@
+"""Boards as rows of tokens for attention, with as few empty places as possible.
+
+Shapes: R rows of L tokens hold K boards each. A token is a rank bracket, or a hero in a slot.
+"""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from dota_draft.draft.ranks import BRACKETS
+from dota_draft.models.layers import compute_dtype
+
+SLOTS = 10
+_LONGEST_SHARED_ROW = 16  # beyond this, attention between two boards wastes more than the empty slots did
+
+
+@dataclass(frozen=True)
+class Rows:
+    tokens: Tensor  # (R, L) indices into the vocabulary: the brackets, then every hero in every slot
+    hidden: Tensor  # (R, 1, L, L): 0 where two tokens belong to one board, else -inf
+    readouts: slice  # the K places in a row that hold rank tokens
+    position: Tensor  # (boards,) where each board is among the R × K
+
+    def lookup(self, table: Tensor) -> Tensor:
+        """(R, heads, L, width) from `table` (vocabulary, heads, width), in the compute dtype."""
+        if table.is_cpu:
+            return _Lookup.apply(table, self)
+        found = F.embedding(self.tokens, table.flatten(1)).to(compute_dtype(table))
+        return found.unflatten(2, table.shape[1:]).transpose(1, 2).contiguous()
+
+    @cached_property
+    def by_token(self) -> tuple[Tensor, Tensor]:
+        """The tokens in ascending order, and their places in the flattened rows."""
+        return self.tokens.view(-1).sort(stable=True)
+
+
+class _Lookup(torch.autograd.Function):
+    """An embedding whose output is already split by head, and whose gradient is summed in float32."""
+
+    @staticmethod
+    def forward(ctx: Any, table: Tensor, rows: Rows) -> Tensor:
+        ctx.rows, ctx.size, ctx.dtype = rows, len(table), table.dtype
+        heads, width = table.shape[1:]
+        slices = rows.tokens[:, None] * heads + torch.arange(heads)[:, None]  # (R, heads, L)
+        return (
+            table.to(compute_dtype(table)).reshape(-1, width).index_select(0, slices.view(-1)).view(*slices.shape, -1)
+        )
+
+    @staticmethod
+    def backward(ctx: Any, *grads: Tensor) -> tuple[Tensor, None]:
+        _, heads, length, width = grads[0].shape
+        ascending, places = ctx.rows.by_token
+        head = torch.arange(heads)[:, None]
+        members = places + (places // length * (heads - 1) + head) * length
+        starts = torch.searchsorted(ascending, torch.arange(ctx.size)) + head * len(places)
+        # One bag for each table row. Unlike index_add, this kernel adds bfloat16 values in float32.
+        sums = F.embedding_bag(members.view(-1), grads[0].reshape(-1, width), starts.view(-1), mode="sum")
+        return sums.view(heads, ctx.size, width).transpose(0, 1).to(ctx.dtype), None
+
+
+def lay_out(boards: Tensor, bracket: Tensor, dtype: torch.dtype) -> Rows:
+    """On a CPU the smallest board shares a row with the largest, and so on inwards, one from each end of the row."""
+    count, device = len(boards), boards.device
+    tokens = torch.cat([bracket[:, None], boards * SLOTS + torch.arange(BRACKETS, BRACKETS + SLOTS, device=device)], 1)
+    visible = F.pad(boards > 0, (1, 0), value=True)
+    place = visible.cumsum(1) - 1  # (boards, 11) among the board's visible tokens
+    sizes = place[:, -1] + 1
+    position, per_row, length = torch.arange(count, device=device), 1, SLOTS + 1
+    if boards.is_cpu:  # a GPU would have to stop and report the sizes, so it keeps one board in a row of 11
+        ascending, order = sizes.sort(stable=True)
+        length, shared = int(ascending[-1]), int((ascending + ascending.flip(0)).max())
+        if shared <= _LONGEST_SHARED_ROW:
+            position = torch.empty_like(order).scatter_(
+                0, order, torch.minimum(2 * position, 2 * (count - position) - 1)
+            )
+            per_row, length = 2, shared
+    rows, from_right = -(-count // per_row), (position % per_row)[:, None]
+    cell = (position // per_row * length)[:, None] + place + from_right * (length - 1 - 2 * place)
+    cell = torch.where(visible, cell, rows * length).view(-1)  # empty slots go to a spare cell past the end
+
+    def fill(values: Tensor) -> Tensor:
+        return values.new_zeros(rows * length + 1).scatter_(0, cell, values.reshape(-1))[:-1].view(rows, length)
+
+    owner = fill((from_right + 1).to(torch.int8).expand_as(tokens))  # padding is board 0, and attends to itself
+    hidden = torch.zeros(rows, 1, length, length, dtype=dtype, device=device)
+    hidden.masked_fill_(owner[:, None, :, None] != owner[:, None, None, :], -torch.inf)
+    return Rows(fill(tokens), hidden, slice(0, length, length - 1 if per_row == 2 else length), position)
