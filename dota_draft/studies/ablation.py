@@ -1,0 +1,150 @@
+"""`dota-draft ablate`: every arm of a study × seeds, training only what the store lacks."""
+
+import itertools
+import math
+import shlex
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from statistics import fmean
+
+from dota_draft.compose import compose, expand
+from dota_draft.data.snapshot import Snapshot
+from dota_draft.errors import UserError, unknown
+from dota_draft.studies.definition import MAX_RUNS, Ablation, as_overrides, key_of, load, merged
+from dota_draft.studies.record import PARENT_TAG, AblationRecord, Cell, StudyArm, parent_run, save_record
+from dota_draft.studies.runner import Job, train_jobs
+from dota_draft.terminal import note
+from dota_draft.tracking.arm import Arm, prepare
+from dota_draft.tracking.config import GROUPS
+from dota_draft.tracking.run import ActiveRun
+from dota_draft.tracking.store import Store, open_store, store_errors
+
+
+def arm_name(levels: Mapping[str, str]) -> str:
+    """For example `set uniform epochs=48`."""
+    return " ".join(level if key in GROUPS else f"{key}={level}" for key, level in levels.items())
+
+
+def _levels(overrides: Sequence[str]) -> dict[str, str]:
+    return {key_of(override): override.partition("=")[2].strip("'") for override in overrides}
+
+
+def judged_arm(overrides: Sequence[str], snapshots: dict[str, Snapshot]) -> Arm:
+    config = compose(overrides)
+    if config.refit:
+        raise UserError("A study cannot judge refit=true, which trains on the validation matches. Refit the winner.")
+    return prepare(config, snapshots)
+
+
+def _spell_arms(study: Ablation, words: Sequence[str]) -> dict[str, tuple[dict[str, str], list[str]]]:
+    """Each arm's levels and overrides. On the command line, a list of values or a key of the grid sets an axis."""
+    axes = {key_of(key): [as_overrides({key: value})[0] for value in values] for key, values in study.grid.items()}
+    shared = as_overrides(study.settings)
+    for word in words:
+        values = [run[0] for run in expand([word])]
+        if len(values) > 1 or key_of(word) in axes:
+            axes[key_of(word)] = values
+        else:
+            shared.append(word)
+    if (math.prod(map(len, axes.values())) + len(study.arms)) * study.seeds > MAX_RUNS:
+        raise UserError(f"'{study.name}' has over {MAX_RUNS:,} cells. Use fewer values or seeds, or a search.")
+    grid = itertools.product(*axes.values()) if axes and (study.grid or not study.arms) else ()
+    arms = {arm_name(_levels(point)): (_levels(point), merged(shared, point)) for point in grid}
+    for name, settings in study.arms.items():
+        # A named arm stays out of the study's own grid, but is repeated along an axis that the command line adds.
+        added = [values for key, values in axes.items() if key not in map(key_of, [*study.grid, *settings])]
+        for point in itertools.product(*added):
+            full_name = f"{name} {arm_name(_levels(point))}".strip()
+            overrides = merged(shared, point, as_overrides(settings))
+            if set(arms.setdefault(full_name, ({}, overrides))[1]) != set(overrides):
+                raise UserError(f"The grid already has an arm called '{full_name}'. Rename the other.")
+    if not arms:
+        raise UserError(f"'{study.name}' has no arms. Give it a grid or named arms: see docs/studies.md.")
+    if any(key_of(override) == "seed" for _, overrides in arms.values() for override in overrides):
+        raise UserError("A study sets each run's seed itself. Give the number of seeds, as in seeds=5.")
+    return arms
+
+
+def _check_contrasts(study: Ablation, arms: Sequence[StudyArm]) -> None:
+    by_name = {arm.name: arm for arm in arms}
+    for name in (*itertools.chain(*study.contrasts), study.baseline):
+        if name is not None and name not in by_name:
+            raise unknown("arm", name, by_name)
+    for first, second in study.contrasts:
+        if by_name[first].snapshot_hash != by_name[second].snapshot_hash:
+            raise UserError(f"'{first}' and '{second}' are scored on different matches, so they cannot be paired.")
+
+
+def _plan(reference: str, words: Sequence[str]) -> tuple[AblationRecord, list[Arm]]:
+    """Check every cell before any trains. Seeds are the outer loop, so a study cut short is still balanced."""
+    study, overrides = load(Ablation, reference, words)
+    spelt, snapshots = _spell_arms(study, overrides), dict[str, Snapshot]()
+    arms, cells, prepared = [], [], []
+    for seed, (name, (levels, overrides)) in itertools.product(range(study.seeds), spelt.items()):
+        try:
+            arm = judged_arm([*overrides, f"seed={seed}"], snapshots)
+        except UserError as error:
+            raise UserError(f"Arm '{name}': {error}") from None
+        prepared.append(arm)
+        cells.append(Cell(arm=name, seed=seed, key=arm.key))
+        if seed == 0:
+            data = arm.snapshot.manifest
+            arms.append(
+                StudyArm(name=name, levels=levels, overrides=overrides, snapshot=data.name, snapshot_hash=data.hash)
+            )
+    _check_contrasts(study, arms)
+    command = shlex.join(["dota-draft", "ablate", reference, *words])
+    labels = {name: snapshot.manifest.label for name, snapshot in snapshots.items()}
+    return AblationRecord(command=command, snapshots=labels, definition=study, arms=arms, cells=cells), prepared
+
+
+def _time_left(waiting: Sequence[Cell], seconds: Mapping[str, list[float]]) -> str:
+    """An arm that has not run yet is taken to be like the others."""
+    overall = list(itertools.chain(*seconds.values()))
+    left = sum(fmean(seconds.get(cell.arm) or overall) for cell in waiting)
+    return f"about {left / 60:.0f} min left" if left > 100 else f"about {left:.0f} s left"
+
+
+def _train_missing(store: Store, parent: ActiveRun, record: AblationRecord, prepared: Sequence[Arm]) -> None:
+    finished = {
+        run.data.tags["key"]: run.info.run_id
+        for snapshot_hash in {arm.snapshot_hash for arm in record.arms}
+        for run in store.search(f"tags.snapshot_hash = '{snapshot_hash}' and attributes.status = 'FINISHED'")[::-1]
+    }
+    for cell in record.cells:
+        cell.run_id = finished.get(cell.key)
+    save_record(parent, record)
+    waiting = {number: cell for number, cell in enumerate(record.cells) if not cell.run_id}
+    total, seconds = len(record.cells), defaultdict[str, list[float]](list)
+    note(f"{len(record.arms)} arms × {record.definition.seeds} seeds: {len(waiting)} of {total} cells to train")
+    tags = {PARENT_TAG: parent.id, "study": record.definition.name}
+    for outcome in train_jobs([Job(n, prepared[n], tags | {"arm": cell.arm}) for n, cell in waiting.items()]):
+        cell = waiting.pop(outcome.job.number)
+        cell.run_id, cell.error = outcome.run_id, outcome.reason
+        save_record(parent, record)
+        seconds[cell.arm].append(outcome.seconds)
+        ending = f"FAILED: {cell.error}" if cell.error else f"took {outcome.seconds:.0f} s"
+        left = f"; {_time_left(list(waiting.values()), seconds)}" if waiting else ""
+        note(f"[{total - len(waiting)}/{total}] {cell.arm}, seed {cell.seed} {ending}{left}")
+
+
+class CellsFailed(UserError):
+    """Raised once the other cells have run. The parent run is FAILED, and can be reported."""
+
+    def __init__(self, record: AblationRecord, parent_id: str) -> None:
+        failed = [f"\n  {cell.arm}, seed {cell.seed}: {cell.error}" for cell in record.cells if cell.error]
+        super().__init__(f"{len(failed)} of {len(record.cells)} cells failed:{''.join(failed)}")
+        self.parent_id = parent_id
+
+
+def ablate(reference: str, words: Sequence[str]) -> str:
+    """Run a study, and return its parent run's id."""
+    record, prepared = _plan(reference, words)
+    for label in record.snapshots.values():
+        print(f"Snapshot {label}", flush=True)
+    store, identity = open_store(), {cell.arm: cell.key for cell in record.cells if cell.seed == 0}
+    with store_errors(), parent_run(store, record, identity) as parent:
+        _train_missing(store, parent, record, prepared)
+        if any(cell.error for cell in record.cells):
+            raise CellsFailed(record, parent.id)
+    return parent.id

@@ -1,0 +1,142 @@
+"""The YAML files in `experiments/`, with what the command line changes in them."""
+
+import json
+import re
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Annotated, Any, Self, TypeVar
+
+import yaml
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationError, model_validator
+
+from dota_draft.errors import UserError, unknown
+from dota_draft.home import home, shipped
+from dota_draft.studies.measures import check_measure
+
+MAX_FILE_BYTES = 100_000
+MAX_RUNS = 10_000
+
+Scalar = bool | int | float | str | None
+Value = Scalar | list[Scalar]
+Measure = Annotated[str, AfterValidator(check_measure)]
+
+
+class _Strict(BaseModel):
+    model_config = ConfigDict(extra="forbid", allow_inf_nan=False, coerce_numbers_to_str=True)
+
+
+class Definition(_Strict):
+    name: str
+    question: str = ""
+    settings: dict[str, Value] = {}  # overrides for every run
+
+    @model_validator(mode="after")
+    def _name_suits_a_file(self) -> Self:
+        if not re.fullmatch(r"[A-Za-z][A-Za-z0-9_-]{0,79}", self.name):
+            raise UserError(f"'{self.name}' cannot name a study. Add name=NAME: a letter, then letters, digits, _, -.")
+        return self
+
+
+class Ablation(Definition):
+    seeds: int = Field(3, ge=1, le=MAX_RUNS)
+    grid: dict[str, Annotated[list[Value], Field(min_length=1)]] = {}
+    arms: dict[str, dict[str, Value]] = {}  # named arms beside the grid, each with its own overrides
+    baseline: str | None = None  # compare every arm with this one
+    contrasts: list[tuple[str, str]] = []  # compare these pairs, the first minus the second
+    measures: list[Measure] = Field(["scored", "5v5"], min_length=1)  # the first ranks the arms
+    margin: float = Field(0.0005, gt=0)  # nats within which two arms are equivalent
+    advice_margin: float = Field(0.1, gt=0)  # the same for gains, in percentage points
+
+
+class Range(_Strict):
+    """Whole numbers at both ends make a range of whole numbers."""
+
+    low: int | float
+    high: int | float
+    log: bool = False
+
+    @model_validator(mode="after")
+    def _ordered(self) -> Self:
+        if self.low >= self.high or (self.log and self.low <= 0):
+            raise UserError(f"The range {self.low} to {self.high} must rise, and start above 0 if it has log: true.")
+        return self
+
+
+class Search(Definition):
+    space: dict[str, Range | Annotated[list[Scalar], Field(min_length=1)]] = Field(min_length=1)
+    objective: Measure = "uniform"
+    trials: int = Field(30, ge=1, le=MAX_RUNS)  # in all, over every repeat of the command
+    minutes: float | None = Field(None, gt=0)  # no trial starts once the trials have taken this long in all
+    startup: int = Field(10, ge=1)  # trials drawn at random before TPE takes over
+    prune: bool = True
+
+
+Kind = TypeVar("Kind", Ablation, Search)
+_ON_COMMAND_LINE = {
+    Ablation: ("name", "seeds", "baseline", "measures", "margin", "advice_margin"),
+    Search: ("name", "objective", "trials", "minutes", "startup", "prune"),
+}
+
+
+def key_of(override: str) -> str:
+    return override.partition("=")[0].lstrip("+~")
+
+
+def as_overrides(settings: Mapping[str, Value]) -> list[str]:
+    return [f"{key}={value if isinstance(value, str) else json.dumps(value)}" for key, value in settings.items()]
+
+
+def merged(*layers: Sequence[str]) -> list[str]:
+    """One override a key: the last layer's."""
+    return list({key_of(override): override for layer in layers for override in layer}.values())
+
+
+def find_file(reference: str) -> Path:
+    """A path, or a name in the user's `experiments/`, or a name in the shipped one."""
+    if Path(reference).expanduser().is_file():
+        return Path(reference).expanduser()
+    folders = (shipped("experiments"), home() / "experiments")
+    named = {path.stem: path for folder in folders for path in folder.glob("*.yaml")}
+    if reference not in named:
+        raise unknown("study", reference, named)
+    return named[reference]
+
+
+def _read(path: Path) -> dict[str, Any]:
+    if path.stat().st_size > MAX_FILE_BYTES:
+        raise UserError(f"{path} is over {MAX_FILE_BYTES:,} bytes, too large for a study.")
+    try:
+        contents = yaml.safe_load(path.read_bytes())
+    except (yaml.YAMLError, RecursionError, ValueError) as error:
+        raise UserError(f"{path} is not valid YAML: {' '.join(str(error).split())[:300]}") from None
+    if not isinstance(contents, dict):
+        raise UserError(f"{path} must hold keys and values. See docs/studies.md.")
+    return contents
+
+
+def validated(kind: type[Kind], fields: Mapping[str, Any]) -> Kind:
+    try:
+        return kind.model_validate(fields)
+    except ValidationError as error:
+        problem = error.errors(include_input=False)[0]
+        if problem["type"] == "extra_forbidden" and len(problem["loc"]) == 1:
+            raise unknown("study key", problem["loc"][0], kind.model_fields) from None
+        where = ".".join(map(str, problem["loc"][:2]))
+        given = f"={fields[where]}" if isinstance(fields.get(where), Scalar) and where in fields else ""
+        raise UserError(f"Bad {where}{given} in study '{fields['name']}': {problem['msg'].lower()}.") from None
+
+
+def load(kind: type[Kind], reference: str, words: Sequence[str]) -> tuple[Kind, list[str]]:
+    """The definition with the `words` that set its own keys applied, and the other words, which are overrides."""
+    path = find_file(reference)
+    fields = {"name": path.stem} | _read(path)
+    if ("space" in fields) != (kind is Search):
+        right = (
+            "a search. Run it with: dota-draft sweep" if "space" in fields else "an ablation. Try: dota-draft ablate"
+        )
+        raise UserError(f"'{reference}' is {right} {reference}")
+    own = {key: value for key, _, value in (word.partition("=") for word in words) if key in _ON_COMMAND_LINE[kind]}
+    if "minutes" in own:
+        fields["trials"] = MAX_RUNS  # unless the command also gives a total
+    fields |= {key: value.split(",") if key == "measures" else value for key, value in own.items()}
+    return validated(kind, fields), [word for word in words if word.partition("=")[0] not in own]

@@ -1,0 +1,97 @@
+"""What a study's parent run stores. With the runs that it names, it is all that a report needs."""
+
+import hashlib
+import json
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from typing import Any, Literal
+
+from filelock import Timeout
+from pydantic import BaseModel
+
+from dota_draft.evaluation.log_loss import StateLosses
+from dota_draft.studies.definition import Ablation, Scalar, Search
+from dota_draft.studies.measures import Scores
+from dota_draft.terminal import note
+from dota_draft.tracking.run import ActiveRun, close_dead_runs, tracked_run
+from dota_draft.tracking.store import Store
+
+RECORD_ARTIFACT = "study.json"
+PARENT_TAG = "mlflow.parentRunId"
+
+
+class StudyArm(BaseModel):
+    name: str
+    levels: dict[str, str]  # its place in the grid; empty for a named arm
+    overrides: list[str]
+    snapshot: str
+    snapshot_hash: str
+
+
+class Cell(BaseModel):
+    arm: str
+    seed: int
+    key: str
+    run_id: str | None = None  # once finished. The run may be nested under another study, or under none
+    error: str | None = None
+
+
+class Trial(BaseModel):
+    number: int
+    params: dict[str, Scalar]
+    state: Literal["complete", "pruned", "failed"]
+    value: float | None  # the objective, if complete
+    random: bool  # drawn at start-up, not by TPE
+    seconds: float
+    run_id: str | None
+    reason: str | None
+
+
+class Record(BaseModel):
+    format: Literal[1] = 1
+    command: str
+    snapshots: dict[str, str]  # labels by name
+
+
+class AblationRecord(Record):
+    kind: Literal["ablation"] = "ablation"
+    definition: Ablation
+    arms: list[StudyArm]
+    cells: list[Cell]
+
+
+class SearchRecord(Record):
+    kind: Literal["search"] = "search"
+    definition: Search
+    overrides: list[str]  # of every trial
+    trials: list[Trial] = []
+
+
+def save_record(parent: ActiveRun, record: Record) -> None:
+    parent.log_json(RECORD_ARTIFACT, record.model_dump(mode="json"))
+
+
+def read_scores(store: Store, run_id: str) -> Scores:
+    return Scores(StateLosses(**store.read_json(run_id, "val/losses.json")), store.read_json(run_id, "val/advice.json"))
+
+
+@contextmanager
+def parent_run(store: Store, record: AblationRecord | SearchRecord, identity: Any) -> Iterator[ActiveRun]:
+    """The same name and `identity` carry on in the same run, one process at a time."""
+    name, snapshots = record.definition.name, ",".join(record.snapshots)
+    key = hashlib.sha256(json.dumps([record.kind, name, identity], sort_keys=True).encode()).hexdigest()[:32]
+    tags: Mapping[str, str] = {"kind": record.kind, "study": name, "snapshots": snapshots, "command": record.command}
+    close_dead_runs(store)
+    lock = store.lock(key)
+    try:
+        lock.acquire(timeout=1)
+    except Timeout:
+        note(f"Waiting for another process that is running '{name}'")
+        lock.acquire()
+    try:
+        earlier = store.search(f"tags.key = '{key}'")
+        resume = earlier[0].info.run_id if earlier else None
+        with tracked_run(store, key, f"{name} @{snapshots}"[:200], {}, tags, resume) as parent:
+            yield parent
+    finally:
+        lock.release()

@@ -1,0 +1,218 @@
+"""`dota-draft sweep`: Optuna's TPE over config keys, with each trial an MLflow child run."""
+
+import os
+import shlex
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+
+import optuna
+from optuna.exceptions import OptunaError
+from optuna.trial import FrozenTrial, TrialState
+from sqlalchemy import URL
+from sqlalchemy.exc import SQLAlchemyError
+
+from dota_draft.data.snapshot import Snapshot
+from dota_draft.errors import UserError, redact
+from dota_draft.studies.ablation import judged_arm
+from dota_draft.studies.definition import Range, Scalar, Search, as_overrides, key_of, load, merged
+from dota_draft.studies.measures import badness, describe
+from dota_draft.studies.record import PARENT_TAG, SearchRecord, Trial, parent_run, read_scores, save_record
+from dota_draft.studies.runner import Job, Outcome, train_jobs
+from dota_draft.studies.winner import best_trial, recipe_path, write_recipe
+from dota_draft.terminal import note
+from dota_draft.tracking.arm import Arm, OnEpoch
+from dota_draft.tracking.run import ActiveRun, Stopped
+from dota_draft.tracking.store import Store, open_store, store_errors
+
+STORAGE_VARIABLE = "DOTA_DRAFT_OPTUNA_STORAGE"
+STAGES = 10  # trials differ in length, so they are compared at each tenth of their own schedule
+FIRST_PRUNED_STAGE = 4  # before it, a high learning rate only looks weak
+_STATES = {TrialState.COMPLETE: "complete", TrialState.PRUNED: "pruned", TrialState.FAIL: "failed"}
+
+
+def _storage_url(store: Store) -> str:
+    default = URL.create("sqlite", database=str(store.folder / "optuna.db"))
+    return os.environ.get(STORAGE_VARIABLE) or default.render_as_string()
+
+
+@contextmanager
+def _storage_errors(store: Store, *others: type[Exception]) -> Iterator[None]:
+    try:
+        yield
+    except (OptunaError, SQLAlchemyError, *others) as error:
+        reason = str(error.__cause__ or error).splitlines()[0][:300]
+        raise UserError(redact(f"Optuna's storage at {_storage_url(store)} failed: {reason}")) from None
+
+
+def _suggest(trial: optuna.Trial, key: str, values: Range | list[Scalar]) -> Scalar:
+    if isinstance(values, list):
+        return trial.suggest_categorical(key, values)
+    if isinstance(values.low, int) and isinstance(values.high, int):
+        return trial.suggest_int(key, values.low, values.high, log=values.log)
+    drawn = trial.suggest_float(key, values.low, values.high, log=values.log)
+    return min(max(float(f"{drawn:.4g}"), values.low), values.high)  # four digits keep names and recipes readable
+
+
+class _Trials:
+    """Optuna's storage is the truth about a search, and the parent run holds a copy for reports.
+
+    The caller holds the parent's lock, so a trial that is RUNNING at the start was interrupted, and is carried on.
+    """
+
+    def __init__(self, store: Store, parent: ActiveRun, record: SearchRecord, base: Arm) -> None:
+        self.store, self.parent, self.record, self.search = store, parent, record, record.definition
+        self.seed, self.snapshots = base.config.seed, {base.snapshot.manifest.name: base.snapshot}
+        self.sign = badness(self.search.objective)  # Optuna always minimises, as the pruner's curves do
+        self.clocks: dict[int, tuple[optuna.Trial, float]] = {}  # running trials, and when each would have started
+        optuna.logging.set_verbosity(optuna.logging.ERROR)
+        with store.lock("optuna"), _storage_errors(store, ImportError, ValueError):  # no driver, or a malformed URL
+            self.storage = optuna.storages.RDBStorage(_storage_url(store))
+            self.study = optuna.create_study(
+                storage=self.storage,
+                study_name=f"{self.search.name}-{parent.id}",
+                pruner=optuna.pruners.MedianPruner(n_startup_trials=4, n_warmup_steps=FIRST_PRUNED_STAGE),
+                load_if_exists=True,
+            )
+
+    def run(self) -> None:
+        self._publish()
+        for outcome in train_jobs(self._jobs()):
+            self._tell(outcome)
+
+    def _trials(self) -> Iterator[optuna.Trial]:
+        study_id = self.storage.get_study_id_from_name(self.study.study_name)
+        for interrupted in self.study.get_trials(states=[TrialState.RUNNING]):
+            self._seed_sampler(interrupted.number)
+            trial_id = self.storage.get_trial_id_from_study_id_trial_number(study_id, interrupted.number)
+            yield optuna.Trial(self.study, trial_id)
+        while len(trials := self.study.trials) < self.search.trials:
+            minutes = sum(trial.user_attrs.get("seconds", 0) for trial in trials) / 60
+            if self.search.minutes and minutes >= self.search.minutes:
+                return
+            self._seed_sampler(len(trials))
+            yield self.study.ask()
+
+    def _seed_sampler(self, number: int) -> None:
+        """Optuna stores no sampler state. Seeding each trial makes a resumed search draw what an unbroken one does."""
+        seed = (self.seed * 1_000_003 + number) % 2**32
+        self.study.sampler = optuna.samplers.TPESampler(n_startup_trials=self.search.startup, seed=seed)
+
+    def _jobs(self) -> Iterator[Job]:
+        for trial in self._trials():
+            if "random" not in trial.user_attrs:
+                seen = self.study.get_trials(states=[TrialState.COMPLETE, TrialState.PRUNED])
+                trial.set_user_attr("random", len(seen) < self.search.startup)
+            params = {key: _suggest(trial, key, values) for key, values in self.search.space.items()}
+            trial.set_user_attr("params", params)
+            self.clocks[trial.number] = trial, time.perf_counter() - trial.user_attrs.get("seconds", 0)
+            try:
+                arm = judged_arm(merged(self.record.overrides, as_overrides(params)), self.snapshots)
+            except UserError as error:  # values that are valid alone, but not together
+                self._close(trial, TrialState.FAIL, reason=str(error))
+                continue
+            tags = {PARENT_TAG: self.parent.id, "study": self.search.name, "trial": str(trial.number)}
+            yield Job(trial.number, arm, tags | {"chosen_on": "validation"}, self._watcher(trial, arm.config.epochs))
+
+    def _clock(self, trial: optuna.Trial) -> None:
+        trial.set_user_attr("seconds", time.perf_counter() - self.clocks[trial.number][1])
+
+    def _watcher(self, trial: optuna.Trial, epochs: int) -> OnEpoch:
+        curve = self.search.objective if self.search.objective in ("1v1", "5v5") else "own_mask"
+        if curve == "own_mask" and any(key_of(key).split(".")[0] == "mask" for key in self.search.space):
+            curve = "5v5"  # trials' own masks would differ
+        reported = set(self.study.trials[trial.number].intermediate_values)
+
+        def on_epoch(epoch: int, values: dict[str, float]) -> None:
+            with _storage_errors(self.store):
+                self._clock(trial)
+                for stage in sorted(set(range(1, epoch * STAGES // epochs + 1)) - reported):
+                    trial.report(values[f"curve/log_loss/{curve}"], stage)
+                    reported.add(stage)
+                if self.search.prune and STAGES not in reported and trial.should_prune():
+                    raise Stopped(f"Behind the median trial after epoch {epoch} of {epochs}.")
+
+        return on_epoch
+
+    def _tell(self, outcome: Outcome) -> None:
+        from dota_draft.training.module import TrainingFailed  # Lightning is slow to import
+
+        trial, error, objective = self.clocks[outcome.job.number][0], outcome.error, self.search.objective
+        if isinstance(error, UserError) and not isinstance(error, TrainingFailed):
+            raise error  # a store's failure, not the trial's: it stays RUNNING for the next command
+        with store_errors():
+            run_id = outcome.run_id or self.store.search(f"tags.key = '{outcome.job.arm.key}'")[0].info.run_id
+            blocks = None if error else read_scores(self.store, run_id).blocks(objective)
+        trial.set_user_attr("run_id", run_id)
+        if isinstance(error, Stopped | TrainingFailed):
+            self._close(trial, TrialState.PRUNED, reason=str(error))
+        elif error:
+            self._close(trial, TrialState.FAIL, reason=outcome.reason)
+        elif blocks is None:
+            raise UserError(f"The {describe(objective)} is undefined here. Change the diagnostics.* settings.")
+        else:
+            self._close(trial, TrialState.COMPLETE, value=float(blocks.mean()))
+
+    def _close(
+        self, trial: optuna.Trial, state: TrialState, value: float | None = None, reason: str | None = None
+    ) -> None:
+        self._clock(trial)
+        trial.set_user_attr("reason", reason)
+        self.study.tell(trial, None if value is None else self.sign * value, state)
+        self._publish()
+        search, ending = self.search, f"{_STATES[state]}: {reason}" if reason else f"{value:.5f}"
+        minutes, done = sum(trial.seconds for trial in self.record.trials) / 60, len(self.record.trials)
+        left = min(minutes / done * max(search.trials - done, 0), max((search.minutes or 1e9) - minutes, 0))
+        note(f"[{done}{'' if search.minutes else f'/{search.trials}'}] {ending}; about {left:.1f} min left")
+
+    def _publish(self) -> None:
+        self.record.trials = [self._copy(trial) for trial in self.study.get_trials(states=list(_STATES))]
+        with store_errors():
+            save_record(self.parent, self.record)
+
+    def _copy(self, trial: FrozenTrial) -> Trial:
+        value = self.sign * trial.value if trial.state == TrialState.COMPLETE and trial.value is not None else None
+        fields = {"number": trial.number, "state": _STATES[trial.state], "value": value}
+        return Trial.model_validate({"run_id": None, **trial.user_attrs, **fields})
+
+
+def _plan(reference: str, words: Sequence[str]) -> tuple[SearchRecord, Arm]:
+    """Check the ends of every range before any trial. A key set on the command line leaves the space."""
+    search, overrides = load(Search, reference, words)
+    search.space = {key: values for key, values in search.space.items() if key_of(key) not in map(key_of, overrides)}
+    if not search.space:
+        raise UserError(f"The command fixes every key that '{search.name}' searches. Leave at least one out.")
+    if fixed := [key for key in search.space if key_of(key).split(".")[0] in ("snapshot", "simulation", "seed")]:
+        raise UserError(f"A search cannot choose {fixed[0]}: its trials must share their matches and seed.")
+    recipe_path(search.name)
+    overrides, snapshots = merged(as_overrides(search.settings), overrides), dict[str, Snapshot]()
+    base = judged_arm(overrides, snapshots)
+    if base.config.choices["recipe"] == search.name:
+        raise UserError(f"The winner would replace recipe={search.name}, which it starts from. Add name=OTHER.")
+    if not base.snapshot.manifest.simulation:  # a snapshot made while the search runs must not become its default
+        overrides = merged(overrides, [f"snapshot={base.config.snapshot}"])
+    else:
+        overrides = merged(["snapshot=simulated"], overrides)
+    for key, values in search.space.items():
+        for value in values if isinstance(values, list) else (values.low, values.high):
+            judged_arm(merged(overrides, as_overrides({key: value})), snapshots)
+    command = shlex.join(["dota-draft", "sweep", reference, *words])
+    labels = {name: snapshot.manifest.label for name, snapshot in snapshots.items()}
+    return SearchRecord(command=command, snapshots=labels, definition=search, overrides=overrides), base
+
+
+def sweep(reference: str, words: Sequence[str]) -> str:
+    """Run a search until it holds the trials or minutes asked for, and return its parent run's id."""
+    record, base = _plan(reference, words)
+    print(f"Snapshot {base.snapshot.manifest.label}", flush=True)
+    store, rules = open_store(), record.definition.model_dump(include={"space", "objective", "startup", "prune"})
+    with store_errors(), parent_run(store, record, [base.key, rules]) as parent:
+        with _storage_errors(store):
+            _Trials(store, parent, record, base).run()
+        if not (winner := best_trial(record)):
+            raise UserError(f"None of the {len(record.trials)} trials finished. The last: {record.trials[-1].reason}")
+        recipe = write_recipe(record, winner)
+        store.client.log_artifact(parent.id, str(recipe))
+        parent.set_tags({"chosen_on": "validation", "winner": str(winner.run_id)})
+    note(f"Wrote {recipe}")
+    return parent.id
