@@ -48,6 +48,11 @@ def as_text(column: pl.Series) -> pl.Series:
         raise UserError(f"column {shown(column.name)} holds {column.dtype}, not numbers or text.") from None
 
 
+def defused(text: pl.Expr) -> pl.Expr:
+    """A spreadsheet runs a cell that starts like a formula, also one that its own separator would cut out."""
+    return text.str.replace_all(r"""(^|[;\t\r\n])([\s"]*[=+\-@])""", "$1'$2")
+
+
 def whole_number(text: str) -> int:
     """Also 12.0, 1.2e1, and digits grouped in threes. '1.234' could be a decimal, so it raises ValueError."""
     if re.fullmatch(r"\d{1,3}(?:([, '])\d{3}(?:\1\d{3})*|(?:\.\d{3}){2,})", text):
@@ -169,17 +174,21 @@ def radiant_wins(column: pl.Series, field: str) -> np.ndarray:
     return text.replace_strict({cell: meaning(word) for cell, word in words.items()}, return_dtype=pl.Int8).to_numpy()
 
 
-def _hero_ids(column: pl.Series) -> np.ndarray:
+def hero_ids(column: pl.Series) -> np.ndarray:
     return _integers(column, _named(ids_by_name(), name_key), MAX_HERO_ID)
 
 
-def _split_any(teams: pl.Series) -> np.ndarray:
-    """Ids or names, between any of the usual separators. Spaces separate only where nothing else does."""
+def team_tokens(teams: pl.Series) -> pl.Series:
+    """Lists of ids or names, between any of the usual separators. Spaces separate only where nothing else does."""
     team = pl.first().str.replace_all(r"""[\[\]{}()"]|\bnp\.int\d+""", "").str.replace_all(r"(\d)-|' '", "$1,")
     spaced = ~team.str.contains(r"[,;|/]") | ~team.str.contains(r"[A-Za-z]")
     team = pl.when(spaced).then(team.str.replace_all(r"\s+", ",")).otherwise(team).str.replace_all("'", "")
-    tokens = teams.to_frame().select(team.str.extract_all(r"[^,;|/\s][^,;|/]*")).to_series()
-    heroes = np.column_stack([_hero_ids(tokens.list.get(slot, null_on_oob=True)) for slot in range(TEAM_SIZE)])
+    return teams.to_frame().select(team.str.extract_all(r"[^,;|/\s][^,;|/]*")).to_series()
+
+
+def _split_any(teams: pl.Series) -> np.ndarray:
+    tokens = team_tokens(teams)
+    heroes = np.column_stack([hero_ids(tokens.list.get(slot, null_on_oob=True)) for slot in range(TEAM_SIZE)])
     heroes[(tokens.list.len() > TEAM_SIZE).to_numpy(), 0] = EMPTY
     return heroes
 
@@ -187,7 +196,7 @@ def _split_any(teams: pl.Series) -> np.ndarray:
 def team_heroes(columns: list[pl.Series]) -> np.ndarray:
     """(n, 5) int16 from five columns or one. A team that is not five strong has an EMPTY."""
     if len(columns) == TEAM_SIZE:
-        return np.column_stack([_hero_ids(column) for column in columns]).astype(np.int16)
+        return np.column_stack([hero_ids(column) for column in columns]).astype(np.int16)
     teams = as_text(columns[0]).fill_null("")
     # Nearly every row is five ids around the file's one separator, and a literal split is far quicker than a pattern.
     sample = " ".join(teams.head(20))

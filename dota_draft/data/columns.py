@@ -103,6 +103,11 @@ class ColumnMap:
         return len(set(known)) + len(self._choices(headers))
 
     def layout(self, headers: Sequence[str]) -> Layout:
+        """The fields of a table of matches, which needs teams and a winner."""
+        self._require(layout := self.find(headers), headers)
+        return layout
+
+    def find(self, headers: Sequence[str]) -> Layout:
         layout = self._choices(headers)
         self.used |= set(layout)
         settled = set(layout) | {name for name, header in self.chosen.items() if not header}
@@ -122,11 +127,11 @@ class ColumnMap:
             if len(candidates) > 1:
                 first, second = (",".join(group) for group in candidates[:2])
                 raise UserError(
-                    f"both {shown(first)} and {shown(second)} could be {name}. Choose with --column {name}=HEADER."
+                    f"both {shown(first)} and {shown(second)} could be {name}. "
+                    f"Rename one, or ingest with --column {name}=HEADER."
                 )
             if candidates:
                 layout[name] = candidates[0]
-        self._require(layout, headers)
         return layout
 
     def _require(self, layout: Layout, headers: Sequence[str]) -> None:

@@ -13,7 +13,7 @@ import numpy as np
 import polars as pl
 from filelock import FileLock
 
-from dota_draft.data.cells import ABSENT
+from dota_draft.data.cells import ABSENT, defused
 from dota_draft.data.cohort import Cohort, merge_repeats, mode_names
 from dota_draft.data.columns import TEAMS, ColumnMap, shown
 from dota_draft.data.database import database_path, open_database
@@ -55,8 +55,7 @@ class _Rejects:
         for row in unreadable.iter_rows(named=True):
             self.examples.setdefault(row["reason"], f"{shown(row['value'])} in row {row['row']} of {row['file']}")
         frame = frame.filter(pl.col("reason") != BLANK).select("file", *REJECTED_COLUMNS)
-        # A spreadsheet runs a cell that starts like a formula, also one that its own separator would cut out.
-        text = pl.col(pl.String).str.slice(0, 300).str.replace_all(r"""(^|[;\t\r\n])([\s"]*[=+\-@])""", "$1'$2")
+        text = defused(pl.col(pl.String).str.slice(0, 300))
         if frame.height:
             self.file.write(frame.with_columns(text).write_csv(include_header=not self.file.tell()).encode())
 

@@ -39,15 +39,19 @@ class Piece:
     broken: pl.Series | None = None  # (n,) String: what is wrong with a row as a whole, else null
 
 
+def decoded(stream: io.BufferedReader) -> IO[str]:
+    if b"\0" in stream.peek(4096)[:4096]:
+        raise UserError("this is not UTF-8 text. Save it as 'CSV UTF-8', or name a zip archive *.zip.")
+    return io.TextIOWrapper(stream, encoding="utf-8-sig", errors="replace")
+
+
 def read_source(source: Source, columns: ColumnMap) -> Iterator[Piece]:
     with source.open() as stream:
         start = stream.peek(4096)[:4096].removeprefix(b"\xef\xbb\xbf")
         if start.startswith(b"PAR1") or source.suffix == ".parquet":
             yield from _read_parquet(stream, columns)
             return
-        if b"\0" in start:
-            raise UserError("this is not UTF-8 text or Parquet. Save it as 'CSV UTF-8', or name a zip archive *.zip.")
-        text = io.TextIOWrapper(stream, encoding="utf-8-sig", errors="replace")
+        text = decoded(stream)
         if "json" in source.suffix or re.match(rb'\s*(\[\s*)*(\{\s*"|\])', start):
             yield from read_records(_json_records(text, source.suffix), columns)
         else:
@@ -96,37 +100,48 @@ def _blocks(text: IO[str], start: str, size: int) -> Iterator[str]:
         yield "".join(lines)
 
 
+class CsvTable:
+    """A CSV file whose header and separator have been found. With no text at all, it has no headers."""
+
+    def __init__(self, text: IO[str], columns: ColumnMap) -> None:
+        lines = list(islice(iter(lambda: _line(text, MAX_LINE), ""), HEADER_LINES))
+        self.text, self.lines = text, lines if "".join(lines).strip() else [""]
+        self.header_index, self.separator, self.headers = _find_header(self.lines, columns)
+
+    def frames(self, wanted: Sequence[int]) -> Iterator[tuple[pl.DataFrame, int, pl.Series]]:
+        """For each block: the `wanted` columns as text, named by position; its first row; and `Piece.broken`."""
+        separator, width = self.separator, len(self.headers)
+        spaced = f"{separator} " in self.lines[self.header_index]
+        # Numbered columns stand in for the header, with one more to catch rows that spill over.
+        numbered = separator.join(map(str, range(width + 1))) + "\n"
+        row = self.header_index + (1 if _is_uci(self.headers) else 2)
+        for block in _blocks(self.text, "".join(self.lines[row - 1 :]), BLOCK // (len(wanted) + 1)):
+            try:
+                frame = pl.read_csv(
+                    (numbered + (block.replace(f'{separator} "', f'{separator}"') if spaced else block)).encode(),
+                    separator=separator,
+                    columns=[*wanted, width],
+                    infer_schema=False,
+                    truncate_ragged_lines=True,
+                )
+            except pl.exceptions.PolarsError:
+                stray = (number for number, line in enumerate(block.split("\n"), row) if line.count('"') % 2)
+                where = f"line {number}" if (number := next(stray, None)) else f"a line from {row} on"
+                raise UserError(f"{where} has a stray or unclosed quote. Mend or delete that line.") from None
+            spill = frame.drop_in_place(str(width)).str.strip_chars().replace("", None)
+            yield frame, row, "more cells than the header: " + spill
+            row += frame.height
+
+
 def _read_csv(text: IO[str], columns: ColumnMap) -> Iterator[Piece]:
-    lines = list(islice(iter(lambda: _line(text, MAX_LINE), ""), HEADER_LINES))
-    if not "".join(lines).strip():
-        return
-    index, separator, headers = _find_header(lines, columns)
-    uci, spaced = _is_uci(headers), f"{separator} " in lines[index]
-    layout = {} if uci else columns.layout(headers)
-    wanted = range(UCI_WIDTH) if uci else sorted({headers.index(name) for name in chain(*layout.values())})
-    # Numbered columns stand in for the header, with one more to catch rows that spill over.
-    numbered = separator.join(map(str, range(len(headers) + 1))) + "\n"
-    row = index + (1 if uci else 2)
-    for block in _blocks(text, "".join(lines[row - 1 :]), BLOCK // (len(wanted) + 1)):
-        try:
-            frame = pl.read_csv(
-                (numbered + (block.replace(f'{separator} "', f'{separator}"') if spaced else block)).encode(),
-                separator=separator,
-                columns=[*wanted, len(headers)],
-                infer_schema=False,
-                truncate_ragged_lines=True,
-            )
-        except pl.exceptions.PolarsError:
-            stray = (number for number, line in enumerate(block.split("\n"), row) if line.count('"') % 2)
-            where = f"line {number}" if (number := next(stray, None)) else f"a line from {row} on"
-            raise UserError(f"{where} has a stray or unclosed quote. Mend or delete that line.") from None
-        spill = frame.drop_in_place(str(len(headers))).str.strip_chars().replace("", None)
-        broken = "more cells than the header: " + spill
-        if uci:
-            yield _piece(*_from_uci(frame), row, broken)
-        else:
+    table = CsvTable(text, columns)
+    if _is_uci(headers := table.headers):
+        yield from (_piece(*_from_uci(frame), row, broken) for frame, row, broken in table.frames(range(UCI_WIDTH)))
+    elif headers:
+        layout = columns.layout(headers)
+        wanted = sorted({headers.index(name) for name in chain(*layout.values())})
+        for frame, row, broken in table.frames(wanted):
             yield _piece(frame.rename({str(at): headers[at] for at in wanted}), layout, row, broken)
-        row += frame.height
 
 
 def _from_uci(frame: pl.DataFrame) -> tuple[pl.DataFrame, Layout]:

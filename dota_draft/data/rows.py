@@ -36,7 +36,7 @@ def _heroes(piece: Piece, picks: list[list[Pick] | None]) -> np.ndarray:
     return heroes
 
 
-def _has_repeat(heroes: np.ndarray) -> np.ndarray:
+def has_repeat(heroes: np.ndarray) -> np.ndarray:
     slots = np.ascontiguousarray(heroes.T)
     return np.any([(slots[slot + 1 :] == slots[slot]).any(0) for slot in range(9)], axis=0)
 
@@ -79,7 +79,7 @@ def parse_piece(piece: Piece) -> tuple[Rows, pl.DataFrame | None]:
         *((f"unreadable_{name}", name, values == UNREADABLE) for name, values in (lowest | rows).items()),
         ("unreadable_winner", "radiant_win", winner == UNREADABLE),
         *(("incomplete_lineup", team, values <= 0) for team, values in lowest.items()),
-        ("repeated_hero", "", _has_repeat(heroes)),
+        ("repeated_hero", "", has_repeat(heroes)),
         ("no_winner", "", winner == EMPTY),
     ]
     reasons, fields, failed = zip(*faults, strict=True)
