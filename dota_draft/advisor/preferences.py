@@ -1,0 +1,43 @@
+"""The pinned model and the hero pool: two text files under `data/advisor/`, which may be edited by hand."""
+
+from collections.abc import Iterable
+from pathlib import Path
+
+from dota_draft.advisor.question import find_heroes
+from dota_draft.draft.heroes import hero_name
+from dota_draft.errors import UserError
+from dota_draft.home import home, replacing
+
+
+def _path(name: str) -> Path:
+    return home() / "data" / "advisor" / f"{name}.txt"
+
+
+def _read(name: str) -> str:
+    return _path(name).read_text(encoding="utf-8-sig", errors="replace").strip() if _path(name).exists() else ""
+
+
+def _write(name: str, lines: Iterable[str]) -> None:
+    with replacing(_path(name)) as scratch:
+        scratch.write_text("".join(f"{line}\n" for line in lines), encoding="utf-8")
+
+
+def pinned_model() -> Path | None:
+    return home() / pinned if (pinned := _read("pin")) else None
+
+
+def pin_model(path: Path | None) -> None:
+    """A model inside the home folder is stored by its relative path, so that the folder can move."""
+    paths = [path.resolve()] if path else []
+    _write("pin", (str(full.relative_to(home()) if full.is_relative_to(home()) else full) for full in paths))
+
+
+def saved_pool() -> set[int]:
+    try:
+        return set(find_heroes(_read("pool").splitlines()))
+    except UserError as error:
+        raise UserError(f"{_path('pool')}: {error} Mend that file, or run: dota-draft pool --clear") from None
+
+
+def save_pool(heroes: Iterable[int]) -> None:
+    _write("pool", sorted(map(hero_name, set(heroes))))

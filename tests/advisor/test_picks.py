@@ -1,0 +1,194 @@
+import csv
+import io
+import json
+from dataclasses import asdict, replace
+
+import numpy as np
+import pytest
+import torch
+from small_models import CHEN, LARGO, OLD_PATCH, UNLISTED, matches, small_model
+
+from dota_draft.advisor import Advisor
+from dota_draft.draft.heroes import roster
+from dota_draft.draft.nicknames import NICKNAMES, find_hero
+from dota_draft.errors import UserError
+from dota_draft.home import options
+
+BOARD = {"allies": [5, 2, 8], "enemies": [36, 44], "bans": [14]}
+
+
+@pytest.mark.parametrize("arch", options("arch"))
+def test_advice_equals_predict_in_any_order_of_entry(arch, command, home):
+    small_model(arch).save(path := home / "model.safetensors")
+    advisor, rng, rows, advised = Advisor.load(path), np.random.default_rng(0), [], []
+    for case, (allies, enemies) in enumerate(np.ndindex(5, 6)):  # every state that leaves a pick
+        heroes = rng.choice(list(roster()), 12, replace=False).tolist()
+        groups = heroes[:allies], heroes[5 : 5 + enemies], heroes[10:]
+        side, tier = (None, "radiant", "dire")[case % 3], (None, 54, 41, 12)[case % 4]  # no match is Herald
+        advice = advisor.advise(*groups, side=side, rank=tier, top=2, replies=0)
+        shuffled = (rng.permutation(group).tolist() for group in groups)
+        assert advisor.advise(*shuffled, side=side, rank=tier, top=2, replies=0) == advice
+        assert list(advice.ranking.values()) == sorted(advice.ranking.values(), reverse=True)
+        assert set(advice.ranking) == {*roster(), UNLISTED} - {CHEN, LARGO, *groups[0], *groups[1], *groups[2]}
+        for hero, chance in advice.ranking.items():
+            rows += [([hero, *groups[0]], groups[1], tier), (groups[1], [hero, *groups[0]], tier)]
+            advised.append((chance, {"radiant": 1, "dire": 0, None: 0.5}[side]))
+    with (home / "boards.csv").open("w", newline="") as file:
+        csv.writer(file).writerows([("radiant_team", "dire_team", "avg_rank_tier"), *rows])
+    printed = csv.DictReader(io.StringIO(command("predict", home / "boards.csv", "--model", path)))
+    as_radiant, as_dire = np.array([float(row["p_radiant"]) for row in printed]).reshape(-1, 2).T
+    chances, radiant_share = np.array(advised).T
+    assert chances.std() > 0.005
+    assert chances == pytest.approx(radiant_share * as_radiant + (1 - radiant_share) * (1 - as_dire), abs=2e-6)
+
+
+def test_an_absent_rank_is_the_average_over_the_rank_mix():
+    model = small_model()
+    games = model.pairs.bracket_games * (np.arange(8) > 0)
+    advisor = Advisor(replace(model, pairs=replace(model.pairs, bracket_games=games)))
+    each = [advisor.advise(**BOARD, rank=rank).ranking[1] for rank in ("archon", "Legend 3", "anc")]
+    assert np.ptp(each) > 1e-4
+    assert advisor.advise(**BOARD).ranking[1] == pytest.approx(np.average(each, weights=games[4:7]), abs=1e-6)
+    unseen = advisor.advise(**BOARD, rank="immortal")
+    assert unseen.ranking == advisor.advise(**BOARD).ranking
+    assert unseen.rank is None and "No training match is Divine, so ranks are averaged." in unseen.notes
+
+
+class Planted(torch.nn.Module):
+    """Lina adds 0.2 alone, 0.4 against Necrophos and -0.1 beside Axe. Nothing else matters."""
+
+    def __init__(self):
+        super().__init__()
+        self.scale = torch.nn.Parameter(torch.ones(1))
+
+    def forward(self, boards, bracket):
+        def edge(ours, theirs):
+            return (ours == 25).any(1) * (0.2 + 0.4 * (theirs == 36).any(1) - 0.1 * (ours == 2).any(1))
+
+        return self.scale * (edge(boards[:, :5], boards[:, 5:]) - edge(boards[:, 5:], boards[:, :5]))
+
+
+def test_reasons_recover_planted_effects_and_ties_share_a_place():
+    advisor = Advisor(replace(small_model(), network=Planted()))
+    lina, *tied = advisor.advise(**BOARD).picks
+    per_logit = 100 * (1 / (1 + np.exp(-0.5)) - 0.5) / 0.5
+    effects = {reason.hero_id: reason.effect / per_logit for reason in lina.reasons}
+    assert effects == pytest.approx({2: -0.1, 5: 0, 8: 0, 36: 0.4, 44: 0}, abs=1e-5)
+    assert (lina.name, lina.own_strength / per_logit, lina.combination) == pytest.approx(("Lina", 0.2, 0), abs=1e-4)
+    assert {pick.place for pick in tied} == {2}
+    assert advisor.advise(**BOARD).best_bans[0].name == tied[0].reply.name == "Lina"
+
+
+def test_reasons_add_up_and_stand_beside_counted_games(advisor):
+    advice, played = advisor.advise(**BOARD), matches()
+    teams = played.heroes.reshape(-1, 2, 5)
+    won = np.column_stack([played.radiant_win, ~played.radiant_win])
+    overall = {hero: won[(teams == hero).any(2)].mean() for hero in advice.ranking}
+    for pick in advice.picks:
+        total = pick.own_strength + sum(reason.effect for reason in pick.reasons) + pick.combination
+        assert total == pytest.approx(100 * (pick.win_probability - advice.win_probability), abs=1e-3)
+        assert pick.movement == 1 + sum(rate > overall[pick.hero_id] for rate in overall.values()) - pick.place
+        for reason in pick.reasons:
+            others = teams if reason.relation == "ally" else teams[:, ::-1]
+            results = won[(teams == pick.hero_id).any(2) & (others == reason.hero_id).any(2)]
+            assert (reason.games, reason.win_rate) == (len(results), pytest.approx(results.mean()))
+
+
+def test_bans_and_replies_are_the_enemys_own_best_picks(advisor):
+    advice = advisor.advise(**BOARD, side="dire", role="support", replies=2)
+
+    def enemy_picks(*more):
+        return advisor.advise(BOARD["enemies"], [*BOARD["allies"], *more], BOARD["bans"], side="radiant").picks
+
+    threats = [*advice.best_bans, *(pick.reply for pick in advice.picks[:2])]
+    expected = [*enemy_picks()[:5], *(enemy_picks(pick.hero_id)[0] for pick in advice.picks[:2])]
+    assert [threat.name for threat in threats] == [pick.name for pick in expected]
+    assert [1 - t.win_probability for t in threats] == pytest.approx([p.win_probability for p in expected], abs=1e-6)
+    last = advisor.advise(enemies=[1, 2, 3, 4, 5])
+    assert not last.best_bans and not any(pick.reply for pick in last.picks)
+
+
+def test_floor_pool_and_filters(advisor, command):
+    plain = advisor.advise()
+    assert [[hero.name for hero in left] for left in (plain.rare, plain.untrained)] == [["Chen"], ["Largo"]]
+    assert set(advisor.advise(min_games=0).ranking) - set(plain.ranking) == {CHEN}
+    assert command("pool", "chen", "largo", "axe,lina") == "Your pool: Axe, Chen, Largo, Lina\n"
+    command("pool", "--remove", "lina")
+    pooled = advisor.advise(only_pool=True)
+    assert set(pooled.ranking) == {2, CHEN} and all(pick.in_pool for pick in pooled.picks)
+    assert pooled.warnings == ["In your pool with no training games, so not ranked: Largo."]
+    assert "empty" in command("pool", "--clear")
+    wanted = {hero.id for hero in roster().values() if "Support" in hero.roles and hero.attribute == "agi"}
+    assert set(advisor.advise(role="Support", attribute="AGI").ranking) == wanted
+    nobody = advisor.advise(min_games=10**30)
+    assert not nobody.picks and "No hero is left" in nobody.warnings[0]
+
+
+def test_an_untrained_hero_on_the_board_is_an_empty_slot_and_is_named(advisor):
+    advice = advisor.advise(enemies=["largo", "axe"])
+    assert advice.ranking == pytest.approx(advisor.advise(enemies="axe").ranking)
+    assert advice.warnings == ["On the board with no training games, so scored as an empty slot: Largo."]
+
+
+def test_names():
+    typed = ["AA", "qop", "wk", "Necro", "od", "anti mage", "natures", "JUGG", "maiden", " 36 ", "pa", "Hero 180"]
+    assert [find_hero(name) for name in typed] == [68, 39, 42, 36, 76, 1, 53, 8, 5, 36, 44, 180]
+    assert all(find_hero(hero.name) == hero.id for hero in roster().values())
+    assert set(NICKNAMES) <= {hero.name for hero in roster().values()}
+
+
+@pytest.mark.parametrize(
+    ("question", "message"),
+    [
+        ({"enemies": "es"}, "several heroes: Earth Spirit, Earthshaker, Ember Spirit"),
+        ({"enemies": "void"}, "several heroes: Faceless Void, Void Spirit"),
+        ({"enemies": "necrofos"}, "Did you mean Necrophos"),
+        ({"enemies": "?"}, "Unknown hero '[?]'"),
+        ({"enemies": -1}, "Unknown hero '-1'"),
+        ({"enemies": 0}, "No hero has the id 0"),
+        ({"enemies": 24}, "No hero has the id 24"),
+        ({"bans": 9999}, "9999 is beyond this model's table"),
+        ({"bans": "9" * 5000}, "too long"),
+        ({"bans": ["axe"] * 5000}, "too many"),
+        ({"allies": "cm", "enemies": 5}, "Crystal Maiden is entered as an ally and as an enemy"),
+        ({"bans": "axe,Axe"}, "Axe is entered twice as a ban"),
+        ({"allies": range(1, 7)}, "6 allies"),
+        ({"enemies": range(1, 7)}, "6 enemies"),
+        ({"allies": range(1, 6)}, "Your team is full"),
+        ({"rank": "legnd"}, "Unknown rank 'legnd'. Did you mean 'legend'"),
+        ({"rank": 5}, "Unknown rank '5'"),
+        ({"side": "left"}, "Unknown side"),
+        ({"role": "mid"}, "Choose from: carry"),
+        ({"only_pool": True}, "pool is empty"),
+        ({"top": -1}, "0 or more"),
+    ],
+)
+def test_bad_questions(advisor, question, message):
+    with pytest.raises(UserError, match=message):
+        advisor.advise(**question)
+
+
+@pytest.mark.parametrize(
+    ("card", "said"),
+    [
+        ({"start": OLD_PATCH}, ["4,000 matches | Ranked All Pick | 2025-12-16 to 2025-12-17 | patch 7.40", "predate"]),
+        ({"start": None, "mode": "not recorded"}, ["game mode not recorded | undated", "may predate"]),
+        ({"simulated": True}, ["Warning: This model was trained on SIMULATED"]),
+        ({"worse_than_constant": ["1v1"]}, ["worse than a constant forecast at 1v1"]),
+        ({"mode": "Turbo"}, ["not all Ranked All Pick: Turbo"]),
+    ],
+)
+def test_every_answer_says_what_it_rests_on(card, said, command, home):
+    small_model("linear", **card).save(path := home / "model.safetensors")
+    printed = command("advise", "--model", path)
+    assert all(text in printed for text in [*said, "Model 0123abcd", "associations"])
+
+
+def test_the_command_prints_the_apis_answer(advisor, model_file, command):
+    arguments = ["advise", "--enemy", "necro", "-a", "cm,axe", "--ban", "pudge", "--rank", "legend"]
+    advice = advisor.advise(["cm", "axe"], "necro", "pudge", rank="legend")
+    assert json.loads(command(*arguments, "--model", model_file, "--json")) == json.loads(json.dumps(asdict(advice)))
+    printed, best = command(*arguments, "--model", model_file), advice.picks[0]
+    assert f"Best picks: {best.name} {best.win_probability:.1%}" in printed
+    assert f"vs Necrophos ({best.reasons[-1].win_rate:.1%} of {best.reasons[-1].games})" in printed
+    assert "Warning" not in printed

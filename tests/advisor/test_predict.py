@@ -1,0 +1,91 @@
+import csv
+import gzip
+import io
+
+import pytest
+import torch
+
+from dota_draft.advisor.predict import predict_file
+from dota_draft.draft.boards import make_boards
+from dota_draft.errors import UserError
+from dota_draft.models.scoring import ANY_RANK
+
+HEADER = "radiant_team,dire_team,avg_rank_tier\n"
+PLAIN = HEADER + '"[8, 1, 2, 3, 4]","[36, 44]",54\n[],[],\n[5],[],41\n'
+
+
+@pytest.fixture
+def predict(model_file, home, capsys):
+    """The printed rows, and stderr."""
+
+    def run(text):
+        (home / "boards.csv").write_bytes(text.encode() if isinstance(text, str) else text)
+        predict_file(home / "boards.csv", str(model_file))
+        out, err = capsys.readouterr()
+        return list(csv.reader(io.StringIO(out))), err
+
+    return run
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        PLAIN,
+        gzip.compress(PLAIN.encode()),
+        "\ufeff" + PLAIN.replace("\n", "\r\n"),
+        "Scrims\n\nRadiant Team;DIRE_TEAM;Avg Rank Tier;\n8,1,2,3,4;36,44;54.0;\n;;;\n\n[];[];;\n5.0;;41;\n;;;\n",
+        "id\tdire_team\tradiant_team\tavg_rank_tier\n1\t36 44\t8 1 2 3 4\t54\n2\t\t\tNaN\n3\t\t5 0 0 0 0\t41\n",
+        HEADER + '"Juggernaut, anti-mage, AXE, Bane, 4",necro|pa,Legend 4\n{},{},0\nCrystal Maiden,,archon',
+        "r1,r2,r3,r4,r5,d1,d2,d3,d4,d5,avg_rank_tier\n8,1,2,3,4,36,,44,,,54\n0,0,0,0,0,0,0,0,0,0,\ncm,,,,,,,,,,41\n",
+    ],
+    ids=["plain", "gzip", "windows", "spreadsheet", "tabs", "names", "slots"],
+)
+def test_boards_as_users_save_them(predict, advisor, text):
+    boards = make_boards([([1, 2, 3, 4, 8], [36, 44]), ([], []), ([5], [])])
+    expected = advisor.model.score(boards, torch.tensor([5, ANY_RANK, 4])).sigmoid()
+    (header, *rows), said = predict(text)
+    assert header[-1] == "p_radiant" and all(header)
+    assert [float(row[-1]) for row in rows] == pytest.approx(expected.tolist(), abs=1e-7)
+    assert "averaged over the training matches' rank mix: 1 row" in said
+
+
+def test_other_columns_pass_through_as_text(predict):
+    rows, said = predict(
+        'id,note,note,p_radiant,radiant_team,dire_team\n007,"a, ""b""\nc",=1+1,0.9,155,\n-1.5,,,,1,2\n'
+    )
+    assert [row[:-1] for row in rows] == [
+        ["id", "note", "note", "radiant_team", "dire_team"],
+        ["007", 'a, "b"\nc', "'=1+1", "155", ""],
+        ["-1.5", "", "", "1", "2"],
+    ]
+    assert "No training games for Largo, so scored as an empty slot: 1 row, from line 2" in said
+
+
+@pytest.mark.parametrize(
+    ("row", "message"),
+    [
+        ("1 2 3 4 5 6,,", "over five heroes"),
+        ("1 2,axe,", r"Axe \(id 2\) is on the board twice"),
+        ("1,201,", "201 is beyond this model's table"),
+        ("1,99999999999999999999,", "is beyond this model's table"),
+        ("-3,,", "Unknown hero '-3'"),
+        ("1.2,,", "Unknown hero '1.2'"),
+        ("necrofos,,", "Did you mean Necrophos"),
+        ("1,2,99", "'99' is not a rank"),
+        ("1,2,54,3", "more cells than the header"),
+        ("[1,2],", "cut short"),
+    ],
+)
+def test_a_bad_row_is_named_by_its_line_and_nothing_is_printed(predict, capsys, row, message):
+    with pytest.raises(UserError, match=f"boards.csv: line 6: .*{message}"):
+        predict(f'Title\n{HEADER}"1,\n2",3,\n\n{row}\n4,5,\n')
+    assert not capsys.readouterr().out
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [("", "no header"), ("radiant_team,x\n1,2\n", "column named dire_team"), (PLAIN.encode("utf-16"), "UTF-8")],
+)
+def test_bad_files(predict, text, message):
+    with pytest.raises(UserError, match=message):
+        predict(text)
