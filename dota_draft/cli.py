@@ -19,7 +19,12 @@ for verbs in (data, runs, studies, advisor):
 
 def main() -> None:
     with plain_errors():
-        app()
+        try:
+            app()
+        except SystemExit as ended:
+            if ended.code == 130:  # Typer's silent translation of Ctrl-C
+                raise KeyboardInterrupt from None
+            raise
 
 
 if __name__ == "__main__":

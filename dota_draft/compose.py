@@ -20,6 +20,7 @@ from pydantic import TypeAdapter, ValidationError
 from dota_draft.errors import UserError, unknown
 from dota_draft.home import home, options, shipped
 from dota_draft.tracking.config import GROUPS, RunConfig, flatten
+from dota_draft.training.device import ONE_DEVICE
 
 _RUN_CONFIG = TypeAdapter(RunConfig)
 _NAMES = ("snapshot", "init_from")  # a name such as 7.40, or a run id such as 12e4, must not be read as a number
@@ -77,7 +78,7 @@ def _check_names(overrides: Sequence[Override]) -> None:
     for override in overrides:
         key = override.key_or_group
         if key.split(".")[-1] in ("devices", "gpus", "num_nodes", "strategy"):
-            raise UserError(f"A run uses one device, so there is no '{key}'. To train several runs at once: workers=N.")
+            raise UserError(ONE_DEVICE)
         if key not in (*settings, *GROUPS) and not override.is_hydra_override():
             raise unknown("key", key, [name for name in (*settings, *GROUPS) if not name.endswith("_target_")])
 
@@ -104,6 +105,8 @@ def typed(composed: DictConfig, hydra_state: DictConfig) -> RunConfig:
 def compose(overrides: Sequence[str]) -> RunConfig:
     """The config of one run. A mistyped group, key or value raises `UserError` with the valid choices."""
     parsed = _parse(overrides)
+    if any(override.key_or_group == "device" and override.is_sweep_override() for override in parsed):
+        raise UserError(ONE_DEVICE)
     if sweep := next((override for override in parsed if override.is_sweep_override()), None):
         raise UserError(f"'{sweep.input_line}' lists several values. Put -m before the settings to train each.")
     with _config_errors():

@@ -191,7 +191,7 @@ def _train(arm: Arm, store: Store, run: ActiveRun, judged: Card | None, on_epoch
     started = time.perf_counter()
     with progress_bar() as bar:
         task = bar.add_task(config.run_name, total=None)
-        target = call_target(config.target, matches, config, device)
+        target = call_target(config.target, model.network, matches, config, device)
         watch = Watch(curves, log_epoch, lambda done, total: bar.update(task, completed=done, total=total), checkpoint)
         fit(model.network, matches, target, arm.mask, config, device, watch)
     run.log_metrics({"train/seconds": time.perf_counter() - started})

@@ -29,6 +29,9 @@ class Batches:
         self.columns = [torch.from_numpy(column).to(device) for column in (matches.heroes, matches.bracket, target)]
         self.masker = Masker(mask.probabilities, device)
         self.matches, self.seed, self.device, self.epoch = len(matches), seed, device, 0
+        # The target's variance as a share of an outcome's. A penalty guards against noise, so it is scaled by this.
+        mean = float(target.mean())
+        self.noise = 1.0 if target.dtype == bool else float(target.var()) / max(mean * (1 - mean), 1e-9)
         self.block_size = batch_size * max(1, _BLOCK_MATCHES // batch_size)
         self.steps_per_epoch = -(-self.matches // batch_size)
 

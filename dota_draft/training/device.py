@@ -4,12 +4,14 @@ import torch
 
 from dota_draft.errors import UserError, unknown
 
+ONE_DEVICE = "A run uses one device. To use several, train several runs at once: workers=N."
+
 
 def choose_device(name: str) -> torch.device:
     gpus = torch.cuda.device_count()
     choices = ["auto", "cpu", *(["cuda"] if gpus else []), *(f"cuda:{index}" for index in range(gpus))]
     if "," in name:
-        raise UserError(f"A run uses one device, not '{name}'. To use several, train several runs at once: workers=N.")
+        raise UserError(ONE_DEVICE)
     if name not in choices:
         raise unknown("device", name, choices)
     return torch.device({"auto": "cuda:0" if gpus else "cpu", "cuda": "cuda:0"}.get(name, name))

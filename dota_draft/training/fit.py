@@ -67,7 +67,7 @@ class _Epochs(pl.Callback):
             self.watch.on_epoch(epoch, values)
 
     def on_train_batch_end(self, *_: object) -> None:
-        self.watch.on_progress(self.module.step, self.module.recipe.epochs * self.module.batches.steps_per_epoch)
+        self.watch.on_progress(self.module.step, self.module.steps)
 
     def on_train_epoch_end(self, trainer: pl.Trainer, *_: object) -> None:
         module, batches = self.module, self.module.batches
@@ -117,7 +117,7 @@ def fit(
         trainer = pl.Trainer(
             accelerator=device.type,
             devices=[device.index] if device.type == "cuda" else 1,
-            max_epochs=recipe.epochs,
+            max_epochs=module.epochs,
             callbacks=[_Epochs(module, watch)],
             plugins=[_AtomicCheckpoints(), LightningEnvironment()],  # one process, also inside a Slurm job
             logger=False,

@@ -26,7 +26,9 @@ class DraftModule(pl.LightningModule):
         super().__init__()
         self.automatic_optimization = False
         self.network, self.batches, self.recipe = network, batches, recipe
-        self.bfloat16 = trains_in_bfloat16(recipe.precision, batches.device)
+        self.epochs = recipe.epochs_for(batches.steps_per_epoch)
+        self.steps = self.epochs * batches.steps_per_epoch
+        self.in_bfloat16 = trains_in_bfloat16(recipe.precision, batches.device)
         self.history: list[dict[str, float]] = []  # curve values of each finished epoch
 
     def configure_optimizers(self) -> torch.optim.Optimizer:
@@ -54,19 +56,17 @@ class DraftModule(pl.LightningModule):
         optimizer, recipe = self.trainer.optimizers[0], self.recipe
         penalty, losses = getattr(self.network, "penalty", None), []
         for boards, bracket, target in zip(*(column.split(recipe.batch_size) for column in block), strict=True):
-            with torch.autocast(boards.device.type, torch.bfloat16, enabled=self.bfloat16):
+            with torch.autocast(boards.device.type, torch.bfloat16, enabled=self.in_bfloat16):
                 logits: Tensor = self.network(boards, bracket)
             loss = F.binary_cross_entropy_with_logits(logits.float(), target, reduction="sum")
             losses.append(loss.detach())
             if penalty:
-                loss = loss.add(penalty(), alpha=len(target) / self.batches.matches)
+                loss = loss.add(penalty(), alpha=self.batches.noise * len(target) / self.batches.matches)
             self.gradient.zero_()
             # Dividing by the full batch size keeps a short last batch from weighing more for each match.
             (loss / min(recipe.batch_size, self.batches.matches)).backward()
             self.gradient.div_((self.gradient.norm() / recipe.clip).clamp_(min=1))
-            optimizer.param_groups[0]["lr"] = recipe.learning_rate(
-                self.step, recipe.epochs * self.batches.steps_per_epoch
-            )
+            optimizer.param_groups[0]["lr"] = recipe.learning_rate(self.step, self.steps)
             optimizer.step()
             self.step += 1
         self.loss_sum += float(torch.stack(losses).sum())  # the block's only wait for a GPU

@@ -15,6 +15,7 @@ class Recipe:
 
     seed: int
     epochs: int
+    enough_steps: int | None  # train only as many of the epochs as it takes to reach this
     batch_size: int
     lr: float
     weight_decay: float
@@ -27,6 +28,7 @@ class Recipe:
         for key, valid, rule in (
             ("seed", 0 <= self.seed < 2**32, f"from 0 to {2**32 - 1}"),
             ("epochs", self.epochs >= 1, "at least 1"),
+            ("enough_steps", self.enough_steps is None or self.enough_steps >= 1, "at least 1, or null"),
             ("batch_size", self.batch_size >= 1, "at least 1"),
             ("lr", 0 <= self.lr < math.inf, "0 or more"),
             ("weight_decay", 0 <= self.weight_decay < math.inf, "0 or more"),
@@ -39,6 +41,9 @@ class Recipe:
             raise unknown("decay", self.decay, DECAYS)
         if self.precision not in PRECISIONS:
             raise unknown("precision", self.precision, PRECISIONS)
+
+    def epochs_for(self, steps_per_epoch: int) -> int:
+        return min(self.epochs, -(-self.enough_steps // steps_per_epoch)) if self.enough_steps else self.epochs
 
     def learning_rate(self, step: int, steps: int) -> float:
         warm = round(self.warmup * steps)

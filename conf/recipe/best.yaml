@@ -1,0 +1,8 @@
+# @package _global_
+# For players. The teacher fits its own priors, and the length follows the number of matches.
+defaults:
+  - override /arch: hybrid
+  - override /target: teacher
+
+epochs: 100
+enough_steps: 1500

@@ -1,0 +1,10 @@
+# @package _global_
+# Most of what `best` gains, in a few seconds.
+defaults:
+  - override /arch: pairwise
+  - override /target: teacher
+
+target:
+  residual: false
+epochs: 30
+enough_steps: 450

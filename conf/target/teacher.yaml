@@ -1,0 +1,3 @@
+_target_: dota_draft.training.targets.teacher
+co_picks: 0.6  # how much of the prior's hero similarity comes from who is picked with whom
+residual: true  # add a neural residual, as far as a tenth of the training split supports it

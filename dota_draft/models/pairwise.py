@@ -1,0 +1,170 @@
+"""Hero strengths, synergies and counters, varying with rank; and the same with a neural residual.
+
+Every hero term changes sign when the teams change sides, so each match teaches it about both.
+"""
+
+from typing import NamedTuple
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from dota_draft.draft.ranks import BRACKETS
+from dota_draft.draft.states import TEAM_SIZE
+from dota_draft.errors import UserError
+from dota_draft.models.layers import compute_dtype, linear, team_counts
+
+_TEAMMATES = torch.triu_indices(TEAM_SIZE, TEAM_SIZE, 1)
+_ENEMIES = torch.cartesian_prod(torch.arange(TEAM_SIZE), torch.arange(TEAM_SIZE, 2 * TEAM_SIZE)).t()
+# (2, 45): the slots of 10 Radiant pairs, 10 Dire pairs and 25 matchups.
+_PAIR_SLOTS = torch.cat([_TEAMMATES, _TEAMMATES + TEAM_SIZE, _ENEMIES], 1)
+
+
+class Terms(NamedTuple):
+    """Logits for a hero's team. Row and column 0, the empty slot, are zero."""
+
+    bias: Tensor  # (BRACKETS,) for Radiant
+    strength: Tensor  # (BRACKETS, heroes)
+    pairs: (
+        Tensor  # (2, heroes, heroes): synergy, which is symmetric, then counter [hero, enemy], which is antisymmetric
+    )
+
+
+class TermSum(nn.Module):
+    """Adds up `Terms` over a board. It has no weights of its own."""
+
+    slots: Tensor
+    table: Tensor
+    pair_signs: Tensor
+    hero_signs: Tensor
+
+    def __init__(self) -> None:
+        super().__init__()
+        constants = {
+            "slots": _PAIR_SLOTS,
+            "table": torch.tensor([0] * 20 + [1] * 25, dtype=torch.int32)[:, None],
+            "pair_signs": torch.tensor([1.0] * 10 + [-1.0] * 10 + [1.0] * 25),
+            "hero_signs": torch.tensor([1.0] * 5 + [-1.0] * 5),
+        }
+        for name, values in constants.items():
+            self.register_buffer(name, values, persistent=False)
+
+    def forward(self, terms: Terms, boards: Tensor, bracket: Tensor) -> tuple[Tensor, Tensor]:
+        """The logits from the bias and strengths, and those from the pairs."""
+        size, heroes = terms.strength.shape[1], boards.t().int().contiguous()  # (10, n)
+        first, second = (heroes.index_select(0, slots) for slots in self.slots)
+        cells = first.add_(self.table * size).mul_(size).add_(second)  # (45, n)
+        pairs = terms.pairs.reshape(-1).index_select(0, cells.view(-1)).view(cells.shape)
+        strengths = terms.strength.reshape(-1).index_select(0, (heroes + bracket * size).view(-1)).view(heroes.shape)
+        return terms.bias.index_select(0, bracket) + strengths.t().mv(self.hero_signs), pairs.t().mv(self.pair_signs)
+
+
+class Pairwise(nn.Module):
+    """Trained terms, with pair tables as products of `factors` columns, on top of any that a teacher hands over."""
+
+    taught_bias: Tensor
+    taught_strength: Tensor
+    taught_pairs: Tensor
+    skill: Tensor
+
+    def __init__(self, heroes: int, factors: int = 16, l2: float = 20.0, count_aware: bool = True) -> None:
+        super().__init__()
+        if factors < 1 or l2 < 0:
+            raise UserError("arch.factors must be positive, and arch.l2 must not be negative.")
+        self.l2, self.count_aware, self.add_up = l2, count_aware, TermSum()
+        self.register_buffer("taught_bias", torch.zeros(BRACKETS))
+        self.register_buffer("taught_strength", torch.zeros(BRACKETS, heroes))
+        self.register_buffer("taught_pairs", torch.zeros(2, heroes, heroes))
+        self.register_buffer("skill", F.pad(torch.linspace(-1, 1, BRACKETS - 1), (1, 0)), persistent=False)
+        # Strength, its slope with rank, and its shift per hidden ally and enemy; scaled to share one penalty.
+        self.hero = nn.Parameter(torch.zeros(4, heroes))
+        self.factors = nn.Parameter(0.05 * torch.randn(2, 2, heroes, factors))
+        self.side = nn.Parameter(torch.zeros(1))
+        self.by_rank = nn.Parameter(torch.zeros(2, BRACKETS))  # bias, and the scale of the pair terms
+        self.by_state = nn.Parameter(torch.zeros(2, 36))  # bias, and the scale of everything
+
+    @property
+    def taught(self) -> Terms:
+        return Terms(self.taught_bias, self.taught_strength, self.taught_pairs)
+
+    def teach(self, terms: Terms) -> None:
+        for table, values in zip(self.taught, terms, strict=True):
+            table.copy_(values)
+
+    def forward(self, boards: Tensor, bracket: Tensor) -> Tensor:
+        with torch.autocast(boards.device.type, enabled=False):  # these products are tiny, and bfloat16 would blur them
+            hero, factors = F.pad(self.hero[:, 1:], (1, 0)), F.pad(self.factors[:, :, 1:], (0, 0, 1, 0))
+            synergy, counter = factors[0] @ factors[1].mT
+            terms = Terms(
+                self.taught_bias + self.side + 0.2 * self.by_rank[0],
+                self.taught_strength + hero[0] + 0.3 * self.skill[:, None] * hero[1],
+                self.taught_pairs + torch.stack([synergy + synergy.t(), counter - counter.t()]),
+            )
+            logits, pairs = self.add_up(terms, boards, bracket)
+            logits = logits + pairs * (1 + self.by_rank[1]).index_select(0, bracket)
+            return self._allow_for_hidden(logits, hero[2:], boards) if self.count_aware else logits
+
+    def _allow_for_hidden(self, logits: Tensor, shifts: Tensor, boards: Tensor) -> Tensor:
+        """A visible hero hints at the hidden ones, and their unknown effects pull the forecast towards even."""
+        teams = boards.view(-1, 2, TEAM_SIZE)
+        visible = (teams > 0).sum(2)
+        hidden = (TEAM_SIZE - visible).float()
+        ally, enemy = (shift.index_select(0, boards.view(-1)).view(teams.shape).sum(2) for shift in 0.05 * shifts)
+        radiant, dire = (ally * hidden + enemy * hidden.flip(1)).unbind(1)
+        state = 6 * visible[:, 0] + visible[:, 1]
+        bias, scale = ((0.2 * row).index_select(0, state) for row in self.by_state)
+        return (logits + radiant - dire) * (1 + scale) + bias
+
+    def penalty(self) -> Tensor:
+        """Added to the loss summed over the training split, so that its pull fades as the data grows."""
+        weights = torch.cat([weight.view(-1) for weight in (self.hero, self.factors, self.by_rank, self.by_state)])
+        return self.l2 * weights.dot(weights)
+
+
+class TeamResidual(nn.Module):
+    """What a team's composition adds beyond pairs, for Radiant less for Dire. It starts at zero."""
+
+    def __init__(self, heroes: int, traits: int, width: int) -> None:
+        super().__init__()
+        self.hero = nn.Parameter(0.1 * torch.randn(heroes, traits))
+        self.team = nn.Linear(2 * traits, width, bias=False)
+        self.context = nn.Parameter(0.3 * torch.randn(6 + 6 + BRACKETS, width))  # allies, enemies visible; the rank
+        self.head = nn.Parameter(torch.zeros(width))
+
+    def forward(self, boards: Tensor, bracket: Tensor) -> Tensor:
+        dtype = compute_dtype(self.hero)
+        teams = linear(team_counts(boards, len(self.hero), dtype), self.hero.t(), None).unflatten(0, (-1, 2))
+        visible = (boards.view(-1, 2, TEAM_SIZE) > 0).sum(2)
+        facts = torch.stack([visible, visible.flip(1) + 6, bracket[:, None].expand_as(visible) + 12], 2)
+        context = torch.zeros(*visible.shape, len(self.context), dtype=dtype, device=boards.device).scatter_(
+            2, facts, 1
+        )
+        inputs = torch.cat([teams, teams.flip(1), context], 2).flatten(0, 1)
+        hidden = F.gelu(linear(inputs, torch.cat([self.team.weight, self.context.t()], 1), None))
+        radiant, dire = (hidden * self.head.to(dtype)).sum(1).view(-1, 2).float().unbind(1)
+        return radiant - dire
+
+
+class Hybrid(Pairwise):
+    """The penalty holds the residual at zero on a small snapshot, and lets go on a large one."""
+
+    def __init__(
+        self,
+        heroes: int,
+        factors: int = 16,
+        l2: float = 20.0,
+        count_aware: bool = True,
+        traits: int = 16,
+        width: int = 64,
+    ) -> None:
+        super().__init__(heroes, factors, l2, count_aware)
+        if min(traits, width) < 1:
+            raise UserError("arch.traits and arch.width must be positive.")
+        self.residual = TeamResidual(heroes, traits, width)
+
+    def forward(self, boards: Tensor, bracket: Tensor) -> Tensor:
+        return super().forward(boards, bracket) + self.residual(boards, bracket)
+
+    def penalty(self) -> Tensor:
+        weights = torch.cat([weight.view(-1) for weight in self.residual.parameters()])
+        return super().penalty() + 0.05 * self.l2 * weights.dot(weights)
