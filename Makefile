@@ -15,7 +15,8 @@ setup: .venv/ready
 	touch $@
 
 demo: setup
-	$(BIN)/dota-draft train -m arch=transformer,set mask=complete,uniform snapshot=simulated epochs=4
+	$(BIN)/dota-draft ablate masking name=demo snapshot=simulated simulation.matches=50000 seeds=3 epochs=3 batch_size=512 \
+		diagnostics.min_games=20 diagnostics.min_candidates=10
 
 test: setup
 	$(BIN)/pytest -n auto --maxprocesses 4

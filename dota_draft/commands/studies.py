@@ -6,20 +6,59 @@ import typer
 
 app = typer.Typer()
 Study = Annotated[str, typer.Argument(help="A name in experiments/, or the path of a YAML file.")]
-Settings = Annotated[list[str] | None, typer.Argument(metavar="[KEY=VALUE]...", help="As for train, and see above.")]
+Settings = Annotated[list[str] | None, typer.Argument(metavar="[KEY=VALUE]...", show_default=False)]
+
+
+def _report(name: str, settings: list[str], rebuild: bool) -> None:
+    from dota_draft.studies.loading import load_study
+    from dota_draft.studies.report import report
+
+    report(load_study(name, *settings), rebuild)
 
 
 @app.command()
 def ablate(study: Study, settings: Settings = None) -> None:
-    """Train a study's arms with several seeds, and compare them. Repeating it trains only what is missing."""
+    """Train a study's arms with several seeds, and report how they compare.
+
+    Repeating the command trains only what is missing. Settings are those of `train`, where a list of values makes an
+    axis of the grid, and: seeds, measures, baseline, margin, advice_margin, name.
+
+    Example: dota-draft ablate masking snapshot=NAME seeds=5 epochs=24
+    """
     from dota_draft.studies import ablation
 
-    print(f"Study run {ablation.ablate(study, settings or [])}")
+    try:
+        _report(ablation.ablate(study, settings or []), [], rebuild=False)
+    except ablation.CellsFailed as failure:
+        if failure.any_finished:
+            _report(failure.parent_id, [], rebuild=False)
+        raise
 
 
 @app.command()
 def sweep(study: Study, settings: Settings = None) -> None:
-    """Search for settings with Optuna's TPE, and write the winner as a recipe."""
+    """Search for settings with Optuna's TPE, and write the winner as a recipe.
+
+    Repeating the command carries on to the total asked for. Settings are those of `train`, and: trials, minutes,
+    objective, startup, prune, name.
+
+    Example: dota-draft sweep schedule snapshot=NAME arch=set trials=30
+    """
     from dota_draft.studies import search
 
-    print(f"Search run {search.sweep(study, settings or [])}")
+    _report(search.sweep(study, settings or []), [], rebuild=False)
+
+
+@app.command()
+def report(
+    name: Annotated[str, typer.Argument(help="A study that has run, the start of its run id, or `runs`.")],
+    settings: Settings = None,
+) -> None:
+    """Rebuild a study's summary, page, figures and tables from MLflow.
+
+    Settings: snapshot, measures, baseline, margin, advice_margin. The name `runs` stands for runs made by `train`,
+    which any of their settings can select.
+
+    Example: dota-draft report runs arch=set,linear epochs=4
+    """
+    _report(name, settings or [], rebuild=True)

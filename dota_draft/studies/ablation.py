@@ -9,20 +9,16 @@ from statistics import fmean
 
 from dota_draft.compose import compose, expand
 from dota_draft.data.snapshot import Snapshot
-from dota_draft.errors import UserError, unknown
+from dota_draft.errors import UserError
+from dota_draft.studies.contrasts import arm_name, contrasts
 from dota_draft.studies.definition import MAX_RUNS, Ablation, as_overrides, key_of, load, merged
 from dota_draft.studies.record import PARENT_TAG, AblationRecord, Cell, StudyArm, parent_run, save_record
 from dota_draft.studies.runner import Job, train_jobs
+from dota_draft.studies.winner import written_by_search
 from dota_draft.terminal import note
 from dota_draft.tracking.arm import Arm, prepare
-from dota_draft.tracking.config import GROUPS
 from dota_draft.tracking.run import ActiveRun
 from dota_draft.tracking.store import Store, open_store, store_errors
-
-
-def arm_name(levels: Mapping[str, str]) -> str:
-    """For example `set uniform epochs=48`."""
-    return " ".join(level if key in GROUPS else f"{key}={level}" for key, level in levels.items())
 
 
 def _levels(overrides: Sequence[str]) -> dict[str, str]:
@@ -65,16 +61,6 @@ def _spell_arms(study: Ablation, words: Sequence[str]) -> dict[str, tuple[dict[s
     return arms
 
 
-def _check_contrasts(study: Ablation, arms: Sequence[StudyArm]) -> None:
-    by_name = {arm.name: arm for arm in arms}
-    for name in (*itertools.chain(*study.contrasts), study.baseline):
-        if name is not None and name not in by_name:
-            raise unknown("arm", name, by_name)
-    for first, second in study.contrasts:
-        if by_name[first].snapshot_hash != by_name[second].snapshot_hash:
-            raise UserError(f"'{first}' and '{second}' are scored on different matches, so they cannot be paired.")
-
-
 def _plan(reference: str, words: Sequence[str]) -> tuple[AblationRecord, list[Arm]]:
     """Check every cell before any trains. Seeds are the outer loop, so a study cut short is still balanced."""
     study, overrides = load(Ablation, reference, words)
@@ -88,11 +74,10 @@ def _plan(reference: str, words: Sequence[str]) -> tuple[AblationRecord, list[Ar
         prepared.append(arm)
         cells.append(Cell(arm=name, seed=seed, key=arm.key))
         if seed == 0:
-            data = arm.snapshot.manifest
-            arms.append(
-                StudyArm(name=name, levels=levels, overrides=overrides, snapshot=data.name, snapshot_hash=data.hash)
-            )
-    _check_contrasts(study, arms)
+            data, tuned = arm.snapshot.manifest, written_by_search(arm.config.choices["recipe"])
+            place = {"snapshot": data.name, "snapshot_hash": data.hash}
+            arms.append(StudyArm(name=name, levels=levels, overrides=overrides, tuned=tuned, **place))
+    contrasts(study, arms)  # raises for one that cannot be made
     command = shlex.join(["dota-draft", "ablate", reference, *words])
     labels = {name: snapshot.manifest.label for name, snapshot in snapshots.items()}
     return AblationRecord(command=command, snapshots=labels, definition=study, arms=arms, cells=cells), prepared
@@ -134,7 +119,7 @@ class CellsFailed(UserError):
     def __init__(self, record: AblationRecord, parent_id: str) -> None:
         failed = [f"\n  {cell.arm}, seed {cell.seed}: {cell.error}" for cell in record.cells if cell.error]
         super().__init__(f"{len(failed)} of {len(record.cells)} cells failed:{''.join(failed)}")
-        self.parent_id = parent_id
+        self.parent_id, self.any_finished = parent_id, len(failed) < len(record.cells)
 
 
 def ablate(reference: str, words: Sequence[str]) -> str:

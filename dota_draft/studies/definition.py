@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Annotated, Any, Self, TypeVar
 
 import yaml
-from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationError, model_validator
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, model_validator
 
 from dota_draft.errors import UserError, unknown
 from dota_draft.home import home, shipped
@@ -15,10 +15,17 @@ from dota_draft.studies.measures import check_measure
 
 MAX_FILE_BYTES = 100_000
 MAX_RUNS = 10_000
+RUNS = "runs"  # in a report, it stands for runs that no study need have made
 
 Scalar = bool | int | float | str | None
 Value = Scalar | list[Scalar]
 Measure = Annotated[str, AfterValidator(check_measure)]
+Measures = Annotated[
+    list[Measure],
+    Field(min_length=1),
+    BeforeValidator(lambda names: names.split(",") if isinstance(names, str) else names),
+    AfterValidator(lambda names: list(dict.fromkeys(names))),
+]
 
 
 class _Strict(BaseModel):
@@ -43,7 +50,7 @@ class Ablation(Definition):
     arms: dict[str, dict[str, Value]] = {}  # named arms beside the grid, each with its own overrides
     baseline: str | None = None  # compare every arm with this one
     contrasts: list[tuple[str, str]] = []  # compare these pairs, the first minus the second
-    measures: list[Measure] = Field(["scored", "5v5"], min_length=1)  # the first ranks the arms
+    measures: Measures = ["scored", "5v5"]  # the first ranks the arms
     margin: float = Field(0.0005, gt=0)  # nats within which two arms are equivalent
     advice_margin: float = Field(0.1, gt=0)  # the same for gains, in percentage points
 
@@ -138,5 +145,6 @@ def load(kind: type[Kind], reference: str, words: Sequence[str]) -> tuple[Kind, 
     own = {key: value for key, _, value in (word.partition("=") for word in words) if key in _ON_COMMAND_LINE[kind]}
     if "minutes" in own:
         fields["trials"] = MAX_RUNS  # unless the command also gives a total
-    fields |= {key: value.split(",") if key == "measures" else value for key, value in own.items()}
-    return validated(kind, fields), [word for word in words if word.partition("=")[0] not in own]
+    if (fields | own)["name"] == RUNS:
+        raise UserError(f"The name '{RUNS}' is kept for reports of plain runs. Add name=OTHER.")
+    return validated(kind, fields | own), [word for word in words if word.partition("=")[0] not in own]

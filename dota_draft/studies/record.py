@@ -26,6 +26,7 @@ class StudyArm(BaseModel):
     overrides: list[str]
     snapshot: str
     snapshot_hash: str
+    tuned: bool = False  # its recipe is a search's winner
 
 
 class Cell(BaseModel):

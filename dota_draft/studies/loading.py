@@ -1,0 +1,125 @@
+"""From a name to a study's results, using MLflow alone."""
+
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+
+from mlflow.entities import Run
+from mlflow.exceptions import MlflowException
+from pydantic import TypeAdapter
+
+from dota_draft.errors import UserError, unknown
+from dota_draft.studies.contrasts import arm_name
+from dota_draft.studies.definition import RUNS, Ablation, validated
+from dota_draft.studies.frames import AblationResults
+from dota_draft.studies.record import RECORD_ARTIFACT, AblationRecord, Cell, SearchRecord, StudyArm
+from dota_draft.studies.trials import SearchResults
+from dota_draft.tracking.config import GROUPS
+from dota_draft.tracking.finding import has_store
+from dota_draft.tracking.run import close_dead_runs
+from dota_draft.tracking.store import Store, open_store, store_errors
+
+_JUDGING = ("measures", "baseline", "margin", "advice_margin")
+_RECORD: TypeAdapter[AblationRecord | SearchRecord] = TypeAdapter(AblationRecord | SearchRecord)
+
+
+def _find_parent(store: Store, name: str, snapshot: str | None) -> Run:
+    parents = store.search("tags.study LIKE '%' and tags.kind != 'train'")
+    named = [run for run in parents if run.data.tags["study"] == name]
+    named = named or [run for run in parents if len(name) >= 4 and run.info.run_id.startswith(name)]
+    if not named:
+        raise unknown("study", name, {RUNS, *(run.data.tags["study"] for run in parents)})
+    snapshots = {run.info.run_id: run.data.tags["snapshots"].split(",") for run in named}
+    if not (named := [run for run in named if snapshot in (None, *snapshots[run.info.run_id])]):
+        raise unknown(f"snapshot of '{name}':", snapshot, set().union(*snapshots.values()))
+    return max(named, key=lambda run: float(run.data.tags["heartbeat"]))  # the one that ran last
+
+
+def _read_record(store: Store, parent: Run) -> AblationRecord | SearchRecord:
+    try:
+        return _RECORD.validate_python(store.read_json(parent.info.run_id, RECORD_ARTIFACT))
+    except (MlflowException, OSError, ValueError):
+        repeat = parent.data.tags["command"]
+        raise UserError(f"Run {parent.info.run_id[:8]} has no readable {RECORD_ARTIFACT}. Repeat: {repeat}") from None
+
+
+def _same(stored: str | None, asked: str) -> bool:
+    try:
+        return float(stored or "") == float(asked)
+    except ValueError:
+        return stored is not None and stored.lower() == asked.lower()
+
+
+def _select_runs(store: Store, filters: Mapping[str, str]) -> list[Run]:
+    """Judged runs, newest first, that are not a search's trials. Without a `snapshot`, the newest such run's."""
+    runs = store.search("tags.kind = 'train' and attributes.status = 'FINISHED'")
+    runs = [run for run in runs if "val/log_loss/constant" in run.data.metrics and "trial" not in run.data.tags]
+    for key, values in filters.items():
+        if runs and key not in (known := {name for run in runs for name in run.data.params}):
+            raise unknown("key", key, [name for name in known if not name.endswith("_target_")])
+        runs = [run for run in runs if any(_same(run.data.params.get(key), value) for value in values.split(","))]
+    if not runs:
+        wanted = "".join(f" {key}={values}" for key, values in filters.items())
+        raise UserError(
+            f"No finished run fits '{RUNS}{wanted}'. Train some: dota-draft train -m arch=linear,set seed=0,1"
+        )
+    newest = runs[0].data.tags["snapshot_hash"]
+    return [run for run in runs if "snapshot" in filters or run.data.tags["snapshot_hash"] == newest]
+
+
+def _varying(settings: Sequence[Mapping[str, str]]) -> list[str]:
+    return [key for key in sorted(set().union(*settings)) if len({each.get(key) for each in settings}) > 1]
+
+
+def _record_of_runs(runs: Sequence[Run]) -> AblationRecord:
+    """Runs that differ only in seed are an arm. Its factors are the groups that vary, and what varies within them."""
+    by_arm, by_groups = defaultdict(list), defaultdict(list)
+    for run in reversed(runs):
+        settings = {key: value for key, value in run.data.params.items() if key != "seed"}
+        by_arm[tuple(sorted(settings.items()))].insert(0, run)
+        by_groups[tuple(settings[group] for group in GROUPS)].append(settings)
+    differing = _varying([dict(settings) for settings in by_arm])
+    factors = [key for key in (*GROUPS, "snapshot") if key in differing]
+    factors += sorted({key for together in by_groups.values() for key in _varying(together)} - {*factors})
+    arms, cells, labels = [], list[Cell](), {}
+    for newest, *older in by_arm.values():
+        params, tags = newest.data.params, newest.data.tags
+        levels = {key: params[key] for key in factors or ("arch", "mask") if key in params}
+        overrides = [f"{key}={params[key]}" for key in differing if key in params and not key.endswith("_target_")]
+        place = {"snapshot": params["snapshot"], "snapshot_hash": tags["snapshot_hash"]}
+        arms.append(
+            StudyArm.model_validate({"name": arm_name(levels), "levels": levels, "overrides": overrides} | place)
+        )
+        kind = "SIMULATED matches, " if tags["simulated"] == "true" else ""
+        labels[params["snapshot"]] = f"{params['snapshot']} ({kind}hash {tags['snapshot_hash'][:12]})"
+        # A repeated seed is no new evidence, and older code is not the same recipe.
+        alike = [run for run in (newest, *older) if run.data.tags["code_version"] == tags["code_version"]]
+        for seed, run in sorted({int(run.data.params["seed"]): run for run in reversed(alike)}.items()):
+            cells.append(Cell(arm=arms[-1].name, seed=seed, key=run.data.tags["key"], run_id=run.info.run_id))
+    study = Ablation(name=RUNS, question="How do these runs compare?", seeds=len({cell.seed for cell in cells}))
+    return AblationRecord(command="dota-draft train", snapshots=labels, definition=study, arms=arms, cells=cells)
+
+
+def load_study(name: str, *words: str) -> AblationResults | SearchResults:
+    """The study of that name that ran last, or whose run id starts so. `words` are as for `dota-draft report`."""
+    if not has_store():
+        raise UserError("There are no runs here yet. Try: dota-draft ablate masking")
+    if bad := [word for word in words if "=" not in word]:
+        raise UserError(f"Cannot read '{bad[0]}'. Settings are written key=value, as in measures=5v5.")
+    given = {key: value for key, _, value in (word.partition("=") for word in words)}
+    judging = {key: given.pop(key) for key in _JUDGING if key in given}
+    store, parent = open_store(), None
+    with store_errors():
+        close_dead_runs(store)
+        if name == RUNS:
+            record: AblationRecord | SearchRecord = _record_of_runs(_select_runs(store, given))
+        elif extra := given.keys() - {"snapshot"}:
+            raise unknown("report setting", min(extra), ["snapshot", *_JUDGING])
+        else:
+            record = _read_record(store, parent := _find_parent(store, name, given.get("snapshot")))
+        parent_id = parent.info.run_id if parent else None
+        if isinstance(record, SearchRecord):
+            if judging:
+                raise UserError(f"'{name}' is a search, judged on its objective alone. Leave out {min(judging)}=.")
+            return SearchResults(record, parent_id, finished=bool(parent and parent.info.status == "FINISHED"))
+        record.definition = validated(Ablation, record.definition.model_dump() | judging)
+        return AblationResults(store, record, parent_id, given.get("snapshot"))

@@ -1,0 +1,93 @@
+"""Intervals and verdicts for paired differences. docs/studies.md gives the reasoning."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cache
+
+import numpy as np
+from scipy.special import stdtrit
+from scipy.stats import false_discovery_control
+
+ALPHA = 0.05
+DIFFERS, EQUIVALENT, UNDECIDED = "differs", "equivalent", "undecided"
+_LEVELS = np.geomspace(1, 1e-12, 1200)  # two-sided error rates at which intervals are tabulated, to find p-values
+
+
+@cache
+def _quantiles(freedom: int) -> np.ndarray:
+    return -stdtrit(freedom, _LEVELS / 2)
+
+
+def _margin(error: float | None, count: int) -> float | None:
+    return None if error is None else float(stdtrit(count - 1, 1 - ALPHA / 2) * error)
+
+
+@dataclass(frozen=True)
+class Effect:
+    """A mean over seeds and blocks of matches. A standard error is None where there is only one of them."""
+
+    by_seed: list[float]
+    blocks: int
+    seed_error: float | None
+    match_error: float | None
+
+    @classmethod
+    def of(cls, values: np.ndarray) -> "Effect":
+        """`values` is (seeds, blocks). The two are crossed random effects: every seed is scored on every block."""
+        (seeds, blocks), by_seed, by_block = values.shape, values.mean(1), values.mean(0)
+        seed_error = float(by_seed.std(ddof=1) / np.sqrt(seeds)) if seeds > 1 else None
+        if blocks < 2:
+            return cls(by_seed.tolist(), blocks, seed_error, None)
+        # Noise peculiar to one seed on one block is in both scatters. The seeds' keeps it, so it is counted once.
+        shared = (values - by_block).var(1, ddof=1).sum() / (seeds * (seeds - 1)) if seeds > 1 else 0
+        return cls(by_seed.tolist(), blocks, seed_error, float(np.sqrt(max(by_block.var(ddof=1) - shared, 0) / blocks)))
+
+    def negated(self) -> "Effect":
+        return replace(self, by_seed=[-value for value in self.by_seed])
+
+    @property
+    def value(self) -> float:
+        return float(np.mean(self.by_seed))
+
+    @property
+    def seed_margin(self) -> float | None:
+        """Half the width of a 95% interval for seed noise alone."""
+        return _margin(self.seed_error, len(self.by_seed))
+
+    @property
+    def match_margin(self) -> float | None:
+        return _margin(self.match_error, self.blocks)
+
+    @property
+    def interval(self) -> tuple[float, float] | tuple[None, None]:
+        """95%, for both kinds of noise. Adding the margins in quadrature (Banerjee's interval) holds with two seeds."""
+        if self.seed_margin is None or self.match_margin is None:
+            return None, None
+        margin = float(np.hypot(self.seed_margin, self.match_margin))
+        return self.value - margin, self.value + margin
+
+    def p_value(self, distance: float) -> float | None:
+        """The two-sided error rate at which the interval just reaches `distance` from the mean."""
+        if self.seed_error is None or self.match_error is None:
+            return None
+        seeds, matches = _quantiles(len(self.by_seed) - 1), _quantiles(self.blocks - 1)
+        margins = np.hypot(seeds * self.seed_error, matches * self.match_error)
+        return float(np.interp(distance, margins, _LEVELS)) if distance > 0 else 1.0
+
+
+def verdicts(effects: Sequence[Effect], margins: Sequence[float]) -> list[tuple[str, float | None]]:
+    """Each effect's verdict and adjusted p-value, holding false discoveries to 5% over all of `effects`.
+
+    An effect shown to lie within its margin is equivalent, even if it is also shown not to be zero.
+    """
+    tested = [index for index, effect in enumerate(effects) if None not in effect.interval]
+    results: list[tuple[str, float | None]] = [(UNDECIDED, None)] * len(effects)
+    if not tested:
+        return results
+    sizes = {index: abs(effects[index].value) for index in tested}
+    nonzero = false_discovery_control([effects[i].p_value(sizes[i]) for i in tested])
+    # Two one-sided tests, of which the one against the nearer margin decides.
+    inside = np.array([effects[i].p_value(margins[i] - sizes[i]) for i in tested], dtype=float)
+    for index, p, p_inside in zip(tested, nonzero, false_discovery_control(inside / 2), strict=True):
+        results[index] = EQUIVALENT if p_inside < ALPHA else DIFFERS if p < ALPHA else UNDECIDED, float(p)
+    return results
