@@ -11,9 +11,9 @@ from collections.abc import Callable
 from functools import partial
 
 import numpy as np
-import torch
 
 from dota_draft.advisor import Advisor
+from dota_draft.commands.advisor import load_advisor
 from dota_draft.draft.states import VIEWS
 
 BANS = 16  # as in Ranked All Pick
@@ -58,9 +58,9 @@ def main() -> None:
     parser.add_argument("--boards", type=int, default=1000)
     parser.add_argument("--starts", type=int, default=7)
     arguments = parser.parse_args()
-    advisor = Advisor.load(arguments.model)
+    advisor = load_advisor(arguments.model)
     brackets = np.count_nonzero(advisor.model.pairs.bracket_games)
-    print(f"{advisor.provenance.summary}\n{brackets} rank brackets to average, {torch.get_num_threads()} threads")
+    print(f"{advisor.provenance.summary}\n{brackets} rank brackets to average")
     warm(advisor, arguments.boards)
     cold(arguments.model, arguments.starts)
 

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from dota_draft.advisor.question import find_heroes
-from dota_draft.draft.heroes import hero_name
+from dota_draft.draft.heroes import MAX_HERO_ID, hero_name
 from dota_draft.errors import UserError
 from dota_draft.home import home, replacing
 
@@ -39,5 +39,8 @@ def saved_pool() -> set[int]:
         raise UserError(f"{_path('pool')}: {error} Mend that file, or run: dota-draft pool --clear") from None
 
 
-def save_pool(heroes: Iterable[int]) -> None:
-    _write("pool", sorted(map(hero_name, set(heroes))))
+def save_pool(heroes: set[int]) -> None:
+    for hero in heroes:
+        if not 0 < hero <= MAX_HERO_ID:
+            raise UserError(f"No hero has the id {hero}. Give a name instead.")
+    _write("pool", sorted(map(hero_name, heroes)))

@@ -8,8 +8,8 @@ def _names(heroes: list[NamedHero]) -> str:
     return ", ".join(hero.name for hero in heroes)
 
 
-def _threat(threat: Threat | None) -> str:
-    return f"{threat.name} {threat.win_probability:.1%}" if threat else ""
+def _threat(threat: Threat) -> str:
+    return f"{threat.name} {threat.win_probability:.1%}"
 
 
 def _reasons(pick: Pick) -> str:
@@ -22,7 +22,8 @@ def _reasons(pick: Pick) -> str:
         f"{points:+z.1f} {label} ({f'{rate:.1%} of {games:,}' if games else 'no games'})"
         for points, label, rate, games in lines
     ]
-    return "\n".join(shown + [f"{pick.combination:+.1f} in combination"] * bool(round(pick.combination, 1)))
+    shown += [f"{pick.combination:+.1f} in combination"] if round(pick.combination, 1) else []
+    return "\n".join(shown + ([f"Best reply: {_threat(pick.reply)}"] if pick.reply else []))
 
 
 def print_advice(advice: Advice) -> None:
@@ -38,12 +39,11 @@ def print_advice(advice: Advice) -> None:
             f"{pick.win_probability:.1%}",
             f"{pick.movement:+d}" if pick.movement else "=",
             _reasons(pick),
-            _threat(pick.reply),
         )
         for pick in advice.picks
     ]
     if rows:
-        header = ("#", "Hero", "Win", "Tier", "Points (observed win rate, games)", "Best reply")
+        header = ("#", "Hero", "Win", "Tier", "Points (observed win rate, games)")
         title = f"The board stands at {advice.win_probability:.1%}. Tier: places gained on the plain win-rate list."
         print_table(title + " *: your pool." * any(pick.in_pool for pick in advice.picks), header, rows, len(header))
     print()

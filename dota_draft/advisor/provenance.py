@@ -38,7 +38,8 @@ def describe(card: Card) -> Provenance:
         f"patch {patches}",
     )
     facts = card.snapshot, card.mode, dates, card.patches, card.matches, card.simulated
-    return Provenance(card.run_id, card.run_name, *facts, summary=" | ".join(parts))
+    summary = "".join(filter(str.isprintable, " | ".join(parts)))  # the card may be a stranger's
+    return Provenance(card.run_id, card.run_name, *facts, summary=summary)
 
 
 def model_warnings(card: Card) -> list[str]:

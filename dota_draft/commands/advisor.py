@@ -12,12 +12,23 @@ from dota_draft.commands.runs import RUN_HELP
 from dota_draft.errors import UserError
 
 if TYPE_CHECKING:
+    from dota_draft.advisor import Advisor
     from dota_draft.models.card import Card
 
 app = typer.Typer()
 
 Model = Annotated[str | None, typer.Option(metavar="RUN", help=f"{RUN_HELP} Default: the pinned one, else the best.")]
 _HERO_HELP = "A name, nickname, prefix or id. Repeat it, or use commas."
+
+
+def load_advisor(model: str | None) -> "Advisor":
+    import torch
+
+    from dota_draft.advisor import Advisor
+
+    # The game is running too. Threads that wait for each other on busy cores are many times slower than one.
+    torch.set_num_threads(1)
+    return Advisor.load(model)
 
 
 def _print_model(card: "Card") -> None:
@@ -45,10 +56,9 @@ def advise(
     as_json: Annotated[bool, typer.Option("--json", help="Print JSON.")] = False,
 ) -> None:
     """Rank the heroes that your team could pick next, with reasons."""
-    from dota_draft.advisor import Advisor
     from dota_draft.advisor.printing import print_advice
 
-    advice = Advisor.load(model).advise(
+    advice = load_advisor(model).advise(
         ally or (),
         enemy or (),
         ban or (),
@@ -72,10 +82,9 @@ def serve(
     model: Model = None, port: Annotated[int, typer.Option(min=0, max=65535, help="0 takes any free port.")] = 8322
 ) -> None:
     """Serve the advisor's page, on this machine only."""
-    from dota_draft.advisor import Advisor
     from dota_draft.advisor.server import LOOPBACK, listen, page_server
 
-    advisor = Advisor.load(model)
+    advisor = load_advisor(model)
     advisor.advise()  # a fault in the model or the pool shows now, not on the pick timer
     with listen(port) as listener, suppress(KeyboardInterrupt):
         _print_model(advisor.model.card)

@@ -114,6 +114,7 @@ def test_floor_pool_and_filters(advisor, command):
     assert set(advisor.advise(min_games=0).ranking) - set(plain.ranking) == {CHEN}
     assert command("pool", "chen", "largo", "axe,lina") == "Your pool: Axe, Chen, Largo, Lina\n"
     command("pool", "--remove", "lina")
+    assert "No hero has the id 9999" in command("pool", "--clear", "9999", fails=True)
     pooled = advisor.advise(only_pool=True)
     assert set(pooled.ranking) == {2, CHEN} and all(pick.in_pool for pick in pooled.picks)
     assert pooled.warnings == ["In your pool with no training games, so not ranked: Largo."]

@@ -28,14 +28,14 @@ const reasonLabel = (reason) => span(`label ${reason.relation}`, element("small"
 function reasonCell(reason, scale) {
   const bar = element("i");
   bar.style.width = `${(50 * Math.abs(reason.effect)) / scale}%`;
-  const observed = reason.games ? `${Math.round(100 * reason.win_rate)}% · ${brief.format(reason.games)}` : "";
+  const observed = reason.games ? [`${Math.round(100 * reason.win_rate)}%`, span("games", brief.format(reason.games))] : [];
   const tone = `${reason.effect < 0 ? "down" : "up"}${Math.abs(reason.effect) < 0.5 ? " slight" : ""}`;
   const cell = span(
     `reason ${tone}`,
     reasonLabel(reason),
     element("b", {}, signed(reason.effect)),
     span("bar", bar),
-    element("small", { className: "observed" }, reason.games === 0 ? "no games" : observed),
+    element("small", { className: "observed" }, ...(reason.games === 0 ? ["no games"] : observed)),
   );
   cell.title = `${reason.lead} ${reason.name}: ${signed(reason.effect)} points in the model.`;
   if (reason.games) cell.title += ` Observed: ${percent(reason.win_rate)} won of ${reason.games.toLocaleString("en")}.`;
