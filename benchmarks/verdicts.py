@@ -42,7 +42,13 @@ def rates(random: np.random.Generator, seeds: int, noise: tuple[float, ...], cou
         return np.mean([verdict in dict(verdicts(family, [MARGIN] * together)) for family in families])
 
     covered = np.mean([effect.interval[0] <= PLANTED <= effect.interval[1] for effect in planted])
-    return [share(DIFFERS, null), share(DIFFERS, null, FAMILY), share(EQUIVALENT, edge), covered, share(DIFFERS, planted)]
+    return [
+        share(DIFFERS, null),
+        share(DIFFERS, null, FAMILY),
+        share(EQUIVALENT, edge),
+        covered,
+        share(DIFFERS, planted),
+    ]
 
 
 def main(count: int) -> None:

@@ -1,0 +1,60 @@
+import pytest
+
+from dota_draft.studies.ablation import ablate
+from dota_draft.studies.search import sweep
+from dota_draft.tracking import arm
+from dota_draft.tracking.store import open_store
+
+SMALL = ["snapshot=simulated", "simulation.matches=2000", "diagnostics.min_games=2", "diagnostics.min_candidates=5"]
+
+
+@pytest.fixture(scope="package")
+def shared_home(tmp_path_factory):
+    """One store for all of these tests, which keep apart by their settings: making a store takes seconds."""
+    folder = tmp_path_factory.mktemp("studies")
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("DOTA_DRAFT_HOME", str(folder))
+        patch.delenv("MLFLOW_TRACKING_URI", raising=False)
+        patch.delenv("DOTA_DRAFT_OPTUNA_STORAGE", raising=False)
+        patch.setattr(arm, "store_figures", lambda *_: None)  # most of a tiny run's time
+        yield folder
+
+
+@pytest.fixture(autouse=True)
+def home(shared_home, monkeypatch):
+    monkeypatch.setenv("DOTA_DRAFT_HOME", str(shared_home))
+    return shared_home
+
+
+@pytest.fixture
+def small():
+    return SMALL
+
+
+@pytest.fixture
+def store(home):
+    return open_store()
+
+
+@pytest.fixture
+def define(home):
+    """Write a study into the user's experiments/."""
+
+    def write(name, text):
+        (home / "experiments").mkdir(exist_ok=True)
+        (home / "experiments" / f"{name}.yaml").write_text(text, encoding="utf-8")
+        return name
+
+    return write
+
+
+@pytest.fixture(scope="package")
+def demo(shared_home):
+    """The parent run of a 2 × 2 study with two seeds."""
+    return ablate("masking", ["name=demo", "arch=linear,set", "seeds=2", "epochs=3", "batch_size=256", *SMALL])
+
+
+@pytest.fixture(scope="package")
+def schedule(shared_home):
+    """The parent run of a search of nine trials."""
+    return sweep("schedule", ["arch=linear", "epochs=4", "trials=9", "startup=5", *SMALL])

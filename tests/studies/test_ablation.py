@@ -1,0 +1,118 @@
+import errno
+import re
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+from dota_draft.errors import UserError
+from dota_draft.home import shipped
+from dota_draft.studies import ablation
+from dota_draft.studies.ablation import CellsFailed, ablate
+from dota_draft.studies.definition import Ablation, load
+from dota_draft.studies.findings import ablation_cautions
+from dota_draft.studies.loading import load_study
+from dota_draft.tracking import arm
+
+TWO_ARMS = "{seeds: 1, settings: {arch: linear, epochs: 1}, grid: {mask: [complete, uniform]}}"
+
+
+def children(store, parent):
+    return store.search(f"tags.mlflow.parentRunId = '{parent}'")
+
+
+def test_only_missing_cells_train(define, small, store):
+    words = [define("growing", TWO_ARMS), [*small, "lr=0.011"]]
+    parent = ablate(*words)
+    first = {run.info.run_id for run in children(store, parent)}
+    assert set(load_study("growing").effects["verdict"]) == {"undecided"}
+    assert "One seed" in " ".join(ablation_cautions(load_study("growing")))
+    assert ablate(words[0], [*words[1], "seeds=2"]) == parent
+    assert len(first) == 2 and len(children(store, parent)) == 4
+    assert first < set(load_study("growing").scores["run_id"])
+
+    other = ablate(words[0], [*words[1], "name=borrowing"])
+    assert not children(store, other)
+    assert set(load_study("borrowing").scores["run_id"]) == first
+
+
+@pytest.mark.parametrize(("fault", "lr"), [(KeyboardInterrupt(), 0.012), (OSError(errno.ENOSPC, "full"), 0.013)])
+def test_an_interrupted_study_carries_on(fault, lr, define, small, store, monkeypatch):
+    words, judge, calls = [define("broken", TWO_ARMS), [*small, f"lr={lr}"]], arm.judge, []
+
+    def fail_second(*arguments):
+        calls.append(arguments)
+        if len(calls) == 2:
+            raise fault
+        return judge(*arguments)
+
+    monkeypatch.setattr(arm, "judge", fail_second)
+    with pytest.raises(type(fault)):
+        ablate(*words)
+    partial = load_study("broken")
+    assert list(partial.runs) == ["complete"] and [cell.arm for cell in partial.missing] == ["uniform"]
+
+    store.client.update_run(partial.parent_id, "RUNNING")  # as SIGKILL leaves it, with its record half written
+    store.client.log_text(partial.parent_id, '{"format": 1, "comm', "study.json")
+    with pytest.raises(UserError, match="Repeat: dota-draft ablate broken"):
+        load_study("broken")
+    assert store.client.get_run(partial.parent_id).info.status == "KILLED"
+    assert ablate(*words) == partial.parent_id
+    assert [run.info.status for run in children(store, partial.parent_id)] == ["FINISHED"] * 2
+    assert len(calls) == 3 and not load_study("broken").missing
+
+
+def test_two_commands_at_once_train_no_cell_twice(define, small, store, monkeypatch):
+    plans = [ablation._plan(define("twice", TWO_ARMS), [*small, "lr=0.014"]) for _ in range(2)]  # Hydra is global
+    monkeypatch.setattr(ablation, "_plan", lambda *_: plans.pop())
+    with ThreadPoolExecutor(2) as pool:
+        parents = set(pool.map(ablate, ["twice"] * 2, [[]] * 2))
+    assert len(parents) == 1
+    assert len(store.search("params.lr = '0.014'")) == 2
+
+
+def test_a_failed_cell_is_listed_and_stops_no_other(define, small, store):
+    define("failing", "{seeds: 1, settings: {arch: linear, epochs: 1}, arms: {frozen: {lr: 0}, sound: {lr: 0.015}}}")
+    with pytest.raises(CellsFailed, match=r"1 of 2 cells failed:\s+frozen, seed 0: Training collapsed") as failure:
+        ablate("failing", small)
+    assert store.client.get_run(failure.value.parent_id).info.status == "FAILED"
+    assert load_study("failing").ranking == ["sound"]
+
+
+def test_the_command_line_reshapes_the_grid():
+    arms = ablation._spell_arms(*load(Ablation, "masking", ["arch=set", "epochs=2,4", "lr=0.1"]))
+    assert len(arms) == 6
+    assert set(arms["set complete epochs=4"][1]) == {"arch=set", "mask=complete", "epochs=4", "lr=0.1"}
+    assert set(arms["linear uniform epochs=2"][1]) == {"arch=linear", "mask=uniform", "epochs=2", "lr=0.1"}
+
+
+@pytest.mark.parametrize(
+    ("name", "arms"), [("masking", 5), ("mask_distribution", 4), ("grid", 9), ("schedule_length", 2)]
+)
+def test_shipped_studies_have_distinct_valid_cells(name, arms, small):
+    record, _ = ablation._plan(str(shipped("experiments") / f"{name}.yaml"), [*small, "seeds=1"])
+    assert len({cell.key for cell in record.cells}) == arms
+
+
+@pytest.mark.parametrize(
+    ("text", "word", "message"),
+    [
+        (TWO_ARMS, "seeds=0", "seeds=0"),
+        (TWO_ARMS, "seeds=9000", "over 10,000 cells"),
+        (TWO_ARMS, "seed=1", "seeds=5"),
+        (TWO_ARMS, "measures=6v6", "Unknown measure '6v6'"),
+        (TWO_ARMS, "baseline=unifrom", "Did you mean 'uniform'"),
+        (TWO_ARMS, "refit=true", "Refit the winner"),
+        (TWO_ARMS, "epoks=2", "Did you mean 'epochs'"),
+        (TWO_ARMS, "name=../up", "cannot name a study"),
+        ("gird: {mask: [uniform]}", "seeds=1", "Did you mean 'grid'"),
+        ("grid: {mask: []}", "seeds=1", "grid.mask"),
+        ("question: Why?", "seeds=1", "no arms"),
+        ("space: {lr: [1]}", "seeds=1", "dota-draft sweep"),
+        ("grid: [", "seeds=1", "not valid YAML"),
+        pytest.param("#" * 200_000, "seeds=1", "too large", id="large"),
+    ],
+)
+def test_mistakes_are_named_before_any_run(text, word, message, define, small, store):
+    with pytest.raises(UserError, match=re.escape(message)):
+        ablate(define("mistaken", text), [*small, word])
+    assert not store.search("tags.study = 'mistaken'")

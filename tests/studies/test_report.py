@@ -1,0 +1,125 @@
+import csv
+import re
+from dataclasses import replace
+from html.parser import HTMLParser
+from pathlib import Path
+
+import nbformat
+import numpy as np
+import polars as pl
+import pytest
+from nbclient import NotebookClient
+from typer.testing import CliRunner
+
+from dota_draft.cli import app
+from dota_draft.errors import UserError
+from dota_draft.studies import figures, report
+from dota_draft.studies.ablation import ablate
+from dota_draft.studies.loading import load_study
+
+NOTEBOOKS = sorted((Path(__file__).parents[2] / "notebooks").glob("*.ipynb"))
+
+
+def tags_in(page):
+    tags, parser = [], HTMLParser()
+    parser.handle_starttag = lambda tag, attributes: tags.append((tag, dict(attributes)))
+    parser.feed(page)
+    return tags
+
+
+def test_frames_agree_with_each_runs_own_metrics(demo, store):
+    study = load_study(demo)
+    logged = {(arm, seed): run.run.data.metrics for arm, runs in study.runs.items() for seed, run in runs.items()}
+    names = {name: f"val/log_loss/{name}" for name in ("scored", "uniform", "trace", "1v1", "5v5", "constant")}
+    names["enemy_gain"] = "advice/val/enemy/top5_gain"
+    for measure, name in names.items():
+        values = {
+            (arm, seed): v for arm, seed, v in study.scores.filter(measure=measure)["arm", "seed", "value"].rows()
+        }
+        assert values == pytest.approx({run: metrics[name] for run, metrics in logged.items()}, abs=1e-9)
+    pair = study.effects.filter(contrast="set uniform − set complete", measure="5v5").row(0, named=True)
+    by_seed = [logged["set uniform", s][names["5v5"]] - logged["set complete", s][names["5v5"]] for s in (0, 1)]
+    assert pair["by_seed"] == pytest.approx(by_seed)
+    assert pair["high"] - pair["value"] == pytest.approx(np.hypot(pair["seed_margin"], pair["match_margin"]))
+
+    del study.runs["set uniform"][1]  # with one seed, the match margin is the run's own jackknife interval
+    own = logged["set uniform", 0][f"{names['enemy_gain']}_high"] - logged["set uniform", 0][names["enemy_gain"]]
+    assert study.effect({"set uniform": 1}, "enemy_gain").match_margin == pytest.approx(own, abs=1e-4)
+
+
+def test_runs_scored_on_different_matches_are_not_paired(demo):
+    study = load_study(demo)
+    run = study.runs["set uniform"][0]
+    other = replace(run.scores, advice=run.scores.advice | {"snapshot_hash": "another"})
+    study.runs["set uniform"][0] = replace(run, scores=other)
+    with pytest.raises(UserError, match="different matches"):
+        study.effect({"set uniform": 1, "set complete": -1}, "5v5")
+
+
+def test_a_rising_curve_is_flagged(demo, monkeypatch):
+    study, losses = load_study(demo), {"overfit": [0.69, 0.67, 0.68], "flat": [0.69, 0.68, 0.6801]}
+    rows = [{"arm": arm, "epoch": i, "log_loss": loss} for arm in losses for i, loss in enumerate(losses[arm], 1)]
+    monkeypatch.setattr(study, "_curves", lambda name: pl.DataFrame(rows))
+    assert study.rises.rows() == [("overfit", 2, 3, pytest.approx(0.01))]
+
+
+def test_plain_runs_report_as_their_study_does(demo):
+    plain = load_study("runs", "batch_size=256", "epochs=3.0", "measures=5v5")
+    assert plain.effects.equals(load_study("demo", "measures=5v5").effects)
+    with pytest.raises(UserError, match="No finished run fits"):
+        load_study("runs", "epochs=77")
+    with pytest.raises(UserError, match="Did you mean 'demo'"):
+        load_study("demmo")
+
+
+def test_the_page_is_whole_and_text_stays_text(demo, define, small, home, store):
+    """Its cells are the demo's, under awkward names."""
+    arms = """{'<script>$x^$</script>': {arch: set}, '=1+1': {arch: linear}}"""
+    define("awkward", f"{{question: '<img src=x>', seeds: 2, measures: [5v5, enemy_gain], arms: {arms}}}")
+    command = ["ablate", "awkward", "epochs=3", "batch_size=256", *small]
+    output, folder = CliRunner().invoke(app, command, catch_exceptions=False).stdout, home / "reports" / "awkward"
+    page = (folder / "report.html").read_text(encoding="utf-8")
+    assert "SIMULATED" in output and "Findings" in output
+    assert page.index("The best log loss at 5v5") < page.index("<h2>")
+    assert "&lt;script&gt;" in page and "script" not in dict(tags_in(page))
+    images = [attributes["src"] for tag, attributes in tags_in(page) if tag == "img"]
+    assert len(images) == 7 and all(source.startswith("data:image/svg+xml;base64,") for source in images)
+    assert all("<img" in section or "<td" in section for section in page.split("<section")[1:])
+    assert all(control in page for control in ("context hidden", "Control: random", "Control: constant"))
+    starts = {path.suffix: path.read_bytes()[:4] for path in folder.glob("figures/ladder.*")}
+    assert starts == {".png": b"\x89PNG", ".svg": b"<?xm", ".pdf": b"%PDF"}
+    for table in folder.glob("tables/*.csv"):
+        cells = [cell for row in csv.reader(table.read_text(encoding="utf-8").splitlines()) for cell in row]
+        assert any(cell.startswith("'=1+1") for cell in cells)
+        assert not [cell for cell in cells if re.match(r"[=+@]|-(?![\d.e-]+$)", cell)]
+    stored = store.client.download_artifacts(load_study("awkward").parent_id, "report.html")
+    assert Path(stored).read_text(encoding="utf-8") == page
+    assert "Drawing" not in CliRunner().invoke(app, command, catch_exceptions=False).stderr
+
+
+def test_a_search_has_a_page(schedule, monkeypatch):
+    monkeypatch.setattr(report, "FORMATS", ("svg",))
+    page = report.report(load_study("schedule")).read_text(encoding="utf-8")
+    assert page.count("<img") == 3 and "CHOSEN ON VALIDATION" in page
+
+
+def test_a_study_over_snapshots_draws_each_arm_against_size(define, small):
+    define("sizes", "{seeds: 1, grid: {simulation.matches: [1000, 2000], mask: [complete, uniform]}}")
+    words = [word for word in small if not word.startswith("simulation")]
+    study = load_study(ablate("sizes", [*words, "arch=linear", "epochs=3", "batch_size=256"]))
+    assert study.snapshot == "simulated-matches2000" and len(study.contrasts) == 2
+    lines = [bars.lines[0].get_xydata() for bars in figures.scaling(study).axes[0].containers]
+    board = study.leaderboard.filter(pl.col("arm").str.ends_with("uniform"))
+    assert lines[1] == pytest.approx(np.column_stack([[800, 1600], board["constant"] - board["scored"]]))
+
+
+def test_notebooks_run_and_are_stored_without_outputs(demo, schedule):
+    notebook = nbformat.read(NOTEBOOKS[0], 4)
+    notebook.cells = [cell for path in NOTEBOOKS for cell in nbformat.read(path, 4).cells]  # one kernel's start-up
+    assert not any(cell.get("outputs") for cell in notebook.cells)
+    NotebookClient(notebook, timeout=300).execute()
+    drawing = [
+        cell for cell in notebook.cells if cell.cell_type == "code" and re.search(r"figures?[.(]\w", cell.source)
+    ]
+    assert len(drawing) >= 10
+    assert all("image/png" in cell.outputs[-1]["data"] for cell in drawing)

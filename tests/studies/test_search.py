@@ -1,0 +1,87 @@
+import re
+
+import pytest
+
+from dota_draft.compose import compose
+from dota_draft.errors import UserError
+from dota_draft.studies import search
+from dota_draft.studies.findings import search_cautions, search_findings
+from dota_draft.studies.loading import load_study
+from dota_draft.studies.search import sweep
+from dota_draft.studies.winner import best_trial
+from dota_draft.tracking import arm
+
+RATES = "{settings: {arch: linear, epochs: 2}, startup: 2, space: {lr: {low: 1e-3, high: 1e-1, log: true}}}"
+
+
+def test_trials_are_child_runs_and_weak_ones_are_pruned(schedule, store):
+    results = load_study(schedule)
+    runs = {run.info.run_id: run for run in store.search(f"tags.mlflow.parentRunId = '{schedule}'")}
+    assert len(runs) == 9 and set(results.trials["state"]) == {"complete", "pruned"}
+    for trial in results.record.trials:
+        run = runs[trial.run_id]
+        assert run.info.status == {"complete": "FINISHED", "pruned": "KILLED"}[trial.state]
+        assert trial.value == pytest.approx(run.data.metrics.get("val/log_loss/uniform"))
+        assert (float(run.data.params["lr"]), run.data.tags["chosen_on"]) == (trial.params["lr"], "validation")
+    assert "5 were random start-up trials, and TPE chose 4" in " ".join(search_findings(results))
+    assert "CHOSEN ON VALIDATION" in search_cautions(results)[0]
+    assert results.importance["importance"].sum() == pytest.approx(1)
+
+
+def test_the_recipe_is_the_winner(schedule, small, store):
+    results = load_study(schedule)
+    winner = best_trial(results.record)
+    assert winner.value == results.trials["value"].min()
+    assert arm.prepare(compose(["recipe=schedule", *small])).key == store.client.get_run(winner.run_id).data.tags["key"]
+
+
+def test_a_resumed_search_equals_an_unbroken_one(define, small, store, monkeypatch):
+    def interrupt(*_):
+        raise KeyboardInterrupt
+
+    sweep(define("resumed", RATES), [*small, "trials=1"])
+    # Trial 1 is interrupted in its run, and trial 2 between its run's end and Optuna's hearing of it.
+    for module, function, trials in ((arm, "judge", 2), (search, "read_scores", 3)):
+        with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+            patch.setattr(module, function, interrupt)
+            sweep("resumed", [*small, f"trials={trials}"])
+        assert not load_study("resumed").finished
+        parent = sweep("resumed", [*small, f"trials={trials}"])
+    assert sweep("resumed", [*small, "trials=3"]) == parent
+    resumed, unbroken = (load_study(p).trials for p in (parent, sweep("resumed", [*small, "trials=3", "name=whole"])))
+    assert resumed["lr"].n_unique() == len(resumed) == len(store.search(f"tags.mlflow.parentRunId = '{parent}'")) == 3
+    assert resumed.drop("seconds").equals(unbroken.drop("seconds"))
+
+
+def test_the_time_budget_spans_commands(define, small):
+    words = [define("timed", RATES), [*small, "seed=5", "minutes=0.00001"]]
+    assert [len(load_study(sweep(*words)).trials) for _ in range(2)] == [1, 1]
+
+
+def test_a_collapsed_trial_is_pruned(define, small):
+    with pytest.raises(UserError, match=r"None of the 1 trials finished.*collapsed"):
+        sweep(define("frozen", "{settings: {arch: linear, epochs: 1}, trials: 1, space: {lr: [0]}}"), small)
+    assert load_study("frozen").trials["state"].to_list() == ["pruned"]
+
+
+def test_a_storage_password_is_never_shown(define, small, store, monkeypatch):
+    monkeypatch.setenv(search.STORAGE_VARIABLE, "nosuchdriver://me:hunter2@/trials")
+    with pytest.raises(UserError, match="Optuna's storage") as error:
+        sweep(define("secret", RATES), small)
+    (parent,) = store.search("tags.study = 'secret'")
+    assert "hunter2" not in f"{error.value} {parent.data.tags}"
+
+
+@pytest.mark.parametrize(
+    ("space", "word", "message"),
+    [
+        ("lr: [0.1]", "name=reference", "recipe=reference, which already exists"),
+        ("lr: [0.1]", "lr=0.2", "fixes every key"),
+        ("lr: {low: 0, high: 1, log: true}", "trials=1", "start above 0"),
+        ("warmup: {low: 0, high: 2.0}", "trials=1", "warmup=2.0 must be"),
+        ("seed: [1, 2]", "trials=1", "cannot choose seed"),
+    ],
+)
+def test_mistakes_are_named_before_any_trial(space, word, message, define, small):
+    with pytest.raises(UserError, match=re.escape(message)):
+        sweep(define("unsound", f"space: {{{space}}}"), [*small, word])
