@@ -1,6 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 TORCH := torch==2.13.0
+ANY_PYTHON := $(if $(wildcard $(BIN)/python),$(BIN)/python,$(PYTHON))
 
 .PHONY: setup demo test lint bench bench-gpu lock constants
 
@@ -32,7 +33,7 @@ bench: setup
 
 # Needs only torch, Lightning, NumPy and safetensors, so it runs on a bare PyTorch image with no `make setup`.
 bench-gpu:
-	PYTHONPATH=. $(if $(wildcard $(BIN)/python),$(BIN)/python,$(PYTHON)) benchmarks/gpu.py
+	PYTHONPATH=. $(ANY_PYTHON) benchmarks/gpu.py
 
 lock: setup
 	$(BIN)/pip install --quiet uv

@@ -53,7 +53,7 @@ def _print_losses(losses: StateLosses) -> None:
     )
 
 
-def _record(card: Card, snapshot: Snapshot, judgement: Judgement, settings: Diagnostics) -> None:
+def record_reading(card: Card, snapshot: Snapshot, judgement: Judgement, settings: Diagnostics) -> None:
     other = None if snapshot.manifest.hash == card.own.snapshot_hash else snapshot.manifest.name
     if not other and judgement.split == "val" and settings.min_games != card.config["diagnostics"]["min_games"]:
         return  # the run's own figures keep the run's own threshold
@@ -85,7 +85,7 @@ def evaluate_run(run: str, snapshot_name: str | None, split: str, asked: Mapping
     model.network.to(choose_device("auto"))
     judgement = judge(model, snapshot, split, settings)
     if has_store():
-        _record(card, snapshot, judgement, settings)
+        record_reading(card, snapshot, judgement, settings)
     _print_losses(judgement.losses)
     print_advice(judgement.advice)
     if enemy is not None:

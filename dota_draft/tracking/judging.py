@@ -8,6 +8,7 @@ from mlflow import MlflowClient
 from mlflow.entities import Metric
 
 from dota_draft.data.snapshot import Snapshot
+from dota_draft.draft.states import STATES
 from dota_draft.errors import UserError
 from dota_draft.evaluation.advice import AdviceRecord, advice_metrics, diagnose
 from dota_draft.evaluation.log_loss import StateLosses, state_losses
@@ -22,10 +23,12 @@ class Judgement:
     split: str
     losses: StateLosses
     advice: AdviceRecord
+    boards_per_s: float  # over the 36 states: masking, scoring and every statistic of the losses
 
     @property
     def metrics(self) -> dict[str, float]:
-        return self.losses.metrics(self.split) | advice_metrics(self.advice)
+        speed = {"scoring/boards_per_s": self.boards_per_s}
+        return self.losses.metrics(self.split) | advice_metrics(self.advice) | speed
 
 
 def judge(model: SavedModel, snapshot: Snapshot, split: str, diagnostics: Diagnostics) -> Judgement:
@@ -33,6 +36,7 @@ def judge(model: SavedModel, snapshot: Snapshot, split: str, diagnostics: Diagno
     if not len(matches):
         raise UserError(f"The {split} split of '{snapshot.manifest.name}' is empty. Use a snapshot with more matches.")
     check_hero_ids(int(matches.heroes.max()), len(model.pairs.hero_games))
+    started = time.perf_counter()
     with progress_bar() as bar:
         task = bar.add_task("scoring states")
         losses = state_losses(
@@ -42,7 +46,8 @@ def judge(model: SavedModel, snapshot: Snapshot, split: str, diagnostics: Diagno
             snapshot.split("train").trace_sides,
             lambda done, total: bar.update(task, completed=done, total=total),
         )
-    return Judgement(split, losses, diagnose(model.score, model.pairs, snapshot, split, diagnostics))
+    speed = len(STATES) * len(matches) / (time.perf_counter() - started)
+    return Judgement(split, losses, diagnose(model.score, model.pairs, snapshot, split, diagnostics), speed)
 
 
 def store_judgement(client: MlflowClient, run_id: str, judgement: Judgement, other_snapshot: str | None = None) -> None:

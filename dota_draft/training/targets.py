@@ -41,7 +41,8 @@ def teacher(
         # The newest tenth judges the residual, so the pair terms beneath it must not have seen that tenth either.
         older, held = matches[: len(matches) * 9 // 10], matches[len(matches) * 9 // 10 :]
         model.teach(shrunk_terms(older, centre, co_picks))
-        schedule = replace(_RESIDUAL_RECIPE, seed=recipe.seed, precision=recipe.precision)
+        batch_size = min(_RESIDUAL_RECIPE.batch_size, len(older) // 300)  # it takes hundreds of steps to take hold
+        schedule = replace(_RESIDUAL_RECIPE, batch_size=batch_size, seed=recipe.seed, precision=recipe.precision)
         _fit_residual(model, older, held, schedule, device)
     model.teach(shrunk_terms(matches, centre, co_picks))
     if student:

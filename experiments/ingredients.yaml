@@ -1,0 +1,13 @@
+question: Which parts of the best recipe earn their place?
+seeds: 3
+settings:
+  recipe: best
+arms:
+  best: {}
+  no teacher: {target: outcome}
+  no co-picks: {target.co_picks: 0.0}
+  no student residual: {arch: pairwise}
+  not count-aware: {arch.count_aware: false}
+baseline: best
+measures: [scored, 5v4]
+margin: 0.0002
