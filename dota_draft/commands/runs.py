@@ -1,6 +1,7 @@
 """Verbs that make, judge, use and browse runs."""
 
 import os
+import socket
 import sys
 from pathlib import Path
 from typing import Annotated
@@ -59,8 +60,15 @@ def ui(port: Annotated[int, typer.Option(min=1, max=65535)] = 5000) -> None:
         return
     with store_errors():
         close_dead_runs(store := open_store())
-    print(f"Open http://127.0.0.1:{port}/#/experiments/{store.experiment_id}/runs (Ctrl-C stops it)", flush=True)
-    # Through the environment, because a command line, with any password in it, is visible to other users.
-    settings = {"MLFLOW_BACKEND_STORE_URI": tracking_uri(), "MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false"}
+    socket.create_server(("127.0.0.1", port)).close()  # a port in use is named here, before the log is silenced
+    page = f"#/experiments/{store.experiment_id}/runs?workflowType=machine_learning"
+    print(f"Open http://127.0.0.1:{port}/{page} (Ctrl-C stops it)", flush=True)
+    settings = {
+        "MLFLOW_BACKEND_STORE_URI": tracking_uri(),  # not an argument: other users can read a command line
+        "MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false",
+        "MLFLOW_ENABLE_AI_GATEWAY": "false",
+        "MLFLOW_MODEL_CATALOG_URI": "",  # otherwise fetched from the internet
+    }
     server = ["-m", "mlflow", "server", "--host", "127.0.0.1", "--port", str(port), "--workers", "1"]
+    server += ["--uvicorn-opts", "--log-level critical"]
     os.execve(sys.executable, [sys.executable, *server], {**os.environ, **settings})

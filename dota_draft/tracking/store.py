@@ -20,6 +20,7 @@ from dota_draft.errors import UserError, redact
 from dota_draft.home import home
 
 EXPERIMENT = "dota_draft"
+_KIND = {"mlflow.experimentKind": "custom_model_development"}  # the UI then opens on runs, not on LLM traces
 
 
 def tracking_uri() -> str:
@@ -54,7 +55,7 @@ class Store:
                 )
             artifacts = None if uri.startswith("http") else (folder / "artifacts").as_uri()  # a server has its own
             self.experiment_id: str = (
-                experiment.experiment_id if experiment else self.client.create_experiment(EXPERIMENT, artifacts)
+                experiment.experiment_id if experiment else self.client.create_experiment(EXPERIMENT, artifacts, _KIND)
             )
 
     def lock(self, name: str) -> FileLock:
