@@ -5,6 +5,7 @@ import math
 import shlex
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from statistics import fmean
 
 from dota_draft.compose import compose, expand
@@ -61,22 +62,35 @@ def _spell_arms(study: Ablation, words: Sequence[str]) -> dict[str, tuple[dict[s
     return arms
 
 
+def _each_seed(overrides: Sequence[str], seeds: int, snapshots: dict[str, Snapshot]) -> list[Arm]:
+    """Composing takes a tenth of a second, so seeds after the second are copies, unless a setting follows `${seed}`."""
+    arms = [judged_arm([*overrides, f"seed={seed}"], snapshots) for seed in range(min(seeds, 2))]
+
+    def copy(seed: int) -> Arm:
+        config = arms[0].config
+        return replace(arms[0], config=replace(config, seed=seed, overrides=[*config.overrides[:-1], f"seed={seed}"]))
+
+    if arms[-1].snapshot is not arms[0].snapshot:
+        raise UserError("Its matches change with the seed, but an arm's seeds must share them. Fix the snapshot.")
+    alike = arms[-1].config == copy(len(arms) - 1).config
+    return arms + [copy(s) if alike else judged_arm([*overrides, f"seed={s}"], snapshots) for s in range(2, seeds)]
+
+
 def _plan(reference: str, words: Sequence[str]) -> tuple[AblationRecord, list[Arm]]:
     """Check every cell before any trains. Seeds are the outer loop, so a study cut short is still balanced."""
     study, overrides = load(Ablation, reference, words)
-    spelt, snapshots = _spell_arms(study, overrides), dict[str, Snapshot]()
-    arms, cells, prepared = [], [], []
-    for seed, (name, (levels, overrides)) in itertools.product(range(study.seeds), spelt.items()):
+    spelt, snapshots, arms, seeded = _spell_arms(study, overrides), dict[str, Snapshot](), [], {}
+    for name, (levels, overrides) in spelt.items():
         try:
-            arm = judged_arm([*overrides, f"seed={seed}"], snapshots)
+            seeded[name] = _each_seed(overrides, study.seeds, snapshots)
         except UserError as error:
             raise UserError(f"Arm '{name}': {error}") from None
-        prepared.append(arm)
-        cells.append(Cell(arm=name, seed=seed, key=arm.key))
-        if seed == 0:
-            data, tuned = arm.snapshot.manifest, written_by_search(arm.config.choices["recipe"])
-            place = {"snapshot": data.name, "snapshot_hash": data.hash}
-            arms.append(StudyArm(name=name, levels=levels, overrides=overrides, tuned=tuned, **place))
+        data, tuned = seeded[name][0].snapshot.manifest, written_by_search(seeded[name][0].config.choices["recipe"])
+        place = {"snapshot": data.name, "snapshot_hash": data.hash}
+        arms.append(StudyArm(name=name, levels=levels, overrides=overrides, tuned=tuned, **place))
+    order = list(itertools.product(range(study.seeds), seeded))
+    prepared = [seeded[name][seed] for seed, name in order]
+    cells = [Cell(arm=name, seed=seed, key=seeded[name][seed].key) for seed, name in order]
     contrasts(study, arms)  # raises for one that cannot be made
     command = shlex.join(["dota-draft", "ablate", reference, *words])
     labels = {name: snapshot.manifest.label for name, snapshot in snapshots.items()}

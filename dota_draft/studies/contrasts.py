@@ -64,7 +64,7 @@ def contrasts(study: Ablation, arms: Sequence[StudyArm]) -> list[Contrast]:
     for name in (*chain(*study.contrasts), study.baseline):
         if name is not None and name not in by_name:
             raise unknown("arm", name, by_name)
-    found = []
+    found: list[Contrast] = []
     for snapshot in dict.fromkeys(arm.snapshot_hash for arm in arms):
         together = [arm for arm in arms if arm.snapshot_hash == snapshot]
         if grid := [arm for arm in together if arm.levels]:

@@ -45,14 +45,14 @@ class Definition(_Strict):
 
 
 class Ablation(Definition):
-    seeds: int = Field(3, ge=1, le=MAX_RUNS)
+    seeds: int = Field(default=3, ge=1, le=MAX_RUNS)
     grid: dict[str, Annotated[list[Value], Field(min_length=1)]] = {}
     arms: dict[str, dict[str, Value]] = {}  # named arms beside the grid, each with its own overrides
     baseline: str | None = None  # compare every arm with this one
     contrasts: list[tuple[str, str]] = []  # compare these pairs, the first minus the second
     measures: Measures = ["scored", "5v5"]  # the first ranks the arms
-    margin: float = Field(0.0005, gt=0)  # nats within which two arms are equivalent
-    advice_margin: float = Field(0.1, gt=0)  # the same for gains, in percentage points
+    margin: float = Field(default=0.0005, gt=0)  # nats within which two arms are equivalent
+    advice_margin: float = Field(default=0.1, gt=0)  # the same for gains, in percentage points
 
 
 class Range(_Strict):
@@ -72,9 +72,9 @@ class Range(_Strict):
 class Search(Definition):
     space: dict[str, Range | Annotated[list[Scalar], Field(min_length=1)]] = Field(min_length=1)
     objective: Measure = "uniform"
-    trials: int = Field(30, ge=1, le=MAX_RUNS)  # in all, over every repeat of the command
-    minutes: float | None = Field(None, gt=0)  # no trial starts once the trials have taken this long in all
-    startup: int = Field(10, ge=1)  # trials drawn at random before TPE takes over
+    trials: int = Field(default=30, ge=1, le=MAX_RUNS)  # in all, over every repeat of the command
+    minutes: float | None = Field(default=None, gt=0)  # no trial starts once the trials have taken this long in all
+    startup: int = Field(default=10, ge=1)  # trials drawn at random before TPE takes over
     prune: bool = True
 
 

@@ -12,7 +12,7 @@ from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
 from matplotlib.ticker import FuncFormatter, MaxNLocator, NullLocator
 
-from dota_draft.draft.states import LADDER, SCORED_STATES, state_name
+from dota_draft.draft.states import LADDER, state_name
 from dota_draft.evaluation.figures import BLUE, GREY, ORANGE, draw_state_map
 from dota_draft.studies.contrasts import PAIR, arm_name
 from dota_draft.studies.frames import AblationResults
@@ -104,7 +104,7 @@ def state_maps(study: AblationResults) -> Figure:
     excess = {arm: 1000 * (_means(study, arm, STATE_NAMES) - _means(study, arm, ["constant"])) for arm in _shown(study)}
     columns = min(len(excess), 3 if len(excess) in (5, 6, 9) else 4)
     rows, limit = -(-len(excess) // columns), max(-min(map(min, excess.values())), 1)
-    title = "Log loss minus the constant's, in thousandths of a nat (blue is better; scored states are outlined)"
+    title = "Log loss minus the constant's, in thousandths of a nat (negative and blue is better)"
     figure = titled(study, title, 0.7 + rows * min(10.4 / columns, 4))
     grid = list(figure.subplots(rows, columns, squeeze=False).flat)
     for axes, (arm, values) in zip(grid, excess.items(), strict=False):
@@ -115,7 +115,6 @@ def state_maps(study: AblationResults) -> Figure:
             number_format=".0f" if abs(values).max() >= 100 else ".1f",
             colours="RdBu_r",
             limits=(-limit, limit),
-            outlined=SCORED_STATES,
         )
     figure.colorbar(image, ax=grid, extend="max", fraction=0.025, pad=0.01, aspect=30, label="Thousandths of a nat")
     for axes in grid[len(excess) :]:
@@ -128,7 +127,7 @@ def effects(study: AblationResults) -> Figure:
     frame = study.effects.filter(snapshot=study.snapshot)
     contrasts = frame.select("kind", "contrast").unique(maintain_order=True).head(MAX_CONTRASTS).rows()
     measures, places = frame["measure"].unique(maintain_order=True), {name: y for y, (_, name) in enumerate(contrasts)}
-    labels = [literal(name if kind == PAIR else f"{kind}: {name}", 42) for kind, name in contrasts]
+    labels = [f"{kind}:\n" * (kind != PAIR) + literal(name, 46) for kind, name in contrasts]
     row_height = 0.08 + 0.15 * max(label.count("\n") + 1 for label in labels)
     figure = titled(study, "Paired differences with 95% intervals", 2.5 + row_height * len(labels))
     for axes, measure in zip(figure.subplots(1, len(measures), squeeze=False)[0], measures, strict=True):
@@ -205,7 +204,8 @@ def scaling(study: AblationResults) -> Figure:
         line.append((sizes[row["snapshot"]], row["value"], row["value"] - row["low"] if row["low"] else np.nan))
     styles = {name: _style(index) for index, name in enumerate(list(lines)[:MAX_ARMS])}
     for name, style in styles.items():
-        axes.errorbar(*zip(*sorted(lines[name]), strict=True), capsize=3, **style)
+        matches, leads, margins = zip(*sorted(lines[name]), strict=True)
+        axes.errorbar(matches, leads, margins, capsize=3, **style)
     axes.axhline(0, color="black", linestyle=":")
     rival = "baseline tier list" if measure in GAINS else "constant forecast"
     ylabel = f"Lead in {describe(measure)}, {unit(measure)}\n(higher is better)"

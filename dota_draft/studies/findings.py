@@ -73,7 +73,7 @@ def ablation_findings(study: AblationResults) -> list[str]:
     sentences = [sentence for contrast in headline if (sentence := _sentence(study, contrast, leader))]
     findings = [*_leaders(study), *sentences[:MAX_SENTENCES]]
     if counts := Counter(study.effects["verdict"]):
-        tally = ", ".join(f"{count} {verdict}" for verdict, count in sorted(counts.items()))
+        tally = ", ".join(f"{verdict} {count}" for verdict, count in sorted(counts.items()))
         findings.append(
             f"Verdicts on all {counts.total()} comparisons, corrected for their number: {tally}. Brackets hold 95% "
             f"intervals. Equivalent means shown to be within {study.definition.margin:g} nats, or "

@@ -49,7 +49,7 @@ class AblationResults:
         for cell in record.cells:
             run = store.client.get_run(cell.run_id) if cell.run_id else None
             if run and run.info.status == "FINISHED" and run.info.lifecycle_stage == "active":
-                self.runs[cell.arm][cell.seed] = ArmRun(run, read_scores(store, run.info.run_id))
+                self.runs[cell.arm][cell.seed] = ArmRun(run, read_scores(store, run))
         self.missing = [cell for cell in record.cells if cell.seed not in self.runs[cell.arm]]
         self.runs = {arm: runs for arm, runs in self.runs.items() if runs}
         if not self.runs:

@@ -72,12 +72,12 @@ def _varying(settings: Sequence[Mapping[str, str]]) -> list[str]:
 
 def _record_of_runs(runs: Sequence[Run]) -> AblationRecord:
     """Runs that differ only in seed are an arm. Its factors are the groups that vary, and what varies within them."""
-    by_arm, by_groups = defaultdict(list), defaultdict(list)
+    by_arm, by_groups = defaultdict[object, list[Run]](list), defaultdict(list)
     for run in reversed(runs):
         settings = {key: value for key, value in run.data.params.items() if key != "seed"}
         by_arm[tuple(sorted(settings.items()))].insert(0, run)
         by_groups[tuple(settings[group] for group in GROUPS)].append(settings)
-    differing = _varying([dict(settings) for settings in by_arm])
+    differing = _varying([newest.data.params | {"seed": ""} for newest, *_ in by_arm.values()])
     factors = [key for key in (*GROUPS, "snapshot") if key in differing]
     factors += sorted({key for together in by_groups.values() for key in _varying(together)} - {*factors})
     arms, cells, labels = [], list[Cell](), {}

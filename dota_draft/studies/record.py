@@ -2,13 +2,18 @@
 
 import hashlib
 import json
+import tempfile
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from pathlib import Path
 from typing import Any, Literal
 
 from filelock import Timeout
+from mlflow.artifacts import download_artifacts
+from mlflow.entities import Run
 from pydantic import BaseModel
 
+from dota_draft.errors import UserError
 from dota_draft.evaluation.log_loss import StateLosses
 from dota_draft.studies.definition import Ablation, Scalar, Search
 from dota_draft.studies.measures import Scores
@@ -72,8 +77,18 @@ def save_record(parent: ActiveRun, record: Record) -> None:
     parent.log_json(RECORD_ARTIFACT, record.model_dump(mode="json"))
 
 
-def read_scores(store: Store, run_id: str) -> Scores:
-    return Scores(StateLosses(**store.read_json(run_id, "val/losses.json")), store.read_json(run_id, "val/advice.json"))
+def read_scores(store: Store, run: Run) -> Scores:
+    """By the artifacts' address: asking by run id reads the whole run twice more for each file."""
+    with tempfile.TemporaryDirectory() as scratch:
+        address, server = f"{run.info.artifact_uri}/val", store.client.tracking_uri
+        folder = Path(download_artifacts(address, dst_path=scratch, tracking_uri=server))
+        try:
+            losses, advice = (json.loads((folder / f"{name}.json").read_bytes()) for name in ("losses", "advice"))
+        except (OSError, ValueError):
+            raise UserError(
+                f"Run {run.info.run_id[:8]} has damaged val/ records. Delete it, and train again."
+            ) from None
+    return Scores(StateLosses(**losses), advice)
 
 
 @contextmanager

@@ -38,9 +38,10 @@ def _storage_url(store: Store) -> str:
 
 @contextmanager
 def _storage_errors(store: Store, *others: type[Exception]) -> Iterator[None]:
+    failures: tuple[type[Exception], ...] = (OptunaError, SQLAlchemyError, *others)
     try:
         yield
-    except (OptunaError, SQLAlchemyError, *others) as error:
+    except failures as error:
         reason = str(error.__cause__ or error).splitlines()[0][:300]
         raise UserError(redact(f"Optuna's storage at {_storage_url(store)} failed: {reason}")) from None
 
@@ -142,7 +143,7 @@ class _Trials:
             raise error  # a store's failure, not the trial's: it stays RUNNING for the next command
         with store_errors():
             run_id = outcome.run_id or self.store.search(f"tags.key = '{outcome.job.arm.key}'")[0].info.run_id
-            blocks = None if error else read_scores(self.store, run_id).blocks(objective)
+            blocks = None if error else read_scores(self.store, self.store.client.get_run(run_id)).blocks(objective)
         trial.set_user_attr("run_id", run_id)
         if isinstance(error, Stopped | TrainingFailed):
             self._close(trial, TrialState.PRUNED, reason=str(error))

@@ -132,12 +132,12 @@ def ablation_sections(study: AblationResults) -> Iterator[Section]:
     if len(arms) > figures.MAX_ARMS:
         notes.append(f"Figures show the best {figures.MAX_ARMS} arms and the first {figures.MAX_CONTRASTS} contrasts.")
     yield Section("Arms", notes, {"scaling": figures.scaling(study)} if several else {}, [*leaderboard_tables(study)])
-    note = "Every arm is scored on the same matches with the same heroes hidden. The constant forecast sees none."
+    note = "Every arm is scored on the same matches with the same heroes hidden. The constant sees none."
     yield Section(
         "Log loss by state", [note], {"ladder": figures.ladder(study), "state_maps": figures.state_maps(study)}
     )
     note = (
-        "Each difference is the first arm minus the second, paired by match and by seed. Its interval covers both kinds "
+        "A difference is the first arm minus the second, paired by match and by seed. Its interval covers both kinds "
         "of noise, whose margins are also given apart. Verdicts hold false discoveries to 5% over all of these tables, "
         "so an interval can exclude zero and still be undecided."
     )

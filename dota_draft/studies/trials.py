@@ -5,7 +5,7 @@ from functools import cached_property
 
 import optuna
 import polars as pl
-from optuna.distributions import CategoricalDistribution, FloatDistribution
+from optuna.distributions import BaseDistribution, CategoricalDistribution, FloatDistribution
 
 from dota_draft.studies.measures import badness
 from dota_draft.studies.record import SearchRecord
@@ -43,7 +43,7 @@ class SearchResults:
         if len(values) >= MIN_FOR_IMPORTANCE:
             optuna.logging.set_verbosity(optuna.logging.ERROR)
             study = optuna.create_study()
-            space = {
+            space: dict[str, BaseDistribution] = {
                 key: CategoricalDistribution(of) if isinstance(of, list) else FloatDistribution(of.low, of.high, of.log)
                 for key, of in self.definition.space.items()
             }

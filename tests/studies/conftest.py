@@ -1,11 +1,13 @@
 import pytest
 
+from dota_draft.evaluation.advice import diagnose
 from dota_draft.studies.ablation import ablate
 from dota_draft.studies.search import sweep
-from dota_draft.tracking import arm
+from dota_draft.tracking import arm, judging
 from dota_draft.tracking.store import open_store
 
 SMALL = ["snapshot=simulated", "simulation.matches=2000", "diagnostics.min_games=2", "diagnostics.min_candidates=5"]
+_DIAGNOSES = {}
 
 
 @pytest.fixture(scope="package")
@@ -24,6 +26,18 @@ def shared_home(tmp_path_factory):
 def home(shared_home, monkeypatch):
     monkeypatch.setenv("DOTA_DRAFT_HOME", str(shared_home))
     return shared_home
+
+
+@pytest.fixture
+def quick_advice(monkeypatch):
+    """For tests of the life cycle: diagnostics are half of a tiny run's time, so a snapshot's first are reused."""
+    monkeypatch.setattr(judging, "diagnose", _first_diagnosis)
+
+
+def _first_diagnosis(scorer, pairs, snapshot, *rest):
+    if snapshot.manifest.hash not in _DIAGNOSES:
+        _DIAGNOSES[snapshot.manifest.hash] = diagnose(scorer, pairs, snapshot, *rest)
+    return _DIAGNOSES[snapshot.manifest.hash]
 
 
 @pytest.fixture
@@ -57,4 +71,6 @@ def demo(shared_home):
 @pytest.fixture(scope="package")
 def schedule(shared_home):
     """The parent run of a search of nine trials."""
-    return sweep("schedule", ["arch=linear", "epochs=4", "trials=9", "startup=5", *SMALL])
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(judging, "diagnose", _first_diagnosis)
+        return sweep("schedule", ["arch=linear", "epochs=4", "trials=9", "startup=5", *SMALL])

@@ -13,6 +13,7 @@ from dota_draft.studies.findings import ablation_cautions
 from dota_draft.studies.loading import load_study
 from dota_draft.tracking import arm
 
+pytestmark = pytest.mark.usefixtures("quick_advice")
 TWO_ARMS = "{seeds: 1, settings: {arch: linear, epochs: 1}, grid: {mask: [complete, uniform]}}"
 
 
@@ -76,6 +77,12 @@ def test_a_failed_cell_is_listed_and_stops_no_other(define, small, store):
         ablate("failing", small)
     assert store.client.get_run(failure.value.parent_id).info.status == "FAILED"
     assert load_study("failing").ranking == ["sound"]
+
+
+@pytest.mark.parametrize("setting", ["epochs=2", "weight_decay=${seed}"])
+def test_later_seeds_are_what_composing_would_give(setting, small):
+    overrides = ["arch=linear", setting, *small]
+    assert ablation._each_seed(overrides, 3, {})[2].config == ablation.judged_arm([*overrides, "seed=2"], {}).config
 
 
 def test_the_command_line_reshapes_the_grid():

@@ -103,7 +103,7 @@ def test_a_search_has_a_page(schedule, monkeypatch):
     assert page.count("<img") == 3 and "CHOSEN ON VALIDATION" in page
 
 
-def test_a_study_over_snapshots_draws_each_arm_against_size(define, small):
+def test_a_study_over_snapshots_draws_each_arm_against_size(demo, define, small):
     define("sizes", "{seeds: 1, grid: {simulation.matches: [1000, 2000], mask: [complete, uniform]}}")
     words = [word for word in small if not word.startswith("simulation")]
     study = load_study(ablate("sizes", [*words, "arch=linear", "epochs=3", "batch_size=256"]))

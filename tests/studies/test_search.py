@@ -11,6 +11,7 @@ from dota_draft.studies.search import sweep
 from dota_draft.studies.winner import best_trial
 from dota_draft.tracking import arm
 
+pytestmark = pytest.mark.usefixtures("quick_advice")
 RATES = "{settings: {arch: linear, epochs: 2}, startup: 2, space: {lr: {low: 1e-3, high: 1e-1, log: true}}}"
 
 
