@@ -1,6 +1,6 @@
 """How long a player waits: a warm answer on random ranked boards, and `advise` from cold beside `import torch`.
 
-python benchmarks/advice_latency.py [RUN] [--boards 1000] [--starts 7]
+python benchmarks/advice_latency.py [RUN] [--boards 500] [--starts 3]
 """
 
 import argparse
@@ -18,10 +18,9 @@ from dota_draft.draft.states import VIEWS
 
 BANS = 16  # as in Ranked All Pick
 REQUESTS = {
-    "ten picks with reasons, and bans": {"replies": 0},
-    "and 3 replies (the command's default)": {},
-    "and 10 replies (the page)": {"replies": 10},
-    "10 replies, side and rank given": {"replies": 10, "side": "dire", "rank": "legend"},
+    "ten picks with reasons, and bans": {},
+    "and ten replies, as on the page": {"replies": 10},
+    "the same with side and rank given": {"replies": 10, "side": "dire", "rank": "legend"},
 }
 
 
@@ -38,8 +37,9 @@ def warm(advisor: Advisor, boards: int) -> None:
         heroes = rng.permutation(advisor.trained).tolist()
         questions.append((heroes[:allies], heroes[5 : 5 + enemies], heroes[10 : 10 + BANS]))
     advisor.advise()
-    for name, options in REQUESTS.items():
-        waits = [1000 * seconds(partial(advisor.advise, *question, **options)) for question in questions]
+    # The requests take turns, so that a slow spell on the machine falls on all alike.
+    turns = [[seconds(partial(advisor.advise, *asked, **how)) for how in REQUESTS.values()] for asked in questions]
+    for name, waits in zip(REQUESTS, 1000 * np.transpose(turns), strict=True):
         print(f"{name:40} median {np.median(waits):5.1f} ms, 99th percentile {np.percentile(waits, 99):5.1f} ms")
 
 
@@ -55,8 +55,8 @@ def cold(model: str | None, starts: int) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("model", nargs="?")
-    parser.add_argument("--boards", type=int, default=1000)
-    parser.add_argument("--starts", type=int, default=7)
+    parser.add_argument("--boards", type=int, default=500)
+    parser.add_argument("--starts", type=int, default=3)
     arguments = parser.parse_args()
     advisor = load_advisor(arguments.model)
     brackets = np.count_nonzero(advisor.model.pairs.bracket_games)

@@ -16,7 +16,7 @@ from dota_draft.advisor import Advisor
 from dota_draft.advisor.server import LOOPBACK, listen, page_server
 
 BOARD = "ally=cm,axe,juggernaut&enemy=necro,pa&ban=pudge,invoker,slark&side=radiant"
-SCREENS = {"desktop": (1440, 900), "phone": (390, 1000)}
+SCREENS = {"desktop": (1440, 900), "phone": (390, 900)}
 
 
 def main() -> None:

@@ -62,11 +62,12 @@ class Advisor:
         only_pool: bool = False,
         min_games: int | None = None,
         top: int = 10,
-        replies: int = 3,
+        replies: int = 0,
         allow_full: bool = False,
     ) -> Advice:
         """The `top` picks with their reasons, and the enemy's strongest reply to the first `replies` of them.
 
+        A reply scores a board for every free hero, so replies are given on request.
         `pool` defaults to the saved one. With `allow_full`, five allies get the board's score instead of an error.
         """
         question = read_question(allies, enemies, bans, side, rank, role, attribute)

@@ -43,15 +43,15 @@ class Chances:
         """(candidates, heroes on the board + 2) points: own strength, each hero's effect in slot order, and the rest.
 
         A candidate's gain is the log-odds that it adds. Own strength is its gain on an empty board, and a hero's effect
-        is how much of the gain goes when that hero does. Log-odds, because there a model of hero strengths alone shows
-        no effects. The parts are scaled to add up to the gain in percentage points.
+        is how that changes with just that hero on the board. Log-odds, because there a model of hero strengths alone
+        shows no effects. The parts are scaled to add up to the gain on the whole board in percentage points.
         """
         slots = np.flatnonzero(board)
-        contexts = np.vstack([board, np.zeros_like(board), board * (np.arange(len(board)) != slots[:, None])])
+        contexts = np.vstack([board, np.zeros_like(board), board * (np.arange(len(board)) == slots[:, None])])
         chance = self(inserted(contexts, OURS, np.append(0, candidates))).clip(1e-9, 1 - 1e-9)
         odds = np.log(chance / (1 - chance))
-        gain, alone, *without = odds[:, 1:] - odds[:, :1]
-        parts = np.column_stack([alone, *(gain - other for other in without)])
+        gain, alone, *paired = odds[:, 1:] - odds[:, :1]
+        parts = np.column_stack([alone, *(pair - alone for pair in paired)])
         before, after = chance[0, 0], chance[0, 1:]
         slope = np.divide(after - before, gain, out=after * (1 - after), where=np.abs(gain) > 1e-9)
         return 100 * slope[:, None] * np.column_stack([parts, gain - parts.sum(1)])

@@ -43,7 +43,7 @@ class AdviceQuery(BaseModel):
     only_pool: bool = False
     min_games: int | None = None
     top: int = 10
-    replies: int = 3
+    replies: int = 0
 
 
 def _error(status: int, message: str) -> Response:

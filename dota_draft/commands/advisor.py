@@ -51,7 +51,7 @@ def advise(
         int | None, typer.Option(min=0, help="Leave out rarer heroes, except your pool. Default: 1% of the matches.")
     ] = None,
     top: Annotated[int, typer.Option(min=1, help="How many picks to list.")] = 10,
-    replies: Annotated[int, typer.Option(min=0, help="How many of them get the enemy's best reply.")] = 3,
+    replies: Annotated[int, typer.Option(min=0, help="How many of them get the enemy's best reply.")] = 10,
     model: Model = None,
     as_json: Annotated[bool, typer.Option("--json", help="Print JSON.")] = False,
 ) -> None:

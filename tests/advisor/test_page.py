@@ -117,8 +117,6 @@ def test_a_whole_game_by_keyboard(page, advisor):
     page.keyboard.type("axe\n")
     expect(page.locator("#message")).to_contain_text("already five heroes")
     page.keyboard.press("Control+z")
-    page.keyboard.type("pa\n")
-    page.keyboard.press("Control+z")
     page.keyboard.type("cm\n")
     expect(page.locator("#message")).to_have_text("Crystal Maiden is already on your team.")
     assert_shows(page, advisor, GAME[:-1])
@@ -148,6 +146,7 @@ def test_a_whole_game_by_mouse(page, advisor):
     page.click("#undo")
     page.reload()
     assert_shows(page, advisor, GAME[:-1], **options)
+    expect(page.locator(".pick .label").first).to_be_hidden()  # at this width the columns have titles
     best = page.locator(".take b").first.text_content()
     page.click(".star")
     expect(page.locator(".starred")).to_have_text(best)

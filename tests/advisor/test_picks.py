@@ -25,9 +25,9 @@ def test_advice_equals_predict_in_any_order_of_entry(arch, command, home):
         heroes = rng.choice(list(roster()), 12, replace=False).tolist()
         groups = heroes[:allies], heroes[5 : 5 + enemies], heroes[10:]
         side, tier = (None, "radiant", "dire")[case % 3], (None, 54, 41, 12)[case % 4]  # no match is Herald
-        advice = advisor.advise(*groups, side=side, rank=tier, top=2, replies=0)
+        advice = advisor.advise(*groups, side=side, rank=tier, top=2)
         shuffled = (rng.permutation(group).tolist() for group in groups)
-        assert advisor.advise(*shuffled, side=side, rank=tier, top=2, replies=0) == advice
+        assert advisor.advise(*shuffled, side=side, rank=tier, top=2) == advice
         assert list(advice.ranking.values()) == sorted(advice.ranking.values(), reverse=True)
         assert set(advice.ranking) == {*roster(), UNLISTED} - {CHEN, LARGO, *groups[0], *groups[1], *groups[2]}
         for hero, chance in advice.ranking.items():
@@ -55,7 +55,7 @@ def test_an_absent_rank_is_the_average_over_the_rank_mix():
 
 
 class Planted(torch.nn.Module):
-    """Lina adds 0.2 alone, 0.4 against Necrophos and -0.1 beside Axe. Nothing else matters."""
+    """Lina adds 0.2 alone, 0.4 against Necrophos, -0.1 beside Axe, and 0.3 beside both Axe and Juggernaut."""
 
     def __init__(self):
         super().__init__()
@@ -63,20 +63,22 @@ class Planted(torch.nn.Module):
 
     def forward(self, boards, bracket):
         def edge(ours, theirs):
-            return (ours == 25).any(1) * (0.2 + 0.4 * (theirs == 36).any(1) - 0.1 * (ours == 2).any(1))
+            lina, axe, juggernaut = ((ours == hero).any(1) for hero in (25, 2, 8))
+            return lina * (0.2 + 0.4 * (theirs == 36).any(1) - 0.1 * axe + 0.3 * (axe & juggernaut))
 
         return self.scale * (edge(boards[:, :5], boards[:, 5:]) - edge(boards[:, 5:], boards[:, :5]))
 
 
 def test_reasons_recover_planted_effects_and_ties_share_a_place():
     advisor = Advisor(replace(small_model(), network=Planted()))
-    lina, *tied = advisor.advise(**BOARD).picks
-    per_logit = 100 * (1 / (1 + np.exp(-0.5)) - 0.5) / 0.5
+    advice = advisor.advise(**BOARD, replies=2)
+    lina, *tied = advice.picks
+    per_logit = 100 * (1 / (1 + np.exp(-0.8)) - 0.5) / 0.8
     effects = {reason.hero_id: reason.effect / per_logit for reason in lina.reasons}
     assert effects == pytest.approx({2: -0.1, 5: 0, 8: 0, 36: 0.4, 44: 0}, abs=1e-5)
-    assert (lina.name, lina.own_strength / per_logit, lina.combination) == pytest.approx(("Lina", 0.2, 0), abs=1e-4)
+    assert [lina.own_strength, lina.combination] == pytest.approx([0.2 * per_logit, 0.3 * per_logit], abs=1e-4)
     assert {pick.place for pick in tied} == {2}
-    assert advisor.advise(**BOARD).best_bans[0].name == tied[0].reply.name == "Lina"
+    assert advice.best_bans[0].name == tied[0].reply.name == "Lina"
 
 
 def test_reasons_add_up_and_stand_beside_counted_games(advisor):
@@ -104,7 +106,7 @@ def test_bans_and_replies_are_the_enemys_own_best_picks(advisor):
     expected = [*enemy_picks()[:5], *(enemy_picks(pick.hero_id)[0] for pick in advice.picks[:2])]
     assert [threat.name for threat in threats] == [pick.name for pick in expected]
     assert [1 - t.win_probability for t in threats] == pytest.approx([p.win_probability for p in expected], abs=1e-6)
-    last = advisor.advise(enemies=[1, 2, 3, 4, 5])
+    last = advisor.advise(enemies=[1, 2, 3, 4, 5], replies=2)
     assert not last.best_bans and not any(pick.reply for pick in last.picks)
 
 
@@ -187,9 +189,9 @@ def test_every_answer_says_what_it_rests_on(card, said, command, home):
 
 def test_the_command_prints_the_apis_answer(advisor, model_file, command):
     arguments = ["advise", "--enemy", "necro", "-a", "cm,axe", "--ban", "pudge", "--rank", "legend"]
-    advice = advisor.advise(["cm", "axe"], "necro", "pudge", rank="legend")
+    advice = advisor.advise(["cm", "axe"], "necro", "pudge", rank="legend", replies=10)
     assert json.loads(command(*arguments, "--model", model_file, "--json")) == json.loads(json.dumps(asdict(advice)))
     printed, best = command(*arguments, "--model", model_file), advice.picks[0]
     assert f"Best picks: {best.name} {best.win_probability:.1%}" in printed
     assert f"vs Necrophos ({best.reasons[-1].win_rate:.1%} of {best.reasons[-1].games})" in printed
-    assert "Warning" not in printed
+    assert f"Best reply: {best.reply.name}" in printed and "Warning" not in printed
