@@ -53,7 +53,10 @@ def softmax_over_keys(scores: Tensor, hidden: Tensor) -> Tensor:
     return (scores + hidden).movedim(2, 0).contiguous().softmax(0).movedim(0, 2).contiguous()
 
 
-def team_counts(boards: Tensor, heroes: int, dtype: torch.dtype) -> Tensor:
-    """(boards × 2, heroes) of 0 and 1: each team as a set. Column 0, the empty slot, is 0."""
-    teams = boards.reshape(-1, 5)
-    return torch.zeros(len(teams), heroes, dtype=dtype, device=boards.device).scatter_(1, teams, (teams > 0).to(dtype))
+def sum_rows(table: Tensor, ids: Tensor) -> Tensor:
+    """(n, width): the sum of the rows `ids` (n, k) of a small `table`. Id 0 adds nothing; no other may repeat."""
+    if not torch.is_grad_enabled():
+        return F.embedding_bag(ids, F.pad(table[1:], (0, 0, 1, 0)), mode="sum")
+    # As one product with a matrix of 0 and 1, whose backward pass needs no scatter.
+    dtype = compute_dtype(table)
+    return ids.new_zeros(len(ids), len(table), dtype=dtype).scatter_(1, ids, (ids > 0).to(dtype)) @ table

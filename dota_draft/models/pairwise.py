@@ -12,7 +12,7 @@ from torch import Tensor, nn
 from dota_draft.draft.ranks import BRACKETS
 from dota_draft.draft.states import TEAM_SIZE
 from dota_draft.errors import UserError
-from dota_draft.models.layers import compute_dtype, linear, team_counts
+from dota_draft.models.layers import compute_dtype, linear, sum_rows
 
 _TEAMMATES = torch.triu_indices(TEAM_SIZE, TEAM_SIZE, 1)
 _ENEMIES = torch.cartesian_prod(torch.arange(TEAM_SIZE), torch.arange(TEAM_SIZE, 2 * TEAM_SIZE)).t()
@@ -133,7 +133,7 @@ class TeamResidual(nn.Module):
 
     def forward(self, boards: Tensor, bracket: Tensor) -> Tensor:
         dtype = compute_dtype(self.hero)
-        teams = linear(team_counts(boards, len(self.hero), dtype), self.hero.t(), None).unflatten(0, (-1, 2))
+        teams = sum_rows(self.hero, boards.view(-1, TEAM_SIZE)).unflatten(0, (-1, 2))
         visible = (boards.view(-1, 2, TEAM_SIZE) > 0).sum(2)
         facts = torch.stack([visible, visible.flip(1) + 6, bracket[:, None].expand_as(visible) + 12], 2)
         context = torch.zeros(*visible.shape, len(self.context), dtype=dtype, device=boards.device).scatter_(

@@ -7,7 +7,7 @@ from torch import Tensor, nn
 from dota_draft.draft.ranks import BRACKETS
 from dota_draft.draft.states import TEAM_SIZE
 from dota_draft.errors import UserError
-from dota_draft.models.layers import compute_dtype, linear, team_counts
+from dota_draft.models.layers import compute_dtype, linear, sum_rows
 
 
 class SetEncoder(nn.Module):
@@ -26,9 +26,8 @@ class SetEncoder(nn.Module):
 
     def forward(self, boards: Tensor, bracket: Tensor) -> Tensor:
         dtype = compute_dtype(self.hero)
-        # Each hero is encoded once for the batch. Pooling is then one product, whose backward needs no scatter.
-        encoded = self.encode(self.hero) / TEAM_SIZE
-        teams = linear(team_counts(boards, len(self.hero), dtype), encoded.t(), None).view(len(boards), -1)
+        encoded = self.encode(self.hero) / TEAM_SIZE  # each hero once for the whole batch
+        teams = sum_rows(encoded, boards.reshape(-1, TEAM_SIZE)).view(len(boards), -1)
         rank = F.one_hot(bracket, BRACKETS).to(dtype) @ self.rank
         hidden = F.gelu(linear(torch.cat([teams, rank], 1), self.decode.weight, self.decode.bias))
         return self.head(self.dropout(hidden)).view(-1)
