@@ -1,5 +1,6 @@
 """Verbs that run studies and report them."""
 
+import gc
 from typing import Annotated
 
 import typer
@@ -7,6 +8,8 @@ import typer
 app = typer.Typer()
 Study = Annotated[str, typer.Argument(help="A name in experiments/, or the path of a YAML file.")]
 Settings = Annotated[list[str] | None, typer.Argument(metavar="[KEY=VALUE]...", show_default=False)]
+
+GC_THRESHOLD = 100_000  # at Python's default, rescanning torch's and MLflow's objects slows every import and query
 
 
 def _report(name: str, settings: list[str], rebuild: bool) -> None:
@@ -25,6 +28,7 @@ def ablate(study: Study, settings: Settings = None) -> None:
 
     Example: dota-draft ablate masking snapshot=NAME seeds=5 epochs=24
     """
+    gc.set_threshold(GC_THRESHOLD)
     from dota_draft.studies import ablation
 
     try:
@@ -61,4 +65,5 @@ def report(
 
     Example: dota-draft report runs arch=set,linear epochs=4
     """
+    gc.set_threshold(GC_THRESHOLD)
     _report(name, settings or [], rebuild=True)

@@ -10,7 +10,7 @@ from statistics import fmean
 
 from dota_draft.compose import compose, expand
 from dota_draft.data.snapshot import Snapshot
-from dota_draft.errors import UserError
+from dota_draft.errors import UserError, unknown
 from dota_draft.studies.contrasts import arm_name, contrasts
 from dota_draft.studies.definition import MAX_RUNS, Ablation, as_overrides, key_of, load, merged
 from dota_draft.studies.record import PARENT_TAG, AblationRecord, Cell, StudyArm, parent_run, save_record
@@ -46,7 +46,13 @@ def _spell_arms(study: Ablation, words: Sequence[str]) -> dict[str, tuple[dict[s
     if (math.prod(map(len, axes.values())) + len(study.arms)) * study.seeds > MAX_RUNS:
         raise UserError(f"'{study.name}' has over {MAX_RUNS:,} cells. Use fewer values or seeds, or a search.")
     grid = itertools.product(*axes.values()) if axes and (study.grid or not study.arms) else ()
-    arms = {arm_name(_levels(point)): (_levels(point), merged(shared, point)) for point in grid}
+    levels = [as_overrides({key: value})[0] for key, values in study.grid.items() for value in values]
+    if strays := study.where.keys() - set(levels):
+        raise unknown("level of the grid", min(strays), levels)
+    arms = {}
+    for point in grid:
+        own = [as_overrides(study.where.get(level, {})) for level in point]
+        arms[arm_name(_levels(point))] = _levels(point), merged(shared, *own, point)
     for name, settings in study.arms.items():
         # A named arm stays out of the study's own grid, but is repeated along an axis that the command line adds.
         added = [values for key, values in axes.items() if key not in map(key_of, [*study.grid, *settings])]

@@ -47,6 +47,7 @@ class Definition(_Strict):
 class Ablation(Definition):
     seeds: int = Field(default=3, ge=1, le=MAX_RUNS)
     grid: dict[str, Annotated[list[Value], Field(min_length=1)]] = {}
+    where: dict[str, dict[str, Value]] = {}  # overrides for the arms at one level of the grid, such as arch=set
     arms: dict[str, dict[str, Value]] = {}  # named arms beside the grid, each with its own overrides
     baseline: str | None = None  # compare every arm with this one
     contrasts: list[tuple[str, str]] = []  # compare these pairs, the first minus the second

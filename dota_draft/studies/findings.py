@@ -32,7 +32,7 @@ def _difference(row: dict[str, Any], sign: int) -> str:
 
 def _sentence(study: AblationResults, contrast: Contrast, leader: str) -> str | None:
     rows = study.effects.filter(snapshot=contrast.snapshot, contrast=contrast.name).rows(named=True)
-    if not rows or rows[0]["seeds"] < 2:
+    if all(row["verdict"] == UNDECIDED for row in rows):
         return None
     sign = int(contrast.weights[leader]) if contrast.kind == PAIR else 1
     clauses = [_difference(row, sign) for row in rows if row["verdict"] == DIFFERS]
@@ -70,8 +70,10 @@ def ablation_findings(study: AblationResults) -> list[str]:
     here = [contrast for contrast in study.contrasts if contrast.snapshot == study.snapshot]
     headline = [contrast for contrast in here if contrast.kind == PAIR and leader in contrast.weights]
     headline += [contrast for contrast in here if contrast.kind != PAIR]
-    sentences = [sentence for contrast in headline if (sentence := _sentence(study, contrast, leader))]
-    findings = [*_leaders(study), *sentences[:MAX_SENTENCES]]
+    sentences = {contrast.name: _sentence(study, contrast, leader) for contrast in headline}
+    findings = [*_leaders(study), *[sentence for sentence in sentences.values() if sentence][:MAX_SENTENCES]]
+    if undecided := [name for name, sentence in sentences.items() if not sentence]:
+        findings.append(f"Undecided on every measure: {_listed(undecided, '; ')}.")
     if counts := Counter(study.effects["verdict"]):
         tally = ", ".join(f"{verdict} {count}" for verdict, count in sorted(counts.items()))
         findings.append(

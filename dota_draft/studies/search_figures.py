@@ -54,7 +54,7 @@ def slices(search: SearchResults) -> Figure:
         else:
             _draw_trials(axes, search.trials, np.array(drawn))
             if values.log:
-                axes.set_xscale("log")
+                axes.set(xscale="log", xlim=(values.low / 1.2, values.high * 1.2))
                 axes.xaxis.set_major_locator(LogLocator(subs=(1,) if values.high > 100 * values.low else (1, 2, 5)))
                 axes.xaxis.set(major_formatter=PLAIN_NUMBERS, minor_formatter=NullFormatter())
         tidy(axes, xlabel=literal(key))

@@ -85,6 +85,14 @@ def test_later_seeds_are_what_composing_would_give(setting, small):
     assert ablation._each_seed(overrides, 3, {})[2].config == ablation.judged_arm([*overrides, "seed=2"], {}).config
 
 
+def test_a_level_of_the_grid_has_its_own_overrides():
+    arms = ablation._spell_arms(*load(Ablation, "demo", []))
+    assert [name for name, (_, overrides) in arms.items() if "arch.norm=input" in overrides] == [
+        "transformer complete",
+        "transformer uniform",
+    ]
+
+
 def test_the_command_line_reshapes_the_grid():
     arms = ablation._spell_arms(*load(Ablation, "masking", ["arch=set", "epochs=2,4", "lr=0.1"]))
     assert len(arms) == 6
@@ -113,6 +121,7 @@ def test_shipped_studies_have_distinct_valid_cells(name, arms, small):
         (TWO_ARMS, "name=../up", "cannot name a study"),
         ("gird: {mask: [uniform]}", "seeds=1", "Did you mean 'grid'"),
         ("grid: {mask: []}", "seeds=1", "grid.mask"),
+        ("{grid: {mask: [trace]}, where: {mask=trac: {lr: 1}}}", "seeds=1", "Did you mean 'mask=trace'"),
         ("question: Why?", "seeds=1", "no arms"),
         ("space: {lr: [1]}", "seeds=1", "dota-draft sweep"),
         ("grid: [", "seeds=1", "not valid YAML"),
