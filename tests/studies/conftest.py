@@ -1,3 +1,5 @@
+from contextlib import contextmanager
+
 import pytest
 
 from dota_draft.evaluation.advice import diagnose
@@ -10,22 +12,26 @@ SMALL = ["snapshot=simulated", "simulation.matches=2000", "diagnostics.min_games
 _DIAGNOSES = {}
 
 
-@pytest.fixture(scope="package")
-def shared_home(tmp_path_factory):
-    """One store for all of these tests, which keep apart by their settings: making a store takes seconds."""
-    folder = tmp_path_factory.mktemp("studies")
+@contextmanager
+def _inside(folder):
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("DOTA_DRAFT_HOME", str(folder))
         patch.delenv("MLFLOW_TRACKING_URI", raising=False)
         patch.delenv("DOTA_DRAFT_OPTUNA_STORAGE", raising=False)
         patch.setattr(arm, "store_figures", lambda *_: None)  # most of a tiny run's time
-        yield folder
+        yield patch
+
+
+@pytest.fixture(scope="session")
+def shared_home(tmp_path_factory):
+    """One store for all of these tests, which keep apart by their settings: making a store takes seconds."""
+    return tmp_path_factory.mktemp("studies")
 
 
 @pytest.fixture(autouse=True)
-def home(shared_home, monkeypatch):
-    monkeypatch.setenv("DOTA_DRAFT_HOME", str(shared_home))
-    return shared_home
+def home(shared_home):
+    with _inside(shared_home):
+        yield shared_home
 
 
 @pytest.fixture
@@ -62,15 +68,16 @@ def define(home):
     return write
 
 
-@pytest.fixture(scope="package")
+@pytest.fixture(scope="session")
 def demo(shared_home):
     """The parent run of a 2 × 2 study with two seeds."""
-    return ablate("masking", ["name=demo", "arch=linear,set", "seeds=2", "epochs=3", "batch_size=256", *SMALL])
+    with _inside(shared_home):
+        return ablate("masking", ["name=demo", "arch=linear,set", "seeds=2", "epochs=3", "batch_size=256", *SMALL])
 
 
-@pytest.fixture(scope="package")
+@pytest.fixture(scope="session")
 def schedule(shared_home):
     """The parent run of a search of nine trials."""
-    with pytest.MonkeyPatch.context() as patch:
+    with _inside(shared_home) as patch:
         patch.setattr(judging, "diagnose", _first_diagnosis)
         return sweep("schedule", ["arch=linear", "epochs=4", "trials=9", "startup=5", *SMALL])
