@@ -3,7 +3,7 @@ BIN := .venv/bin
 TORCH := torch==2.13.0
 ANY_PYTHON := $(if $(wildcard $(BIN)/python),$(BIN)/python,$(PYTHON))
 
-.PHONY: setup demo test lint bench bench-gpu lock constants
+.PHONY: setup demo test test-cluster test-install lint bench bench-gpu lock constants
 
 setup: .venv/ready
 
@@ -16,11 +16,17 @@ setup: .venv/ready
 	touch $@
 
 demo: setup
-	$(BIN)/dota-draft ablate masking name=demo snapshot=simulated simulation.matches=50000 seeds=3 epochs=3 batch_size=512 \
-		diagnostics.min_games=20 diagnostics.min_candidates=10
+	$(BIN)/dota-draft ablate demo
 
 test: setup
 	$(BIN)/pytest -n auto --maxprocesses 4
+
+# Linux only. The tests get a network namespace with nothing but loopback, so no server can be reached from outside.
+test-cluster: setup
+	unshare --map-root-user --net sh -c 'ip link set lo up && $(BIN)/pytest -m cluster tests/cluster'
+
+test-install: setup
+	$(BIN)/pytest -m install tests/install
 
 lint: setup
 	$(BIN)/ruff check .

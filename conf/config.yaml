@@ -38,12 +38,12 @@ diagnostics:  # see docs/metrics.md
   alternatives: 4
   answer_key: false
 
-hydra:  # MLflow holds each run's record, so Hydra writes no folders of its own
+hydra:  # MLflow holds each run's record, so Hydra makes no folder for a run
   output_subdir: null
   job:
     chdir: false
   run:
     dir: .
   sweep:
-    dir: ${oc.env:DOTA_DRAFT_HOME,.}/mlruns/multirun
+    dir: ${dota_draft.home:}/mlruns/multirun  # the last grid's config, and submitit's job files and logs
     subdir: .

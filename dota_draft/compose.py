@@ -21,20 +21,21 @@ from dota_draft.errors import UserError, unknown
 from dota_draft.home import home, options, shipped
 from dota_draft.tracking.config import GROUPS, RunConfig, flatten
 from dota_draft.training.device import ONE_DEVICE
+from dota_draft.workers.settings import WORDS
 
 _RUN_CONFIG = TypeAdapter(RunConfig)
 _NAMES = ("snapshot", "init_from")  # a name such as 7.40, or a run id such as 12e4, must not be read as a number
+_LAUNCHERS = 'joblib, submitit_local and submitit_slurm come with: pip install ".[launchers]"'
 
 
 class UserFolder(SearchPathPlugin):
     def manipulate_search_path(self, search_path: ConfigSearchPath) -> None:
         if (home() / "conf").is_dir():
             search_path.append("user", f"file://{home() / 'conf'}")
-        if str(home()) not in sys.path:
-            sys.path.append(str(home()))  # for the modules that the user's `_target_`s name
 
 
 Plugins.instance().register(UserFolder)
+OmegaConf.register_new_resolver("dota_draft.home", home, replace=True)
 
 
 @contextmanager
@@ -79,8 +80,10 @@ def _check_names(overrides: Sequence[Override]) -> None:
         key = override.key_or_group
         if key.split(".")[-1] in ("devices", "gpus", "num_nodes", "strategy"):
             raise UserError(ONE_DEVICE)
+        if key in WORDS:
+            raise UserError(f"{key} is no setting of a run. Give it on the command line, as {key}={override.value()}.")
         if key not in (*settings, *GROUPS) and not override.is_hydra_override():
-            raise unknown("key", key, [name for name in (*settings, *GROUPS) if not name.endswith("_target_")])
+            raise unknown("key", key, [name for name in (*settings, *GROUPS, *WORDS) if not name.endswith("_target_")])
 
 
 def _settings(composed: DictConfig) -> dict[str, Any]:
@@ -89,6 +92,8 @@ def _settings(composed: DictConfig) -> dict[str, Any]:
 
 
 def typed(composed: DictConfig, hydra_state: DictConfig) -> RunConfig:
+    if str(home()) not in sys.path:
+        sys.path.append(str(home()))  # for the modules that the user's `_target_`s name
     with _config_errors():
         choices = {group: hydra_state.runtime.choices[group] for group in GROUPS}
         settings = _settings(composed) | {"choices": choices, "overrides": list(hydra_state.overrides.task)}
@@ -112,7 +117,9 @@ def compose(overrides: Sequence[str]) -> RunConfig:
     with _config_errors():
         try:
             composed = _compose([str(override.input_line) for override in parsed])
-        except HydraException:
+        except HydraException as error:
+            if "Could not find 'hydra/launcher/" in str(error):
+                raise UserError(f"{str(error).splitlines()[0]}. {_LAUNCHERS}") from None
             _check_names([override for override in parsed if not override.is_add()])
             raise
     return typed(composed, composed.hydra)

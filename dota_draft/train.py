@@ -13,10 +13,11 @@ Usage: dota-draft train [-m] [KEY=VALUE]...
 
   dota-draft train recipe=best snapshot=NAME
   dota-draft train arch=transformer mask=uniform seed=0 epochs=24 batch_size=2048
-  dota-draft train -m arch=transformer,set,linear mask=complete,uniform,trace
+  dota-draft train -m arch=transformer,set,linear mask=complete,uniform,trace workers=4
 
 {groups}
 
+workers=N trains N runs at once, threads=N sets each one's threads, and ray=ADDRESS sends them to a Ray cluster.
 --cfg job prints every key with its value. --hydra-help lists Hydra's own flags."""
 
 

@@ -30,7 +30,7 @@ from dota_draft.tracking import provenance
 from dota_draft.tracking.config import RunConfig
 from dota_draft.tracking.finding import MODEL_ARTIFACT, find_model, local_model
 from dota_draft.tracking.judging import judge, store_figures, store_judgement
-from dota_draft.tracking.run import ActiveRun, close_dead_runs, tracked_run
+from dota_draft.tracking.run import ActiveRun, Stopped, close_dead_runs, tracked_run
 from dota_draft.tracking.store import Store, open_store, store_errors
 from dota_draft.training.device import choose_device
 
@@ -86,9 +86,13 @@ def prepare(config: RunConfig, opened: dict[str, Snapshot] | None = None) -> Arm
         _check_same_shape(config, parent.card)
         for split in ("val", "test"):
             check_unseen(parent.card, snapshot, split)
-    arm = Arm(config, snapshot, call_target(config.mask, trained_on(snapshot, config.refit).trace_sides), parent)
+    arm = _arm(config, snapshot, parent)
     arm.new_network()
     return arm
+
+
+def _arm(config: RunConfig, snapshot: Snapshot, parent: SavedModel | None) -> Arm:
+    return Arm(config, snapshot, call_target(config.mask, trained_on(snapshot, config.refit).trace_sides), parent)
 
 
 def _check_same_shape(config: RunConfig, card: Card) -> None:
@@ -111,7 +115,7 @@ def train_arm(arm: Arm, reuse: bool, tags: Mapping[str, str] | None = None, on_e
     """
     judged = None
     if arm.config.refit:  # a refit cannot be judged, so it quotes the same recipe fitted on the training split
-        twin = prepare(replace(arm.config, refit=False), {arm.snapshot.manifest.name: arm.snapshot})
+        twin = _arm(replace(arm.config, refit=False), arm.snapshot, arm.parent)
         judged = read_card(find_model(train_arm(twin, True, tags).run_id))
     store, key = open_store(), arm.key
     lock = store.lock(key)
@@ -133,6 +137,7 @@ def train_arm(arm: Arm, reuse: bool, tags: Mapping[str, str] | None = None, on_e
             with tracked_run(store, key, name, params, {**_tags(arm), **(tags or {})}, resume) as run:
                 note(f"{'Resuming' if resume else 'Training'} {name} as run {run.id[:8]}")
                 _train(arm, store, run, judged, on_epoch)
+            store.checkpoint(run.id).unlink(missing_ok=True)
             return result_of(store.client.get_run(run.id), reused=False)
         finally:
             lock.release()
@@ -174,9 +179,10 @@ def _untrained_model(arm: Arm, run_id: str) -> SavedModel:
 
 def _train(arm: Arm, store: Store, run: ActiveRun, judged: Card | None, on_epoch: OnEpoch | None) -> None:
     from dota_draft.training.fit import Watch, fit  # Lightning is slow to import, and a finished study needs none
+    from dota_draft.training.module import TrainingFailed
 
     config, device = arm.config, choose_device(arm.config.device)
-    matches, checkpoint = trained_on(arm.snapshot, config.refit), store.folder / "checkpoints" / f"{run.id}.ckpt"
+    matches, checkpoint = trained_on(arm.snapshot, config.refit), store.checkpoint(run.id)
     store.client.log_text(run.id, yaml.safe_dump(asdict(config), sort_keys=False), "config.yaml")
 
     def log_epoch(epoch: int, values: dict[str, float]) -> None:
@@ -193,7 +199,11 @@ def _train(arm: Arm, store: Store, run: ActiveRun, judged: Card | None, on_epoch
         task = bar.add_task(config.run_name, total=None)
         target = call_target(config.target, model.network, matches, config, device)
         watch = Watch(curves, log_epoch, lambda done, total: bar.update(task, completed=done, total=total), checkpoint)
-        fit(model.network, matches, target, arm.mask, config, device, watch)
+        try:
+            fit(model.network, matches, target, arm.mask, config, device, watch)
+        except (Stopped, TrainingFailed):  # carrying on would end the same way
+            checkpoint.unlink(missing_ok=True)
+            raise
     run.log_metrics({"train/seconds": time.perf_counter() - started})
 
     if judged:
@@ -210,4 +220,3 @@ def _train(arm: Arm, store: Store, run: ActiveRun, judged: Card | None, on_epoch
         (Path(folder) / "model.json").write_text(json.dumps(asdict(model.card), indent=2), encoding="utf-8")
         store.client.log_artifacts(run.id, folder)
     model.save(local_model(run.id))
-    checkpoint.unlink(missing_ok=True)

@@ -2,7 +2,9 @@
 
 import os
 import re
+import sqlite3
 import tempfile
+from contextlib import closing
 from pathlib import Path
 
 from dota_draft.errors import UserError
@@ -16,12 +18,29 @@ def local_model(run_id: str) -> Path:
     return home() / "mlruns" / "models" / f"{run_id}.safetensors"
 
 
+def default_store() -> Path:
+    return home() / "mlruns" / "mlflow.db"
+
+
+def _withdrawn() -> set[str]:
+    """The default store's deleted and unfinished runs, from MLflow's own table."""
+    if not default_store().exists():
+        return set()
+    query = "SELECT run_uuid FROM runs WHERE lifecycle_stage = 'deleted' OR status != 'FINISHED'"
+    try:
+        with closing(sqlite3.connect(default_store())) as database:
+            return {run_id for (run_id,) in database.execute(query)}
+    except sqlite3.Error:  # advice needs no store
+        return set()
+
+
 def local_models() -> list[Path]:
-    return sorted(local_model("").parent.glob("[!.]*.safetensors"))
+    withdrawn = _withdrawn()
+    return sorted(path for path in local_model("").parent.glob("[!.]*.safetensors") if path.stem not in withdrawn)
 
 
 def has_store() -> bool:
-    return bool(os.environ.get("MLFLOW_TRACKING_URI")) or (home() / "mlruns" / "mlflow.db").exists()
+    return bool(os.environ.get("MLFLOW_TRACKING_URI")) or default_store().exists()
 
 
 def find_model(reference: str) -> Path:
@@ -41,7 +60,8 @@ def _from_store(reference: str) -> Path:
 
     store = open_store()
     with store_errors():
-        runs = [run.info for run in store.search("tags.kind = 'train'")]
+        whole = f" and attributes.run_id = '{reference}'" if re.fullmatch("[0-9a-f]{32}", reference) else ""
+        runs = [run.info for run in store.search(f"tags.kind = 'train'{whole}") or store.search("tags.kind = 'train'")]
         named = [
             run for run in runs if re.fullmatch("[0-9a-fA-F]+", reference) and run.run_id.startswith(reference.lower())
         ]

@@ -59,7 +59,7 @@ def repeat_command(config: RunConfig, simulated: bool) -> str:
     pinned |= {"refit": "true"} if config.refit else {}
     pinned |= {"init_from": f"'{config.init_from}'"} if config.init_from else {}
     pinned |= {f"simulation.{key}": str(value) for key, value in asdict(config.simulation).items() if simulated}
-    rest = [text for text in config.overrides if text.split("=")[0] not in (*pinned, "refit", "workers")]
+    rest = [text for text in config.overrides if text.split("=")[0] not in (*pinned, "refit")]
     plain = {
         key: value.strip("'") if value[1:2].isalpha() and key == "snapshot" else value for key, value in pinned.items()
     }

@@ -1,7 +1,6 @@
 """The life cycle of an MLflow run. It is FINISHED only once everything is stored, and never RUNNING for ever."""
 
 import json
-import socket
 import threading
 import time
 from collections.abc import Iterator, Mapping
@@ -10,13 +9,14 @@ from typing import Any
 
 from filelock import Timeout
 from mlflow.entities import Metric, Param, RunTag
-from mlflow.exceptions import MlflowException
 
-from dota_draft.errors import redact
+from dota_draft.errors import UserError, redact
+from dota_draft.tracking.credentials import redacted_traceback
 from dota_draft.tracking.store import Store
 
 FLUSH_SECONDS = 5
 HEARTBEAT_SECONDS = 60
+CLOSING_SECONDS = 15  # the longest that an interrupted or failed run waits for a store that is down
 SILENT_SECONDS = 900  # after this long without a heartbeat, a run on another machine counts as dead
 
 
@@ -56,7 +56,7 @@ class ActiveRun:
     def _send_until_closed(self) -> None:
         beat = time.time()
         while not self._closing.wait(FLUSH_SECONDS):
-            with suppress(MlflowException):  # tried again next time, and at the end
+            with suppress(Exception):  # tried again next time, and at the end
                 self._flush()
                 if time.time() - beat > HEARTBEAT_SECONDS:
                     self.set_tags({"heartbeat": str(beat := time.time())})
@@ -70,8 +70,12 @@ class ActiveRun:
         self.client.set_terminated(self.id, status)
 
 
-def _place(store: Store) -> str:
-    return f"{socket.gethostname()}:{store.folder}"
+def _abandon(run: ActiveRun, error: BaseException) -> None:
+    on_purpose = isinstance(error, Stopped | KeyboardInterrupt | SystemExit)
+    with suppress(Exception):  # if the store is what failed, a later command closes the run
+        run.close("KILLED" if on_purpose else "FAILED", str(error) or type(error).__name__)
+        if not on_purpose and not isinstance(error, UserError):
+            run.client.log_text(run.id, redacted_traceback(error), "traceback.txt")
 
 
 @contextmanager
@@ -79,7 +83,7 @@ def tracked_run(
     store: Store, key: str, name: str, params: Mapping[str, str], tags: Mapping[str, str], resume: str | None = None
 ) -> Iterator[ActiveRun]:
     """Start a run, or carry on in the run `resume`. The caller holds `store.lock(key)` throughout."""
-    client, tags = store.client, {**tags, "key": key, "place": _place(store), "heartbeat": str(time.time())}
+    client, tags = store.client, {"place": store.place, **tags, "key": key, "heartbeat": str(time.time())}
     run = ActiveRun(store, resume or client.create_run(store.experiment_id, tags=tags, run_name=name).info.run_id)
     try:
         stored = client.get_run(run.id).data
@@ -94,9 +98,9 @@ def tracked_run(
         yield run
         run.close("FINISHED")
     except BaseException as error:
-        on_purpose = isinstance(error, Stopped | KeyboardInterrupt | SystemExit)
-        with suppress(MlflowException):  # if the store is what failed, a later command closes the run
-            run.close("KILLED" if on_purpose else "FAILED", str(error) or type(error).__name__)
+        closing = threading.Thread(target=_abandon, args=(run, error), daemon=True)
+        closing.start()
+        closing.join(None if isinstance(error, Stopped) else CLOSING_SECONDS)
         raise
 
 
@@ -106,7 +110,7 @@ def close_dead_runs(store: Store) -> None:
         tags, run_id = run.data.tags, run.info.run_id
         if "heartbeat" not in tags:  # not one of ours
             continue
-        if tags["place"] == _place(store) or time.time() - float(tags["heartbeat"]) > SILENT_SECONDS:
+        if tags["place"] == store.place or time.time() - float(tags["heartbeat"]) > SILENT_SECONDS:
             with suppress(Timeout), store.lock(tags["key"]).acquire(blocking=False):
                 if store.client.get_run(run_id).info.status == "RUNNING":
                     store.client.set_tag(run_id, "reason", "Its process ended without closing the run.")

@@ -3,10 +3,12 @@
 import json
 import logging
 import os
+import socket
+import sqlite3
 import tempfile
+import threading
 from collections.abc import Iterator
-from contextlib import contextmanager
-from functools import cache
+from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -17,35 +19,73 @@ from mlflow.exceptions import MlflowException
 from sqlalchemy.exc import SQLAlchemyError
 
 from dota_draft.errors import UserError, redact
-from dota_draft.home import home
+from dota_draft.home import home, replacing
+from dota_draft.terminal import note
+from dota_draft.tracking.credentials import hide_credentials
+from dota_draft.tracking.finding import default_store
 
 EXPERIMENT = "dota_draft"
 _KIND = {"mlflow.experimentKind": "custom_model_development"}  # the UI then opens on runs, not on LLM traces
+_IMPATIENT = {"MLFLOW_HTTP_REQUEST_MAX_RETRIES": "2", "MLFLOW_HTTP_REQUEST_TIMEOUT": "10"}
+
+
+class StoreFailed(UserError):
+    """The store is down, full or misconfigured, so the next run would fail too."""
+
+
+def _sqlite_uri(file: Path) -> str:
+    # SQLAlchemy decodes %-escapes in a path, and ends the path at a question mark.
+    return "sqlite:///" + file.as_posix().replace("%", "%25").replace("?", "%3F")
 
 
 def tracking_uri() -> str:
-    # SQLAlchemy decodes %-escapes in a path, and ends the path at a question mark.
-    path = (home() / "mlruns" / "mlflow.db").as_posix().replace("%", "%25").replace("?", "%3F")
-    return os.environ.get("MLFLOW_TRACKING_URI") or f"sqlite:///{path}"
+    return os.environ.get("MLFLOW_TRACKING_URI") or _sqlite_uri(default_store())
 
 
 @contextmanager
 def store_errors() -> Iterator[None]:
-    """A store that is down, full or misconfigured is the user's to fix."""
     try:
         yield
-    except (MlflowException, SQLAlchemyError) as error:
+    except (MlflowException, SQLAlchemyError, sqlite3.Error) as error:
         reason = str(error).splitlines()[0][:300]
-        raise UserError(redact(f"The MLflow store at {tracking_uri()} failed: {reason}")) from None
+        raise StoreFailed(redact(f"The MLflow store at {tracking_uri()} failed: {reason}")) from None
+
+
+def _create_database(file: Path) -> None:
+    """Whole or not at all: MLflow cannot open a database whose creation was cut short."""
+    with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder, replacing(file) as scratch:
+        MlflowClient(_sqlite_uri(made := Path(folder, file.name)))
+        with closing(sqlite3.connect(made)) as source, closing(sqlite3.connect(scratch)) as copy:
+            source.backup(copy)
+
+
+@contextmanager
+def _first_contact(uri: str, patient: bool) -> Iterator[None]:
+    """MLflow retries a server for minutes in silence. That suits an outage, but not a mistyped address."""
+    notice = threading.Timer(3, note, [redact(f"Waiting for the MLflow store at {uri}")])
+    limits = {} if patient else {name: value for name, value in _IMPATIENT.items() if name not in os.environ}
+    if not uri.startswith("sqlite"):
+        notice.start()
+    os.environ.update(limits)
+    try:
+        yield
+    finally:
+        notice.cancel()
+        for name in limits:
+            os.environ.pop(name, None)
 
 
 class Store:
-    def __init__(self, uri: str, folder: Path) -> None:
+    def __init__(self, uri: str, folder: Path, patient: bool = False) -> None:
         self.folder = folder  # local: locks, checkpoints, copies of models, and the default store itself
+        self.place = f"{socket.gethostname()}:{folder}"  # runs tagged with it are alive only while their lock is held
+        hide_credentials()
         logging.getLogger("mlflow").setLevel(logging.ERROR)
         os.environ.setdefault("MLFLOW_SUPPRESS_PRINTING_URL_TO_STDOUT", "true")  # the URL may hold a password
         os.environ.setdefault("MLFLOW_ENABLE_ARTIFACTS_PROGRESS_BAR", "false")
-        with self.lock("store"), store_errors():
+        with self.lock("store"), store_errors(), _first_contact(uri, patient):
+            if uri == _sqlite_uri(default_store()) and not default_store().exists():
+                _create_database(default_store())
             self.client = MlflowClient(uri)
             experiment = self.client.get_experiment_by_name(EXPERIMENT)
             if experiment and experiment.lifecycle_stage == "deleted":
@@ -63,6 +103,9 @@ class Store:
         (self.folder / "locks").mkdir(parents=True, exist_ok=True)
         return FileLock(self.folder / "locks" / name)
 
+    def checkpoint(self, run_id: str) -> Path:
+        return self.folder / "checkpoints" / f"{run_id}.ckpt"
+
     def search(self, condition: str = "", view: int = ViewType.ACTIVE_ONLY) -> list[Run]:
         """Every run that meets an MLflow filter, newest first. Never build one from users' text."""
         runs, token = list[Run](), None
@@ -77,8 +120,12 @@ class Store:
             return json.loads(Path(self.client.download_artifacts(run_id, artifact, folder)).read_bytes())
 
 
-_open = cache(Store)
+_opened: dict[tuple[str, Path], Store] = {}
 
 
-def open_store() -> Store:
-    return _open(tracking_uri(), home() / "mlruns")
+def open_store(patient: bool = False) -> Store:
+    """A command gives up on a silent server within seconds. Its workers are `patient`, and wait out an outage."""
+    where = tracking_uri(), home() / "mlruns"
+    if where not in _opened:
+        _opened[where] = Store(*where, patient)
+    return _opened[where]

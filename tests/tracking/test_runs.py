@@ -108,7 +108,7 @@ def test_the_stored_command_repeats_the_run_exactly(store, linear, command):
 def test_a_multirun_lands_in_one_store_survives_a_failure_and_repeats_nothing(store, command):
     grid = ["train", "-m", "arch=linear", "lr=0,0.02", "snapshot=7.40", "epochs=1"]
     for _ in range(2):
-        with pytest.raises(UserError, match="1 of 2 runs failed: linear-uniform lr=0 "):
+        with pytest.raises(UserError, match=r"1 of 2 runs failed:\n  linear-uniform lr=0 .*collapsed"):
             command(*grid)
     failed, finished = sorted(store.search("params.snapshot = '7.40'"), key=lambda run: run.info.status)
     assert (failed.info.status, finished.info.status) == ("FAILED", "FINISHED")
@@ -210,9 +210,9 @@ def test_an_interrupted_run_carries_on_as_the_same_run(store, monkeypatch):
 
     def stop(epoch, values):
         if epoch == 3:
-            raise runs.Stopped("enough")
+            raise KeyboardInterrupt
 
-    with pytest.raises(runs.Stopped):
+    with pytest.raises(KeyboardInterrupt):
         train_arm(arm, reuse=False, on_epoch=stop)
     stopped = store.search()[0].info
     resumed, unbroken = train_arm(arm, reuse=False), train_arm(arm, reuse=False)
@@ -230,7 +230,7 @@ def test_only_runs_whose_process_is_gone_are_closed(store):
         tags = {"key": key, "place": place, "heartbeat": str(time.time() - age)}
         return store.client.create_run(store.experiment_id, tags=tags).info.run_id
 
-    here = runs._place(store)
+    here = store.place
     ids = [running("dead", here, 0), running("asleep", here, 9999), running("a", "far", 0), running("b", "far", 9999)]
     with store.lock("asleep"):
         runs.close_dead_runs(store)

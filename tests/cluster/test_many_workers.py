@@ -1,0 +1,173 @@
+"""Runs on other processes, on Ray and through Hydra's launchers give the numbers of runs made in the command itself."""
+
+import shutil
+import signal
+import subprocess
+import sys
+import threading
+from pathlib import Path
+
+import psutil
+import pytest
+
+from dota_draft.compose import compose
+from dota_draft.errors import UserError
+from dota_draft.launch import launch
+from dota_draft.models.saved import load_model
+from dota_draft.studies.ablation import ablate
+from dota_draft.studies.loading import load_study
+from dota_draft.studies.search import sweep
+from dota_draft.tracking.arm import prepare, train_arm
+from dota_draft.tracking.finding import local_model, local_models
+from dota_draft.tracking.store import open_store
+
+pytestmark = pytest.mark.cluster
+SMALL = ["snapshot=simulated", "simulation.matches=2000", "diagnostics.min_games=2", "diagnostics.min_candidates=5"]
+STUDY = ["seeds=2", "epochs=6", "batch_size=256", *SMALL]
+SEARCH = """
+settings: {arch: linear, epochs: 10, batch_size: 256}
+space: {lr: {low: 0.0001, high: 3.0, log: true}}
+"""
+COMMAND = [sys.executable, "-m", "dota_draft.cli"]
+
+
+def furnish(home, fuse):
+    for name, text in {
+        "conf/arch/fragile.yaml": f"{{_target_: fragile.Fragile, fuse: '{fuse}'}}",
+        "experiments/pair.yaml": "grid: {arch: [fragile, linear]}",
+        "experiments/rates.yaml": SEARCH,
+    }.items():
+        (home / name).parent.mkdir(parents=True, exist_ok=True)
+        (home / name).write_text(text)
+    shutil.copy(Path(__file__).with_name("fragile.py"), home)
+    sys.modules.pop("fragile", None)
+    sys.path.insert(0, str(home))  # before this folder, which pytest has put there
+
+
+def numbers(runs):
+    """By cell. Each has one run, which finished."""
+    assert {run.info.status for run in runs} == {"FINISHED"}
+    assert len({run.data.tags["key"] for run in runs}) == len(runs)
+    timings = ("train/seconds", "train/matches_per_s", "scoring/boards_per_s")
+    return {run.data.tags["key"]: {k: v for k, v in run.data.metrics.items() if k not in timings} for run in runs}
+
+
+def children(parent):
+    return open_store().search(f"tags.mlflow.parentRunId = '{parent}'")
+
+
+def unbroken_study(home, fuse, monkeypatch):
+    furnish(home, fuse)
+    monkeypatch.setenv("DOTA_DRAFT_HOME", str(home))
+    monkeypatch.delenv("MLFLOW_TRACKING_URI", raising=False)
+    return numbers(children(ablate("pair", STUDY)))
+
+
+def check_search(words):
+    trials = load_study(parent := sweep("rates", [*SMALL, "trials=12", "startup=12", *words])).trials
+    assert trials["number"].to_list() == list(range(12)) and set(trials["state"]) == {"complete", "pruned"}
+    statuses = {run.info.run_id: run.info.status for run in children(parent)}
+    ending = {"complete": "FINISHED", "pruned": "KILLED"}
+    assert statuses == {run: ending[state] for run, state in trials.select("run_id", "state").rows()}
+
+
+@pytest.fixture
+def remote(home, driver_home, mlflow_server, postgres, monkeypatch):
+    monkeypatch.setenv("DOTA_DRAFT_HOME", str(driver_home))
+    monkeypatch.setenv("MLFLOW_TRACKING_URI", mlflow_server.uri)
+    monkeypatch.setenv("DOTA_DRAFT_OPTUNA_STORAGE", f"{postgres}/optuna")
+    return driver_home
+
+
+def test_processes_outlive_a_killed_worker_and_give_the_same_numbers(home, monkeypatch):
+    furnish(home, fuse := home / "fuse")
+    runs = children(ablate("pair", [*STUDY, "workers=2"]))
+    assert fuse.exists() and len(runs) == 4
+    assert not any("workers" in run.data.tags["command"] + run.info.run_name for run in runs)
+    check_search(["workers=2"])
+    assert numbers(runs) == unbroken_study(home / "alone", fuse, monkeypatch)
+
+
+def test_a_study_on_ray_outlives_a_killed_worker_and_gives_the_same_numbers(remote, ray_cluster, home, monkeypatch):
+    furnish(remote, fuse := home / "fuse")
+    runs = children(ablate("pair", [*STUDY, f"ray={ray_cluster}"]))
+    assert "/node" in fuse.read_text() and len(runs) == 4
+    assert {local_model(run.info.run_id) for run in runs} <= set(local_models())
+    assert len(list(remote.parent.glob("node*/.cache/dota-draft/mlruns"))) == 2  # both nodes worked
+    assert numbers(runs) == unbroken_study(home, fuse, monkeypatch)
+
+
+def test_a_search_on_ray_prunes_through_postgresql(remote, ray_cluster, home):
+    furnish(remote, home / "fuse")
+    check_search([f"ray={ray_cluster}"])
+
+
+def test_a_multirun_on_ray_carries_a_warm_start_and_a_refit(remote, ray_cluster):
+    words = ["arch=linear", "epochs=2", *SMALL]
+    parent = train_arm(prepare(compose(words)), reuse=True).run_id
+    exported = shutil.copy(local_model(parent), remote / "exported.safetensors")
+    launch(["-m", *words, f"init_from={exported}", "seed=7,8", "refit=true", f"ray={ray_cluster}"])
+    refits = open_store().search("params.refit = 'True'")
+    assert [len(load_model(local_model(run.info.run_id)).card.lineage) for run in refits] == [2, 2]
+
+
+def test_an_outage_of_the_server_costs_no_training(remote, mlflow_server):
+    epochs, restart = [], threading.Timer(3, mlflow_server.start)
+
+    def on_epoch(epoch, values):
+        epochs.append(epoch)
+        if epoch == 2:
+            mlflow_server.kill()
+            restart.start()
+
+    result = train_arm(prepare(compose(["arch=linear", "epochs=5", *SMALL])), reuse=False, on_epoch=on_epoch)
+    restart.join()
+    curve = open_store().client.get_metric_history(result.run_id, "train/log_loss")
+    assert sorted(point.step for point in curve) == epochs == [1, 2, 3, 4, 5] and "val/log_loss/5v5" in result.metrics
+
+
+def test_no_password_reaches_a_log_config_or_report(remote, ray_cluster, mlflow_server, password, home, monkeypatch):
+    furnish(remote, home / "fuse")
+    words = ["sweep", "rates", "name=secret", "trials=2", *SMALL, f"ray={ray_cluster}"]
+    done = subprocess.run([*COMMAND, *words], capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    stored = str([(run.info, run.data) for run in open_store().search()])
+    assert password not in done.stdout + done.stderr + stored
+    folders = [remote, *(remote.parent / name for name in ("artifacts", "node0", "node1", "ray"))]
+    files = [path for folder in folders for path in folder.rglob("*") if path.is_file()]
+    assert any(path.suffix == ".html" for path in files)
+    assert [path for path in files if password.encode() in path.read_bytes()] == []
+
+    monkeypatch.setenv("MLFLOW_TRACKING_URI", f"http://dota:{password}@127.0.0.1:1")  # no port in this namespace
+    with pytest.raises(UserError, match=r"store at http://\*\*\*@127.0.0.1:1 failed") as failure:
+        open_store()
+    assert password not in str(failure.value)
+
+
+@pytest.mark.parametrize("how", [signal.SIGINT, signal.SIGKILL])
+def test_workers_close_their_runs_and_end_with_their_command(how, wait_until):
+    store, words = open_store(), ["train", "-m", "arch=linear", "epochs=1000000", "seed=0,1", "workers=2", *SMALL]
+    with subprocess.Popen([*COMMAND, *words], stderr=subprocess.PIPE, text=True) as command:
+        try:
+            wait_until(lambda: list(store.folder.glob("checkpoints/*.ckpt")) or command.poll() is not None)
+            workers = psutil.Process(command.pid).children()
+        finally:
+            command.send_signal(how)
+        errors = command.communicate(timeout=120)[1]  # the pipe closes when the last worker ends
+    wait_until(lambda: all(not worker.is_running() or worker.status() == "zombie" for worker in workers))
+    assert command.returncode == (130 if how == signal.SIGINT else -9) and "Traceback" not in errors, errors
+    assert {run.info.status for run in store.search()} == {"KILLED"}
+
+
+@pytest.mark.parametrize("launcher", ["joblib hydra.launcher.n_jobs=2", "submitit_local"])
+def test_hydras_launchers_find_the_users_code_and_report_a_failure(launcher, home):
+    furnish(home, fuse := home / "fuse")
+    fuse.touch()
+    words = ["arch=fragile", "epochs=2", *SMALL]
+    grid = ["train", "-m", *words, "lr=0.01,1e30", *f"hydra/launcher={launcher}".split()]
+    done = subprocess.run([*COMMAND, *grid], capture_output=True, text=True)
+    assert done.returncode == 1 and "Traceback" not in done.stderr, done.stderr
+    assert "1 of 2 runs failed" in done.stderr and "Try a lower lr" in done.stderr.splitlines()[-1]
+    launched = numbers(open_store().search("attributes.status = 'FINISHED'"))
+    here = train_arm(prepare(compose([*words, "lr=0.01"])), reuse=False)
+    assert launched == numbers([open_store().client.get_run(here.run_id)])

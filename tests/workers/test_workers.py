@@ -1,0 +1,128 @@
+"""What needs no second process. The rest is in tests/cluster."""
+
+import errno
+import logging
+import os
+import sqlite3
+
+import pytest
+
+from dota_draft import launch as launching
+from dota_draft.compose import compose
+from dota_draft.errors import UserError
+from dota_draft.launch import launch
+from dota_draft.tracking import arm
+from dota_draft.tracking import store as stores
+from dota_draft.tracking.credentials import hide_credentials
+from dota_draft.tracking.finding import local_model, local_models
+from dota_draft.tracking.run import Stopped
+from dota_draft.tracking.store import open_store
+from dota_draft.tracking.tidying import tidy
+from dota_draft.training import fit
+from dota_draft.workers.jobs import Job, attempt, attempt_packed
+from dota_draft.workers.processes import share_cores
+from dota_draft.workers.settings import Workers
+
+TINY = ["arch=linear", "epochs=3", "simulation.matches=1000"]
+
+
+@pytest.fixture(scope="module")
+def folder(tmp_path_factory):
+    return tmp_path_factory.mktemp("workers")
+
+
+@pytest.fixture
+def store(home, folder, monkeypatch):
+    monkeypatch.setenv("DOTA_DRAFT_HOME", str(folder))
+    monkeypatch.setattr(arm, "store_figures", lambda *_: None)
+    return open_store()
+
+
+def raiser(error):
+    def fail(*_):
+        raise error
+
+    return fail
+
+
+def test_workers_never_outnumber_the_cores():
+    for cores in (1, 2, 7, 64):
+        for count in (None, 2, 3, 100):
+            for threads in (None, 1, 4):
+                processes, each = share_cores(Workers(count, threads), cores, usual_threads=cores)
+                assert processes >= 1 and each >= 1 and processes * each <= cores
+    assert share_cores(Workers(3), 16, 16) == (3, 5)
+    assert share_cores(Workers(3), 16, 1) == (3, 1)  # OMP_NUM_THREADS=1
+
+
+@pytest.mark.parametrize(
+    ("words", "message"),
+    [
+        ("-m workers=0", "workers=0 must be a whole number"),
+        ("-m threads=1,2", "threads=1,2 must be"),
+        ("-m wokers=2", "Did you mean 'workers'"),
+        ("workers=2", "Add -m"),
+        ("-m workers=2 hydra/launcher=joblib", "its own settings"),
+        ("-m hydra/launcher=slurm", "submitit_slurm"),
+        ("-m ray=auto", "MLFLOW_TRACKING_URI"),
+    ],
+)
+def test_a_mistake_is_named(store, words, message):
+    with pytest.raises(UserError, match=message):
+        launch([*words.split(), *TINY])
+
+
+def test_a_train_killed_just_after_its_run_finished_is_not_trained_again(store, monkeypatch):
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(launching, "tidy", raiser(KeyboardInterrupt))
+        launch([*TINY, "seed=1"])
+    launch([*TINY, "seed=1", "workers=1"])
+    (run,) = store.search("params.seed = '1'")
+
+    store.client.delete_run(run.info.run_id)
+    assert local_model(run.info.run_id) not in local_models()
+    store.client.restore_run(run.info.run_id)
+    assert local_model(run.info.run_id) in local_models()
+    store.client.delete_run(run.info.run_id)
+    tidy(store)
+    assert not local_model(run.info.run_id).exists()
+
+
+@pytest.mark.parametrize(("error", "kept"), [(Stopped("weak"), False), (ValueError("at http://me:s3cret@db"), True)])
+def test_a_checkpoint_stays_only_if_the_run_can_carry_on(store, monkeypatch, error, kept):
+    def on_epoch(epoch, values):
+        if epoch == 2:
+            raise error
+
+    monkeypatch.setattr(fit, "CHECKPOINT_SECONDS", 0)
+    ending = attempt(Job(0, arm.prepare(compose([*TINY, f"seed={2 + kept}"])), on_epoch=on_epoch))
+    run_id = store.search()[0].info.run_id
+    assert store.checkpoint(run_id).exists() == kept
+    if kept:
+        trace = (store.folder / "artifacts" / run_id / "artifacts" / "traceback.txt").read_text()
+        assert "in on_epoch" in trace and "ValueError" in str(ending) and "s3cret" not in f"{trace}{ending}"
+
+
+def test_a_worker_with_other_code_refuses_the_job(store, monkeypatch):
+    job = Job(0, arm.prepare(compose(TINY)))
+    packed = job.pack()
+    monkeypatch.setattr(arm.provenance, "code_version", lambda config: "another")
+    assert "code differs" in str(attempt_packed(packed, job.arm.snapshot))
+
+
+def test_a_store_whose_creation_is_cut_short_is_absent(home, monkeypatch):
+    def half_made(uri):
+        sqlite3.connect(uri.removeprefix("sqlite:///")).execute("CREATE TABLE runs (id)")
+        raise OSError(errno.ENOSPC, "full")
+
+    monkeypatch.setattr(stores, "MlflowClient", half_made)
+    with pytest.raises(OSError, match="full"):
+        open_store()
+    assert os.listdir(home / "mlruns") == ["locks"]  # noqa: PTH208
+
+
+def test_a_librarys_log_shows_no_password(caplog):
+    hide_credentials()
+    uri = "postgresql://me:s3cret@db/runs"
+    logging.getLogger("library").error("Cannot reach %s", uri, exc_info=ValueError(uri))
+    assert caplog.text.count("postgresql://***@db/runs") == 2 and "s3cret" not in caplog.text
