@@ -24,7 +24,7 @@ def ablate(study: Study, settings: Settings = None) -> None:
     """Train a study's arms with several seeds, and report how they compare.
 
     Repeating the command trains only what is missing. Settings are those of `train`, where a list of values makes an
-    axis of the grid, and: seeds, measures, baseline, margin, advice_margin, name.
+    axis of the grid, and: seeds, measures, baseline, margin, advice_margin, name, workers, threads, ray.
 
     Example: dota-draft ablate masking snapshot=NAME seeds=5 epochs=24
     """
@@ -44,7 +44,7 @@ def sweep(study: Study, settings: Settings = None) -> None:
     """Search for settings with Optuna's TPE, and write the winner as a recipe.
 
     Repeating the command carries on to the total asked for. Settings are those of `train`, and: trials, minutes,
-    objective, startup, prune, name.
+    objective, startup, prune, name, workers, threads, ray.
 
     Example: dota-draft sweep schedule snapshot=NAME arch=set trials=30
     """

@@ -14,12 +14,14 @@ from dota_draft.errors import UserError, unknown
 from dota_draft.studies.contrasts import arm_name, contrasts
 from dota_draft.studies.definition import MAX_RUNS, Ablation, as_overrides, key_of, load, merged
 from dota_draft.studies.record import PARENT_TAG, AblationRecord, Cell, StudyArm, parent_run, save_record
-from dota_draft.studies.runner import Job, train_jobs
 from dota_draft.studies.winner import written_by_search
 from dota_draft.terminal import note
 from dota_draft.tracking.arm import Arm, prepare
 from dota_draft.tracking.run import ActiveRun
 from dota_draft.tracking.store import Store, open_store, store_errors
+from dota_draft.workers.jobs import Job, Outcome
+from dota_draft.workers.settings import Workers, split_workers
+from dota_draft.workers.spread import train_jobs
 
 
 def _levels(overrides: Sequence[str]) -> dict[str, str]:
@@ -103,14 +105,16 @@ def _plan(reference: str, words: Sequence[str]) -> tuple[AblationRecord, list[Ar
     return AblationRecord(command=command, snapshots=labels, definition=study, arms=arms, cells=cells), prepared
 
 
-def _time_left(waiting: Sequence[Cell], seconds: Mapping[str, list[float]]) -> str:
+def _time_left(waiting: Sequence[Cell], seconds: Mapping[str, list[float]], at_once: int) -> str:
     """An arm that has not run yet is taken to be like the others."""
     overall = list(itertools.chain(*seconds.values()))
-    left = sum(fmean(seconds.get(cell.arm) or overall) for cell in waiting)
+    left = sum(fmean(seconds.get(cell.arm) or overall) for cell in waiting) / min(at_once, len(waiting))
     return f"about {left / 60:.0f} min left" if left > 100 else f"about {left:.0f} s left"
 
 
-def _train_missing(store: Store, parent: ActiveRun, record: AblationRecord, prepared: Sequence[Arm]) -> None:
+def _train_missing(
+    store: Store, parent: ActiveRun, record: AblationRecord, prepared: Sequence[Arm], workers: Workers
+) -> None:
     finished = {
         run.data.tags["key"]: run.info.run_id
         for snapshot_hash in {arm.snapshot_hash for arm in record.arms}
@@ -123,14 +127,18 @@ def _train_missing(store: Store, parent: ActiveRun, record: AblationRecord, prep
     total, seconds = len(record.cells), defaultdict[str, list[float]](list)
     note(f"{len(record.arms)} arms × {record.definition.seeds} seeds: {len(waiting)} of {total} cells to train")
     tags = {PARENT_TAG: parent.id, "study": record.definition.name}
-    for outcome in train_jobs([Job(n, prepared[n], tags | {"arm": cell.arm}) for n, cell in waiting.items()]):
+
+    def record_outcome(outcome: Outcome) -> None:
         cell = waiting.pop(outcome.job.number)
         cell.run_id, cell.error = outcome.run_id, outcome.reason
         save_record(parent, record)
         seconds[cell.arm].append(outcome.seconds)
         ending = f"FAILED: {cell.error}" if cell.error else f"took {outcome.seconds:.0f} s"
-        left = f"; {_time_left(list(waiting.values()), seconds)}" if waiting else ""
+        left = f"; {_time_left(list(waiting.values()), seconds, outcome.at_once)}" if waiting else ""
         note(f"[{total - len(waiting)}/{total}] {cell.arm}, seed {cell.seed} {ending}{left}")
+
+    jobs = [Job(number, prepared[number], tags | {"arm": cell.arm}) for number, cell in waiting.items()]
+    train_jobs(jobs, workers, record_outcome)
 
 
 class CellsFailed(UserError):
@@ -144,12 +152,13 @@ class CellsFailed(UserError):
 
 def ablate(reference: str, words: Sequence[str]) -> str:
     """Run a study, and return its parent run's id."""
+    workers, words = split_workers(words)
     record, prepared = _plan(reference, words)
     for label in record.snapshots.values():
         print(f"Snapshot {label}", flush=True)
     store, identity = open_store(), {cell.arm: cell.key for cell in record.cells if cell.seed == 0}
     with store_errors(), parent_run(store, record, identity) as parent:
-        _train_missing(store, parent, record, prepared)
+        _train_missing(store, parent, record, prepared, workers)
         if any(cell.error for cell in record.cells):
             raise CellsFailed(record, parent.id)
     return parent.id

@@ -1,49 +1,29 @@
 """`dota-draft sweep`: Optuna's TPE over config keys, with each trial an MLflow child run."""
 
-import os
 import shlex
 import time
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
 
 import optuna
-from optuna.exceptions import OptunaError
 from optuna.trial import FrozenTrial, TrialState
-from sqlalchemy import URL
-from sqlalchemy.exc import SQLAlchemyError
 
 from dota_draft.data.snapshot import Snapshot
-from dota_draft.errors import UserError, redact
+from dota_draft.errors import UserError
 from dota_draft.studies.ablation import judged_arm
 from dota_draft.studies.definition import Range, Scalar, Search, as_overrides, key_of, load, merged
 from dota_draft.studies.measures import badness, describe
+from dota_draft.studies.pruning import STORAGE_VARIABLE, Watcher, open_study, open_trial, storage_errors, storage_url
 from dota_draft.studies.record import PARENT_TAG, SearchRecord, Trial, parent_run, read_scores, save_record
-from dota_draft.studies.runner import Job, Outcome, train_jobs
 from dota_draft.studies.winner import best_trial, recipe_path, write_recipe
 from dota_draft.terminal import note
-from dota_draft.tracking.arm import Arm, OnEpoch
+from dota_draft.tracking.arm import Arm
 from dota_draft.tracking.run import ActiveRun, Stopped
 from dota_draft.tracking.store import Store, open_store, store_errors
+from dota_draft.workers.jobs import Job, Outcome
+from dota_draft.workers.settings import Workers, split_workers
+from dota_draft.workers.spread import train_jobs
 
-STORAGE_VARIABLE = "DOTA_DRAFT_OPTUNA_STORAGE"
-STAGES = 10  # trials differ in length, so they are compared at each tenth of their own schedule
-FIRST_PRUNED_STAGE = 4  # before it, a high learning rate only looks weak
 _STATES = {TrialState.COMPLETE: "complete", TrialState.PRUNED: "pruned", TrialState.FAIL: "failed"}
-
-
-def _storage_url(store: Store) -> str:
-    default = URL.create("sqlite", database=str(store.folder / "optuna.db"))
-    return os.environ.get(STORAGE_VARIABLE) or default.render_as_string()
-
-
-@contextmanager
-def _storage_errors(store: Store, *others: type[Exception]) -> Iterator[None]:
-    failures: tuple[type[Exception], ...] = (OptunaError, SQLAlchemyError, *others)
-    try:
-        yield
-    except failures as error:
-        reason = str(error.__cause__ or error).splitlines()[0][:300]
-        raise UserError(redact(f"Optuna's storage at {_storage_url(store)} failed: {reason}")) from None
 
 
 def _suggest(trial: optuna.Trial, key: str, values: Range | list[Scalar]) -> Scalar:
@@ -66,27 +46,19 @@ class _Trials:
         self.seed, self.snapshots = base.config.seed, {base.snapshot.manifest.name: base.snapshot}
         self.sign = badness(self.search.objective)  # Optuna always minimises, as the pruner's curves do
         self.clocks: dict[int, tuple[optuna.Trial, float]] = {}  # running trials, and when each would have started
-        optuna.logging.set_verbosity(optuna.logging.ERROR)
-        with store.lock("optuna"), _storage_errors(store, ImportError, ValueError):  # no driver, or a malformed URL
-            self.storage = optuna.storages.RDBStorage(_storage_url(store))
-            self.study = optuna.create_study(
-                storage=self.storage,
-                study_name=f"{self.search.name}-{parent.id}",
-                pruner=optuna.pruners.MedianPruner(n_startup_trials=4, n_warmup_steps=FIRST_PRUNED_STAGE),
-                load_if_exists=True,
-            )
+        self.url, self.at_once = storage_url(), 1
+        with store.lock("optuna"), storage_errors(self.url, ImportError, ValueError):  # no driver, or a malformed URL
+            self.study = open_study(self.url, f"{self.search.name}-{parent.id}")
 
-    def run(self) -> None:
-        self._publish()
-        for outcome in train_jobs(self._jobs()):
-            self._tell(outcome)
+    def run(self, workers: Workers) -> None:
+        with storage_errors(self.url):
+            self._publish()
+            train_jobs(self._jobs(), workers, self._tell)
 
     def _trials(self) -> Iterator[optuna.Trial]:
-        study_id = self.storage.get_study_id_from_name(self.study.study_name)
         for interrupted in self.study.get_trials(states=[TrialState.RUNNING]):
             self._seed_sampler(interrupted.number)
-            trial_id = self.storage.get_trial_id_from_study_id_trial_number(study_id, interrupted.number)
-            yield optuna.Trial(self.study, trial_id)
+            yield open_trial(self.url, self.study, interrupted.number)
         while len(trials := self.study.trials) < self.search.trials:
             minutes = sum(trial.user_attrs.get("seconds", 0) for trial in trials) / 60
             if self.search.minutes and minutes >= self.search.minutes:
@@ -106,7 +78,7 @@ class _Trials:
                 trial.set_user_attr("random", len(seen) < self.search.startup)
             params = {key: _suggest(trial, key, values) for key, values in self.search.space.items()}
             trial.set_user_attr("params", params)
-            self.clocks[trial.number] = trial, time.perf_counter() - trial.user_attrs.get("seconds", 0)
+            self.clocks[trial.number] = trial, time.time() - trial.user_attrs.get("seconds", 0)
             try:
                 arm = judged_arm(merged(self.record.overrides, as_overrides(params)), self.snapshots)
             except UserError as error:  # values that are valid alone, but not together
@@ -115,36 +87,26 @@ class _Trials:
             tags = {PARENT_TAG: self.parent.id, "study": self.search.name, "trial": str(trial.number)}
             yield Job(trial.number, arm, tags | {"chosen_on": "validation"}, self._watcher(trial, arm.config.epochs))
 
-    def _clock(self, trial: optuna.Trial) -> None:
-        trial.set_user_attr("seconds", time.perf_counter() - self.clocks[trial.number][1])
-
-    def _watcher(self, trial: optuna.Trial, epochs: int) -> OnEpoch:
+    def _watcher(self, trial: optuna.Trial, epochs: int) -> Watcher:
         curve = self.search.objective if self.search.objective in ("1v1", "5v5") else "own_mask"
         if curve == "own_mask" and any(key_of(key).split(".")[0] == "mask" for key in self.search.space):
             curve = "5v5"  # trials' own masks would differ
-        reported = set(self.study.trials[trial.number].intermediate_values)
-
-        def on_epoch(epoch: int, values: dict[str, float]) -> None:
-            with _storage_errors(self.store):
-                self._clock(trial)
-                for stage in sorted(set(range(1, epoch * STAGES // epochs + 1)) - reported):
-                    trial.report(values[f"curve/log_loss/{curve}"], stage)
-                    reported.add(stage)
-                if self.search.prune and STAGES not in reported and trial.should_prune():
-                    raise Stopped(f"Behind the median trial after epoch {epoch} of {epochs}.")
-
-        return on_epoch
+        started = self.clocks[trial.number][1]
+        return Watcher(self.url, self.study.study_name, trial.number, curve, epochs, self.search.prune, started)
 
     def _tell(self, outcome: Outcome) -> None:
         from dota_draft.training.module import TrainingFailed  # Lightning is slow to import
 
         trial, error, objective = self.clocks[outcome.job.number][0], outcome.error, self.search.objective
         if isinstance(error, UserError) and not isinstance(error, TrainingFailed):
-            raise error  # a store's failure, not the trial's: it stays RUNNING for the next command
+            raise error  # the user's to fix, not the trial's failure: it stays RUNNING for the next command
         with store_errors():
-            run_id = outcome.run_id or self.store.search(f"tags.key = '{outcome.job.arm.key}'")[0].info.run_id
-            blocks = None if error else read_scores(self.store, self.store.client.get_run(run_id)).blocks(objective)
+            runs = self.store.search(f"tags.key = '{outcome.job.arm.key}'")  # none, if its worker never started
+            run_id = outcome.run_id or (runs[0].info.run_id if runs else None)
+            finished = self.store.client.get_run(outcome.run_id) if outcome.run_id else None
+            blocks = read_scores(self.store, finished).blocks(objective) if finished else None
         trial.set_user_attr("run_id", run_id)
+        self.at_once = outcome.at_once
         if isinstance(error, Stopped | TrainingFailed):
             self._close(trial, TrialState.PRUNED, reason=str(error))
         elif error:
@@ -157,14 +119,15 @@ class _Trials:
     def _close(
         self, trial: optuna.Trial, state: TrialState, value: float | None = None, reason: str | None = None
     ) -> None:
-        self._clock(trial)
+        trial.set_user_attr("seconds", time.time() - self.clocks[trial.number][1])
         trial.set_user_attr("reason", reason)
         self.study.tell(trial, None if value is None else self.sign * value, state)
         self._publish()
         search, ending = self.search, f"{_STATES[state]}: {reason}" if reason else f"{value:.5f}"
         minutes, done = sum(trial.seconds for trial in self.record.trials) / 60, len(self.record.trials)
         left = min(minutes / done * max(search.trials - done, 0), max((search.minutes or 1e9) - minutes, 0))
-        note(f"[{done}{'' if search.minutes else f'/{search.trials}'}] {ending}; about {left:.1f} min left")
+        count = f"{done}" if search.minutes else f"{done}/{search.trials}"
+        note(f"[{count}] {ending}; about {left / self.at_once:.1f} min left")
 
     def _publish(self) -> None:
         self.record.trials = [self._copy(trial) for trial in self.study.get_trials(states=list(_STATES))]
@@ -204,12 +167,16 @@ def _plan(reference: str, words: Sequence[str]) -> tuple[SearchRecord, Arm]:
 
 def sweep(reference: str, words: Sequence[str]) -> str:
     """Run a search until it holds the trials or minutes asked for, and return its parent run's id."""
+    workers, words = split_workers(words)
+    if workers.ray and storage_url().startswith("sqlite"):
+        raise UserError(
+            f"Ray's workers report trials to a shared database. Set {STORAGE_VARIABLE}: see docs/cluster.md."
+        )
     record, base = _plan(reference, words)
     print(f"Snapshot {base.snapshot.manifest.label}", flush=True)
     store, rules = open_store(), record.definition.model_dump(include={"space", "objective", "startup", "prune"})
     with store_errors(), parent_run(store, record, [base.key, rules]) as parent:
-        with _storage_errors(store):
-            _Trials(store, parent, record, base).run()
+        _Trials(store, parent, record, base).run(workers)
         if not (winner := best_trial(record)):
             raise UserError(f"None of the {len(record.trials)} trials finished. The last: {record.trials[-1].reason}")
         recipe = write_recipe(record, winner)

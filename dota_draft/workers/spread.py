@@ -34,7 +34,8 @@ def _in_workers(jobs: Iterator[Job], workers: Workers) -> Generator[Outcome]:
                 running |= {waiters.submit(_outcome, engine.train, job, engine.count) for job in starting}
                 if not running:
                     return
-                done, running = wait(running, return_when=FIRST_COMPLETED)
+                # With no timeout, Ctrl-C would not end the wait: polars makes SIGINT restart system calls.
+                done, running = wait(running, timeout=0.2, return_when=FIRST_COMPLETED)
                 yield from (future.result() for future in done)
         finally:
             engine.stop()

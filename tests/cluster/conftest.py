@@ -1,6 +1,7 @@
 """Servers on loopback. `make test-cluster` runs these tests in a network namespace that has nothing else."""
 
 import os
+import secrets
 import shutil
 import signal
 import socket
@@ -16,8 +17,8 @@ import psutil
 import pytest
 
 PASSWORD = "s3cret-of-the-tests"
-RAY_ON_LOOPBACK = {"RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0", "RAY_USAGE_STATS_ENABLED": "0"}
-os.environ.update(RAY_ON_LOOPBACK)  # read when Ray is imported
+RAY_HOST = "127.0.0.2"  # loopback too; Ray would swap 127.0.0.1 for the machine's outward address
+os.environ.update(RAY_USAGE_STATS_ENABLED="0", RAY_AUTH_TOKEN=secrets.token_hex(32))  # read when Ray is imported
 
 
 def free_port():
@@ -129,11 +130,11 @@ def driver_home(servers):
 def ray_cluster(servers, driver_home):
     """The address of two nodes of one core. Each has its own folder, and sees the driver's as empty."""
     assert [name for _, name in socket.if_nameindex()] == ["lo"], "Ray listens widely. Run: make test-cluster"
-    address = f"127.0.0.1:{(port := free_port())}"
+    address = f"{RAY_HOST}:{(port := free_port())}"
     head = ["--head", f"--port={port}", "--include-dashboard=false", f"--temp-dir={servers / 'ray'}"]
     hiding = ["unshare", "-m", "sh", "-c", 'mount -t tmpfs none "$0" && exec "$@"', driver_home]
     start = [sys.executable, "-m", "ray.scripts.scripts", "start", "--block", "--disable-usage-stats", "--num-cpus=1"]
-    start += ["--node-ip-address=127.0.0.1", "--object-store-memory=100000000"]
+    start += [f"--node-ip-address={RAY_HOST}", "--object-store-memory=100000000"]
     with ExitStack() as nodes:
         for number, role in enumerate([head, [f"--address={address}"]]):
             (folder := servers / f"node{number}").mkdir()

@@ -146,14 +146,19 @@ def test_no_password_reaches_a_log_config_or_report(remote, ray_cluster, mlflow_
 
 @pytest.mark.parametrize("how", [signal.SIGINT, signal.SIGKILL])
 def test_workers_close_their_runs_and_end_with_their_command(how, wait_until):
-    store, words = open_store(), ["train", "-m", "arch=linear", "epochs=1000000", "seed=0,1", "workers=2", *SMALL]
+    store, endless = open_store(), ["arch=linear", "epochs=1000000", "warmup=0"]
+    words = ["train", "-m", *endless, "seed=0,1", "workers=2", *SMALL]
     with subprocess.Popen([*COMMAND, *words], stderr=subprocess.PIPE, text=True) as command:
         try:
             wait_until(lambda: list(store.folder.glob("checkpoints/*.ckpt")) or command.poll() is not None)
+            assert command.poll() is None, command.stderr.read()
             workers = psutil.Process(command.pid).children()
         finally:
             command.send_signal(how)
-        errors = command.communicate(timeout=120)[1]  # the pipe closes when the last worker ends
+        try:
+            errors = command.communicate(timeout=60)[1]  # the pipe closes when the last worker ends
+        finally:
+            command.kill()
     wait_until(lambda: all(not worker.is_running() or worker.status() == "zombie" for worker in workers))
     assert command.returncode == (130 if how == signal.SIGINT else -9) and "Traceback" not in errors, errors
     assert {run.info.status for run in store.search()} == {"KILLED"}

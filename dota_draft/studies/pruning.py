@@ -1,0 +1,83 @@
+"""Stopping weak trials. Each trial reports to Optuna's storage itself, from whichever worker trains it."""
+
+import os
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import cache, cached_property
+
+import optuna
+from optuna.exceptions import OptunaError
+from sqlalchemy import URL
+from sqlalchemy.exc import SQLAlchemyError
+
+from dota_draft.errors import redact
+from dota_draft.home import home
+from dota_draft.tracking.run import Stopped
+from dota_draft.tracking.store import StoreFailed
+
+STORAGE_VARIABLE = "DOTA_DRAFT_OPTUNA_STORAGE"
+STAGES = 10  # trials differ in length, so they are compared at each tenth of their own schedule
+FIRST_PRUNED_STAGE = 4  # before it, a high learning rate only looks weak
+
+
+def storage_url() -> str:
+    default = URL.create("sqlite", database=str(home() / "mlruns" / "optuna.db"))
+    return os.environ.get(STORAGE_VARIABLE) or default.render_as_string()
+
+
+@contextmanager
+def storage_errors(url: str, *others: type[Exception]) -> Iterator[None]:
+    failures: tuple[type[Exception], ...] = (OptunaError, SQLAlchemyError, *others)
+    try:
+        yield
+    except failures as error:
+        reason = str(error.__cause__ or error).splitlines()[0][:300]
+        raise StoreFailed(redact(f"Optuna's storage at {url} failed: {reason}")) from None
+
+
+@cache
+def _storage(url: str) -> optuna.storages.RDBStorage:
+    optuna.logging.set_verbosity(optuna.logging.ERROR)
+    return optuna.storages.RDBStorage(url, {"pool_pre_ping": True})  # a connection may idle for a whole trial
+
+
+def open_study(url: str, name: str) -> optuna.Study:
+    pruner = optuna.pruners.MedianPruner(n_startup_trials=4, n_warmup_steps=FIRST_PRUNED_STAGE)
+    return optuna.create_study(storage=_storage(url), study_name=name, pruner=pruner, load_if_exists=True)
+
+
+def open_trial(url: str, study: optuna.Study, number: int) -> optuna.Trial:
+    study_id = _storage(url).get_study_id_from_name(study.study_name)
+    return optuna.Trial(study, _storage(url).get_trial_id_from_study_id_trial_number(study_id, number))
+
+
+@dataclass
+class Watcher:
+    """An `OnEpoch` that can be pickled, until it is first called."""
+
+    url: str
+    study: str
+    number: int
+    curve: str
+    epochs: int
+    prune: bool
+    started: float  # Unix time at which the trial would have started, had nothing interrupted it
+
+    @cached_property
+    def _trial(self) -> optuna.Trial:
+        return open_trial(self.url, open_study(self.url, self.study), self.number)
+
+    @cached_property
+    def _reported(self) -> set[int]:
+        return set(self._trial.study.trials[self.number].intermediate_values)
+
+    def __call__(self, epoch: int, values: dict[str, float]) -> None:
+        with storage_errors(self.url, ImportError):
+            self._trial.set_user_attr("seconds", time.time() - self.started)
+            for stage in sorted(set(range(1, epoch * STAGES // self.epochs + 1)) - self._reported):
+                self._trial.report(values[f"curve/log_loss/{self.curve}"], stage)
+                self._reported.add(stage)
+            if self.prune and STAGES not in self._reported and self._trial.should_prune():
+                raise Stopped(f"Behind the median trial after epoch {epoch} of {self.epochs}.")
