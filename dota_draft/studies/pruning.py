@@ -76,8 +76,10 @@ class Watcher:
     def __call__(self, epoch: int, values: dict[str, float]) -> None:
         with storage_errors(self.url, ImportError):
             self._trial.set_user_attr("seconds", time.time() - self.started)
-            for stage in sorted(set(range(1, epoch * STAGES // self.epochs + 1)) - self._reported):
+            reached = epoch * STAGES // self.epochs
+            for stage in sorted(set(range(1, reached + 1)) - self._reported):
                 self._trial.report(values[f"curve/log_loss/{self.curve}"], stage)
                 self._reported.add(stage)
-            if self.prune and STAGES not in self._reported and self._trial.should_prune():
+            caught_up = reached == max(self._reported, default=0)  # a resumed trial repeats epochs
+            if self.prune and caught_up and reached < STAGES and self._trial.should_prune():
                 raise Stopped(f"Behind the median trial after epoch {epoch} of {self.epochs}.")

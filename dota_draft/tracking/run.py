@@ -71,7 +71,7 @@ class ActiveRun:
 
 
 def _abandon(run: ActiveRun, error: BaseException) -> None:
-    on_purpose = isinstance(error, Stopped | KeyboardInterrupt | SystemExit)
+    on_purpose = isinstance(error, KeyboardInterrupt | SystemExit)
     with suppress(Exception):  # if the store is what failed, a later command closes the run
         run.close("KILLED" if on_purpose else "FAILED", str(error) or type(error).__name__)
         if not on_purpose and not isinstance(error, UserError):
@@ -97,10 +97,13 @@ def tracked_run(
         )
         yield run
         run.close("FINISHED")
+    except Stopped as stop:
+        run.close("KILLED", str(stop))  # it will not be repeated, so a failure to store it must be heard
+        raise
     except BaseException as error:
         closing = threading.Thread(target=_abandon, args=(run, error), daemon=True)
         closing.start()
-        closing.join(None if isinstance(error, Stopped) else CLOSING_SECONDS)
+        closing.join(CLOSING_SECONDS)
         raise
 
 

@@ -80,7 +80,7 @@ class Store:
         self.folder = folder  # local: locks, checkpoints, copies of models, and the default store itself
         self.place = f"{socket.gethostname()}:{folder}"  # runs tagged with it are alive only while their lock is held
         hide_credentials()
-        logging.getLogger("mlflow").setLevel(logging.ERROR)
+        logging.getLogger("mlflow").setLevel(logging.CRITICAL)  # it logs the errors that it also raises
         os.environ.setdefault("MLFLOW_SUPPRESS_PRINTING_URL_TO_STDOUT", "true")  # the URL may hold a password
         os.environ.setdefault("MLFLOW_ENABLE_ARTIFACTS_PROGRESS_BAR", "false")
         with self.lock("store"), store_errors(), _first_contact(uri, patient):
