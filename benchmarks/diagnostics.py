@@ -2,7 +2,7 @@
 
 ordering  how well each diagnostic orders rankers by true regret, and which ones the specialist effect fools
 errors    how often an interval claims matchup knowledge that is not there, and how often it finds planted counters
-speed     pair tables and the default diagnostics at the size of the reference study
+speed     pair tables and the default diagnostics on 21 million training matches
 """
 
 import argparse

@@ -11,7 +11,7 @@ defaults:
 snapshot: null  # null: the real snapshot made last, or `simulated` if there is none
 seed: 0
 epochs: 24
-enough_steps: null  # if set, train only as many of the epochs as it takes to reach this many steps
+enough_steps: null  # if set, train only as many of the epochs as it takes to reach this many steps; epochs=N clears it
 batch_size: 2048
 lr: 0.002
 weight_decay: 0.01

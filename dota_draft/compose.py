@@ -4,6 +4,7 @@ import itertools
 import sys
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from pathlib import Path
 from typing import Any
 
 import hydra
@@ -18,7 +19,7 @@ from omegaconf.errors import OmegaConfBaseException
 from pydantic import TypeAdapter, ValidationError
 
 from dota_draft.errors import UserError, unknown
-from dota_draft.home import home, options, shipped
+from dota_draft.home import home, options, own_conf, shipped
 from dota_draft.tracking.config import GROUPS, RunConfig, flatten
 from dota_draft.training.device import ONE_DEVICE
 from dota_draft.workers.settings import WORDS
@@ -30,8 +31,8 @@ _LAUNCHERS = 'joblib, submitit_local and submitit_slurm come with: pip install "
 
 class UserFolder(SearchPathPlugin):
     def manipulate_search_path(self, search_path: ConfigSearchPath) -> None:
-        if (home() / "conf").is_dir():
-            search_path.append("user", f"file://{home() / 'conf'}")
+        for folder in filter(Path.is_dir, own_conf()):
+            search_path.append("user", f"file://{folder}")
 
 
 Plugins.instance().register(UserFolder)
@@ -62,6 +63,8 @@ def _parse(overrides: Sequence[str]) -> list[Override]:
             parsed += OverridesParser.create().parse_overrides([quote_names(text)])
         except HydraException:
             raise UserError(f"Cannot read '{text}'. Settings are written key=value, as in epochs=4.") from None
+    if any(override.key_or_group == "device" and override.is_sweep_override() for override in parsed):
+        raise UserError(ONE_DEVICE)
     return parsed
 
 
@@ -97,6 +100,9 @@ def typed(composed: DictConfig, hydra_state: DictConfig) -> RunConfig:
     with _config_errors():
         choices = {group: hydra_state.runtime.choices[group] for group in GROUPS}
         settings = _settings(composed) | {"choices": choices, "overrides": list(hydra_state.overrides.task)}
+    given = {text.partition("=")[0] for text in hydra_state.overrides.task}
+    if "epochs" in given and "enough_steps" not in given:
+        settings["enough_steps"] = None  # a length that was asked for outranks the recipe's own
     try:
         return _RUN_CONFIG.validate_python(settings, extra="forbid")
     except ValidationError as error:
@@ -110,10 +116,8 @@ def typed(composed: DictConfig, hydra_state: DictConfig) -> RunConfig:
 def compose(overrides: Sequence[str]) -> RunConfig:
     """The config of one run. A mistyped group, key or value raises `UserError` with the valid choices."""
     parsed = _parse(overrides)
-    if any(override.key_or_group == "device" and override.is_sweep_override() for override in parsed):
-        raise UserError(ONE_DEVICE)
     if sweep := next((override for override in parsed if override.is_sweep_override()), None):
-        raise UserError(f"'{sweep.input_line}' lists several values. Put -m before the settings to train each.")
+        raise UserError(f"'{sweep.input_line}' lists several values. To train each, use train -m or ablate.")
     with _config_errors():
         try:
             composed = _compose([str(override.input_line) for override in parsed])

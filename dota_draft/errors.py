@@ -1,6 +1,7 @@
 """Mistakes that a user can fix. Commands print them as a line or two, with no traceback."""
 
 import difflib
+import os
 import re
 from collections.abc import Iterable
 
@@ -19,5 +20,8 @@ def unknown(kind: str, value: object, choices: Iterable[str]) -> UserError:
 
 def redact(text: str) -> str:
     """Remove the credentials from any URI in `text`, whether before the host or in the query."""
+    for variable in ("MLFLOW_TRACKING_URI", "DOTA_DRAFT_OPTUNA_STORAGE"):  # these may hold spaces and quotes
+        if login := os.environ.get(variable, "").partition("://")[2].rpartition("@")[0]:
+            text = text.replace(f"://{login}@", "://***@")
     text = re.sub(r"(?<=://)[^\s'\"]*@", "***@", text)
     return re.sub(r"(?i)([?&;][\w-]*(?:password|pwd|token|secret|key|sig)[\w-]*=)[^\s&'\"]+", r"\1***", text)

@@ -18,9 +18,19 @@ def shipped(folder: str) -> Path:
     return package / folder if (package / folder).is_dir() else package.parent / folder
 
 
+def own_conf() -> list[Path]:
+    """The folders that add to the shipped `conf/`: the user's, and the one that searches write."""
+    return [home() / "conf", home() / "searches"]
+
+
+def searched_recipe(name: str) -> Path:
+    """Apart from `conf/`, which in a checkout is the shipped one."""
+    return home() / "searches" / "recipe" / f"{name}.yaml"
+
+
 def options(group: str) -> list[str]:
-    """The choices of a config group, shipped or in the user's own `conf/`."""
-    return sorted({path.stem for conf in (shipped("conf"), home() / "conf") for path in (conf / group).glob("*.yaml")})
+    """The choices of a config group."""
+    return sorted({path.stem for conf in (shipped("conf"), *own_conf()) for path in (conf / group).glob("*.yaml")})
 
 
 @contextmanager

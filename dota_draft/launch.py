@@ -7,7 +7,6 @@ from collections.abc import Sequence
 import hydra
 import torch
 from hydra.core.hydra_config import HydraConfig
-from mlflow.entities import Run
 from omegaconf import DictConfig
 
 from dota_draft.compose import compose, expand, quote_names, typed
@@ -31,6 +30,11 @@ def _note_failure(outcome: Outcome) -> None:
         note(f"{outcome.job.arm.config.run_name} FAILED: {outcome.reason}")
 
 
+def _raise_failure(outcome: Outcome) -> None:
+    if outcome.error:
+        raise UserError(outcome.reason)
+
+
 def _job(composed: DictConfig) -> None:
     """One run of a multirun, wherever Hydra's launcher puts it. A failed arm does not stop the rest."""
     state = HydraConfig.get()
@@ -46,10 +50,6 @@ def _job(composed: DictConfig) -> None:
 def _hydra_main(arguments: Sequence[str]) -> None:
     sys.argv[1:] = map(quote_names, arguments)
     hydra.main(str(shipped("conf")), "config", version_base="1.3")(_job)()
-
-
-def _runs_of(arm: Arm) -> list[Run]:
-    return open_store().search(f"tags.key = '{arm.key}'")
 
 
 def _print_results(results: Sequence[Result], snapshot: Snapshot) -> None:
@@ -68,9 +68,9 @@ def _report(arms: Sequence[Arm]) -> None:
     results: dict[str, list[Result]] = {}
     failures = []
     for arm in arms:
-        runs = _runs_of(arm)
+        runs = open_store().runs_of(arm.key)
         if finished := [run for run in runs if run.info.status == "FINISHED"]:
-            results.setdefault(arm.snapshot.manifest.name, []).append(result_of(finished[0], reused=False))
+            results.setdefault(arm.snapshot.manifest.name, []).append(result_of(finished[0]))
         else:
             reason = runs[0].data.tags.get("reason", "It did not finish.") if runs else "It did not start."
             failures.append(f"\n  {arm.config.run_name}: {reason}")
@@ -85,10 +85,10 @@ def _report(arms: Sequence[Arm]) -> None:
 def _train_one(arm: Arm, workers: Workers) -> None:
     """Repeating the command makes a new run, unless the last was killed between finishing its run and saying so."""
     unreported = open_store().folder / "locks" / f"{arm.key}.unreported"
-    reuse = unreported.exists() and [run.info.status for run in _runs_of(arm)[:1]] == ["FINISHED"]
+    reuse = unreported.exists() and [run.info.status for run in open_store().runs_of(arm.key)[:1]] == ["FINISHED"]
     unreported.touch()
     if workers.elsewhere:
-        train_jobs([Job(0, arm, reuse=reuse)], workers, _note_failure)
+        train_jobs([Job(0, arm, reuse=reuse)], workers, _raise_failure)
     else:
         train_arm(arm, reuse)  # here a bug in the user's own code shows its traceback
         tidy(open_store())

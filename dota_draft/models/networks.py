@@ -4,6 +4,7 @@ A network is an `nn.Module` constructed with `heroes`, the rows of its hero tabl
 brackets (n,) to logits (n,) of a Radiant win. It may define `penalty()`, which is added to the summed training loss.
 """
 
+import inspect
 import pkgutil
 from collections.abc import Mapping
 from typing import Any
@@ -23,10 +24,19 @@ def locate(target: str) -> Any:
         ) from None
 
 
-def call_target(node: Mapping[str, Any], *arguments: Any) -> Any:
-    """Call a config node's `_target_` with `arguments` and the node's other keys."""
+def check_target(node: Mapping[str, Any], arguments: int) -> Any:
+    """A config node's `_target_`, which must take that many arguments and the node's other keys."""
     settings = dict(node)
-    return locate(settings.pop("_target_", ""))(*arguments, **settings)
+    function = locate(name := settings.pop("_target_", ""))
+    try:
+        inspect.signature(function).bind(*[None] * arguments, **settings)
+    except TypeError as error:
+        raise UserError(f"{name} does not take the settings {settings}: {error}.") from None
+    return function
+
+
+def call_target(node: Mapping[str, Any], *arguments: Any) -> Any:
+    return check_target(node, len(arguments))(*arguments, **{key: node[key] for key in node.keys() - {"_target_"}})
 
 
 def build_network(arch: Mapping[str, Any], heroes: int) -> nn.Module:

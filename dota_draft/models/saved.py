@@ -60,7 +60,10 @@ def _opened(path: Path) -> Iterator[Any]:
             yield file
     except (SafetensorError, KeyError, TypeError, ValueError, RuntimeError) as error:
         reason = str(error).splitlines()[0]
-        raise UserError(f"{path} is damaged or is not a model ({reason}). Export or train it again.") from None
+        raise UserError(
+            f"{path} is damaged or is not a model ({reason}). Export it again, or if it is under mlruns/models/, "
+            "delete it and name its run, which fetches MLflow's copy."
+        ) from None
 
 
 def read_card(path: Path) -> Card:

@@ -2,7 +2,6 @@
 
 import itertools
 import math
-import shlex
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -11,10 +10,18 @@ from statistics import fmean
 from dota_draft.compose import compose, expand
 from dota_draft.data.snapshot import Snapshot
 from dota_draft.errors import UserError, unknown
+from dota_draft.home import searched_recipe
 from dota_draft.studies.contrasts import arm_name, contrasts
 from dota_draft.studies.definition import MAX_RUNS, Ablation, as_overrides, key_of, load, merged
-from dota_draft.studies.record import PARENT_TAG, AblationRecord, Cell, StudyArm, parent_run, save_record
-from dota_draft.studies.winner import written_by_search
+from dota_draft.studies.record import (
+    PARENT_TAG,
+    AblationRecord,
+    Cell,
+    StudyArm,
+    parent_run,
+    repeat_command,
+    save_record,
+)
 from dota_draft.terminal import note
 from dota_draft.tracking.arm import Arm, prepare
 from dota_draft.tracking.run import ActiveRun
@@ -93,14 +100,15 @@ def _plan(reference: str, words: Sequence[str]) -> tuple[AblationRecord, list[Ar
             seeded[name] = _each_seed(overrides, study.seeds, snapshots)
         except UserError as error:
             raise UserError(f"Arm '{name}': {error}") from None
-        data, tuned = seeded[name][0].snapshot.manifest, written_by_search(seeded[name][0].config.choices["recipe"])
+        data, recipe = seeded[name][0].snapshot.manifest, seeded[name][0].config.choices["recipe"]
+        tuned = searched_recipe(recipe).exists()
         place = {"snapshot": data.name, "snapshot_hash": data.hash}
         arms.append(StudyArm(name=name, levels=levels, overrides=overrides, tuned=tuned, **place))
     order = list(itertools.product(range(study.seeds), seeded))
     prepared = [seeded[name][seed] for seed, name in order]
     cells = [Cell(arm=name, seed=seed, key=seeded[name][seed].key) for seed, name in order]
     contrasts(study, arms)  # raises for one that cannot be made
-    command = shlex.join(["dota-draft", "ablate", reference, *words])
+    command = repeat_command("ablate", [reference, *words], snapshots)
     labels = {name: snapshot.manifest.label for name, snapshot in snapshots.items()}
     return AblationRecord(command=command, snapshots=labels, definition=study, arms=arms, cells=cells), prepared
 

@@ -2,22 +2,22 @@
 
 import hashlib
 import json
+import shlex
 import tempfile
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, Literal
 
-from filelock import Timeout
 from mlflow.artifacts import download_artifacts
 from mlflow.entities import Run
 from pydantic import BaseModel
 
+from dota_draft.data.snapshot import SIMULATED, Snapshot
 from dota_draft.errors import UserError
 from dota_draft.evaluation.log_loss import StateLosses
 from dota_draft.studies.definition import Ablation, Scalar, Search
 from dota_draft.studies.measures import Scores
-from dota_draft.terminal import note
 from dota_draft.tracking.run import ActiveRun, close_dead_runs, tracked_run
 from dota_draft.tracking.store import Store
 
@@ -73,6 +73,14 @@ class SearchRecord(Record):
     trials: list[Trial] = []
 
 
+def repeat_command(verb: str, words: Sequence[str], snapshots: Mapping[str, Snapshot]) -> str:
+    """It names the default snapshot, since a newer one would take its place."""
+    only, *others = snapshots.values()
+    named = others or any(word.startswith("snapshot=") for word in words)
+    pinned = [] if named else [f"snapshot={SIMULATED if only.manifest.simulation else only.manifest.name}"]
+    return shlex.join(["dota-draft", verb, *words, *pinned])
+
+
 def save_record(parent: ActiveRun, record: Record) -> None:
     parent.log_json(RECORD_ARTIFACT, record.model_dump(mode="json"))
 
@@ -98,16 +106,8 @@ def parent_run(store: Store, record: AblationRecord | SearchRecord, identity: An
     key = hashlib.sha256(json.dumps([record.kind, name, identity], sort_keys=True).encode()).hexdigest()[:32]
     tags: Mapping[str, str] = {"kind": record.kind, "study": name, "snapshots": snapshots, "command": record.command}
     close_dead_runs(store)
-    lock = store.lock(key)
-    try:
-        lock.acquire(timeout=1)
-    except Timeout:
-        note(f"Waiting for another process that is running '{name}'")
-        lock.acquire()
-    try:
-        earlier = store.search(f"tags.key = '{key}'")
+    with store.waiting_for(key, f"running '{name}'"):
+        earlier = store.runs_of(key)
         resume = earlier[0].info.run_id if earlier else None
         with tracked_run(store, key, f"{name} @{snapshots}"[:200], {}, tags, resume) as parent:
             yield parent
-    finally:
-        lock.release()

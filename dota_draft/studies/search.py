@@ -1,6 +1,5 @@
 """`dota-draft sweep`: Optuna's TPE over config keys, with each trial an MLflow child run."""
 
-import shlex
 import time
 from collections.abc import Iterator, Sequence
 
@@ -8,12 +7,21 @@ import optuna
 from optuna.trial import FrozenTrial, TrialState
 
 from dota_draft.data.snapshot import Snapshot
-from dota_draft.errors import UserError
+from dota_draft.errors import UserError, redact
 from dota_draft.studies.ablation import judged_arm
 from dota_draft.studies.definition import Range, Scalar, Search, as_overrides, key_of, load, merged
 from dota_draft.studies.measures import badness, describe
 from dota_draft.studies.pruning import STORAGE_VARIABLE, Watcher, open_study, open_trial, storage_errors, storage_url
-from dota_draft.studies.record import PARENT_TAG, SearchRecord, Trial, parent_run, read_scores, save_record
+from dota_draft.studies.record import (
+    PARENT_TAG,
+    RECORD_ARTIFACT,
+    SearchRecord,
+    Trial,
+    parent_run,
+    read_scores,
+    repeat_command,
+    save_record,
+)
 from dota_draft.studies.winner import best_trial, recipe_path, write_recipe
 from dota_draft.terminal import note
 from dota_draft.tracking.arm import Arm
@@ -52,8 +60,17 @@ class _Trials:
 
     def run(self, workers: Workers) -> None:
         with storage_errors(self.url):
+            self._check_storage()
             self._publish()
             train_jobs(self._jobs(), workers, self._tell)
+
+    def _check_storage(self) -> None:
+        stored = RECORD_ARTIFACT in [artifact.path for artifact in self.store.client.list_artifacts(self.parent.id)]
+        if stored and not self.study.trials and self.store.read_json(self.parent.id, RECORD_ARTIFACT)["trials"]:
+            raise UserError(
+                f"The trials of '{self.search.name}' are not in the storage at {redact(self.url)}. "
+                f"Set {STORAGE_VARIABLE} as it was, or start afresh with name=OTHER."
+            )
 
     def _trials(self) -> Iterator[optuna.Trial]:
         for interrupted in self.study.get_trials(states=[TrialState.RUNNING]):
@@ -85,12 +102,13 @@ class _Trials:
                 self._close(trial, TrialState.FAIL, reason=str(error))
                 continue
             tags = {PARENT_TAG: self.parent.id, "study": self.search.name, "trial": str(trial.number)}
-            yield Job(trial.number, arm, tags | {"chosen_on": "validation"}, self._watcher(trial, arm.config.epochs))
+            yield Job(trial.number, arm, tags | {"chosen_on": "validation"}, self._watcher(trial, arm))
 
-    def _watcher(self, trial: optuna.Trial, epochs: int) -> Watcher:
+    def _watcher(self, trial: optuna.Trial, arm: Arm) -> Watcher:
         curve = self.search.objective if self.search.objective in ("1v1", "5v5") else "own_mask"
         if curve == "own_mask" and any(key_of(key).split(".")[0] == "mask" for key in self.search.space):
             curve = "5v5"  # trials' own masks would differ
+        epochs = arm.config.epochs_for(-(-arm.snapshot.manifest.sizes["train"] // arm.config.batch_size))
         started = self.clocks[trial.number][1]
         return Watcher(self.url, self.study.study_name, trial.number, curve, epochs, self.search.prune, started)
 
@@ -101,8 +119,9 @@ class _Trials:
         if isinstance(error, UserError) and not isinstance(error, TrainingFailed):
             raise error  # the user's to fix, not the trial's failure: it stays RUNNING for the next command
         with store_errors():
-            runs = self.store.search(f"tags.key = '{outcome.job.arm.key}'")  # none, if its worker never started
-            run_id = outcome.run_id or (runs[0].info.run_id if runs else None)
+            if not (runs := self.store.runs_of(outcome.job.arm.key)):
+                raise UserError(f"Trial {trial.number} could not start: {outcome.reason}")  # nor would the rest
+            run_id = outcome.run_id or runs[0].info.run_id
             finished = self.store.client.get_run(outcome.run_id) if outcome.run_id else None
             blocks = read_scores(self.store, finished).blocks(objective) if finished else None
         trial.set_user_attr("run_id", run_id)
@@ -160,7 +179,7 @@ def _plan(reference: str, words: Sequence[str]) -> tuple[SearchRecord, Arm]:
     for key, values in search.space.items():
         for value in values if isinstance(values, list) else (values.low, values.high):
             judged_arm(merged(overrides, as_overrides({key: value})), snapshots)
-    command = shlex.join(["dota-draft", "sweep", reference, *words])
+    command = repeat_command("sweep", [reference, *words], snapshots)
     labels = {name: snapshot.manifest.label for name, snapshot in snapshots.items()}
     return SearchRecord(command=command, snapshots=labels, definition=search, overrides=overrides), base
 

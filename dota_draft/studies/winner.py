@@ -8,7 +8,7 @@ from omegaconf import OmegaConf
 
 from dota_draft.compose import compose
 from dota_draft.errors import UserError
-from dota_draft.home import home, options, replacing
+from dota_draft.home import options, replacing, searched_recipe
 from dota_draft.studies.definition import as_overrides, key_of, merged
 from dota_draft.studies.measures import badness, describe
 from dota_draft.studies.record import SearchRecord, Trial
@@ -23,20 +23,11 @@ def best_trial(record: SearchRecord) -> Trial | None:
     return min(complete, key=lambda trial: badness(record.definition.objective) * (trial.value or 0), default=None)
 
 
-def written_by_search(recipe: str) -> bool:
-    path = _recipe_file(recipe)
-    return path.exists() and path.read_bytes().startswith(_HEADER.encode())
-
-
-def _recipe_file(name: str) -> Path:
-    return home() / "conf" / "recipe" / f"{name}.yaml"
-
-
 def recipe_path(name: str) -> Path:
     """Refuses a name that would replace, or be hidden by, a recipe that no search wrote."""
-    if name in options("recipe") and not written_by_search(name):
+    if name in options("recipe") and not searched_recipe(name).exists():
         raise UserError(f"The winner would be recipe={name}, which already exists. Rename the search: name=OTHER.")
-    return _recipe_file(name)
+    return searched_recipe(name)
 
 
 def write_recipe(record: SearchRecord, winner: Trial) -> Path:

@@ -11,7 +11,6 @@ from typing import Any
 
 import torch
 import yaml
-from filelock import Timeout
 from mlflow.entities import Run
 
 from dota_draft.data.pairs import count_pairs
@@ -22,8 +21,9 @@ from dota_draft.draft.patches import patches_between
 from dota_draft.errors import UserError
 from dota_draft.evaluation.log_loss import curve_losses
 from dota_draft.evaluation.overlap import ancestor_of, check_unseen, trained_on
+from dota_draft.home import searched_recipe
 from dota_draft.models.card import Card
-from dota_draft.models.networks import build_network, call_target, load_enlarged
+from dota_draft.models.networks import build_network, call_target, check_target, load_enlarged
 from dota_draft.models.saved import SavedModel, load_model, read_card
 from dota_draft.terminal import note, progress_bar
 from dota_draft.tracking import provenance
@@ -69,7 +69,6 @@ class Result:
     run_id: str
     name: str
     metrics: dict[str, float]
-    reused: bool  # an earlier run had already finished this cell
 
 
 def prepare(config: RunConfig, opened: dict[str, Snapshot] | None = None) -> Arm:
@@ -88,6 +87,7 @@ def prepare(config: RunConfig, opened: dict[str, Snapshot] | None = None) -> Arm
             check_unseen(parent.card, snapshot, split)
     arm = _arm(config, snapshot, parent)
     arm.new_network()
+    check_target(config.target, arguments=4)
     return arm
 
 
@@ -104,8 +104,8 @@ def _check_same_shape(config: RunConfig, card: Card) -> None:
         raise UserError(f"init_from={config.init_from} has another architecture. Add: {' '.join(fixes)}")
 
 
-def result_of(run: Run, reused: bool) -> Result:
-    return Result(run.info.run_id, run.info.run_name, run.data.metrics, reused)
+def result_of(run: Run) -> Result:
+    return Result(run.info.run_id, run.info.run_name, run.data.metrics)
 
 
 def train_arm(arm: Arm, reuse: bool, tags: Mapping[str, str] | None = None, on_epoch: OnEpoch | None = None) -> Result:
@@ -116,31 +116,23 @@ def train_arm(arm: Arm, reuse: bool, tags: Mapping[str, str] | None = None, on_e
     judged = None
     if arm.config.refit:  # a refit cannot be judged, so it quotes the same recipe fitted on the training split
         twin = _arm(replace(arm.config, refit=False), arm.snapshot, arm.parent)
-        judged = read_card(find_model(train_arm(twin, True, tags).run_id))
+        own = {name: value for name, value in (tags or {}).items() if name != "place"}  # its lock is held here
+        judged = read_card(find_model(train_arm(twin, True, own).run_id))
     store, key = open_store(), arm.key
-    lock = store.lock(key)
     with store_errors():
-        close_dead_runs(store)
-        try:
-            lock.acquire(timeout=1)
-        except Timeout:
-            note(f"Waiting for another process that is training {arm.config.run_name}")
-            lock.acquire()
-            reuse = True
-        try:
-            earlier = store.search(f"tags.key = '{key}'")
-            finished = [run for run in earlier if run.info.status == "FINISHED"]
-            if reuse and finished:
-                return result_of(finished[0], reused=True)
-            resume = earlier[0].info.run_id if earlier and earlier[0].info.status != "FINISHED" else None
-            name, params = arm.config.run_name, provenance.parameters(arm.config)
-            with tracked_run(store, key, name, params, {**_tags(arm), **(tags or {})}, resume) as run:
-                note(f"{'Resuming' if resume else 'Training'} {name} as run {run.id[:8]}")
-                _train(arm, store, run, judged, on_epoch)
-            store.checkpoint(run.id).unlink(missing_ok=True)
-            return result_of(store.client.get_run(run.id), reused=False)
-        finally:
-            lock.release()
+        close_dead_runs(store)  # before taking the lock, which would make this cell's dead run look alive
+    with store_errors(), store.waiting_for(key, f"training {arm.config.run_name}") as waited:
+        earlier = store.runs_of(key)
+        finished = [run for run in earlier if run.info.status == "FINISHED"]
+        if finished and (reuse or waited):
+            return result_of(finished[0])
+        resume = earlier[0].info.run_id if earlier and earlier[0].info.status != "FINISHED" else None
+        name, params = arm.config.run_name, provenance.parameters(arm.config)
+        with tracked_run(store, key, name, params, {**_tags(arm), **(tags or {})}, resume) as run:
+            note(f"{'Resuming' if resume else 'Training'} {name} as run {run.id[:8]}")
+            _train(arm, store, run, judged, on_epoch)
+        store.checkpoint(run.id).unlink(missing_ok=True)
+        return result_of(store.client.get_run(run.id))
 
 
 def _tags(arm: Arm) -> dict[str, str]:
@@ -153,6 +145,7 @@ def _tags(arm: Arm) -> dict[str, str]:
         "simulated": str(manifest.simulation is not None).lower(),
         "mask_source": arm.mask.source,
         "test_split_read": "trained on it (refit)" if config.refit else "no",
+        **({"chosen_on": "validation"} if searched_recipe(config.choices["recipe"]).exists() else {}),
     }
 
 
@@ -184,9 +177,11 @@ def _train(arm: Arm, store: Store, run: ActiveRun, judged: Card | None, on_epoch
     config, device = arm.config, choose_device(arm.config.device)
     matches, checkpoint = trained_on(arm.snapshot, config.refit), store.checkpoint(run.id)
     store.client.log_text(run.id, yaml.safe_dump(asdict(config), sort_keys=False), "config.yaml")
+    seconds: list[float] = []  # of the teacher and of each epoch, those before an interruption too
 
     def log_epoch(epoch: int, values: dict[str, float]) -> None:
         run.log_metrics(values, epoch)
+        seconds.append(len(matches) / values["train/matches_per_s"])
         if on_epoch:
             on_epoch(epoch, values)
 
@@ -198,13 +193,14 @@ def _train(arm: Arm, store: Store, run: ActiveRun, judged: Card | None, on_epoch
     with progress_bar() as bar:
         task = bar.add_task(config.run_name, total=None)
         target = call_target(config.target, model.network, matches, config, device)
+        seconds.append(time.perf_counter() - started)
         watch = Watch(curves, log_epoch, lambda done, total: bar.update(task, completed=done, total=total), checkpoint)
         try:
             fit(model.network, matches, target, arm.mask, config, device, watch)
         except (Stopped, TrainingFailed):  # carrying on would end the same way
             checkpoint.unlink(missing_ok=True)
             raise
-    run.log_metrics({"train/seconds": time.perf_counter() - started})
+    run.log_metrics({"train/seconds": sum(seconds)})
 
     if judged:
         losses, worse = judged.val_log_loss, judged.worse_than_constant

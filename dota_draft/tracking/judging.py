@@ -58,7 +58,9 @@ def store_judgement(client: MlflowClient, run_id: str, judgement: Judgement, oth
     prefix, now = f"on/{other_snapshot}/" if other_snapshot else "", int(time.time() * 1000)
     for name, record in (("losses", asdict(judgement.losses)), ("advice", judgement.advice)):
         client.log_text(run_id, json.dumps(record, allow_nan=False), f"{prefix}{judgement.split}/{name}.json")
-    client.log_batch(run_id, metrics=[Metric(prefix + key, value, now, 0) for key, value in judgement.metrics.items()])
+    # The training figures belong to the validation reading, whose threshold a test reading need not share.
+    metrics = [item for item in judgement.metrics.items() if judgement.split == "val" or "/train/" not in item[0]]
+    client.log_batch(run_id, metrics=[Metric(prefix + key, value, now, 0) for key, value in metrics])
 
 
 def store_figures(client: MlflowClient, run_id: str, advice: AdviceRecord) -> None:

@@ -12,7 +12,7 @@ from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import Any
 
-from filelock import FileLock
+from filelock import FileLock, Timeout
 from mlflow import MlflowClient
 from mlflow.entities import Run, ViewType
 from mlflow.exceptions import MlflowException
@@ -102,6 +102,21 @@ class Store:
         """Held by one process at a time, and released by the system however that process ends."""
         (self.folder / "locks").mkdir(parents=True, exist_ok=True)
         return FileLock(self.folder / "locks" / name)
+
+    @contextmanager
+    def waiting_for(self, name: str, work: str) -> Iterator[bool]:
+        """Hold a lock, and yield whether another process had it first."""
+        lock, waited = self.lock(name), False
+        try:
+            held = lock.acquire(timeout=1)
+        except Timeout:
+            note(f"Waiting for another process that is {work}")
+            held, waited = lock.acquire(), True
+        with held:
+            yield waited
+
+    def runs_of(self, key: str) -> list[Run]:
+        return self.search(f"tags.key = '{key}'")
 
     def checkpoint(self, run_id: str) -> Path:
         return self.folder / "checkpoints" / f"{run_id}.ckpt"

@@ -58,13 +58,18 @@ def _intact(checkpoint: Path | None) -> bool:
 class _Epochs(pl.Callback):
     def __init__(self, module: DraftModule, watch: Watch) -> None:
         self.module, self.watch, self.saved, self.logging_seconds = module, watch, time.perf_counter(), 0.0
-        self.on_sigterm = signal.getsignal(signal.SIGTERM)
+        self.on_sigterm, self.repeated = signal.getsignal(signal.SIGTERM), False
 
     def on_train_start(self, *_: object) -> None:
         if signal.getsignal(signal.SIGTERM) is not self.on_sigterm:
             signal.signal(signal.SIGTERM, self.on_sigterm)  # Lightning's own handler ends in exit status 0
-        for epoch, values in enumerate(self.module.history, 1):
+        self.repeat_history()
+
+    def repeat_history(self) -> None:
+        """Once. Lightning never starts training from the last epoch's checkpoint, so `fit` calls it too."""
+        for epoch, values in enumerate([] if self.repeated else self.module.history, 1):
             self.watch.on_epoch(epoch, values)
+        self.repeated = True
 
     def on_train_batch_end(self, *_: object) -> None:
         self.watch.on_progress(self.module.step, self.module.steps)
@@ -118,7 +123,7 @@ def fit(
             accelerator=device.type,
             devices=[device.index] if device.type == "cuda" else 1,
             max_epochs=module.epochs,
-            callbacks=[_Epochs(module, watch)],
+            callbacks=[epochs := _Epochs(module, watch)],
             plugins=[_AtomicCheckpoints(), LightningEnvironment()],  # one process, also inside a Slurm job
             logger=False,
             enable_checkpointing=False,
@@ -129,4 +134,5 @@ def fit(
             trainer.fit(module, ckpt_path=watch.checkpoint if _intact(watch.checkpoint) else None, weights_only=True)
         except SystemExit:  # Lightning's translation of Ctrl-C
             raise KeyboardInterrupt from None
+    epochs.repeat_history()
     network.to(device).eval().zero_grad()

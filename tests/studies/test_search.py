@@ -10,6 +10,8 @@ from dota_draft.studies.loading import load_study
 from dota_draft.studies.search import sweep
 from dota_draft.studies.winner import best_trial
 from dota_draft.tracking import arm
+from dota_draft.workers import spread
+from dota_draft.workers.jobs import Crashed
 
 pytestmark = pytest.mark.usefixtures("quick_advice")
 RATES = "{settings: {arch: linear, epochs: 2}, startup: 2, space: {lr: {low: 1e-3, high: 1e-1, log: true}}}"
@@ -54,6 +56,27 @@ def test_a_resumed_search_equals_an_unbroken_one(define, small, store, monkeypat
     assert resumed.drop("seconds").equals(unbroken.drop("seconds"))
 
 
+def test_a_search_is_not_restarted_in_another_storage(define, small, home, monkeypatch):
+    parent = sweep(define("moved", RATES), [*small, "trials=1"])
+    monkeypatch.setenv(search.STORAGE_VARIABLE, f"sqlite:///{home / 'other.db'}")
+    with pytest.raises(UserError, match="not in the storage"):
+        sweep("moved", [*small, "trials=2"])
+    assert len(load_study(parent).trials) == 1
+
+
+def test_a_worker_that_cannot_start_uses_up_no_trial(define, small, monkeypatch):
+    words = [define("stranded", RATES), [*small, "seed=6", "trials=1"]]
+    with monkeypatch.context() as patch, pytest.raises(UserError, match="could not start"):
+        patch.setattr(spread, "attempt", lambda job: Crashed("No such package"))
+        sweep(*words)
+    assert load_study(sweep(*words)).trials["state"].to_list() == ["complete"]
+
+
+def test_a_winners_later_runs_say_how_it_was_chosen(schedule, small, store):
+    result = arm.train_arm(arm.prepare(compose(["recipe=schedule", "seed=9", *small])), reuse=True)
+    assert store.client.get_run(result.run_id).data.tags["chosen_on"] == "validation"
+
+
 def test_the_time_budget_spans_commands(define, small):
     words = [define("timed", RATES), [*small, "seed=5", "minutes=0.00001"]]
     assert [len(load_study(sweep(*words)).trials) for _ in range(2)] == [1, 1]
@@ -66,7 +89,7 @@ def test_a_collapsed_trial_is_pruned(define, small):
 
 
 def test_a_storage_password_is_never_shown(define, small, store, monkeypatch):
-    monkeypatch.setenv(search.STORAGE_VARIABLE, "nosuchdriver://me:hunter2@/trials")
+    monkeypatch.setenv(search.STORAGE_VARIABLE, "nosuchdriver://me:it's hunter2@/trials")
     with pytest.raises(UserError, match="Optuna's storage") as error:
         sweep(define("secret", RATES), small)
     (parent,) = store.search("tags.study = 'secret'")

@@ -127,7 +127,7 @@ def test_a_multirun_lands_in_one_store_survives_a_failure_and_repeats_nothing(st
         ("epochs=many", "epochs=many"),
         ("-m snapshot=early,erly", "Did you mean 'early'"),
         ("arch.norm=mid", "input, post, pre"),
-        ("arch=set,linear", "Put -m"),
+        ("arch=set,linear", "use train -m"),
         ("init_from=12e4x", "'12e4x' is not a run"),
         ("device=0,1", "workers=N"),
         ("devices=2", "workers=N"),
@@ -259,3 +259,8 @@ def test_metrics_outlast_an_outage(store, monkeypatch):
 def test_credentials_are_redacted(uri):
     assert "s3cret" not in redact(f"could not reach '{uri}' today")
     assert "db" in redact(uri)
+
+
+def test_a_length_that_is_asked_for_outranks_the_recipes():
+    assert compose(["recipe=best"]).epochs_for(steps_per_epoch=1000) == 2
+    assert compose(["recipe=best", "epochs=48"]).epochs_for(steps_per_epoch=1000) == 48

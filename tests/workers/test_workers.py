@@ -62,6 +62,8 @@ def test_workers_never_outnumber_the_cores():
         ("-m threads=1,2", "threads=1,2 must be"),
         ("-m wokers=2", "Did you mean 'workers'"),
         ("workers=2", "Add -m"),
+        ("-m device=cpu,cuda", "workers=N"),
+        ("recipe=quick target=outcome", "does not take the settings"),
         ("-m workers=2 hydra/launcher=joblib", "its own settings"),
         ("-m hydra/launcher=slurm", "submitit_slurm"),
         ("-m ray=auto", "MLFLOW_TRACKING_URI"),
@@ -101,6 +103,17 @@ def test_a_checkpoint_stays_only_if_the_run_can_carry_on(store, monkeypatch, err
     if kept:
         trace = (store.folder / "artifacts" / run_id / "artifacts" / "traceback.txt").read_text()
         assert "in on_epoch" in trace and "ValueError" in str(ending) and "s3cret" not in f"{trace}{ending}"
+
+
+def test_a_run_resumed_after_its_last_epoch_hears_of_every_epoch(store, monkeypatch):
+    monkeypatch.setattr(fit, "CHECKPOINT_SECONDS", 0)
+    cell, heard = arm.prepare(compose([*TINY, "seed=4"])), []
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(arm, "judge", raiser(KeyboardInterrupt))
+        arm.train_arm(cell, reuse=True)
+    result = arm.train_arm(cell, reuse=True, on_epoch=lambda epoch, values: heard.append((epoch, values)))
+    assert [epoch for epoch, _ in heard] == [1, 2, 3]
+    assert result.metrics["train/seconds"] >= sum(800 / values["train/matches_per_s"] for _, values in heard)
 
 
 def test_a_worker_with_other_code_refuses_the_job(store, monkeypatch):
