@@ -1,7 +1,9 @@
 """Results go to stdout and progress to stderr. Users' text is never read as markup."""
 
+import _thread
 import signal
 import sys
+import threading
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 
@@ -45,10 +47,19 @@ def print_table(title: str, header: Sequence[str], rows: Iterable[Sequence[objec
     Console(markup=False, highlight=False, emoji=False, width=None if sys.stdout.isatty() else 240).print(table)
 
 
+def _interrupt_again(lost: "sys.UnraisableHookArgs") -> None:
+    """Python drops an interrupt that lands in a finaliser, and the command would run on."""
+    if lost.exc_type is KeyboardInterrupt:
+        threading.Timer(0.01, _thread.interrupt_main, [signal.SIGTERM]).start()
+    else:
+        sys.__unraisablehook__(lost)
+
+
 @contextmanager
 def plain_errors() -> Iterator[None]:
     """Wraps an entry point: a mistake, a full disk or Ctrl-C ends in one message and a non-zero exit."""
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # clean up as for Ctrl-C
+    sys.unraisablehook = _interrupt_again
     try:
         yield
     except BrokenPipeError:

@@ -4,6 +4,8 @@ import errno
 import logging
 import os
 import sqlite3
+import sys
+import time
 
 import pytest
 
@@ -11,6 +13,7 @@ from dota_draft import launch as launching
 from dota_draft.compose import compose
 from dota_draft.errors import UserError
 from dota_draft.launch import launch
+from dota_draft.terminal import plain_errors
 from dota_draft.tracking import arm
 from dota_draft.tracking import store as stores
 from dota_draft.tracking.credentials import hide_credentials
@@ -139,3 +142,14 @@ def test_a_librarys_log_shows_no_password(caplog):
     uri = "postgresql://me:s3cret@db/runs"
     logging.getLogger("library").error("Cannot reach %s", uri, exc_info=ValueError(uri))
     assert caplog.text.count("postgresql://***@db/runs") == 2 and "s3cret" not in caplog.text
+
+
+def test_an_interrupt_that_lands_in_a_finaliser_still_ends_the_command(monkeypatch):
+    class Unlucky:
+        __del__ = raiser(KeyboardInterrupt)
+
+    monkeypatch.setattr(sys, "unraisablehook", sys.unraisablehook)
+    with pytest.raises(SystemExit, match="130"), plain_errors():
+        Unlucky()
+        for _ in range(500):
+            time.sleep(0.01)
