@@ -32,8 +32,9 @@ class RunConfig(Recipe):
         """For example `transformer-uniform epochs=4 seed=0 @vh`."""
         arm, recipe, target = "{arch}-{mask}".format(**self.choices), self.choices["recipe"], self.choices["target"]
         words = [arm if target == "outcome" else f"{arm}-{target}"] + [f"({recipe})"] * (recipe != "reference")
-        named = (*GROUPS, "snapshot", "seed", "refit", "device", "simulation", "diagnostics")
-        words += [text[:30] for text in self.overrides if text.lstrip("+~").split("=")[0].split(".")[0] not in named]
+        keys = {text: text.lstrip("+~").partition("=")[0] for text in self.overrides}
+        unsaid = ("snapshot", "seed", "refit", "device", "simulation", "diagnostics")
+        words += [text[:30] for text, key in keys.items() if key not in GROUPS and key.split(".")[0] not in unsaid]
         return " ".join([*words, *["refit"] * self.refit, f"seed={self.seed}", f"@{self.snapshot}"])
 
 

@@ -264,3 +264,8 @@ def test_credentials_are_redacted(uri):
 def test_a_length_that_is_asked_for_outranks_the_recipes():
     assert compose(["recipe=best"]).epochs_for(steps_per_epoch=1000) == 2
     assert compose(["recipe=best", "epochs=48"]).epochs_for(steps_per_epoch=1000) == 48
+
+
+def test_a_runs_name_holds_the_settings_of_its_architecture():
+    words = ["arch=set", "arch.width=8", "simulation.seed=2", "snapshot=early"]
+    assert compose(words).run_name == "set-uniform arch.width=8 seed=0 @early"
