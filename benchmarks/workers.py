@@ -39,7 +39,7 @@ def measure(words: list[str]) -> tuple[float, float, list[float]]:
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--epochs", type=int, default=100)
+    parser.add_argument("--epochs", type=int, default=200)
     grid = [*GRID.split(), "device=cpu", f"epochs={parser.parse_args().epochs}"]
     one, two = measure(grid), measure([*grid, "workers=2"])
     for name, index in (("Whole command", 0), ("First run's start to last run's end", 1)):

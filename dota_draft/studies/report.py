@@ -97,5 +97,5 @@ def report(study: Results, rebuild: bool = True) -> Path:
         if study.parent_id:
             with store_errors():
                 store.client.log_artifact(study.parent_id, str(folder / PAGE))
-    print(f"\nReport: {folder / PAGE}")
+    print(f"\nReport: {folder / PAGE}\nCompare runs in MLflow: dota-draft ui", flush=True)
     return folder / PAGE
