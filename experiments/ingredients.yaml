@@ -7,7 +7,6 @@ arms:
   no teacher: {target: outcome}
   no co-picks: {target.co_picks: 0.0}
   no student residual: {arch: pairwise}
-  not count-aware: {arch.count_aware: false}
 baseline: best
 measures: [scored, 5v4]
 margin: 0.0002

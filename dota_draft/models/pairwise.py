@@ -67,21 +67,19 @@ class Pairwise(nn.Module):
     taught_pairs: Tensor
     skill: Tensor
 
-    def __init__(self, heroes: int, factors: int = 16, l2: float = 20.0, count_aware: bool = True) -> None:
+    def __init__(self, heroes: int, factors: int = 16, l2: float = 20.0) -> None:
         super().__init__()
         if factors < 1 or l2 < 0:
             raise UserError("arch.factors must be positive, and arch.l2 must not be negative.")
-        self.l2, self.count_aware, self.add_up = l2, count_aware, TermSum()
+        self.l2, self.add_up = l2, TermSum()
         self.register_buffer("taught_bias", torch.zeros(BRACKETS))
         self.register_buffer("taught_strength", torch.zeros(BRACKETS, heroes))
         self.register_buffer("taught_pairs", torch.zeros(2, heroes, heroes))
         self.register_buffer("skill", F.pad(torch.linspace(-1, 1, BRACKETS - 1), (1, 0)), persistent=False)
-        # Strength, its slope with rank, and its shift per hidden ally and enemy; scaled to share one penalty.
-        self.hero = nn.Parameter(torch.zeros(4, heroes))
+        self.hero = nn.Parameter(torch.zeros(2, heroes))  # strength, and its slope with rank
         self.factors = nn.Parameter(0.05 * torch.randn(2, 2, heroes, factors))
         self.side = nn.Parameter(torch.zeros(1))
         self.by_rank = nn.Parameter(torch.zeros(2, BRACKETS))  # bias, and the scale of the pair terms
-        self.by_state = nn.Parameter(torch.zeros(2, 36))  # bias, and the scale of everything
 
     @property
     def taught(self) -> Terms:
@@ -101,23 +99,11 @@ class Pairwise(nn.Module):
                 self.taught_pairs + torch.stack([synergy + synergy.t(), counter - counter.t()]),
             )
             logits, pairs = self.add_up(terms, boards, bracket)
-            logits = logits + pairs * (1 + self.by_rank[1]).index_select(0, bracket)
-            return self._allow_for_hidden(logits, hero[2:], boards) if self.count_aware else logits
-
-    def _allow_for_hidden(self, logits: Tensor, shifts: Tensor, boards: Tensor) -> Tensor:
-        """A visible hero hints at the hidden ones, and their unknown effects pull the forecast towards even."""
-        teams = boards.view(-1, 2, TEAM_SIZE)
-        visible = (teams > 0).sum(2)
-        hidden = (TEAM_SIZE - visible).float()
-        ally, enemy = (shift.index_select(0, boards.view(-1)).view(teams.shape).sum(2) for shift in 0.05 * shifts)
-        radiant, dire = (ally * hidden + enemy * hidden.flip(1)).unbind(1)
-        state = 6 * visible[:, 0] + visible[:, 1]
-        bias, scale = ((0.2 * row).index_select(0, state) for row in self.by_state)
-        return (logits + radiant - dire) * (1 + scale) + bias
+            return logits + pairs * (1 + self.by_rank[1]).index_select(0, bracket)
 
     def penalty(self) -> Tensor:
         """Added to the loss summed over the training split, so that its pull fades as the data grows."""
-        weights = torch.cat([weight.view(-1) for weight in (self.hero, self.factors, self.by_rank, self.by_state)])
+        weights = torch.cat([weight.view(-1) for weight in (self.hero, self.factors, self.by_rank)])
         return self.l2 * weights.dot(weights)
 
 
@@ -148,16 +134,8 @@ class TeamResidual(nn.Module):
 class Hybrid(Pairwise):
     """The penalty holds the residual at zero on a small snapshot, and lets go on a large one."""
 
-    def __init__(
-        self,
-        heroes: int,
-        factors: int = 16,
-        l2: float = 20.0,
-        count_aware: bool = True,
-        traits: int = 16,
-        width: int = 64,
-    ) -> None:
-        super().__init__(heroes, factors, l2, count_aware)
+    def __init__(self, heroes: int, factors: int = 16, l2: float = 20.0, traits: int = 16, width: int = 64) -> None:
+        super().__init__(heroes, factors, l2)
         if min(traits, width) < 1:
             raise UserError("arch.traits and arch.width must be positive.")
         self.residual = TeamResidual(heroes, traits, width)

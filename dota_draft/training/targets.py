@@ -33,7 +33,7 @@ def teacher(
     if not 0 <= co_picks < 1:
         raise UserError(f"target.co_picks={co_picks} must be from 0 to below 1.")
     student = network if isinstance(network, Pairwise) else None
-    model = Hybrid(student.hero.shape[1] if student else matches.table_size(), count_aware=False).requires_grad_(False)
+    model = Hybrid(student.hero.shape[1] if student else matches.table_size()).requires_grad_(False)
     model.factors.zero_()
     centre = (student or model).taught  # zero, unless init_from brought what the student was taught before
     centre = Terms(*(table.clone() for table in centre))
