@@ -2,6 +2,7 @@
 
 import base64
 import hashlib
+import io
 import shutil
 from pathlib import Path
 
@@ -73,7 +74,8 @@ def _write_page(study: Results, folder: Path) -> None:
     images = {}
     for name, figure in (item for section in parts for item in section.figures.items()):
         for suffix in FORMATS:
-            figure.savefig(folder / "figures" / f"{name}.{suffix}", dpi=130)
+            figure.savefig(drawn := io.BytesIO(), format=suffix, dpi=130)  # its PDF writer would hide a full disk
+            (folder / "figures" / f"{name}.{suffix}").write_bytes(drawn.getvalue())
             figure.set_layout_engine(None)  # laid out once, for all formats
         images[name] = base64.b64encode((folder / "figures" / f"{name}.svg").read_bytes()).decode()
     loader = jinja2.PackageLoader("dota_draft.studies", ".")
