@@ -7,9 +7,9 @@ import sys
 import tempfile
 from pathlib import Path
 
-sys.path.insert(0, str(Path(__file__).parents[1] / "tests" / "data"))
+sys.path.insert(0, str(Path(__file__).parents[1] / "tests" / "support"))
 
-from kill_drill import drill
+from collector_kills import drill
 
 if __name__ == "__main__":
     route = (*sys.argv, "explorer")[1]

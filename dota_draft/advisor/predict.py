@@ -11,17 +11,17 @@ import torch
 
 from dota_draft.advisor.answer import CAVEAT
 from dota_draft.advisor.provenance import describe, model_warnings
-from dota_draft.data.cells import UNREADABLE, defused, hero_ids, rank_tiers, team_tokens
-from dota_draft.data.columns import SPELLINGS, TEAMS, ColumnMap, Layout, header_key, shown
-from dota_draft.data.readers import CsvTable, decoded
-from dota_draft.data.rows import has_repeat
-from dota_draft.data.sources import find_sources
 from dota_draft.draft.boards import pack
 from dota_draft.draft.heroes import hero_name
 from dota_draft.draft.nicknames import find_hero
 from dota_draft.draft.ranks import MAX_RANK_TIER, bracket_of
 from dota_draft.draft.states import TEAM_SIZE
 from dota_draft.errors import UserError
+from dota_draft.ingest.columns import SPELLINGS, TEAMS, ColumnMap, Layout, header_key, shown
+from dota_draft.ingest.readers import CsvTable, decoded
+from dota_draft.ingest.rows import has_repeat
+from dota_draft.ingest.sources import find_sources
+from dota_draft.ingest.values import UNREADABLE, defused, hero_ids, rank_tiers, team_tokens
 from dota_draft.models.saved import SavedModel, load_model
 from dota_draft.models.scoring import ANY_RANK, check_hero_ids
 from dota_draft.terminal import note

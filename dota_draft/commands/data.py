@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Literal
 import typer
 
 if TYPE_CHECKING:
-    from dota_draft.data.ingest import Outcome
+    from dota_draft.ingest.freeze import Outcome
 
 app = typer.Typer()
 
@@ -22,8 +22,8 @@ AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 
 
 def _report(outcome: "Outcome", as_json: bool) -> None:
-    from dota_draft.data.describe import describe, outcome_lines
     from dota_draft.data.snapshot import open_snapshot
+    from dota_draft.ingest.describe import describe, outcome_lines
 
     facts = describe(open_snapshot(outcome.manifest.name))
     extra = {"existed": outcome.existed, "rejected_file": outcome.rejected_file and str(outcome.rejected_file)}
@@ -50,8 +50,8 @@ def ingest(
     as_json: AsJson = False,
 ) -> None:
     """Make a snapshot from files of matches, plain, gzipped or zipped."""
-    from dota_draft.data.cohort import Cohort
-    from dota_draft.data.ingest import ingest
+    from dota_draft.ingest.cohort import Cohort
+    from dota_draft.ingest.freeze import ingest
 
     cohort = Cohort.parse(modes, patch, since, until, min_rank, max_rank)
     _report(ingest(files, name, cohort, column or ()), as_json)
@@ -75,9 +75,9 @@ def collect(
     base_url: Annotated[str, typer.Option(envvar="OPENDOTA_URL")] = "https://api.opendota.com/api",
 ) -> None:
     """Fetch matches from OpenDota into the local database. Resumable. A key is read from OPENDOTA_API_KEY."""
-    from dota_draft.data.cohort import Cohort
-    from dota_draft.data.collector import Request, collect
-    from dota_draft.data.opendota import KEY_VARIABLE, connect
+    from dota_draft.collect.collector import Request, collect
+    from dota_draft.collect.opendota import KEY_VARIABLE, connect
+    from dota_draft.ingest.cohort import Cohort
 
     request = Request(matches, traces, Cohort.parse(modes, patch, since, until), lag_hours)
     with connect(base_url, os.environ.get(KEY_VARIABLE, "").strip(), max_calls) as api:
@@ -97,8 +97,8 @@ def snapshot(
     as_json: AsJson = False,
 ) -> None:
     """Make a snapshot from the collected matches, also while collection runs."""
-    from dota_draft.data.cohort import Cohort
-    from dota_draft.data.ingest import snapshot_collected
+    from dota_draft.collect.database import snapshot_collected
+    from dota_draft.ingest.cohort import Cohort
 
     _report(snapshot_collected(name, Cohort.parse(modes, patch, since, until, min_rank, max_rank)), as_json)
 
@@ -110,8 +110,8 @@ def snapshots(
     """List the snapshots, or describe one."""
     from dataclasses import asdict
 
-    from dota_draft.data.describe import describe, description_lines, origin_lines, period
     from dota_draft.data.snapshot import list_snapshots, open_snapshot
+    from dota_draft.ingest.describe import describe, description_lines, origin_lines, period
     from dota_draft.terminal import print_table
 
     if name:

@@ -1,1 +1,1 @@
-"""From files, OpenDota or the simulator to an immutable snapshot."""
+"""Matches, snapshots, pair tables and the simulator."""

@@ -9,8 +9,8 @@ from pathlib import Path
 import jinja2
 import polars as pl
 
-from dota_draft.data.cells import as_text, defused
 from dota_draft.home import home, replacing
+from dota_draft.ingest.values import as_text, defused
 from dota_draft.studies import findings, sections
 from dota_draft.studies.frames import AblationResults
 from dota_draft.studies.trials import SearchResults

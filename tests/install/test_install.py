@@ -14,10 +14,9 @@ from pathlib import Path
 
 import httpx
 import pytest
+from opendota_server import START, Server, make_world
 
 ROOT = Path(__file__).parents[2]
-sys.path.append(str(ROOT / "tests" / "data"))
-from opendota_server import START, Server, make_world  # noqa: E402
 
 pytestmark = pytest.mark.install
 BRIEF = "epochs=2 diagnostics.min_games=2 diagnostics.min_candidates=5"

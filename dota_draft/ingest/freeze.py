@@ -13,20 +13,19 @@ import numpy as np
 import polars as pl
 from filelock import FileLock
 
-from dota_draft.data.cells import ABSENT, defused
-from dota_draft.data.cohort import Cohort, merge_repeats, mode_names
-from dota_draft.data.columns import TEAMS, ColumnMap, shown
-from dota_draft.data.database import database_path, open_database
 from dota_draft.data.matches import MATCH_COLUMNS, Matches
-from dota_draft.data.readers import Piece, read_source
-from dota_draft.data.rows import BLANK, REJECTED_COLUMNS, Rows, parse_piece
 from dota_draft.data.snapshot import Manifest, check_new_name, open_snapshot, snapshot_names, write_snapshot
-from dota_draft.data.sources import find_sources
-from dota_draft.data.traces import TRACE_FAULTS, unpack_traces
 from dota_draft.draft.ranks import bracket_of
 from dota_draft.draft.states import TEAM_SIZE
 from dota_draft.errors import UserError
 from dota_draft.home import home
+from dota_draft.ingest.cohort import Cohort, merge_repeats, mode_names
+from dota_draft.ingest.columns import TEAMS, ColumnMap, shown
+from dota_draft.ingest.readers import Piece, read_source
+from dota_draft.ingest.rows import BLANK, REJECTED_COLUMNS, Rows, parse_piece
+from dota_draft.ingest.sources import find_sources
+from dota_draft.ingest.traces import TRACE_FAULTS, unpack_traces
+from dota_draft.ingest.values import ABSENT, defused
 from dota_draft.terminal import note, progress_bar
 
 ROW_BITS = 40  # a row's position is its source's index above these bits, and its number in them
@@ -234,8 +233,3 @@ def ingest(patterns: Sequence[str], name: str, cohort: Cohort, column_options: S
     columns = ColumnMap.parse(column_options)
     sources = {source.name: read_source(source, columns) for source in find_sources(patterns)}
     return freeze(name, sources, cohort, columns)
-
-
-def snapshot_collected(name: str, cohort: Cohort) -> Outcome:
-    with open_database() as database:
-        return freeze(name, {str(database_path()): database.pieces()}, cohort, None)

@@ -12,9 +12,9 @@ from typing import Any
 import httpx
 import tenacity
 
-from dota_draft.data.columns import TEAMS, shown
-from dota_draft.data.database import FIELDS
+from dota_draft.collect.database import FIELDS
 from dota_draft.errors import UserError
+from dota_draft.ingest.columns import TEAMS, shown
 from dota_draft.terminal import note
 
 KEY_VARIABLE = "OPENDOTA_API_KEY"

@@ -10,10 +10,10 @@ from dataclasses import asdict, dataclass, field
 import numpy as np
 from filelock import FileLock, Timeout
 
-from dota_draft.data.cohort import Cohort
-from dota_draft.data.database import NO_LIMIT, MatchDatabase, database_path, mode_condition, open_database
-from dota_draft.data.opendota import Match, OpenDota, QueryTimeout, Unavailable, changed, price
+from dota_draft.collect.database import NO_LIMIT, MatchDatabase, database_path, mode_condition, open_database
+from dota_draft.collect.opendota import Match, OpenDota, QueryTimeout, Unavailable, changed, price
 from dota_draft.errors import UserError
+from dota_draft.ingest.cohort import Cohort
 from dota_draft.terminal import note, progress_bar
 
 IDS_A_SECOND = 17  # 1.5 million a day; only a first guess

@@ -5,9 +5,9 @@ import io
 import itertools
 import random
 
-from dota_draft.data.cohort import Cohort
-from dota_draft.data.ingest import ingest
 from dota_draft.draft.heroes import roster
+from dota_draft.ingest.cohort import Cohort
+from dota_draft.ingest.freeze import ingest
 
 _names = (f"s{number}" for number in itertools.count())
 

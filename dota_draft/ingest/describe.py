@@ -5,11 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from dota_draft.data.ingest import STEP, Outcome
 from dota_draft.data.snapshot import SPLITS, Manifest, Snapshot
 from dota_draft.draft.heroes import MAX_HERO_ID, roster
 from dota_draft.draft.patches import patch_starts
 from dota_draft.draft.ranks import MEDALS
+from dota_draft.ingest.freeze import STEP, Outcome
 
 LONG_GAME = 40 * 60  # seconds; over half of Ranked All Pick games last longer
 FEW_LONG_GAMES = 0.25

@@ -10,12 +10,12 @@ import polars as pl
 import pytest
 from sample_matches import as_csv, ingest_content, make_matches, without
 
-from dota_draft.data import readers
-from dota_draft.data.cohort import Cohort
-from dota_draft.data.ingest import ingest
 from dota_draft.data.snapshot import open_snapshot
 from dota_draft.draft.heroes import roster
 from dota_draft.errors import UserError
+from dota_draft.ingest import readers
+from dota_draft.ingest.cohort import Cohort
+from dota_draft.ingest.freeze import ingest
 
 MATCHES = make_matches()
 TEAMS = ("radiant_team", "dire_team")

@@ -8,11 +8,11 @@ from datetime import UTC, datetime
 import numpy as np
 import polars as pl
 
-from dota_draft.data.columns import header_key, shown
 from dota_draft.draft.heroes import MAX_HERO_ID, ids_by_name, name_key
 from dota_draft.draft.ranks import MAX_RANK_TIER, MEDALS
 from dota_draft.draft.states import TEAM_SIZE
 from dota_draft.errors import UserError
+from dota_draft.ingest.columns import header_key, shown
 
 # Values are never negative, so these can share their arrays. The larger says more: repeats merge by maximum.
 EMPTY, ABSENT, UNREADABLE = -1, -2, -3  # an empty cell; a source with no such column; text that means nothing

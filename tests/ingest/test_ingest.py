@@ -12,12 +12,12 @@ from typer.testing import CliRunner
 
 from dota_draft.cli import app
 from dota_draft.data import snapshot
-from dota_draft.data.cohort import Cohort
-from dota_draft.data.describe import describe
-from dota_draft.data.ingest import ingest
 from dota_draft.data.snapshot import MODE_NOT_RECORDED, RANKED_ALL_PICK, open_snapshot
 from dota_draft.draft.states import visits
 from dota_draft.errors import UserError
+from dota_draft.ingest.cohort import Cohort
+from dota_draft.ingest.describe import describe
+from dota_draft.ingest.freeze import ingest
 
 MATCHES = make_matches()
 
@@ -143,10 +143,11 @@ def test_a_failed_ingest_leaves_nothing_and_can_be_repeated(home, monkeypatch, f
 
 
 @pytest.mark.skipif(os.name != "posix", reason="needs SIGKILL")
-@pytest.mark.parametrize("moment", ["snapshot._content_hash", "ingest.Outcome", "ingest.shutil.copyfileobj"])
+@pytest.mark.parametrize("moment", ["snapshot._content_hash", "freeze.Outcome", "freeze.shutil.copyfileobj"])
 def test_a_killed_ingest_can_be_repeated_and_needs_no_torch(home, moment):
     (home / "m.csv").write_text(as_csv(MATCHES * 2))
-    script = f"""import os, sys; from dota_draft.cli import main; from dota_draft.data import ingest, snapshot
+    script = f"""import os, sys; from dota_draft.cli import main
+from dota_draft.data import snapshot; from dota_draft.ingest import freeze
 {moment} = lambda *_: sys.exit(1) if "torch" in sys.modules else os.kill(os.getpid(), 9)
 main()"""
     assert subprocess.run([sys.executable, "-c", script, "ingest", home / "m.csv", "--name", "k"]).returncode == -9

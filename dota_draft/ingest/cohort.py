@@ -6,13 +6,13 @@ from datetime import UTC, date, datetime, timedelta
 
 import numpy as np
 
-from dota_draft.data.cells import ABSENT, ALL_PICK, EMPTY, MODE_IDS, MODES, NUMBERS, RANKED_LOBBY
-from dota_draft.data.columns import header_key
-from dota_draft.data.rows import Rows
 from dota_draft.data.snapshot import MODE_NOT_RECORDED, RANKED_ALL_PICK
 from dota_draft.draft.patches import patch_starts
 from dota_draft.draft.ranks import BRACKETS, MEDALS, bracket_of
 from dota_draft.errors import UserError, unknown
+from dota_draft.ingest.columns import header_key
+from dota_draft.ingest.rows import Rows
+from dota_draft.ingest.values import ABSENT, ALL_PICK, EMPTY, MODE_IDS, MODES, NUMBERS, RANKED_LOBBY
 
 MIN_DURATION = 360  # seconds; a game must last longer
 RANKED, ALL = "ranked", "all"

@@ -17,9 +17,9 @@ import polars as pl
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from dota_draft.data.columns import ColumnMap, Layout, MissingColumns, header_key, shown
-from dota_draft.data.sources import Source
 from dota_draft.errors import UserError
+from dota_draft.ingest.columns import ColumnMap, Layout, MissingColumns, header_key, shown
+from dota_draft.ingest.sources import Source
 
 MAX_LINE = 16 << 20  # characters in a CSV row; a parsed match with every detail has half a million
 MAX_JSON = 512 << 20  # characters in one JSON document, or one line of JSON Lines

@@ -6,19 +6,18 @@ from datetime import UTC, datetime
 
 import polars as pl
 import pytest
+from collector_kills import drill, stored_matches, true_matches
 from filelock import FileLock
-from kill_drill import drill, stored_matches, true_matches
 from opendota_server import KEY, START, Server, make_world
 from sample_matches import ingest_content
 from typer.testing import CliRunner
 
 from dota_draft.cli import app
-from dota_draft.data import opendota
-from dota_draft.data.cohort import Cohort
-from dota_draft.data.database import open_database
-from dota_draft.data.ingest import snapshot_collected
+from dota_draft.collect import opendota
+from dota_draft.collect.database import open_database, snapshot_collected
 from dota_draft.data.snapshot import SPLITS, open_snapshot
 from dota_draft.errors import UserError
+from dota_draft.ingest.cohort import Cohort
 
 WORLD = make_world(6000, hours=48)
 RANKED = WORLD.filter(game_mode=22, lobby_type=7)

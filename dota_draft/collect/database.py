@@ -10,11 +10,12 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from dota_draft.data.cells import ALL_PICK, RANKED_LOBBY
-from dota_draft.data.cohort import ALL, MIN_DURATION, RANKED, Modes
-from dota_draft.data.readers import Piece
 from dota_draft.errors import UserError
 from dota_draft.home import home
+from dota_draft.ingest.cohort import ALL, MIN_DURATION, RANKED, Cohort, Modes
+from dota_draft.ingest.freeze import Outcome, freeze
+from dota_draft.ingest.readers import Piece
+from dota_draft.ingest.values import ALL_PICK, RANKED_LOBBY
 
 FORMAT = 1
 FIELDS = {
@@ -152,3 +153,8 @@ def open_database(create: bool = False) -> Iterator[MatchDatabase]:
         passing = isinstance(error, sqlite3.OperationalError)
         fix = "Check the disk and repeat the command." if passing else "Restore it, or move it away and collect again."
         raise UserError(f"{path}: {error}. {fix}") from None
+
+
+def snapshot_collected(name: str, cohort: Cohort) -> Outcome:
+    with open_database() as database:
+        return freeze(name, {str(database_path()): database.pieces()}, cohort, None)

@@ -3,12 +3,12 @@
 import numpy as np
 import polars as pl
 
-from dota_draft.data.cells import ABSENT, BLANKS, EMPTY, NUMBERS, UNREADABLE, as_text, radiant_wins, team_heroes
-from dota_draft.data.columns import TEAMS, WINNERS
-from dota_draft.data.readers import NESTED, Piece
-from dota_draft.data.traces import NO_TRACE, Pick, clean_trace, read_picks, read_players
 from dota_draft.draft.heroes import MAX_HERO_ID
 from dota_draft.draft.states import TEAM_SIZE
+from dota_draft.ingest.columns import TEAMS, WINNERS
+from dota_draft.ingest.readers import NESTED, Piece
+from dota_draft.ingest.traces import NO_TRACE, Pick, clean_trace, read_picks, read_players
+from dota_draft.ingest.values import ABSENT, BLANKS, EMPTY, NUMBERS, UNREADABLE, as_text, radiant_wins, team_heroes
 
 # Columns of one length: heroes (n, 10), radiant_win, trace, position, and each of `cells.NUMBERS`.
 Rows = dict[str, np.ndarray]

@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from dota_draft.data.columns import header_key
 from dota_draft.draft.states import ROUNDS, TEAM_SIZE
+from dota_draft.ingest.columns import header_key
 
 Pick = tuple[int, int]  # side (0 Radiant, 1 Dire), hero id
 

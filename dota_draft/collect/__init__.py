@@ -1,0 +1,1 @@
+"""OpenDota to matches: the client, the collector and its database."""

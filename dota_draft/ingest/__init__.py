@@ -1,0 +1,1 @@
+"""Files to matches: reading, checking, the cohort and repeats."""
