@@ -32,6 +32,13 @@ class Matches:
         columns = {name: getattr(self, name)[start:stop] for name in MATCH_COLUMNS}
         return Matches(**columns, trace_rows=self.trace_rows[traced] - start, trace_slots=self.trace_slots[traced])
 
+    def take(self, rows: np.ndarray) -> "Matches":
+        """A copy of the matches at `rows`, which must ascend."""
+        traced = np.isin(self.trace_rows, rows)
+        columns = {name: getattr(self, name)[rows] for name in MATCH_COLUMNS}
+        trace_rows = np.searchsorted(rows, self.trace_rows[traced])
+        return Matches(**columns, trace_rows=trace_rows, trace_slots=self.trace_slots[traced])
+
     @property
     def trace_sides(self) -> np.ndarray:
         """(t, 10): who picked at each turn, 0 for Radiant and 1 for Dire."""
@@ -60,3 +67,8 @@ def lineup_hash(heroes: np.ndarray) -> np.ndarray:
                 mixed *= np.uint64(multiplier)
                 mixed ^= mixed >> np.uint64(31)
     return hashes
+
+
+def teams_hash(heroes: np.ndarray) -> np.ndarray:
+    """(n,) uint64 of the two teams, whichever side each is on. Each side of `heroes` must be sorted."""
+    return lineup_hash(heroes[:, :TEAM_SIZE]) + lineup_hash(heroes[:, TEAM_SIZE:])
