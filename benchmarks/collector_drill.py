@@ -10,6 +10,7 @@ from pathlib import Path
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests" / "support"))
 
 from collector_kills import drill
+from opendota_server import EXPLORER_FAULTS
 
 if __name__ == "__main__":
     route = (*sys.argv, "explorer")[1]
@@ -18,6 +19,6 @@ if __name__ == "__main__":
     for name, value in result.items():
         print(f"{name}: {value}")
     unserved = {name for name, count in result["faults"].items() if not count}
-    if unserved - ({"query timeout"} if route == "listing" else set()):  # a listing runs no query
+    if unserved - (set(EXPLORER_FAULTS) if route == "listing" else set()):  # a listing runs no query
         raise SystemExit("Some fault was never served.")
     print("The database holds exactly the right matches, each once and with the right values.")

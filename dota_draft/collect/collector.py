@@ -4,22 +4,22 @@ import json
 import statistics
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import asdict, dataclass, field
 
 import numpy as np
 from filelock import FileLock, Timeout
 
-from dota_draft.collect.database import NO_LIMIT, MatchDatabase, database_path, mode_condition, open_database
-from dota_draft.collect.opendota import Match, OpenDota, QueryTimeout, Unavailable, changed, price
+from dota_draft.collect.database import NO_LIMIT, MatchDatabase, database_path, open_database
+from dota_draft.collect.opendota import Match, OpenDota, Unavailable, changed, price
+from dota_draft.collect.routes import Explorer, ExplorerDown, Listing, Route, SpellOver
 from dota_draft.errors import UserError
 from dota_draft.ingest.cohort import Cohort
 from dota_draft.terminal import note, progress_bar
 
 IDS_A_SECOND = 17  # 1.5 million a day; only a first guess
 NEAR = 600  # seconds: how closely a time is turned into an id
-MAX_WINDOW, MIN_WINDOW = 64_000, 250  # ids in one query; the widest holds about 20,000 ranked matches
-WIDEN_AFTER = 4  # queries without a timeout
+LISTING_SPELL = 100  # pages of /publicMatches before /explorer is tried again
 TRIES_A_STRETCH = 3  # matches asked for their picks before a stretch is left without
 FAILED_MATCHES = 3  # in a row, before the service counts as down
 
@@ -30,6 +30,32 @@ class Request:
     traces: int = 0
     cohort: Cohort = field(default_factory=Cohort)  # its modes and dates
     lag_hours: int = 4  # a match is listed when it ends, so newer ids lack their long games
+    after_id: int = 0  # go no further back than this match
+
+    @property
+    def key(self) -> str:
+        """What an interrupted collection is stored under."""
+        return json.dumps({name: value for name, value in asdict(self).items() if name != "after_id"})
+
+
+@dataclass(frozen=True)
+class Collected:
+    added_matches: int
+    added_pick_lists: int
+    calls: int
+    cost_at_most: str | None  # None without a key
+    database: str
+    matches: int  # in the database
+    pick_lists: int
+    ids: tuple[int, int]  # the range that holds the request's matches: low <= id < high
+
+    @property
+    def summary(self) -> str:
+        cost = f" (at most {self.cost_at_most})" if self.cost_at_most else ""
+        return (
+            f"Added {self.added_matches:,} matches and {self.added_pick_lists:,} pick lists in {self.calls:,} "
+            f"calls{cost}. {self.database} holds {self.matches:,} and {self.pick_lists:,}."
+        )
 
 
 @contextmanager
@@ -40,7 +66,9 @@ def _progress(what: str, total: int) -> Iterator[Callable[[int, bool], None]]:
 
     def advance(count: int, fetched: bool) -> None:
         nonlocal done, new, noted
-        done, new, now = done + count, new + count * fetched, time.monotonic()
+        done, now = done + count, time.monotonic()
+        if fetched:
+            new += count
         move = bar.update if new else bar.reset  # what was already stored must not count as speed
         move(task, completed=done)
         if bar.disable and new and now - noted >= 30:
@@ -92,72 +120,43 @@ def _plan(api: OpenDota, request: Request) -> tuple[int, int]:
     return (1 if start is None else _id_at(api, start - NEAR, newest)), high
 
 
-class _Pages:
-    """Fetches the matches just under an id, by /explorer while that answers in time, else by /publicMatches."""
-
-    def __init__(self, api: OpenDota, cohort: Cohort, explorer: bool) -> None:
-        self.api, self.cohort, self.explorer = api, cohort, explorer
-        self.width, self.streak = MAX_WINDOW, 0
-
-    def below(self, floor: int, high: int) -> tuple[int, list[Match]] | None:
-        """An id from `floor` up, and every wanted match from it to `high`, newest first. None if nothing is older."""
-        while self.explorer:
-            try:
-                return self._window(floor, high)
-            except QueryTimeout:
-                self.explorer = self.width > MIN_WINDOW
-                self.width, self.streak = max(MIN_WINDOW, self.width // 2), 0
-                note(
-                    f"/explorer timed out; halving the window to {self.width:,} ids."
-                    if self.explorer
-                    else "/explorer keeps timing out; using /publicMatches, which is slower and omits rankless games."
-                )
-        if not (page := self.api.listing(high)):
-            return None
-        modes, lobbies = (np.array([-1 if match[at] is None else match[at] for match in page]) for at in (3, 4))
-        wanted = np.all(
-            [np.ones(len(page), bool), *(ok for _, _, ok in self.cohort.mode_tests(modes, lobbies))], axis=0
-        )
-        return max(floor, page[-1][0]), [
-            match for match, ok in zip(page, wanted, strict=True) if ok and match[0] >= floor
-        ]
-
-    def _window(self, floor: int, high: int) -> tuple[int, list[Match]] | None:
-        low = max(floor, high - self.width)
-        matches = self.api.window(low, high, mode_condition(self.cohort.modes))
-        if not matches and low > floor:  # leap over a hole, or find that the history ends
-            older = self.api.id_below(low)
-            if older is None:
-                return None
-            low = max(floor, older + 1)
-        self.streak += 1
-        if self.streak % WIDEN_AFTER == 0:
-            self.width = min(MAX_WINDOW, 2 * self.width)
-        return low, matches
-
-
-def _collect_matches(pages: _Pages, database: MatchDatabase, request: Request, floor: int, high: int) -> int:
+def _collect_matches(route: Route, database: MatchDatabase, request: Request, floor: int, high: int) -> int:
     """Walk down from `high` until enough matches are stored. Returns the id reached."""
     modes, needed = request.cohort.modes, request.matches
     with _progress("Matches", needed) as advance:
         while needed and high > floor:
-            covered_low, covered_high = database.covered_below(modes, high)
+            covered_low, covered_high = database.covered_below(modes, route.rankless, high)
             if covered_high >= high:
                 low = max(floor, covered_low)
                 count, oldest = database.newest(modes, low, high, needed)
                 low = oldest if oldest and count == needed else low
-            elif page := pages.below(max(floor, covered_high), high):
+            elif page := route.below(max(floor, covered_high), high):
                 low, matches = page[0], page[1][:needed]
                 count = len(matches)
                 low = matches[-1][0] if count == needed else low
-                database.store_page(modes, low, high, matches)
+                database.store_page(modes, route.rankless, low, high, matches)
             else:
                 break
             advance(count, covered_high < high)
             needed, high = needed - count, low
-    if needed:
+    if needed and not request.after_id:
         note(f"OpenDota has only {request.matches - needed:,} such matches, of the {request.matches:,} asked for.")
     return high
+
+
+def _collect_by_either(api: OpenDota, database: MatchDatabase, request: Request, floor: int, high: int) -> int:
+    """By /explorer, with spells of /publicMatches while it is down. Each return to it fills in what those omitted."""
+    explorer = Explorer(api, request.cohort)
+    while True:
+        try:
+            return _collect_matches(explorer, database, request, floor, high)
+        except ExplorerDown as reason:
+            note(
+                f"{reason}; using /publicMatches for a while. It is slower and omits rankless games, which "
+                "/explorer fills in when it answers again, in this run or the next."
+            )
+        with suppress(SpellOver):
+            return _collect_matches(Listing(api, request.cohort, LISTING_SPELL), database, request, floor, high)
 
 
 def _collect_traces(api: OpenDota, database: MatchDatabase, request: Request, low: int, high: int) -> None:
@@ -183,7 +182,7 @@ def _collect_traces(api: OpenDota, database: MatchDatabase, request: Request, lo
             advance(1, bool(untried))
 
 
-def collect(api: OpenDota, request: Request, explorer: bool = True) -> None:
+def collect(api: OpenDota, request: Request, explorer: bool = True) -> Collected:
     """A repeat of an interrupted request keeps its id range; once finished, a repeat moves up to the newest matches."""
     path = database_path()
     path.parent.mkdir(parents=True, exist_ok=True)
@@ -192,22 +191,31 @@ def collect(api: OpenDota, request: Request, explorer: bool = True) -> None:
     except Timeout:
         raise UserError(f"Another collector is writing to {path}. Wait for it, or stop it.") from None
     with lock, open_database(create=True) as database:
-        key, before = json.dumps(asdict(request)), database.totals()
+        matches_before, picks_before = database.totals()
+        low, high = 0, NO_LIMIT
+
+        def result() -> Collected:
+            matches, picks = database.totals()
+            added = matches - matches_before, picks - picks_before
+            cost = price(api.calls) if api.billed else None
+            return Collected(*added, api.calls, cost, str(path), matches, picks, ids=(low, high))
+
         try:
-            low, high = 0, NO_LIMIT
             if request.matches:
-                if resumed := database.unfinished(key):
+                if resumed := database.unfinished(request.key):
                     note("Resuming the interrupted collection.")
                 floor, high = resumed or _plan(api, request)
-                database.set_unfinished(key, (floor, high))
-                low = _collect_matches(_Pages(api, request.cohort, explorer), database, request, floor, high)
+                database.set_unfinished(request.key, (floor, high))
+                floor = max(floor, request.after_id + 1)
+                if explorer:
+                    low = _collect_by_either(api, database, request, floor, high)
+                else:
+                    low = _collect_matches(Listing(api, request.cohort), database, request, floor, high)
             if request.traces:
                 _collect_traces(api, database, request, low, high)
             if request.matches:
-                database.set_unfinished(key, None)
-        finally:
-            matches, picks = database.totals()
-            print(
-                f"Added {matches - before[0]:,} matches and {picks - before[1]:,} pick lists in {api.calls:,} calls"
-                f"{f' (at most {price(api.calls)})' if api.keyed else ''}. {path} holds {matches:,} and {picks:,}."
-            )
+                database.set_unfinished(request.key, None)
+        except BaseException:
+            note(result().summary)
+            raise
+        return result()

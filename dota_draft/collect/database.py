@@ -55,26 +55,36 @@ def mode_condition(modes: Modes) -> str:
     return "1 = 1" if modes == ALL else f"game_mode IN ({', '.join(str(int(mode)) for mode in modes)})"
 
 
+def _scope(modes: Modes, rankless: bool) -> str:
+    """Which games a covered range holds, as `coverage.modes` spells it."""
+    return json.dumps(modes if rankless else {"with a rank": modes})
+
+
 class MatchDatabase:
     """Id ranges are half-open: low <= id < high."""
 
     def __init__(self, connection: sqlite3.Connection) -> None:
         self.sql = connection
 
-    def store_page(self, modes: Modes, low: int, high: int, rows: Sequence[Sequence[Any]]) -> None:
-        """The matches and the record that their range is covered commit together, or not at all."""
-        touching, span = "FROM coverage WHERE modes = ? AND low <= ? AND high >= ?", (json.dumps(modes), high, low)
+    def store_page(self, modes: Modes, rankless: bool, low: int, high: int, rows: Sequence[Sequence[Any]]) -> None:
+        """The matches and the record that their range is covered commit together, or not at all.
+
+        `rankless` says whether the page includes the games with no rank.
+        """
+        scope = _scope(modes, rankless)
+        touching, span = "FROM coverage WHERE modes = ? AND low <= ? AND high >= ?", (scope, high, low)
         with self.sql:
             self.sql.executemany(f"INSERT OR REPLACE INTO matches VALUES ({', '.join('?' * len(FIELDS))})", rows)
             ranges = [(low, high), *self.sql.execute(f"SELECT low, high {touching}", span)]
             self.sql.execute(f"DELETE {touching}", span)
-            merged = (span[0], min(low for low, _ in ranges), max(high for _, high in ranges))
+            merged = (scope, min(low for low, _ in ranges), max(high for _, high in ranges))
             self.sql.execute("INSERT INTO coverage VALUES (?, ?, ?)", merged)
 
-    def covered_below(self, modes: Modes, high: int) -> tuple[int, int]:
-        """The nearest covered range that starts below `high`, or (0, 0)."""
-        query = "SELECT low, high FROM coverage WHERE modes IN (?, ?) AND low < ? ORDER BY high DESC LIMIT 1"
-        return self.sql.execute(query, (json.dumps(modes), json.dumps(ALL), high)).fetchone() or (0, 0)
+    def covered_below(self, modes: Modes, rankless: bool, high: int) -> tuple[int, int]:
+        """The nearest range that starts below `high` and holds at least these games, or (0, 0)."""
+        scopes = [_scope(modes, rankless), _scope(ALL, rankless), _scope(modes, True), _scope(ALL, True)]
+        query = "SELECT low, high FROM coverage WHERE modes IN (?, ?, ?, ?) AND low < ? ORDER BY high DESC LIMIT 1"
+        return self.sql.execute(query, (*scopes, high)).fetchone() or (0, 0)
 
     def newest(self, modes: Modes, low: int, high: int, most: int) -> tuple[int, int | None]:
         """The count and the lowest id of the `most` newest matches in a range."""

@@ -4,7 +4,7 @@ import json
 import math
 import re
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from datetime import UTC, datetime, timedelta
 from typing import Any
@@ -19,7 +19,11 @@ from dota_draft.terminal import note
 
 KEY_VARIABLE = "OPENDOTA_API_KEY"
 ATTEMPTS = 8  # a call's tries, with waits of 1, 2, 4 ... 60 s between them
+EXPLORER_ATTEMPTS = 16  # ten minutes: its users share two connections, and the other route takes far more calls
+EMPTY_REPLIES = 3  # in a row, before "there is nothing here" is believed
 MAX_REPLY = 256 << 20  # bytes; the widest window is about 20 MB
+_KEY_WOULD_HELP = f"A key in {KEY_VARIABLE} lifts the limit."
+_KEY_IGNORED = f"The key in {KEY_VARIABLE} is not being accepted: check it, and that no proxy drops its header."
 _SELECT = f"SELECT {', '.join(FIELDS)} FROM public_matches"
 
 Match = tuple[Any, ...]  # the values of `database.FIELDS`; the id is first and the start time second
@@ -30,7 +34,7 @@ class Paused(UserError):
 
 
 class QueryTimeout(Exception):
-    """/explorer gave up on a query."""
+    """/explorer gave up on a query that took too long."""
 
 
 class Unavailable(UserError):
@@ -45,12 +49,24 @@ def changed(route: str, what: str) -> UserError:
     return UserError(f"OpenDota's {route} reply has changed: {what}. It was not stored. Look for a newer dota-draft.")
 
 
-def _daily_limit() -> Paused:
-    midnight = datetime.fromtimestamp(time.time() // 86_400 * 86_400, UTC) + timedelta(1)
-    return Paused(
-        f"OpenDota's daily limit is used up. Repeat the command after {midnight:%Y-%m-%d %H:%M} UTC "
-        f"({(midnight.timestamp() - time.time()) / 3600:.1f} hours from now) to carry on, or set {KEY_VARIABLE}."
-    )
+def _confirmed(fetch: Callable[[], list[Any]]) -> list[Any]:
+    """Asks again after an empty reply, which would otherwise end the collection or leave a hole in it for good."""
+    for attempt in range(1, EMPTY_REPLIES):
+        if rows := fetch():
+            return rows
+        time.sleep(attempt)
+    return fetch()
+
+
+def _check_query(body: Any) -> None:
+    """/explorer answers 400 with `err` for every database error, so only the words tell them apart."""
+    if not isinstance(body, dict) or not (problem := str(body.get("err") or body.get("error") or "")):
+        return
+    if re.search("statement timeout|Query read timeout", problem):
+        raise QueryTimeout
+    if "err" not in body or re.search("does not exist|syntax error|permission denied", problem):
+        raise changed("/explorer", f"it refuses the query with {problem[:200]!r} (try --route listing)")
+    raise Unavailable(f"its database says {problem[:200]!r}")
 
 
 def _spent(headers: httpx.Headers, window: str) -> bool:
@@ -75,16 +91,32 @@ def _match(route: str, row: Any) -> Match:
     return tuple(values)
 
 
+def _page(route: str, rows: list[Any]) -> list[Match]:
+    """Newest first, each id once."""
+    matches = (_match(route, row) for row in rows)
+    by_id = {match[0]: match for match in matches}
+    return [by_id[match_id] for match_id in sorted(by_id, reverse=True)]
+
+
 class OpenDota:
     def __init__(self, http: httpx.Client, key: str, max_calls: int | None) -> None:
         self.http, self._key, self.max_calls = http, key, max_calls
-        self.calls, self.keyed = 0, bool(key)
+        self.calls = 0
+        self.billed = bool(key)  # until a reply shows that the key is not being accepted
         self._next_call = 0.0  # Unix time
         self._day_spent = False
 
+    def _daily_limit(self) -> Paused:
+        midnight = datetime.fromtimestamp(time.time() // 86_400 * 86_400, UTC) + timedelta(1)
+        hours = (midnight.timestamp() - time.time()) / 3600
+        return Paused(
+            f"OpenDota's daily limit is used up. Repeat the command after {midnight:%Y-%m-%d %H:%M} UTC "
+            f"({hours:.1f} hours from now) to carry on. {_KEY_IGNORED if self._key else _KEY_WOULD_HELP}"
+        )
+
     def _call(self, path: str, query: dict[str, Any]) -> tuple[int, Any]:
         if self._day_spent:
-            raise _daily_limit()
+            raise self._daily_limit()
         if self.max_calls is not None and self.calls >= self.max_calls:
             raise Paused(f"The budget of {self.max_calls:,} calls is spent. Repeat the command to spend another.")
         time.sleep(max(0, self._next_call - time.time()))
@@ -97,20 +129,21 @@ class OpenDota:
                     if len(content) > MAX_REPLY:
                         raise changed(path, f"it is over {MAX_REPLY >> 20} MB")
         except httpx.RequestError as error:
-            if path == "/explorer" and isinstance(error, httpx.ReadTimeout):
-                raise QueryTimeout from None
             raise Unavailable(f"no reply ({type(error).__name__})") from None
         return self._judge(path, reply, content.replace(self._key.encode(), b"(key)") if self._key else content)
 
     def _judge(self, path: str, reply: httpx.Response, content: bytearray) -> tuple[int, Any]:
         status = reply.status_code
+        if self.billed and "X-Rate-Limit-Remaining-Day" in reply.headers:  # sent only to callers without a key
+            self.billed = False
+            note(f"{_KEY_IGNORED} Carrying on within the free limits.")
         self._day_spent = _spent(reply.headers, "Day")
         if status == 429 or _spent(reply.headers, "Minute"):
             self._next_call = time.time() // 60 * 60 + 61  # limits follow the clock minute; a second spare for skew
         if status == 429:
-            raise _daily_limit() if b"daily" in content else Unavailable("the limit for this minute is used up")
-        if path == "/explorer" and status in (504, 524):  # a gateway's time limit
-            raise QueryTimeout
+            raise self._daily_limit() if b"daily" in content else Unavailable("the limit for this minute is used up")
+        if path == "/explorer" and status == 403:
+            raise UserError("/explorer is closed to this client (HTTP 403). Try the slower route: --route listing")
         if status >= 500:
             raise Unavailable(f"HTTP {status}")
         if reply.is_redirect:
@@ -121,6 +154,8 @@ class OpenDota:
             raise Unavailable(f"HTTP {status} with a body that is not JSON") from None
         if status >= 400 and isinstance(body, dict) and "api key" in str(body.get("error")).lower():
             raise UserError(f"OpenDota refused the key: {shown(body['error'])}. Correct {KEY_VARIABLE}, or unset it.")
+        if path == "/explorer" and status in (200, 400):
+            _check_query(body)
         return status, body
 
     def _get(self, path: str, query: dict[str, Any], also: int | None = None) -> tuple[int, Any]:
@@ -129,10 +164,11 @@ class OpenDota:
         def announce(state: tenacity.RetryCallState) -> None:
             note(f"{path}: {state.outcome and state.outcome.exception()}; waiting to try again.")
 
+        attempts = EXPLORER_ATTEMPTS if path == "/explorer" else ATTEMPTS
         retrying = tenacity.Retrying(
             retry=tenacity.retry_if_exception_type(Unavailable),
             wait=tenacity.wait_exponential(max=60) + tenacity.wait_random(0, 1),
-            stop=tenacity.stop_after_attempt(ATTEMPTS),
+            stop=tenacity.stop_after_attempt(attempts),
             sleep=time.sleep,
             before_sleep=announce,
             reraise=True,
@@ -141,7 +177,7 @@ class OpenDota:
             status, body = retrying(self._call, path, query)
         except Unavailable as error:
             raise Unavailable(
-                f"{self.http.base_url.host} failed {ATTEMPTS} times on {path}: {error}. Repeat the command later."
+                f"{self.http.base_url.host} failed {attempts} times on {path}: {error}. Repeat the command later."
             ) from None
         if status not in (200, also):
             raise UserError(f"{path} answered HTTP {status}: {shown(body)}. Check --base-url.")
@@ -149,23 +185,21 @@ class OpenDota:
 
     def listing(self, below: int | None) -> list[Match]:
         """Up to 100 matches of every mode under an id, newest first. Empty when nothing is older."""
-        _, body = self._get("/publicMatches", {"less_than_match_id": below} if below else {})
-        if not isinstance(body, list):
-            raise changed("/publicMatches", f"it is {shown(body)}, not a list")
-        matches = sorted((_match("/publicMatches", row) for row in body), key=lambda match: -match[0])
+
+        def fetch() -> list[Any]:
+            _, body = self._get("/publicMatches", {"less_than_match_id": below} if below else {})
+            if not isinstance(body, list):
+                raise changed("/publicMatches", f"it is {shown(body)}, not a list")
+            return body
+
+        matches = _page("/publicMatches", _confirmed(fetch))
         if below and matches and matches[0][0] >= below:
             raise changed("/publicMatches", "it ignores less_than_match_id")
         return matches
 
     def _explore(self, sql: str) -> list[Any]:
-        status, body = self._get("/explorer", {"sql": sql}, also=400)
-        body = body if isinstance(body, dict) else {}
-        if problem := body.get("err") or body.get("error"):
-            # PostgreSQL's words for a bad query are known; the service's words for a timeout are not.
-            if "err" not in body or re.search("does not exist|syntax error|permission denied", str(problem)):
-                raise changed("/explorer", f"it refuses the query with {str(problem)[:200]!r} (try --route listing)")
-            raise QueryTimeout
-        if status != 200 or not isinstance(body.get("rows"), list):
+        _, body = self._get("/explorer", {"sql": sql})
+        if not isinstance(body, dict) or not isinstance(body.get("rows"), list):
             raise changed("/explorer", "it has no 'rows'")
         if body.get("rowCount", len(body["rows"])) != len(body["rows"]):
             raise changed("/explorer", f"it holds {len(body['rows'])} of {shown(body['rowCount'])} rows")
@@ -174,15 +208,21 @@ class OpenDota:
     def window(self, low: int, high: int, condition: str) -> list[Match]:
         """The matches with low <= id < high that meet an SQL condition, newest first."""
         sql = f"{_SELECT} WHERE match_id >= {low} AND match_id < {high} AND {condition}"
-        matches = {match[0]: match for match in (_match("/explorer", row) for row in self._explore(sql))}
-        if matches and not low <= min(matches) <= max(matches) < high:
+        matches = _page("/explorer", _confirmed(lambda: self._explore(sql)))
+        if matches and not low <= matches[-1][0] <= matches[0][0] < high:
             raise changed("/explorer", "it holds ids that were not asked for")
-        return [matches[match_id] for match_id in sorted(matches, reverse=True)]
+        return matches
 
     def id_below(self, high: int) -> int | None:
         """The newest id of any mode under `high`."""
         sql = f"{_SELECT} WHERE match_id < {high} ORDER BY match_id DESC LIMIT 1"
-        return next((min(_match("/explorer", row)[0], high - 1) for row in self._explore(sql)), None)
+        matches = _page("/explorer", _confirmed(lambda: self._explore(sql)))
+        return min(matches[0][0], high - 1) if matches else None
+
+    def constants(self, resource: str) -> Any:
+        """One of the tables of `dotaconstants`, such as heroes; None if the service lacks it."""
+        status, body = self._get(f"/constants/{resource}", {}, also=404)
+        return None if status == 404 else body
 
     def picks(self, match_id: int) -> Any:
         """A match's `picks_bans`; None if it has none or is unknown."""

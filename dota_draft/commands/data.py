@@ -19,6 +19,10 @@ Until = Annotated[str | None, typer.Option(metavar="DATE", help="The last day (U
 MinRank = Annotated[str | None, typer.Option(metavar="MEDAL", help="The lowest average rank, such as legend.")]
 MaxRank = Annotated[str | None, typer.Option(metavar="MEDAL", help="The highest average rank.")]
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
+Route = Annotated[Literal["explorer", "listing"], typer.Option(help="SQL windows, or /publicMatches pages of 100.")]
+MaxCalls = Annotated[int | None, typer.Option(min=1, help="Stop after this many calls. Needed with a key.")]
+BaseUrl = Annotated[str, typer.Option(envvar="OPENDOTA_URL")]
+OPENDOTA = "https://api.opendota.com/api"
 
 
 def _report(outcome: "Outcome", as_json: bool) -> None:
@@ -65,24 +69,28 @@ def collect(
     patch: Patch = None,
     since: Since = None,
     until: Until = None,
-    route: Annotated[
-        Literal["explorer", "listing"], typer.Option(help="SQL windows, or /publicMatches pages of 100.")
-    ] = "explorer",
+    route: Route = "explorer",
     lag_hours: Annotated[
         int, typer.Option(min=3, max=8760, help="Stay this far behind the newest match, so long games have ended.")
     ] = 4,
-    max_calls: Annotated[int | None, typer.Option(min=1, help="Stop after this many calls. Needed with a key.")] = None,
-    base_url: Annotated[str, typer.Option(envvar="OPENDOTA_URL")] = "https://api.opendota.com/api",
+    max_calls: MaxCalls = None,
+    base_url: BaseUrl = OPENDOTA,
+    as_json: AsJson = False,
 ) -> None:
     """Fetch matches from OpenDota into the local database. Resumable. A key is read from OPENDOTA_API_KEY."""
+    from dataclasses import asdict
+
     from dota_draft.collect.collector import Request, collect
     from dota_draft.collect.opendota import KEY_VARIABLE, connect
     from dota_draft.ingest.cohort import Cohort
 
     request = Request(matches, traces, Cohort.parse(modes, patch, since, until), lag_hours)
     with connect(base_url, os.environ.get(KEY_VARIABLE, "").strip(), max_calls) as api:
-        collect(api, request, explorer=route == "explorer")
-    print("Freeze them for training: dota-draft snapshot --name NAME")
+        collected = collect(api, request, explorer=route == "explorer")
+    if as_json:
+        print(json.dumps(asdict(collected), indent=2))
+    else:
+        print(f"{collected.summary}\nFreeze them for training: dota-draft snapshot --name NAME")
 
 
 @app.command()

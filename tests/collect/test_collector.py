@@ -1,5 +1,7 @@
 import json
 import os
+import re
+import shutil
 import sqlite3
 from contextlib import closing
 from datetime import UTC, datetime
@@ -8,12 +10,12 @@ import polars as pl
 import pytest
 from collector_kills import drill, stored_matches, true_matches
 from filelock import FileLock
-from opendota_server import KEY, START, Server, make_world
+from opendota_server import HTML, KEY, START, Server, make_world
 from sample_matches import ingest_content
 from typer.testing import CliRunner
 
 from dota_draft.cli import app
-from dota_draft.collect import opendota
+from dota_draft.collect import collector, opendota
 from dota_draft.collect.database import open_database, snapshot_collected
 from dota_draft.data.snapshot import SPLITS, open_snapshot
 from dota_draft.errors import UserError
@@ -122,14 +124,104 @@ def test_passing_faults_are_retried_with_back_off_up_to_a_cap(server, fault):
     assert len(server.requests) == 8 and server.clock() - began > 120
 
 
-def test_timeouts_halve_the_window_and_then_the_listing_takes_over(home, server):
-    server.fault = lambda *_: "query timeout"
-    assert "using /publicMatches" in collect(server, "--matches", 200)
-    bounds = [
-        [int(word) for word in query["sql"].split() if word.startswith("89")] for query in calls_to(server, "exp")
-    ]
-    assert [high - low for low, high in bounds] == [64_000 >> halvings for halvings in range(9)]
-    assert holds_newest(home, 200, WORLD.drop_nulls("avg_rank_tier"))
+def window_widths(server):
+    bounds = (re.findall(r"\d{10}", query["sql"]) for query in calls_to(server, "explorer"))
+    return [int(ids[1]) - int(ids[0]) for ids in bounds if len(ids) == 2]
+
+
+def fail_explorer(server, fault, times):
+    server.fault = lambda path, _: fault if "explorer" in path and server.served[fault] < times else None
+
+
+@pytest.mark.parametrize("fault", ["query timeout", "read timeout"])
+def test_timeouts_halve_the_window_and_what_the_listing_omits_is_fetched_later(home, server, fault):
+    fail_explorer(server, fault, times=9)
+    assert "using /publicMatches" in collect(server, "--matches", 300)
+    assert window_widths(server) == [64_000 >> halvings for halvings in range(9)]
+    assert holds_newest(home, 300, WORLD.drop_nulls("avg_rank_tier"))
+    collect(server, "--matches", 400)
+    assert holds_newest(home, 400) and None in {match[5] for match in stored_matches(home)}
+
+
+@pytest.mark.parametrize("fault", ["full pool", "gateway timeout"])
+def test_a_busy_database_is_waited_for_with_the_window_unchanged(home, server, fault):
+    fail_explorer(server, fault, times=9)
+    began = server.clock()
+    assert "/publicMatches" not in collect(server, "--matches", 1000)
+    assert holds_newest(home, 1000) and set(window_widths(server)) == {64_000}
+    assert server.clock() - began > 180 and len(calls_to(server, "explorer")) < 20
+
+
+def test_after_a_spell_of_the_listing_it_returns_to_explorer_and_fills_in(home, server, monkeypatch):
+    monkeypatch.setattr(collector, "LISTING_SPELL", 5)
+    fail_explorer(server, "full pool", times=opendota.EXPLORER_ATTEMPTS)
+    assert "using /publicMatches" in collect(server, "--matches", 1000)
+    assert holds_newest(home, 1000)
+
+
+@pytest.mark.parametrize("body", [HTML, {"error": "Forbidden"}])
+def test_a_closed_explorer_suggests_the_other_route(server, body):
+    server.faults["403"] = (403, body)
+    fail_explorer(server, "403", times=99)
+    with pytest.raises(UserError, match="--route listing"):
+        collect(server)
+    assert server.served["403"] == 1
+
+
+def edit_rows(server, change):
+    """Applies `change` to the rows of either route's replies."""
+
+    def edit(body):
+        if isinstance(body, list):
+            return change(body)
+        rows = change(body["rows"])
+        return body | {"rows": rows, "rowCount": len(rows)}
+
+    server.edit = edit
+
+
+def calls_to_plan(server, home):
+    """How many calls come before the first page of matches."""
+    collect(server, "--matches", 1)
+    shutil.rmtree(home / "data")
+    calls, server.requests = len(server.requests) - 1, []
+    return calls
+
+
+ROUTES = pytest.mark.parametrize(
+    ("route", "world"), [("explorer", WORLD), ("listing", WORLD.drop_nulls("avg_rank_tier"))], ids=["sql", "listing"]
+)
+
+
+@ROUTES
+def test_repeats_within_a_page_count_once(home, server, route, world):
+    edit_rows(server, lambda rows: rows + rows[:8])
+    result = json.loads(collect(server, "--matches", 500, "--route", route, "--json"))
+    assert holds_newest(home, 500, world) and result["added_matches"] == 500
+
+
+@ROUTES
+def test_one_empty_page_neither_ends_the_collection_nor_leaves_a_hole(home, server, route, world):
+    first_page = calls_to_plan(server, home) + 1
+    edit_rows(server, lambda rows: [] if len(server.requests) == first_page else rows)
+    assert "has only" not in collect(server, "--matches", 500, "--route", route)
+    assert holds_newest(home, 500, world) and server.now - stored_matches(home)[-1][1] < 6 * 3600
+
+
+@ROUTES
+@pytest.mark.parametrize("blank", [{"radiant_team": None}, {"dire_team": []}, {"radiant_win": None}])
+def test_a_field_that_is_blank_throughout_a_page_stops_it(home, server, route, world, blank):
+    edit_rows(server, lambda rows: [row | blank for row in rows])
+    with pytest.raises(UserError, match=f"'{next(iter(blank))}' is empty in all"):
+        collect(server, "--matches", 200, "--route", route)
+    assert not stored_matches(home)
+
+
+def test_a_key_that_is_not_accepted_is_named_as_the_cause_of_the_daily_limit(server, monkeypatch):
+    monkeypatch.setenv("OPENDOTA_API_KEY", KEY)
+    server.hears_key, server.per_day = False, 3
+    with pytest.raises(UserError, match=r"daily limit.*not being accepted"):
+        collect(server, "--max-calls", 99)
 
 
 @pytest.mark.parametrize(

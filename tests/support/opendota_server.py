@@ -22,11 +22,14 @@ FAULTS = {
     "502 HTML": (502, HTML),
     "200 HTML": (200, HTML),
     "query timeout": (400, {"err": "error: canceling statement due to statement timeout"}),
+    "read timeout": (400, {"err": "Error: Query read timeout"}),
+    "full pool": (400, {"err": "Error: timeout exceeded when trying to connect"}),
     "gateway timeout": (524, HTML),
     "cut short": None,
     "dropped connection": None,
     "changed shape": None,
 }
+EXPLORER_FAULTS = ("query timeout", "read timeout", "full pool")
 
 
 def make_world(count, hours, seed=0):
@@ -68,7 +71,8 @@ def picks_bans(match):
     """2-2-1 picks in player order, then a ban; every third match opens with a pick that nobody played."""
     turns = [(0, 0), (1, 0), (1, 1), (0, 1), (1, 2), (0, 2), (0, 3), (1, 3), (0, 4), (1, 4)]
     picks = [(True, side, match[("radiant_team", "dire_team")[side]][slot]) for side, slot in turns]
-    entries = [(True, 1, 140)] * (match["match_id"] % 3 == 0) + picks + [(False, 0, 141)]
+    unplayed = [(True, 1, 140)] if match["match_id"] % 3 == 0 else []
+    entries = [*unplayed, *picks, (False, 0, 141)]
     return [{"is_pick": p, "hero_id": hero, "team": side, "order": at} for at, (p, side, hero) in enumerate(entries)]
 
 
@@ -84,6 +88,9 @@ class Server(ThreadingHTTPServer):
         self.set_now(now)
         self.fault = lambda path, query: None  # the name of the fault to answer with
         self.edit = lambda body: body
+        self.faults = dict(FAULTS)
+        self.hears_key = True  # false: as behind a proxy that drops the header
+        self.constants = {}  # by resource, as `dotaconstants` spells them
         self.requests, self.served, self.used = [], Counter(), Counter()
         self.lock = threading.Lock()
 
@@ -118,11 +125,14 @@ class Server(ThreadingHTTPServer):
         if path.startswith("/api/matches/") and (match_id := int(path.rpartition("/")[2])) % 11:
             for match in self.rows(f"FROM public_matches WHERE match_id = {match_id}"):
                 return 200, {"match_id": match_id} | ({"picks_bans": picks_bans(match)} if match_id % 13 else {})
+        if table := self.constants.get(path.removeprefix("/api/constants/")):
+            return 200, table
         return 404, {"error": "Not Found"}
 
     def answer(self, path, query, authorization):
         """The fault, status, body and headers."""
         self.requests.append((path, query, authorization))
+        authorization = authorization if self.hears_key else None
         if authorization not in (None, f"Bearer {KEY}"):
             return None, 400, {"error": f"API key invalid: {authorization}"}, {}
         minute, day = ("minute", self.clock() // 60), ("day", self.clock() // 86_400)
@@ -132,10 +142,10 @@ class Server(ThreadingHTTPServer):
         fault = (
             "minute 429" if left["Minute"] < 0 else "daily 429" if left.get("Day", 0) < 0 else self.fault(path, query)
         )
-        if fault == "query timeout" and path != "/api/explorer":
+        if fault in EXPLORER_FAULTS and path != "/api/explorer":
             fault = None
         self.served[fault] += 1
-        status, body = FAULTS.get(fault) or self.route(path, query)
+        status, body = self.faults.get(fault) or self.route(path, query)
         return fault, status, self.edit(body), {f"X-Rate-Limit-Remaining-{window}": n for window, n in left.items()}
 
 
