@@ -1,9 +1,9 @@
 """The hero roster, from `dotaconstants`. Models never see it: a hero missing here still trains, under its id."""
 
-import json
 from dataclasses import dataclass
 from functools import cache
-from pathlib import Path
+
+from dota_draft.draft.constants import added_table, read_rows, shipped_table
 
 MIN_TABLE_SIZE = 201  # rows of a hero table: id 0 is an empty slot, and ids to 200 always fit
 MAX_HERO_ID = 1023  # pair tables grow with the square of the largest id
@@ -19,9 +19,16 @@ class Hero:
 
 
 @cache
+def shipped_roster() -> dict[int, Hero]:
+    """The same in every home."""
+    return {row["id"]: Hero(**row) for row in read_rows(shipped_table("heroes"))}
+
+
+@cache
 def roster() -> dict[int, Hero]:
-    rows = json.loads(Path(__file__).with_name("heroes.json").read_text(encoding="utf-8"))
-    return {row["id"]: Hero(**row) for row in rows}
+    """The shipped heroes, and those that `update` has added since."""
+    added = {row["id"]: Hero(**row) for row in read_rows(added_table("heroes"))}
+    return dict(sorted((added | shipped_roster()).items()))
 
 
 def hero_name(hero_id: int) -> str:

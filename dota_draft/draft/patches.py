@@ -1,15 +1,16 @@
 """Game patches and their start times, from `dotaconstants`."""
 
-import json
 from functools import cache
-from pathlib import Path
+
+from dota_draft.draft.constants import added_table, read_rows, shipped_table
 
 
 @cache
 def patch_starts() -> dict[str, int]:
     """Unix start time by patch name, oldest first."""
-    rows = json.loads(Path(__file__).with_name("patches.json").read_text(encoding="utf-8"))
-    return {row["name"]: row["start"] for row in rows}
+    rows = read_rows(added_table("patches")) + read_rows(shipped_table("patches"))
+    starts = {row["name"]: row["start"] for row in rows}
+    return dict(sorted(starts.items(), key=lambda patch: patch[1]))
 
 
 def patches_between(first: int, last: int) -> list[str]:

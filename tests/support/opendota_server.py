@@ -5,12 +5,15 @@ import gzip
 import json
 import threading
 from collections import Counter
+from datetime import UTC, datetime
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import parse_qsl, urlsplit
 
 import duckdb
 import numpy as np
 import polars as pl
+
+from dota_draft.draft.constants import read_rows, shipped_table
 
 KEY = "1b9d6bcd-bbfd-4b2d-9b5d-ab8dfbbd4bed"
 START = 1_785_000_000
@@ -76,6 +79,29 @@ def picks_bans(match):
     return [{"is_pick": p, "hero_id": hero, "team": side, "order": at} for at, (p, side, hero) in enumerate(entries)]
 
 
+def dotaconstants():
+    """The shipped heroes and patches, as /constants spells them."""
+    heroes = {
+        str(hero["id"]): {
+            "id": hero["id"],
+            "name": f"npc_dota_hero_{hero['internal_name']}",
+            "localized_name": hero["name"],
+            "primary_attr": hero["attribute"],
+            "roles": hero["roles"],
+        }
+        for hero in read_rows(shipped_table("heroes"))
+    }
+    patches = [
+        {
+            "name": patch["name"],
+            "date": f"{datetime.fromtimestamp(patch['start'], UTC):%Y-%m-%dT%H:%M:%S}.000Z",
+            "id": at,
+        }
+        for at, patch in enumerate(read_rows(shipped_table("patches")))
+    ]
+    return {"heroes": heroes, "patch": patches}
+
+
 class Server(ThreadingHTTPServer):
     """A match is listed once it has ended by `now`. Limits count in the windows of `clock`."""
 
@@ -90,7 +116,7 @@ class Server(ThreadingHTTPServer):
         self.edit = lambda body: body
         self.faults = dict(FAULTS)
         self.hears_key = True  # false: as behind a proxy that drops the header
-        self.constants = {}  # by resource, as `dotaconstants` spells them
+        self.constants = dotaconstants()
         self.requests, self.served, self.used = [], Counter(), Counter()
         self.lock = threading.Lock()
 
