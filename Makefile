@@ -46,5 +46,5 @@ lock: setup
 	$(BIN)/uv pip compile --quiet pyproject.toml --all-extras --universal --python-version 3.11 --generate-hashes \
 		--excludes scripts/unlocked.txt --no-header --no-annotate -o requirements.lock
 
-constants:
-	$(PYTHON) scripts/refresh_constants.py
+constants: setup
+	$(BIN)/python scripts/refresh_constants.py

@@ -30,6 +30,8 @@ simulation:  # for snapshot=simulated; the effects are multiples of their usual 
   counters: 1.0
   composition: 1.0
   specialists: 0.0
+  patches: 1  # each after the first changes every effect a little, and reworks four heroes
+  newest_patch: 0.25  # its share of the matches
 
 diagnostics:  # see docs/metrics.md
   min_games: 300

@@ -1,6 +1,7 @@
 """Simulated matches with a known truth. Effects are about as large as in real public matches."""
 
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
+from itertools import pairwise
 
 import numpy as np
 from filelock import FileLock
@@ -14,7 +15,8 @@ from dota_draft.data.snapshot import (
     snapshots_folder,
     write_snapshot,
 )
-from dota_draft.draft.heroes import MIN_TABLE_SIZE, roster
+from dota_draft.draft.heroes import MIN_TABLE_SIZE, shipped_roster
+from dota_draft.draft.patches import patch_starts
 from dota_draft.draft.ranks import BRACKETS
 from dota_draft.draft.states import TEAM_SIZE, ranked_orders
 from dota_draft.errors import UserError
@@ -25,6 +27,10 @@ BRACKET_MIX = np.array([0.0, 0.08, 0.15, 0.20, 0.21, 0.17, 0.11, 0.08])
 # Logits by a team's number of carries. The peak at two is not quadratic in the count, so pair terms cannot fit it.
 COMPOSITION = np.array([-0.20, -0.10, 0.20, -0.08, -0.10, -0.15], dtype=np.float32)
 TRACE_EVERY = 20  # as in a real collection, few matches have a trace
+# Simulated patches borrow the names and start times of the last so many of these.
+PATCH_NAMES = ("7.35", "7.36", "7.37", "7.38", "7.39", "7.40", "7.41")
+STRENGTH_KEPT, PAIRS_KEPT, REWORKS = 0.8, 0.95, 4  # across a patch: correlations, and heroes who keep nothing
+_PATCH_SECONDS = 14 * 86_400  # over which a patch's matches are spread
 _CHUNK = 1 << 16
 _IDS_PER_SEED = 10**9
 
@@ -39,12 +45,27 @@ class Simulation:
     counters: float = 1.0
     composition: float = 1.0
     specialists: float = 0.0  # rare heroes are played by better players, whose skill does not come with the pick
+    patches: int = 1  # with more than one, the matches are dated
+    newest_patch: float = 0.25  # its share of the matches; the older patches share the rest equally
 
     def __post_init__(self) -> None:
         if not MIN_MATCHES <= self.matches <= MAX_MATCHES:
             raise UserError(f"simulation.matches={self.matches} must be from {MIN_MATCHES} to {MAX_MATCHES:,}.")
         if not 0 <= self.seed < 2**32:
             raise UserError(f"simulation.seed={self.seed} must be from 0 to {2**32 - 1}.")
+        if not 1 <= self.patches <= len(PATCH_NAMES):
+            raise UserError(f"simulation.patches={self.patches} must be from 1 to {len(PATCH_NAMES)}.")
+        if not 0 < self.newest_patch < 1:
+            raise UserError(f"simulation.newest_patch={self.newest_patch} must be a share, between 0 and 1.")
+
+    @property
+    def patch_rows(self) -> list[range]:
+        """The matches of each patch, oldest first."""
+        if self.patches == 1:
+            return [range(self.matches)]
+        older = self.matches - round(self.newest_patch * self.matches)
+        starts = [older * patch // (self.patches - 1) for patch in range(self.patches)]
+        return [range(start, end) for start, end in pairwise([*starts, self.matches])]
 
     @property
     def name(self) -> str:
@@ -56,9 +77,10 @@ class Simulation:
 class World:
     """The truth behind a simulation. Tables are indexed by hero id and hold logits for that hero's team."""
 
-    def __init__(self, settings: Simulation) -> None:
-        random, size = np.random.default_rng([settings.seed, 0]), max(MIN_TABLE_SIZE, max(roster()) + 1)
-        ids = np.array(list(roster()))
+    def __init__(self, settings: Simulation, patch: int | None = None) -> None:
+        """In one of the simulation's patches, counted from 0; by default the newest."""
+        random, size = np.random.default_rng([settings.seed, 0]), max(MIN_TABLE_SIZE, max(shipped_roster()) + 1)
+        ids = np.array(list(shipped_roster()))
         self.pick_rate = np.zeros(size)
         self.pick_rate[ids] = random.lognormal(0, 0.7, len(ids))
         self.pick_rate /= self.pick_rate.sum()
@@ -75,12 +97,32 @@ class World:
         counter[hunters, prey] += 0.35
         self.counter = (settings.counters * (counter - counter.T)).astype(np.float32)  # [hero, enemy]
 
-        self.is_carry = np.isin(np.arange(size), [hero.id for hero in roster().values() if "Carry" in hero.roles])
+        self.is_carry = np.isin(
+            np.arange(size), [hero.id for hero in shipped_roster().values() if "Carry" in hero.roles]
+        )
         self.composition = settings.composition * COMPOSITION
 
         rarity = -np.log(self.pick_rate[ids])
         self.specialist = np.zeros(size, np.float32)  # the skill of those who usually play the hero
         self.specialist[ids] = settings.specialists * 0.15 * (rarity - rarity @ self.pick_rate[ids])
+
+        self.reworked = np.zeros(0, int)  # by this patch
+        for change in range(settings.patches - 1 if patch is None else patch):
+            self._patch(settings, np.random.default_rng([settings.seed, 3, change]))
+
+    def _patch(self, settings: Simulation, random: np.random.Generator) -> None:
+        """Move every effect part of the way to that of an unrelated world, and those of a few heroes all the way."""
+        other = World(replace(settings, seed=int(random.integers(2**32)), patches=1))
+        self.reworked = random.choice(len(self.pick_rate), REWORKS, replace=False, p=self.pick_rate)
+        untouched = ~np.isin(np.arange(len(self.pick_rate)), self.reworked)
+
+        def moved(table: np.ndarray, towards: np.ndarray, kept: np.ndarray) -> np.ndarray:
+            as_large = towards * table.std() / max(towards.std(), 1e-9)
+            return (kept * table + np.sqrt(1 - kept**2) * as_large).astype(np.float32)
+
+        self.strength = moved(self.strength, other.strength, STRENGTH_KEPT * untouched)
+        self.synergy = moved(self.synergy, other.synergy, PAIRS_KEPT * np.outer(untouched, untouched))
+        self.counter = moved(self.counter, other.counter, PAIRS_KEPT * np.outer(untouched, untouched))
 
     def logits(self, lineups: np.ndarray, bracket: np.ndarray) -> np.ndarray:
         """The true logit of a Radiant win for complete line-ups (n, 10)."""
@@ -122,16 +164,28 @@ class World:
         return lineups
 
 
+def _start_times(settings: Simulation) -> np.ndarray:
+    times = np.zeros(settings.matches, np.int64)
+    if settings.patches > 1:
+        for name, rows in zip(PATCH_NAMES[-settings.patches :], settings.patch_rows, strict=True):
+            times[rows.start : rows.stop] = patch_starts()[name] + np.linspace(0, _PATCH_SECONDS, len(rows))
+    return times
+
+
 def simulate(settings: Simulation) -> Matches:
-    """A smaller simulation is a prefix of a larger one with the same seed, and match ids say so."""
-    world, count = World(settings), settings.matches
+    """With one patch, a smaller simulation is a prefix of a larger one with the same seed, and match ids say so."""
+    worlds, count = [World(settings, patch) for patch in range(settings.patches)], settings.matches
     heroes, won, bracket = np.empty((count, 10), np.int16), np.empty(count, bool), np.empty(count, np.uint8)
     for start in range(0, count, _CHUNK):
         random, rows = np.random.default_rng([settings.seed, 1, start]), slice(start, start + _CHUNK)
-        lineups = world.complete(np.zeros((_CHUNK, 10), np.int16), random)
+        lineups = worlds[0].complete(np.zeros((_CHUNK, 10), np.int16), random)
         lineups.reshape(-1, TEAM_SIZE).sort(1)
         ranks = random.choice(BRACKETS, _CHUNK, p=BRACKET_MIX)
-        outcome = random.logistic(size=_CHUNK) < world.logits(lineups, ranks)
+        logits = np.zeros(_CHUNK)
+        for world, played in zip(worlds, settings.patch_rows, strict=True):
+            part = slice(max(played.start - start, 0), max(played.stop - start, 0))
+            logits[part] = world.logits(lineups[part], ranks[part])
+        outcome = random.logistic(size=_CHUNK) < logits
         heroes[rows], won[rows], bracket[rows] = (column[: count - start] for column in (lineups, outcome, ranks))
 
     random, trace_rows = np.random.default_rng([settings.seed, 2]), np.arange(0, count, TRACE_EVERY)
@@ -139,8 +193,8 @@ def simulate(settings: Simulation) -> Matches:
     # Ranking the turns by side, at random within a side, gives Radiant's turns slots 0-4 and Dire's 5-9.
     trace_slots = (sides + random.random(sides.shape)).argsort(1).argsort(1).astype(np.int8)
     match_id = settings.seed * _IDS_PER_SEED + 1 + np.arange(count)
-    no_time, no_duration = np.zeros(count, np.int64), np.zeros(count, np.int32)
-    return Matches(heroes, won, bracket, match_id, no_time, no_duration, trace_rows, trace_slots)
+    no_duration = np.zeros(count, np.int32)
+    return Matches(heroes, won, bracket, match_id, _start_times(settings), no_duration, trace_rows, trace_slots)
 
 
 def choose_snapshot(name: str | None, simulation: Simulation | None = None) -> str:
