@@ -18,8 +18,8 @@ from dota_draft.draft.ranks import MAX_RANK_TIER, bracket_of
 from dota_draft.draft.states import TEAM_SIZE
 from dota_draft.errors import UserError
 from dota_draft.ingest.columns import SPELLINGS, TEAMS, ColumnMap, Layout, header_key, shown
+from dota_draft.ingest.parsing import has_repeat
 from dota_draft.ingest.readers import CsvTable, decoded
-from dota_draft.ingest.rows import has_repeat
 from dota_draft.ingest.sources import find_sources
 from dota_draft.ingest.values import UNREADABLE, defused, hero_ids, rank_tiers, team_tokens
 from dota_draft.models.saved import SavedModel, load_model
@@ -172,7 +172,7 @@ def _print_csv(sheet: Sheet, kept: np.ndarray, chances: torch.Tensor) -> None:
     inert = pl.when(text.str.contains(r"^\s*[-+]?[0-9.,]*([eE][-+]?[0-9]+)?\s*$")).then(text).otherwise(defused(text))
     rows = sheet.cells.filter(kept).select(inert, pl.Series(RESULT, chances.numpy()))
     for frame in (pl.DataFrame(headers).select(inert, pl.lit(RESULT)), *rows.iter_slices(_BATCH)):
-        sys.stdout.write(frame.write_csv(include_header=False))
+        sys.stdout.buffer.write(frame.write_csv(include_header=False).encode())  # UTF-8, whatever the console's is
 
 
 def predict_file(boards: Path, model: str) -> None:

@@ -13,7 +13,7 @@ import polars as pl
 from dota_draft.errors import UserError
 from dota_draft.home import home
 from dota_draft.ingest.cohort import ALL, MIN_DURATION, RANKED, Cohort, Modes
-from dota_draft.ingest.freeze import Outcome, freeze
+from dota_draft.ingest.freeze import Ingested, freeze
 from dota_draft.ingest.readers import Piece
 from dota_draft.ingest.values import ALL_PICK, RANKED_LOBBY
 
@@ -165,6 +165,6 @@ def open_database(create: bool = False) -> Iterator[MatchDatabase]:
         raise UserError(f"{path}: {error}. {fix}") from None
 
 
-def snapshot_collected(name: str, cohort: Cohort) -> Outcome:
+def snapshot_collected(name: str, cohort: Cohort) -> Ingested:
     with open_database() as database:
-        return freeze(name, {str(database_path()): database.pieces()}, cohort, None)
+        return freeze(name, [str(database_path())], database.pieces(), cohort)

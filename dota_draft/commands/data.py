@@ -7,12 +7,13 @@ from typing import TYPE_CHECKING, Annotated, Literal
 import typer
 
 if TYPE_CHECKING:
-    from dota_draft.ingest.freeze import Outcome
+    from dota_draft.ingest.freeze import Ingested
 
 app = typer.Typer()
 
 Name = Annotated[str, typer.Option(help="The new snapshot's name.")]
-Modes = Annotated[str, typer.Option(help="ranked (Ranked All Pick), all, or modes such as captains-mode,23.")]
+MODES_HELP = "ranked (Ranked All Pick), all, or modes such as captains-mode,23."
+Modes = Annotated[str, typer.Option(help=MODES_HELP)]
 Patch = Annotated[str | None, typer.Option(help="Only this patch, such as 7.41.")]
 Since = Annotated[str | None, typer.Option(metavar="DATE", help="The first day (UTC), such as 2026-07-01.")]
 Until = Annotated[str | None, typer.Option(metavar="DATE", help="The last day (UTC), included.")]
@@ -25,14 +26,8 @@ BaseUrl = Annotated[str, typer.Option(envvar="OPENDOTA_URL")]
 OPENDOTA = "https://api.opendota.com/api"
 
 
-def _report(outcome: "Outcome", as_json: bool) -> None:
-    from dota_draft.data.snapshot import open_snapshot
-    from dota_draft.ingest.describe import describe, outcome_lines
-
-    facts = describe(open_snapshot(outcome.manifest.name))
-    extra = {"existed": outcome.existed, "rejected_file": outcome.rejected_file and str(outcome.rejected_file)}
-    summary = {"name": facts["name"], "hash": facts["hash"], **outcome.origin, **extra, "snapshot": facts}
-    print(json.dumps(summary, indent=2) if as_json else "\n".join(outcome_lines(outcome, facts)))
+def _report(ingested: "Ingested", as_json: bool) -> None:
+    print(json.dumps(ingested.summary, indent=2) if as_json else ingested)
 
 
 @app.command()
@@ -45,7 +40,7 @@ def ingest(
             metavar="FIELD=HEADER", help="Read a field from this header; with no header, ignore it. Repeatable."
         ),
     ] = None,
-    modes: Modes = "ranked",
+    modes: Annotated[str | None, typer.Option(help=MODES_HELP, show_default="ranked, where recorded")] = None,
     patch: Patch = None,
     since: Since = None,
     until: Until = None,
@@ -54,11 +49,10 @@ def ingest(
     as_json: AsJson = False,
 ) -> None:
     """Make a snapshot from files of matches, plain, gzipped or zipped."""
-    from dota_draft.ingest.cohort import Cohort
-    from dota_draft.ingest.freeze import ingest
+    from dota_draft.ingest.intake import ingest
 
-    cohort = Cohort.parse(modes, patch, since, until, min_rank, max_rank)
-    _report(ingest(files, name, cohort, column or ()), as_json)
+    cohort = {"patch": patch, "since": since, "until": until, "min_rank": min_rank, "max_rank": max_rank}
+    _report(ingest(files, name, columns=column or (), modes=modes, **cohort), as_json)
 
 
 @app.command()

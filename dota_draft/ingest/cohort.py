@@ -1,4 +1,4 @@
-"""Which matches a snapshot keeps: one copy of each, within the chosen modes, dates and ranks."""
+"""Which matches a snapshot keeps: those of the chosen modes, dates and ranks."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -8,11 +8,11 @@ import numpy as np
 
 from dota_draft.data.snapshot import MODE_NOT_RECORDED, RANKED_ALL_PICK
 from dota_draft.draft.patches import patch_starts
-from dota_draft.draft.ranks import BRACKETS, MEDALS, bracket_of
+from dota_draft.draft.ranks import BRACKETS, bracket_of, read_bracket
 from dota_draft.errors import UserError, unknown
 from dota_draft.ingest.columns import header_key
-from dota_draft.ingest.rows import Rows
-from dota_draft.ingest.values import ABSENT, ALL_PICK, EMPTY, MODE_IDS, MODES, NUMBERS, RANKED_LOBBY
+from dota_draft.ingest.parsing import Parsed
+from dota_draft.ingest.values import ALL_PICK, EMPTY, MODE_IDS, MODES, RANKED_LOBBY
 
 MIN_DURATION = 360  # seconds; a game must last longer
 RANKED, ALL = "ranked", "all"
@@ -37,13 +37,6 @@ def _midnight(text: str, days_later: int = 0) -> int:
     return int(datetime(day.year, day.month, day.day, tzinfo=UTC).timestamp())
 
 
-def _bracket(medal: str) -> int:
-    medals = (*MEDALS[1:], "immortal")
-    if medal.lower() not in medals:
-        raise unknown("rank", medal, medals)
-    return min(medals.index(medal.lower()) + 1, BRACKETS - 1)
-
-
 @dataclass(frozen=True)
 class Cohort:
     modes: Modes = RANKED
@@ -54,7 +47,7 @@ class Cohort:
     @classmethod
     def parse(
         cls,
-        modes: str = RANKED,
+        modes: str | None = None,
         patch: str | None = None,
         since: str | None = None,
         until: str | None = None,
@@ -62,28 +55,25 @@ class Cohort:
         max_rank: str | None = None,
     ) -> "Cohort":
         """From the command line's words. Dates are UTC days, both included."""
-        starts, ends = [_midnight(since)] if since else [], [_midnight(until, 1)] if until else []
-        if patch:
+        starts = [] if since is None else [_midnight(since)]
+        ends = [] if until is None else [_midnight(until, 1)]
+        if patch is not None:
             if patch not in patch_starts():
                 raise unknown("patch", patch, list(patch_starts())[-12:])
             starts.append(patch_starts()[patch])
             ends.extend(start for start in patch_starts().values() if start > starts[-1])
         if starts and ends and max(starts) >= min(ends):
             raise UserError("--patch, --since and --until leave no time between them.")
-        brackets = (_bracket(min_rank or MEDALS[1]), _bracket(max_rank or MEDALS[-1]))
+        lowest, highest = read_bracket(min_rank), read_bracket(max_rank)
+        brackets = (lowest or 1, highest or BRACKETS - 1)
         if brackets[0] > brackets[1]:
             raise UserError(f"--min-rank {min_rank} is above --max-rank {max_rank}.")
         return cls(
-            _modes(modes),
+            RANKED if modes is None else _modes(modes),
             max(starts, default=None),
             min(ends, default=None),
-            brackets if min_rank or max_rank else None,
+            brackets if lowest or highest else None,
         )
-
-    def filters(self, rows: Rows) -> Iterator[tuple[str, str, np.ndarray]]:
-        """Each filter's reason, its column, and the rows that fail it. A source without the column passes."""
-        for reason, column, passes in self._tests(rows):
-            yield reason, column, ~passes & (rows[column] != ABSENT)
 
     def mode_tests(self, game_mode: np.ndarray, lobby_type: np.ndarray) -> Iterator[tuple[str, str, np.ndarray]]:
         if self.modes != ALL:
@@ -91,8 +81,8 @@ class Cohort:
         if self.modes == RANKED:
             yield "other_lobby", "lobby_type", lobby_type == RANKED_LOBBY
 
-    def _tests(self, rows: Rows) -> Iterator[tuple[str, str, np.ndarray]]:
-        """Reason, column, and the rows that pass."""
+    def tests(self, rows: Parsed) -> Iterator[tuple[str, str, np.ndarray]]:
+        """Each filter's reason, its column, and the rows that pass it."""
         yield from self.mode_tests(rows["game_mode"], rows["lobby_type"])
         yield "no_duration", "duration", rows["duration"] != EMPTY
         yield "too_short", "duration", rows["duration"] > MIN_DURATION
@@ -104,36 +94,11 @@ class Cohort:
             yield "outside_ranks", "avg_rank_tier", (brackets >= self.brackets[0]) & (brackets <= self.brackets[1])
 
 
-def merge_repeats(rows: Rows) -> tuple[np.ndarray, np.ndarray]:
-    """The rows that repeat an id, and all rows of the ids whose copies disagree on teams or winner.
-
-    The copy that stays takes what the others know, in place: a listing has the rank, the details have the trace.
-    """
-    ids = rows["match_id"]
-    order = np.argsort(ids, kind="stable")
-    ordered = ids[order]
-    repeat = np.zeros(len(ids), bool)
-    repeat[1:] = (ordered[1:] == ordered[:-1]) & (ordered[1:] > 0)
-    del ordered
-    involved = repeat | np.roll(repeat, -1)
-    copies, repeat = order[involved], repeat[involved]
-    del order
-    if not len(copies):
-        return copies, copies
-    starts = np.flatnonzero(~repeat)
-    disagree = np.zeros(len(starts), bool)
-    for column in (*rows["heroes"].T, rows["radiant_win"]):
-        values = column[copies]
-        disagree |= np.minimum.reduceat(values, starts) != np.maximum.reduceat(values, starts)
-    for name in (*NUMBERS, "trace"):
-        rows[name][copies[starts]] = np.maximum.reduceat(rows[name][copies], starts)
-    conflicting = np.repeat(disagree, np.diff(starts, append=len(copies)))
-    return copies[repeat & ~conflicting], copies[conflicting]
-
-
 def mode_names(game_mode: np.ndarray, lobby_type: np.ndarray) -> str:
     """`Manifest.mode` for these matches."""
     ranked = (game_mode == ALL_PICK) & (lobby_type == RANKED_LOBBY)
     others = np.unique(game_mode[~ranked]).tolist()
     names = [MODE_NOT_RECORDED if mode < 0 else MODES.get(mode, f"mode {mode}") for mode in reversed(others)]
-    return ", ".join(dict.fromkeys([RANKED_ALL_PICK] * bool(ranked.any()) + names))
+    if ranked.any():
+        names.insert(0, RANKED_ALL_PICK)
+    return ", ".join(dict.fromkeys(names))

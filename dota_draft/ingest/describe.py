@@ -9,7 +9,7 @@ from dota_draft.data.snapshot import SPLITS, Manifest, Snapshot
 from dota_draft.draft.heroes import MAX_HERO_ID, roster
 from dota_draft.draft.patches import patch_starts
 from dota_draft.draft.ranks import MEDALS
-from dota_draft.ingest.freeze import STEP, Outcome
+from dota_draft.ingest.rejects import STEP
 
 LONG_GAME = 40 * 60  # seconds; over half of Ranked All Pick games last longer
 FEW_LONG_GAMES = 0.25
@@ -103,25 +103,25 @@ def origin_lines(origin: dict[str, Any]) -> list[str]:
         return []
     sources = origin["sources"]
     unchecked = ", ".join(
-        column + f" ({count:,} matches)" * (count < origin["kept"]) for column, count in origin["unchecked"].items()
+        f"{column} ({count:,} matches)" if count < origin["kept"] else column
+        for column, count in origin["unchecked"].items()
     )
     lines = {
         "Dropped": _counts(origin["dropped"]),
         "Unreadable": "; ".join(origin["unreadable_examples"].values()),
-        "Not checked": unchecked
-        and f"no column for {unchecked}" + "; repeats without an id stay" * ("match_id" in unchecked),
+        "Not checked": f"no column for {unchecked}" if unchecked else "",
         "Traces lost": _counts(origin["traces_dropped"]),
     }
     where = sources[0] if len(sources) == 1 else f"{len(sources):,} files"
     return [f"Kept {origin['kept']:,} of {origin['rows']:,} rows from {where}", *_aligned(lines)]
 
 
-def outcome_lines(outcome: Outcome, facts: dict[str, Any]) -> list[str]:
-    name = outcome.manifest.name
-    return [
-        *origin_lines(outcome.origin),
-        *_aligned({"Listed in": str(outcome.rejected_file or "")}),
-        *description_lines(outcome.manifest, facts),
-        *[f"Snapshot '{name}' already held exactly these matches, so it is unchanged."] * outcome.existed,
-        f"Train on it: dota-draft train snapshot={name}",
+def ingest_lines(manifest: Manifest, summary: dict[str, Any]) -> list[str]:
+    lines = [
+        *origin_lines(summary),
+        *_aligned({"Listed in": summary["rejected_file"]}),
+        *description_lines(manifest, summary["snapshot"]),
     ]
+    if summary["existed"]:
+        lines.append(f"Snapshot '{manifest.name}' already held exactly these matches, so it is unchanged.")
+    return [*lines, f"Train on it: dota-draft train snapshot={manifest.name}"]

@@ -1,174 +1,134 @@
-"""From sources to a snapshot. Files and the collector's database both come through `freeze`."""
+"""From pieces of tables to a snapshot. Files, frames and the collector's database all come through `freeze`."""
 
-import shutil
 import tempfile
-from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Iterable, Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path
-from typing import IO, Any
+from typing import Any
 
 import numpy as np
 import polars as pl
-from filelock import FileLock
 
 from dota_draft.data.matches import MATCH_COLUMNS, Matches
 from dota_draft.data.snapshot import Manifest, check_new_name, open_snapshot, snapshot_names, write_snapshot
 from dota_draft.draft.ranks import bracket_of
-from dota_draft.draft.states import TEAM_SIZE
 from dota_draft.errors import UserError
-from dota_draft.home import home
-from dota_draft.ingest.cohort import Cohort, merge_repeats, mode_names
-from dota_draft.ingest.columns import TEAMS, ColumnMap, shown
-from dota_draft.ingest.readers import Piece, read_source
-from dota_draft.ingest.rows import BLANK, REJECTED_COLUMNS, Rows, parse_piece
-from dota_draft.ingest.sources import find_sources
-from dota_draft.ingest.traces import TRACE_FAULTS, unpack_traces
-from dota_draft.ingest.values import ABSENT, defused
-from dota_draft.terminal import note, progress_bar
+from dota_draft.ingest.cohort import Cohort, mode_names
+from dota_draft.ingest.columns import ColumnMap
+from dota_draft.ingest.describe import describe, ingest_lines
+from dota_draft.ingest.gathering import gather
+from dota_draft.ingest.parsing import Parsed
+from dota_draft.ingest.readers import Piece
+from dota_draft.ingest.rejects import STEP, Rejects
+from dota_draft.ingest.repeats import merge_repeats
+from dota_draft.ingest.traces import TraceState
+from dota_draft.ingest.values import ABSENT
+from dota_draft.terminal import note
 
-ROW_BITS = 40  # a row's position is its source's index above these bits, and its number in them
-STEP = 500_000  # rows handled at a time, where a copy of all would be large
+_OPTIONS_OF = {  # what a user wrote to filter by each column
+    "start_time": "--patch, --since or --until",
+    "avg_rank_tier": "--min-rank or --max-rank",
+    "game_mode": "--modes",
+    "lobby_type": "--modes",
+}
 
 
-@dataclass(frozen=True)
-class Outcome:
+@dataclass(frozen=True, repr=False)
+class Ingested:
+    """A snapshot, and what making it kept and dropped. It prints as the command's summary."""
+
     manifest: Manifest
-    origin: dict[str, Any]  # of this run, which differs from the manifest's when the snapshot existed
+    origin: dict[str, Any]  # of this ingest, which differs from the manifest's when the snapshot existed
+    description: dict[str, Any]
     existed: bool
     rejected_file: Path | None
 
+    @property
+    def name(self) -> str:
+        return self.manifest.name
 
-class _Rejects:
-    """Counts dropped rows and lists them in a nameless file, which no crash can leave behind."""
+    @property
+    def hash(self) -> str:
+        return self.manifest.hash
 
-    def __init__(self, file: IO[bytes], list_filtered: bool) -> None:
-        self.file, self.list_filtered = file, list_filtered
-        self.counts: Counter[str] = Counter()
-        self.examples: dict[str, str] = {}  # the first unreadable cell of each kind
+    @property
+    def kept(self) -> int:
+        return self.origin["kept"]
 
-    def add(self, frame: pl.DataFrame) -> None:
-        self.counts.update(dict(frame["reason"].value_counts().iter_rows()))
-        unreadable = frame.filter(pl.col("reason").str.starts_with("unreadable")).unique("reason", keep="first")
-        for row in unreadable.iter_rows(named=True):
-            self.examples.setdefault(row["reason"], f"{shown(row['value'])} in row {row['row']} of {row['file']}")
-        frame = frame.filter(pl.col("reason") != BLANK).select("file", *REJECTED_COLUMNS)
-        text = defused(pl.col(pl.String).str.slice(0, 300))
-        if frame.height:
-            self.file.write(frame.with_columns(text).write_csv(include_header=not self.file.tell()).encode())
+    @property
+    def dropped(self) -> dict[str, int]:
+        return self.origin["dropped"]
 
-    def add_rows(self, rows: Rows, dropped: np.ndarray, reason: str, column: str, sources: Sequence[str]) -> None:
-        if not self.list_filtered:
-            self.counts += Counter({reason: len(dropped)})
-            return
-        for start in range(0, len(dropped), STEP):
-            at = dropped[start : start + STEP]
-            position, heroes = rows["position"][at], pl.DataFrame(rows["heroes"][at], orient="row")
-            slots = heroes.columns
-            frame = heroes.select(
-                file=pl.Series(sources).gather(position >> ROW_BITS),
-                row=pl.Series(position & ((1 << ROW_BITS) - 1)),
-                reason=pl.lit(reason),
-                value=pl.Series(rows[column][at]),
-                match_id=pl.Series(rows["match_id"][at]),
-                radiant_win=pl.Series(rows["radiant_win"][at]),
-                **{
-                    team: pl.concat_str(slots[side * TEAM_SIZE :][:TEAM_SIZE], separator=" ")
-                    for side, team in enumerate(TEAMS)
-                },
-            )
-            self.add(frame.with_columns(pl.when(pl.col(name) >= 0).then(name) for name in ("value", "match_id")))
+    @property
+    def summary(self) -> dict[str, Any]:
+        """What `--json` prints."""
+        return {
+            "name": self.name,
+            "hash": self.hash,
+            **self.origin,
+            "existed": self.existed,
+            "rejected_file": self.rejected_file and str(self.rejected_file),
+            "snapshot": self.description,
+        }
 
-    def explain(self) -> str:
-        return "; ".join(
-            f"{count:,} {reason.replace('_', ' ')}"
-            + (f", such as {self.examples[reason]}" if reason in self.examples else "")
-            for reason, count in self.counts.most_common()
-        )
-
-    @contextmanager
-    def published(self, name: str) -> Iterator[Path | None]:
-        """Room for the list is taken before the block, and the list appears only if the block succeeds."""
-        path = home() / "data" / "rejected" / f"{name}.csv"
-        scratch = path.with_name(".partial")  # one name, so that the next run clears what a killed one left
-        path.parent.mkdir(parents=True, exist_ok=True)
-        with FileLock(path.with_name(".lock")):
-            try:
-                listed = self.file.tell() > 0
-                self.file.seek(0)
-                with scratch.open("wb") as copy:
-                    shutil.copyfileobj(self.file, copy)
-                yield path if listed else None
-                path.unlink(missing_ok=True)
-                if listed:
-                    scratch.rename(path)
-            except OSError as error:  # NumPy's words for a full disk name neither the disk nor the file
-                raise OSError(f"Could not write under {home()} ({error}). Free some space and try again.") from None
-            finally:
-                scratch.unlink(missing_ok=True)
+    def __repr__(self) -> str:
+        return "\n".join(ingest_lines(self.manifest, self.summary))
 
 
-def _read(sources: Mapping[str, Iterable[Piece]], rejects: _Rejects) -> Rows:
-    rows: Rows = {}
-    buffers: dict[str, bytearray] = defaultdict(bytearray)  # these grow in place; joining pieces would hold all twice
-    with progress_bar() as progress:
-        task, done = progress.add_task("Reading", total=len(sources)), 0
-        for index, (source, pieces) in enumerate(sources.items()):
-            usable, before = 0, rejects.counts.copy()
-            try:
-                for piece in (piece for piece in pieces if len(piece.rows)):
-                    rows, rejected = parse_piece(piece)
-                    rows["position"] = rows["position"] + (index << ROW_BITS)
-                    for name, column in rows.items():
-                        buffers[name] += column.tobytes()
-                    if rejected is not None:
-                        rejects.add(rejected.with_columns(file=pl.lit(source)))
-                    usable, done = usable + len(rows["position"]), done + len(piece.rows)
-                    progress.update(task, description=f"Read {done:,} rows", completed=index)
-                    if (rejects.counts - before).total() > STEP:  # no need to read a huge file to its end
-                        _check_readable(rejects, rejects.counts - before, usable)
-                _check_readable(rejects, rejects.counts - before, usable)
-            except UserError as error:
-                raise UserError(f"{source}: {error}") from None
-    if not rows:
-        raise UserError(f"There are no rows in {', '.join(list(sources)[:3])}.")
-    return {name: np.frombuffer(buffers[name], last.dtype).reshape(-1, *last.shape[1:]) for name, last in rows.items()}
+def _select(parsed: Parsed, cohort: Cohort, modes_asked: bool, rejects: Rejects) -> dict[str, int]:
+    """Cut `parsed` down to one copy of each match in the cohort. Returns, by column, the kept rows that lack it."""
+    keep = np.ones(len(parsed["position"]), bool)
 
+    def drop(rows: np.ndarray, reason: str, column: str) -> None:
+        rejects.add_filtered(parsed, rows, reason, column)
+        keep[rows] = False
 
-def _check_readable(rejects: _Rejects, dropped: Counter[str], usable: int) -> None:
-    """A column that mostly cannot be read is misunderstood, and the rows that remain would be a biased few."""
-    for reason, example in rejects.examples.items():
-        if dropped[reason] >= 10 and dropped[reason] > usable:
-            field = reason.removeprefix("unreadable_").replace("winner", "radiant_win")
-            fix = f"Convert it, name another with --column {field}=HEADER, or ignore it with --column {field}="
-            raise UserError(
-                f"most rows have an unreadable {field}, such as {example}. "
-                + ("Export the file again." if field == "row" else fix)
-            )
-
-
-def _select(rows: Rows, cohort: Cohort, sources: Sequence[str], rejects: _Rejects) -> dict[str, int]:
-    """Cut `rows` down to the cohort in place. Returns, by column, the kept rows whose source lacks it."""
-    keep = np.ones(len(rows["position"]), bool)
-    for reason, dropped in zip(("duplicate", "conflicting_duplicate"), merge_repeats(rows), strict=True):
-        rejects.add_rows(rows, np.sort(dropped), reason, "match_id", sources)
-        keep[dropped] = False
+    repeats = merge_repeats(parsed)
+    drop(repeats.duplicates, "duplicate", "match_id")
+    drop(repeats.conflicts, "conflicting_duplicate", "match_id")
     tested = ["match_id"]
-    for reason, column, fails in cohort.filters(rows):
-        rejects.add_rows(rows, np.flatnonzero(fails & keep), reason, column, sources)
-        keep &= ~fails
+    for reason, column, passes in cohort.tests(parsed):
+        absent = parsed[column] == ABSENT
+        if column in ("start_time", "avg_rank_tier") or (modes_asked and column in _OPTIONS_OF):
+            if len(absent) and absent.all():
+                raise UserError(
+                    f"{_OPTIONS_OF[column]} cannot apply, because no column holds {column}. "
+                    f"Leave the option out, or name the column with --column {column}=HEADER."
+                )
+            drop(np.flatnonzero(keep & absent), f"no_{column}", column)
+        drop(np.flatnonzero(keep & ~passes & ~absent), reason, column)
         tested.append(column)
-    del rows["position"]
+    del parsed["position"]
     if not keep.all():
-        for name in rows:
-            rows[name] = rows[name][keep]
-    if (rows["match_id"] <= 0).any() and rows["trace"].any():  # copies without ids must not keep the files' order
-        order = np.argsort(rows["trace"])
-        for name in rows:
-            rows[name] = rows[name][order]
-    absent = {column: int(np.count_nonzero(rows[column] == ABSENT)) for column in tested}
-    return {column: count for column, count in absent.items() if count}
+        for name in parsed:
+            parsed[name] = parsed[name][keep]
+    lacking = {column: int(np.count_nonzero(parsed[column] == ABSENT)) for column in tested}
+    return {column: count for column, count in lacking.items() if count}
+
+
+def _as_matches(parsed: Parsed) -> Matches:
+    for name in ("match_id", "start_time", "duration", "avg_rank_tier"):
+        np.maximum(parsed[name], 0, out=parsed[name])
+    traced = np.flatnonzero(parsed.get("trace_state", np.zeros(0)) == TraceState.VALID)
+    return Matches(
+        heroes=parsed["heroes"],
+        radiant_win=parsed["radiant_win"],
+        bracket=bracket_of(parsed["avg_rank_tier"]),
+        match_id=parsed["match_id"],
+        start_time=parsed["start_time"],
+        duration=parsed["duration"],
+        trace_rows=traced,
+        trace_slots=parsed.get("trace", np.zeros((0, 10), np.int8))[traced],
+    )
+
+
+def _lost_traces(parsed: Parsed) -> dict[str, int]:
+    states, counts = np.unique(parsed.get("trace_state", []), return_counts=True)
+    return {
+        TraceState(state).name.lower(): count
+        for state, count in zip(states.tolist(), counts.tolist(), strict=True)
+        if state not in (TraceState.NO_PICKS, TraceState.VALID)
+    }
 
 
 def _fingerprint(matches: Matches) -> list[int]:
@@ -183,10 +143,18 @@ def _fingerprint(matches: Matches) -> list[int]:
     return [len(matches), total % 2**64]
 
 
-def freeze(name: str, sources: Mapping[str, Iterable[Piece]], cohort: Cohort, columns: ColumnMap | None) -> Outcome:
+def freeze(
+    name: str,
+    sources: Sequence[str],
+    pieces: Iterable[Piece],
+    cohort: Cohort,
+    columns: ColumnMap | None = None,
+    modes_asked: bool = False,
+) -> Ingested:
     """Store the cohort's matches as a snapshot. Repeating that succeeds; other content under the name is refused.
 
     `columns` is None for the database, which has no headers to map and keeps the matches that a cohort leaves out.
+    The default modes apply where a source records them; modes that were asked for apply or are refused.
     """
     existed = name in snapshot_names()
     if existed:
@@ -194,20 +162,15 @@ def freeze(name: str, sources: Mapping[str, Iterable[Piece]], cohort: Cohort, co
     else:
         check_new_name(name)
     with tempfile.TemporaryFile() as file:
-        rejects = _Rejects(file, list_filtered=columns is not None)
-        rows = _read(sources, rejects)
+        rejects = Rejects(file, sources, list_filtered=columns is not None)
+        parsed = gather(sources, pieces, rejects)
         if columns:
             columns.check_used()
-        unchecked = _select(rows, cohort, list(sources), rejects)
-        if not len(rows["heroes"]):
+        unchecked = _select(parsed, cohort, modes_asked, rejects)
+        if not len(parsed["heroes"]):
             hint = " For other modes, add --modes all." if rejects.counts.keys() & {"other_mode", "other_lobby"} else ""
             raise UserError(f"No match was kept. Dropped: {rejects.explain()}.{hint}")
-        mode, traces = mode_names(rows["game_mode"], rows["lobby_type"]), rows.pop("trace")
-        faults = {reason: int(np.count_nonzero(traces == code)) for code, reason in TRACE_FAULTS.items()}
-        ids, times, durations = (np.maximum(rows[c], 0, out=rows[c]) for c in ("match_id", "start_time", "duration"))
-        bracket = bracket_of(rows["avg_rank_tier"].clip(0))
-        matches = Matches(rows["heroes"], rows["radiant_win"], bracket, ids, times, durations, *unpack_traces(traces))
-        del traces
+        matches, mode = _as_matches(parsed), mode_names(parsed["game_mode"], parsed["lobby_type"])
         origin = {
             "sources": list(sources),
             "cohort": asdict(cohort),
@@ -218,18 +181,15 @@ def freeze(name: str, sources: Mapping[str, Iterable[Piece]], cohort: Cohort, co
             "unreadable_examples": rejects.examples,
             "unchecked": unchecked,
             "traces": len(matches.trace_rows),
-            "traces_dropped": {reason: count for reason, count in faults.items() if count},
+            "traces_dropped": _lost_traces(parsed),
         }
-        if existed and _fingerprint((stored := open_snapshot(name)).matches) != _fingerprint(matches):
+        if existed and _fingerprint(open_snapshot(name).matches) != _fingerprint(matches):
             raise UserError(
                 f"Snapshot '{name}' already exists with other matches, and is never overwritten. Choose another name."
             )
         with rejects.published(name) as rejected_file:
-            manifest = stored.manifest if existed else write_snapshot(name, matches, mode, origin)
-        return Outcome(manifest, origin, existed, rejected_file)
-
-
-def ingest(patterns: Sequence[str], name: str, cohort: Cohort, column_options: Sequence[str] = ()) -> Outcome:
-    columns = ColumnMap.parse(column_options)
-    sources = {source.name: read_source(source, columns) for source in find_sources(patterns)}
-    return freeze(name, sources, cohort, columns)
+            if not existed:
+                write_snapshot(name, matches, mode, origin)
+    del parsed, matches  # the description reads the stored columns
+    stored = open_snapshot(name)
+    return Ingested(stored.manifest, origin, describe(stored), existed, rejected_file)

@@ -19,6 +19,15 @@ MAX_EXPANSION = 200  # real match files shrink 4 to 20 times
 ALWAYS_ALLOWED = 32 << 20  # bytes that any file may expand to
 
 
+@contextmanager
+def naming(source: str) -> Iterator[None]:
+    """Put a source's name before any mistake found in it."""
+    try:
+        yield
+    except UserError as error:
+        raise UserError(f"{source}: {error}") from None
+
+
 @dataclass(frozen=True)
 class Source:
     path: Path

@@ -4,6 +4,7 @@ import ast
 import json
 import warnings
 from collections.abc import Sequence
+from enum import IntEnum
 from typing import Any
 
 import numpy as np
@@ -15,15 +16,19 @@ Pick = tuple[int, int]  # side (0 Radiant, 1 Dire), hero id
 
 CAPTAIN_MODES = (2, 16)  # picks are listed in true order, with no rounds
 MAX_CELL = 4 << 20  # characters of JSON in a table's cell
-# A trace is one number: its ten decimal digits are the columns of `heroes` in the order picked. Smaller numbers
-# say why there is none, so that among repeats of a match the largest is the best.
-NO_TRACE, UNREADABLE_PICKS, MISSING_PICK, REPEATED_PICK, BROKEN_ROUNDS = range(5)
-TRACE_FAULTS = {
-    UNREADABLE_PICKS: "unreadable_picks",
-    MISSING_PICK: "hero_missing_from_picks",
-    REPEATED_PICK: "hero_picked_twice",
-    BROKEN_ROUNDS: "rounds_out_of_order",
-}
+
+
+class TraceState(IntEnum):
+    """Whether a match has a trace, or why not. Among copies of a match, the highest is kept."""
+
+    NO_PICKS = 0
+    UNREADABLE_PICKS = 1
+    HERO_MISSING_FROM_PICKS = 2
+    HERO_PICKED_TWICE = 3
+    ROUNDS_OUT_OF_ORDER = 4
+    VALID = 5
+
+
 _MALFORMED = (ValueError, TypeError, KeyError, AttributeError, OverflowError, SyntaxError, RecursionError, MemoryError)
 _ROUND_ENDS = np.cumsum(ROUNDS).tolist()
 
@@ -67,22 +72,17 @@ def read_players(cell: Any) -> list[Pick]:
         return []
 
 
-def clean_trace(picks: list[Pick] | None, heroes: Sequence[int], game_mode: int) -> int:
-    """The trace of a match with these ten sorted heroes, or the reason that it has none."""
+def clean_trace(picks: list[Pick] | None, heroes: Sequence[int], game_mode: int) -> tuple[TraceState, list[int]]:
+    """The state of the trace of a match with these ten sorted heroes, and the columns picked in turn."""
     if not picks:
-        return UNREADABLE_PICKS if picks is None else NO_TRACE
+        return TraceState.UNREADABLE_PICKS if picks is None else TraceState.NO_PICKS, []
     slot_of = {(slot // TEAM_SIZE, hero): slot for slot, hero in enumerate(heroes)}
     slots = [slot_of[pick] for pick in picks if pick in slot_of]  # a clash leaves a pick that nobody played
     if len(set(slots)) < len(heroes):
-        return MISSING_PICK
+        return TraceState.HERO_MISSING_FROM_PICKS, []
     if len(slots) > len(heroes):
-        return REPEATED_PICK
+        return TraceState.HERO_PICKED_TWICE, []
     in_rounds = all(sum(slot < TEAM_SIZE for slot in slots[: 2 * picked]) == picked for picked in _ROUND_ENDS)
-    return int("".join(map(str, slots))) if in_rounds or game_mode in CAPTAIN_MODES else BROKEN_ROUNDS
-
-
-def unpack_traces(traces: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """`trace_rows` and `trace_slots` of `Matches`."""
-    rows = np.flatnonzero(traces > max(TRACE_FAULTS))
-    valid = traces[rows]
-    return rows, np.column_stack([(valid // 10**place % 10).astype(np.int8) for place in reversed(range(10))])
+    return (
+        (TraceState.VALID, slots) if in_rounds or game_mode in CAPTAIN_MODES else (TraceState.ROUNDS_OUT_OF_ORDER, [])
+    )

@@ -9,7 +9,7 @@ import numpy as np
 import polars as pl
 
 from dota_draft.draft.heroes import MAX_HERO_ID, ids_by_name, name_key
-from dota_draft.draft.ranks import MAX_RANK_TIER, MEDALS
+from dota_draft.draft.ranks import MAX_RANK_TIER, read_tier
 from dota_draft.draft.states import TEAM_SIZE
 from dota_draft.errors import UserError
 from dota_draft.ingest.columns import header_key, shown
@@ -31,9 +31,7 @@ MODES = {
 ALL_PICK, RANKED_LOBBY = 22, 7
 MODE_IDS = {header_key(name): mode for mode, name in MODES.items()} | {"alldraft": ALL_PICK, "rankedallpick": ALL_PICK}
 _LOBBY_IDS = {"normal": 0, "unranked": 0, "practice": 1, "tournament": 2, "ranked": RANKED_LOBBY, "battlecup": 9}
-_MEDAL_TIERS = {medal: 10 * bracket for bracket, medal in enumerate((*MEDALS, "immortal"))}
-_TRUTH = dict.fromkeys(("true", "t", "yes", "y", "win", "won"), 1) | dict.fromkeys(("false", "f", "no", "n", "loss"), 0)
-_SIDES = {"radiant": 1, "r": 1, "goodguys": 1, "dire": 0, "d": 0, "badguys": 0}
+LOWEST_VALVE_ID = 10_000_000  # passed in 2012; smaller ids number the rows of a file
 _FIRST_MATCH, _FAR_FUTURE = 1_262_304_000, 4_102_444_800  # 2010 and 2100
 
 
@@ -69,7 +67,7 @@ def _integers(column: pl.Series, spelled: Callable[[str], int], most: int) -> np
         text = unicodedata.normalize("NFKC", text).strip().casefold()
         try:
             return EMPTY if text in BLANKS else value if 0 <= (value := spelled(text)) <= most else UNREADABLE
-        except (ValueError, KeyError, OverflowError):
+        except (ValueError, KeyError, OverflowError, UserError):
             return UNREADABLE
 
     text = column if column.dtype.is_integer() else as_text(column)
@@ -102,12 +100,6 @@ def _unix_time(text: str) -> int:
     return int(moment.replace(tzinfo=moment.tzinfo or UTC).timestamp())
 
 
-def _tier(text: str) -> int:
-    if medal := re.fullmatch(r"([a-z]+) ?[1-5]?", text):
-        return _MEDAL_TIERS[medal[1]]
-    return int(float(text))
-
-
 def start_times(column: pl.Series) -> np.ndarray:
     times = _integers(column, _unix_time, np.iinfo(np.int64).max)
     while (fine := times > _FAR_FUTURE).any():  # milliseconds and finer
@@ -130,7 +122,7 @@ def match_ids(column: pl.Series) -> np.ndarray:
 
 
 def rank_tiers(column: pl.Series) -> np.ndarray:
-    tiers = _integers(column, _tier, MAX_RANK_TIER)
+    tiers = _integers(column, read_tier, MAX_RANK_TIER)
     tiers[(tiers > 0) & (tiers < 10)] = UNREADABLE
     return tiers
 
@@ -150,28 +142,6 @@ NUMBERS: dict[str, tuple[Callable[[pl.Series], np.ndarray], type]] = {
     ),
     "avg_rank_tier": (rank_tiers, np.int8),
 }
-
-
-def radiant_wins(column: pl.Series, field: str) -> np.ndarray:
-    """(n,) 1, 0, EMPTY or UNREADABLE. Under a header that names no side, only a side's name says who won."""
-    text = as_text(column).fill_null("")
-    words = {cell: cell.strip().casefold().removesuffix(".0") for cell in text.unique()}
-    truth = _TRUTH | {"1": 1, "0": 0}
-    if not any(truth.get(word) == 0 for word in words.values()):
-        truth["-1"] = 0  # a column of 1 and -1
-
-    def meaning(word: str) -> int:
-        if word in truth and field == "winner":
-            raise UserError(
-                f"{shown(word)} in column {shown(column.name)} does not say which side won. If 1 or true means "
-                f"Radiant, add --column {shown('radiant_win=' + column.name)}; if Dire, use dire_win."
-            )
-        if word in truth:
-            return truth[word] ^ (field == "dire_win")
-        side = re.sub(r"^(the|team)|(victory|wins?|won)$", "", header_key(word))
-        return EMPTY if word in BLANKS else _SIDES.get(side, UNREADABLE)
-
-    return text.replace_strict({cell: meaning(word) for cell, word in words.items()}, return_dtype=pl.Int8).to_numpy()
 
 
 def hero_ids(column: pl.Series) -> np.ndarray:

@@ -1,6 +1,7 @@
 import csv
 import gzip
 import io
+import sys
 
 import pytest
 import torch
@@ -59,6 +60,12 @@ def test_other_columns_pass_through_as_text(predict):
         ["-1.5", "", "", "1", "2"],
     ]
     assert "No training games for Largo, so scored as an empty slot: 1 row, from line 2" in said
+
+
+def test_text_is_printed_as_utf8_whatever_the_console_encodes(predict, monkeypatch):
+    monkeypatch.setattr(sys, "stdout", console := io.TextIOWrapper(io.BytesIO(), "cp1252", newline="\r\n"))
+    predict("name,radiant_team,dire_team\n" + "Игрок,5,36")
+    assert console.buffer.getvalue().decode().split("\n")[1].startswith("Игрок,5,36,0.")
 
 
 @pytest.mark.parametrize(

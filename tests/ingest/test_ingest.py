@@ -17,7 +17,7 @@ from dota_draft.draft.states import visits
 from dota_draft.errors import UserError
 from dota_draft.ingest.cohort import Cohort
 from dota_draft.ingest.describe import describe
-from dota_draft.ingest.freeze import ingest
+from dota_draft.ingest.intake import ingest
 
 MATCHES = make_matches()
 
@@ -143,15 +143,15 @@ def test_a_failed_ingest_leaves_nothing_and_can_be_repeated(home, monkeypatch, f
 
 
 @pytest.mark.skipif(os.name != "posix", reason="needs SIGKILL")
-@pytest.mark.parametrize("moment", ["snapshot._content_hash", "freeze.Outcome", "freeze.shutil.copyfileobj"])
+@pytest.mark.parametrize("moment", ["snapshot._content_hash", "freeze.Ingested", "rejects.shutil.copyfileobj"])
 def test_a_killed_ingest_can_be_repeated_and_needs_no_torch(home, moment):
     (home / "m.csv").write_text(as_csv(MATCHES * 2))
     script = f"""import os, sys; from dota_draft.cli import main
-from dota_draft.data import snapshot; from dota_draft.ingest import freeze
+from dota_draft.data import snapshot; from dota_draft.ingest import freeze, rejects
 {moment} = lambda *_: sys.exit(1) if "torch" in sys.modules else os.kill(os.getpid(), 9)
 main()"""
     assert subprocess.run([sys.executable, "-c", script, "ingest", home / "m.csv", "--name", "k"]).returncode == -9
-    assert ingest([str(home / "m.csv")], "k", Cohort()).origin["kept"] == 30
+    assert ingest([str(home / "m.csv")], "k").origin["kept"] == 30
     assert leftovers(home) == ["k", "k.csv"]
 
 
@@ -194,7 +194,7 @@ def test_the_commands_report_list_and_describe(home):
     ],
 )
 def test_real_files(real_data, file, modes, kept, traces):
-    outcome = ingest([str(real_data / file)], "real", Cohort.parse(modes))
+    outcome = ingest([str(real_data / file)], "real", modes=None if modes == "ranked" else modes)
     assert (outcome.origin["kept"], outcome.origin["traces"]) == (kept, traces)
     assert "conflicting_duplicate" not in outcome.origin["dropped"]
     if file.startswith("captains"):

@@ -14,8 +14,7 @@ from dota_draft.data.snapshot import open_snapshot
 from dota_draft.draft.heroes import roster
 from dota_draft.errors import UserError
 from dota_draft.ingest import readers
-from dota_draft.ingest.cohort import Cohort
-from dota_draft.ingest.freeze import ingest
+from dota_draft.ingest.intake import ingest
 
 MATCHES = make_matches()
 TEAMS = ("radiant_team", "dire_team")
@@ -151,7 +150,7 @@ def test_folders_and_globs_read_each_file_once(home):
     (home / "in [1]" / "a.csv").write_text(as_csv(MATCHES[:10]))
     (home / "in [1]" / "README.md").write_text("Not matches")
     (home / "in [1]" / "deep" / "b.json").write_text(json.dumps(MATCHES[10:]))
-    outcome = ingest([str(home / "in [1]"), str(home / "**" / "*.csv")], "both", Cohort())
+    outcome = ingest([str(home / "in [1]"), str(home / "**" / "*.csv")], "both")
     assert (outcome.origin["rows"], outcome.origin["kept"]) == (30, 30)
 
 

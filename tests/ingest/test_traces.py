@@ -6,7 +6,7 @@ from sample_matches import as_csv, ingest_content, make_matches, without
 
 from dota_draft.data.snapshot import open_snapshot
 from dota_draft.draft.states import ranked_orders
-from dota_draft.ingest.traces import TRACE_FAULTS, clean_trace
+from dota_draft.ingest.traces import TraceState, clean_trace
 
 MATCH = make_matches(1)[0] | {"radiant_team": [5, 4, 3, 2, 1], "dire_team": [6, 7, 8, 9, 10]}
 RANKED = "D8 R2 R5 D6 R1 D10 D7 R4 D9 R3"
@@ -55,7 +55,7 @@ def test_exactly_the_72_ranked_orders_are_valid():
     valid = set()
     for radiant_turns in itertools.combinations(range(10), 5):
         sides, teams = [int(turn not in radiant_turns) for turn in range(10)], (iter(range(1, 6)), iter(range(6, 11)))
-        if clean_trace([(side, next(teams[side])) for side in sides], range(1, 11), 22) not in TRACE_FAULTS:
+        if clean_trace([(side, next(teams[side])) for side in sides], range(1, 11), 22)[0] == TraceState.VALID:
             valid.add(tuple(sides))
     assert valid == set(map(tuple, ranked_orders().tolist()))
 

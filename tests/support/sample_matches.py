@@ -6,8 +6,7 @@ import itertools
 import random
 
 from dota_draft.draft.heroes import roster
-from dota_draft.ingest.cohort import Cohort
-from dota_draft.ingest.freeze import ingest
+from dota_draft.ingest.intake import ingest
 
 _names = (f"s{number}" for number in itertools.count())
 
@@ -46,4 +45,4 @@ def without(record, *keys):
 
 def ingest_content(folder, content, file="matches.csv", columns=(), name=None, **cohort):
     (folder / file).write_bytes(content if isinstance(content, bytes) else content.encode())
-    return ingest([str(folder / file)], name or next(_names), Cohort.parse(**cohort), columns)
+    return ingest(folder / file, name or next(_names), columns=columns, **cohort)

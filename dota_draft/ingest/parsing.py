@@ -7,12 +7,14 @@ from dota_draft.draft.heroes import MAX_HERO_ID
 from dota_draft.draft.states import TEAM_SIZE
 from dota_draft.ingest.columns import TEAMS, WINNERS
 from dota_draft.ingest.readers import NESTED, Piece
-from dota_draft.ingest.traces import NO_TRACE, Pick, clean_trace, read_picks, read_players
-from dota_draft.ingest.values import ABSENT, BLANKS, EMPTY, NUMBERS, UNREADABLE, as_text, radiant_wins, team_heroes
+from dota_draft.ingest.traces import Pick, clean_trace, read_picks, read_players
+from dota_draft.ingest.values import ABSENT, BLANKS, EMPTY, NUMBERS, UNREADABLE, as_text, team_heroes
+from dota_draft.ingest.winners import radiant_wins
 
 # Columns of one length: heroes (n, 10), radiant_win, trace, position, and each of `cells.NUMBERS`.
-Rows = dict[str, np.ndarray]
-REJECTED_COLUMNS = ("row", "reason", "value", "match_id", "radiant_team", "dire_team", "radiant_win")
+Parsed = dict[str, np.ndarray]
+REJECTED_COLUMNS = ("position", "reason", "value", "match_id", "radiant_team", "dire_team", "radiant_win")
+ROW_BITS = 40  # a row's position is its source's index above these bits, and its number in them
 BLANK = "blank_row"
 
 
@@ -56,19 +58,19 @@ def _rejected(piece: Piece, at: np.ndarray, reasons: np.ndarray, fields: np.ndar
     frame = pl.DataFrame({"number": piece.rows[at], "reason": reasons, "field": fields, **text})
     blank = pl.all_horizontal(pl.col(text).str.strip_chars(", \t\r").str.to_lowercase().is_in(BLANKS))
     return frame.select(
-        row="number",
+        position="number",
         reason=pl.when(blank).then(pl.lit(BLANK)).otherwise("reason"),
         value=pl.coalesce(pl.when(pl.col("field") == name).then(name) for name in text),
         **{name: pl.col(name) if name in text else pl.lit(None, pl.String) for name in REJECTED_COLUMNS[3:]},
     )
 
 
-def parse_piece(piece: Piece) -> tuple[Rows, pl.DataFrame | None]:
+def parse_piece(piece: Piece) -> tuple[Parsed, pl.DataFrame | None]:
     count, cells = len(piece.rows), piece.cells
     picks = [read_picks(cell) for column in cells.get("picks_bans", ()) for cell in column.to_list()]
     heroes = _heroes(piece, picks)
     winner = next((radiant_wins(cells[name][0], name) for name in WINNERS if name in cells), np.full(count, EMPTY))
-    rows: Rows = {
+    rows: Parsed = {
         name: read(cells[name][0]).astype(dtype) if name in cells else np.full(count, ABSENT, dtype)
         for name, (read, dtype) in NUMBERS.items()
     }
@@ -85,9 +87,11 @@ def parse_piece(piece: Piece) -> tuple[Rows, pl.DataFrame | None]:
     reasons, fields, failed = zip(*faults, strict=True)
     good = ~np.any(failed, axis=0)
     rows |= {"heroes": heroes, "radiant_win": winner == 1, "position": piece.rows.astype(np.int64)}
-    rows["trace"] = np.full(count, NO_TRACE, np.int64)
-    for row in np.flatnonzero(good) if picks else ():
-        rows["trace"][row] = clean_trace(picks[row], heroes[row].tolist(), rows["game_mode"][row])
+    if picks:
+        rows |= {"trace": np.zeros((count, 10), np.int8), "trace_state": np.zeros(count, np.int8)}
+        for row in np.flatnonzero(good):
+            rows["trace_state"][row], slots = clean_trace(picks[row], heroes[row].tolist(), rows["game_mode"][row])
+            rows["trace"][row, : len(slots)] = slots
     if good.all():
         return rows, None
     bad = np.flatnonzero(~good)

@@ -1,0 +1,114 @@
+"""Rows that are copies of one match, known by its id or by its two teams, whichever side each is on."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import polars as pl
+
+from dota_draft.data.matches import teams_hash
+from dota_draft.draft.states import TEAM_SIZE
+from dota_draft.ingest.parsing import ROW_BITS, Parsed
+from dota_draft.ingest.values import LOWEST_VALVE_ID, NUMBERS
+from dota_draft.ingest.winners import is_lopsided
+
+DAY = 86_400  # seconds
+
+
+@dataclass(frozen=True)
+class Repeats:
+    """Row indices."""
+
+    duplicates: np.ndarray  # further copies of a match that stays
+    conflicts: np.ndarray  # every row of an id whose copies disagree on the teams or on which of them won
+
+
+def _sharing(keys: np.ndarray) -> np.ndarray:
+    """The indices of the non-zero keys that occur more than once. They are usually few, and sorting is quick."""
+    ordered = np.sort(keys)
+    repeated = ordered[1:][(ordered[1:] == ordered[:-1]) & (ordered[1:] > 0)]
+    return pl.Series(keys).is_in(pl.Series(repeated).implode()).arg_true().to_numpy().astype(np.int64)
+
+
+def _copies(parsed: Parsed, rows: np.ndarray, teams: np.ndarray) -> pl.DataFrame:
+    """What tells these rows apart, with null for what a row does not say."""
+    radiant_won, heroes = parsed["radiant_win"][rows], parsed["heroes"]
+    start, duration = pl.Series(parsed["start_time"][rows]), pl.Series(parsed["duration"][rows])
+    return pl.DataFrame({"row": rows, "teams": teams[rows]}).with_columns(
+        winners=np.where(radiant_won, heroes[rows, 0], heroes[rows, TEAM_SIZE]),  # a team is known by one hero
+        duration=pl.when(duration >= 0).then(duration),
+        day=pl.when(start > 0).then(start // DAY),
+        second=pl.when(start > 0, start % DAY > 0).then(start % DAY),  # midnight is a date without its time
+    )
+
+
+def _same_id(parsed: Parsed, teams: np.ndarray) -> pl.DataFrame:
+    """The rows that share an id, with their `match`. Ids that merely number the rows hold only within a source."""
+    rows = _sharing(parsed["match_id"])
+    ids = parsed["match_id"][rows]
+    source = np.where(ids < LOWEST_VALVE_ID, parsed["position"][rows] >> ROW_BITS, 0)
+    copies = _copies(parsed, rows, teams).with_columns(id=ids, source=source)
+    return copies.with_columns(match=pl.col("row").min().over("id", "source"))
+
+
+def _same_teams(parsed: Parsed, teams: np.ndarray) -> pl.DataFrame:
+    """The rows that share their teams, with their `match`. A rematch has its own winner, duration or start."""
+    copies, marks = _copies(parsed, _sharing(teams), teams), ["duration", "day", "second"]
+    # A row that lacks a mark takes it from one that agrees on the other marks, else from any that may be its copy.
+    for mark in marks:
+        others = [other for other in marks if other != mark]
+        copies = copies.with_columns(pl.coalesce(mark, pl.col(mark).max().over("teams", "winners", *others)))
+    for at, mark in enumerate(marks):
+        copies = copies.with_columns(pl.coalesce(mark, pl.col(mark).max().over("teams", "winners", *marks[:at])))
+    return copies.with_columns(match=pl.col("row").min().over("teams", "winners", *marks))
+
+
+def _swap_sides(parsed: Parsed, rows: np.ndarray) -> None:
+    parsed["heroes"][rows] = np.roll(parsed["heroes"][rows], TEAM_SIZE, axis=1)
+    parsed["radiant_win"][rows] ^= True
+    if "trace" in parsed:
+        parsed["trace"][rows] = (parsed["trace"][rows] + TEAM_SIZE) % (2 * TEAM_SIZE)
+
+
+def _merge(parsed: Parsed, rows: np.ndarray, first: np.ndarray) -> None:
+    """Each match's first copy takes what the others know: a listing has the rank, the details have the trace."""
+    for name in NUMBERS.keys() - {"match_id"}:
+        np.maximum.at(parsed[name], first, parsed[name][rows])
+
+    def give_best(names: list[str], ranking: list[np.ndarray]) -> None:
+        order = np.lexsort([*reversed(ranking), first])
+        matches, best = np.unique(first[order], return_index=True)
+        for name in names:
+            parsed[name][matches] = parsed[name][rows[order[best]]]
+
+    ids = parsed["match_id"][rows]
+    give_best(["match_id"], [ids <= 0, ids < LOWEST_VALVE_ID, np.abs(ids)])
+    if "trace" in parsed:
+        give_best(["trace", "trace_state"], [-parsed["trace_state"][rows], *(-parsed["trace"][rows].T)])
+
+
+def merge_repeats(parsed: Parsed) -> Repeats:
+    """Merge each match's copies into the first, in place, and return the rows to drop.
+
+    Nothing but their order says which of two mirrored copies has the true sides, so the first one's are kept.
+    """
+    teams = teams_hash(parsed["heroes"])
+    duplicates, conflicts, mirrored = [], [], []
+    for find_copies in (_same_id, _same_teams):
+        copies = find_copies(parsed, teams).filter(pl.len().over("match") > 1)
+        disagree = pl.any_horizontal(pl.col("teams", "winners").n_unique().over("match") > 1)
+        conflicts.append(copies.filter(disagree)["row"].to_numpy())
+        rows, first = copies.filter(~disagree).select("row", "match").to_numpy().T
+        swapped = parsed["heroes"][rows, 0] != parsed["heroes"][first, 0]
+        _swap_sides(parsed, rows[swapped])
+        _merge(parsed, rows, first)
+        mirrored.append(first[swapped])
+        duplicates.append(rows[rows != first])
+        teams[duplicates[-1]] = teams[conflicts[-1]] = 0  # out of the next search
+
+    unsure = np.unique(np.concatenate(mirrored))
+    if is_lopsided(int(parsed["radiant_win"][unsure].sum()), len(unsure)):
+        # The order follows the winner, as when each match is written winners first. A coin from the teams decides.
+        heroes = parsed["heroes"][unsure]
+        heads = teams_hash(heroes) % 2 == 1
+        _swap_sides(parsed, unsure[heads == (heroes[:, 0] < heroes[:, TEAM_SIZE])])
+    return Repeats(np.sort(np.concatenate(duplicates)), np.sort(np.concatenate(conflicts)))

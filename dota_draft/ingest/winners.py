@@ -1,0 +1,58 @@
+"""Who won, and the check that the rows whose winner cannot be read are not one side's wins."""
+
+import math
+import re
+from collections import Counter
+
+import numpy as np
+import polars as pl
+
+from dota_draft.errors import UserError
+from dota_draft.ingest.columns import header_key, shown
+from dota_draft.ingest.values import BLANKS, EMPTY, UNREADABLE, as_text
+
+_YES = ("1", "true", "t", "yes", "y", "w", "win", "wins", "won", "victory")
+_NO = ("0", "false", "f", "no", "n", "l", "loss", "lost", "lose", "loses", "defeat")
+_UNDECIDED = (*BLANKS, "-1", "-", "?", "unknown", "draw", "tie", "abandoned")
+_SIDES = {"radiant": 1, "r": 1, "goodguys": 1, "dire": 0, "d": 0, "badguys": 0}
+
+
+def radiant_wins(column: pl.Series, field: str) -> np.ndarray:
+    """(n,) 1, 0, EMPTY or UNREADABLE. Under a header that names no side, only a side's name says who won."""
+    text = as_text(column).fill_null("")
+    words = {cell: cell.strip().casefold().removesuffix(".0") for cell in text.unique()}
+    truth = dict.fromkeys(_YES, 1) | dict.fromkeys(_NO, 0)
+    if not any(word in _NO for word in words.values()):
+        truth["-1"] = 0  # a column of 1 and -1
+
+    def meaning(word: str) -> int:
+        if word in truth and field == "winner":
+            raise UserError(
+                f"{shown(word)} in column {shown(column.name)} does not say which side won. If 1 or true means "
+                f"Radiant, add --column {shown('radiant_win=' + column.name)}; if Dire, use dire_win."
+            )
+        if word in truth:
+            return 1 - truth[word] if field == "dire_win" else truth[word]
+        side = re.sub(r"^(the|team)|(victory|wins?|won)$", "", header_key(word))
+        return EMPTY if word in _UNDECIDED else _SIDES.get(side, UNREADABLE)
+
+    return text.replace_strict({cell: meaning(word) for cell, word in words.items()}, return_dtype=pl.Int8).to_numpy()
+
+
+def is_lopsided(radiant_wins: int, matches: int) -> bool:
+    """Whether one side wins more often than in any real set of matches, and by over two standard errors."""
+    lead = abs(radiant_wins - matches / 2)
+    return lead > 0.15 * matches and lead > math.sqrt(matches)
+
+
+def check_winners(radiant: int, dire: int, dropped: Counter[str], examples: dict[str, str]) -> None:
+    """Refuse if the rows dropped for want of a winner may be one side's wins, given each side's wins among the rest."""
+    known, unreadable = radiant + dire, dropped["unreadable_winner"]
+    unknown = unreadable + dropped["no_winner"] + dropped["unreadable_row"]
+    one_sided = is_lopsided(radiant, known) and unknown >= known / 10
+    if one_sided or (unreadable >= 5 and unreadable >= known / 50):
+        cause = f"an unreadable winner, such as {examples['unreadable_winner']}" if unreadable else "no winner"
+        raise UserError(
+            f"{unknown:,} rows have {cause}, and Radiant won {radiant:,} of the other {known:,}. "
+            "Dropping them could drop one side's wins. Write true or false in each, or delete those rows."
+        )
