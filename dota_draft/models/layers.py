@@ -1,22 +1,10 @@
 """Stock operations, arranged for the shapes of a draft: many rows, few columns, very short sequences."""
 
-import ctypes
-import platform
-from functools import cache
-
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-
-@cache
-def keep_freed_memory() -> None:
-    """Stop glibc from returning each step's activations to the system. Faulting them back in is slow."""
-    if platform.libc_ver()[0] == "glibc":
-        trim_threshold, mmap_threshold = -1, -3  # from malloc.h
-        libc = ctypes.CDLL(None)
-        libc.mallopt(trim_threshold, 512 << 20)
-        libc.mallopt(mmap_threshold, 32 << 20)  # the most that it allows
+from dota_draft.memory import keep_freed_memory as keep_freed_memory
 
 
 def compute_dtype(like: Tensor) -> torch.dtype:

@@ -4,21 +4,25 @@ import torch
 from torch import Tensor, nn
 
 from dota_draft.draft.ranks import BRACKETS
+from dota_draft.draft.states import TEAM_SIZE
+from dota_draft.models.limits import check_penalty
 
 
 class Linear(nn.Module):
     def __init__(self, heroes: int, l2: float = 10.0) -> None:
         super().__init__()
+        check_penalty(l2)
         self.l2 = l2
         self.strength = nn.Parameter(torch.zeros(heroes))
         self.rank = nn.Parameter(torch.zeros(BRACKETS))
         self.side = nn.Parameter(torch.zeros(1))
         self.signs: Tensor
-        self.register_buffer("signs", torch.tensor([1.0] * 5 + [-1.0] * 5), persistent=False)
+        self.register_buffer("signs", torch.tensor([1.0, -1.0]).repeat_interleave(TEAM_SIZE), persistent=False)
 
     def forward(self, boards: Tensor, bracket: Tensor) -> Tensor:
         strength = nn.functional.pad(self.strength[1:], (1, 0))  # an empty slot counts for nothing
-        heroes = strength.index_select(0, boards.reshape(-1)).view(boards.shape).mv(self.signs)
+        by_slot = strength.index_select(0, boards.reshape(-1)).view(boards.shape)
+        heroes = (by_slot * self.signs).sum(1)  # not a matrix product, which CUDA's autocast would round
         return heroes + (self.side + self.rank).index_select(0, bracket)
 
     def penalty(self) -> Tensor:

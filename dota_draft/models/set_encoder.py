@@ -6,8 +6,8 @@ from torch import Tensor, nn
 
 from dota_draft.draft.ranks import BRACKETS
 from dota_draft.draft.states import TEAM_SIZE
-from dota_draft.errors import UserError
 from dota_draft.models.layers import compute_dtype, linear, sum_rows
+from dota_draft.models.limits import check_dropout, check_size
 
 
 class SetEncoder(nn.Module):
@@ -15,8 +15,8 @@ class SetEncoder(nn.Module):
 
     def __init__(self, heroes: int, width: int = 64, dropout: float = 0.0) -> None:
         super().__init__()
-        if width < 1:
-            raise UserError(f"arch.width={width} must be positive.")
+        check_size(width=width)
+        check_dropout(dropout)
         self.hero = nn.Parameter(0.1 * torch.randn(heroes, width))
         self.rank = nn.Parameter(0.02 * torch.randn(BRACKETS, width))
         self.encode = nn.Sequential(nn.Linear(width, width), nn.GELU(), nn.Linear(width, width))
@@ -28,6 +28,7 @@ class SetEncoder(nn.Module):
         dtype = compute_dtype(self.hero)
         encoded = self.encode(self.hero) / TEAM_SIZE  # each hero once for the whole batch
         teams = sum_rows(encoded, boards.reshape(-1, TEAM_SIZE)).view(len(boards), -1)
-        rank = F.one_hot(bracket, BRACKETS).to(dtype) @ self.rank
+        one_hot = bracket[:, None] == torch.arange(BRACKETS, device=bracket.device)
+        rank = one_hot.to(dtype) @ self.rank
         hidden = F.gelu(linear(torch.cat([teams, rank], 1), self.decode.weight, self.decode.bias))
         return self.head(self.dropout(hidden)).view(-1)

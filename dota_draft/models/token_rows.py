@@ -1,8 +1,9 @@
-"""Boards as rows of tokens for attention, with as few empty places as possible.
+"""Boards as rows of tokens for attention on a CPU, with as few empty places as possible.
 
 Shapes: R rows of L tokens hold K boards each. A token is a rank bracket, or a hero in a slot.
 """
 
+import math
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -19,7 +20,7 @@ _LONGEST_SHARED_ROW = 16  # beyond this, attention between two boards wastes mor
 
 
 @dataclass(frozen=True)
-class Rows:
+class TokenRows:
     tokens: Tensor  # (R, L) indices into the vocabulary: the brackets, then every hero in every slot
     hidden: Tensor  # (R, 1, L, L): 0 where two tokens belong to one board, else -inf
     readouts: slice  # the K places in a row that hold rank tokens
@@ -27,10 +28,11 @@ class Rows:
 
     def lookup(self, table: Tensor) -> Tensor:
         """(R, heads, L, width) from `table` (vocabulary, heads, width), in the compute dtype."""
-        if table.is_cpu:
-            return _Lookup.apply(table, self)
-        found = F.embedding(self.tokens, table.flatten(1)).to(compute_dtype(table))
-        return found.unflatten(2, table.shape[1:]).transpose(1, 2).contiguous()
+        return _Lookup.apply(table, self)
+
+    def by_head(self, values: Tensor) -> Tensor:
+        """(R, heads, L, width) from `values` (R × L, heads, width)."""
+        return values.unflatten(0, self.tokens.shape).transpose(1, 2).contiguous()
 
     @cached_property
     def by_token(self) -> tuple[Tensor, Tensor]:
@@ -42,13 +44,12 @@ class _Lookup(torch.autograd.Function):
     """An embedding whose output is already split by head, and whose gradient is summed in float32."""
 
     @staticmethod
-    def forward(ctx: Any, table: Tensor, rows: Rows) -> Tensor:
+    def forward(ctx: Any, table: Tensor, rows: TokenRows) -> Tensor:
         ctx.rows, ctx.size, ctx.dtype = rows, len(table), table.dtype
         heads, width = table.shape[1:]
         slices = rows.tokens[:, None] * heads + torch.arange(heads)[:, None]  # (R, heads, L)
-        return (
-            table.to(compute_dtype(table)).reshape(-1, width).index_select(0, slices.view(-1)).view(*slices.shape, -1)
-        )
+        found = table.to(compute_dtype(table)).reshape(-1, width).index_select(0, slices.view(-1))
+        return found.view(*slices.shape, width)
 
     @staticmethod
     def backward(ctx: Any, *grads: Tensor) -> tuple[Tensor, None]:
@@ -62,23 +63,24 @@ class _Lookup(torch.autograd.Function):
         return sums.view(heads, ctx.size, width).transpose(0, 1).to(ctx.dtype), None
 
 
-def lay_out(boards: Tensor, bracket: Tensor, dtype: torch.dtype) -> Rows:
-    """On a CPU the smallest board shares a row with the largest, and so on inwards, one from each end of the row."""
-    count, device = len(boards), boards.device
-    tokens = torch.cat([bracket[:, None], boards * SLOTS + torch.arange(BRACKETS, BRACKETS + SLOTS, device=device)], 1)
+def lay_out(boards: Tensor, bracket: Tensor, dtype: torch.dtype) -> TokenRows:
+    """The smallest board shares a row with the largest, and so on inwards, one from each end of the row."""
+    count = len(boards)
+    tokens = torch.cat([bracket[:, None], boards * SLOTS + torch.arange(BRACKETS, BRACKETS + SLOTS)], 1)
     visible = F.pad(boards > 0, (1, 0), value=True)
     place = visible.cumsum(1) - 1  # (boards, 11) among the board's visible tokens
-    sizes = place[:, -1] + 1
-    position, per_row, length = torch.arange(count, device=device), 1, SLOTS + 1
-    if boards.is_cpu:  # a GPU would have to stop and report the sizes, so it keeps one board in a row of 11
-        ascending, order = sizes.sort(stable=True)
-        length, shared = int(ascending[-1]), int((ascending + ascending.flip(0)).max())
-        if shared <= _LONGEST_SHARED_ROW:
-            position = torch.empty_like(order).scatter_(
-                0, order, torch.minimum(2 * position, 2 * (count - position) - 1)
-            )
-            per_row, length = 2, shared
-    rows, from_right = -(-count // per_row), (position % per_row)[:, None]
+    sizes, by_size = (place[:, -1] + 1).sort(stable=True)
+    position = torch.arange(count)
+    length = int((sizes + sizes.flip(0)).max())
+    if length <= _LONGEST_SHARED_ROW:
+        interleaved = torch.minimum(2 * position, 2 * (count - position) - 1)  # 0, 2, 4 ... 5, 3, 1
+        position = torch.empty_like(by_size).scatter_(0, by_size, interleaved)
+        per_row, readouts = 2, slice(0, length, length - 1)
+    else:
+        per_row, readouts, length = 1, slice(0, 1), int(sizes[-1])
+
+    rows = math.ceil(count / per_row)
+    from_right = (position % per_row)[:, None]
     cell = (position // per_row * length)[:, None] + place + from_right * (length - 1 - 2 * place)
     cell = torch.where(visible, cell, rows * length).view(-1)  # empty slots go to a spare cell past the end
 
@@ -86,6 +88,6 @@ def lay_out(boards: Tensor, bracket: Tensor, dtype: torch.dtype) -> Rows:
         return values.new_zeros(rows * length + 1).scatter_(0, cell, values.reshape(-1))[:-1].view(rows, length)
 
     owner = fill((from_right + 1).to(torch.int8).expand_as(tokens))  # padding is board 0, and attends to itself
-    hidden = torch.zeros(rows, 1, length, length, dtype=dtype, device=device)
+    hidden = torch.zeros(rows, 1, length, length, dtype=dtype)
     hidden.masked_fill_(owner[:, None, :, None] != owner[:, None, None, :], -torch.inf)
-    return Rows(fill(tokens), hidden, slice(0, length, length - 1 if per_row == 2 else length), position)
+    return TokenRows(fill(tokens), hidden, readouts, position)

@@ -1,3 +1,4 @@
+from dataclasses import replace
 from itertools import combinations
 
 import numpy as np
@@ -6,8 +7,9 @@ import torch
 
 from dota_draft.data.pairs import count_pairs
 from dota_draft.data.simulator import Simulation, simulate
-from dota_draft.draft.boards import make_boards, pack, swap_sides
-from dota_draft.draft.states import STATES
+from dota_draft.draft.boards import make_boards, swap_sides
+from dota_draft.draft.masks import Mask
+from dota_draft.draft.states import STATES, equally
 from dota_draft.errors import UserError
 from dota_draft.evaluation.log_loss import FrozenBoards
 from dota_draft.models.card import Ancestor, Card
@@ -15,6 +17,7 @@ from dota_draft.models.networks import build_network, load_enlarged
 from dota_draft.models.pairwise import Terms, TermSum
 from dota_draft.models.saved import SavedModel, load_model
 from dota_draft.models.scoring import ANY_RANK, NetworkScorer
+from dota_draft.training.batches import Batches
 
 TARGETS = [
     "transformer.SlotTransformer",
@@ -54,11 +57,38 @@ def test_all_36_states_are_finite_and_the_same_in_training_scoring_and_alone(tar
 
 @pytest.mark.parametrize("target", TARGETS)
 def test_a_hidden_hero_cannot_change_the_output(target):
-    """The hidden teammates sort before the visible ones in one match, and after them in the other."""
-    lineups = torch.tensor([[1, 2, 3, 50, 60, 4, 5, 6, 7, 70], [50, 60, 91, 92, 93, 70, 94, 95, 96, 97]])
-    boards, network = pack(lineups * torch.isin(lineups, torch.tensor([50, 60, 70]))), random_network(target)
-    first, second = (network(board[None], torch.tensor([3])) for board in boards)
-    assert first == second
+    """The hidden teammates sort before the visible heroes in one match, and after them in the other."""
+    visible = {50, 60, 70}
+    matches = replace(
+        MATCHES[:2], heroes=np.int16([[1, 2, 3, 50, 60, 4, 5, 6, 7, 70], [50, 60, 91, 92, 93, 70, 94, 95, 96, 97]])
+    )
+    batches = Batches(matches, np.float32([0, 1]), Mask(equally([(2, 1)])), 2, 0, torch.device("cpu"))
+    network, outputs = random_network(target), {}
+    for batches.epoch in range(300):  # until training has shown just those heroes of each match
+        (block,) = batches
+        for board, match in zip(block.boards, block.target.tolist(), strict=True):
+            if set(board.tolist()) == {0, *visible}:
+                outputs[match] = network(board[None], torch.tensor([3]))
+    assert outputs[0] == outputs[1]
+
+
+@pytest.mark.parametrize(
+    ("target", "setting", "value"),
+    [
+        ("linear.Linear", "l2", -5),
+        ("linear.Linear", "l2", float("nan")),
+        ("linear.Linear", "l2", "ten"),
+        ("set_encoder.SetEncoder", "width", 6.5),
+        ("set_encoder.SetEncoder", "dropout", 1.0),
+        ("transformer.SlotTransformer", "dropout", float("nan")),
+        ("transformer.SlotTransformer", "layers", True),
+        ("transformer.SlotTransformer", "heads", 5),
+        ("transformer.SlotTransformer", "signed", 2),
+    ],
+)
+def test_a_bad_setting_is_refused_by_name(target, setting, value):
+    with pytest.raises(UserError, match=f"arch.{setting}={value} must"):
+        build_network({**arch(target), setting: value}, 201)
 
 
 @pytest.mark.parametrize("target", TARGETS)

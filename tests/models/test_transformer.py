@@ -1,4 +1,4 @@
-"""The fast forward pass against a stock encoder with the same weights."""
+"""The fast forward pass against the plain one, and the plain one against a stock encoder, on the same weights."""
 
 import copy
 
@@ -23,19 +23,52 @@ def random_boards(count, mask=masks.uniform):
 def perturbed(**settings):
     """Large random weights, so that no bias or norm is at a value that would hide a mistake."""
     torch.manual_seed(0)
-    network = SlotTransformer(31, width=16, **settings)
+    network = SlotTransformer(31, width=16, signed=0.5, **settings)
     for weight in network.parameters():
         weight.data += 0.2 * torch.randn_like(weight)
     return network
 
 
-def stock_logits(network, boards, bracket):
-    encoder = nn.TransformerEncoder(network.layers[0], len(network.layers), enable_nested_tensor=False)
-    encoder.layers = network.layers
-    heroes = network.hero[boards] + network.slot + network.side[[0] * 5 + [1] * 5]
+def plain_logits(network, boards, bracket):
+    return network.head(network.output_norm(network.encode(boards, bracket))).squeeze(1)
+
+
+@pytest.mark.parametrize("norm", NORMS)
+def test_the_plain_model_is_a_stock_encoder(norm):
+    network, (boards, bracket) = perturbed(norm=norm), random_boards(200)
+    layer = nn.TransformerEncoderLayer(16, 4, 64, 0.0, batch_first=True, norm_first=norm == "pre")
+    encoder = nn.TransformerEncoder(layer, 2, enable_nested_tensor=False)
+    encoder.layers.load_state_dict(network.layers.state_dict())
+    heroes = network.hero[boards]
+    heroes[:, 5:, :8] *= -1
+    heroes = heroes + network.slot + network.side.repeat_interleave(5, 0)
     tokens = network.input_norm(torch.cat([network.rank[bracket][:, None], heroes], 1))
-    encoded = encoder(tokens, src_key_padding_mask=F.pad(boards == 0, (1, 0)))
-    return network.head(network.output_norm(encoded[:, 0])).squeeze(1)
+    expected = encoder(tokens, src_key_padding_mask=F.pad(boards == 0, (1, 0)))[:, 0]
+    torch.testing.assert_close(network.encode(boards, bracket), expected)
+
+
+def test_a_subclass_runs_as_it_is_written():
+    class Doubled(SlotTransformer):
+        def encode(self, boards, bracket):
+            return 2 * super().encode(boards, bracket)
+
+    network, doubled, batch = perturbed(norm="post"), Doubled(31, 16, norm="post", signed=0.5), random_boards(20)
+    doubled.load_state_dict(network.state_dict())
+    torch.testing.assert_close(doubled(*batch), 2 * network(*batch) - network.head.bias)
+
+
+@pytest.mark.parametrize(("signed", "cancels"), [(0.0, True), (0.5, False)])
+def test_a_hero_that_wins_on_both_sides_has_a_gradient_only_if_signed(signed, cancels):
+    """The cause of the slow start: at first, a hero's wins as Radiant and as Dire pull its embedding opposite ways."""
+    torch.manual_seed(0)
+    network = SlotTransformer(31, signed=signed)
+    network.slot.data.zero_()
+    network.side.data.zero_()
+    boards = torch.tensor([[7, 0, 0, 0, 0, 0, 0, 0, 0, 0], [0, 0, 0, 0, 0, 7, 0, 0, 0, 0]])
+    as_radiant, as_dire = network(boards, torch.tensor([1, 1]))
+    (one_side,) = torch.autograd.grad(as_radiant, network.hero, retain_graph=True)
+    (both_sides,) = torch.autograd.grad(as_radiant - as_dire, network.hero)
+    assert (both_sides.norm() < 0.01 * one_side.norm()) == cancels
 
 
 def gradients(network, logits):
@@ -48,20 +81,20 @@ def gradients(network, logits):
 @pytest.mark.parametrize(
     ("count", "mask"), [(1, masks.uniform), (7, masks.scored), (301, masks.uniform), (40, masks.complete)]
 )
-def test_outputs_and_gradients_equal_the_stock_encoder(norm, layers, count, mask):
+def test_outputs_and_gradients_equal_the_plain_model(norm, layers, count, mask):
     network, batch = perturbed(norm=norm, layers=layers).double(), random_boards(count, mask)
-    ours, stock = network(*batch), stock_logits(network, *batch)
-    torch.testing.assert_close(ours, stock)
-    torch.testing.assert_close(gradients(network, ours), gradients(network, stock))
+    fast, plain = network(*batch), plain_logits(network, *batch)
+    torch.testing.assert_close(fast, plain)
+    torch.testing.assert_close(gradients(network, fast), gradients(network, plain))
 
 
 @pytest.mark.parametrize("norm", NORMS)
-def test_large_batches_equal_the_stock_encoder_in_training_and_scoring(norm):
+def test_large_batches_equal_the_plain_model_in_training_and_scoring(norm):
     network, batch = perturbed(norm=norm), random_boards(3001)
-    ours, stock = network(*batch), stock_logits(network, *batch)
-    torch.testing.assert_close(gradients(network, ours), gradients(network, stock), atol=1e-4, rtol=1e-3)
+    fast, plain = network(*batch), plain_logits(network, *batch)
+    torch.testing.assert_close(gradients(network, fast), gradients(network, plain), atol=1e-4, rtol=1e-3)
     with torch.no_grad():
-        torch.testing.assert_close(network.eval()(*batch), stock, atol=1e-5, rtol=1e-5)
+        torch.testing.assert_close(network.eval()(*batch), plain, atol=1e-5, rtol=1e-5)
 
 
 @pytest.mark.parametrize("norm", NORMS)
