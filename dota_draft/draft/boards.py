@@ -26,12 +26,6 @@ def pack(boards: Tensor) -> Tensor:
     return ((torch.stack(slots, 1) + 1) & _ID_BITS).view(boards.shape)
 
 
-def make_boards(teams: Iterable[tuple[Sequence[int], Sequence[int]]]) -> Tensor:
-    """Packed boards from (Radiant heroes, Dire heroes), each up to five ids in any order."""
-    rows = [[*team, *[0] * (TEAM_SIZE - len(team))] for both in teams for team in both]
-    return pack(torch.tensor(rows, dtype=torch.int64).view(-1, 2 * TEAM_SIZE))
-
-
 def swap_sides(boards: Tensor) -> Tensor:
     return boards.roll(TEAM_SIZE, -1)
 
@@ -47,8 +41,18 @@ class Masker:
         self.draws = torch.from_numpy(np.repeat(np.arange(1024, dtype=np.int16), shares)).to(device)
         self.patterns = torch.from_numpy(_PATTERNS).to(device)
 
-    def __call__(self, lineups: Tensor, generator: torch.Generator) -> Tensor:
-        lots = torch.randint(len(self.draws), ((len(lineups) + 1) // 2,), generator=generator, device=lineups.device)
+    def draw(self, count: int, generator: torch.Generator) -> Tensor:
+        """(count, 10): 1 for each visible slot, else 0."""
+        lots = torch.randint(len(self.draws), ((count + 1) // 2,), generator=generator, device=self.draws.device)
         # Neighbours take opposite lots. Each is still uniform, and every batch holds nearly the same number of heroes.
-        lots = torch.stack([lots, len(self.draws) - 1 - lots], 1).view(-1)[: len(lineups)]
-        return pack(lineups * self.patterns.index_select(0, self.draws.index_select(0, lots).int()))
+        lots = torch.stack([lots, len(self.draws) - 1 - lots], 1).view(-1)[:count]
+        return self.patterns.index_select(0, self.draws.index_select(0, lots).int())
+
+    def __call__(self, lineups: Tensor, generator: torch.Generator) -> Tensor:
+        return pack(lineups * self.draw(len(lineups), generator))
+
+
+def make_boards(teams: Iterable[tuple[Sequence[int], Sequence[int]]]) -> Tensor:
+    """Packed boards from (Radiant heroes, Dire heroes), each up to five ids in any order."""
+    rows = [[*team, *[0] * (TEAM_SIZE - len(team))] for both in teams for team in both]
+    return pack(torch.tensor(rows, dtype=torch.int64).view(-1, 2 * TEAM_SIZE))

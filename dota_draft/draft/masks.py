@@ -14,6 +14,7 @@ MIN_TRACES = 200
 class Mask:
     weights: np.ndarray  # (6, 6) by visible Radiant and Dire heroes; any scale
     source: str = "fixed"  # where the weights came from, for runs and reports
+    in_pick_order: bool = False  # show each team's first picks, where other masks show a random subset
 
     def __post_init__(self) -> None:
         if np.shape(self.weights) != (6, 6) or np.min(self.weights) < 0 or not 0 < np.sum(self.weights) < np.inf:
@@ -35,9 +36,28 @@ def uniform(trace_sides: np.ndarray) -> Mask:
 def trace(trace_sides: np.ndarray) -> Mask:
     """`trace_sides` is (traces, 10): who picked at each turn, 0 for Radiant and 1 for Dire."""
     if len(trace_sides) >= MIN_TRACES:
-        return Mask(visits(trace_sides), f"{len(trace_sides):,} training traces")
+        return Mask(
+            visits(trace_sides), f"the hero counts, not the pick order, of {len(trace_sides):,} training traces"
+        )
     source = f"the 72 orders of the 2-2-1 rounds ({len(trace_sides)} training traces; {MIN_TRACES} needed)"
     return Mask(visits(ranked_orders()), source)
+
+
+def order(trace_sides: np.ndarray) -> Mask:
+    """The boards that a traced draft passed through. Other matches get an order like the traces'."""
+    if len(trace_sides) < MIN_TRACES:
+        raise UserError(
+            f"mask=order needs {MIN_TRACES} training matches with a pick order, and there are {len(trace_sides)}. "
+            "Collect or ingest some, or use mask=trace."
+        )
+    return Mask(visits(trace_sides), f"the pick order of {len(trace_sides):,} training traces", in_pick_order=True)
+
+
+def mixed(trace_sides: np.ndarray, complete: float) -> Mask:
+    """A share of complete boards, and the rest uniform. A teacher's probability is exact only for a complete board."""
+    if not 0 <= complete <= 1:
+        raise UserError(f"mask.complete={complete} must be a share from 0 to 1.")
+    return Mask(complete * equally([COMPLETE]) + (1 - complete) * equally(STATES))
 
 
 def alternating(trace_sides: np.ndarray) -> Mask:

@@ -1,28 +1,19 @@
-"""Training one network: the Lightning Trainer, curves, health checks and checkpoints."""
+"""Training one network: curves, health checks and checkpoints."""
 
-import io
-import logging
-import signal
 import time
-import warnings
-import zipfile
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import pytorch_lightning as pl
 import torch
-from pytorch_lightning.plugins.environments import LightningEnvironment
-from pytorch_lightning.plugins.io import TorchCheckpointIO
 from torch import nn
 
 from dota_draft.data.matches import Matches
 from dota_draft.draft.masks import Mask
-from dota_draft.home import replacing
-from dota_draft.models.layers import keep_freed_memory
 from dota_draft.training.batches import Batches
+from dota_draft.training.lightning import LatestValues, build_callbacks, run_trainer
 from dota_draft.training.module import DraftModule, TrainingFailed
 from dota_draft.training.recipe import Recipe
 
@@ -40,52 +31,44 @@ class Watch:
     checkpoint: Path | None = None  # training resumes from it if it exists
 
 
-class _AtomicCheckpoints(TorchCheckpointIO):
-    def save_checkpoint(self, checkpoint: dict[str, Any], path: Any, storage_options: Any = None) -> None:
-        torch.save(checkpoint, contents := io.BytesIO())  # torch would report a full disk as a RuntimeError
-        with replacing(Path(path)) as scratch:
-            scratch.write_bytes(contents.getvalue())
+class _Epochs(pl.callbacks.Checkpoint):
+    """Lightning calls a `Checkpoint` after all other callbacks, so what is recorded and saved includes their work."""
 
-
-def _intact(checkpoint: Path | None) -> bool:
-    """A checkpoint is a zip with checksums. Without a sound one, training starts again and ends the same."""
-    if checkpoint is None or not zipfile.is_zipfile(checkpoint):
-        return False
-    with zipfile.ZipFile(checkpoint) as archive:
-        return archive.testzip() is None
-
-
-class _Epochs(pl.Callback):
-    def __init__(self, module: DraftModule, watch: Watch) -> None:
-        self.module, self.watch, self.saved, self.logging_seconds = module, watch, time.perf_counter(), 0.0
-        self.on_sigterm, self.repeated = signal.getsignal(signal.SIGTERM), False
+    def __init__(self, module: DraftModule, watch: Watch, logged: LatestValues) -> None:
+        self.module, self.watch, self.logged = module, watch, logged
+        self.saved_at, self.logging_seconds, self.repeated = time.perf_counter(), 0.0, False
 
     def on_train_start(self, *_: object) -> None:
-        if signal.getsignal(signal.SIGTERM) is not self.on_sigterm:
-            signal.signal(signal.SIGTERM, self.on_sigterm)  # Lightning's own handler ends in exit status 0
         self.repeat_history()
 
     def repeat_history(self) -> None:
         """Once. Lightning never starts training from the last epoch's checkpoint, so `fit` calls it too."""
-        for epoch, values in enumerate([] if self.repeated else self.module.history, 1):
-            self.watch.on_epoch(epoch, values)
-        self.repeated = True
+        if not self.repeated:
+            self.repeated = True
+            for epoch, values in enumerate(self.module.history, 1):
+                self.watch.on_epoch(epoch, values)
 
     def on_train_batch_end(self, *_: object) -> None:
-        self.watch.on_progress(self.module.step, self.module.steps)
+        self.watch.on_progress(self.module.steps_done, self.module.steps)
 
     def on_train_epoch_end(self, trainer: pl.Trainer, *_: object) -> None:
-        module, batches = self.module, self.module.batches
+        module = self.module
         seconds = time.perf_counter() - module.started + self.logging_seconds
-        self._check_health()
-        values = {"train/log_loss": module.loss_sum / batches.matches, "train/matches_per_s": batches.matches / seconds}
-        module.history.append(values | self.watch.curves())
-        batches.epoch, measured = len(module.history), time.perf_counter()
-        self.watch.on_epoch(batches.epoch, module.history[-1])
-        if self.watch.checkpoint and measured - self.saved > CHECKPOINT_SECONDS:
+        values = self.logged.values | {name: float(value) for name, value in trainer.callback_metrics.items()}
+        values.pop("epoch", None)  # Lightning's own
+        values |= {"train/log_loss": module.log_loss, "train/matches_per_s": module.matches_seen / seconds}
+        is_last = trainer.should_stop or module.current_epoch + 1 == module.epochs
+        with module.kept_weights(for_good=is_last):
+            self._check_health()
+            module.history.append(values | self.watch.curves())
+        module.batches.epoch, measured_at = len(module.history), time.perf_counter()
+        self.watch.on_epoch(module.batches.epoch, module.history[-1])
+        # Resuming after the last epoch would skip callbacks' `on_train_end`, and forget that one had stopped the run.
+        resumable = not (is_last and module.recipe.callbacks)
+        if self.watch.checkpoint and resumable and measured_at - self.saved_at > CHECKPOINT_SECONDS:
             trainer.save_checkpoint(self.watch.checkpoint)
-            self.saved = time.perf_counter()
-        self.logging_seconds = time.perf_counter() - measured
+            self.saved_at = time.perf_counter()
+        self.logging_seconds = time.perf_counter() - measured_at
 
     @torch.no_grad()
     def _check_health(self) -> None:
@@ -109,30 +92,15 @@ def fit(
     device: torch.device,
     watch: Watch | None = None,
 ) -> None:
-    """Train `network` in place towards `target` (matches,), the outcomes or a teacher's probabilities."""
-    watch = watch or Watch()
-    keep_freed_memory()
-    module = DraftModule(
-        network.train(), Batches(matches, target, mask, recipe.batch_size, recipe.seed, device), recipe
-    )
-    for library in ("pytorch_lightning", "lightning_fabric"):
-        logging.getLogger(library).setLevel(logging.ERROR)
-    with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", module="pytorch_lightning")  # tips on loggers, workers and idle GPUs
-        trainer = pl.Trainer(
-            accelerator=device.type,
-            devices=[device.index] if device.type == "cuda" else 1,
-            max_epochs=module.epochs,
-            callbacks=[epochs := _Epochs(module, watch)],
-            plugins=[_AtomicCheckpoints(), LightningEnvironment()],  # one process, also inside a Slurm job
-            logger=False,
-            enable_checkpointing=False,
-            enable_progress_bar=False,
-            enable_model_summary=False,
-        )
-        try:
-            trainer.fit(module, ckpt_path=watch.checkpoint if _intact(watch.checkpoint) else None, weights_only=True)
-        except SystemExit:  # Lightning's translation of Ctrl-C
-            raise KeyboardInterrupt from None
+    """Train `network` in place towards `target` (matches,), the outcomes or a teacher's probabilities.
+
+    The result depends on the network's first weights and `recipe.seed`, and not on the caller's random state.
+    """
+    watch, logged = watch or Watch(), LatestValues()
+    callbacks = build_callbacks(recipe.callbacks)
+    batches = Batches(matches, target, mask, recipe.batch_size, recipe.seed, device, one_at_a_time=bool(callbacks))
+    module = DraftModule(network.train(), batches, recipe)
+    epochs = _Epochs(module, watch, logged)
+    run_trainer(module, module.epochs, device, [*callbacks, epochs], logged if callbacks else None, watch.checkpoint)
     epochs.repeat_history()
     network.to(device).eval().zero_grad()

@@ -2,17 +2,22 @@
 
 import math
 import time
-from typing import Any
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any, cast
 
 import pytorch_lightning as pl
 import torch
-import torch.nn.functional as F
 from torch import Tensor, nn
+from torch.optim import Optimizer
 
 from dota_draft.errors import UserError
 from dota_draft.training.batches import Batches, Block
-from dota_draft.training.device import trains_in_bfloat16
+from dota_draft.training.capture import CapturedStep, can_be_captured
+from dota_draft.training.device import generator_of
+from dota_draft.training.optimizers import build_optimizers
 from dota_draft.training.recipe import Recipe
+from dota_draft.training.step import Step, copy_into
 
 
 class TrainingFailed(UserError):
@@ -20,7 +25,10 @@ class TrainingFailed(UserError):
 
 
 class DraftModule(pl.LightningModule):
-    """One Lightning step is a block of optimiser steps: Lightning's cost per step exceeds that of a small network."""
+    """One Lightning step is a block of optimiser steps: Lightning's cost per step exceeds that of a small network.
+
+    With a user's callbacks, a block is one batch and the step goes through Lightning, so that their hooks fire.
+    """
 
     def __init__(self, network: nn.Module, batches: Batches, recipe: Recipe) -> None:
         super().__init__()
@@ -28,55 +36,74 @@ class DraftModule(pl.LightningModule):
         self.network, self.batches, self.recipe = network, batches, recipe
         self.epochs = recipe.epochs_for(batches.steps_per_epoch)
         self.steps = self.epochs * batches.steps_per_epoch
-        self.in_bfloat16 = trains_in_bfloat16(recipe.precision, batches.device)
+        self.steps_done = 0
         self.history: list[dict[str, float]] = []  # curve values of each finished epoch
+        self.resumed_average: list[Tensor] = []
 
-    def configure_optimizers(self) -> torch.optim.Optimizer:
-        # Weights and gradients become views of one flat tensor, so clipping and AdamW are a few calls in all.
-        self.trained = [parameter for parameter in self.network.parameters() if parameter.requires_grad]
-        self.weights = nn.utils.parameters_to_vector(self.trained).detach()
-        return torch.optim.AdamW([self.weights], self.recipe.lr, weight_decay=self.recipe.weight_decay, fused=True)
-
-    def on_train_start(self) -> None:
-        self.weights.grad = self.gradient = torch.zeros_like(self.weights)  # not earlier: Lightning clears gradients
-        sizes = [parameter.numel() for parameter in self.trained]
-        for parameter, data, grad in zip(
-            self.trained, self.weights.split(sizes), self.gradient.split(sizes), strict=True
-        ):
-            parameter.data, parameter.grad = data.view_as(parameter), grad.view_as(parameter)
+    def configure_optimizers(self) -> list[Optimizer]:
+        return build_optimizers(self.recipe.optimizer, self.network, self.recipe.lr, self.recipe.weight_decay)
 
     def train_dataloader(self) -> Batches:
         return self.batches
 
-    def on_train_epoch_start(self) -> None:
-        self.started, self.loss_sum = time.perf_counter(), 0.0
-        self.step = self.current_epoch * self.batches.steps_per_epoch
+    def on_train_start(self) -> None:
+        """By now Lightning has moved the network and restored any checkpoint."""
+        if self.recipe.callbacks:
+            wrapped = self.optimizers()
+            hooked = cast(list[Optimizer], wrapped if isinstance(wrapped, list) else [wrapped])
+            self.step = Step(self.network, hooked, self.batches, self.recipe, self.manual_backward)
+        else:
+            self.step = Step(self.network, self.trainer.optimizers, self.batches, self.recipe)
+        if self.step.average and self.resumed_average:
+            copy_into(self.step.average.sums, self.resumed_average)
+        self.run_step: Callable[..., Tensor] = self.step
+        if self.device.type == "cuda" and not self.recipe.callbacks and can_be_captured(self.step):
+            self.run_step = CapturedStep(self.step)
 
-    def training_step(self, block: Block, index: int) -> None:
-        optimizer, recipe = self.trainer.optimizers[0], self.recipe
-        penalty, losses = getattr(self.network, "penalty", None), []
-        for boards, bracket, target in zip(*(column.split(recipe.batch_size) for column in block), strict=True):
-            with torch.autocast(boards.device.type, torch.bfloat16, enabled=self.in_bfloat16):
-                logits: Tensor = self.network(boards, bracket)
-            loss = F.binary_cross_entropy_with_logits(logits.float(), target, reduction="sum")
-            losses.append(loss.detach())
-            if penalty:
-                loss = loss.add(penalty(), alpha=self.batches.noise * len(target) / self.batches.matches)
-            self.gradient.zero_()
-            # Dividing by the full batch size keeps a short last batch from weighing more for each match.
-            (loss / min(recipe.batch_size, self.batches.matches)).backward()
-            self.gradient.div_((self.gradient.norm() / recipe.clip).clamp_(min=1))
-            optimizer.param_groups[0]["lr"] = recipe.learning_rate(self.step, self.steps)
-            optimizer.step()
-            self.step += 1
-        self.loss_sum += float(torch.stack(losses).sum())  # the block's only wait for a GPU
+    def on_train_epoch_start(self) -> None:
+        self.started, self.loss_sum, self.matches_seen = time.perf_counter(), 0.0, 0
+        # Each epoch seeds its own dropout and augmentation, so a checkpoint needs no random state, on any device.
+        for generator in {torch.default_generator, generator_of(self.device)}:
+            generator.manual_seed(self.batches.seeds().network)
+
+    def training_step(self, block: Block, index: int) -> Tensor:
+        self.step.attach_gradients()  # Lightning and callbacks may have cleared them
+        losses = []
+        for batch in block.split(self.recipe.batch_size):
+            self.step.set_learning_rates(self.recipe.share_of_peak(self.steps_done, self.steps))
+            losses.append(self.run_step(*batch))
+            self.steps_done += 1
+        loss = torch.stack(losses).sum()
+        self.loss_sum += float(loss)  # the block's only wait for a GPU
+        self.matches_seen += len(block.target)
         if not math.isfinite(self.loss_sum):
             raise TrainingFailed(f"The loss became {self.loss_sum} in epoch {self.current_epoch + 1}. Try a lower lr.")
+        return loss / len(block.target)
+
+    @property
+    def log_loss(self) -> float:
+        """Of this epoch so far."""
+        return self.loss_sum / self.matches_seen
+
+    def on_train_epoch_end(self) -> None:
+        if self.recipe.callbacks:  # they may monitor this. Validation only judges, so they see none of its losses
+            self.log("train/log_loss", self.log_loss, logger=False)
+
+    @contextmanager
+    def kept_weights(self, for_good: bool) -> Iterator[None]:
+        """Inside, the network has the weights that the run would keep if it ended now."""
+        latest = [weight.detach().clone() for weight in self.step.weights]
+        if self.step.average:
+            copy_into(self.step.weights, self.step.average.read(self.steps_done))
+        yield
+        if not for_good:
+            copy_into(self.step.weights, latest)
 
     def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
-        checkpoint.update(history=self.history, random_state=torch.get_rng_state())
+        average = self.step.average.sums if self.step.average else []
+        checkpoint.update(history=self.history, steps_done=self.steps_done, average=average)
 
     def on_load_checkpoint(self, checkpoint: dict[str, Any]) -> None:
-        self.history = checkpoint["history"]
+        self.history, self.steps_done = checkpoint["history"], checkpoint["steps_done"]
+        self.resumed_average = checkpoint["average"]
         self.batches.epoch = len(self.history)
-        torch.set_rng_state(checkpoint["random_state"])  # for dropout

@@ -1,7 +1,8 @@
 """How a network is optimised."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import KW_ONLY, dataclass, field
+from typing import Any
 
 from dota_draft.errors import UserError, unknown
 
@@ -23,6 +24,11 @@ class Recipe:
     decay: str
     clip: float  # largest gradient norm
     precision: str
+    _: KW_ONLY
+    optimizer: dict[str, Any] = field(default_factory=lambda: {"_target_": "torch.optim.AdamW", "fused": True})
+    augment: dict[str, Any] = field(default_factory=dict)  # part of the network: see `build_network`
+    ema: float = 0.0  # decay, a step, of the average of weights that the run keeps; 0 keeps the last weights
+    callbacks: dict[str, dict[str, Any]] = field(default_factory=dict)  # Lightning's, each under any name
 
     def __post_init__(self) -> None:
         for key, valid, rule in (
@@ -34,6 +40,7 @@ class Recipe:
             ("weight_decay", 0 <= self.weight_decay < math.inf, "0 or more"),
             ("warmup", 0 <= self.warmup < 1, "a share of the steps, from 0 to below 1"),
             ("clip", self.clip > 0, "positive"),
+            ("ema", 0 <= self.ema < 1, "a decay from 0 (off) to below 1, such as 0.99"),
         ):
             if not valid:
                 raise UserError(f"{key}={getattr(self, key)} must be {rule}.")
@@ -43,11 +50,16 @@ class Recipe:
             raise unknown("precision", self.precision, PRECISIONS)
 
     def epochs_for(self, steps_per_epoch: int) -> int:
-        return min(self.epochs, -(-self.enough_steps // steps_per_epoch)) if self.enough_steps else self.epochs
+        if self.enough_steps is None:
+            return self.epochs
+        return min(self.epochs, math.ceil(self.enough_steps / steps_per_epoch))
 
-    def learning_rate(self, step: int, steps: int) -> float:
+    def share_of_peak(self, step: int, steps: int) -> float:
+        """The schedule: the learning rate at `step` of `steps`, as a share of `lr`."""
         warm = round(self.warmup * steps)
         if step < warm:
-            return self.lr * (step + 1) / warm
+            return (step + 1) / warm
         done = (step - warm) / (steps - warm)
-        return self.lr * {"cosine": (1 + math.cos(math.pi * done)) / 2, "linear": 1 - done, "none": 1.0}[self.decay]
+        if self.decay == "cosine":
+            return (1 + math.cos(math.pi * done)) / 2
+        return 1 - done if self.decay == "linear" else 1.0

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from scipy.stats import chisquare
 
 from dota_draft.draft import masks, states
-from dota_draft.draft.boards import Masker, make_boards, pack
+from dota_draft.draft.boards import Masker, pack
 from dota_draft.draft.heroes import MAX_HERO_ID, hero_name, roster
 from dota_draft.draft.patches import patches_between
 from dota_draft.draft.ranks import bracket_of
@@ -30,10 +30,6 @@ def test_pack_sorts_each_side_to_the_left(board):
     expected = [hero for team in (board[:5], board[5:]) for hero in sorted(team, key=lambda hero: hero or 9999)]
     for dtype in (torch.int16, torch.int64):
         assert pack(torch.tensor([board], dtype=dtype)).tolist() == [expected]
-
-
-def test_make_boards_pads_and_packs():
-    assert make_boards([([9, 2], [5])]).tolist() == [[2, 9, 0, 0, 0, 5, 0, 0, 0, 0]]
 
 
 @pytest.mark.parametrize("mask", MASKS)
@@ -66,7 +62,7 @@ def test_trace_mask_uses_traces_once_there_are_enough():
     real, assumed = masks.trace(radiant_first), masks.trace(radiant_first[:199])
     assert (real.probabilities[2, 0], real.probabilities[0, 2]) == (pytest.approx(1 / 11), 0)
     assert assumed.probabilities[2, 0] == assumed.probabilities[0, 2] == pytest.approx(1 / 66)
-    assert "200 training traces" in real.source
+    assert "counts, not the pick order, of 200 training traces" in real.source
     assert "72 orders" in assumed.source
 
 

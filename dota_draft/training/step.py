@@ -1,0 +1,121 @@
+"""One optimiser step. It reads no value on the host and no shape depends on the data, so a CUDA graph can hold it."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+from torch.optim import Optimizer
+from torch.optim.swa_utils import get_ema_multi_avg_fn
+
+from dota_draft.models.augmented import architecture_of
+from dota_draft.training.batches import Batches
+from dota_draft.training.device import trains_in_bfloat16
+from dota_draft.training.recipe import Recipe
+
+
+class Average:
+    """An exponential moving average of weights. It starts from zero, and is scaled up for that when it is read."""
+
+    def __init__(self, weights: list[Tensor], decay: float) -> None:
+        self.weights, self.decay = weights, decay
+        self.sums = [torch.zeros_like(weight) for weight in weights]
+        self.blend = get_ema_multi_avg_fn(decay)
+
+    def update(self) -> None:
+        self.blend(self.sums, self.weights, 0)
+
+    def read(self, steps: int) -> list[Tensor]:
+        return [total / (1 - self.decay**steps) for total in self.sums]
+
+
+@torch.no_grad()
+def copy_into(tensors: Sequence[Tensor], values: Sequence[Tensor]) -> None:
+    for tensor, value in zip(tensors, values, strict=True):
+        tensor.copy_(value)
+
+
+class Step:
+    def __init__(
+        self,
+        network: nn.Module,
+        optimizers: Sequence[Optimizer],
+        batches: Batches,
+        recipe: Recipe,
+        backward: Callable[[Tensor], None] = Tensor.backward,
+    ) -> None:
+        self.network, self.optimizers, self.backward, self.clip = network, optimizers, backward, recipe.clip
+        self.device = batches.device
+        self.in_bfloat16 = trains_in_bfloat16(recipe.precision, self.device)
+        self.penalty = getattr(architecture_of(network), "penalty", None)
+        self.penalty_per_match = batches.noise / batches.matches
+        self.full_batch = min(recipe.batch_size, batches.matches)
+        self.weights: list[Tensor] = [weight for weight in network.parameters() if weight.requires_grad]
+        self.average = Average(self.weights, recipe.ema) if recipe.ema else None
+        self.gradient = torch.zeros(sum(weight.numel() for weight in self.weights), device=self.device)
+        self.attach_gradients()
+
+        self.groups = [group for optimizer in optimizers for group in optimizer.param_groups]
+        for group in self.groups:
+            group.setdefault("initial_lr", float(group["lr"]))  # a checkpoint brings its own
+            if "bfloat16" in group:
+                group["bfloat16"] = self.in_bfloat16
+            if self.device.type == "cuda":  # a graph would freeze a Python number
+                group["lr"] = torch.tensor(group["initial_lr"], device=self.device)
+                if "capturable" in group:
+                    group["capturable"] = True
+        self.set_learning_rates(1.0)
+
+    def attach_gradients(self) -> None:
+        """Make every gradient a view of one tensor, so that clearing and clipping are a few calls in all."""
+        parts = self.gradient.split([weight.numel() for weight in self.weights])
+        for weight, part in zip(self.weights, parts, strict=True):
+            weight.grad = part.view_as(weight)
+
+    @contextmanager
+    def at_zero_rate(self) -> Iterator[None]:
+        share_of_peak = self.share_of_peak
+        self.set_learning_rates(0.0)
+        try:
+            yield
+        finally:
+            self.set_learning_rates(share_of_peak)
+
+    def set_learning_rates(self, share_of_peak: float) -> None:
+        self.share_of_peak = share_of_peak
+        for group in self.groups:
+            if isinstance(group["lr"], Tensor):
+                group["lr"].fill_(group["initial_lr"] * share_of_peak)
+            else:
+                group["lr"] = group["initial_lr"] * share_of_peak
+
+    def __call__(self, boards: Tensor, bracket: Tensor, target: Tensor) -> Tensor:
+        """Returns the batch's summed log loss."""
+        with torch.autocast(self.device.type, torch.bfloat16, enabled=self.in_bfloat16):
+            logits = self.network(boards, bracket)
+        log_loss = F.binary_cross_entropy_with_logits(logits.float(), target, reduction="sum")
+        loss = log_loss
+        if self.penalty:
+            loss = loss.add(self.penalty(), alpha=self.penalty_per_match * len(target))
+        self.gradient.zero_()
+        self.backward(loss / self.full_batch)  # a short last batch must not weigh more for each match
+        self.gradient.div_((self.gradient.norm() / self.clip).clamp_(min=1))
+        for optimizer in self.optimizers:
+            optimizer.step()
+        if self.average:
+            self.average.update()
+        return log_loss.detach()
+
+    def state(self) -> dict[str, list[Tensor]]:
+        """Every tensor that a step changes, by kind."""
+        state = defaultdict(list, weights=self.weights, buffers=list(self.network.buffers()))
+        if self.average:
+            state["average"] = self.average.sums
+        for optimizer in self.optimizers:
+            for of_one_weight in optimizer.state.values():
+                for name, value in of_one_weight.items():
+                    if isinstance(value, Tensor):
+                        state[name].append(value)
+        return {kind: tensors for kind, tensors in state.items() if tensors}
