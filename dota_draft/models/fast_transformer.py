@@ -4,14 +4,16 @@ It skips what cannot reach the output: empty slots, first projections repeated f
 hero tokens. Shapes: R rows of L tokens hold K boards each; D is the width, split into H heads.
 """
 
+from collections.abc import Sequence
 from typing import Any
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from dota_draft.draft.ranks import BRACKETS
 from dota_draft.models.layers import compute_dtype, layer_norm, linear, softmax_over_keys, standardise
-from dota_draft.models.token_rows import TokenRows, lay_out
+from dota_draft.models.token_rows import TokenRows, lay_out, tokens_of
 
 # The classes of `transformer.py`, which imports this module.
 Transformer = Any
@@ -19,11 +21,42 @@ Layer = Any
 
 
 def logits(model: Transformer, boards: Tensor, bracket: Tensor) -> Tensor:
-    rows = lay_out(boards, bracket, compute_dtype(model.hero))
     every_hero_in_every_slot = model.in_slots(model.hero[:, None]).flatten(0, 1)
     vocabulary = model.input_norm(torch.cat([model.rank, every_hero_in_every_slot]))
+    if len(model.layers) == 1:
+        return _read(model, _through_one_layer(model.layers[0], vocabulary, boards, bracket))
+    rows = lay_out(boards, bracket, compute_dtype(vocabulary))
+    return _read(model, _through_layers(model.layers, vocabulary, rows)).index_select(0, rows.position)
+
+
+def _read(model: Transformer, readouts: Tensor) -> Tensor:
+    return model.head(model.output_norm(readouts.to(model.hero.dtype))).view(-1)
+
+
+def _through_one_layer(layer: Layer, vocabulary: Tensor, boards: Tensor, bracket: Tensor) -> Tensor:
+    """(boards, D). Only the rank tokens ask, so every attention score and value can be looked up in a small table."""
+    attention, heads = layer.self_attn, layer.self_attn.num_heads
+    x, weight, bias = _fold_norm(layer, vocabulary, layer.norm1, attention.in_proj_weight, attention.in_proj_bias)
+    to_query, to_key, to_value = weight.chunk(3)
+    query_bias, _, value_bias = bias.chunk(3)
+    values = linear(x, to_value, value_bias).to(x.dtype).view(len(x) * heads, -1)
+    with torch.autocast("cpu", enabled=False):
+        queries = F.linear(x[:BRACKETS], to_query, query_bias).view(BRACKETS, heads, -1) * attention.head_dim**-0.5
+        probes = torch.einsum("bhe,hed->bhd", queries, to_key.unflatten(0, (heads, -1)))
+        scores = (x @ probes.flatten(0, 1).t()).view(-1, heads)  # (vocabulary × BRACKETS, H)
+
+    tokens, visible = tokens_of(boards, bracket)  # (boards, 11)
+    scores = scores.index_select(0, (tokens.t() * BRACKETS + bracket).flatten()).view(-1, len(boards), heads)
+    weights = scores.masked_fill(~visible.t()[:, :, None], -torch.inf).softmax(0).permute(1, 2, 0)  # (boards, H, 11)
+    value_rows = tokens[:, None] * heads + torch.arange(heads)[:, None]
+    attended = F.embedding_bag(value_rows.flatten(0, 1), values, mode="sum", per_sample_weights=weights.flatten(0, 1))
+    return _finish(layer, vocabulary[:BRACKETS].index_select(0, bracket), attended.view(len(boards), -1))
+
+
+def _through_layers(layers: Sequence[Layer], vocabulary: Tensor, rows: TokenRows) -> Tensor:
+    """(R × K, D): the rank tokens after the last layer."""
     x = rows.lookup(vocabulary[:, None]).flatten(0, 2)  # (R × L, D)
-    *inner, last = model.layers
+    *inner, last = layers
     for layer in inner:
         if layer is inner[0] and len(x) > len(vocabulary):
             query, key, value = (rows.lookup(table) for table in _project(layer, vocabulary))
@@ -33,9 +66,7 @@ def logits(model: Transformer, boards: Tensor, bracket: Tensor) -> Tensor:
         attended = (weights.mT @ value).transpose(1, 2).reshape(x.shape)
         x = _finish_in_pieces(layer, x, attended)
     readouts = x.unflatten(0, rows.tokens.shape)[:, rows.readouts].flatten(0, 1)  # (R × K, D)
-    readouts = _finish(last, readouts, _attend_from_readouts(last, x, rows))
-    in_row_order = model.head(model.output_norm(readouts.to(model.hero.dtype))).view(-1)
-    return in_row_order.index_select(0, rows.position)
+    return _finish(last, readouts, _attend_from_readouts(last, x, rows))
 
 
 def _fold_norm(

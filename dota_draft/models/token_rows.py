@@ -63,11 +63,16 @@ class _Lookup(torch.autograd.Function):
         return sums.view(heads, ctx.size, width).transpose(0, 1).to(ctx.dtype), None
 
 
+def tokens_of(boards: Tensor, bracket: Tensor) -> tuple[Tensor, Tensor]:
+    """Each board's 11 indices into the vocabulary, and which of them are not empty slots."""
+    tokens = torch.cat([bracket[:, None], boards * SLOTS + torch.arange(BRACKETS, BRACKETS + SLOTS)], 1)
+    return tokens, F.pad(boards > 0, (1, 0), value=True)
+
+
 def lay_out(boards: Tensor, bracket: Tensor, dtype: torch.dtype) -> TokenRows:
     """The smallest board shares a row with the largest, and so on inwards, one from each end of the row."""
     count = len(boards)
-    tokens = torch.cat([bracket[:, None], boards * SLOTS + torch.arange(BRACKETS, BRACKETS + SLOTS)], 1)
-    visible = F.pad(boards > 0, (1, 0), value=True)
+    tokens, visible = tokens_of(boards, bracket)
     place = visible.cumsum(1) - 1  # (boards, 11) among the board's visible tokens
     sizes, by_size = (place[:, -1] + 1).sort(stable=True)
     position = torch.arange(count)

@@ -1,6 +1,6 @@
 """Optimisers.
 
-The `_target_` of `optimizer=` is called as torch's are, with parameter groups, `lr`, `weight_decay` and its own
+The `_target_` of `optimizer=` is called as torch's are, with the parameters, `lr`, `weight_decay` and its own
 settings. It returns an optimiser or a list of them. The schedule scales the `lr` of every group.
 """
 
@@ -15,31 +15,17 @@ from torch.optim import AdamW, Optimizer
 from dota_draft.errors import UserError
 from dota_draft.models.networks import locate
 
-Group = dict[str, Any]
-
+_NARROWEST_MATRIX = 16  # leaves the tables of sides, ranks and slots to AdamW
 # Keller Jordan's quintic (kellerjordan.github.io/posts/muon). Five rounds bring singular values to about 1.
 _QUINTIC = (3.4445, -4.7750, 2.0315)
 _ROUNDS = 5
-
-
-def parameter_groups(network: nn.Module) -> list[Group]:
-    """Up to two groups. The one whose `hidden` is true holds the matrices between one layer and the next."""
-    matrices = [module.weight for module in network.modules() if isinstance(module, nn.Linear)]
-    matrices += [module.in_proj_weight for module in network.modules() if isinstance(module, nn.MultiheadAttention)]
-    hidden = {matrix for matrix in matrices if matrix is not None and min(matrix.shape) > 1}
-    trained = [parameter for parameter in network.parameters() if parameter.requires_grad]
-    groups = [
-        {"params": [parameter for parameter in trained if parameter not in hidden], "hidden": False},
-        {"params": [parameter for parameter in trained if parameter in hidden], "hidden": True},
-    ]
-    return [group for group in groups if group["params"]]
 
 
 def build_optimizers(node: Mapping[str, Any], network: nn.Module, lr: float, weight_decay: float) -> list[Optimizer]:
     settings = {"lr": lr, "weight_decay": weight_decay, **node}
     target = settings.pop("_target_", "")
     try:
-        built = locate(target)(parameter_groups(network), **settings)
+        built = locate(target)([weight for weight in network.parameters() if weight.requires_grad], **settings)
     except (TypeError, ValueError) as error:
         raise UserError(f"Cannot build the optimizer {target} from {settings}: {error}") from None
     optimizers = built if isinstance(built, list) else [built]
@@ -48,19 +34,24 @@ def build_optimizers(node: Mapping[str, Any], network: nn.Module, lr: float, wei
     return optimizers
 
 
-def muon(groups: list[Group], lr: float, weight_decay: float, matrix_lr: float, momentum: float) -> list[Optimizer]:
-    """Muon for the hidden matrices, and AdamW for embeddings, norms, biases and the head."""
+def muon(weights: list[Tensor], lr: float, weight_decay: float, matrix_lr: float, momentum: float) -> list[Optimizer]:
+    """Muon for the layers' matrices and the hero table, and AdamW for the rest."""
     if not 0 <= matrix_lr < math.inf:
         raise UserError(f"optimizer.matrix_lr={matrix_lr} must be 0 or more.")
     if not 0 <= momentum < 1:
         raise UserError(f"optimizer.momentum={momentum} must be from 0 to below 1.")
+    matrices = [weight for weight in weights if _is_matrix(weight)]
+    rest = [weight for weight in weights if not _is_matrix(weight)]
     optimizers: list[Optimizer] = []
-    for group in groups:
-        if group["hidden"]:
-            optimizers.append(Muon([group], matrix_lr, weight_decay, momentum))
-        else:
-            optimizers.append(AdamW([group], lr, weight_decay=weight_decay, fused=True))
+    if matrices:
+        optimizers.append(Muon(matrices, matrix_lr, weight_decay, momentum))
+    if rest:
+        optimizers.append(AdamW(rest, lr, weight_decay=weight_decay, fused=True))
     return optimizers
+
+
+def _is_matrix(weight: Tensor) -> bool:
+    return weight.ndim == 2 and min(weight.shape) >= _NARROWEST_MATRIX
 
 
 class Muon(Optimizer):
@@ -69,9 +60,9 @@ class Muon(Optimizer):
     `torch.optim.Muon` does the same, but reads its learning rate on the host, so a CUDA graph cannot hold it.
     """
 
-    def __init__(self, groups: list[Group], lr: float, weight_decay: float, momentum: float) -> None:
+    def __init__(self, matrices: list[Tensor], lr: float, weight_decay: float, momentum: float) -> None:
         # `Step` sets a group's `bfloat16` to the run's precision.
-        super().__init__(groups, {"lr": lr, "weight_decay": weight_decay, "momentum": momentum, "bfloat16": False})
+        super().__init__(matrices, {"lr": lr, "weight_decay": weight_decay, "momentum": momentum, "bfloat16": False})
 
     @torch.no_grad()
     def step(self, closure: Any = None) -> None:  # type: ignore[override]
@@ -85,9 +76,9 @@ class Muon(Optimizer):
                 state["velocity"].lerp_(matrix.grad, 1 - group["momentum"])
                 update = matrix.grad.lerp(state["velocity"], group["momentum"])
                 direction = _orthogonalise(update.bfloat16() if group["bfloat16"] else update)
-                outputs, inputs = matrix.shape
+                rows, columns = matrix.shape
                 matrix.mul_(1 - group["lr"] * group["weight_decay"])
-                matrix.sub_(direction.to(matrix.dtype) * (group["lr"] * math.sqrt(max(1, outputs / inputs))))
+                matrix.sub_(direction.to(matrix.dtype) * (group["lr"] * math.sqrt(max(1, rows / columns))))
 
 
 def _orthogonalise(update: Tensor) -> Tensor:

@@ -89,8 +89,9 @@ def test_outputs_and_gradients_equal_the_plain_model(norm, layers, count, mask):
 
 
 @pytest.mark.parametrize("norm", NORMS)
-def test_large_batches_equal_the_plain_model_in_training_and_scoring(norm):
-    network, batch = perturbed(norm=norm), random_boards(3001)
+@pytest.mark.parametrize("layers", [1, 2])
+def test_large_batches_equal_the_plain_model_in_training_and_scoring(norm, layers):
+    network, batch = perturbed(norm=norm, layers=layers), random_boards(3001)
     fast, plain = network(*batch), plain_logits(network, *batch)
     torch.testing.assert_close(gradients(network, fast), gradients(network, plain), atol=1e-4, rtol=1e-3)
     with torch.no_grad():
@@ -98,8 +99,9 @@ def test_large_batches_equal_the_plain_model_in_training_and_scoring(norm):
 
 
 @pytest.mark.parametrize("norm", NORMS)
-def test_bfloat16_gradients_stay_close_to_float32(norm):
-    network, batch = perturbed(norm=norm), random_boards(2048)
+@pytest.mark.parametrize("layers", [1, 2])
+def test_bfloat16_gradients_stay_close_to_float32(norm, layers):
+    network, batch = perturbed(norm=norm, layers=layers), random_boards(2048)
     exact = copy.deepcopy(network)
     with torch.autocast("cpu", torch.bfloat16):
         logits = network(*batch)

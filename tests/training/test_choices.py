@@ -22,7 +22,7 @@ from dota_draft.models.transformer import SlotTransformer
 from dota_draft.training import fit as fitting
 from dota_draft.training.augmentations import Swap
 from dota_draft.training.fit import Watch, fit
-from dota_draft.training.optimizers import Muon, parameter_groups
+from dota_draft.training.optimizers import Muon, build_optimizers
 from dota_draft.training.recipe import Recipe
 
 CPU, MATCHES = torch.device("cpu"), simulate(Simulation(500))
@@ -35,7 +35,7 @@ def shipped_optimizer(name):
 
 
 def small_set():
-    return SetEncoder(201, width=8, dropout=0.2)
+    return SetEncoder(201, width=16, dropout=0.2)
 
 
 def trained(build=small_set, watch=None, **settings):
@@ -91,7 +91,7 @@ def test_muon_steps_as_torchs_does():
     torch.manual_seed(0)
     start = [torch.randn(24, 8), torch.randn(8, 32)]
     ours, theirs = copy.deepcopy(start), copy.deepcopy(start)
-    optimizers = Muon([{"params": ours}], 0.1, 0.2, 0.9), torch.optim.Muon(theirs, 0.1, 0.2, 0.9)
+    optimizers = Muon(ours, 0.1, 0.2, 0.9), torch.optim.Muon(theirs, 0.1, 0.2, 0.9)
     for _ in range(4):
         for our, their in zip(ours, theirs, strict=True):
             our.grad = their.grad = torch.randn_like(our)
@@ -101,13 +101,13 @@ def test_muon_steps_as_torchs_does():
         assert (our - their).norm() < 0.03 * (their - first).norm()  # torch's rounds to bfloat16
 
 
-def test_muon_gets_the_layers_matrices_and_no_embedding_or_head():
-    network = Swap(SlotTransformer(201, width=8, layers=1))
-    names = {weight: name.removeprefix("network.") for name, weight in network.named_parameters()}
-    others, hidden = parameter_groups(network)
-    matrices = ["self_attn.in_proj_weight", "self_attn.out_proj.weight", "linear1.weight", "linear2.weight"]
-    assert [names[weight] for weight in hidden["params"]] == [f"layers.0.{name}" for name in matrices]
-    assert len(others["params"]) == len(names) - 4
+def test_muon_gets_the_matrices_and_adamw_the_rest():
+    network = SlotTransformer(201, width=16, layers=1)
+    names = {weight: name.removeprefix("layers.0.") for name, weight in network.named_parameters()}
+    muon, adamw = (o.param_groups[0] for o in build_optimizers(shipped_optimizer("muon"), network, 0.5, 0.0))
+    matrices = ["hero", "self_attn.in_proj_weight", "self_attn.out_proj.weight", "linear1.weight", "linear2.weight"]
+    assert [names[weight] for weight in muon["params"]] == matrices
+    assert (len(adamw["params"]), adamw["lr"]) == (len(names) - 5, 0.5)
 
 
 def test_an_optimizer_of_torchs_gets_the_runs_rate_and_its_own_settings():
@@ -177,7 +177,7 @@ def test_a_callback_sees_every_step_changes_nothing_and_adds_its_curves():
     assert torch.equal(trained(watch=watch, callbacks=callbacks), trained())
     assert hooks == ["backward", "step"] * STEPS
     assert [values["mine/steps"] for values in curves] == [4, 8, 12]
-    assert curves[0]["lr-AdamW/pg1"] > curves[-1]["lr-AdamW/pg1"]
+    assert curves[0]["lr-AdamW"] > curves[-1]["lr-AdamW"]
 
 
 def test_lightnings_own_callbacks_stop_a_run_and_save_it(home):

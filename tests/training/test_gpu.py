@@ -165,7 +165,7 @@ def weights_after(step, run, batches):
 @pytest.mark.parametrize("record", [faithful, failing, with_stale_inputs, with_a_frozen_rate])
 def test_only_a_faithful_capture_is_trusted_and_none_changes_the_model(record, caplog):
     recipe = replace(RECIPE, optimizer=MUON, ema=0.9)
-    (eager, batches), (step, _) = (step_and_batches(lambda n: SetEncoder(n, 8, 0.2), recipe) for _ in range(2))
+    (eager, batches), (step, _) = (step_and_batches(lambda n: SetEncoder(n, 16, 0.2), recipe) for _ in range(2))
     captured = CapturedStep(step, record)
     assert torch.equal(weights_after(step, captured, batches), weights_after(eager, eager, batches))
     assert captured.trusted == (record is faithful)
