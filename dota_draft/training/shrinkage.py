@@ -1,15 +1,11 @@
 """Strengths, synergies and counters of complete drafts, shrunk by priors that are fitted to the same matches.
 
-The prior on a pair table T is cov(T[a, b], T[c, d]) = variance × K[a, c] × K[b, d]: similar heroes have similar
-partners and rivals, so evidence about one pair is shared with pairs like it. The similarity K starts from which
-heroes are picked together and is refined from the tables themselves. A pair's games are close to the product of its
-two pick rates, so in the eigenvectors of K scaled by √pick rate both prior and noise are diagonal. That basis gives
-the variance updates in closed form, and a preconditioner with which a few gradient passes reach the optimum.
+With a history, the unknowns are the changes from what is retained of it. Each is held in place by the prior and by
+the games that the history is worth for that hero or pair, as if those games were among the matches.
 """
 
-from collections.abc import Iterator
+from dataclasses import dataclass, replace
 
-import numpy as np
 import torch
 import torch.nn.functional as F
 from torch import Tensor
@@ -17,101 +13,53 @@ from torch import Tensor
 from dota_draft.data.matches import Matches
 from dota_draft.data.pairs import count_pairs
 from dota_draft.draft.ranks import BRACKETS
-from dota_draft.models.pairwise import Terms, TermSum
+from dota_draft.models.pairwise import Terms
+from dota_draft.training.belief import CURVATURE, Belief, Games, Inheritance, rank_basis
+from dota_draft.training.pair_prior import PairPrior, updated_variance
+from dota_draft.training.term_sums import pair_surplus, term_gradient, term_logits
 
-ROUNDS, PASSES, PRIOR_UPDATES = 4, 4, 6  # in each round: passes over the matches, then updates of the priors
-STIFFNESS = 0.6  # weight of the starting similarity against the one read from the tables, which overfits alone
-_CURVATURE = 0.23  # p(1 - p) of a typical forecast
-# Prior variances to start from, in logits²: of strength, its linear and quadratic change with rank, and of a pair.
-_STRENGTH_VARIANCES, _PAIR_VARIANCE = (0.15**2, 0.03**2, 0.01**2), 0.04**2
-_CHUNK = 1 << 13
-
-
-def _updated(variance: Tensor, start: Tensor | float, mean: Tensor, prior: Tensor, resolved: Tensor) -> Tensor:
-    """MacKay's evidence update of a variance over the last axis, with the starting value worth two observations."""
-    return (variance * (mean.square() / prior).sum(-1) + 2 * start) / (resolved.sum(-1) + 2)
+ROUNDS, PASSES = 4, 4  # in each round: passes over the matches, then an update of the priors
+SIDE_MATCHES = 3000  # the most that another patch is worth for Radiant's advantage, which drifts with the map
+# Prior variances to start from, in logits²: of strength, and of its linear and quadratic change with rank.
+_STRENGTH_VARIANCES = (0.15**2, 0.03**2, 0.01**2)
 
 
-def _rank_basis(bracket_games: np.ndarray) -> Tensor:
-    """(BRACKETS, 3): constant, linear and quadratic in the medal, uncorrelated over these matches."""
-    mix, medal = torch.from_numpy(bracket_games / bracket_games.sum()), torch.arange(BRACKETS, dtype=torch.float64)
-    ranked = mix * (medal > 0)
-    linear = (medal > 0) * (medal - ranked @ medal / ranked.sum().clamp(min=1e-9)) / 2
-    square = (medal > 0) * (linear.square() - ranked @ linear.square() / ranked.sum().clamp(min=1e-9))
-    square = square - linear * (mix @ (square * linear)) / (mix @ linear.square()).clamp(min=1e-9)
-    return torch.stack([torch.ones_like(medal), linear, square], 1)
-
-
-class _PairPrior:
-    """Works on whitened tables W = T × √(rate ⊗ rate), in which every cell has the same noise."""
-
-    def __init__(self, teammate_games: Tensor, matches: int, co_picks: float) -> None:
-        rate = teammate_games.sum(1) / teammate_games.sum()
-        self.root, identity = rate.sqrt(), torch.eye(len(rate), dtype=torch.float64)
-        self.whiten = self.root.outer(self.root)
-        # A match holds 40 ordered pairs of teammates and 50 of enemies.
-        self.information = _CURVATURE * matches * torch.tensor([40.0, 50.0], dtype=torch.float64)[:, None, None]
-        centre = identity - rate  # pair terms average zero over partners, and leave that average to the strengths
-
-        expected = 40 * matches * rate.outer(rate)
-        excess = ((teammate_games - expected) / (expected + 20)).fill_diagonal_(0)
-        for _ in range(5):  # a hero is never its own teammate, so fill the diagonal from the main patterns
-            values, vectors = torch.linalg.eigh(excess)
-            main = values.abs().argsort(descending=True)[:10]
-            excess.diagonal().copy_(vectors[:, main].square() @ values[main])
-        values, vectors = torch.linalg.eigh(centre @ excess @ centre.t())
-        together = self._unit(vectors * values.abs() @ vectors.t() * self.whiten)
-        self.start = co_picks * together + (1 - co_picks) * self._unit(centre @ centre.t() * self.whiten)
-        self.variance = torch.full((2,), _PAIR_VARIANCE, dtype=torch.float64)
-        self._set_similarity(self.start)
-
-    @staticmethod
-    def _unit(similarity: Tensor) -> Tensor:
-        return similarity / similarity.trace().clamp(min=1e-12)
-
-    def _set_similarity(self, similarity: Tensor) -> None:
-        values, self.basis = torch.linalg.eigh(self._unit(similarity))
-        self.values = values.clamp(min=1e-10)
-
-    @property
-    def prior(self) -> Tensor:
-        """(2, heroes, heroes): the variance of each coefficient in the basis."""
-        return self.variance[:, None, None] * self.values.outer(self.values)
-
-    def tables(self, coefficients: Tensor) -> Tensor:
-        return self.basis @ coefficients @ self.basis.t() / self.whiten
-
-    def update(self, coefficients: Tensor) -> Tensor:
-        """Refit the prior to the evidence behind these optimal coefficients, and return the ones it then implies."""
-        evidence = self.basis @ (coefficients * (1 + 1 / (self.information * self.prior))) @ self.basis.t()
-        for remaining in range(PRIOR_UPDATES, -1, -1):
-            prior = self.prior
-            resolved = prior / (prior + 1 / self.information)
-            mean = resolved * (self.basis.t() @ evidence @ self.basis)
-            if remaining:
-                spread = torch.diag_embed((resolved / self.information / self.values).sum(2))
-                moment = ((mean / self.values @ mean.mT + spread) / self.variance[:, None, None]).mean(0)
-                self.variance = _updated(
-                    self.variance, _PAIR_VARIANCE, *(t.flatten(1) for t in (mean, prior, resolved))
-                )
-                self._set_similarity(self.basis @ moment @ self.basis.t() / len(moment) + STIFFNESS * self.start)
-        return mean
+@dataclass(frozen=True)
+class Fitted:
+    belief: Belief  # its games are the matches' and the inherited ones
+    strength_variance: Tensor  # (BRACKETS, heroes), logits²
+    pair_error: Tensor  # (2, heroes): the variance of pair [a, b] is about the product of its heroes' entries
 
 
 class _Posterior:
     """The unknowns are one vector: biases, strength coefficients, and pair coefficients in the prior's basis."""
 
-    def __init__(self, matches: Matches, size: int, co_picks: float) -> None:
-        counts = count_pairs(matches, size)
-        self.matches, self.size, self.add_up = matches, size, TermSum()
-        self.heroes = torch.from_numpy(np.flatnonzero(counts.hero_games))
-        together = torch.from_numpy(counts.teammate_games).double()[self.heroes][:, self.heroes]
-        self.pairs = _PairPrior(together, len(matches), co_picks)
-        self.rank_basis, games = _rank_basis(counts.bracket_games), torch.from_numpy(counts.bracket_games).double()
-        self.bias_information = _CURVATURE * torch.cat([games.sum()[None], games])  # the side, then each bracket
-        share = games / games.sum() @ self.rank_basis.square()
-        self.strength_information = _CURVATURE * share.outer(torch.from_numpy(counts.hero_games).double()[self.heroes])
+    def __init__(self, matches: Matches, inheritance: Inheritance, co_picks: float) -> None:
+        retained, inherited = inheritance.terms, inheritance.games
+        self.matches, self.size = matches, retained.strength.shape[1]
+        counts = count_pairs(matches, self.size)
+        own = Games.counted(counts)
+        self.games = own.plus(inherited)
+        self.heroes = self.games.known.nonzero()[:, 0]
+        self.place = F.one_hot(self.heroes, self.size).double()  # from the known heroes to rows of the full table
+        self.pairs = PairPrior(own.pairs, inheritance, self.heroes, co_picks)
+
+        games = torch.from_numpy(counts.bracket_games).double()
+        self.bias_information = CURVATURE * torch.cat([games.sum()[None], games])  # the side, then each bracket
+        # A match has 10 heroes and 50 ordered matchups.
+        side_matches = float(
+            max(inherited.heroes[0].sum() / 10, (inherited.pairs[1].sum() / 50).clamp(max=SIDE_MATCHES))
+        )
+        self.bias_precision = torch.tensor([1 + CURVATURE * side_matches] + [0.03**-2] * BRACKETS, dtype=torch.float64)
+
+        self.rank_basis, mix = rank_basis(games), games / games.sum()
+        share = mix @ self.rank_basis.square()
+        self.strength_information = CURVATURE * share.outer(own.heroes[0, self.heroes])
+        self.strength_inherited = CURVATURE * inherited.heroes[[0, 1, 1]][:, self.heroes]
+        projected = (mix[:, None] * self.rank_basis).t() @ retained.strength[:, self.heroes].double()
+        self.strength_retained = projected / share[:, None].clamp(min=1e-9)
         self.strength_variance = torch.tensor(_STRENGTH_VARIANCES, dtype=torch.float64)
+
         self.shapes = [self.bias_information.shape, self.strength_information.shape, self.pairs.prior.shape]
         self.unknowns = torch.zeros(sum(shape.numel() for shape in self.shapes), dtype=torch.float64)
 
@@ -124,62 +72,83 @@ class _Posterior:
 
     def terms(self, vector: Tensor) -> Terms:
         bias, strength, coefficients = self._split(vector)
-        place = F.one_hot(self.heroes, self.size).double()  # from the heroes with games to rows of the full table
-        synergy, counter = place.t() @ self.pairs.tables(coefficients) @ place
+        synergy, counter = self.place.t() @ self.pairs.tables(coefficients) @ self.place
         pairs = torch.stack([synergy + synergy.t(), counter - counter.t()]) / 2
-        return Terms((bias[0] + bias[1:]).float(), (self.rank_basis @ strength @ place).float(), pairs.float())
-
-    def _chunks(self) -> Iterator[tuple[slice, Tensor, Tensor]]:
-        for start in range(0, len(self.matches), _CHUNK):
-            rows = slice(start, start + _CHUNK)
-            yield rows, torch.from_numpy(self.matches.heroes[rows]), torch.from_numpy(self.matches.bracket[rows]).int()
-
-    def logits(self, terms: Terms) -> Tensor:
-        return torch.cat([torch.add(*self.add_up(terms, boards, bracket)) for _, boards, bracket in self._chunks()])
+        return Terms((bias[0] + bias[1:]).float(), (self.rank_basis @ strength @ self.place).float(), pairs.float())
 
     def _gradient(self, errors: Tensor) -> Tensor:
         """Of `errors` · logits, with respect to the unknowns."""
         vector = self.unknowns.clone().requires_grad_()
-        terms = self.terms(vector)
-        leaves = Terms(*(term.detach().requires_grad_() for term in terms))
-        for rows, boards, bracket in self._chunks():
-            torch.add(*self.add_up(leaves, boards, bracket)).backward(errors[rows])
-        return torch.autograd.grad(terms, vector, [leaf.grad for leaf in leaves])[0]
+        return torch.autograd.grad(self.terms(vector), vector, term_gradient(self.size, self.matches, errors))[0]
 
-    def solve(self, offset: Tensor) -> None:
-        """Preconditioned conjugate gradients on the log posterior, with a Newton step along each direction."""
-        bias_precision = torch.tensor([1.0] + [0.03**-2] * BRACKETS, dtype=torch.float64)
-        # Each pair has two coefficients, so each takes half of its prior and half of its evidence.
-        precision = self._join(bias_precision, 1 / self.strength_variance[:, None], 0.5 / self.pairs.prior)
-        curvature = precision + self._join(self.bias_information, self.strength_information, self.pairs.information / 2)
-        won, logits = torch.from_numpy(self.matches.radiant_win), offset + self.logits(self.terms(self.unknowns))
-        direction, last_ascent, last_size = torch.zeros_like(precision), torch.zeros_like(precision), 1.0
+    @property
+    def strength_precision(self) -> Tensor:
+        return 1 / self.strength_variance[:, None] + self.strength_inherited
+
+    def _pull(self, vector: Tensor) -> Tensor:
+        """The prior's precision times `vector`. A pair has two coefficients, so each takes half."""
+        bias, strength, coefficients = self._split(vector)
+        pairs = coefficients / self.pairs.prior + self.pairs.inherited_pull(coefficients)
+        return self._join(self.bias_precision * bias, self.strength_precision * strength, pairs / 2)
+
+    def solve(self, offset: Tensor) -> Tensor:
+        """Preconditioned conjugate gradients on the log posterior, with a Newton step along each direction.
+
+        Returns each match's outcome less its forecast.
+        """
+        inherited_slope = self._join(torch.zeros(()), torch.zeros(()), self.pairs.inherited_slope() / 2)
+        curvature = self._join(
+            self.bias_precision + self.bias_information,
+            self.strength_precision + self.strength_information,
+            (1 / self.pairs.prior + self.pairs.information) / 2,
+        )
+        won = torch.from_numpy(self.matches.radiant_win).float()
+        logits = offset + term_logits(self.terms(self.unknowns), self.matches)
+        direction, last_ascent, last_size = torch.zeros_like(curvature), torch.zeros_like(curvature), 1.0
         for _ in range(PASSES):
             chance = logits.sigmoid()
-            ascent = self._gradient(won.float() - chance) - precision * self.unknowns
+            ascent = self._gradient(won - chance) + inherited_slope - self._pull(self.unknowns)
             scaled = ascent / curvature
             direction = scaled + max(0.0, float(scaled @ (ascent - last_ascent)) / last_size) * direction
             last_ascent, last_size = ascent, float(scaled @ ascent) + 1e-30
-            change = self.logits(self.terms(direction))
-            bend = (chance * (1 - chance) * change.square()).sum() + precision @ direction.square()
+            change = term_logits(self.terms(direction), self.matches)
+            bend = (chance * (1 - chance) * change.square()).sum() + direction @ self._pull(direction)
             step = float(ascent @ direction / (bend + 1e-30))
             self.unknowns += step * direction
             logits += step * change
+        return won - logits.sigmoid()
+
+    def unexplained(self, errors: Tensor) -> Tensor:
+        inherited = self.place.t() @ self.pairs.still_unexplained(self._split(self.unknowns)[2]) @ self.place
+        return pair_surplus(self.size, self.matches, errors) + inherited.float()
 
     def update_priors(self) -> None:
         bias, strength, coefficients = self._split(self.unknowns)
         prior, start = self.strength_variance[:, None], torch.tensor(_STRENGTH_VARIANCES)
-        resolved = prior * self.strength_information / (1 + prior * self.strength_information)
-        self.strength_variance = _updated(self.strength_variance, start, strength, prior, resolved)
+        information = self.strength_information + self.strength_inherited
+        resolved = prior * information / (1 + prior * information)
+        mean = self.strength_retained + strength
+        self.strength_variance = updated_variance(self.strength_variance, start, mean, prior, resolved)
         self.unknowns = self._join(bias, strength, self.pairs.update(coefficients))
 
+    def errors(self) -> tuple[Tensor, Tensor]:
+        strength = self.rank_basis.square() @ (1 / (self.strength_precision + self.strength_information))
+        return (strength @ self.place).float(), (self.pairs.error() @ self.place).float()
 
-def shrunk_terms(matches: Matches, centre: Terms, co_picks: float) -> Terms:
-    """The most probable terms, shrunk towards `centre`. `co_picks` is their share of the starting similarity."""
-    posterior = _Posterior(matches, centre.strength.shape[1], co_picks)
-    offset = posterior.logits(centre)
+
+def fit_terms(matches: Matches, inheritance: Inheritance, co_picks: float) -> Fitted:
+    """The most probable terms. `co_picks` is the share of the starting similarity that comes from who is picked."""
+    posterior, retained = _Posterior(matches, inheritance, co_picks), inheritance.terms
+    offset = term_logits(retained, matches)
     for done in range(ROUNDS):
         if done:
             posterior.update_priors()
-        posterior.solve(offset)
-    return Terms(*map(torch.add, centre, posterior.terms(posterior.unknowns)))
+        errors = posterior.solve(offset)
+    terms = Terms(*map(torch.add, retained, posterior.terms(posterior.unknowns)))
+    return Fitted(Belief(terms, posterior.games, posterior.unexplained(errors)), *posterior.errors())
+
+
+def shrunk_terms(matches: Matches, centre: Terms, co_picks: float) -> Terms:
+    return fit_terms(
+        matches, replace(Inheritance.nothing(centre.strength.shape[1]), terms=centre), co_picks
+    ).belief.terms

@@ -1,0 +1,73 @@
+"""Terms for the newest patch among some matches, with their older patches and any earlier models as its history."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import pairwise
+
+import numpy as np
+
+from dota_draft.data.matches import Matches
+from dota_draft.draft.patches import patch_starts, patches_between
+from dota_draft.training.belief import Belief, Inheritance
+from dota_draft.training.retention import Earlier, Retention, inherit
+from dota_draft.training.shrinkage import Fitted, fit_terms
+
+_DAY = 86_400
+UNCHANGED_FOR = 14 * _DAY  # lettered patches have no dates, so a longer gap may hide one
+RECENT_FOR = 400 * _DAY
+
+
+@dataclass(frozen=True)
+class History:
+    name: str
+    belief: Belief
+    last_start: int | None  # of its matches, in Unix seconds; None if undated, or of another kind of game
+
+
+@dataclass(frozen=True)
+class Learnt:
+    fitted: Fitted
+    retentions: list[Retention]  # in the order in which they were fitted
+    reworked: list[int]  # heroes that lost their history in the newest patch
+
+
+def by_patch(matches: Matches) -> list[Matches]:
+    """The matches of each patch, oldest first. Undated matches are one patch. Dated ones are stored in time order."""
+    if not matches.start_time.all():
+        return [matches]
+    cuts = np.unique([0, *np.searchsorted(matches.start_time, list(patch_starts().values())), len(matches)])
+    return [matches[start:stop] for start, stop in pairwise(cuts)]
+
+
+def _age(last_start: int | None, matches: Matches) -> str:
+    """A key of `retention.RELATION_CHANCES`."""
+    if not last_start or not matches.start_time.all():
+        return "unknown"
+    nearest = int(np.clip(last_start, matches.start_time[0], matches.start_time[-1]))
+    gap = abs(nearest - last_start)
+    if gap <= UNCHANGED_FOR and len(patches_between(*sorted([nearest, last_start]))) <= 1:
+        return "same patch"
+    return "recent" if gap <= RECENT_FOR else "unknown"
+
+
+def _joins(history: History, patches: list[Matches]) -> int:
+    """Where a model enters the chain: at its own patch, or else at the one whose many matches judge it best."""
+    return max(
+        range(len(patches)), key=lambda at: (_age(history.last_start, patches[at]) == "same patch", len(patches[at]))
+    )
+
+
+def learn(matches: Matches, histories: Sequence[History], size: int, co_picks: float) -> Learnt:
+    """`size` is the rows of a hero table, and no history's is larger."""
+    patches, retentions = by_patch(matches), []
+    previous: list[History] = []
+    for at, played in enumerate(patches):
+        sources = previous + [history for history in histories if _joins(history, patches) == at]
+        earlier = [Earlier(each.name, each.belief.enlarged(size), _age(each.last_start, played)) for each in sources]
+        inheritance, kept, reworked = inherit(played, earlier) if earlier else (Inheritance.nothing(size), [], [])
+        fitted = fit_terms(played, inheritance, co_picks)
+        retentions += kept
+        last_start = int(played.start_time[-1])
+        name = "".join(patches_between(last_start, last_start)) or "unknown"
+        previous = [History(f"patch {name}", fitted.belief, last_start)]
+    return Learnt(fitted, retentions, reworked)

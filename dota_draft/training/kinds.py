@@ -1,0 +1,46 @@
+"""The four kinds of term, each of which outlasts a patch to its own degree."""
+
+import torch
+from torch import Tensor
+
+from dota_draft.draft.states import TEAM_SIZE
+from dota_draft.models.pairwise import Terms
+from dota_draft.training.belief import CURVATURE, Belief
+
+KINDS = ("strength", "rank", "synergy", "counter")
+STRENGTH, RANK, SYNERGY, COUNTER = range(4)
+USUAL_SIZES = torch.tensor([0.15, 0.03, 0.04, 0.04], dtype=torch.float64)  # by kind, in logits
+# By kind: the games after which half of such an effect is known.
+HALF_KNOWN = 1 / (CURVATURE * USUAL_SIZES.square())
+
+
+def split_kinds(belief: Belief, hero_games: Tensor, rank_mix: Tensor) -> list[Terms]:
+    """The terms of each kind, split as the new matches see them, so that no kind carries a share of another."""
+    known = belief.games.known.double()
+    rate = (hero_games + 1) * known / ((hero_games + 1) @ known)
+    synergy, counter = belief.terms.pairs.double()
+    beside, against = synergy @ rate, counter @ rate
+    synergy = (synergy - beside[:, None] - beside + rate @ beside) * known.outer(known)
+    counter = (counter - against[:, None] + against) * known.outer(known)
+    strength = belief.terms.strength + (TEAM_SIZE - 1) * beside + TEAM_SIZE * against
+    strength = (strength - (strength @ known)[:, None] / known.sum()) * known
+    overall = (rank_mix @ strength).expand_as(strength)
+    blank, nothing = Belief.blank(belief.size).terms, torch.zeros_like(synergy)
+    return [
+        blank._replace(strength=overall.float()),
+        blank._replace(strength=(strength - overall).float()),
+        blank._replace(pairs=torch.stack([synergy, nothing]).float()),
+        blank._replace(pairs=torch.stack([nothing, counter]).float()),
+    ]
+
+
+def worth_now(games: Tensor, retention: Tensor, half: Tensor) -> Tensor:
+    """The games of the new patch that tell as much as these of the old."""
+    kept = retention.clamp(max=1).square()
+    return kept * games / (1 + (1 - kept) * games / half)
+
+
+def combined(games: Tensor, retention: Tensor, half: Tensor) -> tuple[Tensor, Tensor]:
+    """Each history's weight and worth. Histories are the first axis; they share the weight, and their worth adds up."""
+    worth = worth_now(games, retention, half)
+    return retention * (half + worth) / (half + worth.sum(0)), worth
