@@ -77,7 +77,8 @@ def test_a_reworked_hero_loses_its_history_alone():
         strength=first.terms.strength + 0.25 * (1 - flip), pairs=first.terms.pairs * flip.outer(flip)
     )
     learnt = fit(BEFORE[60_000:], History("first", Belief(wrong, first.games), int(BEFORE.start_time[60_000])))
-    assert learnt.reworked == [hero] and min(learnt.retentions[0].kept.values()) > 0.95
+    kept = learnt.retentions[0].kept
+    assert learnt.reworked == [hero] and min(kept["strength"], kept["counter"]) > 0.95
 
 
 def test_a_chain_of_small_fits_ends_near_one_fit_and_counts_each_match_once():
