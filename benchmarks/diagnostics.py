@@ -22,8 +22,9 @@ from dota_draft.data.simulator import BRACKET_MIX, SIDE_ADVANTAGE, Simulation, W
 from dota_draft.data.snapshot import RANKED_ALL_PICK, Manifest, Snapshot
 from dota_draft.draft.boards import Masker, Scorer
 from dota_draft.draft.states import SCORED_STATES, equally
-from dota_draft.evaluation.advice import diagnose
 from dota_draft.evaluation.answer_key import REGRET_MATCHES, true_regret
+from dota_draft.evaluation.diagnostics import diagnose
+from dota_draft.evaluation.held_out import HeldOut
 from dota_draft.evaluation.jackknife import Estimate
 from dota_draft.evaluation.pair_scores import RELATIONS, PairResult, count_split, judge_pairs, pair_chances
 from dota_draft.evaluation.rankers import TableScorer, references, score_boards
@@ -163,7 +164,8 @@ def speed(training: int) -> None:
         scorer = references(tables)["shrunk_pairs"]
         tracemalloc.start()
         began = time.perf_counter()
-        diagnose(scorer, tables, snapshot, "val", Diagnostics())
+        context = {"counts": tables, "radiant_rate": 0.5, "training": snapshot.split("train")}
+        diagnose(scorer, HeldOut(**vars(snapshot.split("val")), snapshot=snapshot, split="val", **context), 300, 20)
         seconds, peak = time.perf_counter() - began, tracemalloc.get_traced_memory()[1] / 2**20
         print(f"Default diagnostics with {held_out:,} held out: {seconds:.1f} s, {peak:.0f} MiB allocated at peak")
 

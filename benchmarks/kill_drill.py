@@ -34,7 +34,7 @@ COMMANDS = {
     "ablate": f"ablate masking seeds=1 arch=linear epochs=30 measures=scored {SMALL}",
     "sweep": f"sweep schedule trials={TRIALS} startup=3 arch=linear epochs=20 {SMALL}",
 }
-PRELOADED = ["launch", "cli", "training.fit", "studies.search", "studies.report", "data.ingest", "data.describe"]
+PRELOADED = ["launch", "cli", "training.fit", "studies.search", "studies.report", "ingest.intake", "runs.run"]
 FAULTS_A_ROUND = 4  # of each command
 context = multiprocessing.get_context("forkserver")
 
@@ -177,6 +177,6 @@ if __name__ == "__main__":
     os.environ.update(OMP_NUM_THREADS="1", POLARS_MAX_THREADS="1")
     for variable in ("MLFLOW_TRACKING_URI", "DOTA_DRAFT_OPTUNA_STORAGE"):
         os.environ.pop(variable, None)
-    context.set_forkserver_preload([f"dota_draft.{module}" for module in ["tracking", *PRELOADED]])
+    context.set_forkserver_preload([f"dota_draft.{module}" for module in PRELOADED])
     with tempfile.TemporaryDirectory() as folder:
         drill(options.kills, options.disk, options.seed, Path(folder))

@@ -14,22 +14,21 @@ import prototypes
 import torch
 from scipy import sparse, stats
 
+from dota_draft import api
 from dota_draft.data.matches import Matches
 from dota_draft.data.pairs import count_pairs
 from dota_draft.data.snapshot import open_snapshot
 from dota_draft.draft.boards import Scorer
 from dota_draft.draft.ranks import BRACKETS
 from dota_draft.draft.states import SCORED_STATES, STATES, state_name
-from dota_draft.evaluation.advice import diagnose
+from dota_draft.evaluation.held_out import HeldOut
 from dota_draft.evaluation.log_loss import StateLosses, state_losses
-from dota_draft.evaluation.overlap import check_unseen
+from dota_draft.evaluation.measurements import pair_diagnostics, replay_score
 from dota_draft.evaluation.settings import Diagnostics
 from dota_draft.evaluation.tables import format_estimate
 from dota_draft.models.saved import load_model
 from dota_draft.terminal import print_table
-from dota_draft.tracking.evaluate import record_reading
 from dota_draft.tracking.finding import find_model
-from dota_draft.tracking.judging import judge
 from dota_draft.tracking.store import open_store
 
 SHOWN = ("1v0", "1v1", "2v0", "3v2", "4v2", "5v4", "5v5")
@@ -147,14 +146,17 @@ def main() -> None:
     for split in ("val", "test") if args.test else ("val",):
         losses, advice = {}, {}
         for name, model in models.items():
-            check_unseen(model.card, snapshot, split)
-            judgement = judge(model, snapshot, split, WITH_REPLAY)
-            record_reading(model.card, snapshot, judgement, WITH_REPLAY)
-            losses[name], advice[name] = judgement.losses, judgement.advice
+            judged = api.evaluate(model.card.run_id, args.snapshot, split, replay=True)
+            losses[name], advice[name] = judged.losses, {**judged.advice, "replay": judged.replay}
+        context = {"counts": pairs, "radiant_rate": float(train.radiant_win.mean()), "training": train}
+        held_out = HeldOut(**vars(snapshot.split(split)), snapshot=snapshot, split=split, **context)
         for name, scorer in rivals.items():
             with np.errstate(invalid="ignore"):
                 losses[name] = state_losses(scorer, snapshot.split(split), train.radiant_win.mean(), train.trace_sides)
-            advice[name] = None if name == "LightGBM" else diagnose(scorer, pairs, snapshot, split, WITH_REPLAY)
+            advice[name] = None
+            if name != "LightGBM":
+                replayed = replay_score(WITH_REPLAY).take(scorer, held_out)
+                advice[name] = {**pair_diagnostics(WITH_REPLAY).take(scorer, held_out), "replay": replayed}
         means, first = {name: found.means() for name, found in losses.items()}, next(iter(models))
         rows = [
             [n, *(f"{m[s]:.4f}".replace("nan", "") for s in (*SHOWN, "scored")), *gains(advice[n]), f"{seconds[n]:.0f}"]

@@ -6,8 +6,6 @@ turns, and each figure is the median over `--rounds`.
 """
 
 import argparse
-import contextlib
-import io
 import json
 import os
 import statistics
@@ -18,6 +16,7 @@ import time
 from dataclasses import dataclass
 from pathlib import Path
 
+from dota_draft.process import own_this_process
 from dota_draft.terminal import note, print_table
 
 CLI = [sys.executable, "-m", "dota_draft.cli"]
@@ -71,8 +70,8 @@ def stock(case: Case, style: str) -> float:
 
 
 def ours(case: Case) -> float:
+    from dota_draft import api
     from dota_draft.tracking.store import open_store
-    from dota_draft.train import run
 
     scoring = case.style == "predict"
     matches = MATCHES[case.arch] * (3 if scoring else 1) // case.cost
@@ -80,8 +79,7 @@ def ours(case: Case) -> float:
     words += f" simulation.matches={matches} epochs={1 if scoring else 3}"
     words += f" arch.width={case.width}" * (case.arch != "linear")
     words += f" arch.layers={case.layers}" * (case.arch == "transformer")
-    with contextlib.redirect_stdout(io.StringIO()):
-        run(words.split())
+    api.train(*words.split(), retrain=True)
     latest = open_store().search()[0]
     if scoring:
         return latest.data.metrics["scoring/boards_per_s"]
@@ -127,6 +125,7 @@ def main() -> None:
     parser.add_argument("--rounds", type=int, default=1)
     parser.add_argument("--only", default="", help="time only the cases whose label holds this text")
     args, rows = parser.parse_args(), []
+    own_this_process()  # as the command does
     with tempfile.TemporaryDirectory() as folder:
         os.environ["DOTA_DRAFT_HOME"] = folder
         os.environ.pop("MLFLOW_TRACKING_URI", None)

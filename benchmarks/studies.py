@@ -22,7 +22,7 @@ def seconds(arguments: list[str], folder: str) -> float:
 
 def main(folder: str) -> None:
     seconds([*VERB, *STUDY], folder)
-    imports = seconds(["-c", "import dota_draft.tracking.arm"], folder)
+    imports = seconds(["-c", "import dota_draft.runs.stages"], folder)
     print(f"Importing torch and MLflow: {imports:.1f} s")
     for name, arguments in (("Rerun of the finished study", STUDY), ("Report of 45 runs", ["report", "grid"])):
         taken = seconds([*VERB, *arguments], folder)

@@ -21,7 +21,7 @@ clip: 1.0  # largest gradient norm
 precision: auto  # of training steps: bfloat16, float32, or auto for bfloat16 where it is native
 device: auto  # cpu, cuda or cuda:N; auto takes CUDA when present
 init_from: null  # a run whose weights to start from
-refit: false  # true: after the judged run, train again on every match, for use by a player
+warm_start: false  # true: a pairwise or hybrid student starts from its teacher's weights
 
 simulation:  # for snapshot=simulated; the effects are multiples of their usual size
   matches: 200000
@@ -33,6 +33,17 @@ simulation:  # for snapshot=simulated; the effects are multiples of their usual 
   patches: 1  # each after the first changes every effect a little, and reworks four heroes
   newest_patch: 0.25  # its share of the matches
 
+# Which matches train
+refit: false  # true: after the judged run, train again on every match, for use by a player
+train_fraction: 1.0  # the newest share of them
+train_since: null  # a date, a date and time (2026-07-29T19:00, UTC), or an age (48h, 7d) before the newest of them
+train_until: null  # likewise; a date includes its day
+folds: null  # cut the matches outside the test split into this many parts,
+fold: null  # and hold this one out, from 0. `ablate STUDY folds=5` runs every one
+
+# Which matches judge. Nothing from here on is part of a model's key
+eval_snapshot: null  # another snapshot, to judge on in place of this one's validation split
+eval_split: val  # of that snapshot: val, or trainval for all but its test split
 diagnostics:  # see docs/metrics.md
   min_games: 300
   min_candidates: 20

@@ -1,7 +1,8 @@
-"""Hydra: from `key=value` overrides to typed configs. A `conf/` in the user's folder adds to the shipped one."""
+"""Hydra: from `key=value` words to typed configs. A `conf/` in the user's folder adds to the shipped one."""
 
+import inspect
 import itertools
-import sys
+import threading
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -9,6 +10,8 @@ from typing import Any
 
 import hydra
 from hydra.core.config_search_path import ConfigSearchPath
+from hydra.core.config_store import ConfigStore
+from hydra.core.global_hydra import GlobalHydra
 from hydra.core.override_parser.overrides_parser import OverridesParser
 from hydra.core.override_parser.types import Override
 from hydra.core.plugins import Plugins
@@ -18,25 +21,48 @@ from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 from pydantic import TypeAdapter, ValidationError
 
+from dota_draft.data.selection import Selection
 from dota_draft.errors import UserError, unknown
-from dota_draft.home import home, options, own_conf, shipped
-from dota_draft.tracking.config import GROUPS, RunConfig, flatten
+from dota_draft.home import groups, home, options, own_conf, shipped
+from dota_draft.named_code import name_of
+from dota_draft.runs.config import RunConfig, keys_of, text_keys
 from dota_draft.training.device import ONE_DEVICE
+from dota_draft.words import flatten, key_of
 from dota_draft.workers.settings import WORDS
 
+# The shipped `config.yaml` goes by another name, so that one of the user's own, for another program, cannot hide it.
+PRIMARY = "dota_draft"
 _RUN_CONFIG = TypeAdapter(RunConfig)
-_NAMES = ("snapshot", "init_from")  # a name such as 7.40, or a run id such as 12e4, must not be read as a number
 _LAUNCHERS = 'joblib, submitit_local and submitit_slurm come with: pip install ".[launchers]"'
+_one_at_a_time = threading.RLock()  # Hydra's state is the whole process's
 
 
 class UserFolder(SearchPathPlugin):
+    """Puts the user's options before the shipped ones. It leaves any other Hydra program in this process alone."""
+
     def manipulate_search_path(self, search_path: ConfigSearchPath) -> None:
-        for folder in filter(Path.is_dir, own_conf()):
-            search_path.append("user", f"file://{folder}")
+        if any(entry.path.endswith(str(shipped("conf"))) for entry in search_path.get_path()):
+            for folder in filter(Path.is_dir, reversed(own_conf())):
+                search_path.prepend("user", f"file://{folder}")
 
 
 Plugins.instance().register(UserFolder)
+ConfigStore.instance().store(PRIMARY, OmegaConf.load(shipped("conf") / "config.yaml"))
 OmegaConf.register_new_resolver("dota_draft.home", home, replace=True)
+
+
+def option_for(group: str, code: Any) -> str:
+    """Make a class or function an option of a group, with its plain defaults as settings. Returns the option's name."""
+    target = name_of(code)
+    parameters = list(inspect.signature(code).parameters.values())[1:]  # the first is what the run passes in
+    plain = (bool, int, float, str, type(None))
+    settings = {p.name: p.default for p in parameters if isinstance(p.default, plain)}
+    settings |= {p.name: "???" for p in parameters if p.default is p.empty and p.kind == p.POSITIONAL_OR_KEYWORD}
+    name = target.rpartition(".")[2]
+    if name.casefold() in map(str.casefold, options(group)):
+        name = f"own_{name}"
+    ConfigStore.instance().store(name, {"_target_": target, **settings}, group)
+    return name
 
 
 @contextmanager
@@ -49,73 +75,83 @@ def _config_errors() -> Iterator[None]:
         raise UserError(f"Bad setting{f' {key}' if key else ''}: {str(cause).splitlines()[0]}") from None
 
 
-def quote_names(override: str) -> str:
-    key, _, value = override.partition("=")
-    if key not in _NAMES or value in ("", "null") or value[0] in "'\"" or "(" in value:
-        return override
-    return f"{key}=" + ",".join(f"'{name}'" for name in value.split(","))
+def quote_names(word: str) -> str:
+    key, _, value = word.partition("=")
+    if key_of(word) not in text_keys() or value in ("", "null") or value[0] in "'\"" or "(" in value:
+        return word
+    return f"{key}=" + ",".join("null" if name == "null" else f"'{name}'" for name in value.split(","))
 
 
-def _parse(overrides: Sequence[str]) -> list[Override]:
+def _parse(words: Sequence[str]) -> list[Override]:
     parsed = []
-    for text in overrides:
+    for word in words:
         try:
-            parsed += OverridesParser.create().parse_overrides([quote_names(text)])
+            parsed += OverridesParser.create().parse_overrides([quote_names(word)])
         except HydraException:
-            raise UserError(f"Cannot read '{text}'. Settings are written key=value, as in epochs=4.") from None
+            raise UserError(f"Cannot read '{word}'. Settings are written key=value, as in epochs=4.") from None
     if any(override.key_or_group == "device" and override.is_sweep_override() for override in parsed):
         raise UserError(ONE_DEVICE)
     return parsed
 
 
-def _compose(overrides: Sequence[str]) -> DictConfig:
-    with hydra.initialize_config_dir(str(shipped("conf")), version_base="1.3"):
-        return hydra.compose("config", list(overrides), return_hydra_config=True)
+def _compose(words: Sequence[str]) -> DictConfig:
+    with _one_at_a_time:
+        callers = GlobalHydra.instance().hydra  # if the caller is a Hydra program too
+        GlobalHydra.instance().clear()
+        try:
+            with hydra.initialize_config_dir(str(shipped("conf")), version_base="1.3"):
+                return hydra.compose(PRIMARY, list(words), return_hydra_config=True)
+        finally:
+            GlobalHydra.instance().hydra = callers
 
 
 def _check_names(overrides: Sequence[Override]) -> None:
-    groups = [override for override in overrides if override.key_or_group in GROUPS]
-    for override in groups:
-        if str(override.value()) not in options(override.key_or_group):
-            raise unknown(override.key_or_group, override.value(), options(override.key_or_group))
-    settings = dict(flatten(_settings(_compose([str(override.input_line) for override in groups]))))
+    choices = [override for override in overrides if override.key_or_group in groups()]
+    for override in choices:
+        group, stored = override.key_or_group, ConfigStore.instance().repo.get(override.key_or_group, {})
+        if str(override.value()) not in options(group) and f"{override.value()}.yaml" not in stored:
+            raise unknown(group, override.value(), options(group))
+    composed = _ours(_compose([str(override.input_line) for override in choices]))
+    settings = flatten(OmegaConf.to_container(composed))  # type: ignore[arg-type]
     for override in overrides:
         key = override.key_or_group
         if key.split(".")[-1] in ("devices", "gpus", "num_nodes", "strategy"):
             raise UserError(ONE_DEVICE)
         if key in WORDS:
             raise UserError(f"{key} is no setting of a run. Give it on the command line, as {key}={override.value()}.")
-        if key not in (*settings, *GROUPS) and not override.is_hydra_override():
-            raise unknown("key", key, [name for name in (*settings, *GROUPS, *WORDS) if not name.endswith("_target_")])
+        if key not in (*settings, *groups()) and not override.is_hydra_override():
+            known = (*settings, *groups(), *WORDS)
+            raise unknown("key", key, [name for name in known if not name.endswith("_target_")])
 
 
-def _settings(composed: DictConfig) -> dict[str, Any]:
-    ours = OmegaConf.masked_copy(composed, [str(key) for key in composed if key != "hydra"])
-    return OmegaConf.to_container(ours, resolve=True)  # type: ignore[return-value]
+def _ours(composed: DictConfig) -> DictConfig:
+    return OmegaConf.masked_copy(composed, [str(key) for key in composed if key != "hydra"])
 
 
 def typed(composed: DictConfig, hydra_state: DictConfig) -> RunConfig:
-    if str(home()) not in sys.path:
-        sys.path.append(str(home()))  # for the modules that the user's `_target_`s name
+    words = list(hydra_state.overrides.task)
     with _config_errors():
-        choices = {group: hydra_state.runtime.choices[group] for group in GROUPS}
-        settings = _settings(composed) | {"choices": choices, "overrides": list(hydra_state.overrides.task)}
-    given = {text.partition("=")[0] for text in hydra_state.overrides.task}
+        settings: Any = OmegaConf.to_container(_ours(composed), resolve=True, throw_on_missing=True)
+        choices = {group: option for group, option in hydra_state.runtime.choices.items() if group in groups()}
+    known, given = set(flatten(settings)), set(map(key_of, words))
     if "epochs" in given and "enough_steps" not in given:
         settings["enough_steps"] = None  # a length that was asked for outranks the recipe's own
+    settings["selection"] = {key: settings.pop(key) for key in keys_of(Selection) if key in settings}
     try:
-        return _RUN_CONFIG.validate_python(settings, extra="forbid")
+        return _RUN_CONFIG.validate_python(settings | {"choices": choices, "overrides": words}, extra="forbid")
     except ValidationError as error:
         problem = error.errors()[0]
-        key = ".".join(map(str, problem["loc"]))
+        key = ".".join(map(str, problem["loc"])).removeprefix("selection.")
         if problem["type"] == "unexpected_keyword_argument":
-            raise unknown("key", key, dict(flatten(settings)).keys() - {key}) from None
+            raise unknown("key", key, known - {key}) from None
+        if problem["type"] == "missing":
+            raise UserError(f"A run needs the setting {key}. Do not remove it.") from None
         raise UserError(f"Bad setting {key}={problem['input']}: {problem['msg'].lower()}.") from None
 
 
-def compose(overrides: Sequence[str]) -> RunConfig:
+def compose(words: Sequence[str]) -> RunConfig:
     """The config of one run. A mistyped group, key or value raises `UserError` with the valid choices."""
-    parsed = _parse(overrides)
+    parsed = _parse(words)
     if sweep := next((override for override in parsed if override.is_sweep_override()), None):
         raise UserError(f"'{sweep.input_line}' lists several values. To train each, use train -m or ablate.")
     with _config_errors():
@@ -129,10 +165,10 @@ def compose(overrides: Sequence[str]) -> RunConfig:
     return typed(composed, composed.hydra)
 
 
-def expand(overrides: Sequence[str]) -> list[list[str]]:
-    """The overrides of each run in a multirun, in Hydra's order."""
+def expand(words: Sequence[str]) -> list[list[str]]:
+    """The words of each run in a multirun, in Hydra's order."""
     values = []
-    for override in _parse(overrides):
+    for override in _parse(words):
         if override.is_sweep_override() and not override.is_discrete_sweep():
             raise UserError(f"'{override.input_line}' is not a list of values. To search a range: dota-draft sweep.")
         swept = override.sweep_string_iterator() if override.is_sweep_override() else None

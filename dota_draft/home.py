@@ -4,6 +4,7 @@ import os
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import cache
 from pathlib import Path
 
 
@@ -26,6 +27,12 @@ def own_conf() -> list[Path]:
 def searched_recipe(name: str) -> Path:
     """Apart from `conf/`, which in a checkout is the shipped one."""
     return home() / "searches" / "recipe" / f"{name}.yaml"
+
+
+@cache
+def groups() -> list[str]:
+    """The keys that choose a file: `arch`, `mask` and so on."""
+    return sorted(folder.name for folder in shipped("conf").iterdir() if any(folder.glob("*.yaml")))
 
 
 def options(group: str) -> list[str]:

@@ -1,4 +1,4 @@
-"""The training command: check every arm, launch them through Hydra or on workers, and print the comparison."""
+"""Training plain runs: one, a grid, or a grid through one of Hydra's launchers."""
 
 import os
 import sys
@@ -9,121 +9,128 @@ import torch
 from hydra.core.hydra_config import HydraConfig
 from omegaconf import DictConfig
 
-from dota_draft.compose import compose, expand, quote_names, typed
-from dota_draft.data.snapshot import Snapshot
+from dota_draft.compose import PRIMARY, compose, expand, quote_names, typed
 from dota_draft.errors import UserError, redact
 from dota_draft.home import shipped
-from dota_draft.terminal import note, print_table
-from dota_draft.tracking.arm import Arm, Result, prepare, result_of, train_arm
+from dota_draft.process import own_this_process
+from dota_draft.runs.cell import Planner
+from dota_draft.runs.measuring import Examiner
+from dota_draft.runs.run import Run, run_of_job
+from dota_draft.runs.stages import Job, run_job
+from dota_draft.terminal import note
 from dota_draft.tracking.store import open_store, store_errors
 from dota_draft.tracking.tidying import tidy
-from dota_draft.workers.jobs import Job, Outcome
-from dota_draft.workers.settings import HERE, Workers, split_workers
-from dota_draft.workers.spread import train_jobs
-
-_MULTIRUN = ("-m", "--multirun")
-_COLUMNS = ("1v1", "3v2", "5v4", "5v5", "scored", "uniform")
+from dota_draft.words import key_of, value_of
+from dota_draft.workers.jobs import JobResult
+from dota_draft.workers.settings import Workers
+from dota_draft.workers.spread import open_engine, run_jobs
 
 
-def _note_failure(outcome: Outcome) -> None:
-    if outcome.error:
-        note(f"{outcome.job.arm.config.run_name} FAILED: {outcome.reason}")
+class RunsFailed(UserError):
+    """Raised once the grid's other runs have finished."""
+
+    def __init__(self, reasons: Sequence[str], finished: list[Run]) -> None:
+        listed = "".join(f"\n  {reason}" for reason in reasons)
+        super().__init__(f"{len(reasons)} of {len(reasons) + len(finished)} runs failed:{listed}")
+        self.finished = finished
 
 
-def _raise_failure(outcome: Outcome) -> None:
-    if outcome.error:
-        raise UserError(outcome.reason)
+def _split_retrain(words: Sequence[str]) -> tuple[bool, list[str]]:
+    given = [value_of(word).lower() for word in words if key_of(word) == "retrain"]
+    if set(given) - {"true", "false"}:
+        raise UserError(f"retrain={given[-1]} must be true or false.")
+    return given[-1:] == ["true"], [word for word in words if key_of(word) != "retrain"]
 
 
-def _job(composed: DictConfig) -> None:
-    """One run of a multirun, wherever Hydra's launcher puts it. A failed arm does not stop the rest."""
+def _names_launcher(words: Sequence[str]) -> bool:
+    return "hydra/launcher" in map(key_of, words)
+
+
+def train_one(words: Sequence[str], workers: Workers) -> Run:
+    retrain, words = _split_retrain(words)
+    if _names_launcher(words) or (workers.count or 1) > 1:
+        raise UserError("Workers and launchers share out several runs. Add -m and a list of values, as in seed=0,1,2.")
+    config, examiner = compose(words), Examiner()
+    with open_engine(workers) as engine:
+        job = Job(Planner(engine.hardware).prepare(config), retrain=retrain)
+        store = open_store()
+        if workers.ray or workers.threads:
+            results: list[JobResult] = []
+            run_jobs([job], engine, results.append)
+            if not (run_id := results[0].run_id):
+                raise UserError(results[0].reason)
+        else:
+            run_id = run_job(job, examiner)  # here a bug in the user's own code shows its traceback
+            with store_errors():
+                tidy(store)
+    return run_of_job(job, run_id, examiner)
+
+
+def train_grid(words: Sequence[str], workers: Workers) -> list[Run]:
+    """Every combination of the listed values. A failed run does not stop the rest."""
+    retrain, words = _split_retrain(words)
+    if _names_launcher(words) and (workers != Workers() or retrain):
+        raise UserError("Hydra's launcher has its own settings. Leave out either it, or workers=, threads= and ray=.")
+    configs, results = [compose(run) for run in expand(words)], dict[int, JobResult]()
+
+    def record(result: JobResult) -> None:
+        results[result.job.number] = result
+        _note_failure(result)
+
+    with open_engine(workers, jobs=1 if _names_launcher(words) else len(configs), side_by_side=True) as engine:
+        planner = Planner(engine.hardware)
+        jobs = [Job(planner.prepare(config), number, retrain=retrain) for number, config in enumerate(configs)]
+        open_store()  # made once, before any worker needs it
+        if _names_launcher(words):
+            # A snapshot made while the grid runs must not become the default of its later arms.
+            default = jobs[0].cell.snapshot.manifest
+            pin = [] if configs[0].snapshot or default.simulation else [f"snapshot={default.name}"]
+            hydra_main(["--multirun", *words, *pin])
+            results = {job.number: _launched(job) for job in jobs}
+        else:
+            run_jobs(jobs, engine, record)
+    examiner, ordered = Examiner(), [results[job.number] for job in jobs]
+    finished = [run_of_job(result.job, result.run_id, examiner) for result in ordered if result.run_id]
+    if failures := [f"{result.job.cell.config.run_name}: {result.reason}" for result in ordered if result.error]:
+        raise RunsFailed(failures, finished)
+    return finished
+
+
+def _note_failure(result: JobResult) -> None:
+    if result.error:
+        note(f"{result.job.cell.config.run_name} FAILED: {result.reason}")
+
+
+def _launched(job: Job) -> JobResult:
+    """How a job that a launcher ran has ended, by the store's account."""
+    with store_errors():
+        runs = open_store().runs_of(job.cell.key)
+    if finished := [run.info.run_id for run in runs if run.info.status == "FINISHED"]:
+        return JobResult(job, finished[0], None)
+    reason = runs[0].data.tags.get("reason", "It did not finish.") if runs else "It did not start."
+    return JobResult(job, None, UserError(reason))
+
+
+def _launcher_job(composed: DictConfig) -> None:
+    """One run of a multirun, wherever Hydra's launcher puts it."""
     state = HydraConfig.get()
+    own_this_process()
     if "cpus_per_task" in state.launcher and "OMP_NUM_THREADS" not in os.environ:
         torch.set_num_threads(state.launcher.cpus_per_task or 1)  # submitit's local jobs would each take every core
     try:
         open_store(patient=True)
-        train_jobs([Job(0, prepare(typed(composed, state)))], HERE, _note_failure)  # type: ignore[arg-type]
+        job = Job(Planner().prepare(typed(composed, state)))  # type: ignore[arg-type]
+        with open_engine(Workers()) as engine:
+            run_jobs([job], engine, _note_failure)
     except (UserError, OSError) as error:
         raise SystemExit(redact(f"Error: {error}")) from None  # Hydra would catch any other, and go on
 
 
-def _hydra_main(arguments: Sequence[str]) -> None:
-    sys.argv[1:] = map(quote_names, arguments)
-    hydra.main(str(shipped("conf")), "config", version_base="1.3")(_job)()
-
-
-def _print_results(results: Sequence[Result], snapshot: Snapshot) -> None:
-    judged = [result for result in results if "val/log_loss/constant" in result.metrics]
-    rows = [[r.name, r.run_id[:8], *(f"{r.metrics[f'val/log_loss/{c}']:.4f}" for c in _COLUMNS)] for r in judged]
-    if rows:
-        rows.append(["constant forecast", "", *[f"{judged[0].metrics['val/log_loss/constant']:.4f}"] * len(_COLUMNS)])
-        title = f"Validation log loss on {snapshot.manifest.label}; lower is better"
-        print_table(title, ["arm", "run", *_COLUMNS], rows, text_columns=2)
-    for result in results:
-        if result not in judged:
-            print(f"\nRun {result.run_id[:8]} ({result.name}) trained on every match, so it cannot be judged on them.")
-
-
-def _report(arms: Sequence[Arm]) -> None:
-    results: dict[str, list[Result]] = {}
-    failures = []
-    for arm in arms:
-        runs = open_store().runs_of(arm.key)
-        if finished := [run for run in runs if run.info.status == "FINISHED"]:
-            results.setdefault(arm.snapshot.manifest.name, []).append(result_of(finished[0]))
-        else:
-            reason = runs[0].data.tags.get("reason", "It did not finish.") if runs else "It did not start."
-            failures.append(f"\n  {arm.config.run_name}: {reason}")
-    snapshots = {arm.snapshot.manifest.name: arm.snapshot for arm in arms}
-    for name, finished_there in results.items():
-        _print_results(finished_there, snapshots[name])
-    if failures:
-        raise UserError(f"{len(failures)} of {len(arms)} runs failed:{''.join(failures)}")
-    print("\nCompare runs in MLflow: dota-draft ui", flush=True)
-
-
-def _train_one(arm: Arm, workers: Workers) -> None:
-    """Repeating the command makes a new run, unless the last was killed between finishing its run and saying so."""
-    unreported = open_store().folder / "locks" / f"{arm.key}.unreported"
-    reuse = unreported.exists() and [run.info.status for run in open_store().runs_of(arm.key)[:1]] == ["FINISHED"]
-    unreported.touch()
-    if workers.elsewhere:
-        train_jobs([Job(0, arm, reuse=reuse)], workers, _raise_failure)
-    else:
-        train_arm(arm, reuse)  # here a bug in the user's own code shows its traceback
-        tidy(open_store())
-    _report([arm])
-    unreported.unlink(missing_ok=True)
-
-
-def launch(arguments: Sequence[str]) -> None:
-    workers, arguments = split_workers(arguments)
-    overrides, multirun = [word for word in arguments if word not in _MULTIRUN], bool({*arguments} & {*_MULTIRUN})
-    if any(word.startswith("-") for word in overrides):  # Hydra's own flags, such as --cfg job
-        _hydra_main(arguments)
-        return
-    launcher = any(word.startswith("hydra/launcher=") for word in overrides)
-    if workers.elsewhere and launcher:
-        raise UserError("Hydra's launcher has its own settings. Leave out either it, or workers=, threads= and ray=.")
-    if not multirun and (launcher or (workers.count or 1) > 1):
-        raise UserError("Workers and launchers share out several runs. Add -m and a list of values, as in seed=0,1,2.")
-    snapshots: dict[str, Snapshot] = {}
-    configs = [compose(run) for run in (expand(overrides) if multirun else [overrides])]
-    arms = [prepare(config, snapshots) for config in configs]
-    for snapshot in snapshots.values():
-        print(f"Snapshot {snapshot.manifest.label}", flush=True)
-    for source in {arm.mask.source for arm in arms} - {"fixed"}:
-        print(f"The mask follows {source}.", flush=True)
-
-    open_store()  # made once, before any worker needs it
-    with store_errors():
-        if not multirun:
-            _train_one(arms[0], workers)
-            return
-        if workers.elsewhere:
-            train_jobs([Job(number, arm) for number, arm in enumerate(arms)], workers, _note_failure)
-        else:
-            # A snapshot made while the grid runs must not become the default of its later arms.
-            pin = len(snapshots) == 1 and not configs[0].snapshot
-            _hydra_main(["--multirun", *overrides, *[f"snapshot={arms[0].config.snapshot}"] * pin])
-        _report(arms)
+def hydra_main(arguments: Sequence[str]) -> None:
+    """For a launcher, or Hydra's own flags, such as --cfg job. Hydra reads them from `sys.argv`."""
+    callers = sys.argv
+    sys.argv = [callers[0], *map(quote_names, arguments)]
+    try:
+        hydra.main(str(shipped("conf")), PRIMARY, version_base="1.3")(_launcher_job)()
+    finally:
+        sys.argv = callers

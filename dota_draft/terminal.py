@@ -1,6 +1,7 @@
 """Results go to stdout and progress to stderr. Users' text is never read as markup."""
 
 import _thread
+import io
 import signal
 import sys
 import threading
@@ -13,6 +14,7 @@ from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, T
 from rich.table import Table
 
 from dota_draft.errors import UserError, redact
+from dota_draft.process import own_this_process
 
 _progress_console = Console(stderr=True, markup=False, highlight=False, emoji=False, soft_wrap=True)
 
@@ -58,6 +60,12 @@ def _interrupt_again(lost: "sys.UnraisableHookArgs") -> None:
 @contextmanager
 def plain_errors() -> Iterator[None]:
     """Wraps an entry point: a mistake, a full disk or Ctrl-C ends in one message and a non-zero exit."""
+    own_this_process()
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(
+                encoding="utf-8", errors="replace"
+            )  # on Windows, a redirected one has a legacy code page
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # clean up as for Ctrl-C
     sys.unraisablehook = _interrupt_again
     try:

@@ -1,4 +1,5 @@
 import os
+import sys
 from pathlib import Path
 
 import pytest
@@ -22,3 +23,23 @@ def real_data():
     if not folder.is_dir():
         pytest.skip("no real match files")
     return folder
+
+
+@pytest.fixture
+def dota_draft(monkeypatch, capsys):
+    """Runs a command in this process. Returns its stdout, or raises the message that the user would get."""
+    from dota_draft import cli
+    from dota_draft.errors import UserError
+
+    def call(*words):
+        monkeypatch.setattr(sys, "argv", ["dota-draft", *map(str, words)])
+        monkeypatch.setattr(sys, "path", [*sys.path])
+        capsys.readouterr()
+        with pytest.raises(SystemExit) as ended:
+            cli.main()
+        if ended.value.code:
+            raise UserError(ended.value.code)
+        call.output = capsys.readouterr()
+        return call.output.out
+
+    return call

@@ -4,5 +4,6 @@ defaults:
   - override /arch: hybrid
   - override /target: teacher
 
+warm_start: true
 epochs: 100
 enough_steps: 1500

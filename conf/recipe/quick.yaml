@@ -6,5 +6,6 @@ defaults:
 
 target:
   residual: false
+warm_start: true
 epochs: 30
 enough_steps: 450

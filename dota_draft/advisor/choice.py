@@ -1,51 +1,95 @@
 """Which model advises."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 from dota_draft.advisor.preferences import pinned_model
 from dota_draft.advisor.provenance import is_ranked
 from dota_draft.errors import UserError
+from dota_draft.home import home
 from dota_draft.models.card import Card
 from dota_draft.models.saved import read_card
 from dota_draft.terminal import note
-from dota_draft.tracking.finding import find_model, local_models
+from dota_draft.tracking.finding import fetch_likely_advisors, find_model, local_models
 
+FAR_LESS = 1 / 3  # of another model's matches
+# Matches beyond these add little to a model. They add less still if they are from another patch, or undated.
+AMPLE_MATCHES, AMPLE_STALE_MATCHES = 300_000, 30_000
 _HOW_TO_GET_ONE = (
     "Get matches with `dota-draft collect` and `dota-draft snapshot --name NAME` (or `dota-draft ingest FILE --name "
     "NAME`), then run `dota-draft train recipe=best refit=true`."
 )
 
 
-def _readable_cards() -> dict[Path, Card]:
+def _readable_cards(quiet: bool) -> dict[Path, Card]:
     cards = {}
     for path in local_models():
         try:
             cards[path] = read_card(path)
         except UserError as error:
-            note(f"Passing over a model: {error}")
+            if not quiet:
+                note(f"Passing over a model: {error}")
     return cards
 
 
+def _is_sound(card: Card) -> bool:
+    """A model of one fold was judged on other matches than the rest, and a notebook's loads nowhere else."""
+    importable = not card.config["arch"]["_target_"].startswith("__main__.")
+    judged_well = not card.worse_than_constant and not card.own.held_out_fold
+    return is_ranked(card) and not card.simulated and judged_well and importable
+
+
+def _knows_far_less(card: Card, other: Card) -> bool:
+    other_is_stale = _newest_match(other) < _newest_match(card) and other.patches[-1:] != card.patches[-1:]
+    return card.matches_known < FAR_LESS * min(
+        other.matches_known, AMPLE_STALE_MATCHES if other_is_stale else AMPLE_MATCHES
+    )
+
+
+def _newest_match(card: Card) -> int:
+    """Unix seconds, and 0 if its snapshot is undated."""
+    return card.snapshot_last_start or 0
+
+
+def displaces(card: Card, advisor: Card) -> bool:
+    """Whether a later model takes over. A refit was trained for advice, and anything else is an experiment."""
+    if (advisor.own.refit and not card.own.refit) or _knows_far_less(card, advisor):
+        return False
+    if _knows_far_less(advisor, card):
+        return True
+    if card.own.snapshot_hash != advisor.own.snapshot_hash:
+        return (_newest_match(card), card.snapshot_created) > (_newest_match(advisor), advisor.snapshot_created)
+    if card.own.refit != advisor.own.refit:
+        return True
+    return card.val_log_loss["scored"] < advisor.val_log_loss["scored"]
+
+
+def _advisor_among(cards: dict[Path, Card]) -> Path | None:
+    """Each sound model in turn, oldest first, displaces the one before it or does not."""
+    advisor = None
+    for path in sorted(cards, key=lambda path: (cards[path].created, cards[path].snapshot_created)):
+        if _is_sound(cards[path]) and (advisor is None or displaces(cards[path], cards[advisor])):
+            advisor = path
+    return advisor
+
+
 def best_model() -> Path:
-    """The lowest scored-state validation loss on the real, ranked snapshot with the latest matches."""
-    cards = _readable_cards()
-    sound = {
-        path: card
-        for path, card in cards.items()
-        if is_ranked(card) and not card.simulated and not card.worse_than_constant
-    }
+    if not local_models():
+        fetch_likely_advisors()
+    cards = _readable_cards(quiet=False)
+    if advisor := _advisor_among(cards):
+        return advisor
     if not cards:
-        raise UserError(f"There is no model here yet; an exported one works with --model FILE.\n{_HOW_TO_GET_ONE}")
-    if not sound:
-        example = min(cards.values(), key=lambda card: card.val_log_loss["scored"]).run_id[:8]
         raise UserError(
-            "Every model here is simulated, from another game mode, or worse than a constant forecast on some board, "
-            f"so it advises only when named, as with --model {example}.\n{_HOW_TO_GET_ONE}"
+            f"There is no model in {home()} yet. Set DOTA_DRAFT_HOME if yours are elsewhere, or name an exported one "
+            f"with --model FILE.\n{_HOW_TO_GET_ONE}"
         )
-    latest = max(sound.values(), key=lambda card: (card.snapshot_last_start or 0, card.snapshot_created))
-    rivals = [path for path, card in sound.items() if card.own.snapshot_hash == latest.own.snapshot_hash]
-    # A refit quotes its twin's losses, and wins that tie because it has seen more matches.
-    return min(rivals, key=lambda path: (sound[path].val_log_loss["scored"], not sound[path].own.refit))
+    example = min(cards.values(), key=lambda card: card.val_log_loss["scored"]).run_id[:8]
+    raise UserError(
+        "Every model here is simulated, from another game mode, or worse than a constant forecast on some board, "
+        f"so it advises only when named, as with --model {example}.\n{_HOW_TO_GET_ONE}"
+    )
 
 
 def choose_model(reference: str | Path | None) -> Path:
@@ -54,5 +98,24 @@ def choose_model(reference: str | Path | None) -> Path:
         return find_model(str(reference))
     pinned = pinned_model()
     if pinned and not pinned.is_file():
-        raise UserError(f"The pinned model {pinned} is gone. Pin another, or run: dota-draft pin --clear")
+        local_models()  # makes a missing copy again
+        if not pinned.is_file():
+            raise UserError(f"The pinned model {pinned} is gone. Pin another, or run: dota-draft pin --clear")
     return pinned or best_model()
+
+
+@contextmanager
+def saying_if_changed() -> Iterator[None]:
+    """Around work that may make or remove models. It also says when a new refit does not advise."""
+    before = _readable_cards(quiet=True)
+    try:
+        yield
+    finally:
+        after = _readable_cards(quiet=True)
+        was, now = pinned_model() or _advisor_among(before), pinned_model() or _advisor_among(after)
+        if now and now != was:
+            keep = f" To keep the earlier one: dota-draft pin {before[was].run_id[:8]}" if was and was in after else ""
+            note(f"The advisor is now {after[now].run_id[:8]} ({after[now].run_name}).{keep}")
+        for path, card in after.items():
+            if card.own.refit and path not in before and path != now:
+                note(f"The refit {card.run_id[:8]} is not the advisor. To make it so: dota-draft pin {card.run_id[:8]}")

@@ -1,12 +1,19 @@
 """Verbs that make, judge, use and browse runs."""
 
+import json
 import os
 import socket
+import subprocess
 import sys
+from contextlib import suppress
+from dataclasses import asdict
 from pathlib import Path
 from typing import Annotated
 
 import typer
+
+from dota_draft import api
+from dota_draft.commands import training
 
 app = typer.Typer()
 RUN_HELP = "An MLflow run id, a unique prefix of one, or the path of a saved model."
@@ -15,9 +22,7 @@ RUN_HELP = "An MLflow run id, a unique prefix of one, or the path of a saved mod
 @app.command(context_settings={"ignore_unknown_options": True, "allow_extra_args": True, "help_option_names": []})
 def train(context: typer.Context) -> None:
     """Train one arm, or with -m a grid of them."""
-    from dota_draft.train import run
-
-    run(context.args)
+    training.train(context.args)
 
 
 @app.command()
@@ -28,13 +33,34 @@ def evaluate(
     replay: Annotated[bool, typer.Option("--replay", help="Also replay the matches' own decisions.")] = False,
     answer_key: Annotated[bool, typer.Option("--answer-key", help="Also compare with a simulation's truth.")] = False,
     min_games: Annotated[int | None, typer.Option(help="Games that make a pair eligible. Default: the run's.")] = None,
-    movers: Annotated[int | None, typer.Option(help="Write movers-ID.png for the enemy with this hero id.")] = None,
+    movers: Annotated[
+        str | None, typer.Option(metavar="HERO", help="Show the movers against this enemy, and write movers-ID.png.")
+    ] = None,
+    measures: Annotated[str | None, typer.Option(help="Also these, with intervals: auc,mine.brier.")] = None,
+    by: Annotated[str | None, typer.Option(help="Break the measures down by rank, date or length.")] = None,
+    as_json: Annotated[bool, typer.Option("--json", help="Print JSON.")] = False,
 ) -> None:
     """Judge a model on held-out matches: log loss by state, calibration and advice."""
-    from dota_draft.tracking.evaluate import evaluate_run
+    from dota_draft.draft.nicknames import find_hero
+    from dota_draft.evaluation.movers import movers_against
+    from dota_draft.runs.evaluation import print_evaluation
 
-    asked = {"replay": replay, "answer_key": answer_key} | ({} if min_games is None else {"min_games": min_games})
-    evaluate_run(run, snapshot, split, asked, movers)
+    enemy = None if movers is None else find_hero(movers)
+    given = {"replay": replay or None, "answer_key": answer_key or None, "min_games": min_games}
+    asked = {key: value for key, value in given.items() if value is not None}
+    evaluation = api.evaluate(run, snapshot, split, measures or (), by, **asked)
+    if enemy is not None:
+        movers_against(evaluation.advice["movers"], enemy)  # raises before anything is printed
+    if as_json:
+        print(json.dumps(asdict(evaluation) | {"measures": evaluation.measures.to_dicts()}, indent=2))
+    else:
+        print_evaluation(evaluation, enemy)
+    if enemy is not None:
+        from dota_draft.evaluation.figures import movers_figure
+        from dota_draft.terminal import note
+
+        movers_figure(evaluation.advice, enemy).savefig(f"movers-{enemy}.png", dpi=150)
+        note(f"Wrote movers-{enemy}.png")
 
 
 @app.command()
@@ -52,8 +78,10 @@ def predict(
 def ui(port: Annotated[int, typer.Option(min=1, max=65535)] = 5000) -> None:
     """Serve the MLflow UI for this store, on this machine only."""
     from dota_draft.errors import redact
-    from dota_draft.tracking.run import close_dead_runs
-    from dota_draft.tracking.store import open_store, store_errors, tracking_uri
+    from dota_draft.tracking.library import NO_TELEMETRY
+    from dota_draft.tracking.lifecycle import close_dead_runs
+    from dota_draft.tracking.paths import tracking_uri
+    from dota_draft.tracking.store import open_store, store_errors
 
     if tracking_uri().startswith("http"):
         print(f"Runs are on an MLflow server, which has its own UI: {redact(tracking_uri())}")
@@ -71,4 +99,7 @@ def ui(port: Annotated[int, typer.Option(min=1, max=65535)] = 5000) -> None:
     }
     server = ["-m", "mlflow", "server", "--host", "127.0.0.1", "--port", str(port), "--workers", "1"]
     server += ["--uvicorn-opts", "--log-level critical"]
-    os.execve(sys.executable, [sys.executable, *server], {**os.environ, **settings})
+    with subprocess.Popen([sys.executable, *server], env={**NO_TELEMETRY, **os.environ, **settings}) as serving:
+        with suppress(KeyboardInterrupt):
+            serving.wait()
+        serving.terminate()

@@ -1,9 +1,12 @@
 """Verbs that run studies and report them."""
 
 import gc
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
+
+from dota_draft import api
+from dota_draft.errors import UserError
 
 app = typer.Typer()
 Study = Annotated[str, typer.Argument(help="A name in experiments/, or the path of a YAML file.")]
@@ -12,11 +15,12 @@ Settings = Annotated[list[str] | None, typer.Argument(metavar="[KEY=VALUE]...", 
 GC_THRESHOLD = 100_000  # at Python's default, rescanning torch's and MLflow's objects slows every import and query
 
 
-def _report(name: str, settings: list[str], rebuild: bool) -> None:
-    from dota_draft.studies.loading import load_study
-    from dota_draft.studies.report import report
+def _report(study: Any, rebuild: bool) -> None:
+    from dota_draft.studies.report import print_summary, write_report
 
-    report(load_study(name, *settings), rebuild)
+    print_summary(study)
+    page = write_report(study, rebuild)
+    print(f"\nReport: {page}\nCompare runs in MLflow: dota-draft ui", flush=True)
 
 
 @app.command()
@@ -24,18 +28,16 @@ def ablate(study: Study, settings: Settings = None) -> None:
     """Train a study's arms with several seeds, and report how they compare.
 
     Repeating the command trains only what is missing. Settings are those of `train`, where a list of values makes an
-    axis of the grid, and: seeds, measures, baseline, margin, advice_margin, name, workers, threads, ray.
+    axis of the grid, and: seeds, folds, measures, by, baseline, margin, advice_margin, name, workers, threads, ray.
 
     Example: dota-draft ablate masking snapshot=NAME seeds=5 epochs=24
     """
     gc.set_threshold(GC_THRESHOLD)
-    from dota_draft.studies import ablation
-
     try:
-        _report(ablation.ablate(study, settings or []), [], rebuild=False)
-    except ablation.CellsFailed as failure:
-        if failure.any_finished:
-            _report(failure.parent_id, [], rebuild=False)
+        _report(api.ablate(study, *settings or []), rebuild=False)
+    except UserError as failure:
+        if getattr(failure, "any_finished", False):  # some cells failed, and the rest can be reported
+            _report(api.load_study(failure.parent_id), rebuild=False)  # type: ignore[attr-defined]
         raise
 
 
@@ -48,9 +50,7 @@ def sweep(study: Study, settings: Settings = None) -> None:
 
     Example: dota-draft sweep schedule snapshot=NAME arch=set trials=30
     """
-    from dota_draft.studies import search
-
-    _report(search.sweep(study, settings or []), [], rebuild=False)
+    _report(api.sweep(study, *settings or []), rebuild=False)
 
 
 @app.command()
@@ -60,10 +60,11 @@ def report(
 ) -> None:
     """Rebuild a study's summary, page, figures and tables from MLflow.
 
-    Settings: snapshot, measures, baseline, margin, advice_margin. The name `runs` stands for runs made by `train`,
+    Settings: snapshot, measures, by, diagnostics.*, baseline, margin, advice_margin. What the runs lack is measured
+    from their saved models, and nothing trains. The name `runs` stands for runs made by `train`,
     which any of their settings can select.
 
     Example: dota-draft report runs arch=set,linear epochs=4
     """
     gc.set_threshold(GC_THRESHOLD)
-    _report(name, settings or [], rebuild=True)
+    _report(api.load_study(name, *settings or []), rebuild=True)

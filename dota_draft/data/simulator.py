@@ -1,5 +1,6 @@
 """Simulated matches with a known truth. Effects are about as large as in real public matches."""
 
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
 from itertools import pairwise
 
@@ -10,6 +11,7 @@ from dota_draft.data.matches import Matches
 from dota_draft.data.snapshot import (
     RANKED_ALL_PICK,
     SIMULATED,
+    Snapshot,
     list_snapshots,
     snapshot_names,
     snapshots_folder,
@@ -22,6 +24,7 @@ from dota_draft.draft.states import TEAM_SIZE, ranked_orders
 from dota_draft.errors import UserError
 
 MIN_MATCHES, MAX_MATCHES = 100, 200_000_000
+MAX_EFFECT = 1000
 SIDE_ADVANTAGE = 0.12  # logits; Radiant wins about 53%
 BRACKET_MIX = np.array([0.0, 0.08, 0.15, 0.20, 0.21, 0.17, 0.11, 0.08])
 # Logits by a team's number of carries. The peak at two is not quadratic in the count, so pair terms cannot fit it.
@@ -57,6 +60,9 @@ class Simulation:
             raise UserError(f"simulation.patches={self.patches} must be from 1 to {len(PATCH_NAMES)}.")
         if not 0 < self.newest_patch < 1:
             raise UserError(f"simulation.newest_patch={self.newest_patch} must be a share, between 0 and 1.")
+        for key, value in asdict(self).items():
+            if isinstance(value, float) and not abs(value) <= MAX_EFFECT:
+                raise UserError(f"simulation.{key}={value} must be from -{MAX_EFFECT} to {MAX_EFFECT}.")
 
     @property
     def patch_rows(self) -> list[range]:
@@ -77,10 +83,13 @@ class Simulation:
 class World:
     """The truth behind a simulation. Tables are indexed by hero id and hold logits for that hero's team."""
 
-    def __init__(self, settings: Simulation, patch: int | None = None) -> None:
-        """In one of the simulation's patches, counted from 0; by default the newest."""
-        random, size = np.random.default_rng([settings.seed, 0]), max(MIN_TABLE_SIZE, max(shipped_roster()) + 1)
-        ids = np.array(list(shipped_roster()))
+    def __init__(self, settings: Simulation, patch: int | None = None, heroes: Sequence[int] = ()) -> None:
+        """In one of the simulation's patches, counted from 0; by default the newest, with the shipped roster.
+
+        Every attribute is an array, and is stored with the snapshot.
+        """
+        ids = np.array(heroes or list(shipped_roster()))
+        random, size = np.random.default_rng([settings.seed, 0]), max(MIN_TABLE_SIZE, ids.max() + 1)
         self.pick_rate = np.zeros(size)
         self.pick_rate[ids] = random.lognormal(0, 0.7, len(ids))
         self.pick_rate /= self.pick_rate.sum()
@@ -123,6 +132,12 @@ class World:
         self.strength = moved(self.strength, other.strength, STRENGTH_KEPT * untouched)
         self.synergy = moved(self.synergy, other.synergy, PAIRS_KEPT * np.outer(untouched, untouched))
         self.counter = moved(self.counter, other.counter, PAIRS_KEPT * np.outer(untouched, untouched))
+
+    @classmethod
+    def from_tables(cls, tables: Mapping[str, np.ndarray]) -> "World":
+        world = cls.__new__(cls)
+        vars(world).update(tables)
+        return world
 
     def logits(self, lineups: np.ndarray, bracket: np.ndarray) -> np.ndarray:
         """The true logit of a Radiant win for complete line-ups (n, 10)."""
@@ -172,9 +187,9 @@ def _start_times(settings: Simulation) -> np.ndarray:
     return times
 
 
-def simulate(settings: Simulation) -> Matches:
+def simulate(settings: Simulation, roster: Sequence[int] = ()) -> Matches:
     """With one patch, a smaller simulation is a prefix of a larger one with the same seed, and match ids say so."""
-    worlds, count = [World(settings, patch) for patch in range(settings.patches)], settings.matches
+    worlds, count = [World(settings, patch, roster) for patch in range(settings.patches)], settings.matches
     heroes, won, bracket = np.empty((count, 10), np.int16), np.empty(count, bool), np.empty(count, np.uint8)
     for start in range(0, count, _CHUNK):
         random, rows = np.random.default_rng([settings.seed, 1, start]), slice(start, start + _CHUNK)
@@ -197,18 +212,39 @@ def simulate(settings: Simulation) -> Matches:
     return Matches(heroes, won, bracket, match_id, _start_times(settings), no_duration, trace_rows, trace_slots)
 
 
-def choose_snapshot(name: str | None, simulation: Simulation | None = None) -> str:
-    """The stored snapshot that a command means. No name means the newest real one, else the simulation.
+def world_of(snapshot: Snapshot) -> World:
+    """The truth behind a simulated snapshot.
 
-    A simulation is generated on first use.
+    One that was stored without its truth is drawn again, and the world counts only if it gives the very same matches.
     """
+    if snapshot.truth:
+        return World.from_tables(snapshot.truth)
+    settings, stored = Simulation(**snapshot.manifest.simulation or {}), snapshot.matches[:_CHUNK]
+    for heroes in (list(shipped_roster()), np.unique(stored.heroes).tolist()):
+        drawn = simulate(replace(settings, matches=len(stored)), heroes)
+        if np.array_equal(drawn.heroes, stored.heroes) and np.array_equal(drawn.radiant_win, stored.radiant_win):
+            return World(settings, heroes=heroes)
+    raise UserError(
+        f"Snapshot '{snapshot.manifest.name}' was simulated with another roster and holds no truth, so it has no "
+        "answer key. Simulate afresh with another simulation.seed."
+    )
+
+
+def choose_snapshot(name: str | None, simulation: Simulation | None = None) -> str:
+    """The stored snapshot that a command means. A simulation is generated on first use.
+
+    No name means the simulation if any of its settings was changed, else the newest real snapshot if there is one.
+    """
+    simulation = simulation or Simulation()
+    if name is None and simulation != Simulation():
+        name = SIMULATED
     if name is None:
         name = next((m.name for m in reversed(list_snapshots()) if not m.simulation), SIMULATED)
     if name != SIMULATED:
         return name
-    simulation = simulation or Simulation()
     snapshots_folder().mkdir(parents=True, exist_ok=True)
     with FileLock(snapshots_folder() / ".simulating"):
         if simulation.name not in snapshot_names():
-            write_snapshot(simulation.name, simulate(simulation), RANKED_ALL_PICK, {}, asdict(simulation))
+            matches, truth = simulate(simulation), vars(World(simulation))
+            write_snapshot(simulation.name, matches, RANKED_ALL_PICK, {}, asdict(simulation), truth)
     return simulation.name

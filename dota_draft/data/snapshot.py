@@ -5,11 +5,12 @@ import json
 import os
 import re
 import shutil
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, field
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
+from zipfile import BadZipFile
 
 import numpy as np
 from filelock import FileLock
@@ -17,12 +18,16 @@ from filelock import FileLock
 from dota_draft.data.matches import COLUMNS, MATCH_COLUMNS, Matches, lineup_hash
 from dota_draft.errors import UserError, unknown
 from dota_draft.home import home
+from dota_draft.terminal import note
 
 FORMAT = 1
 SPLITS = ("train", "val", "test")
 SIMULATED = "simulated"
 RANKED_ALL_PICK = "Ranked All Pick"
 MODE_NOT_RECORDED = "not recorded"  # the source has no mode column
+_TRUTH_FILE = "truth.npz"
+
+Span = tuple[int, int]  # rows of a snapshot: the first, and one past the last
 
 
 @dataclass(frozen=True)
@@ -46,17 +51,34 @@ class Manifest:
         kind = "SIMULATED matches" if self.simulation else "matches"
         return f"{self.name} ({sum(self.sizes.values()):,} {kind}, hash {self.hash[:12]})"
 
+    def rows(self, split: str) -> Span:
+        """Of one of `SPLITS`, or of `trainval`: every match outside the test split."""
+        train, val, test = (self.sizes[name] for name in SPLITS)
+        spans = {
+            "train": (0, train),
+            "val": (train, train + val),
+            "trainval": (0, train + val),
+            "test": (train + val, train + val + test),
+        }
+        if split not in spans:
+            raise unknown("split", split, spans)
+        return spans[split]
+
 
 @dataclass(frozen=True)
 class Snapshot:
     manifest: Manifest
     matches: Matches  # training, then validation, then test
+    truth: dict[str, np.ndarray] | None = None  # the tables of the world that a simulation was drawn from
 
     def split(self, name: str) -> Matches:
-        if name not in SPLITS:
-            raise unknown("split", name, SPLITS)
-        start = sum(self.manifest.sizes[earlier] for earlier in SPLITS[: SPLITS.index(name)])
-        return self.matches[start : start + self.manifest.sizes[name]]
+        return self.select([self.manifest.rows(name)])
+
+    def select(self, spans: Sequence[Span]) -> Matches:
+        """One span shares the snapshot's memory."""
+        if len(spans) == 1:
+            return self.matches[slice(*spans[0])]
+        return self.matches.take(np.concatenate([np.arange(*span) for span in spans]))
 
 
 def snapshots_folder() -> Path:
@@ -122,7 +144,12 @@ def _write_columns(folder: Path, matches: Matches, rows: np.ndarray | slice) -> 
 
 
 def write_snapshot(
-    name: str, matches: Matches, mode: str, origin: dict[str, Any], simulation: dict[str, Any] | None = None
+    name: str,
+    matches: Matches,
+    mode: str,
+    origin: dict[str, Any],
+    simulation: dict[str, Any] | None = None,
+    truth: Mapping[str, Any] | None = None,
 ) -> Manifest:
     """Order and split clean, deduplicated matches, and store them. The folder appears whole or not at all."""
     order, rows, cuts = _split_order(matches)
@@ -138,6 +165,8 @@ def write_snapshot(
         try:
             scratch.mkdir()
             _write_columns(scratch, matches, rows)
+            if truth:
+                np.savez_compressed(scratch / _TRUTH_FILE, **truth)
             created = datetime.now(UTC).isoformat()
             content = _content_hash(scratch, sizes)
             manifest = Manifest(name, content, created, order, sizes, mode, first, last, simulation, origin)
@@ -149,11 +178,16 @@ def write_snapshot(
 
 
 def _damaged(name: str, reason: str) -> UserError:
-    return UserError(f"Snapshot '{name}' is damaged: {reason}. Delete {snapshots_folder() / name} and make it again.")
+    return UserError(
+        f"Snapshot '{name}' is damaged: {reason}. Restore {snapshots_folder() / name} from a copy, "
+        "or move it away and make it again."
+    )
 
 
 def snapshot_names() -> list[str]:
-    return sorted(folder.name for folder in snapshots_folder().glob("[!.]*") if folder.is_dir())
+    """A folder with neither a manifest nor line-ups is something else of the user's."""
+    files = [path for name in ("snapshot.json", "heroes.npy") for path in snapshots_folder().glob(f"[!.]*/{name}")]
+    return sorted({path.parent.name for path in files})
 
 
 def read_manifest(name: str) -> Manifest:
@@ -169,8 +203,20 @@ def read_manifest(name: str) -> Manifest:
 
 
 def list_snapshots() -> list[Manifest]:
-    """Oldest first."""
-    return sorted(map(read_manifest, snapshot_names()), key=lambda manifest: manifest.created)
+    """Oldest first. One that cannot be read does not stand in the way of the others."""
+    manifests = []
+    for name in snapshot_names():
+        try:
+            manifests.append(read_manifest(name))
+        except UserError as error:
+            note(str(error))
+    return sorted(manifests, key=lambda manifest: manifest.created)
+
+
+def name_by_hash(content_hash: str, preferred: str = "") -> str | None:
+    """The stored snapshot with these contents, which may have been renamed."""
+    names = [manifest.name for manifest in list_snapshots() if manifest.hash == content_hash]
+    return preferred if preferred in names else next(iter(names), None)
 
 
 def open_snapshot(name: str) -> Snapshot:
@@ -184,4 +230,10 @@ def open_snapshot(name: str) -> Snapshot:
         raise _damaged(name, "its contents do not match its hash")
     # Copy-on-write, because torch refuses to wrap read-only memory.
     columns = {column: np.asarray(np.load(folder / f"{column}.npy", mmap_mode="c")) for column in COLUMNS}
-    return Snapshot(manifest, Matches(**columns))
+    if not (folder / _TRUTH_FILE).exists():
+        return Snapshot(manifest, Matches(**columns))
+    try:
+        with np.load(folder / _TRUTH_FILE) as truth:
+            return Snapshot(manifest, Matches(**columns), dict(truth))
+    except (BadZipFile, EOFError, ValueError):
+        raise _damaged(name, f"{_TRUTH_FILE} is unreadable") from None

@@ -21,10 +21,15 @@ REGRET_MATCHES, REGRET_COMPLETIONS = 200, 256
 
 
 class AnswerKey(TypedDict):
+    undefined: str | None  # why the rest is empty
     best_log_loss: dict[str, float]  # by state name: the expected loss of the true probability
     excess_log_loss: dict[str, float]  # the model's expected loss on the same boards, minus that
     picks: dict[str, Comparison]  # by PICKS. A score is the true win probability of the first choice, in per cent
     regret: dict[str, dict[str, float]]  # by PICKS, then ranker: points lost against the truly best pick
+
+
+def no_answer_key(reason: str) -> AnswerKey:
+    return {"undefined": reason, "best_log_loss": {}, "excess_log_loss": {}, "picks": {}, "regret": {}}
 
 
 def expected_losses(
@@ -83,12 +88,11 @@ def true_regret(
     return picks, regret
 
 
-def answer_key(rankers: Mapping[str, Scorer], world: World, matches: Matches, heroes: np.ndarray) -> AnswerKey | None:
-    """None if the split has under two matches of trained heroes."""
+def answer_key(rankers: Mapping[str, Scorer], world: World, matches: Matches, heroes: np.ndarray) -> AnswerKey:
     matches, random = matches[:LOSS_MATCHES], np.random.default_rng(0)
     usable = has_only(matches, heroes)
     if usable.sum() < 2:
-        return None
+        return no_answer_key("it needs two held-out matches of trained heroes.")
     orders, brackets = pick_orders(matches, random)[usable], matches.bracket[usable]
     best, excess = {}, {}
     for state in STATES:
@@ -96,4 +100,4 @@ def answer_key(rankers: Mapping[str, Scorer], world: World, matches: Matches, he
         name = state_name(state)
         best[name], excess[name] = expected_losses(rankers["model"], world, boards, brackets, random)
     picks, regret = true_regret(rankers, world, orders[:REGRET_MATCHES], brackets[:REGRET_MATCHES], heroes)
-    return {"best_log_loss": best, "excess_log_loss": excess, "picks": picks, "regret": regret}
+    return {"undefined": None, "best_log_loss": best, "excess_log_loss": excess, "picks": picks, "regret": regret}

@@ -18,12 +18,17 @@ class Quality(TypedDict):
     bin_observed: list[float]
 
 
+def decile_edges(ascending: np.ndarray) -> np.ndarray:
+    """The lowest prediction of each bin."""
+    return np.unique(ascending[np.arange(BINS) * len(ascending) // BINS])
+
+
 def quality(probability: np.ndarray, won: np.ndarray) -> Quality:
     """Bins are deciles of the prediction. Equal predictions share a bin, and count as half a correct AUC pair."""
     ascending, of_wins = np.sort(probability), np.sort(probability[won])
     wins, losses = len(of_wins), len(won) - len(of_wins)
     rank_sum = sum(np.searchsorted(ascending, of_wins, side).sum() for side in ("left", "right")) / 2 + wins / 2
-    edges = np.unique(ascending[np.arange(BINS) * len(won) // BINS])
+    edges = decile_edges(ascending)
     starts = np.searchsorted(ascending, edges)
     matches = np.diff(starts, append=len(won))
     predicted = np.add.reduceat(ascending, starts) / matches

@@ -2,9 +2,7 @@
 
 from typing import TypedDict
 
-import numpy as np
-
-from dota_draft.data.matches import Matches
+from dota_draft.data.snapshot import Snapshot
 from dota_draft.draft import masks
 from dota_draft.draft.states import ASKED_STATES, PREFIX_STATES, SCORED_STATES, equally, visits
 from dota_draft.evaluation.jackknife import rounded
@@ -25,9 +23,9 @@ class Coverage(TypedDict):
     masks: dict[str, MaskCoverage]
 
 
-def state_coverage(training: Matches, held_out: Matches) -> Coverage:
-    """Visits count both splits' traces. The `trace` mask uses the training split's alone, as it does in training."""
-    sides = np.concatenate([training.trace_sides, held_out.trace_sides])
+def state_coverage(snapshot: Snapshot) -> Coverage:
+    """Visits count the traces outside the test split. The `trace` mask uses the training split's, as in training."""
+    sides, training = snapshot.split("trainval").trace_sides, snapshot.split("train")
     passed = visits(sides)
     inside = {name: equally(states) > 0 for name, states in STATE_SETS.items()}
     if len(sides):

@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 
 from dota_draft.draft.heroes import hero_name
 from dota_draft.draft.states import PREFIX_STATES, STATES, State
-from dota_draft.errors import UserError
+from dota_draft.evaluation.movers import movers_against
 from dota_draft.evaluation.record import AdviceRecord
 
 BLUE, ORANGE, GREY = "#0072B2", "#D55E00", "#555555"  # the first two stay apart under every common colour blindness
@@ -75,9 +75,7 @@ def coverage_figure(record: AdviceRecord) -> Figure:
 def movers_figure(record: AdviceRecord, enemy_id: int) -> Figure:
     """Whom the model moves most against one enemy, and whether training matchups agree."""
     enemy = hero_name(enemy_id)
-    if str(enemy_id) not in record["movers"]:
-        raise UserError(f"{enemy} has no training games, so it has no movers. Choose another enemy.")
-    movers = record["movers"][str(enemy_id)]
+    movers = movers_against(record["movers"], enemy_id)
     caption = (
         f"Dashed: what an average hero would show, given that {enemy} wins {movers['enemy_win_rate']:.1f}% of games. "
         "Bars are 95% intervals.\nIn-sample associations, not the effect of following advice."

@@ -33,6 +33,7 @@ class Standing(TypedDict):
 class Comparison(TypedDict):
     rankers: dict[str, Standing]
     replicates: list[float]  # the model's gain with each block left out
+    replicates_over_shrunk: list[float]  # and its lead over the shrunk pair table
 
 
 def block_edges(count: int) -> np.ndarray:
@@ -59,6 +60,10 @@ def estimate(value: float, replicates: Sequence[float] | np.ndarray) -> Estimate
     return {"value": rounded(value), "low": rounded(value - margin), "high": rounded(value + margin)}
 
 
+def mean_of_blocks(values: np.ndarray) -> Estimate:
+    return estimate(values.mean(), (values.sum() - values) / max(len(values) - 1, 1))
+
+
 def compare(names: Sequence[str], scores: np.ndarray) -> Comparison:
     """`scores` is (1 + blocks, rankers): each ranker's score on all matches, then without each block."""
     by_name = dict(zip(names, scores.T, strict=True))
@@ -76,4 +81,12 @@ def compare(names: Sequence[str], scores: np.ndarray) -> Comparison:
         }
         for name in names
     }
-    return {"rankers": rankers, "replicates": [rounded(gain) for gain in (by_name["model"] - by_name["baseline"])[1:]]}
+
+    def replicates(rival: str) -> list[float]:
+        return [rounded(difference) for difference in (by_name["model"] - by_name[rival])[1:]]
+
+    return {
+        "rankers": rankers,
+        "replicates": replicates("baseline"),
+        "replicates_over_shrunk": replicates("shrunk_pairs"),
+    }

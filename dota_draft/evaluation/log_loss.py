@@ -1,6 +1,6 @@
 """Log loss on all 36 states, on boards that depend only on the matches, so that every arm sees the same ones."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from itertools import permutations
 
@@ -14,9 +14,9 @@ from dota_draft.draft import masks
 from dota_draft.draft.boards import Masker, Scorer, pack
 from dota_draft.draft.states import COMPLETE, SCORED_STATES, STATES, TEAM_SIZE, State, state_name
 from dota_draft.evaluation.calibration import Quality, quality
+from dota_draft.models.scoring import in_chunks
 
 BLOCKS = 200  # losses are kept as sums over this many consecutive blocks of matches
-_CHUNK = 1 << 16
 _REVEAL_ORDERS = np.array(list(permutations(range(TEAM_SIZE))), dtype=np.int8)
 
 
@@ -35,18 +35,18 @@ class FrozenBoards:
     def logits(self, scorer: Scorer, state: State) -> Tensor:
         boards, bracket = self.at(state), self.bracket
         if sum(state) > 2:
-            return _score(scorer, boards, bracket)
+            return in_chunks(scorer, boards, bracket)
         # Two heroes or fewer make few distinct boards: score each once.
         keys = bracket.numpy().astype(np.int32)
         for slot in [*range(state[0]), *range(TEAM_SIZE, TEAM_SIZE + state[1])]:
             keys = keys << 10 | boards[:, slot].numpy()
         _, first, inverse = np.unique(keys, return_index=True, return_inverse=True)
-        return _score(scorer, boards[first], bracket[first])[inverse]
+        return in_chunks(scorer, boards[first], bracket[first])[inverse]
 
 
-def _score(scorer: Scorer, boards: Tensor, bracket: Tensor) -> Tensor:
-    parts = zip(boards.split(_CHUNK), bracket.split(_CHUNK), strict=True)
-    return torch.cat([scorer(part.long(), ranks.long()) for part, ranks in parts])
+def block_starts(count: int) -> np.ndarray:
+    blocks = min(BLOCKS, count)
+    return np.arange(blocks) * count // blocks
 
 
 def _losses(logits: Tensor, won: Tensor) -> np.ndarray:
@@ -87,49 +87,47 @@ class StateLosses:
         return metrics
 
 
-def state_losses(
-    scorer: Scorer,
-    matches: Matches,
-    radiant_rate: float,
-    trace_sides: np.ndarray,
-    on_progress: Callable[[int, int], None] = lambda states_done, states: None,
-) -> StateLosses:
+def state_losses(scorer: Scorer, matches: Matches, radiant_rate: float, trace_sides: np.ndarray) -> StateLosses:
     """`radiant_rate` and `trace_sides` are the training split's: the constant, and the `trace` summary's weights."""
     frozen, count = FrozenBoards(matches), len(matches)
-    starts = np.arange(min(BLOCKS, count)) * count // min(BLOCKS, count)
+    starts = block_starts(count)
     constant = _losses(torch.tensor(radiant_rate, dtype=torch.float64).logit(eps=1e-6).expand(count), frozen.won)
     sums, qualities = {"constant": np.add.reduceat(constant, starts).tolist()}, {}
-    for done, state in enumerate(STATES, 1):
+    for state in STATES:
         logits = frozen.logits(scorer, state)
         sums[state_name(state)] = np.add.reduceat(_losses(logits, frozen.won), starts).tolist()
         if state in (*SCORED_STATES, COMPLETE):
             qualities[state_name(state)] = quality(logits.double().sigmoid().numpy(), matches.radiant_win)
-        on_progress(done, len(STATES))
     summaries = {
         m.__name__: m(trace_sides).probabilities.ravel().tolist() for m in (masks.uniform, masks.trace, masks.scored)
     }
     prefixes = None
     if traces := len(matches.trace_rows):
         baseline = float(constant[matches.trace_rows].mean())
-        prefixes = {"traces": traces, "log_loss": _prefix_loss(scorer, matches), "constant": baseline}
+        prefixes = {"traces": traces, "log_loss": float(prefix_losses(scorer, matches).mean()), "constant": baseline}
     return StateLosses(np.diff(starts, append=count).tolist(), sums, summaries, qualities, prefixes)
 
 
-def _prefix_loss(scorer: Scorer, matches: Matches) -> float:
-    """Mean loss over the 11 boards, from empty to complete, that each traced draft really passed through."""
+def prefix_losses(scorer: Scorer, matches: Matches) -> np.ndarray:
+    """(traces,): the mean loss over the 11 boards, from empty to complete, that each draft really passed through."""
     columns = (matches.heroes, matches.bracket, matches.radiant_win)
     heroes, bracket, won = (torch.from_numpy(column[matches.trace_rows]) for column in columns)
     turn = torch.from_numpy(matches.trace_slots.argsort(1))
-    return float(np.mean([_losses(_score(scorer, pack(heroes * (turn < n)), bracket), won).mean() for n in range(11)]))
+    return np.mean([_losses(in_chunks(scorer, pack(heroes * (turn < n)), bracket), won) for n in range(11)], 0)
 
 
-def curve_losses(scorer: Scorer, validation: Matches, mask: masks.Mask, count: int) -> Callable[[], dict[str, float]]:
-    """A function that gives the scorer's current curve values, on about `count` matches spread through `validation`."""
-    frozen, rows = FrozenBoards(validation), slice(None, None, -(-len(validation) // count))
-    own = Masker(mask.probabilities, torch.device("cpu"))(frozen.heroes[rows], torch.Generator().manual_seed(0))
-    boards = {"own_mask": own, "1v1": frozen.at((1, 1))[rows].clone(), "5v5": frozen.heroes[rows]}
-    bracket, won = frozen.bracket[rows], frozen.won[rows]
+def curve_losses(
+    scorer: Scorer, validation: Matches, weights: Mapping[str, np.ndarray], count: int
+) -> Callable[[], dict[str, float]]:
+    """A function that gives the scorer's current curve values, on about `count` matches spread through `validation`.
+
+    There is a curve at 1v1, one at 5v5, and one for each of `weights`: distributions (6, 6) over the states.
+    """
+    sample = FrozenBoards(validation.take(np.arange(0, len(validation), -(-len(validation) // count))))
+    boards = {"1v1": sample.at((1, 1)), "5v5": sample.heroes}
+    for name, probabilities in weights.items():
+        boards[name] = Masker(probabilities, torch.device("cpu"))(sample.heroes, torch.Generator().manual_seed(0))
     return lambda: {
-        f"curve/log_loss/{name}": float(_losses(_score(scorer, part, bracket), won).mean())
+        f"curve/log_loss/{name}": float(_losses(in_chunks(scorer, part, sample.bracket), sample.won).mean())
         for name, part in boards.items()
     }

@@ -5,6 +5,8 @@ from typing import TypedDict
 import numpy as np
 
 from dota_draft.data.pairs import PairTables
+from dota_draft.draft.heroes import hero_name
+from dota_draft.errors import UserError
 from dota_draft.evaluation.pair_scores import places
 
 MOVERS = 9  # in each direction
@@ -20,6 +22,12 @@ class Movers(TypedDict):
     model_place: list[float]
     matchup: list[float | None]  # points: training win rate against this enemy minus overall; None with no games
     games: list[int]  # in that matchup
+
+
+def movers_against(movers: dict[str, Movers], enemy: int) -> Movers:
+    if str(enemy) not in movers:
+        raise UserError(f"{hero_name(enemy)} has no training games, so it has no movers. Choose another enemy.")
+    return movers[str(enemy)]
 
 
 def find_movers(model: np.ndarray, baseline: np.ndarray, training: PairTables, heroes: np.ndarray) -> dict[str, Movers]:

@@ -2,58 +2,109 @@
 
 import numpy as np
 
-from dota_draft.data.matches import Matches, lineup_hash
-from dota_draft.data.snapshot import Snapshot, list_snapshots, open_snapshot
+from dota_draft.data.matches import Matches, teams_hash
+from dota_draft.data.selection import Selection
+from dota_draft.data.snapshot import Snapshot, Span, name_by_hash, open_snapshot
 from dota_draft.errors import UserError
-from dota_draft.models.card import Ancestor, Card, Span
+from dota_draft.models.card import Ancestor, Card, Extent
+
+CHANCE_REPEATS = 1 / 5000  # of the held-out matches. Two real matches share their teams far less often than that
+_SAME_LENGTH = 60  # seconds within which two durations may be one, since files round them to minutes
+_CLOCK_DOUBT = 2 * 86_400  # seconds by which a time zone, or a date with no time, may move a start
+_FIRST_REAL_ID = 10**8  # Valve's ids passed it in 2013. Smaller ones are taken for row numbers
 
 
-def _span(values: np.ndarray) -> Span | None:
+def _extent(values: np.ndarray) -> Extent | None:
     return [int(values.min()), int(values.max())] if len(values) and values.all() else None
 
 
-def _apart(one: Span | None, other: Span | None) -> bool:
-    return bool(one and other and (one[1] < other[0] or other[1] < one[0]))
+def ancestor_of(snapshot: Snapshot, selection: Selection) -> Ancestor:
+    rows, manifest = selection.training_rows(snapshot), snapshot.manifest
+    seen = snapshot.select(rows)
+    return Ancestor(
+        snapshot_hash=manifest.hash,
+        order=manifest.order,
+        refit=selection.refit,
+        simulated=manifest.simulation is not None,
+        match_ids=_extent(seen.match_id),
+        start_times=_extent(seen.start_time),
+        rows=[list(span) for span in rows],
+        held_out_fold=list(selection.held_out_rows(snapshot)) if selection.folds else None,
+    )
 
 
-def trained_on(snapshot: Snapshot, refit: bool) -> Matches:
-    return snapshot.matches if refit else snapshot.split("train")
+def trained_rows(ancestor: Ancestor, snapshot: Snapshot) -> list[Span]:
+    """`snapshot` is the one that the ancestor trained on."""
+    if ancestor.rows is not None:
+        return [(start, stop) for start, stop in ancestor.rows]
+    return [(0, len(snapshot.matches)) if ancestor.refit else snapshot.manifest.rows("train")]
 
 
-def ancestor_of(snapshot: Snapshot, refit: bool) -> Ancestor:
-    seen, manifest = trained_on(snapshot, refit), snapshot.manifest
-    simulated = manifest.simulation is not None
-    return Ancestor(manifest.hash, manifest.order, refit, simulated, _span(seen.match_id), _span(seen.start_time))
+def repeated(seen: Matches, judged: Matches) -> np.ndarray:
+    """(judged,): whether each match is among `seen`. The same teams in a game of another length are a rematch."""
+    seen_teams, judged_teams = teams_hash(seen.heroes), teams_hash(judged.heroes)
+    lengths: dict[int, list[int]] = {}
+    for row in np.flatnonzero(_among(seen_teams, judged_teams)):
+        lengths.setdefault(int(seen_teams[row]), []).append(int(seen.duration[row]))
+    found = _among(judged_teams, np.array(list(lengths), dtype=np.uint64))
+    for row in np.flatnonzero(found & (judged.duration > 0)):
+        length = int(judged.duration[row])
+        found[row] = any(not other or abs(other - length) <= _SAME_LENGTH for other in lengths[int(judged_teams[row])])
+    return found
 
 
-def _overlap(ancestor: Ancestor, snapshot: Snapshot, split: str) -> str | None:
-    """Why the ancestor may have seen matches of this split, or None if it cannot have."""
-    manifest, judged = snapshot.manifest, snapshot.split(split)
+def _among(values: np.ndarray, others: np.ndarray) -> np.ndarray:
+    """As `np.isin`, which would sort tens of millions of `values` too."""
+    if not len(others):
+        return np.zeros(len(values), bool)
+    others = np.sort(others)
+    return others[np.searchsorted(others, values).clip(max=len(others) - 1)] == values
+
+
+def _gap(one: Extent | None, other: Extent | None) -> int | None:
+    """How far apart two extents lie: 0 or less if they overlap, and None if either is unknown."""
+    return max(other[0] - one[1], one[0] - other[1]) if one and other else None
+
+
+def _clearly_apart(ancestor: Ancestor, judged: Matches) -> bool:
+    """By ids and dates alone. One of them must rule an overlap out, and the other must not suggest one."""
+    ids, dates = _extent(judged.match_id), _gap(ancestor.start_times, _extent(judged.start_time))
+    if ids and ancestor.match_ids and (ancestor.simulated or min(ids[0], ancestor.match_ids[0]) >= _FIRST_REAL_ID):
+        return (_gap(ancestor.match_ids, ids) or 0) > 0 and (dates is None or dates > 0)
+    return dates is not None and dates > _CLOCK_DOUBT
+
+
+def _overlap(ancestor: Ancestor, snapshot: Snapshot, split: str, rows: Span) -> str | None:
+    """Why the ancestor may have seen matches in these rows, or None if it cannot have."""
+    manifest, judged = snapshot.manifest, snapshot.select([rows])
     if ancestor.snapshot_hash == manifest.hash:
-        if split == "train":
-            return "it trained on that very split"
-        return "it was refitted on every match of this snapshot" if ancestor.refit else None
-    if (
-        ancestor.simulated != (manifest.simulation is not None)
-        or _apart(ancestor.match_ids, _span(judged.match_id))
-        or _apart(ancestor.start_times, _span(judged.start_time))
-        # A line-up falls in the same split of every snapshot that is split by line-up.
-        or (ancestor.order == manifest.order == "lineup" and split != "train" and not ancestor.refit)
-    ):
+        if not any(start < rows[1] and rows[0] < stop for start, stop in trained_rows(ancestor, snapshot)):
+            return None
+        return "it was refitted on every match of this snapshot" if ancestor.refit else "it trained on those very rows"
+    if ancestor.simulated != (manifest.simulation is not None):
         return None
-    source = next((stored.name for stored in list_snapshots() if stored.hash == ancestor.snapshot_hash), None)
-    if source is None:
-        return "ids and dates do not rule it out, and the snapshot that it trained on is not here to compare"
-    seen = np.sort(lineup_hash(trained_on(open_snapshot(source), ancestor.refit).heroes))
-    lineups = np.sort(lineup_hash(judged.heroes))
-    shared = np.count_nonzero(seen[np.searchsorted(seen, lineups).clip(max=len(seen) - 1)] == lineups)
-    return f"{shared:,} of their line-ups are among its training matches from '{source}'" if shared else None
+    if name := name_by_hash(ancestor.snapshot_hash):
+        source = open_snapshot(name)
+        shared = int(repeated(source.select(trained_rows(ancestor, source)), judged).sum())
+        if shared > CHANCE_REPEATS * len(judged):
+            return f"{shared:,} of their line-ups are among its training matches from '{name}'"
+        return None
+    # A line-up falls in the same split of every snapshot that is split by line-up.
+    by_lineup = ancestor.order == manifest.order == "lineup" and split in ("val", "test")
+    if _clearly_apart(ancestor, judged) or (by_lineup and ancestor.within_training_split):
+        return None
+    return "ids and dates do not rule it out, and the snapshot that it trained on is not here to compare"
 
 
-def check_unseen(card: Card, snapshot: Snapshot, split: str) -> None:
+def check_unseen(card: Card, snapshot: Snapshot, split: str, rows: Span | None = None) -> None:
+    """`rows` is a part of the split, if not all of it is judged."""
     for ancestor in card.lineage:
-        if reason := _overlap(ancestor, snapshot, split):
-            raise UserError(
-                f"Model {card.run_id[:8]} may have trained on the {split} matches of '{snapshot.manifest.name}': "
-                f"{reason}. Use matches played after its training data."
-            )
+        check_ancestor(ancestor, f"Model {card.run_id[:8]}", snapshot, split, rows)
+
+
+def check_ancestor(ancestor: Ancestor, model: str, snapshot: Snapshot, split: str, rows: Span | None = None) -> None:
+    if reason := _overlap(ancestor, snapshot, split, rows or snapshot.manifest.rows(split)):
+        raise UserError(
+            f"{model} may have trained on the {split} matches of '{snapshot.manifest.name}': {reason}. "
+            "Use matches played after its training data."
+        )

@@ -54,23 +54,15 @@ def _by_relation(blocks: np.ndarray) -> dict[str, Counts]:
     return {relation: Counts(blocks[:, index, 0], blocks[:, index, 1]) for index, relation in enumerate(RELATIONS)}
 
 
-def _count_blocks(matches: Matches, heroes: np.ndarray) -> np.ndarray:
-    size, edges = max(matches.table_size(), int(heroes.max()) + 1), block_edges(len(matches))
-    return np.stack([_among(count_pairs(matches[start:stop], size), heroes) for start, stop in pairwise(edges)])
-
-
 def count_split(matches: Matches, heroes: np.ndarray) -> dict[str, Counts]:
-    return _by_relation(_count_blocks(matches, heroes))
+    size, edges = max(matches.table_size(), int(heroes.max()) + 1), block_edges(len(matches))
+    blocks = [_among(count_pairs(matches[start:stop], size), heroes) for start, stop in pairwise(edges)]
+    return _by_relation(np.stack(blocks))
 
 
-def count_training(training: PairTables, matches: Matches, heroes: np.ndarray) -> tuple[dict[str, Counts], bool]:
-    """A model's own counts, in blocks if `matches` are the very ones that it was trained on, and whether they are."""
-    totals = _among(training, heroes)
-    if len(matches) == training.bracket_games.sum():
-        blocks = _count_blocks(matches, heroes)
-        if np.array_equal(blocks.sum(0), totals):
-            return _by_relation(blocks), True
-    return _by_relation(totals[None]), False
+def count_whole(tables: PairTables, heroes: np.ndarray) -> dict[str, Counts]:
+    """As one block, for matches of which only the counts are left."""
+    return _by_relation(_among(tables, heroes)[None])
 
 
 def pair_chances(scorer: Scorer, heroes: np.ndarray, bracket: int) -> np.ndarray:

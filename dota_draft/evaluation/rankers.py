@@ -14,17 +14,15 @@ from dota_draft.data.pairs import PairTables
 from dota_draft.draft.boards import Scorer, pack
 from dota_draft.draft.states import TEAM_SIZE
 from dota_draft.errors import UserError
+from dota_draft.models.scoring import in_chunks
 
 _BATCH = 1 << 13
 
 
 def score_boards(scorer: Scorer, boards: np.ndarray, brackets: np.ndarray) -> np.ndarray:
     """Logits (n,) of a Radiant win, for boards (n, 10) whose heroes may be in any slots of their side."""
-    logits = np.empty(len(boards))
-    for start in range(0, len(boards), _BATCH):
-        rows = slice(start, start + _BATCH)
-        packed = pack(torch.from_numpy(boards[rows].astype(np.int16))).long()
-        logits[rows] = scorer(packed, torch.from_numpy(brackets[rows].astype(np.int64))).detach().numpy()
+    packed = pack(torch.from_numpy(boards.astype(np.int16)))
+    logits = in_chunks(scorer, packed, torch.from_numpy(brackets), _BATCH).detach().double().numpy()
     if not np.isfinite(logits).all():
         raise UserError("The model gave a score that is not finite, so it cannot rank heroes. Train it again.")
     return logits

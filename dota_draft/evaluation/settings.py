@@ -17,9 +17,12 @@ class Diagnostics:
     answer_key: bool = False  # on simulated matches, also compare with the truth
 
     def __post_init__(self) -> None:
-        if self.min_games < 1:
-            raise UserError(f"diagnostics.min_games={self.min_games} must be at least 1.")
-        if self.min_candidates < TOP:
-            raise UserError(f"diagnostics.min_candidates={self.min_candidates} must be at least {TOP}.")
-        if not 1 <= self.alternatives <= MAX_ALTERNATIVES:
-            raise UserError(f"diagnostics.alternatives={self.alternatives} must be from 1 to {MAX_ALTERNATIVES}.")
+        for key, lowest, highest in (
+            ("min_games", 1, None),
+            ("min_candidates", TOP, None),
+            ("alternatives", 1, MAX_ALTERNATIVES),
+        ):
+            value = getattr(self, key)
+            if not isinstance(value, int) or not lowest <= value <= (highest or value):
+                allowed = f"from {lowest} to {highest}" if highest else f"at least {lowest}"
+                raise UserError(f"diagnostics.{key}={value} must be {allowed}, and a whole number.")

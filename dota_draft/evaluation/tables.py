@@ -1,4 +1,4 @@
-"""A record of advice diagnostics, printed."""
+"""The records of a model's measurements, printed."""
 
 from datetime import UTC, datetime
 
@@ -8,8 +8,10 @@ from dota_draft.draft.states import TEAM_SIZE, state_name
 from dota_draft.evaluation.answer_key import AnswerKey
 from dota_draft.evaluation.coverage import Coverage
 from dota_draft.evaluation.jackknife import Estimate
+from dota_draft.evaluation.log_loss import StateLosses
+from dota_draft.evaluation.movers import movers_against
 from dota_draft.evaluation.pair_scores import PairResult
-from dota_draft.evaluation.record import RANKERS, AdviceRecord, Cohort
+from dota_draft.evaluation.record import RANKERS, AdviceRecord, SplitFacts
 from dota_draft.evaluation.replay import PICKS, Replay
 from dota_draft.terminal import print_table
 
@@ -22,11 +24,34 @@ def format_estimate(lead: Estimate) -> str:
     return f"{lead['value']:+.2f}{interval}"
 
 
-def _cohort_cells(cohort: Cohort) -> list[str]:
-    times = (cohort["first_start"], cohort["last_start"])
+def print_losses(losses: StateLosses) -> None:
+    means = losses.means()
+    rows = [[radiant, *(f"{means[state_name((radiant, dire))]:.4f}" for dire in range(6))] for radiant in range(6)]
+    title = f"Log loss by visible heroes; the constant forecast scores {means['constant']:.4f}"
+    print_table(title, ["Radiant \\ Dire", *map(str, range(6))], rows)
+    print("Weighted by mask: " + ", ".join(f"{name} {means[name]:.4f}" for name in losses.summary_weights))
+    if prefixes := losses.real_prefixes:
+        print(
+            "On the prefixes of {traces:,} traced drafts: {log_loss:.4f} (constant {constant:.4f})".format(**prefixes)
+        )
+    if worse := losses.worse_than_constant():
+        print(f"Clearly worse than the constant at: {' '.join(worse)}")
+    columns = ("brier", "auc", "accuracy", "calibration_error", "calibration_noise")
+    print_table(
+        "Forecast quality; calibration noise is the error of a perfectly calibrated model on this many matches",
+        ["state", "Brier", "AUC", "accuracy", "calibration error", "noise"],
+        [
+            [state, *("undefined" if values.get(name) is None else f"{values.get(name):.4f}" for name in columns)]
+            for state, values in losses.quality.items()
+        ],
+    )
+
+
+def _split_cells(facts: SplitFacts) -> list[str]:
+    times = (facts["first_start"], facts["last_start"])
     dates = " to ".join(f"{datetime.fromtimestamp(time, UTC):%Y-%m-%d %H:%M}" for time in times if time)
-    mix = ", ".join(f"{medal} {share:.0%}" for medal, share in zip(MEDALS, cohort["rank_mix"], strict=True) if share)
-    return [dates or "not known", mix, f"{cohort['matches']:,}"]
+    mix = ", ".join(f"{medal} {share:.0%}" for medal, share in zip(MEDALS, facts["rank_mix"], strict=True) if share)
+    return [dates or "not known", mix, f"{facts['matches']:,}"]
 
 
 def _print_pairs(title: str, result: PairResult, in_sample: PairResult | None = None) -> None:
@@ -48,7 +73,7 @@ def _print_pairs(title: str, result: PairResult, in_sample: PairResult | None = 
     print_table(f"{title}: {result['contexts']} contexts, {result['pairs']:,} pairs", header, rows)
 
 
-def _print_replay(replay: Replay, split: str) -> None:
+def print_replay(replay: Replay, split: str) -> None:
     if replay["undefined"]:
         print(f"\nReplay score on {split}: undefined, because {replay['undefined']}")
         return
@@ -72,7 +97,10 @@ def _print_replay(replay: Replay, split: str) -> None:
     print_table("Replay gain by the team's pick number", ["Ranker", *_PICK_HEADERS], rows)
 
 
-def _print_answer_key(key: AnswerKey) -> None:
+def print_answer_key(key: AnswerKey) -> None:
+    if key["undefined"]:
+        print(f"\nNo answer key: {key['undefined']}")
+        return
     counts, overall = range(TEAM_SIZE + 1), key["picks"]["all"]["rankers"]
 
     def losses(state: str) -> str:
@@ -104,34 +132,29 @@ def _print_coverage(coverage: Coverage) -> None:
     print(f"The trace mask comes from {masks['trace']['source']}.")
 
 
-def _print_movers(record: AdviceRecord) -> None:
-    movers = record["movers"][str(record["commonest_enemy"])]
+def _print_movers(record: AdviceRecord, enemy: int) -> None:
+    movers = movers_against(record["movers"], enemy)
     columns = zip(movers["heroes"], movers["baseline_place"], movers["model_place"], strict=True)
     moves = [(after < before, f"{hero_name(hero)} {before:g} to {after:g}") for hero, before, after in columns]
     promoted, demoted = ([text for rose, text in moves if rose == wanted] for wanted in (True, False))
-    print(f"\nMovers against {hero_name(record['commonest_enemy'])}, from the baseline's place to the model's")
+    print(f"\nMovers against {hero_name(enemy)}, from the baseline's place to the model's")
     print(f"Up: {', '.join(promoted) or 'none'}\nDown: {', '.join(reversed(demoted)) or 'none'}")
 
 
-def print_advice(record: AdviceRecord) -> None:
+def print_diagnostics(record: AdviceRecord, enemy: int | None = None) -> None:
+    """The movers are those against `enemy`, by default the most picked hero."""
     split, matches = record["split"], "SIMULATED matches" if record["simulated"] else "other people's games"
     print_table(
         f"Advice diagnostics on {record['snapshot']}: associations in {matches}, not the effect of following advice.\n"
         "Gains are percentage points over the baseline, with 95% intervals that resample matches.",
         ["Split", "Dates (UTC)", "Rank mix", "Matches"],
-        [["training", *_cohort_cells(record["training"])], [split, *_cohort_cells(record["held_out"])]],
+        [["training", *_split_cells(record["training"])], [split, *_split_cells(record["held_out"])]],
         text_columns=3,
     )
     if not record["trained_here"]:
-        print("The model's training counts are not this snapshot's training split, so they have no intervals.")
+        print("The model's training matches are not in this snapshot, so their results have no intervals.")
     for relation, results in record["pairs"].items():
         _print_pairs(f"One {relation}, counted on training (in-sample)", results["training"])
         _print_pairs(f"One {relation}, counted on {split}", results["held_out"], results["training_on_held_out_pairs"])
-    if record["replay"]:
-        _print_replay(record["replay"], split)
-    if record["answer_key"]:
-        _print_answer_key(record["answer_key"])
-    elif record["settings"]["answer_key"]:
-        print("\nNo answer key: it needs simulated held-out matches of trained heroes.")
     _print_coverage(record["coverage"])
-    _print_movers(record)
+    _print_movers(record, enemy or record["commonest_enemy"])

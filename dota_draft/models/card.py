@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Any
 
-Span = list[int]  # first and last, inclusive
+Extent = list[int]  # the lowest and the highest
 
 
 @dataclass(frozen=True)
@@ -14,8 +14,14 @@ class Ancestor:
     order: str  # what that snapshot's splits follow: start_time, match_id or lineup
     refit: bool  # it saw every split
     simulated: bool
-    match_ids: Span | None  # None unless every match has one
-    start_times: Span | None  # Unix seconds
+    match_ids: Extent | None  # None unless every match has one
+    start_times: Extent | None  # Unix seconds
+    rows: list[list[int]] | None = None  # spans of the snapshot; None for its training split, or all of it in a refit
+    held_out_fold: list[int] | None = None  # the span of its fold, if it held one out in place of the validation split
+
+    @property
+    def within_training_split(self) -> bool:
+        return not (self.refit or self.held_out_fold)
 
 
 @dataclass(frozen=True)
@@ -34,6 +40,7 @@ class Card:
     val_log_loss: dict[str, float]
     worse_than_constant: list[str]  # states where validation shows it beyond doubt
     lineage: list[Ancestor]  # oldest first; the last is this model's own training
+    created: str = ""  # ISO 8601, UTC; format 1 has none
 
     @property
     def simulated(self) -> bool:
@@ -42,6 +49,11 @@ class Card:
     @property
     def own(self) -> Ancestor:
         return self.lineage[-1]
+
+    @property
+    def matches_known(self) -> int:
+        """Its own training matches and those of the models that it built on, where their cards recorded them."""
+        return self.matches + sum(stop - start for earlier in self.lineage[:-1] for start, stop in earlier.rows or ())
 
     @classmethod
     def from_dict(cls, stored: dict[str, Any]) -> "Card":

@@ -4,8 +4,6 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from dota_draft.memory import keep_freed_memory as keep_freed_memory
-
 
 def compute_dtype(like: Tensor) -> torch.dtype:
     """The dtype of activations: autocast's while it is on."""

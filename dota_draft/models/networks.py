@@ -4,8 +4,6 @@ A network is an `nn.Module` constructed with `heroes`, the rows of its hero tabl
 brackets (n,) to logits (n,) of a Radiant win. It may define `penalty()`, which is added to the summed training loss.
 """
 
-import inspect
-import pkgutil
 from collections.abc import Mapping
 from typing import Any
 
@@ -13,30 +11,9 @@ import torch
 from torch import Tensor, nn
 
 from dota_draft.errors import UserError
+from dota_draft.named_code import locate
 
-
-def locate(target: str) -> Any:
-    try:
-        return pkgutil.resolve_name(target)
-    except (ImportError, AttributeError, ValueError) as error:
-        raise UserError(
-            f"Cannot import '{target}' ({error}). Install it, or run from the folder that holds it."
-        ) from None
-
-
-def check_target(node: Mapping[str, Any], arguments: int) -> Any:
-    """A config node's `_target_`, which must take that many arguments and the node's other keys."""
-    settings = dict(node)
-    function = locate(name := settings.pop("_target_", ""))
-    try:
-        inspect.signature(function).bind(*[None] * arguments, **settings)
-    except TypeError as error:
-        raise UserError(f"{name} does not take the settings {settings}: {error}.") from None
-    return function
-
-
-def call_target(node: Mapping[str, Any], *arguments: Any) -> Any:
-    return check_target(node, len(arguments))(*arguments, **{key: node[key] for key in node.keys() - {"_target_"}})
+MAX_WEIGHTS = 100_000_000
 
 
 def build_network(arch: Mapping[str, Any], heroes: int) -> nn.Module:
@@ -46,10 +23,25 @@ def build_network(arch: Mapping[str, Any], heroes: int) -> nn.Module:
     # A model file from someone else names its own target, so nothing but a network may be called.
     if not (isinstance(network, type) and issubclass(network, nn.Module)):
         raise UserError(f"The architecture '{target}' must be a subclass of torch.nn.Module.")
+    weights = 0
+
+    def count(module: nn.Module, name: str, parameter: nn.Parameter) -> None:
+        nonlocal weights
+        weights += 0 if nn.parameter.is_lazy(parameter) else parameter.numel()
+        if weights > MAX_WEIGHTS:
+            raise MemoryError
+
     try:
-        return network(heroes=heroes, **settings)
-    except (TypeError, ValueError) as error:
-        raise UserError(f"Cannot build {network.__name__} from {settings}: {error}") from None
+        with nn.modules.module.register_module_parameter_registration_hook(count):
+            return network(heroes=heroes, **settings)
+    except (TypeError, ValueError, RuntimeError, MemoryError) as error:
+        reason = f"it is too large. The limit is {MAX_WEIGHTS:,} weights" if is_out_of_memory(error) else error
+        raise UserError(f"Cannot build {network.__name__} from {settings}: {str(reason).splitlines()[0]}") from None
+
+
+def is_out_of_memory(error: Exception) -> bool:
+    """On a CPU, torch raises a plain RuntimeError."""
+    return isinstance(error, MemoryError | torch.OutOfMemoryError) or "DefaultCPUAllocator" in str(error)
 
 
 @torch.no_grad()

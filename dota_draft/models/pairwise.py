@@ -11,8 +11,8 @@ from torch import Tensor, nn
 
 from dota_draft.draft.ranks import BRACKETS
 from dota_draft.draft.states import TEAM_SIZE
-from dota_draft.errors import UserError
 from dota_draft.models.layers import compute_dtype, linear, sum_rows
+from dota_draft.models.limits import check_penalty, check_size
 
 _TEAMMATES = torch.triu_indices(TEAM_SIZE, TEAM_SIZE, 1)
 _ENEMIES = torch.cartesian_prod(torch.arange(TEAM_SIZE), torch.arange(TEAM_SIZE, 2 * TEAM_SIZE)).t()
@@ -25,9 +25,7 @@ class Terms(NamedTuple):
 
     bias: Tensor  # (BRACKETS,) for Radiant
     strength: Tensor  # (BRACKETS, heroes)
-    pairs: (
-        Tensor  # (2, heroes, heroes): synergy, which is symmetric, then counter [hero, enemy], which is antisymmetric
-    )
+    pairs: Tensor  # (2, heroes, heroes): synergy (symmetric), then counter [hero, enemy] (antisymmetric)
 
 
 class TermSum(nn.Module):
@@ -69,8 +67,8 @@ class Pairwise(nn.Module):
 
     def __init__(self, heroes: int, factors: int = 16, l2: float = 20.0) -> None:
         super().__init__()
-        if factors < 1 or l2 < 0:
-            raise UserError("arch.factors must be positive, and arch.l2 must not be negative.")
+        check_size(factors=factors)
+        check_penalty(l2)
         self.l2, self.add_up = l2, TermSum()
         self.register_buffer("taught_bias", torch.zeros(BRACKETS))
         self.register_buffer("taught_strength", torch.zeros(BRACKETS, heroes))
@@ -88,6 +86,12 @@ class Pairwise(nn.Module):
     def teach(self, terms: Terms) -> None:
         for table, values in zip(self.taught, terms, strict=True):
             table.copy_(values)
+
+    @torch.no_grad()
+    def start_from(self, teacher: "Hybrid") -> None:
+        """Take over the teacher's tables. What is left to learn is how partial boards differ from complete ones."""
+        self.teach(teacher.taught)
+        self.factors[1] = 0  # the products start at zero, and the other half still passes a gradient to this one
 
     def forward(self, boards: Tensor, bracket: Tensor) -> Tensor:
         with torch.autocast(boards.device.type, enabled=False):  # these products are tiny, and bfloat16 would blur them
@@ -130,15 +134,30 @@ class TeamResidual(nn.Module):
         radiant, dire = (hidden * self.head.to(dtype)).sum(1).view(-1, 2).float().unbind(1)
         return radiant - dire
 
+    @torch.no_grad()
+    def start_from(self, other: "TeamResidual") -> None:
+        """Copy as many of its traits and hidden units as fit. If all do, the two give the same logits."""
+        traits, units = min(self.hero.shape[1], other.hero.shape[1]), min(len(self.head), len(other.head))
+        self.hero[:, :traits] = other.hero[:, :traits]
+        ours, theirs = (residual.team.weight.unflatten(1, (2, -1)) for residual in (self, other))  # (units, 2, traits)
+        ours[:units] = 0
+        ours[:units, :, :traits] = theirs[:units, :, :traits]
+        self.context[:, :units] = other.context[:, :units]
+        self.head.zero_()
+        self.head[:units] = other.head[:units]
+
 
 class Hybrid(Pairwise):
     """The penalty holds the residual at zero on a small snapshot, and lets go on a large one."""
 
     def __init__(self, heroes: int, factors: int = 16, l2: float = 20.0, traits: int = 16, width: int = 64) -> None:
         super().__init__(heroes, factors, l2)
-        if min(traits, width) < 1:
-            raise UserError("arch.traits and arch.width must be positive.")
+        check_size(traits=traits, width=width)
         self.residual = TeamResidual(heroes, traits, width)
+
+    def start_from(self, teacher: "Hybrid") -> None:
+        super().start_from(teacher)
+        self.residual.start_from(teacher.residual)
 
     def forward(self, boards: Tensor, bracket: Tensor) -> Tensor:
         return super().forward(boards, bracket) + self.residual(boards, bracket)

@@ -4,24 +4,28 @@ import hashlib
 import json
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import asdict, dataclass, fields
+from dataclasses import asdict, dataclass, field
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import torch
 from safetensors import SafetensorError, safe_open
 from safetensors.torch import save
 from torch import Tensor, nn
 
 from dota_draft.data.pairs import PairTables
+from dota_draft.draft.boards import pack
 from dota_draft.errors import UserError
 from dota_draft.home import replacing
 from dota_draft.models.card import Card
 from dota_draft.models.networks import build_network
 from dota_draft.models.scoring import NetworkScorer
 
-FORMAT = 1
+FORMAT = 2  # format 1 has no probe and no extra tables
+_PROBES = 64  # made-up boards whose logits are stored, to show on loading that the network's code is unchanged
+_PROBE_TOLERANCE = 2e-4  # logits; far above what another processor's rounding gives
 
 
 @dataclass(frozen=True)
@@ -29,6 +33,7 @@ class SavedModel:
     network: nn.Module
     pairs: PairTables  # counted on the matches that it trained on
     card: Card
+    tables: dict[str, np.ndarray] = field(default_factory=dict)  # whatever else advice has learned from the matches
 
     @cached_property
     def score(self) -> NetworkScorer:
@@ -37,10 +42,22 @@ class SavedModel:
     def save(self, path: Path) -> None:
         tensors = {f"network.{name}": t.detach().cpu().clone() for name, t in self.network.state_dict().items()}
         tensors |= {f"pairs.{name}": torch.from_numpy(table).int() for name, table in asdict(self.pairs).items()}
+        tensors |= {f"tables.{name}": torch.tensor(table) for name, table in self.tables.items()}
+        boards, brackets = _probe_boards(self.pairs)
+        tensors |= {"probe.boards": boards, "probe.brackets": brackets, "probe.logits": self.score(boards, brackets)}
         tensors = {name: tensor.contiguous() for name, tensor in tensors.items()}
         card = json.dumps(asdict(self.card))
         with replacing(path) as scratch:
             scratch.write_bytes(save(tensors, {"format": str(FORMAT), "card": card, "sha256": _digest(card, tensors)}))
+
+
+def _probe_boards(pairs: PairTables) -> tuple[Tensor, Tensor]:
+    """Random boards, from empty to full, of the heroes and brackets that have training games."""
+    random, heroes = np.random.default_rng(0), np.flatnonzero(pairs.hero_games)
+    lineups = np.array([random.choice(heroes, 10, replace=False) for _ in range(_PROBES)])
+    visible = random.random(lineups.shape) < np.linspace(0, 1, _PROBES)[:, None]
+    brackets = random.choice(np.flatnonzero(pairs.bracket_games), _PROBES)
+    return pack(torch.from_numpy(lineups * visible)), torch.from_numpy(brackets)
 
 
 def _digest(card: str, tensors: Mapping[str, Tensor]) -> str:
@@ -72,15 +89,34 @@ def read_card(path: Path) -> Card:
         return Card.from_dict(json.loads(file.metadata()["card"]))
 
 
+def _part(tensors: Mapping[str, Tensor], prefix: str) -> dict[str, Tensor]:
+    return {name.removeprefix(prefix): tensor for name, tensor in tensors.items() if name.startswith(prefix)}
+
+
+def _changed_code(card: Card, symptom: str) -> UserError:
+    return UserError(
+        f"The code behind {card.config['arch']['_target_']} has changed since model {card.run_id[:8]} was saved: "
+        f"{symptom}. Restore that code and whatever it imports, or train again."
+    )
+
+
 def load_model(path: Path) -> SavedModel:
     with _opened(path) as file:
         header, tensors = file.metadata(), {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
         if _digest(header["card"], tensors) != header["sha256"]:
             raise ValueError("its contents do not match its hash")
         card = Card.from_dict(json.loads(header["card"]))
-        pairs = PairTables(
-            **{table.name: tensors.pop(f"pairs.{table.name}").long().numpy() for table in fields(PairTables)}
-        )
-        network = build_network(card.config["arch"], len(pairs.enemy_games))
-        network.load_state_dict({name.removeprefix("network."): tensor for name, tensor in tensors.items()})
-    return SavedModel(network.eval(), pairs, card)
+        pairs = PairTables(**{name: table.long().numpy() for name, table in _part(tensors, "pairs.").items()})
+        with torch.random.fork_rng(devices=[]):
+            network = build_network(card.config["arch"], len(pairs.enemy_games))
+    try:
+        network.load_state_dict(_part(tensors, "network."))
+    except RuntimeError:
+        raise _changed_code(card, "the weights no longer fit it") from None
+    tables = {name: table.numpy() for name, table in _part(tensors, "tables.").items()}
+    model = SavedModel(network.eval(), pairs, card, tables)
+    if probe := _part(tensors, "probe."):
+        logits = model.score(probe["boards"], probe["brackets"])
+        if not torch.allclose(logits, probe["logits"], _PROBE_TOLERANCE, _PROBE_TOLERANCE, equal_nan=True):
+            raise _changed_code(card, "it gives other answers on the boards stored with the model")
+    return model

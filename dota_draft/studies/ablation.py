@@ -1,152 +1,224 @@
-"""`dota-draft ablate`: every arm of a study × seeds, training only what the store lacks."""
+"""`dota-draft ablate`: every arm of a study × seeds, training and measuring only what the store lacks."""
 
 import itertools
 import math
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
-from dataclasses import replace
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import asdict, replace
 from statistics import fmean
+from typing import Any
 
 from dota_draft.compose import compose, expand
-from dota_draft.data.snapshot import Snapshot
+from dota_draft.data.snapshot import SIMULATED
 from dota_draft.errors import UserError, unknown
+from dota_draft.evaluation.measures import measurements_for
 from dota_draft.home import searched_recipe
+from dota_draft.runs.cell import Cell, Planner
+from dota_draft.runs.measuring import Examiner
+from dota_draft.runs.stages import Job
 from dota_draft.studies.contrasts import arm_name, contrasts
-from dota_draft.studies.definition import MAX_RUNS, Ablation, as_overrides, key_of, load, merged
+from dota_draft.studies.definition import MAX_RUNS, Ablation, load
 from dota_draft.studies.record import (
     PARENT_TAG,
     AblationRecord,
-    Cell,
-    StudyArm,
+    Arm,
+    CellRecord,
+    parent_key,
     parent_run,
     repeat_command,
     save_record,
 )
 from dota_draft.terminal import note
-from dota_draft.tracking.arm import Arm, prepare
-from dota_draft.tracking.run import ActiveRun
+from dota_draft.tracking.lifecycle import ActiveRun
 from dota_draft.tracking.store import Store, open_store, store_errors
-from dota_draft.workers.jobs import Job, Outcome
-from dota_draft.workers.settings import Workers, split_workers
-from dota_draft.workers.spread import train_jobs
+from dota_draft.words import as_words, key_of, merged, section_of, value_of
+from dota_draft.workers.jobs import JobResult
+from dota_draft.workers.settings import Workers
+from dota_draft.workers.spread import Engine, open_engine, run_jobs
 
 
-def _levels(overrides: Sequence[str]) -> dict[str, str]:
-    return {key_of(override): override.partition("=")[2].strip("'") for override in overrides}
+def _levels(words: Sequence[str]) -> dict[str, str]:
+    return {key_of(word): value_of(word) for word in words}
 
 
-def judged_arm(overrides: Sequence[str], snapshots: dict[str, Snapshot]) -> Arm:
-    config = compose(overrides)
-    if config.refit:
+def judged_cell(words: Sequence[str], planner: Planner) -> Cell:
+    config = compose(words)
+    if config.selection.refit:
         raise UserError("A study cannot judge refit=true, which trains on the validation matches. Refit the winner.")
-    return prepare(config, snapshots)
+    return planner.prepare(config)
+
+
+def over_settings(settings: Mapping[str, Any], words: Sequence[str]) -> list[str]:
+    """A study's shared `settings` under the `words`. Its simulation lapses where they name real matches."""
+    shared = as_words(settings)
+    if any(key_of(word) == "snapshot" and value_of(word) != SIMULATED for word in words):
+        shared = [word for word in shared if section_of(word) != "simulation"]
+    return merged(shared, words)
 
 
 def _spell_arms(study: Ablation, words: Sequence[str]) -> dict[str, tuple[dict[str, str], list[str]]]:
-    """Each arm's levels and overrides. On the command line, a list of values or a key of the grid sets an axis."""
-    axes = {key_of(key): [as_overrides({key: value})[0] for value in values] for key, values in study.grid.items()}
-    shared = as_overrides(study.settings)
+    """Each arm's levels and words. On the command line, a list of values or a key of the grid sets an axis."""
+    axes = {key_of(key): [as_words({key: value})[0] for value in values] for key, values in study.grid.items()}
+    levels, shared = list(itertools.chain(*axes.values())), []
     for word in words:
         values = [run[0] for run in expand([word])]
         if len(values) > 1 or key_of(word) in axes:
             axes[key_of(word)] = values
         else:
             shared.append(word)
-    if (math.prod(map(len, axes.values())) + len(study.arms)) * study.seeds > MAX_RUNS:
+    if (math.prod(map(len, axes.values())) + len(study.arms)) * study.seeds * (study.folds or 1) > MAX_RUNS:
         raise UserError(f"'{study.name}' has over {MAX_RUNS:,} cells. Use fewer values or seeds, or a search.")
-    grid = itertools.product(*axes.values()) if axes and (study.grid or not study.arms) else ()
-    levels = [as_overrides({key: value})[0] for key, values in study.grid.items() for value in values]
     if strays := study.where.keys() - set(levels):
         raise unknown("level of the grid", min(strays), levels)
     arms = {}
-    for point in grid:
-        own = [as_overrides(study.where.get(level, {})) for level in point]
-        arms[arm_name(_levels(point))] = _levels(point), merged(shared, *own, point)
+    for point in itertools.product(*axes.values()) if axes and (study.grid or not study.arms) else ():
+        own = [as_words(study.where.get(level, {})) for level in point]
+        arms[arm_name(_levels(point))] = _levels(point), over_settings(study.settings, merged(shared, *own, point))
     for name, settings in study.arms.items():
         # A named arm stays out of the study's own grid, but is repeated along an axis that the command line adds.
         added = [values for key, values in axes.items() if key not in map(key_of, [*study.grid, *settings])]
         for point in itertools.product(*added):
             full_name = f"{name} {arm_name(_levels(point))}".strip()
-            overrides = merged(shared, point, as_overrides(settings))
+            overrides = over_settings(study.settings, merged(shared, point, as_words(settings)))
             if set(arms.setdefault(full_name, ({}, overrides))[1]) != set(overrides):
                 raise UserError(f"The grid already has an arm called '{full_name}'. Rename the other.")
     if not arms:
         raise UserError(f"'{study.name}' has no arms. Give it a grid or named arms: see docs/studies.md.")
-    if any(key_of(override) == "seed" for _, overrides in arms.values() for override in overrides):
+    keys = {key_of(word) for _, overrides in arms.values() for word in overrides}
+    if "seed" in keys:
         raise UserError("A study sets each run's seed itself. Give the number of seeds, as in seeds=5.")
+    if keys & {"fold", "folds"}:
+        raise UserError("All arms share their folds. Give their number as a key of the study, as in folds=5.")
     return arms
 
 
-def _each_seed(overrides: Sequence[str], seeds: int, snapshots: dict[str, Snapshot]) -> list[Arm]:
-    """Composing takes a tenth of a second, so seeds after the second are copies, unless a setting follows `${seed}`."""
-    arms = [judged_arm([*overrides, f"seed={seed}"], snapshots) for seed in range(min(seeds, 2))]
+def _cells_of_arm(words: Sequence[str], study: Ablation, planner: Planner) -> list[list[Cell]]:
+    """By seed, then by fold. Composing is slow, so seeds are copies of the first unless a setting follows `${seed}`."""
+    first_fold = [f"folds={study.folds}", "fold=0"] if study.folds else []
 
-    def copy(seed: int) -> Arm:
-        config = arms[0].config
-        return replace(arms[0], config=replace(config, seed=seed, overrides=[*config.overrides[:-1], f"seed={seed}"]))
+    def composed(seed: int) -> Cell:
+        return judged_cell([*words, *first_fold, f"seed={seed}"], planner)
 
-    if arms[-1].snapshot is not arms[0].snapshot:
+    def copied(cell: Cell, seed: int, fold: int | None) -> Cell:
+        changes = as_words({"seed": seed} if fold is None else {"fold": fold, "seed": seed})
+        selection = replace(cell.config.selection, fold=fold)
+        return cell.changed(seed=seed, selection=selection, overrides=merged(cell.config.overrides, changes))
+
+    seeds = [composed(seed) for seed in range(min(study.seeds, 2))]
+    if seeds[-1].snapshot is not seeds[0].snapshot:
         raise UserError("Its matches change with the seed, but an arm's seeds must share them. Fix the snapshot.")
-    alike = arms[-1].config == copy(len(arms) - 1).config
-    return arms + [copy(s) if alike else judged_arm([*overrides, f"seed={s}"], snapshots) for s in range(2, seeds)]
+    alike = seeds[-1].config == copied(seeds[0], len(seeds) - 1, seeds[0].config.selection.fold).config
+    seeds += [seeds[0] if alike else composed(seed) for seed in range(2, study.seeds)]
+    folds = range(study.folds) if study.folds else [None]
+    return [[planner.checked(copied(cell, seed, fold)) for fold in folds] for seed, cell in enumerate(seeds)]
 
 
-def _plan(reference: str, words: Sequence[str]) -> tuple[AblationRecord, list[Arm]]:
+def _plan(
+    reference: str | Mapping[str, Any], words: Sequence[str], planner: Planner
+) -> tuple[AblationRecord, list[Job]]:
     """Check every cell before any trains. Seeds are the outer loop, so a study cut short is still balanced."""
     study, overrides = load(Ablation, reference, words)
-    spelt, snapshots, arms, seeded = _spell_arms(study, overrides), dict[str, Snapshot](), [], {}
-    for name, (levels, overrides) in spelt.items():
+    arms, by_arm = [], {}
+    for name, (levels, own_words) in _spell_arms(study, overrides).items():
         try:
-            seeded[name] = _each_seed(overrides, study.seeds, snapshots)
+            by_arm[name] = _cells_of_arm(own_words, study, planner)
         except UserError as error:
             raise UserError(f"Arm '{name}': {error}") from None
-        data, recipe = seeded[name][0].snapshot.manifest, seeded[name][0].config.choices["recipe"]
-        tuned = searched_recipe(recipe).exists()
-        place = {"snapshot": data.name, "snapshot_hash": data.hash}
-        arms.append(StudyArm(name=name, levels=levels, overrides=overrides, tuned=tuned, **place))
-    order = list(itertools.product(range(study.seeds), seeded))
-    prepared = [seeded[name][seed] for seed, name in order]
-    cells = [Cell(arm=name, seed=seed, key=seeded[name][seed].key) for seed, name in order]
+        first = by_arm[name][0][0]
+        arms.append(
+            Arm(
+                name=name,
+                levels=levels,
+                overrides=own_words,
+                snapshot=first.exam.snapshot,
+                snapshot_hash=first.exam.snapshot_hash,
+                tuned=searched_recipe(first.config.choices["recipe"]).exists(),
+                diagnostics=first.config.diagnostics,
+            )
+        )
     contrasts(study, arms)  # raises for one that cannot be made
-    command = repeat_command("ablate", [reference, *words], snapshots)
-    labels = {name: snapshot.manifest.label for name, snapshot in snapshots.items()}
-    return AblationRecord(command=command, snapshots=labels, definition=study, arms=arms, cells=cells), prepared
+    cells, jobs, examiner = [], list[Job](), Examiner()
+    for seed, arm in itertools.product(range(study.seeds), arms):
+        for cell in by_arm[arm.name][seed]:
+            measurements = measurements_for(study.measures, cell.config.diagnostics, study.by)
+            for measurement in measurements:
+                examiner.code(measurement)  # raises for a function that is not there
+            cells.append(CellRecord(arm=arm.name, seed=seed, key=cell.key, exam=cell.exam))
+            jobs.append(Job(cell, len(jobs), {"study": study.name, "arm": arm.name}, measurements))
+    if len({(cell.exam.snapshot_hash, cell.exam.split) for cell in cells if cell.exam}) > len(
+        {arm.snapshot_hash for arm in arms}
+    ):
+        raise UserError("Arms that are judged on one snapshot must share their eval_split.")
+    command = repeat_command("ablate", reference, words, [job.cell for job in jobs])
+    labels = {job.cell.exam.snapshot: job.cell.judged_on.manifest.label for job in jobs}
+    return AblationRecord(command=command, snapshots=labels, definition=study, arms=arms, cells=cells), jobs
 
 
-def _time_left(waiting: Sequence[Cell], seconds: Mapping[str, list[float]], at_once: int) -> str:
+def _identity(store: Store, record: AblationRecord) -> Any:
+    """What a repeat must share to carry on in the same parent run. It may add seeds, but never drops any."""
+    definition = record.definition.model_dump(include={"measures", "by", "baseline", "contrasts"})
+    margins = record.definition.margin, record.definition.advice_margin
+    cells = [(cell.arm, cell.key, cell.exam and cell.exam.identity) for cell in record.cells if cell.seed == 0]
+    identity = [definition, margins, cells, [asdict(arm.diagnostics) for arm in record.arms if arm.diagnostics]]
+    earlier = store.runs_of(parent_key(record, identity))
+    if earlier and int(earlier[0].data.tags.get("seeds", 0)) > record.definition.seeds:
+        return [*identity, record.definition.seeds]
+    return identity
+
+
+def _time_left(waiting: Sequence[CellRecord], seconds: Mapping[str, list[float]], at_once: int) -> str:
     """An arm that has not run yet is taken to be like the others."""
     overall = list(itertools.chain(*seconds.values()))
     left = sum(fmean(seconds.get(cell.arm) or overall) for cell in waiting) / min(at_once, len(waiting))
     return f"about {left / 60:.0f} min left" if left > 100 else f"about {left:.0f} s left"
 
 
-def _train_missing(
-    store: Store, parent: ActiveRun, record: AblationRecord, prepared: Sequence[Arm], workers: Workers
-) -> None:
+def _unfinished(store: Store, record: AblationRecord, jobs: Sequence[Job]) -> list[Job]:
+    """The jobs that have something left to train or to measure. The cells that are trained get their run's id."""
     finished = {
-        run.data.tags["key"]: run.info.run_id
-        for snapshot_hash in {arm.snapshot_hash for arm in record.arms}
+        run.data.tags["key"]: run
+        for snapshot_hash in {job.cell.snapshot.manifest.hash for job in jobs}
         for run in store.search(f"tags.snapshot_hash = '{snapshot_hash}' and attributes.status = 'FINISHED'")[::-1]
     }
-    for cell in record.cells:
-        cell.run_id = finished.get(cell.key)
-    save_record(parent, record)
-    waiting = {number: cell for number, cell in enumerate(record.cells) if not cell.run_id}
-    total, seconds = len(record.cells), defaultdict[str, list[float]](list)
-    note(f"{len(record.arms)} arms × {record.definition.seeds} seeds: {len(waiting)} of {total} cells to train")
-    tags = {PARENT_TAG: parent.id, "study": record.definition.name}
+    unfinished, examiner = [], Examiner()
+    for cell, job in zip(record.cells, jobs, strict=True):
+        run = finished.get(cell.key)
+        cell.run_id = run.info.run_id if run else None
+        if not run or examiner.lacks(run, job.cell.exam, job.wanted):
+            unfinished.append(job)
+    return unfinished
 
-    def record_outcome(outcome: Outcome) -> None:
-        cell = waiting.pop(outcome.job.number)
-        cell.run_id, cell.error = outcome.run_id, outcome.reason
+
+def _longest_first(jobs: Sequence[Job], seconds: Mapping[str, list[float]]) -> Iterator[Job]:
+    """Within a seed, by the times so far, so that the workers end together. An arm not yet timed goes first."""
+    waiting = list(jobs)
+    while waiting:
+        job = min(waiting, key=lambda job: (job.cell.config.seed, -fmean(seconds.get(job.tags["arm"]) or [math.inf])))
+        waiting = [other for other in waiting if other is not job]
+        yield job
+
+
+def _run_missing(store: Store, parent: ActiveRun, record: AblationRecord, jobs: Sequence[Job], engine: Engine) -> None:
+    jobs = [replace(job, tags={**job.tags, PARENT_TAG: parent.id}) for job in _unfinished(store, record, jobs)]
+    save_record(parent, record)
+    waiting = {job.number: record.cells[job.number] for job in jobs}
+    total, seconds = len(record.cells), defaultdict[str, list[float]](list)
+    to_train = sum(not cell.run_id for cell in waiting.values())
+    folds = f" × {record.definition.folds} folds" if record.definition.folds else ""
+    to_measure = f", and {len(waiting) - to_train} more to measure" if len(waiting) > to_train else ""
+    size = f"{len(record.arms)} arms × {record.definition.seeds} seeds{folds}"
+    note(f"{size}: {to_train} of {total} cells to train{to_measure}")
+
+    def record_result(result: JobResult) -> None:
+        cell = waiting.pop(result.job.number)
+        cell.run_id, cell.error = result.run_id, result.reason
         save_record(parent, record)
-        seconds[cell.arm].append(outcome.seconds)
-        ending = f"FAILED: {cell.error}" if cell.error else f"took {outcome.seconds:.0f} s"
-        left = f"; {_time_left(list(waiting.values()), seconds, outcome.at_once)}" if waiting else ""
+        seconds[cell.arm].append(result.seconds)
+        ending = f"FAILED: {cell.error}" if cell.error else f"took {result.seconds:.0f} s"
+        left = f"; {_time_left(list(waiting.values()), seconds, result.at_once)}" if waiting else ""
         note(f"[{total - len(waiting)}/{total}] {cell.arm}, seed {cell.seed} {ending}{left}")
 
-    jobs = [Job(number, prepared[number], tags | {"arm": cell.arm}) for number, cell in waiting.items()]
-    train_jobs(jobs, workers, record_outcome)
+    run_jobs(_longest_first(jobs, seconds), engine, record_result)
 
 
 class CellsFailed(UserError):
@@ -158,15 +230,17 @@ class CellsFailed(UserError):
         self.parent_id, self.any_finished = parent_id, len(failed) < len(record.cells)
 
 
-def ablate(reference: str, words: Sequence[str]) -> str:
+def ablate(reference: str | Mapping[str, Any], words: Sequence[str], workers: Workers = Workers()) -> str:  # noqa: B008
     """Run a study, and return its parent run's id."""
-    workers, words = split_workers(words)
-    record, prepared = _plan(reference, words)
-    for label in record.snapshots.values():
-        print(f"Snapshot {label}", flush=True)
-    store, identity = open_store(), {cell.arm: cell.key for cell in record.cells if cell.seed == 0}
-    with store_errors(), parent_run(store, record, identity) as parent:
-        _train_missing(store, parent, record, prepared, workers)
-        if any(cell.error for cell in record.cells):
-            raise CellsFailed(record, parent.id)
+    with open_engine(workers, side_by_side=True) as engine:
+        planner = Planner(engine.hardware)
+        record, jobs = _plan(reference, words, planner)
+        for snapshot in planner.snapshots.values():
+            note(f"Snapshot {snapshot.manifest.label}")
+        store = open_store()
+        with store_errors(), parent_run(store, record, _identity(store, record)) as parent:
+            parent.set_tags({"seeds": str(record.definition.seeds)})
+            _run_missing(store, parent, record, jobs, engine)
+            if any(cell.error for cell in record.cells):
+                raise CellsFailed(record, parent.id)
     return parent.id

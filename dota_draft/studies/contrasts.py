@@ -6,9 +6,9 @@ from dataclasses import dataclass
 from itertools import chain, combinations, product
 
 from dota_draft.errors import UserError, unknown
+from dota_draft.home import groups
 from dota_draft.studies.definition import Ablation
-from dota_draft.studies.record import StudyArm
-from dota_draft.tracking.config import GROUPS
+from dota_draft.studies.record import Arm
 
 MAIN_EFFECT, INTERACTION, PAIR = "main effect", "interaction", "pair"
 
@@ -23,10 +23,10 @@ class Contrast:
 
 def arm_name(levels: Mapping[str, str]) -> str:
     """For example `set uniform epochs=48`."""
-    return " ".join(level if key in GROUPS else f"{key}={level}" for key, level in levels.items())
+    return " ".join(level if key in groups() and level != "none" else f"{key}={level}" for key, level in levels.items())
 
 
-def _pair(first: StudyArm, second: StudyArm) -> Contrast:
+def _pair(first: Arm, second: Arm) -> Contrast:
     if first.snapshot_hash != second.snapshot_hash:
         raise UserError(f"'{first.name}' and '{second.name}' are scored on different matches, and cannot be paired.")
     if first is second:
@@ -34,7 +34,7 @@ def _pair(first: StudyArm, second: StudyArm) -> Contrast:
     return Contrast(PAIR, f"{first.name} − {second.name}", first.snapshot, {first.name: 1, second.name: -1})
 
 
-def _factorial(arms: Sequence[StudyArm]) -> Iterator[Contrast]:
+def _factorial(arms: Sequence[Arm]) -> Iterator[Contrast]:
     """Each level against its factor's first, and each two such steps together, averaged over the other factors."""
     factors = {key: list(dict.fromkeys(arm.levels.get(key, "") for arm in arms)) for key in arms[0].levels}
     factors = {key: levels for key, levels in factors.items() if len(levels) > 1}
@@ -54,12 +54,12 @@ def _factorial(arms: Sequence[StudyArm]) -> Iterator[Contrast]:
                 yield Contrast(INTERACTION, f"({names[0]}) × ({names[1]})", arms[0].snapshot, weights)
 
 
-def _neighbours(first: StudyArm, second: StudyArm) -> bool:
+def _neighbours(first: Arm, second: Arm) -> bool:
     """Arms of a grid that differ in one factor. A named arm is everyone's neighbour."""
     return sum(first.levels[key] != second.levels[key] for key in first.levels.keys() & second.levels.keys()) <= 1
 
 
-def contrasts(study: Ablation, arms: Sequence[StudyArm]) -> list[Contrast]:
+def contrasts(study: Ablation, arms: Sequence[Arm]) -> list[Contrast]:
     by_name = {arm.name: arm for arm in arms}
     for name in (*chain(*study.contrasts), study.baseline):
         if name is not None and name not in by_name:

@@ -1,6 +1,5 @@
 """The YAML files in `experiments/`, with what the command line changes in them."""
 
-import json
 import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -9,9 +8,11 @@ from typing import Annotated, Any, Self, TypeVar
 import yaml
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, model_validator
 
+from dota_draft.data.selection import MAX_FOLDS
 from dota_draft.errors import UserError, unknown
+from dota_draft.evaluation.breakdown import BREAKDOWNS
+from dota_draft.evaluation.measures import find_measure
 from dota_draft.home import home, shipped
-from dota_draft.studies.measures import check_measure
 
 MAX_FILE_BYTES = 100_000
 MAX_RUNS = 10_000
@@ -19,13 +20,19 @@ RUNS = "runs"  # in a report, it stands for runs that no study need have made
 
 Scalar = bool | int | float | str | None
 Value = Scalar | list[Scalar]
-Measure = Annotated[str, AfterValidator(check_measure)]
-Measures = Annotated[
-    list[Measure],
-    Field(min_length=1),
-    BeforeValidator(lambda names: names.split(",") if isinstance(names, str) else names),
-    AfterValidator(lambda names: list(dict.fromkeys(names))),
-]
+
+
+def _check_breakdown(name: str) -> str:
+    if name not in BREAKDOWNS:
+        raise unknown("breakdown", name, BREAKDOWNS)
+    return name
+
+
+_Split = BeforeValidator(lambda names: names.strip("[]").split(",") if isinstance(names, str) else names)
+_Distinct = AfterValidator(lambda names: list(dict.fromkeys(names)))
+MeasureName = Annotated[str, AfterValidator(lambda name: find_measure(name).name)]
+Measures = Annotated[list[MeasureName], Field(min_length=1), _Split, _Distinct]
+Breakdowns = Annotated[list[Annotated[str, AfterValidator(_check_breakdown)]], _Split, _Distinct]
 
 
 class _Strict(BaseModel):
@@ -46,12 +53,14 @@ class Definition(_Strict):
 
 class Ablation(Definition):
     seeds: int = Field(default=3, ge=1, le=MAX_RUNS)
+    folds: int | None = Field(default=None, ge=2, le=MAX_FOLDS)  # judge on every match outside the test split
     grid: dict[str, Annotated[list[Value], Field(min_length=1)]] = {}
     where: dict[str, dict[str, Value]] = {}  # overrides for the arms at one level of the grid, such as arch=set
     arms: dict[str, dict[str, Value]] = {}  # named arms beside the grid, each with its own overrides
     baseline: str | None = None  # compare every arm with this one
     contrasts: list[tuple[str, str]] = []  # compare these pairs, the first minus the second
     measures: Measures = ["scored", "5v5"]  # the first ranks the arms
+    by: Breakdowns = []  # also take each measure by rank, date or length
     margin: float = Field(default=0.0005, gt=0)  # nats within which two arms are equivalent
     advice_margin: float = Field(default=0.1, gt=0)  # the same for gains, in percentage points
 
@@ -72,7 +81,7 @@ class Range(_Strict):
 
 class Search(Definition):
     space: dict[str, Range | Annotated[list[Scalar], Field(min_length=1)]] = Field(min_length=1)
-    objective: Measure = "uniform"
+    objective: MeasureName = "uniform"
     trials: int = Field(default=30, ge=1, le=MAX_RUNS)  # in all, over every repeat of the command
     minutes: float | None = Field(default=None, gt=0)  # no trial starts once the trials have taken this long in all
     startup: int = Field(default=10, ge=1)  # trials drawn at random before TPE takes over
@@ -81,22 +90,9 @@ class Search(Definition):
 
 Kind = TypeVar("Kind", Ablation, Search)
 _ON_COMMAND_LINE = {
-    Ablation: ("name", "seeds", "baseline", "measures", "margin", "advice_margin"),
+    Ablation: ("name", "seeds", "folds", "baseline", "measures", "by", "margin", "advice_margin"),
     Search: ("name", "objective", "trials", "minutes", "startup", "prune"),
 }
-
-
-def key_of(override: str) -> str:
-    return override.partition("=")[0].lstrip("+~")
-
-
-def as_overrides(settings: Mapping[str, Value]) -> list[str]:
-    return [f"{key}={value if isinstance(value, str) else json.dumps(value)}" for key, value in settings.items()]
-
-
-def merged(*layers: Sequence[str]) -> list[str]:
-    """One override a key: the last layer's."""
-    return list({key_of(override): override for layer in layers for override in layer}.values())
 
 
 def find_file(reference: str) -> Path:
@@ -134,10 +130,14 @@ def validated(kind: type[Kind], fields: Mapping[str, Any]) -> Kind:
         raise UserError(f"Bad {where}{given} in study '{fields['name']}': {problem['msg'].lower()}.") from None
 
 
-def load(kind: type[Kind], reference: str, words: Sequence[str]) -> tuple[Kind, list[str]]:
+def load(kind: type[Kind], reference: str | Mapping[str, Any], words: Sequence[str]) -> tuple[Kind, list[str]]:
     """The definition with the `words` that set its own keys applied, and the other words, which are overrides."""
-    path = find_file(reference)
-    fields = {"name": path.stem} | _read(path)
+    if isinstance(reference, str):
+        path = find_file(reference)
+        fields = {"name": path.stem} | _read(path)
+    else:
+        fields = {"name": "study", **reference}
+        reference = fields["name"]
     if ("space" in fields) != (kind is Search):
         right = (
             "a search. Run it with: dota-draft sweep" if "space" in fields else "an ablation. Try: dota-draft ablate"

@@ -14,9 +14,9 @@ from matplotlib.ticker import FuncFormatter, MaxNLocator, NullLocator
 
 from dota_draft.draft.states import LADDER, state_name
 from dota_draft.evaluation.figures import BLUE, GREY, ORANGE, draw_state_map
+from dota_draft.evaluation.measures import STATE_NAMES, find_measure
 from dota_draft.studies.contrasts import PAIR, arm_name
 from dota_draft.studies.frames import AblationResults
-from dota_draft.studies.measures import GAINS, STATE_NAMES, describe, unit
 from dota_draft.studies.statistics import DIFFERS, EQUIVALENT, UNDECIDED
 from dota_draft.studies.trials import SearchResults
 
@@ -143,11 +143,11 @@ def effects(study: AblationResults) -> Figure:
             (value, places[name] + 0.28) for name, values in rows["contrast", "by_seed"].rows() for value in values
         ]
         axes.plot(*zip(*seeds, strict=True), "|", color="black", markersize=5)
-        sense = "higher" if measure in GAINS else "lower"
-        xlabel = f"{unit(measure).capitalize()}; {sense} is better{_compress(axes, 'x', margin)}"
+        sense = "higher" if find_measure(measure).higher_is_better else "lower"
+        xlabel = f"{find_measure(measure).unit.capitalize()}; {sense} is better{_compress(axes, 'x', margin)}"
         tidy(axes, ylim=(len(labels) - 0.4, -0.6))
         axes.set_xlabel(xlabel, size=8)
-        axes.set_title(literal(describe(measure).capitalize(), 20), size=10, y=1)
+        axes.set_title(literal(find_measure(measure).label.capitalize(), 20), size=10, y=1)
         axes.tick_params(axis="x", labelsize=8, rotation=60 if len(measures) > 2 else 0)
         axes.set_yticks(range(len(labels)), labels if measure == measures[0] else [""] * len(labels), size=8.5)
     keys: list[Any] = [Line2D([], [], color=c, marker=m, label=verdict) for verdict, (c, m) in _VERDICTS.items()]
@@ -207,8 +207,8 @@ def scaling(study: AblationResults) -> Figure:
         matches, leads, margins = zip(*sorted(lines[name]), strict=True)
         axes.errorbar(matches, leads, margins, capsize=3, **style)
     axes.axhline(0, color="black", linestyle=":")
-    rival = "baseline tier list" if measure in GAINS else "constant forecast"
-    ylabel = f"Lead in {describe(measure)}, {unit(measure)}\n(higher is better)"
+    rival = "baseline tier list" if find_measure(measure).kind == "gain" else "constant forecast"
+    ylabel = f"Lead in {find_measure(measure).label}, {find_measure(measure).unit}\n(higher is better)"
     tidy(axes, xscale="log", xlabel="Training matches", ylabel=ylabel)
     axes.set_xticks(ticks := sorted(set(sizes.values())), [f"{size:,}" for size in ticks])
     axes.xaxis.set_minor_locator(NullLocator())

@@ -6,13 +6,13 @@ from typing import Any
 
 import polars as pl
 
+from dota_draft.evaluation.measures import find_measure
 from dota_draft.studies.contrasts import INTERACTION, MAIN_EFFECT, PAIR, Contrast
-from dota_draft.studies.definition import as_overrides
 from dota_draft.studies.frames import AblationResults
-from dota_draft.studies.measures import GAINS, badness, describe, number, unit
 from dota_draft.studies.statistics import DIFFERS, EQUIVALENT, UNDECIDED
 from dota_draft.studies.trials import SearchResults
 from dota_draft.studies.winner import best_trial
+from dota_draft.words import as_words
 
 MAX_SENTENCES = 12  # about contrasts; the tables hold them all
 _LISTED = 8
@@ -24,10 +24,11 @@ def _listed(items: list[str], separator: str = ", ") -> str:
 
 def _difference(row: dict[str, Any], sign: int) -> str:
     measure, signed, sizes = row["measure"], row["kind"] == INTERACTION, [row["value"], row["low"], row["high"]]
-    way = "moves" if signed else "worse" if sign * row["value"] * badness(measure) > 0 else "better"
+    way = "moves" if signed else "worse" if sign * row["value"] * find_measure(measure).badness > 0 else "better"
     sizes = sizes if signed else [abs(sizes[0]), *sorted(map(abs, sizes[1:]))]
-    size, low, high = (number(size, measure, signed) for size in sizes)
-    return f"{describe(measure)} {'' if signed else 'is '}{way} by {size} {unit(measure)} ({low} to {high})"
+    size, low, high = (find_measure(measure).number(size, signed) for size in sizes)
+    label, unit = find_measure(measure).label, find_measure(measure).unit
+    return f"{label} {'' if signed else 'is '}{way} by {size} {unit} ({low} to {high})"
 
 
 def _sentence(study: AblationResults, contrast: Contrast, leader: str) -> str | None:
@@ -37,7 +38,7 @@ def _sentence(study: AblationResults, contrast: Contrast, leader: str) -> str | 
     sign = int(contrast.weights[leader]) if contrast.kind == PAIR else 1
     clauses = [_difference(row, sign) for row in rows if row["verdict"] == DIFFERS]
     for verdict in (EQUIVALENT, UNDECIDED):
-        if names := [describe(row["measure"]) for row in rows if row["verdict"] == verdict]:
+        if names := [find_measure(row["measure"]).label for row in rows if row["verdict"] == verdict]:
             listed = " and ".join(filter(None, [", ".join(names[:-1]), names[-1]]))
             clauses.append(f"{listed} {'are' if len(names) > 1 else 'is'} {verdict}")
     if contrast.kind == PAIR:
@@ -53,14 +54,15 @@ def _sentence(study: AblationResults, contrast: Contrast, leader: str) -> str | 
 def _leaders(study: AblationResults) -> Iterator[str]:
     measure, several = study.definition.measures[0], len(study.record.snapshots) > 1
     for row in study.leaderboard.group_by("snapshot", maintain_order=True).first().rows(named=True):
-        if row[measure] is not None:
-            lead = row[measure] if measure in GAINS else row["constant"] - row[measure]
-            rival = "the baseline tier list" if measure in GAINS else "the constant forecast"
+        if row[measure] is not None and find_measure(measure).kind != "other":
+            lead = row[measure] if find_measure(measure).kind == "gain" else row["constant"] - row[measure]
+            rival = "the baseline tier list" if find_measure(measure).kind == "gain" else "the constant forecast"
             where = f" on {row['snapshot']}" * several
             yield (
-                f"The best {describe(measure)}{where} is that of "
-                f"{row['arm']}: {number(row[measure], measure)}, which is {number(abs(lead), measure)} "
-                f"{unit(measure)} {'better' if lead > 0 else 'worse'} than {rival}."
+                f"The best {find_measure(measure).label}{where} is that of "
+                f"{row['arm']}: {find_measure(measure).number(row[measure])}, "
+                f"which is {find_measure(measure).number(abs(lead))} "
+                f"{find_measure(measure).unit} {'better' if lead > 0 else 'worse'} than {rival}."
             )
 
 
@@ -96,18 +98,21 @@ def ablation_cautions(study: AblationResults) -> list[str]:
     for measure in study.definition.measures:
         if undefined := study.leaderboard.filter(pl.col(measure).is_null())["arm"].to_list():
             cautions.append(
-                f"The {describe(measure)} is undefined for {_listed(undefined)}: {_why(study, undefined[0], measure)}"
+                f"The {find_measure(measure).label} is undefined for {_listed(undefined)}: "
+                f"{_why(study, undefined[0], measure)}"
             )
-        elif len({run.scores.counting(measure) for arm in runs for run in runs[arm].values()}) > 1:
-            cautions.append(f"Arms with different diagnostics.* settings are not compared in {describe(measure)}.")
+        elif len({str(study.first(arm).measure(measure).measurement) for arm in runs}) > 1:
+            cautions.append(
+                f"Arms with different diagnostics.* settings are not compared in {find_measure(measure).label}."
+            )
     if rises := [f"{arm} by {rise:.4f} since epoch {best} of {last}" for arm, best, last, rise in study.rises.rows()]:
         cautions.append(f"The validation curve rose before the end, a sign of overfitting: {_listed(rises, '; ')}.")
-    worse = {
-        arm: set.intersection(*(set(r.scores.losses.worse_than_constant()) for r in runs[arm].values())) for arm in runs
-    }
+    worse = {arm: set.intersection(*(set(r.losses.worse_than_constant()) for r in runs[arm].values())) for arm in runs}
     if losing := [f"{arm} at {len(states)}" for arm, states in worse.items() if states]:
         cautions.append(f"Worse than the constant forecast in every seed, of 36 states: {_listed(losing)}.")
     tags = {arm: [run.run.data.tags for run in runs[arm].values()] for arm in runs}
+    if len({each.get("trainer_version") for arm in tags.values() for each in arm}) > 1:
+        cautions.append("These runs were trained by DIFFERENT CODE, so a gap may be the code's. Train them again.")
     if tuned := [arm for arm in runs if study.arms[arm].tuned or any("chosen_on" in each for each in tags[arm])]:
         cautions.append(f"Settings CHOSEN ON VALIDATION, which flatters them here: {_listed(tuned)}.")
     for source in sorted({each[0]["mask_source"] for each in tags.values()} - {"fixed"}):
@@ -116,10 +121,10 @@ def ablation_cautions(study: AblationResults) -> list[str]:
 
 
 def _why(study: AblationResults, arm: str, measure: str) -> str:
-    record = study.advice_record(arm)
-    if measure == "replay_gain":
-        return (record["replay"] and record["replay"]["undefined"]) or "it needs diagnostics.replay=true."
-    return record["pairs"][measure.removesuffix("_gain")]["held_out"]["undefined"] or "there are too few matches."
+    record = study.first(arm).readings(study.first(arm).measure(measure).measurement)[0].record
+    if "pairs" in record:
+        record = record["pairs"][measure.partition("_")[0]]["held_out"]
+    return record.get("undefined") or "there are too few matches."
 
 
 def search_findings(search: SearchResults) -> list[str]:
@@ -131,10 +136,10 @@ def search_findings(search: SearchResults) -> list[str]:
         f"TPE chose {len(trials) - random}."
     ]
     if winner and winner.value is not None:
-        settings, drawn = " ".join(as_overrides(winner.params)), "drawn at random" if winner.random else "chosen by TPE"
-        value = number(winner.value, objective)
+        settings, drawn = " ".join(as_words(winner.params)), "drawn at random" if winner.random else "chosen by TPE"
+        value = find_measure(objective).number(winner.value)
         findings.insert(
-            0, f"The best {describe(objective)} is {value}, in trial {winner.number} ({drawn}): {settings}."
+            0, f"The best {find_measure(objective).label} is {value}, in trial {winner.number} ({drawn}): {settings}."
         )
     if len(search.importance):
         key, share = search.importance.row(0)

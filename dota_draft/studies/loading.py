@@ -3,26 +3,28 @@
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 
-from mlflow.entities import Run
-from mlflow.exceptions import MlflowException
-from pydantic import TypeAdapter
+from pydantic import TypeAdapter, ValidationError
 
 from dota_draft.errors import UserError, unknown
+from dota_draft.evaluation.settings import Diagnostics
+from dota_draft.home import groups
+from dota_draft.runs.config import Judging, keys_of
 from dota_draft.studies.contrasts import arm_name
 from dota_draft.studies.definition import RUNS, Ablation, validated
-from dota_draft.studies.frames import AblationResults
-from dota_draft.studies.record import RECORD_ARTIFACT, AblationRecord, Cell, SearchRecord, StudyArm
+from dota_draft.studies.frames import AblationResults, first_diagnostics
+from dota_draft.studies.record import RECORD_ARTIFACT, AblationRecord, Arm, CellRecord, SearchRecord
 from dota_draft.studies.trials import SearchResults
-from dota_draft.tracking.config import GROUPS
-from dota_draft.tracking.finding import has_store
-from dota_draft.tracking.run import close_dead_runs
+from dota_draft.tracking.library import MlflowException, StoredRun
+from dota_draft.tracking.lifecycle import close_dead_runs
+from dota_draft.tracking.paths import has_store, runs_folder
 from dota_draft.tracking.store import Store, open_store, store_errors
+from dota_draft.words import key_of, section_of, value_of
 
-_JUDGING = ("measures", "baseline", "margin", "advice_margin")
+_JUDGING = ("measures", "by", "baseline", "margin", "advice_margin")
 _RECORD: TypeAdapter[AblationRecord | SearchRecord] = TypeAdapter(AblationRecord | SearchRecord)
 
 
-def _find_parent(store: Store, name: str, snapshot: str | None) -> Run:
+def _find_parent(store: Store, name: str, snapshot: str | None) -> StoredRun:
     parents = store.search("tags.study LIKE '%' and tags.kind != 'train'")
     named = [run for run in parents if run.data.tags["study"] == name]
     named = named or [run for run in parents if len(name) >= 4 and run.info.run_id.startswith(name)]
@@ -34,7 +36,7 @@ def _find_parent(store: Store, name: str, snapshot: str | None) -> Run:
     return max(named, key=lambda run: float(run.data.tags["heartbeat"]))  # the one that ran last
 
 
-def _read_record(store: Store, parent: Run) -> AblationRecord | SearchRecord:
+def _read_record(store: Store, parent: StoredRun) -> AblationRecord | SearchRecord:
     try:
         return _RECORD.validate_python(store.read_json(parent.info.run_id, RECORD_ARTIFACT))
     except (MlflowException, OSError, ValueError):
@@ -49,10 +51,11 @@ def _same(stored: str | None, asked: str) -> bool:
         return stored is not None and stored.lower() == asked.lower()
 
 
-def _select_runs(store: Store, filters: Mapping[str, str]) -> list[Run]:
+def _select_runs(store: Store, filters: Mapping[str, str]) -> list[StoredRun]:
     """Judged runs, newest first, that are not a search's trials. Without a `snapshot`, the newest such run's."""
     runs = store.search("tags.kind = 'train' and attributes.status = 'FINISHED'")
     runs = [run for run in runs if "val/log_loss/constant" in run.data.metrics and "trial" not in run.data.tags]
+    runs = [run for run in runs if run.data.params.get("folds", "None") == "None"]  # each has other held-out matches
     for key, values in filters.items():
         if runs and key not in (known := {name for run in runs for name in run.data.params}):
             raise unknown("key", key, [name for name in known if not name.endswith("_target_")])
@@ -70,42 +73,76 @@ def _varying(settings: Sequence[Mapping[str, str]]) -> list[str]:
     return [key for key in sorted(set().union(*settings)) if len({each.get(key) for each in settings}) > 1]
 
 
-def _record_of_runs(runs: Sequence[Run]) -> AblationRecord:
+def _settings(run: StoredRun, shared: set[str]) -> dict[str, str]:
+    """What makes its arm. A section that is not `shared` by all the runs came with a later release, and is left out."""
+    sections = shared - {"seed", *keys_of(Judging)}
+    return {key: _by_value(value) for key, value in run.data.params.items() if section_of(key) in sections}
+
+
+def _by_value(text: str) -> str:
+    return text.removesuffix(".0") if text.replace(".", "", 1).isdecimal() else text
+
+
+def _record_of_runs(runs: Sequence[StoredRun]) -> AblationRecord:
     """Runs that differ only in seed are an arm. Its factors are the groups that vary, and what varies within them."""
-    by_arm, by_groups = defaultdict[object, list[Run]](list), defaultdict(list)
+    by_arm, by_groups = defaultdict[object, list[StoredRun]](list), defaultdict(list)
+    shared = set.intersection(*(set(map(section_of, run.data.params)) for run in runs))
     for run in reversed(runs):
-        settings = {key: value for key, value in run.data.params.items() if key != "seed"}
+        settings = _settings(run, shared)
         by_arm[tuple(sorted(settings.items()))].insert(0, run)
-        by_groups[tuple(settings[group] for group in GROUPS)].append(settings)
-    differing = _varying([newest.data.params | {"seed": ""} for newest, *_ in by_arm.values()])
-    factors = [key for key in (*GROUPS, "snapshot") if key in differing]
+        by_groups[tuple(settings.get(group) for group in groups())].append(settings)
+    differing = _varying([_settings(newest, shared) for newest, *_ in by_arm.values()])
+    factors = [key for key in (*groups(), "snapshot") if key in differing]
     factors += sorted({key for together in by_groups.values() for key in _varying(together)} - {*factors})
-    arms, cells, labels = [], list[Cell](), {}
+    arms, cells, labels = [], list[CellRecord](), {}
     for newest, *older in by_arm.values():
         params, tags = newest.data.params, newest.data.tags
         levels = {key: params[key] for key in factors or ("arch", "mask") if key in params}
         overrides = [f"{key}={params[key]}" for key in differing if key in params and not key.endswith("_target_")]
-        place = {"snapshot": params["snapshot"], "snapshot_hash": tags["snapshot_hash"]}
         arms.append(
-            StudyArm.model_validate({"name": arm_name(levels), "levels": levels, "overrides": overrides} | place)
+            Arm(
+                name=arm_name(levels),
+                levels=levels,
+                overrides=overrides,
+                snapshot=params["snapshot"],
+                snapshot_hash=tags["snapshot_hash"],
+                diagnostics=first_diagnostics(runs[0]),  # one way of counting for all: the newest run's
+            )
         )
         kind = "SIMULATED matches, " if tags["simulated"] == "true" else ""
         labels[params["snapshot"]] = f"{params['snapshot']} ({kind}hash {tags['snapshot_hash'][:12]})"
         # A repeated seed is no new evidence, and older code is not the same recipe.
         alike = [run for run in (newest, *older) if run.data.tags["code_version"] == tags["code_version"]]
         for seed, run in sorted({int(run.data.params["seed"]): run for run in reversed(alike)}.items()):
-            cells.append(Cell(arm=arms[-1].name, seed=seed, key=run.data.tags["key"], run_id=run.info.run_id))
+            cells.append(CellRecord(arm=arms[-1].name, seed=seed, key=run.data.tags["key"], run_id=run.info.run_id))
     study = Ablation(name=RUNS, question="How do these runs compare?", seeds=len({cell.seed for cell in cells}))
     return AblationRecord(command="dota-draft train", snapshots=labels, definition=study, arms=arms, cells=cells)
+
+
+def _changed_diagnostics(given: dict[str, str]) -> dict[str, object]:
+    """Takes the `diagnostics.*` settings out of `given`."""
+    keys = [key for key in given if section_of(key) == "diagnostics"]
+    changes = {key.partition(".")[2]: given.pop(key) for key in keys}
+    if strays := changes.keys() - set(keys_of(Diagnostics)):
+        raise unknown("key", f"diagnostics.{min(strays)}", [f"diagnostics.{key}" for key in keys_of(Diagnostics)])
+    try:
+        checked = TypeAdapter(Diagnostics).validate_python(changes)
+    except ValidationError as error:
+        problem = error.errors()[0]
+        raise UserError(
+            f"Bad setting diagnostics.{problem['loc'][0]}={problem['input']}: {problem['msg'].lower()}."
+        ) from None
+    return {key: getattr(checked, key) for key in changes}
 
 
 def load_study(name: str, *words: str) -> AblationResults | SearchResults:
     """The study of that name that ran last, or whose run id starts so. `words` are as for `dota-draft report`."""
     if not has_store():
-        raise UserError("There are no runs here yet. Try: dota-draft ablate masking")
+        raise UserError(f"There are no runs in {runs_folder()} yet. Try: dota-draft ablate masking")
     if bad := [word for word in words if "=" not in word]:
         raise UserError(f"Cannot read '{bad[0]}'. Settings are written key=value, as in measures=5v5.")
-    given = {key: value for key, _, value in (word.partition("=") for word in words)}
+    given = {key_of(word): value_of(word) for word in words}
+    diagnostics = _changed_diagnostics(given)
     judging = {key: given.pop(key) for key in _JUDGING if key in given}
     store, parent = open_store(), None
     with store_errors():
@@ -113,13 +150,14 @@ def load_study(name: str, *words: str) -> AblationResults | SearchResults:
         if name == RUNS:
             record: AblationRecord | SearchRecord = _record_of_runs(_select_runs(store, given))
         elif extra := given.keys() - {"snapshot"}:
-            raise unknown("report setting", min(extra), ["snapshot", *_JUDGING])
+            raise unknown("report setting", min(extra), ["snapshot", "diagnostics.*", *_JUDGING])
         else:
             record = _read_record(store, parent := _find_parent(store, name, given.get("snapshot")))
         parent_id = parent.info.run_id if parent else None
         if isinstance(record, SearchRecord):
-            if judging:
-                raise UserError(f"'{name}' is a search, judged on its objective alone. Leave out {min(judging)}=.")
+            if judging or diagnostics:
+                stray = min(judging, default="diagnostics.*")
+                raise UserError(f"'{name}' is a search, judged on its objective alone. Leave out {stray}=.")
             return SearchResults(record, parent_id, finished=bool(parent and parent.info.status == "FINISHED"))
         record.definition = validated(Ablation, record.definition.model_dump() | judging)
-        return AblationResults(store, record, parent_id, given.get("snapshot"))
+        return AblationResults(store, record, parent_id, given.get("snapshot"), diagnostics)

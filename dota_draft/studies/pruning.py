@@ -9,29 +9,30 @@ from functools import cache, cached_property
 
 import optuna
 from optuna.exceptions import OptunaError
-from sqlalchemy import URL
 from sqlalchemy.exc import SQLAlchemyError
 
+from dota_draft.caller import silenced
 from dota_draft.errors import redact
-from dota_draft.home import home
-from dota_draft.tracking.run import Stopped
+from dota_draft.tracking.lifecycle import Stopped
+from dota_draft.tracking.paths import runs_folder, sqlite_url
 from dota_draft.tracking.store import StoreFailed
 
 STORAGE_VARIABLE = "DOTA_DRAFT_OPTUNA_STORAGE"
+CURVE = "curve/log_loss/objective"
 STAGES = 10  # trials differ in length, so they are compared at each tenth of their own schedule
 FIRST_PRUNED_STAGE = 4  # before it, a high learning rate only looks weak
 
 
 def storage_url() -> str:
-    default = URL.create("sqlite", database=str(home() / "mlruns" / "optuna.db"))
-    return os.environ.get(STORAGE_VARIABLE) or default.render_as_string()
+    return os.environ.get(STORAGE_VARIABLE) or sqlite_url(runs_folder() / "optuna.db")
 
 
 @contextmanager
 def storage_errors(url: str, *others: type[Exception]) -> Iterator[None]:
     failures: tuple[type[Exception], ...] = (OptunaError, SQLAlchemyError, *others)
     try:
-        yield
+        with silenced("optuna"):
+            yield
     except failures as error:
         reason = str(error.__cause__ or error).splitlines()[0][:300]
         raise StoreFailed(redact(f"Optuna's storage at {url} failed: {reason}")) from None
@@ -39,7 +40,6 @@ def storage_errors(url: str, *others: type[Exception]) -> Iterator[None]:
 
 @cache
 def _storage(url: str) -> optuna.storages.RDBStorage:
-    optuna.logging.set_verbosity(optuna.logging.ERROR)
     return optuna.storages.RDBStorage(url, {"pool_pre_ping": True})  # a connection may idle for a whole trial
 
 
@@ -60,7 +60,6 @@ class Watcher:
     url: str
     study: str
     number: int
-    curve: str
     epochs: int
     prune: bool
     started: float  # Unix time at which the trial would have started, had nothing interrupted it
@@ -76,9 +75,11 @@ class Watcher:
     def __call__(self, epoch: int, values: dict[str, float]) -> None:
         with storage_errors(self.url, ImportError):
             self._trial.set_user_attr("seconds", time.time() - self.started)
+            if CURVE not in values:  # the objective has none, or the run began outside this search
+                return
             reached = epoch * STAGES // self.epochs
             for stage in sorted(set(range(1, reached + 1)) - self._reported):
-                self._trial.report(values[f"curve/log_loss/{self.curve}"], stage)
+                self._trial.report(values[CURVE], stage)
                 self._reported.add(stage)
             caught_up = reached == max(self._reported, default=0)  # a resumed trial repeats epochs
             if self.prune and caught_up and reached < STAGES and self._trial.should_prune():

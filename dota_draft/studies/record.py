@@ -1,43 +1,40 @@
 """What a study's parent run stores. With the runs that it names, it is all that a report needs."""
 
-import hashlib
-import json
-import shlex
-import tempfile
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from pathlib import Path
 from typing import Any, Literal
 
-from mlflow.artifacts import download_artifacts
-from mlflow.entities import Run
 from pydantic import BaseModel
 
-from dota_draft.data.snapshot import SIMULATED, Snapshot
-from dota_draft.errors import UserError
-from dota_draft.evaluation.log_loss import StateLosses
+from dota_draft.data.snapshot import SIMULATED
+from dota_draft.evaluation.settings import Diagnostics
+from dota_draft.runs.cell import Cell
+from dota_draft.runs.keys import digest
+from dota_draft.runs.measuring import Exam
 from dota_draft.studies.definition import Ablation, Scalar, Search
-from dota_draft.studies.measures import Scores
-from dota_draft.tracking.run import ActiveRun, close_dead_runs, tracked_run
+from dota_draft.tracking.lifecycle import ActiveRun, close_dead_runs, tracked_run
 from dota_draft.tracking.store import Store
+from dota_draft.words import command, key_of
 
 RECORD_ARTIFACT = "study.json"
 PARENT_TAG = "mlflow.parentRunId"
 
 
-class StudyArm(BaseModel):
+class Arm(BaseModel):
     name: str
     levels: dict[str, str]  # its place in the grid; empty for a named arm
     overrides: list[str]
-    snapshot: str
+    snapshot: str  # the one that it is judged on
     snapshot_hash: str
     tuned: bool = False  # its recipe is a search's winner
+    diagnostics: Diagnostics | None = None  # None in format 1: those of its runs
 
 
-class Cell(BaseModel):
+class CellRecord(BaseModel):
     arm: str
     seed: int
     key: str
+    exam: Exam | None = None  # None in format 1: the validation split of the arm's snapshot
     run_id: str | None = None  # once finished. The run may be nested under another study, or under none
     error: str | None = None
 
@@ -54,16 +51,16 @@ class Trial(BaseModel):
 
 
 class Record(BaseModel):
-    format: Literal[1] = 1
+    format: Literal[1, 2] = 2
     command: str
-    snapshots: dict[str, str]  # labels by name
+    snapshots: dict[str, str]  # labels by name, of those that judge
 
 
 class AblationRecord(Record):
     kind: Literal["ablation"] = "ablation"
     definition: Ablation
-    arms: list[StudyArm]
-    cells: list[Cell]
+    arms: list[Arm]
+    cells: list[CellRecord]
 
 
 class SearchRecord(Record):
@@ -73,37 +70,28 @@ class SearchRecord(Record):
     trials: list[Trial] = []
 
 
-def repeat_command(verb: str, words: Sequence[str], snapshots: Mapping[str, Snapshot]) -> str:
+def repeat_command(verb: str, study: str | Mapping[str, Any], words: Sequence[str], cells: Sequence[Cell]) -> str:
     """It names the default snapshot, since a newer one would take its place."""
-    only, *others = snapshots.values()
-    named = others or any(word.startswith("snapshot=") for word in words)
-    pinned = [] if named else [f"snapshot={SIMULATED if only.manifest.simulation else only.manifest.name}"]
-    return shlex.join(["dota-draft", verb, *words, *pinned])
+    if not isinstance(study, str):
+        return f"dota_draft.api.{verb}, with the same arguments"
+    only, *others = {cell.snapshot.manifest.name: cell.snapshot.manifest for cell in cells}.values()
+    named = others or "snapshot" in map(key_of, words)
+    pinned = [] if named else [f"snapshot={SIMULATED if only.simulation else only.name}"]
+    return command(verb, [study, *words, *pinned])
 
 
 def save_record(parent: ActiveRun, record: Record) -> None:
-    parent.log_json(RECORD_ARTIFACT, record.model_dump(mode="json"))
+    parent.store.write_json(parent.id, RECORD_ARTIFACT, record.model_dump(mode="json"))
 
 
-def read_scores(store: Store, run: Run) -> Scores:
-    """By the artifacts' address: asking by run id reads the whole run twice more for each file."""
-    with tempfile.TemporaryDirectory() as scratch:
-        address, server = f"{run.info.artifact_uri}/val", store.client.tracking_uri
-        folder = Path(download_artifacts(address, dst_path=scratch, tracking_uri=server))
-        try:
-            losses, advice = (json.loads((folder / f"{name}.json").read_bytes()) for name in ("losses", "advice"))
-        except (OSError, ValueError):
-            raise UserError(
-                f"Run {run.info.run_id[:8]} has damaged val/ records. Delete it, and train again."
-            ) from None
-    return Scores(StateLosses(**losses), advice)
+def parent_key(record: AblationRecord | SearchRecord, identity: Any) -> str:
+    return digest(record.kind, record.definition.name, identity)
 
 
 @contextmanager
 def parent_run(store: Store, record: AblationRecord | SearchRecord, identity: Any) -> Iterator[ActiveRun]:
     """The same name and `identity` carry on in the same run, one process at a time."""
-    name, snapshots = record.definition.name, ",".join(record.snapshots)
-    key = hashlib.sha256(json.dumps([record.kind, name, identity], sort_keys=True).encode()).hexdigest()[:32]
+    name, snapshots, key = record.definition.name, ",".join(record.snapshots), parent_key(record, identity)
     tags: Mapping[str, str] = {"kind": record.kind, "study": name, "snapshots": snapshots, "command": record.command}
     close_dead_runs(store)
     with store.waiting_for(key, f"running '{name}'"):

@@ -88,9 +88,8 @@ def _write_page(study: Results, folder: Path) -> None:
         scratch.write_bytes(page.encode())
 
 
-def report(study: Results, rebuild: bool = True) -> Path:
+def write_report(study: Results, rebuild: bool = True) -> Path:
     """Without `rebuild`, a page that already shows these results is kept."""
-    print_summary(study)
     store, folder = open_store(), home() / "reports" / study.definition.name
     with store.lock(f"report-{study.definition.name}"):
         if rebuild or not (folder / PAGE).exists() or _fingerprint(study).encode() not in (folder / PAGE).read_bytes():
@@ -98,6 +97,5 @@ def report(study: Results, rebuild: bool = True) -> Path:
             _write_page(study, folder)
         if study.parent_id:
             with store_errors():
-                store.client.log_artifact(study.parent_id, str(folder / PAGE))
-    print(f"\nReport: {folder / PAGE}\nCompare runs in MLflow: dota-draft ui", flush=True)
+                store.write(study.parent_id, PAGE, (folder / PAGE).read_bytes())
     return folder / PAGE

@@ -1,16 +1,22 @@
 """`dota-draft sweep`: Optuna's TPE over config keys, with each trial an MLflow child run."""
 
+import math
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
 
 import optuna
 from optuna.trial import FrozenTrial, TrialState
 
-from dota_draft.data.snapshot import Snapshot
+from dota_draft.data.selection import count_rows
 from dota_draft.errors import UserError, redact
-from dota_draft.studies.ablation import judged_arm
-from dota_draft.studies.definition import Range, Scalar, Search, as_overrides, key_of, load, merged
-from dota_draft.studies.measures import badness, describe
+from dota_draft.evaluation.measures import find_measure, loss_weights
+from dota_draft.runs.cell import Cell, Planner
+from dota_draft.runs.config import Judging, Source, keys_of
+from dota_draft.runs.measuring import Examiner
+from dota_draft.runs.stages import Job
+from dota_draft.studies.ablation import judged_cell, over_settings
+from dota_draft.studies.definition import Range, Scalar, Search, load
 from dota_draft.studies.pruning import STORAGE_VARIABLE, Watcher, open_study, open_trial, storage_errors, storage_url
 from dota_draft.studies.record import (
     PARENT_TAG,
@@ -18,18 +24,17 @@ from dota_draft.studies.record import (
     SearchRecord,
     Trial,
     parent_run,
-    read_scores,
     repeat_command,
     save_record,
 )
 from dota_draft.studies.winner import best_trial, recipe_path, write_recipe
 from dota_draft.terminal import note
-from dota_draft.tracking.arm import Arm
-from dota_draft.tracking.run import ActiveRun, Stopped
+from dota_draft.tracking.lifecycle import ActiveRun, Stopped
 from dota_draft.tracking.store import Store, open_store, store_errors
-from dota_draft.workers.jobs import Job, Outcome
-from dota_draft.workers.settings import Workers, split_workers
-from dota_draft.workers.spread import train_jobs
+from dota_draft.words import as_words, key_of, merged, section_of
+from dota_draft.workers.jobs import JobResult
+from dota_draft.workers.settings import Workers
+from dota_draft.workers.spread import Engine, open_engine, run_jobs
 
 _STATES = {TrialState.COMPLETE: "complete", TrialState.PRUNED: "pruned", TrialState.FAIL: "failed"}
 
@@ -49,23 +54,26 @@ class _Trials:
     The caller holds the parent's lock, so a trial that is RUNNING at the start was interrupted, and is carried on.
     """
 
-    def __init__(self, store: Store, parent: ActiveRun, record: SearchRecord, base: Arm) -> None:
+    def __init__(self, store: Store, parent: ActiveRun, record: SearchRecord, base: Cell, planner: Planner) -> None:
         self.store, self.parent, self.record, self.search = store, parent, record, record.definition
-        self.seed, self.snapshots = base.config.seed, {base.snapshot.manifest.name: base.snapshot}
-        self.sign = badness(self.search.objective)  # Optuna always minimises, as the pruner's curves do
+        self.seed, self.planner = base.config.seed, planner
+        self.objective = find_measure(self.search.objective, base.config.diagnostics)
+        self.sign = self.objective.badness  # Optuna always minimises, as the pruner's curves do
         self.clocks: dict[int, tuple[optuna.Trial, float]] = {}  # running trials, and when each would have started
         self.url, self.at_once = storage_url(), 1
         with store.lock("optuna"), storage_errors(self.url, ImportError, ValueError):  # no driver, or a malformed URL
             self.study = open_study(self.url, f"{self.search.name}-{parent.id}")
 
-    def run(self, workers: Workers) -> None:
+    def run(self, engine: Engine) -> None:
         with storage_errors(self.url):
             self._check_storage()
             self._publish()
-            train_jobs(self._jobs(), workers, self._tell)
+            run_jobs(self._jobs(), engine, self._tell)
 
     def _check_storage(self) -> None:
-        stored = RECORD_ARTIFACT in [artifact.path for artifact in self.store.client.list_artifacts(self.parent.id)]
+        stored = RECORD_ARTIFACT in [
+            artifact.path for artifact in self.store.artifacts(self.parent.id).list_artifacts()
+        ]
         if stored and not self.study.trials and self.store.read_json(self.parent.id, RECORD_ARTIFACT)["trials"]:
             raise UserError(
                 f"The trials of '{self.search.name}' are not in the storage at {redact(self.url)}. "
@@ -97,43 +105,48 @@ class _Trials:
             trial.set_user_attr("params", params)
             self.clocks[trial.number] = trial, time.time() - trial.user_attrs.get("seconds", 0)
             try:
-                arm = judged_arm(merged(self.record.overrides, as_overrides(params)), self.snapshots)
+                cell = judged_cell(merged(self.record.overrides, as_words(params)), self.planner)
             except UserError as error:  # values that are valid alone, but not together
                 self._close(trial, TrialState.FAIL, reason=str(error))
                 continue
-            tags = {PARENT_TAG: self.parent.id, "study": self.search.name, "trial": str(trial.number)}
-            yield Job(trial.number, arm, tags | {"chosen_on": "validation"}, self._watcher(trial, arm))
+            yield self._job(trial.number, cell)
 
-    def _watcher(self, trial: optuna.Trial, arm: Arm) -> Watcher:
-        curve = self.search.objective if self.search.objective in ("1v1", "5v5") else "own_mask"
-        if curve == "own_mask" and any(key_of(key).split(".")[0] == "mask" for key in self.search.space):
-            curve = "5v5"  # trials' own masks would differ
-        epochs = arm.config.epochs_for(-(-arm.snapshot.manifest.sizes["train"] // arm.config.batch_size))
-        started = self.clocks[trial.number][1]
-        return Watcher(self.url, self.study.study_name, trial.number, curve, epochs, self.search.prune, started)
+    def _job(self, number: int, cell: Cell) -> Job:
+        """Trials are pruned on a curve of the objective itself. Only a log loss on the run's own snapshot has one."""
+        tags = {PARENT_TAG: self.parent.id, "study": self.search.name, "trial": str(number), "chosen_on": "validation"}
+        curves = {}
+        if self.objective.kind == "loss" and not cell.config.eval_snapshot:
+            curves["objective"] = loss_weights(self.objective.name, cell.snapshot.split("train").trace_sides)
+        epochs = cell.config.epochs_for(math.ceil(count_rows(cell.rows) / cell.config.batch_size))
+        watcher = Watcher(self.url, self.study.study_name, number, epochs, self.search.prune, self.clocks[number][1])
+        return Job(cell, number, tags, [self.objective.measurement], curves, watcher)
 
-    def _tell(self, outcome: Outcome) -> None:
+    def _objective_of(self, run_id: str, cell: Cell) -> float:
+        run = self.store.client.get_run(run_id)
+        blocks = self.objective.read(Examiner().measure(self.store, run, cell.exam, self.objective.measurement))
+        if blocks is None:
+            raise UserError(f"The {self.objective.label} is undefined here. Change the diagnostics.* settings.")
+        return blocks.mean
+
+    def _tell(self, result: JobResult) -> None:
         from dota_draft.training.module import TrainingFailed  # Lightning is slow to import
 
-        trial, error, objective = self.clocks[outcome.job.number][0], outcome.error, self.search.objective
+        trial, error = self.clocks[result.job.number][0], result.error
         if isinstance(error, UserError) and not isinstance(error, TrainingFailed):
             raise error  # the user's to fix, not the trial's failure: it stays RUNNING for the next command
         with store_errors():
-            if not (runs := self.store.runs_of(outcome.job.arm.key)):
-                raise UserError(f"Trial {trial.number} could not start: {outcome.reason}")  # nor would the rest
-            run_id = outcome.run_id or runs[0].info.run_id
-            finished = self.store.client.get_run(outcome.run_id) if outcome.run_id else None
-            blocks = read_scores(self.store, finished).blocks(objective) if finished else None
+            if not (runs := self.store.runs_of(result.job.cell.key)):
+                raise UserError(f"Trial {trial.number} could not start: {result.reason}")  # nor would the rest
+            run_id = result.run_id or runs[0].info.run_id
+            value = self._objective_of(result.run_id, result.job.cell) if result.run_id else None
         trial.set_user_attr("run_id", run_id)
-        self.at_once = outcome.at_once
+        self.at_once = result.at_once
         if isinstance(error, Stopped | TrainingFailed):
             self._close(trial, TrialState.PRUNED, reason=str(error))
         elif error:
-            self._close(trial, TrialState.FAIL, reason=outcome.reason)
-        elif blocks is None:
-            raise UserError(f"The {describe(objective)} is undefined here. Change the diagnostics.* settings.")
+            self._close(trial, TrialState.FAIL, reason=result.reason)
         else:
-            self._close(trial, TrialState.COMPLETE, value=float(blocks.mean()))
+            self._close(trial, TrialState.COMPLETE, value=value)
 
     def _close(
         self, trial: optuna.Trial, state: TrialState, value: float | None = None, reason: str | None = None
@@ -159,17 +172,19 @@ class _Trials:
         return Trial.model_validate({"run_id": None, **trial.user_attrs, **fields})
 
 
-def _plan(reference: str, words: Sequence[str]) -> tuple[SearchRecord, Arm]:
+def _plan(reference: str | Mapping[str, Any], words: Sequence[str], planner: Planner) -> tuple[SearchRecord, Cell]:
     """Check the ends of every range before any trial. A key set on the command line leaves the space."""
     search, overrides = load(Search, reference, words)
     search.space = {key: values for key, values in search.space.items() if key_of(key) not in map(key_of, overrides)}
     if not search.space:
         raise UserError(f"The command fixes every key that '{search.name}' searches. Leave at least one out.")
-    if fixed := [key for key in search.space if key_of(key).split(".")[0] in ("snapshot", "simulation", "seed")]:
-        raise UserError(f"A search cannot choose {fixed[0]}: its trials must share their matches and seed.")
+    if fixed := [
+        key for key in search.space if section_of(key) in (*keys_of(Source, Judging), "seed", "fold", "folds")
+    ]:
+        raise UserError(f"A search cannot choose {fixed[0]}: its trials must share their matches, seed and judging.")
     recipe_path(search.name)
-    overrides, snapshots = merged(as_overrides(search.settings), overrides), dict[str, Snapshot]()
-    base = judged_arm(overrides, snapshots)
+    overrides = over_settings(search.settings, overrides)
+    base = judged_cell(overrides, planner)
     if base.config.choices["recipe"] == search.name:
         raise UserError(f"The winner would replace recipe={search.name}, which it starts from. Add name=OTHER.")
     if not base.snapshot.manifest.simulation:  # a snapshot made while the search runs must not become its default
@@ -178,28 +193,38 @@ def _plan(reference: str, words: Sequence[str]) -> tuple[SearchRecord, Arm]:
         overrides = merged(["snapshot=simulated"], overrides)
     for key, values in search.space.items():
         for value in values if isinstance(values, list) else (values.low, values.high):
-            judged_arm(merged(overrides, as_overrides({key: value})), snapshots)
-    command = repeat_command("sweep", [reference, *words], snapshots)
-    labels = {name: snapshot.manifest.label for name, snapshot in snapshots.items()}
+            judged_cell(merged(overrides, as_words({key: value})), planner)
+    Examiner().code(find_measure(search.objective).measurement)  # raises for a function that is not there
+    command = repeat_command("sweep", reference, words, [base])
+    labels = {base.exam.snapshot: base.judged_on.manifest.label}
     return SearchRecord(command=command, snapshots=labels, definition=search, overrides=overrides), base
 
 
-def sweep(reference: str, words: Sequence[str]) -> str:
+def _identity(record: SearchRecord, base: Cell) -> Any:
+    """What a repeat must share to carry on with the same trials: the arm, the rules, and how a trial is judged."""
+    rules = record.definition.model_dump(include={"space", "objective", "startup", "prune"})
+    objective = find_measure(record.definition.objective, base.config.diagnostics).measurement
+    return [base.key, rules, Examiner().tag(base.exam, objective)]
+
+
+def sweep(reference: str | Mapping[str, Any], words: Sequence[str], workers: Workers = Workers()) -> str:  # noqa: B008
     """Run a search until it holds the trials or minutes asked for, and return its parent run's id."""
-    workers, words = split_workers(words)
     if workers.ray and storage_url().startswith("sqlite"):
         raise UserError(
             f"Ray's workers report trials to a shared database. Set {STORAGE_VARIABLE}: see docs/cluster.md."
         )
-    record, base = _plan(reference, words)
-    print(f"Snapshot {base.snapshot.manifest.label}", flush=True)
-    store, rules = open_store(), record.definition.model_dump(include={"space", "objective", "startup", "prune"})
-    with store_errors(), parent_run(store, record, [base.key, rules]) as parent:
-        _Trials(store, parent, record, base).run(workers)
-        if not (winner := best_trial(record)):
-            raise UserError(f"None of the {len(record.trials)} trials finished. The last: {record.trials[-1].reason}")
-        recipe = write_recipe(record, winner)
-        store.client.log_artifact(parent.id, str(recipe))
-        parent.set_tags({"chosen_on": "validation", "winner": str(winner.run_id)})
+    with open_engine(workers) as engine:
+        planner = Planner(engine.hardware)
+        record, base = _plan(reference, words, planner)
+        note(f"Snapshot {base.snapshot.manifest.label}")
+        store = open_store()
+        with store_errors(), parent_run(store, record, _identity(record, base)) as parent:
+            _Trials(store, parent, record, base, planner).run(engine)
+            if not (winner := best_trial(record)):
+                last = record.trials[-1].reason
+                raise UserError(f"None of the {len(record.trials)} trials finished. The last: {last}")
+            recipe = write_recipe(record, winner)
+            store.write(parent.id, recipe.name, recipe.read_bytes())
+            parent.set_tags({"chosen_on": "validation", "winner": str(winner.run_id)})
     note(f"Wrote {recipe}")
     return parent.id

@@ -7,8 +7,8 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import LogLocator, MaxNLocator, NullFormatter, PercentFormatter
 
 from dota_draft.evaluation.figures import BLUE, GREY, ORANGE
+from dota_draft.evaluation.measures import find_measure
 from dota_draft.studies.figures import PLAIN_NUMBERS, literal, tidy, titled
-from dota_draft.studies.measures import badness, describe, unit
 from dota_draft.studies.trials import SearchResults
 
 
@@ -25,14 +25,14 @@ def _draw_trials(axes: Axes, trials: pl.DataFrame, places: np.ndarray) -> None:
 
 def _finish(figure: Figure, search: SearchResults) -> Figure:
     objective = search.definition.objective
-    figure.supylabel(f"{describe(objective).capitalize()}, {unit(objective)}", size=10)
+    figure.supylabel(f"{find_measure(objective).label.capitalize()}, {find_measure(objective).unit}", size=10)
     figure.legend(*figure.axes[0].get_legend_handles_labels(), loc="outside lower center", ncols=4, frameon=False)
     return figure
 
 
 def history(search: SearchResults) -> Figure:
     figure, trials = titled(search, "Search history (CHOSEN ON VALIDATION)", 4.6), search.trials
-    axes, sign = figure.subplots(), badness(search.definition.objective)
+    axes, sign = figure.subplots(), find_measure(search.definition.objective).badness
     _draw_trials(axes, trials, trials["number"].to_numpy())
     best = sign * np.fmin.accumulate(sign * trials["value"].to_numpy())
     axes.step(trials["number"], best, where="post", color="black", linewidth=1, label="best so far")

@@ -6,9 +6,9 @@ from typing import TYPE_CHECKING, Any
 
 import polars as pl
 
+from dota_draft.evaluation.measures import find_measure
 from dota_draft.evaluation.record import RANKERS
 from dota_draft.studies.frames import AblationResults
-from dota_draft.studies.measures import GAINS, describe, number
 from dota_draft.studies.trials import SearchResults
 
 if TYPE_CHECKING:
@@ -34,7 +34,7 @@ class Section:
 
 
 def _interval(row: dict[str, Any], measure: str) -> str:
-    ends = [number(row[end], measure, signed=True) for end in ("low", "high") if row[end] is not None]
+    ends = [find_measure(measure).number(row[end], signed=True) for end in ("low", "high") if row[end] is not None]
     return f"[{', '.join(ends)}]" if ends else ""
 
 
@@ -42,13 +42,18 @@ def leaderboard_tables(study: AblationResults) -> Iterator[Table]:
     measures = study.definition.measures
     for board in study.leaderboard.partition_by("snapshot"):
         rows = [
-            [row["arm"], row["seeds"], *(number(row[m], m) for m in measures), f"{row['train_seconds']:,.1f}"]
+            [
+                row["arm"],
+                row["seeds"],
+                *(find_measure(m).number(row[m]) for m in measures),
+                f"{row['train_seconds']:,.1f}",
+            ]
             for row in board.rows(named=True)
         ]
-        constant = ["" if measure in GAINS else number(board["constant"][0], measure) for measure in measures]
-        units = "Log loss in nats, lower is better" + "; gains in points, higher is better" * bool(
-            GAINS.keys() & measures
-        )
+        constant = [
+            find_measure(m).number(board["constant"][0]) if find_measure(m).kind == "loss" else "" for m in measures
+        ]
+        units = "Log loss in nats, lower is better; gains in points, higher is better"
         title, header = f"{units}. Means of seeds on {board['snapshot'][0]}", ["Arm", "Seeds", *measures, "Training, s"]
         yield Table(title, header, [*rows, ["constant forecast", "", *constant, ""]])
 
@@ -60,14 +65,14 @@ def effect_tables(study: AblationResults) -> Iterator[Table]:
         rows = [
             [
                 *(row[column] for column in ("contrast", "kind", "verdict")),
-                number(row["value"], measure, signed=True),
+                find_measure(measure).number(row["value"], signed=True),
                 _interval(row, measure),
-                *(number(row[column], measure) for column in ("seed_margin", "match_margin")),
+                *(find_measure(measure).number(row[column]) for column in ("seed_margin", "match_margin")),
                 "–" if row["adjusted_p"] is None else f"{row['adjusted_p']:.3f}".replace("0.000", "<0.001"),
             ]
             for row in effects.rows(named=True)
         ]
-        yield Table(f"Differences in {describe(measure)}{where}", header, rows, text_columns=3)
+        yield Table(f"Differences in {find_measure(measure).label}{where}", header, rows, text_columns=3)
 
 
 def _advice_table(study: AblationResults, arms: Sequence[str], context: str) -> Table | None:
@@ -155,7 +160,11 @@ def ablation_sections(study: AblationResults) -> Iterator[Section]:
     note = "Where drafts go, and where each mask spends its training."
     yield Section("State coverage", [note], {"coverage": coverage_figure(record)})
     rows = [
-        [name, " ".join(arm.overrides), " ".join(run.run.info.run_id[:8] for run in study.runs[name].values())]
+        [
+            name,
+            " ".join(arm.overrides),
+            " ".join(run.info.run_id[:8] for each in study.runs[name].values() for run in each.runs),
+        ]
         for name, arm in study.arms.items()
     ]
     yield Section("Runs", [], tables=[Table("In MLflow, by seed", ["Arm", "Settings", "Runs"], rows, text_columns=3)])
@@ -167,12 +176,12 @@ def trial_table(search: SearchResults) -> Table:
         [
             *(trial.number, trial.state, "random" if trial.random else "TPE", (trial.run_id or "")[:8]),
             *(trial.params[key] for key in keys),
-            *(number(trial.value, objective), f"{trial.seconds:.0f}"),
+            *(find_measure(objective).number(trial.value), f"{trial.seconds:.0f}"),
         ]
         for trial in search.record.trials
     ]
     header = ["Trial", "State", "Drawn by", "Run", *keys, objective, "Seconds"]
-    return Table(f"Trials: {describe(objective)}, CHOSEN ON VALIDATION", header, rows, text_columns=4)
+    return Table(f"Trials: {find_measure(objective).label}, CHOSEN ON VALIDATION", header, rows, text_columns=4)
 
 
 def search_sections(search: SearchResults) -> Iterator[Section]:

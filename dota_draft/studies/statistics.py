@@ -1,5 +1,6 @@
 """Intervals and verdicts for paired differences. docs/studies.md gives the reasoning."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cache
@@ -41,6 +42,14 @@ class Effect:
         # Noise peculiar to one seed on one block is in both scatters. The seeds' keeps it, so it is counted once.
         shared = (values - by_block).var(1, ddof=1).sum() / (seeds * (seeds - 1)) if seeds > 1 else 0
         return cls(by_seed.tolist(), blocks, seed_error, float(np.sqrt(max(by_block.var(ddof=1) - shared, 0) / blocks)))
+
+    def over_folds(self) -> "Effect":
+        """With match noise that covers the training sample too.
+
+        Under folds, every match both judges and teaches. The blocks' scatter sees what two matches add together only
+        once, where it counts twice, so the true variance lies between the scatter's and twice that. This takes twice.
+        """
+        return replace(self, match_error=self.match_error and self.match_error * math.sqrt(2))
 
     def negated(self) -> "Effect":
         return replace(self, by_seed=[-value for value in self.by_seed])

@@ -7,7 +7,8 @@ import optuna
 import polars as pl
 from optuna.distributions import BaseDistribution, CategoricalDistribution, FloatDistribution
 
-from dota_draft.studies.measures import badness
+from dota_draft.caller import silenced
+from dota_draft.evaluation.measures import find_measure
 from dota_draft.studies.record import SearchRecord
 
 MIN_FOR_IMPORTANCE = 4
@@ -38,11 +39,14 @@ class SearchResults:
 
         Pruned trials rank last. Leaving them out would hide the keys that got them pruned.
         """
-        sign, judged = badness(self.definition.objective), [t for t in self.record.trials if t.state != "failed"]
+        sign, judged = (
+            find_measure(self.definition.objective).badness,
+            [t for t in self.record.trials if t.state != "failed"],
+        )
         values, shares = [sign * trial.value for trial in judged if trial.value is not None], {}
         if len(values) >= MIN_FOR_IMPORTANCE:
-            optuna.logging.set_verbosity(optuna.logging.ERROR)
-            study = optuna.create_study()
+            with silenced("optuna"):
+                study = optuna.create_study()
             space: dict[str, BaseDistribution] = {
                 key: CategoricalDistribution(of) if isinstance(of, list) else FloatDistribution(of.low, of.high, of.log)
                 for key, of in self.definition.space.items()

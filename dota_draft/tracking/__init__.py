@@ -1,6 +1,1 @@
-"""The MLflow store: the life cycle of a run, its provenance, and finding its model."""
-
-import os
-
-# MLflow reads this when it is imported, and `dota-draft ui` inherits it.
-os.environ.setdefault("MLFLOW_DISABLE_TELEMETRY", "true")
+"""MLflow: the store, the life cycle of a run in it, and finding a run's model."""

@@ -2,45 +2,65 @@
 
 import os
 import re
+import shutil
 import sqlite3
-import tempfile
 from contextlib import closing
 from pathlib import Path
 
 from dota_draft.errors import UserError
-from dota_draft.home import home
+from dota_draft.home import replacing
+from dota_draft.tracking.paths import MODEL_ARTIFACT, default_store, has_store, local_model, runs_folder
 
-MODEL_ARTIFACT = "model.safetensors"
 _LISTED = 8
 
 
-def local_model(run_id: str) -> Path:
-    return home() / "mlruns" / "models" / f"{run_id}.safetensors"
-
-
-def default_store() -> Path:
-    return home() / "mlruns" / "mlflow.db"
-
-
-def _withdrawn() -> set[str]:
-    """The default store's deleted and unfinished runs, from MLflow's own table."""
+def _standing() -> dict[str, bool]:
+    """Whether each run of the default store is finished and not deleted, from MLflow's own table."""
     if not default_store().exists():
-        return set()
-    query = "SELECT run_uuid FROM runs WHERE lifecycle_stage = 'deleted' OR status != 'FINISHED'"
+        return {}
+    query = "SELECT run_uuid, lifecycle_stage = 'active' AND status = 'FINISHED' FROM runs"
     try:
         with closing(sqlite3.connect(default_store())) as database:
-            return {run_id for (run_id,) in database.execute(query)}
+            return dict(database.execute(query))
     except sqlite3.Error:  # advice needs no store
-        return set()
+        return {}
 
 
 def local_models() -> list[Path]:
-    withdrawn = _withdrawn()
-    return sorted(path for path in local_model("").parent.glob("[!.]*.safetensors") if path.stem not in withdrawn)
+    """The model of every finished run. A copy that has gone missing is made again from the store."""
+    standing, folder = _standing(), local_model("").parent
+    for run_id in (run_id for run_id, stands in standing.items() if stands and not local_model(run_id).exists()):
+        stored = runs_folder() / "artifacts" / run_id / "artifacts" / MODEL_ARTIFACT
+        if stored.exists():
+            with replacing(local_model(run_id)) as scratch:
+                shutil.copyfile(stored, scratch)
+    return sorted(path for path in folder.glob("[!.]*.safetensors") if standing.get(path.stem, True))
 
 
-def has_store() -> bool:
-    return bool(os.environ.get("MLFLOW_TRACKING_URI")) or default_store().exists()
+def fetch_likely_advisors() -> None:
+    """From a store elsewhere, for a home with no copies: every refit, and the best run on each snapshot."""
+    if not os.environ.get("MLFLOW_TRACKING_URI"):
+        return
+    from dota_draft.tracking.store import open_store, store_errors
+
+    with store_errors():
+        runs = open_store().search(
+            "tags.kind = 'train' and tags.simulated = 'false' and attributes.status = 'FINISHED'"
+        )
+        worst_first = sorted(runs, key=lambda run: -run.data.metrics.get("val/log_loss/scored", 1))
+        best = {run.data.tags["snapshot_hash"]: run for run in worst_first}
+        for run in [*best.values(), *(run for run in runs if "refit_of" in run.data.tags)]:
+            fetch_model(run.info.run_id)
+
+
+def fetch_model(run_id: str) -> Path:
+    """The local copy of a finished run's model, made now if there is none."""
+    if not local_model(run_id).exists():
+        from dota_draft.tracking.store import open_store, store_errors
+
+        with store_errors(), replacing(local_model(run_id)) as scratch:
+            scratch.write_bytes(open_store().read(run_id, MODEL_ARTIFACT))
+    return local_model(run_id)
 
 
 def find_model(reference: str) -> Path:
@@ -51,28 +71,27 @@ def find_model(reference: str) -> Path:
     if len(copies) == 1:
         return copies[0]
     if not has_store():
-        raise UserError(f"'{reference}' is not a model file, and there are no runs here yet. Try: dota-draft train")
-    return _from_store(reference)
+        raise UserError(
+            f"'{reference}' is not a model file, and there are no runs in {runs_folder()} yet. Try: dota-draft train"
+        )
+    return fetch_model(find_run_id(reference))
 
 
-def _from_store(reference: str) -> Path:
+def find_run_id(reference: str) -> str:
+    """Of the finished run whose id starts with `reference`."""
     from dota_draft.tracking.store import open_store, store_errors
 
-    store = open_store()
     with store_errors():
-        whole = f" and attributes.run_id = '{reference}'" if re.fullmatch("[0-9a-f]{32}", reference) else ""
-        runs = [run.info for run in store.search(f"tags.kind = 'train'{whole}") or store.search("tags.kind = 'train'")]
-        named = [
-            run for run in runs if re.fullmatch("[0-9a-fA-F]+", reference) and run.run_id.startswith(reference.lower())
-        ]
-        if len(named) != 1:
-            problem = "fits several runs" if named else "is not a run or a model file"
-            choices = (named or [run for run in runs if run.status == "FINISHED"])[:_LISTED]
-            listed = "; ".join(f"{run.run_id[:8]} ({run.run_name})" for run in choices) or "none has finished yet"
-            raise UserError(f"'{reference}' {problem}.\nThe newest runs: {listed}.")
-        if named[0].status != "FINISHED":
-            raise UserError(f"Run {named[0].run_id[:8]} is {named[0].status} and has no model. Repeat its command.")
-        copy = local_model(named[0].run_id)
-        copy.parent.mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryDirectory(dir=copy.parent, prefix=".") as folder:
-            return Path(store.client.download_artifacts(copy.stem, MODEL_ARTIFACT, folder)).replace(copy)
+        store, trained = open_store(), "tags.kind = 'train'"
+        whole_id = re.fullmatch("[0-9a-f]{32}", reference)
+        found = store.search(f"{trained} and attributes.run_id = '{reference}'") if whole_id else []
+        runs = [run.info for run in found or store.search(trained)]
+    named = [run for run in runs if reference and run.run_id.startswith(reference.lower())]
+    if len(named) != 1:
+        problem = "fits several runs" if named else "is not a run or a model file"
+        choices = (named or [run for run in runs if run.status == "FINISHED"])[:_LISTED]
+        listed = "; ".join(f"{run.run_id[:8]} ({run.run_name})" for run in choices) or "none has finished yet"
+        raise UserError(f"'{reference}' {problem}.\nThe newest runs: {listed}.")
+    if named[0].status != "FINISHED":
+        raise UserError(f"Run {named[0].run_id[:8]} is {named[0].status} and has no model. Repeat its command.")
+    return named[0].run_id

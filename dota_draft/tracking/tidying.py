@@ -3,11 +3,9 @@
 import time
 from contextlib import suppress
 
-from mlflow.entities import ViewType
-from mlflow.exceptions import MlflowException
-
-from dota_draft.tracking.finding import local_model
-from dota_draft.tracking.run import close_dead_runs
+from dota_draft.tracking.library import MlflowException, ViewType
+from dota_draft.tracking.lifecycle import close_dead_runs
+from dota_draft.tracking.paths import local_model
 from dota_draft.tracking.store import Store
 
 _ABANDONED_SECONDS = 3600
@@ -24,7 +22,7 @@ def tidy(store: Store) -> None:
         with suppress(MlflowException):  # it may belong to another store
             if store.client.get_run(checkpoint.stem).info.status == "FINISHED":
                 checkpoint.unlink(missing_ok=True)
-    for scratch in [*checkpoints.glob(".*.ckpt.*"), *local_model("").parent.glob(".*.safetensors.*")]:
+    for scratch in [*checkpoints.glob(".*.ckpt.*"), *store.folder.glob("*/.*.safetensors.*")]:
         with suppress(FileNotFoundError):
             if time.time() - scratch.stat().st_mtime > _ABANDONED_SECONDS:
                 scratch.unlink()

@@ -20,7 +20,7 @@ from pytorch_lightning.utilities.exceptions import MisconfigurationException
 
 from dota_draft.errors import UserError
 from dota_draft.home import replacing
-from dota_draft.models.networks import call_target
+from dota_draft.named_code import call_target
 
 
 def build_callbacks(nodes: Mapping[str, Mapping[str, Any]]) -> list[pl.Callback]:

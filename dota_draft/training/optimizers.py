@@ -13,7 +13,7 @@ from torch import Tensor, nn
 from torch.optim import AdamW, Optimizer
 
 from dota_draft.errors import UserError
-from dota_draft.models.networks import locate
+from dota_draft.named_code import locate
 
 _NARROWEST_MATRIX = 16  # leaves the tables of sides, ranks and slots to AdamW
 # Keller Jordan's quintic (kellerjordan.github.io/posts/muon). Five rounds bring singular values to about 1.

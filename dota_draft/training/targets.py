@@ -1,6 +1,6 @@
-"""What a network is trained towards: a function that gives one probability for each training match."""
+"""What a network is trained towards. A target is a function from a `Lesson` to `Labels`, and never sees the student."""
 
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 import torch
@@ -10,51 +10,74 @@ from dota_draft.data.matches import Matches
 from dota_draft.draft import masks
 from dota_draft.errors import UserError
 from dota_draft.models.pairwise import Hybrid, Pairwise, Terms
+from dota_draft.models.scoring import network_logits
 from dota_draft.training.recipe import Recipe
 from dota_draft.training.shrinkage import shrunk_terms
 
-# The teacher's own schedule, so that it is the same whatever the student's.
-_RESIDUAL_RECIPE = Recipe(0, 3, None, 2048, 0.01, 0.0, 0.05, "cosine", 1.0, "auto")
+_RESIDUAL_RECIPE = Recipe(
+    seed=0,
+    epochs=3,
+    enough_steps=None,
+    batch_size=2048,
+    lr=0.01,
+    weight_decay=0.0,
+    warmup=0.05,
+    decay="cosine",
+    clip=1.0,
+    precision="float32",  # so that a teacher is the same whatever the processor and the student's precision
+)
 _MIN_RESIDUAL_MATCHES = 100_000  # below this, the tenth held back could not show a gain
 
 
-def outcome(network: nn.Module, matches: Matches, recipe: Recipe, device: torch.device) -> np.ndarray:
-    return matches.radiant_win
+@dataclass(frozen=True)
+class Lesson:
+    """All that a target may depend on, besides its own settings."""
+
+    matches: Matches
+    heroes: int  # rows of the hero table
+    device: torch.device
+    earlier: nn.Module | None = None  # the network of `init_from`, with a table of `heroes` rows
 
 
-def teacher(
-    network: nn.Module, matches: Matches, recipe: Recipe, device: torch.device, co_picks: float, residual: bool
-) -> np.ndarray:
-    """A complete-draft model's probabilities, fitted on `matches` alone.
+@dataclass(frozen=True)
+class Labels:
+    values: np.ndarray  # (matches,): who won, or a probability of a Radiant win
+    teacher: Hybrid | None = None  # the model that gave the probabilities
+    facts: dict[str, float] = field(default_factory=dict)  # logged with every run that uses these labels
+
+
+def outcome(lesson: Lesson) -> Labels:
+    return Labels(lesson.matches.radiant_win)
+
+
+def teacher(lesson: Lesson, co_picks: float, residual: bool, seed: int = 0) -> Labels:
+    """A complete-draft model's probabilities, fitted on the lesson's matches alone.
 
     If the teacher is right, the best forecast for a partial board is unchanged and the noise of the outcomes is gone.
-    A pairwise or hybrid student also starts from the teacher's weights.
     """
     if not 0 <= co_picks < 1:
         raise UserError(f"target.co_picks={co_picks} must be from 0 to below 1.")
-    student = network if isinstance(network, Pairwise) else None
-    model = Hybrid(student.hero.shape[1] if student else matches.table_size()).requires_grad_(False)
+    if not isinstance(residual, bool):
+        raise UserError(f"target.residual={residual} must be true or false.")
+    torch.manual_seed(seed)
+    matches, model = lesson.matches, Hybrid(lesson.heroes).requires_grad_(False)
     model.factors.zero_()
-    centre = (student or model).taught  # zero, unless init_from brought what the student was taught before
-    centre = Terms(*(table.clone() for table in centre))
+    # Shrink towards zero, or towards what an earlier model was taught.
+    source = lesson.earlier if isinstance(lesson.earlier, Pairwise) else model
+    centre = Terms(*(table.clone() for table in source.taught))
     if residual and len(matches) >= _MIN_RESIDUAL_MATCHES:
         # The newest tenth judges the residual, so the pair terms beneath it must not have seen that tenth either.
         older, held = matches[: len(matches) * 9 // 10], matches[len(matches) * 9 // 10 :]
         model.teach(shrunk_terms(older, centre, co_picks))
         batch_size = min(_RESIDUAL_RECIPE.batch_size, len(older) // 300)  # it takes hundreds of steps to take hold
-        schedule = replace(_RESIDUAL_RECIPE, batch_size=batch_size, seed=recipe.seed, precision=recipe.precision)
-        _fit_residual(model, older, held, schedule, device)
+        _fit_residual(model, older, held, replace(_RESIDUAL_RECIPE, batch_size=batch_size, seed=seed), lesson.device)
     model.teach(shrunk_terms(matches, centre, co_picks))
-    if student:
-        _hand_over(model, student)
-    return _run(model.to(device), matches, device).sigmoid().numpy()
+    chances = _logits(model.to(lesson.device), matches).sigmoid().numpy()
+    return Labels(chances, model.cpu())
 
 
-@torch.no_grad()
-def _run(network: nn.Module, matches: Matches, device: torch.device) -> Tensor:
-    columns = (torch.from_numpy(column).split(8192) for column in (matches.heroes, matches.bracket))
-    parts = zip(*columns, strict=True)
-    return torch.cat([network(heroes.to(device).long(), ranks.to(device).long()).cpu() for heroes, ranks in parts])
+def _logits(network: nn.Module, matches: Matches) -> Tensor:
+    return network_logits(network, torch.from_numpy(matches.heroes), torch.from_numpy(matches.bracket))
 
 
 def _fit_residual(model: Hybrid, matches: Matches, held: Matches, recipe: Recipe, device: torch.device) -> None:
@@ -70,19 +93,8 @@ def _fit_residual(model: Hybrid, matches: Matches, held: Matches, recipe: Recipe
     fit(model, matches, matches.radiant_win, masks.complete(np.empty(0)), recipe, device)
     model.requires_grad_(False)
 
-    extra = _run(residual, held, device).double()
-    chance = (_run(model, held, device) - extra).sigmoid()
+    extra = _logits(residual, held).double()
+    chance = (_logits(model, held) - extra).sigmoid()
     score = extra @ (torch.from_numpy(held.radiant_win).double() - chance)
     information = extra.square() @ (chance * (1 - chance))
     residual.head.mul_(min(1.0, float(score / information)) if score > 2 * information.sqrt() else 0.0)
-
-
-@torch.no_grad()
-def _hand_over(model: Hybrid, student: Pairwise) -> None:
-    """What is left for the student to learn is how partial boards differ from complete ones."""
-    student.teach(model.taught)
-    if isinstance(student, Hybrid):
-        student.factors.zero_()  # where they stay: the residual does their job with less harm to full boards
-        shapes = [[weight.shape for weight in hybrid.residual.parameters()] for hybrid in (student, model)]
-        if model.residual.head.any() and shapes[0] == shapes[1]:
-            student.residual.load_state_dict(model.residual.state_dict())

@@ -1,4 +1,4 @@
-"""Inside a worker process. Nothing heavy is imported until `start` has set the number of threads."""
+"""Inside a worker process. Nothing heavy is imported until `start` has set the environment."""
 
 import os
 import signal
@@ -7,11 +7,14 @@ from functools import cache
 from multiprocessing.connection import Connection, wait
 from typing import TYPE_CHECKING
 
+from dota_draft.process import own_this_process
+
 if TYPE_CHECKING:
     from dota_draft.data.snapshot import Snapshot
+    from dota_draft.runs.measuring import Examiner
 
 
-def start(environment: dict[str, str], lifeline: Connection) -> None:
+def start(environment: dict[str, str], threads: int, lifeline: Connection) -> None:
     """The command holds the other end of `lifeline`. However the command ends, the worker ends with it."""
 
     def follow() -> None:
@@ -21,8 +24,12 @@ def start(environment: dict[str, str], lifeline: Connection) -> None:
         os._exit(130)
 
     os.environ.update(environment)
+    own_this_process()
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is the command's to handle
     threading.Thread(target=follow, daemon=True).start()
+    import torch
+
+    torch.set_num_threads(threads)
 
 
 def _interrupt(*_: object) -> None:
@@ -37,13 +44,19 @@ def _snapshot(name: str) -> "Snapshot":
     return open_snapshot(name)
 
 
-def train(packed: bytes, snapshot_name: str) -> str | Exception:
+@cache
+def _examiner() -> "Examiner":
+    from dota_draft.runs.measuring import Examiner
+
+    return Examiner()
+
+
+def run(packed: bytes) -> str | Exception:
     from dota_draft.workers.jobs import attempt_packed
 
-    snapshot = _snapshot(snapshot_name)
     try:
         signal.signal(signal.SIGTERM, _interrupt)
-        return attempt_packed(packed, snapshot)
+        return attempt_packed(packed, _snapshot, _examiner())
     except KeyboardInterrupt:
         os._exit(130)
     finally:

@@ -17,13 +17,17 @@ from typing import Any
 
 from filelock import Timeout
 
-from dota_draft.data.snapshot import Snapshot
 from dota_draft.errors import UserError, redact
 from dota_draft.home import home
+from dota_draft.process import own_this_process
+from dota_draft.runs.cell import this_machine
+from dota_draft.runs.measuring import Examiner
+from dota_draft.runs.stages import Job
 from dota_draft.terminal import note
-from dota_draft.tracking.finding import find_model, local_model
-from dota_draft.tracking.store import open_store, tracking_uri
-from dota_draft.workers.jobs import RETRIES, Crashed, Job, attempt_packed
+from dota_draft.tracking.finding import fetch_model
+from dota_draft.tracking.paths import local_model, tracking_uri
+from dota_draft.tracking.store import open_store
+from dota_draft.workers.jobs import RETRIES, Crashed, attempt_packed, pack
 from dota_draft.workers.settings import Workers, worker_environment
 
 _CLOSING_SECONDS = 20
@@ -50,22 +54,27 @@ def _module_folder() -> tempfile.TemporaryDirectory[str]:
 
 
 def _task(
-    packed: bytes, snapshot: Snapshot, modules: Mapping[str, bytes], settings: Mapping[str, str]
+    packed: bytes, snapshots: list[Any], modules: Mapping[str, bytes], settings: Mapping[str, str]
 ) -> str | Exception:
+    import ray
+
     cache_folder = Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache").expanduser()
     os.environ.update(settings, DOTA_DRAFT_HOME=str(cache_folder / "dota-draft"))  # for locks and checkpoints
     for name, source in modules.items():
         path = Path(_module_folder().name, name)
         path.parent.mkdir(parents=True, exist_ok=True)
         path.write_bytes(source)
-    ending = attempt_packed(packed, copy.deepcopy(snapshot))  # torch refuses to wrap Ray's read-only memory
+    own_this_process()
+    # Copies, because torch refuses to wrap Ray's read-only memory.
+    by_name = {snapshot.manifest.name: copy.deepcopy(snapshot) for snapshot in ray.get(snapshots)}
+    ending = attempt_packed(packed, by_name.__getitem__, Examiner())
     if isinstance(ending, str):
         local_model(ending).unlink(missing_ok=True)
     return ending
 
 
 class Cluster:
-    def __init__(self, workers: Workers, device: str) -> None:
+    def __init__(self, workers: Workers) -> None:
         if not tracking_uri().startswith("http"):
             raise UserError("Ray's workers store runs on an MLflow server. Set MLFLOW_TRACKING_URI=http://HOST:PORT.")
         os.environ.setdefault("RAY_USAGE_STATS_ENABLED", "0")
@@ -76,6 +85,7 @@ class Cluster:
                 'ray= needs the cluster extra. In the project\'s folder: pip install ".[cluster]"'
             ) from None
         self._ray, threads = ray, workers.threads or 1
+        self._threads, self._asked_count, self.count = threads, workers.count, 0
         note(redact(f"Connecting to Ray at {workers.ray}"))
         on_sigterm = signal.getsignal(signal.SIGTERM)
         try:
@@ -84,37 +94,56 @@ class Cluster:
             raise UserError(redact(f"Cannot join Ray at {workers.ray}: {str(error).splitlines()[0]}")) from None
         if signal.getsignal(signal.SIGTERM) is not on_sigterm:
             signal.signal(signal.SIGTERM, on_sigterm)  # Ray's own handler would end the command without a word
-        nodes = [node["Resources"] for node in ray.nodes() if node["Alive"]]
-        gpus = 0 if device == "cpu" else int(sum(node.get("GPU", 0) for node in nodes))
-        self.count = workers.count or gpus or int(sum(node.get("CPU", 0) // threads for node in nodes))
-        if not self.count:
+        self._nodes = [node["Resources"] for node in ray.nodes() if node["Alive"]]
+        self._gpus = int(sum(node.get("GPU", 0) for node in self._nodes))
+        self._slots = int(sum(node.get("CPU", 0) // threads for node in self._nodes))
+        if not (workers.count or self._slots):
             ray.shutdown()
             raise UserError(f"No Ray node has {threads} core(s). Lower threads=, or give workers=N to wait for nodes.")
-        gpu_share = math.floor(100 / math.ceil(self.count / gpus)) / 100 if gpus else 0
-        note(f"Workers: {self.count} on Ray, with {threads} thread(s) each" + f" and {gpu_share:g} GPU" * bool(gpus))
-        self._remote: Any = ray.remote(num_cpus=threads, num_gpus=gpu_share, max_retries=RETRIES)(_task)
+        self._hardware: dict[tuple[str, str], tuple[str, str]] = {}
         self._snapshots: dict[str, Any] = {}  # in Ray's object store
         self._stopped, self._putting = False, threading.Lock()
 
-    def train(self, job: Job) -> str | Exception:
+    def hardware(self, device: str, precision: str) -> tuple[str, str]:
+        """A worker is asked, since this node may have no GPU, or another processor."""
+        if device.startswith("cuda") and not self._gpus:
+            raise UserError(f"device={device} needs a GPU, and no node of this Ray cluster has one.")
+        if (device, precision) not in self._hardware:
+            gpu_share = 0.01 if self._gpus and device != "cpu" else 0
+            asking = self._ray.remote(num_cpus=1, num_gpus=gpu_share)(this_machine)
+            try:
+                self._hardware[device, precision] = self._ray.get(asking.remote(device, precision))
+            except self._ray.exceptions.RayError as error:
+                raise UserError(redact(f"A Ray worker says: {str(error).strip().splitlines()[-1]}")) from None
+        return self._hardware[device, precision]
+
+    def begin(self, first: Job) -> None:
+        gpus = self._gpus if first.cell.device_type == "cuda" else 0
+        self.count = self._asked_count or gpus or self._slots
+        gpu_share = math.floor(100 / math.ceil(self.count / gpus)) / 100 if gpus else 0
+        each = f"{self._threads} thread(s) and {gpu_share:g} GPU" if gpus else f"{self._threads} thread(s)"
+        note(f"Workers: {self.count} on Ray, with {each} each")
+        self._remote: Any = self._ray.remote(num_cpus=self._threads, num_gpus=gpu_share, max_retries=RETRIES)(_task)
+
+    def run(self, job: Job) -> str | Exception:
         """The cell's lock is held here, as workers cannot see each other's. So here is where the run lives or dies."""
         store = open_store()
         while not self._stopped:
-            with suppress(Timeout), store.lock(job.arm.key).acquire(timeout=1):
+            with suppress(Timeout), store.lock(job.cell.key).acquire(timeout=1):
                 ending = self._run(replace(job, tags={**job.tags, "place": store.place}))
                 if isinstance(ending, str):
-                    find_model(ending)  # fetches the copy that the advisor reads
+                    fetch_model(ending)  # fetches the copy that the advisor reads
                 return ending
         return Crashed("Cancelled.")
 
     def _run(self, job: Job) -> str | Exception:
         # An argument, because Ray logs a runtime environment and these may hold a password.
         settings = {name: value for name, value in os.environ.items() if name.startswith("MLFLOW_")}
-        snapshot, name = job.arm.snapshot, job.arm.snapshot.manifest.name
+        snapshots = {snapshot.manifest.name: snapshot for snapshot in (job.cell.snapshot, job.cell.judged_on)}
         with self._putting:
-            if name not in self._snapshots:
-                self._snapshots[name] = self._ray.put(snapshot)
-        task = self._remote.remote(job.pack(), self._snapshots[name], _own_modules(), settings)
+            for name in snapshots.keys() - self._snapshots.keys():
+                self._snapshots[name] = self._ray.put(snapshots[name])
+        task = self._remote.remote(pack(job), [self._snapshots[name] for name in snapshots], _own_modules(), settings)
         try:
             while not self._ray.wait([task], timeout=1)[0]:
                 if self._stopped:

@@ -1,13 +1,18 @@
-"""One run to train, and how it ended."""
+"""Running one job, here or in another process, and how it ended."""
 
+import io
 import pickle
-from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
+from collections.abc import Callable
+from dataclasses import asdict, dataclass
+
+import cloudpickle
 
 from dota_draft.data.snapshot import Snapshot
 from dota_draft.errors import UserError, redact
-from dota_draft.tracking.arm import Arm, OnEpoch, train_arm
-from dota_draft.tracking.run import Stopped
+from dota_draft.named_code import adopt, made_here, target_names
+from dota_draft.runs.measuring import Examiner
+from dota_draft.runs.stages import Job, run_job
+from dota_draft.tracking.lifecycle import Stopped
 from dota_draft.tracking.store import open_store
 
 RETRIES = 2  # of a job whose worker died. It carries on in the same run
@@ -18,36 +23,23 @@ class Crashed(Exception):
 
 
 @dataclass(frozen=True)
-class Job:
-    number: int  # of the cell or trial
-    arm: Arm
-    tags: Mapping[str, str] = field(default_factory=dict)
-    on_epoch: OnEpoch | None = None  # pickled for a worker
-    reuse: bool = True
-
-    def pack(self) -> bytes:
-        """Without its matches, which each worker gets once for all of its jobs."""
-        return pickle.dumps((replace(self, arm=replace(self.arm, snapshot=None)), self.arm.key))  # type: ignore[arg-type]
-
-
-@dataclass(frozen=True)
-class Outcome:
+class JobResult:
     job: Job
     run_id: str | None  # of the finished run
     error: Exception | None
-    seconds: float
-    at_once: int  # how many jobs run at a time, for estimates of the time left
+    seconds: float = 0.0
+    at_once: int = 1  # how many jobs run at a time, for estimates of the time left
 
     @property
     def reason(self) -> str | None:
         return None if self.error is None else redact(str(self.error))[:500]
 
 
-def attempt(job: Job) -> str | Exception:
+def attempt(job: Job, examiner: Examiner) -> str | Exception:
     """The finished run's id, or why there is none."""
     try:
         open_store(patient=True)
-        return train_arm(job.arm, job.reuse, job.tags, job.on_epoch).run_id
+        return run_job(job, examiner)
     except (UserError, Stopped) as error:
         return error
     except OSError as error:
@@ -56,9 +48,30 @@ def attempt(job: Job) -> str | Exception:
         return Crashed(redact(f"{type(error).__name__}: {error}"))
 
 
-def attempt_packed(packed: bytes, snapshot: Snapshot) -> str | Exception:
-    job, key = pickle.loads(packed)
-    job = replace(job, arm=replace(job.arm, snapshot=snapshot))
-    if job.arm.key != key:
+class _Packer(cloudpickle.Pickler):
+    """A snapshot goes by name, since each worker gets it once for all of its jobs. A notebook's code goes whole."""
+
+    def persistent_id(self, thing: object) -> str | None:
+        return thing.manifest.name if isinstance(thing, Snapshot) else None
+
+
+def pack(job: Job) -> bytes:
+    names = target_names([asdict(job.cell.config), *(measurement.node for measurement in job.wanted)])
+    packed = io.BytesIO()
+    try:
+        _Packer(packed).dump((made_here(names), job, job.cell.key))
+    except (pickle.PicklingError, TypeError) as error:
+        raise UserError(f"Your code cannot be sent to a worker ({error}). Add workers=1.") from None
+    return packed.getvalue()
+
+
+def attempt_packed(packed: bytes, snapshot: Callable[[str], Snapshot], examiner: Examiner) -> str | Exception:
+    class Unpacker(pickle.Unpickler):
+        def persistent_load(self, name: str) -> Snapshot:
+            return snapshot(name)
+
+    own_code, job, key = Unpacker(io.BytesIO(packed)).load()
+    adopt(own_code)
+    if job.cell.key != key:
         return OSError("A worker's code differs from this command's. Give both the same version, and start again.")
-    return attempt(job)
+    return attempt(job, examiner)

@@ -1,5 +1,6 @@
 """The words of a command that say where its runs train. They are no part of any run's config."""
 
+import os
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -15,13 +16,6 @@ class Workers:
     threads: int | None = None  # of each run
     ray: str | None = None  # a cluster's address, or auto
 
-    @property
-    def elsewhere(self) -> bool:
-        return (self.count or 1) > 1 or bool(self.threads or self.ray)
-
-
-HERE = Workers()
-
 
 def split_workers(words: Sequence[str]) -> tuple[Workers, list[str]]:
     """What `workers=`, `threads=` and `ray=` ask for, and the other words."""
@@ -36,6 +30,12 @@ def split_workers(words: Sequence[str]) -> tuple[Workers, list[str]]:
         raise UserError("ray= needs a cluster's HOST:PORT, or ray=auto on one of its nodes.")
     others = [word for word in words if word.partition("=")[0] not in WORDS]
     return Workers(number("workers"), number("threads"), given.get("ray")), others
+
+
+def core_allowance() -> int:
+    """The cores that a command takes unasked, at most: all of them, or `OMP_NUM_THREADS`."""
+    limit = os.environ.get("OMP_NUM_THREADS", "")
+    return int(limit) if limit.isdecimal() and int(limit) else os.cpu_count() or 1
 
 
 def worker_environment(threads: int) -> dict[str, str]:

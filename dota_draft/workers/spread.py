@@ -1,4 +1,4 @@
-"""The one place where `train -m`, `ablate` and `sweep` spread their runs."""
+"""The one place where `train`, `ablate` and `sweep` spread their runs."""
 
 import itertools
 import time
@@ -6,32 +6,73 @@ from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 from contextlib import closing
 
+import torch
+from joblib import cpu_count
+
+from dota_draft.runs.cell import this_machine
+from dota_draft.runs.measuring import Examiner
+from dota_draft.runs.stages import Job
 from dota_draft.tracking.store import StoreFailed, open_store, store_errors
 from dota_draft.tracking.tidying import tidy
 from dota_draft.workers.cluster import Cluster
-from dota_draft.workers.jobs import Job, Outcome, attempt
-from dota_draft.workers.processes import Processes
+from dota_draft.workers.jobs import JobResult, attempt
+from dota_draft.workers.processes import Processes, share_cores, usual_cores
 from dota_draft.workers.settings import Workers
 
 
-def _outcome(train: Callable[[Job], str | Exception], job: Job, at_once: int = 1) -> Outcome:
-    started, ending = time.perf_counter(), train(job)
+class Here:
+    """One job at a time, in the command's own process."""
+
+    count = 1
+    hardware = staticmethod(this_machine)
+
+    def __init__(self, threads: int | None) -> None:
+        self._threads, self._examiner = threads, Examiner()
+
+    def run(self, job: Job) -> str | Exception:
+        callers = torch.get_num_threads()
+        torch.set_num_threads(self._threads or callers)
+        try:
+            return attempt(job, self._examiner)
+        finally:
+            torch.set_num_threads(callers)
+
+    def close(self) -> None:
+        pass
+
+
+Engine = Here | Processes | Cluster
+
+
+def open_engine(workers: Workers, jobs: int | None = None, side_by_side: bool = False) -> closing[Engine]:
+    """With `side_by_side`, the default is a worker of one thread on every core. Otherwise it is one run at a time."""
+    if workers.ray:
+        return closing(Cluster(workers))
+    if not side_by_side and (workers.count or 1) == 1:
+        return closing(Here(workers.threads and min(workers.threads, cpu_count())))
+    count, threads = share_cores(workers, cpu_count(), usual_cores())
+    count = min(count, jobs or count)
+    return closing(Here(threads) if count == 1 else Processes(count, threads, chosen=workers.count is not None))
+
+
+def _result(engine: Engine, job: Job) -> JobResult:
+    started, ending = time.perf_counter(), engine.run(job)
     if isinstance(ending, OSError | StoreFailed):
         raise ending
     run_id, error = (ending, None) if isinstance(ending, str) else (None, ending)
-    return Outcome(job, run_id, error, time.perf_counter() - started, at_once)
+    return JobResult(job, run_id, error, time.perf_counter() - started, engine.count)
 
 
-def _in_workers(jobs: Iterator[Job], workers: Workers) -> Generator[Outcome]:
+def _in_workers(jobs: Iterator[Job], engine: Processes | Cluster) -> Generator[JobResult]:
     if not (first := next(jobs, None)):
         return
-    engine = Cluster(workers, first.arm.config.device) if workers.ray else Processes(workers)
-    jobs, running = itertools.chain([first], jobs), set[Future[Outcome]]()
-    with closing(engine), ThreadPoolExecutor(engine.count) as waiters:  # a thread waits for each worker
+    engine.begin(first)
+    jobs, running = itertools.chain([first], jobs), set[Future[JobResult]]()
+    with ThreadPoolExecutor(engine.count) as waiters:  # a thread waits for each worker
         try:
             while True:
                 starting = itertools.islice(jobs, engine.count - len(running))
-                running |= {waiters.submit(_outcome, engine.train, job, engine.count) for job in starting}
+                running |= {waiters.submit(_result, engine, job) for job in starting}
                 if not running:
                     return
                 # With no timeout, Ctrl-C would not end the wait: polars makes SIGINT restart system calls.
@@ -41,14 +82,14 @@ def _in_workers(jobs: Iterator[Job], workers: Workers) -> Generator[Outcome]:
             engine.stop()
 
 
-def train_jobs(jobs: Iterable[Job], workers: Workers, on_outcome: Callable[[Outcome], None]) -> None:
-    """Take each job only when it can start, since a search draws it from the outcomes so far.
+def run_jobs(jobs: Iterable[Job], engine: Engine, on_result: Callable[[JobResult], None]) -> None:
+    """Take each job only when it can start, since a search draws it from the results so far.
 
-    A job's own failure is an outcome. The machine's, such as a full disk, would fail the rest too, and is raised.
+    A job's own failure is a result. The machine's, such as a full disk, would fail the rest too, and is raised.
     """
-    outcomes = _in_workers(iter(jobs), workers) if workers.elsewhere else (_outcome(attempt, job) for job in jobs)
-    with closing(outcomes):
-        for outcome in outcomes:
-            on_outcome(outcome)
+    results = (_result(engine, job) for job in jobs) if isinstance(engine, Here) else _in_workers(iter(jobs), engine)
+    with closing(results):
+        for result in results:
+            on_result(result)
     with store_errors():
         tidy(open_store())

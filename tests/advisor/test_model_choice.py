@@ -2,10 +2,11 @@ import json
 import subprocess
 import sys
 
-from small_models import OLD_PATCH, small_model
+from small_models import FAR_FUTURE, OLD_PATCH, small_model
 
 from dota_draft.advisor import Advisor
-from dota_draft.tracking.finding import local_model
+from dota_draft.advisor.choice import saying_if_changed
+from dota_draft.tracking.paths import local_model
 
 
 def finish_run(run_id, **card):
@@ -34,6 +35,22 @@ def test_the_default_is_the_best_sound_model_on_the_latest_matches(command):
     finish_run("c1", loss=0.685, refit=True)
     local_model("c2").write_bytes(b"damaged")
     assert chosen() == "b5"
+
+
+def test_an_experiment_never_displaces_a_refit_and_little_knowledge_displaces_nothing(capsys):
+    def finish(run_id, advisor, **card):
+        with saying_if_changed():
+            finish_run(run_id, created=run_id, **card)
+        assert chosen() == advisor
+        assert (f"The advisor is now {run_id}" in capsys.readouterr().err) == (run_id == advisor)
+
+    finish("a1", "a1", matches=40_000)
+    finish("a2", "a1", matches=200, start=FAR_FUTURE + 5, refit=True)
+    finish("a3", "a3", matches=47_000, refit=True)
+    finish("a4", "a3", matches=40_000, loss=0.6)
+    finish("a5", "a3", matches=900_000, start=FAR_FUTURE + 6)
+    finish("a6", "a3", matches=200, start=FAR_FUTURE + 7, refit=True)
+    finish("a7", "a7", matches=50_000, start=FAR_FUTURE + 8, refit=True)
 
 
 def test_a_pin_holds_until_it_is_cleared(command):

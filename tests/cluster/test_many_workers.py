@@ -9,16 +9,14 @@ from pathlib import Path
 
 import psutil
 import pytest
+from cells import cell_of
 
-from dota_draft.compose import compose
+from dota_draft import api
 from dota_draft.errors import UserError
-from dota_draft.launch import launch
 from dota_draft.models.saved import load_model
-from dota_draft.studies.ablation import ablate
-from dota_draft.studies.loading import load_study
-from dota_draft.studies.search import sweep
-from dota_draft.tracking.arm import prepare, train_arm
-from dota_draft.tracking.finding import local_model, local_models
+from dota_draft.runs.stages import Job, run_job
+from dota_draft.tracking.finding import local_models
+from dota_draft.tracking.paths import local_model
 from dota_draft.tracking.store import open_store
 
 pytestmark = pytest.mark.cluster
@@ -60,11 +58,12 @@ def unbroken_study(home, fuse, monkeypatch):
     furnish(home, fuse)
     monkeypatch.setenv("DOTA_DRAFT_HOME", str(home))
     monkeypatch.delenv("MLFLOW_TRACKING_URI", raising=False)
-    return numbers(children(ablate("pair", STUDY)))
+    return numbers(children(api.ablate("pair", *STUDY).parent_id))
 
 
 def check_search(words):
-    trials = load_study(parent := sweep("rates", [*SMALL, "trials=12", "startup=12", *words])).trials
+    search = api.sweep("rates", *SMALL, *words, trials=12, startup=12)
+    trials, parent = search.trials, search.parent_id
     assert trials["number"].to_list() == list(range(12)) and set(trials["state"]) == {"complete", "pruned"}
     statuses = {run.info.run_id: run.info.status for run in children(parent)}
     ending = {"complete": "FINISHED", "pruned": "KILLED"}
@@ -81,7 +80,7 @@ def remote(home, driver_home, mlflow_server, postgres, monkeypatch):
 
 def test_processes_outlive_a_killed_worker_and_give_the_same_numbers(home, monkeypatch):
     furnish(home, fuse := home / "fuse")
-    runs = children(ablate("pair", [*STUDY, "workers=2"]))
+    runs = children(api.ablate("pair", *[*STUDY, "workers=2"]).parent_id)
     assert fuse.exists() and len(runs) == 4
     assert not any("workers" in run.data.tags["command"] + run.info.run_name for run in runs)
     check_search(["workers=2"])
@@ -90,7 +89,7 @@ def test_processes_outlive_a_killed_worker_and_give_the_same_numbers(home, monke
 
 def test_a_study_on_ray_outlives_a_killed_worker_and_gives_the_same_numbers(remote, ray_cluster, home, monkeypatch):
     furnish(remote, fuse := home / "fuse")
-    runs = children(ablate("pair", [*STUDY, f"ray={ray_cluster}"]))
+    runs = children(api.ablate("pair", *[*STUDY, f"ray={ray_cluster}"]).parent_id)
     assert "/node" in fuse.read_text() and len(runs) == 4
     assert {local_model(run.info.run_id) for run in runs} <= set(local_models())
     assert len(list(remote.parent.glob("node*/.cache/dota-draft/mlruns"))) == 2  # both nodes worked
@@ -104,9 +103,9 @@ def test_a_search_on_ray_prunes_through_postgresql(remote, ray_cluster, home):
 
 def test_a_multirun_on_ray_carries_a_warm_start_and_a_refit(remote, ray_cluster):
     words = ["arch=linear", "epochs=2", *SMALL]
-    parent = train_arm(prepare(compose(words)), reuse=True).run_id
+    parent = api.train(*words).id
     exported = shutil.copy(local_model(parent), remote / "exported.safetensors")
-    launch(["-m", *words, f"init_from={exported}", "seed=7,8", "refit=true", f"ray={ray_cluster}"])
+    api.train_grid(*words, init_from=exported, seed=[7, 8], refit=True, ray=ray_cluster)
     refits = open_store().search("params.refit = 'True'")
     assert [len(load_model(local_model(run.info.run_id)).card.lineage) for run in refits] == [2, 2]
 
@@ -120,9 +119,9 @@ def test_an_outage_of_the_server_costs_no_training(remote, mlflow_server):
             mlflow_server.kill()
             restart.start()
 
-    result = train_arm(prepare(compose(["arch=linear", "epochs=5", *SMALL])), reuse=False, on_epoch=on_epoch)
+    result = api.load_run(run_job(Job(cell_of("arch=linear", "epochs=5", *SMALL), on_epoch=on_epoch)))
     restart.join()
-    curve = open_store().client.get_metric_history(result.run_id, "train/log_loss")
+    curve = open_store().client.get_metric_history(result.id, "train/log_loss")
     assert sorted(point.step for point in curve) == epochs == [1, 2, 3, 4, 5] and "val/log_loss/5v5" in result.metrics
 
 
@@ -152,7 +151,7 @@ def test_workers_close_their_runs_and_end_with_their_command(how, wait_until):
         try:
             wait_until(lambda: list(store.folder.glob("checkpoints/*.ckpt")) or command.poll() is not None)
             assert command.poll() is None, command.stderr.read()
-            workers = psutil.Process(command.pid).children()
+            workers = psutil.Process(command.pid).children(recursive=True)
         finally:
             command.send_signal(how)
         try:
@@ -174,5 +173,5 @@ def test_hydras_launchers_find_the_users_code_and_report_a_failure(launcher, hom
     assert done.returncode == 1 and "Traceback" not in done.stderr, done.stderr
     assert "1 of 2 runs failed" in done.stderr and "Try a lower lr" in done.stderr.splitlines()[-1]
     launched = numbers(open_store().search("attributes.status = 'FINISHED'"))
-    here = train_arm(prepare(compose([*words, "lr=0.01"])), reuse=False)
-    assert launched == numbers([open_store().client.get_run(here.run_id)])
+    here = api.train(*words, lr=0.01, retrain=True)
+    assert launched == numbers([open_store().client.get_run(here.id)])

@@ -5,6 +5,7 @@ from io import BytesIO
 import numpy as np
 import pytest
 import torch
+from cells import held_out
 from matplotlib.text import Text
 
 from dota_draft.data.pairs import count_pairs
@@ -14,12 +15,13 @@ from dota_draft.draft.boards import pack
 from dota_draft.draft.heroes import hero_name
 from dota_draft.errors import UserError
 from dota_draft.evaluation import answer_key
-from dota_draft.evaluation.advice import advice_metrics, diagnose, print_advice
 from dota_draft.evaluation.figures import coverage_figure, movers_figure
 from dota_draft.evaluation.jackknife import estimate
+from dota_draft.evaluation.measurements import usual_measurements
 from dota_draft.evaluation.rankers import TableScorer, random_scores, references
 from dota_draft.evaluation.record import RANKERS
 from dota_draft.evaluation.settings import Diagnostics
+from dota_draft.evaluation.tables import print_answer_key, print_diagnostics, print_replay
 
 HUNTER, PREY = 14, 36
 
@@ -27,6 +29,22 @@ HUNTER, PREY = 14, 36
 def in_memory(matches, train, val, simulation=None):
     sizes = {"train": train, "val": val, "test": len(matches) - train - val}
     return Snapshot(Manifest("few", "0" * 64, "", "match_id", sizes, RANKED_ALL_PICK, None, None, simulation), matches)
+
+
+def diagnose(scorer, counts, snapshot, settings, trained_here=True):
+    """The record of pair diagnostics, with the other measurements of advice and all their metrics beside it."""
+    matches, asked = held_out(snapshot, counts, trained_here), usual_measurements(settings)[1:]
+    records = {measurement.name: measurement.take(scorer, matches) for measurement in asked}
+    metrics = {k: v for each in asked for k, v in each.metrics(records[each.name], "val").items()}
+    return records.pop("advice") | records | {"metrics": metrics}
+
+
+def print_advice(record):
+    print_diagnostics(record)
+    if "replay" in record:
+        print_replay(record["replay"], "val")
+    if "answer_key" in record:
+        print_answer_key(record["answer_key"])
 
 
 @pytest.fixture(scope="module")
@@ -48,7 +66,7 @@ def record(matches, training):
     snapshot = in_memory(matches, 8000, 1000, {"matches": len(matches)})
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(answer_key, "REGRET_MATCHES", 5)
-        result = diagnose(model, training, snapshot, "val", Diagnostics(5, replay=True, answer_key=True))
+        result = diagnose(model, training, snapshot, Diagnostics(5, replay=True, answer_key=True))
     return json.loads(json.dumps(result, allow_nan=False))
 
 
@@ -92,7 +110,7 @@ def test_the_one_counter_is_the_one_promotion(record, matches):
 
 
 def test_metrics_tables_and_figures_need_only_the_record(record, capsys):
-    metrics = advice_metrics(record)
+    metrics = record["metrics"]
     model = record["pairs"]["enemy"]["held_out"]["top_five"]["rankers"]["model"]
     assert (metrics["advice/val/enemy/top5"], metrics["advice/val/enemy/top5_gain"]) == (
         model["score"],
@@ -113,16 +131,16 @@ def test_metrics_tables_and_figures_need_only_the_record(record, capsys):
 
 
 def test_an_undefined_score_names_a_threshold_that_works(matches, training, capsys):
-    def held_out(min_games):
-        record = diagnose(random_scores, training, in_memory(matches, 8000, 1000), "val", Diagnostics(min_games))
+    def judged(min_games):
+        record = diagnose(random_scores, training, in_memory(matches, 8000, 1000), Diagnostics(min_games))
         return record, record["pairs"]["enemy"]["held_out"]
 
-    record, result = held_out(300)
-    assert result["top_five"] is None and "advice/val/enemy/top5" not in advice_metrics(record)
+    record, result = judged(300)
+    assert result["top_five"] is None and "advice/val/enemy/top5" not in record["metrics"]
     print_advice(record)
     assert result["undefined"] in capsys.readouterr().out
     suggested = int(result["undefined"].split("min_games=")[1].split()[0])
-    assert held_out(suggested)[1]["top_five"] and not held_out(suggested + 1)[1]["top_five"]
+    assert judged(suggested)[1]["top_five"] and not judged(suggested + 1)[1]["top_five"]
 
 
 def test_another_snapshot_never_shows_the_scorer_an_untrained_hero(matches, training, capsys):
@@ -135,7 +153,7 @@ def test_another_snapshot_never_shows_the_scorer_an_untrained_hero(matches, trai
         return random_scores(boards, brackets)
 
     settings = Diagnostics(5, replay=True, answer_key=True)
-    record = diagnose(strict, training, in_memory(later, 7000, 1000), "val", settings)
+    record = diagnose(strict, training, in_memory(later, 7000, 1000), settings, trained_here=False)
     assert record["replay"]["skipped"] == (later.heroes[7000:] == 300).sum() > 0
     gains = {view: result["top_five"]["rankers"]["model"]["gain"] for view, result in record["pairs"]["enemy"].items()}
     assert not record["trained_here"] and gains["training"]["low"] is None and gains["held_out"]["low"] is not None
@@ -145,11 +163,11 @@ def test_another_snapshot_never_shows_the_scorer_an_untrained_hero(matches, trai
 
 
 @pytest.mark.filterwarnings("error")
-@pytest.mark.parametrize(("train", "val"), [(1, 0), (2, 1), (90, 30)])
+@pytest.mark.parametrize(("train", "val"), [(1, 1), (2, 1), (90, 30)])
 def test_tiny_snapshots_give_a_whole_record(matches, train, val, capsys):
     snapshot = in_memory(matches[: train + val], train, val)
     settings = Diagnostics(1, 5, replay=True)
-    record = diagnose(random_scores, count_pairs(snapshot.split("train"), 201), snapshot, "val", settings)
+    record = diagnose(random_scores, count_pairs(snapshot.split("train"), 201), snapshot, settings)
     assert json.loads(json.dumps(record, allow_nan=False)) == record
     print_advice(record)
     assert "State coverage" in capsys.readouterr().out

@@ -4,6 +4,7 @@ from itertools import permutations, product
 import numpy as np
 import pytest
 import torch
+from cells import held_out
 from scipy import stats
 
 from dota_draft.data.matches import Matches
@@ -11,7 +12,7 @@ from dota_draft.data.pairs import count_pairs
 from dota_draft.data.simulator import BRACKET_MIX, Simulation, World, simulate
 from dota_draft.data.snapshot import open_snapshot, write_snapshot
 from dota_draft.draft.boards import make_boards
-from dota_draft.evaluation.advice import diagnose
+from dota_draft.evaluation.diagnostics import diagnose
 from dota_draft.evaluation.jackknife import block_edges
 from dota_draft.evaluation.pair_scores import count_split, judge_pairs, pair_chances, partial_spearman
 from dota_draft.evaluation.rankers import TableScorer, references
@@ -73,7 +74,7 @@ def test_scores_equal_a_plain_loop_and_scipy(relation):
     write_snapshot("league", small_league(1500, 0), "", {})
     snapshot = open_snapshot("league")
     train, val, settings = snapshot.split("train"), snapshot.split("val"), Diagnostics(22, 7)
-    results = diagnose(lopsided, count_pairs(train, 201), snapshot, "val", settings)["pairs"][relation]
+    results = diagnose(lopsided, held_out(snapshot, count_pairs(train, 201)), 22, 7)["pairs"][relation]
     overall = {}
     for hero in HEROES:
         rows, slots = np.nonzero(train.heroes == hero)

@@ -2,14 +2,11 @@ from contextlib import contextmanager
 
 import pytest
 
-from dota_draft.evaluation.advice import diagnose
 from dota_draft.studies.ablation import ablate
 from dota_draft.studies.search import sweep
-from dota_draft.tracking import arm, judging
 from dota_draft.tracking.store import open_store
 
 SMALL = ["snapshot=simulated", "simulation.matches=2000", "diagnostics.min_games=2", "diagnostics.min_candidates=5"]
-_DIAGNOSES = {}
 
 
 @contextmanager
@@ -18,7 +15,6 @@ def _inside(folder):
         patch.setenv("DOTA_DRAFT_HOME", str(folder))
         patch.delenv("MLFLOW_TRACKING_URI", raising=False)
         patch.delenv("DOTA_DRAFT_OPTUNA_STORAGE", raising=False)
-        patch.setattr(arm, "store_figures", lambda *_: None)  # most of a tiny run's time
         yield patch
 
 
@@ -32,18 +28,6 @@ def shared_home(tmp_path_factory):
 def home(shared_home):
     with _inside(shared_home):
         yield shared_home
-
-
-@pytest.fixture
-def quick_advice(monkeypatch):
-    """For tests of the life cycle: diagnostics are half of a tiny run's time, so a snapshot's first are reused."""
-    monkeypatch.setattr(judging, "diagnose", _first_diagnosis)
-
-
-def _first_diagnosis(scorer, pairs, snapshot, *rest):
-    if snapshot.manifest.hash not in _DIAGNOSES:
-        _DIAGNOSES[snapshot.manifest.hash] = diagnose(scorer, pairs, snapshot, *rest)
-    return _DIAGNOSES[snapshot.manifest.hash]
 
 
 @pytest.fixture
@@ -78,6 +62,5 @@ def demo(shared_home):
 @pytest.fixture(scope="session")
 def schedule(shared_home):
     """The parent run of a search of nine trials."""
-    with _inside(shared_home) as patch:
-        patch.setattr(judging, "diagnose", _first_diagnosis)
+    with _inside(shared_home):
         return sweep("schedule", ["arch=linear", "epochs=4", "trials=9", "startup=5", *SMALL])

@@ -6,14 +6,14 @@ import pytest
 
 from dota_draft.errors import UserError
 from dota_draft.home import shipped
+from dota_draft.runs import stages
+from dota_draft.runs.cell import Planner
 from dota_draft.studies import ablation
 from dota_draft.studies.ablation import CellsFailed, ablate
 from dota_draft.studies.definition import Ablation, load
 from dota_draft.studies.findings import ablation_cautions
 from dota_draft.studies.loading import load_study
-from dota_draft.tracking import arm
 
-pytestmark = pytest.mark.usefixtures("quick_advice")
 TWO_ARMS = "{seeds: 1, settings: {arch: linear, epochs: 1}, grid: {mask: [complete, uniform]}}"
 
 
@@ -38,7 +38,7 @@ def test_only_missing_cells_train(define, small, store):
 
 @pytest.mark.parametrize(("fault", "lr"), [(KeyboardInterrupt(), 0.012), (OSError(errno.ENOSPC, "full"), 0.013)])
 def test_an_interrupted_study_carries_on(fault, lr, define, small, store, monkeypatch):
-    words, judge, calls = [define("broken", TWO_ARMS), [*small, f"lr={lr}"]], arm.judge, []
+    words, judge, calls = [define("broken", TWO_ARMS), [*small, f"lr={lr}"]], stages._measure_own, []
 
     def fail_second(*arguments):
         calls.append(arguments)
@@ -46,7 +46,7 @@ def test_an_interrupted_study_carries_on(fault, lr, define, small, store, monkey
             raise fault
         return judge(*arguments)
 
-    monkeypatch.setattr(arm, "judge", fail_second)
+    monkeypatch.setattr(stages, "_measure_own", fail_second)
     with pytest.raises(type(fault)):
         ablate(*words)
     partial = load_study("broken")
@@ -63,10 +63,9 @@ def test_an_interrupted_study_carries_on(fault, lr, define, small, store, monkey
 
 
 def test_two_commands_at_once_train_no_cell_twice(define, small, store, monkeypatch):
-    plans = [ablation._plan(define("twice", TWO_ARMS), [*small, "lr=0.014"]) for _ in range(2)]  # Hydra is global
-    monkeypatch.setattr(ablation, "_plan", lambda *_: plans.pop())
+    define("twice", TWO_ARMS)
     with ThreadPoolExecutor(2) as pool:
-        parents = set(pool.map(ablate, ["twice"] * 2, [[]] * 2))
+        parents = set(pool.map(ablate, ["twice"] * 2, [[*small, "lr=0.014"]] * 2))
     assert len(parents) == 1
     assert len(store.search("params.lr = '0.014'")) == 2
 
@@ -82,7 +81,8 @@ def test_a_failed_cell_is_listed_and_stops_no_other(define, small, store):
 @pytest.mark.parametrize("setting", ["epochs=2", "weight_decay=${seed}"])
 def test_later_seeds_are_what_composing_would_give(setting, small):
     overrides = ["arch=linear", setting, *small]
-    assert ablation._each_seed(overrides, 3, {})[2].config == ablation.judged_arm([*overrides, "seed=2"], {}).config
+    (third,) = ablation._cells_of_arm(overrides, Ablation(name="three", seeds=3), Planner())[2]
+    assert third.config == ablation.judged_cell([*overrides, "seed=2"], Planner()).config
 
 
 def test_a_level_of_the_grid_has_its_own_overrides():
@@ -104,7 +104,7 @@ def test_the_command_line_reshapes_the_grid():
     ("name", "arms"), [("masking", 5), ("mask_distribution", 4), ("grid", 9), ("schedule_length", 2)]
 )
 def test_shipped_studies_have_distinct_valid_cells(name, arms, small):
-    record, _ = ablation._plan(str(shipped("experiments") / f"{name}.yaml"), [*small, "seeds=1"])
+    record, _ = ablation._plan(str(shipped("experiments") / f"{name}.yaml"), [*small, "seeds=1"], Planner())
     assert len({cell.key for cell in record.cells}) == arms
 
 

@@ -50,8 +50,7 @@ def test_frames_agree_with_each_runs_own_metrics(demo, store):
 def test_runs_scored_on_different_matches_are_not_paired(demo):
     study = load_study(demo)
     run = study.runs["set uniform"][0]
-    other = replace(run.scores, advice=run.scores.advice | {"snapshot_hash": "another"})
-    study.runs["set uniform"][0] = replace(run, scores=other)
+    run.exams = [replace(run.exams[0], snapshot_hash="another")]
     with pytest.raises(UserError, match="different matches"):
         study.effect({"set uniform": 1, "set complete": -1}, "5v5")
 
@@ -99,7 +98,7 @@ def test_the_page_is_whole_and_text_stays_text(demo, define, small, home, store)
 
 def test_a_search_has_a_page(schedule, monkeypatch):
     monkeypatch.setattr(report, "FORMATS", ("svg",))
-    page = report.report(load_study("schedule")).read_text(encoding="utf-8")
+    page = report.write_report(load_study("schedule")).read_text(encoding="utf-8")
     assert page.count("<img") == 3 and "CHOSEN ON VALIDATION" in page
 
 

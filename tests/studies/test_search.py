@@ -1,19 +1,19 @@
 import re
 
 import pytest
+from cells import cell_of
 
-from dota_draft.compose import compose
+from dota_draft import api
 from dota_draft.errors import UserError
+from dota_draft.runs import stages
 from dota_draft.studies import search
 from dota_draft.studies.findings import search_cautions, search_findings
 from dota_draft.studies.loading import load_study
 from dota_draft.studies.search import sweep
 from dota_draft.studies.winner import best_trial
-from dota_draft.tracking import arm
 from dota_draft.workers import spread
 from dota_draft.workers.jobs import Crashed
 
-pytestmark = pytest.mark.usefixtures("quick_advice")
 RATES = "{settings: {arch: linear, epochs: 2}, startup: 2, space: {lr: {low: 1e-3, high: 1e-1, log: true}}}"
 
 
@@ -35,7 +35,7 @@ def test_the_recipe_is_the_winner(schedule, small, store):
     results = load_study(schedule)
     winner = best_trial(results.record)
     assert winner.value == results.trials["value"].min()
-    assert arm.prepare(compose(["recipe=schedule", *small])).key == store.client.get_run(winner.run_id).data.tags["key"]
+    assert cell_of("recipe=schedule", *small).key == store.client.get_run(winner.run_id).data.tags["key"]
 
 
 def test_a_resumed_search_equals_an_unbroken_one(define, small, store, monkeypatch):
@@ -44,7 +44,7 @@ def test_a_resumed_search_equals_an_unbroken_one(define, small, store, monkeypat
 
     sweep(define("resumed", RATES), [*small, "trials=1"])
     # Trial 1 is interrupted in its run, and trial 2 between its run's end and Optuna's hearing of it.
-    for module, function, trials in ((arm, "judge", 2), (search, "read_scores", 3)):
+    for module, function, trials in ((stages, "_measure_own", 2), (search._Trials, "_objective_of", 3)):
         with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
             patch.setattr(module, function, interrupt)
             sweep("resumed", [*small, f"trials={trials}"])
@@ -67,14 +67,13 @@ def test_a_search_is_not_restarted_in_another_storage(define, small, home, monke
 def test_a_worker_that_cannot_start_uses_up_no_trial(define, small, monkeypatch):
     words = [define("stranded", RATES), [*small, "seed=6", "trials=1"]]
     with monkeypatch.context() as patch, pytest.raises(UserError, match="could not start"):
-        patch.setattr(spread, "attempt", lambda job: Crashed("No such package"))
+        patch.setattr(spread, "attempt", lambda *_: Crashed("No such package"))
         sweep(*words)
     assert load_study(sweep(*words)).trials["state"].to_list() == ["complete"]
 
 
 def test_a_winners_later_runs_say_how_it_was_chosen(schedule, small, store):
-    result = arm.train_arm(arm.prepare(compose(["recipe=schedule", "seed=9", *small])), reuse=True)
-    assert store.client.get_run(result.run_id).data.tags["chosen_on"] == "validation"
+    assert api.train("recipe=schedule", "seed=9", *small).tags["chosen_on"] == "validation"
 
 
 def test_the_time_budget_spans_commands(define, small):

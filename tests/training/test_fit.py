@@ -1,4 +1,3 @@
-import copy
 from dataclasses import replace
 
 import numpy as np
@@ -160,20 +159,21 @@ def test_shrinkage_finds_pair_effects_where_they_exist_and_costs_little_where_th
     assert with_pairs < without + 0.003
 
 
-def test_a_student_starts_from_its_teacher_and_a_warm_start_keeps_what_was_taught():
-    student = Hybrid(201)
-    chance = targets.teacher(student, MATCHES, RECIPE, CPU, co_picks=0.6, residual=True)
-    assert student(*columns(MATCHES)).sigmoid().detach().numpy() == pytest.approx(chance, abs=1e-6)
-    assert targets.teacher(SetEncoder(201), MATCHES, RECIPE, CPU, 0.6, True) == pytest.approx(chance, abs=1e-6)
-    warm = copy.deepcopy(student)
-    warm.taught_strength[:, 200] = 1.0  # a hero that the new matches lack
-    targets.teacher(warm, MATCHES, RECIPE, CPU, 0.6, True)
-    assert (warm.taught_strength[:, 200] == 1).all()
+def test_a_teacher_shrinks_towards_what_an_earlier_model_was_taught():
+    earlier = Hybrid(201)
+    earlier.taught_strength[:, 200] = 1.0  # a hero that the new matches lack
+    labels = targets.teacher(targets.Lesson(MATCHES, 201, CPU, earlier), co_picks=0.6, residual=True)
+    assert (labels.teacher.taught_strength[:, 200] == 1).all()
 
 
 @pytest.mark.parametrize(("composition", "kept"), [(0, False), (10, True)])
 def test_the_teacher_keeps_a_residual_only_where_pairs_cannot_explain_the_outcomes(composition, kept):
-    torch.manual_seed(0)
-    matches, student = simulate(Simulation(100_000, composition=composition)), Hybrid(201)
-    targets.teacher(student, matches, RECIPE, CPU, co_picks=0.6, residual=True)
+    matches = simulate(Simulation(100_000, composition=composition))
+    labels = targets.teacher(targets.Lesson(matches, 201, CPU), co_picks=0.6, residual=True)
+    for student in (Hybrid(201), Hybrid(201, traits=17, width=65)):
+        student.start_from(labels.teacher)
+        logits = student(*columns(matches[:500]))
+        assert logits.sigmoid().detach().numpy() == pytest.approx(labels.values[:500], abs=1e-5)
+        logits.sum().backward()
+        assert student.factors.grad.any(), "the factors can still learn"
     assert bool(student.residual.head.any()) == kept

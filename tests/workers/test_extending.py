@@ -3,19 +3,15 @@ import shlex
 import sys
 from pathlib import Path
 
-from dota_draft.launch import launch
 from dota_draft.studies.ablation import ablate
 from dota_draft.studies.loading import load_study
-from dota_draft.tracking import arm
 from dota_draft.tracking.store import open_store
 
 PAGE = (Path(__file__).parents[2] / "docs" / "extending.md").read_text(encoding="utf-8")
 SMALL = ["simulation.matches=1000", "epochs=1"]
 
 
-def test_the_pages_example_runs(home, monkeypatch):
-    monkeypatch.setattr(arm, "store_figures", lambda *_: None)  # most of a tiny run's time
-    monkeypatch.setattr(sys, "path", [*sys.path])
+def test_the_pages_example_runs(home, dota_draft, monkeypatch):
     blocks = re.findall(r"^```(\w*)\n(.*?)^```", PAGE, re.S | re.M)
     for text in (text for language, text in blocks if language):
         path = home / text.splitlines()[0].removeprefix("# ")
@@ -23,8 +19,19 @@ def test_the_pages_example_runs(home, monkeypatch):
         path.write_text(text, encoding="utf-8")
     train, study = (shlex.split(line) for language, text in blocks if not language for line in text.splitlines())
     assert (train[1], study[1]) == ("train", "ablate")
-    launch([*train[2:], *SMALL])
+    dota_draft(*train[1:], *SMALL)
     params = open_store().search()[0].data.params
     assert (params["arch._target_"], params["arch.width"], params["mask.fewest"]) == ("mine.TeamSums", "32", "3")
     results = load_study(ablate(study[2], [*SMALL, "seeds=1"]))
     assert len(results.runs) == 2 and not results.missing
+
+    run_id = results.first(results.ranking[0]).run.info.run_id
+    (home / "boards.csv").write_text("radiant_team,dire_team\n1,2\n")
+    for words in (
+        ["evaluate"],
+        ["export", "-o", home],
+        ["advise", "--model"],
+        ["predict", home / "boards.csv", "--model"],
+    ):
+        monkeypatch.delitem(sys.modules, "mine")  # as in a fresh process
+        assert dota_draft(*words, run_id)

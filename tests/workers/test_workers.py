@@ -8,21 +8,25 @@ import sys
 import time
 
 import pytest
+from cells import cell_of
 
+from dota_draft import api
 from dota_draft import launch as launching
-from dota_draft.compose import compose
+from dota_draft.credentials import hide_credentials
 from dota_draft.errors import UserError
-from dota_draft.launch import launch
+from dota_draft.runs import cell as cells
+from dota_draft.runs import stages
+from dota_draft.runs.measuring import Examiner
+from dota_draft.runs.stages import Job, run_job
 from dota_draft.terminal import plain_errors
-from dota_draft.tracking import arm
 from dota_draft.tracking import store as stores
-from dota_draft.tracking.credentials import hide_credentials
-from dota_draft.tracking.finding import local_model, local_models
-from dota_draft.tracking.run import Stopped
+from dota_draft.tracking.finding import local_models
+from dota_draft.tracking.lifecycle import Stopped
+from dota_draft.tracking.paths import local_model
 from dota_draft.tracking.store import open_store
 from dota_draft.tracking.tidying import tidy
 from dota_draft.training import fit
-from dota_draft.workers.jobs import Job, attempt, attempt_packed
+from dota_draft.workers.jobs import attempt, attempt_packed, pack
 from dota_draft.workers.processes import share_cores
 from dota_draft.workers.settings import Workers
 
@@ -37,7 +41,6 @@ def folder(tmp_path_factory):
 @pytest.fixture
 def store(home, folder, monkeypatch):
     monkeypatch.setenv("DOTA_DRAFT_HOME", str(folder))
-    monkeypatch.setattr(arm, "store_figures", lambda *_: None)
     return open_store()
 
 
@@ -52,9 +55,10 @@ def test_workers_never_outnumber_the_cores():
     for cores in (1, 2, 7, 64):
         for count in (None, 2, 3, 100):
             for threads in (None, 1, 4):
-                processes, each = share_cores(Workers(count, threads), cores, usual_threads=cores)
+                processes, each = share_cores(Workers(count, threads), cores, usual=cores)
                 assert processes >= 1 and each >= 1 and processes * each <= cores
-    assert share_cores(Workers(3), 16, 16) == (3, 5)
+    assert share_cores(Workers(), 16, 8) == (8, 1)
+    assert share_cores(Workers(threads=4), 16, 8) == (2, 4)
     assert share_cores(Workers(3), 16, 1) == (3, 1)  # OMP_NUM_THREADS=1
 
 
@@ -72,16 +76,16 @@ def test_workers_never_outnumber_the_cores():
         ("-m ray=auto", "MLFLOW_TRACKING_URI"),
     ],
 )
-def test_a_mistake_is_named(store, words, message):
+def test_a_mistake_is_named(store, dota_draft, words, message):
     with pytest.raises(UserError, match=message):
-        launch([*words.split(), *TINY])
+        dota_draft("train", *words.split(), *TINY)
 
 
 def test_a_train_killed_just_after_its_run_finished_is_not_trained_again(store, monkeypatch):
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
         patch.setattr(launching, "tidy", raiser(KeyboardInterrupt))
-        launch([*TINY, "seed=1"])
-    launch([*TINY, "seed=1", "workers=1"])
+        api.train(*TINY, seed=1)
+    api.train(*TINY, seed=1, workers=1)
     (run,) = store.search("params.seed = '1'")
 
     store.client.delete_run(run.info.run_id)
@@ -100,7 +104,7 @@ def test_a_checkpoint_stays_only_if_the_run_can_carry_on(store, monkeypatch, err
             raise error
 
     monkeypatch.setattr(fit, "CHECKPOINT_SECONDS", 0)
-    ending = attempt(Job(0, arm.prepare(compose([*TINY, f"seed={2 + kept}"])), on_epoch=on_epoch))
+    ending = attempt(Job(cell_of(*TINY, f"seed={2 + kept}"), on_epoch=on_epoch), Examiner())
     run_id = store.search()[0].info.run_id
     assert store.checkpoint(run_id).exists() == kept
     if kept:
@@ -110,20 +114,20 @@ def test_a_checkpoint_stays_only_if_the_run_can_carry_on(store, monkeypatch, err
 
 def test_a_run_resumed_after_its_last_epoch_hears_of_every_epoch(store, monkeypatch):
     monkeypatch.setattr(fit, "CHECKPOINT_SECONDS", 0)
-    cell, heard = arm.prepare(compose([*TINY, "seed=4"])), []
+    cell, heard = cell_of(*TINY, "seed=4"), []
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setattr(arm, "judge", raiser(KeyboardInterrupt))
-        arm.train_arm(cell, reuse=True)
-    result = arm.train_arm(cell, reuse=True, on_epoch=lambda epoch, values: heard.append((epoch, values)))
+        patch.setattr(stages, "_measure_own", raiser(KeyboardInterrupt))
+        run_job(Job(cell))
+    result = api.load_run(run_job(Job(cell, on_epoch=lambda epoch, values: heard.append((epoch, values)))))
     assert [epoch for epoch, _ in heard] == [1, 2, 3]
     assert result.metrics["train/seconds"] >= sum(800 / values["train/matches_per_s"] for _, values in heard)
 
 
 def test_a_worker_with_other_code_refuses_the_job(store, monkeypatch):
-    job = Job(0, arm.prepare(compose(TINY)))
-    packed = job.pack()
-    monkeypatch.setattr(arm.provenance, "code_version", lambda config: "another")
-    assert "code differs" in str(attempt_packed(packed, job.arm.snapshot))
+    job = Job(cell_of(*TINY))
+    packed = pack(job)
+    monkeypatch.setattr(cells, "trainer_version", lambda: "another")
+    assert "code differs" in str(attempt_packed(packed, lambda name: job.cell.snapshot, Examiner()))
 
 
 def test_a_store_whose_creation_is_cut_short_is_absent(home, monkeypatch):

@@ -1,17 +1,15 @@
 """The life cycle of an MLflow run. It is FINISHED only once everything is stored, and never RUNNING for ever."""
 
-import json
 import threading
 import time
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
-from typing import Any
 
 from filelock import Timeout
-from mlflow.entities import Metric, Param, RunTag
 
+from dota_draft.credentials import redacted_traceback
 from dota_draft.errors import UserError, redact
-from dota_draft.tracking.credentials import redacted_traceback
+from dota_draft.tracking.library import Metric, Param, RunTag
 from dota_draft.tracking.store import Store
 
 FLUSH_SECONDS = 5
@@ -28,7 +26,7 @@ class ActiveRun:
     """Metrics are sent from a background thread and kept until the store takes them, so an outage stalls nothing."""
 
     def __init__(self, store: Store, run_id: str) -> None:
-        self.client, self.id = store.client, run_id
+        self.store, self.client, self.id = store, store.client, run_id
         self._pending: list[Metric] = []
         stored = self.client.get_run(run_id).data.metrics  # from before a resume
         self._logged = {(key, point.step) for key in stored for point in self.client.get_metric_history(run_id, key)}
@@ -44,9 +42,6 @@ class ActiveRun:
 
     def set_tags(self, tags: Mapping[str, str]) -> None:
         self.client.log_batch(self.id, tags=[RunTag(key, value) for key, value in tags.items()])
-
-    def log_json(self, artifact: str, contents: Any) -> None:
-        self.client.log_text(self.id, json.dumps(contents, allow_nan=False), artifact)
 
     def _flush(self) -> None:
         if batch := self._pending[:]:
@@ -67,7 +62,7 @@ class ActiveRun:
         self._flush()
         if reason:
             self.set_tags({"reason": redact(reason)[:2000]})
-        self.client.set_terminated(self.id, status)
+        self.store.end_run(self.id, status)
 
 
 def _abandon(run: ActiveRun, error: BaseException) -> None:
@@ -75,7 +70,7 @@ def _abandon(run: ActiveRun, error: BaseException) -> None:
     with suppress(Exception):  # if the store is what failed, a later command closes the run
         run.close("KILLED" if on_purpose else "FAILED", str(error) or type(error).__name__)
         if not on_purpose and not isinstance(error, UserError):
-            run.client.log_text(run.id, redacted_traceback(error), "traceback.txt")
+            run.store.write(run.id, "traceback.txt", redacted_traceback(error).encode())
 
 
 @contextmanager
@@ -117,4 +112,4 @@ def close_dead_runs(store: Store) -> None:
             with suppress(Timeout), store.lock(tags["key"]).acquire(blocking=False):
                 if store.client.get_run(run_id).info.status == "RUNNING":
                     store.client.set_tag(run_id, "reason", "Its process ended without closing the run.")
-                    store.client.set_terminated(run_id, "KILLED")
+                    store.end_run(run_id, "KILLED")

@@ -1,0 +1,147 @@
+"""What a script or a notebook calls. The commands are thin over it. docs/api.md has examples.
+
+Settings are those of the command line, as keywords (`epochs=4`), as dicts for dotted keys (`diagnostics={"replay":
+True}`), or as words (`"arch.width=128"`). Each function imports only what it needs, when it is called.
+"""
+
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import AbstractContextManager
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from dota_draft.home import groups
+from dota_draft.named_code import name_of
+from dota_draft.words import as_text, flatten
+from dota_draft.workers.settings import split_workers
+from dota_draft.workers.warm import warm_start
+
+if TYPE_CHECKING:
+    from dota_draft.ingest.freeze import Ingested
+    from dota_draft.runs.evaluation import Evaluation
+    from dota_draft.runs.run import Run
+    from dota_draft.studies.frames import AblationResults
+    from dota_draft.studies.trials import SearchResults
+
+__all__ = ["ablate", "evaluate", "ingest", "load_run", "load_study", "report", "sweep", "train", "train_grid"]
+
+Study = str | Path | Mapping[str, Any]  # a name in experiments/, a YAML file, or what such a file would hold
+MeasureLike = str | Callable[..., Any]
+
+
+def ingest(matches: Any, name: str, **options: Any) -> "Ingested":
+    """Make the snapshot `name` from a polars frame, or from files. The options are those of `dota-draft ingest`."""
+    from dota_draft.ingest.intake import ingest
+
+    return ingest(matches, name, **options)
+
+
+def train(*words: str, **settings: Any) -> "Run":
+    """Train one arm, or find the finished run that already has. `arch` may be an `nn.Module` class."""
+    from dota_draft.launch import train_one
+
+    workers, others = split_workers(_words(words, settings))
+    with _saying_who_advises():
+        return train_one(others, workers)
+
+
+def train_grid(*words: str, **settings: Any) -> list["Run"]:
+    """`train -m`: a run for every combination of the listed values, as in `arch=["set", "linear"]`."""
+    with warm_start(words, settings):
+        from dota_draft.launch import train_grid
+
+        workers, others = split_workers(_words(words, settings))
+        with _saying_who_advises():
+            return train_grid(others, workers)
+
+
+def load_run(run: str) -> "Run":
+    """A finished run, by its id or the start of it."""
+    from dota_draft.runs.run import find_run
+
+    return find_run(run)
+
+
+def evaluate(
+    run: "Run | str | Path",
+    snapshot: str | None = None,
+    split: str = "val",
+    measures: MeasureLike | Sequence[MeasureLike] = (),
+    by: str | None = None,
+    **diagnostics: Any,
+) -> "Evaluation":
+    """Judge a run or a model file on held-out matches. The keywords are those under `diagnostics`."""
+    from dota_draft.models.saved import load_model
+    from dota_draft.runs.evaluation import evaluate_model
+    from dota_draft.tracking.finding import find_model
+
+    model = load_model(find_model(str(run))) if isinstance(run, str | Path) else run.model
+    listed = [measures] if isinstance(measures, str) or callable(measures) else measures
+    names = [name for measure in listed for name in _named("measures", measure).split(",")]
+    return evaluate_model(model, snapshot, split, diagnostics, names, by)
+
+
+def ablate(study: Study, *words: str, **settings: Any) -> "AblationResults":
+    """Train and measure whatever the study lacks. A list of values makes an axis of its grid."""
+    with warm_start(words, settings):
+        from dota_draft.studies import ablation
+
+        workers, others = split_workers(_words(words, settings))
+        with _saying_who_advises():
+            parent_id = ablation.ablate(_named("", study), others, workers)
+    return load_study(parent_id)
+
+
+def sweep(study: Study, *words: str, **settings: Any) -> "SearchResults":
+    """Search with Optuna until the trials or minutes asked for are reached, and write the winner as a recipe."""
+    from dota_draft.studies import search
+
+    workers, others = split_workers(_words(words, settings))
+    with _saying_who_advises():
+        parent_id = search.sweep(_named("", study), others, workers)
+    return load_study(parent_id)
+
+
+def load_study(name: str, *words: str, **settings: Any) -> Any:
+    """An `AblationResults` or a `SearchResults`. Measures that it lacks are taken from its saved models."""
+    from dota_draft.studies import loading
+
+    return loading.load_study(name, *_words(words, settings))
+
+
+def report(study: "AblationResults | SearchResults") -> Path:
+    """Write a study's page, figures and tables. Returns the page."""
+    from dota_draft.studies.report import write_report
+
+    return write_report(study)
+
+
+def _saying_who_advises() -> AbstractContextManager[None]:
+    from dota_draft.advisor.choice import saying_if_changed
+
+    return saying_if_changed()
+
+
+def _named(key: str, value: Any) -> Any:
+    """A run, a path, a class or a function as the text that stands for it, also inside lists and dicts."""
+    if isinstance(value, Mapping):
+        return {name: _named(name, part) for name, part in value.items()}
+    if isinstance(value, list | tuple | range):
+        return [_named(key, part) for part in value]
+    if callable(value):
+        from dota_draft.compose import option_for
+
+        return option_for(key, value) if key in groups() else name_of(value)
+    if isinstance(value, Path):
+        return str(value)
+    if hasattr(value, "item"):  # a NumPy number
+        return value.item()
+    return getattr(value, "id", value)
+
+
+def _words(words: Sequence[str], settings: Mapping[str, Any]) -> list[str]:
+    """A list becomes `key=a,b`, and a list inside a list stays one value."""
+    spelt = []
+    for key, value in flatten(_named("", settings)).items():
+        values = value if isinstance(value, list) else [value]
+        spelt.append(f"{key}=" + ",".join(map(as_text, values)))
+    return [*words, *spelt]

@@ -1,0 +1,38 @@
+"""Settings of the whole process, changed only for the length of a call, so that the caller finds them as they were."""
+
+import logging
+import os
+from collections.abc import Iterator, Mapping
+from contextlib import AbstractContextManager, contextmanager
+
+
+@contextmanager
+def changed_environment(variables: Mapping[str, str]) -> Iterator[None]:
+    before = {name: os.environ.get(name) for name in variables}
+    os.environ.update(variables)
+    try:
+        yield
+    finally:
+        for name, value in before.items():
+            if value is None:
+                os.environ.pop(name, None)
+            else:
+                os.environ[name] = value
+
+
+def default_environment(variables: Mapping[str, str]) -> AbstractContextManager[None]:
+    """A variable that the user has set keeps its value."""
+    return changed_environment({name: value for name, value in variables.items() if name not in os.environ})
+
+
+@contextmanager
+def silenced(library: str) -> Iterator[None]:
+    """For libraries that log their progress, and the errors that they also raise."""
+    logger = logging.getLogger(library)
+    level = logger.level
+    logger.setLevel(logging.CRITICAL)
+    try:
+        yield
+    finally:
+        if level != logging.CRITICAL:  # else an outer call, perhaps in another thread, puts it back
+            logger.setLevel(level)

@@ -1,0 +1,90 @@
+"""The `train` verb, whose words are Hydra's and not Typer's."""
+
+import json
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+from dota_draft import api
+from dota_draft.errors import UserError
+from dota_draft.home import groups, options
+from dota_draft.terminal import print_table
+
+if TYPE_CHECKING:
+    from dota_draft.runs.run import Run
+
+_USAGE = """\
+Train one arm, or with -m every combination of the listed values, and record each as an MLflow run.
+
+Usage: dota-draft train [-m] [--json] [KEY=VALUE]...
+
+  dota-draft train recipe=best snapshot=NAME
+  dota-draft train arch=transformer mask=uniform seed=0 epochs=24 batch_size=2048
+  dota-draft train -m arch=transformer,set,linear mask=complete,uniform,trace
+
+{groups}
+
+A finished run with the same settings, matches and code is reused, unless you add retrain=true.
+workers=N trains N runs at once, threads=N sets each one's threads, and ray=ADDRESS sends them to a Ray cluster.
+--cfg job prints every key with its value. --hydra-help lists Hydra's own flags."""
+_COLUMNS = ("1v1", "3v2", "5v4", "5v5", "scored", "uniform")
+
+
+def train(arguments: Sequence[str]) -> None:
+    flags = {word for word in arguments if word.startswith("-")}
+    words = [word for word in arguments if word not in flags]
+    if flags & {"-h", "--help"}:
+        print(_USAGE.format(groups="\n".join(f"  {group}={'|'.join(options(group))}" for group in groups())))
+    elif flags - {"-m", "--multirun", "--json"}:
+        from dota_draft.launch import hydra_main
+
+        hydra_main(arguments)
+    elif flags - {"--json"}:
+        try:
+            runs = api.train_grid(*words)
+        except UserError as error:
+            _print_runs(getattr(error, "finished", []), "--json" in flags)
+            raise
+        _print_runs(runs, "--json" in flags)
+    else:
+        _print_runs([api.train(*words)], "--json" in flags)
+
+
+def _print_runs(runs: Sequence["Run"], as_json: bool) -> None:
+    if as_json:
+        listed = [{"id": run.id, "name": run.name, "params": run.params, "metrics": run.metrics} for run in runs]
+        print(json.dumps(listed, indent=2))
+        return
+    for label in dict.fromkeys(run.tags["snapshot_label"] for run in runs):
+        print(f"Snapshot {label}")
+    for source in sorted({run.tags["mask_source"] for run in runs} - {"fixed"}):
+        print(f"The mask follows {source}.")
+    tables: dict[str, list[list[str]]] = {}
+    constants: dict[str, str] = {}
+    for run in runs:
+        title, losses = _losses(run)
+        tables.setdefault(title, []).append([run.name, run.id[:8], *(f"{losses[column]:.4f}" for column in _COLUMNS)])
+        constants.setdefault(title, f"{losses['constant']:.4f}")
+    for title, rows in tables.items():
+        constant = ["constant forecast", "", *(constants[title] for _ in _COLUMNS)]
+        print_table(f"{title}; lower is better", ["arm", "run", *_COLUMNS], [*rows, constant], text_columns=2)
+    if runs:
+        print("\nCompare runs in MLflow: dota-draft ui", flush=True)
+
+
+def _losses(run: "Run") -> tuple[str, dict[str, float]]:
+    """A title that says which matches judged it, and its log loss by state."""
+    other, split, snapshot = (run.params[key] for key in ("eval_snapshot", "eval_split", "snapshot"))
+    if other != "None":
+        title, prefix = f"Log loss on the {split} matches of {other}", f"on/{other}/{split}/log_loss/"
+        prefix = prefix.removeprefix(f"on/{snapshot}/")
+    elif "refit_of" in run.tags:
+        twin = run.tags["refit_of"][:8]
+        title = (
+            f"A refit trains on every match, so it cannot be judged on them. The validation log loss of its twin {twin}"
+        )
+        return f"{title},\nwhich trained on the training split alone", run.model.card.val_log_loss
+    elif run.params["folds"] != "None":
+        title, prefix = f"Log loss on the held-out fold of {snapshot}", "val/log_loss/"
+    else:
+        title, prefix = f"Validation log loss on {snapshot}", "val/log_loss/"
+    return title, {name.removeprefix(prefix): value for name, value in run.metrics.items() if name.startswith(prefix)}

@@ -1,0 +1,118 @@
+"""Measures of a scorer's advice, beside controls and rivals. docs/metrics.md explains each number."""
+
+import numpy as np
+
+from dota_draft.data.matches import Matches
+from dota_draft.data.simulator import world_of
+from dota_draft.draft.boards import Scorer
+from dota_draft.evaluation.answer_key import AnswerKey, answer_key, no_answer_key
+from dota_draft.evaluation.coverage import state_coverage
+from dota_draft.evaluation.held_out import HeldOut, once
+from dota_draft.evaluation.movers import find_movers
+from dota_draft.evaluation.pair_scores import RELATIONS, Counts, count_split, count_whole, judge_pairs, pair_chances
+from dota_draft.evaluation.rankers import hide_context, references
+from dota_draft.evaluation.record import FORMAT, AdviceRecord, RelationResult, SplitFacts
+from dota_draft.evaluation.replay import Replay, replay
+from dota_draft.evaluation.settings import Diagnostics
+
+
+def _trained_heroes(matches: HeldOut) -> np.ndarray:
+    return np.flatnonzero(matches.counts.hero_games)
+
+
+@once
+def _rivals(matches: HeldOut) -> dict[str, Scorer]:
+    return references(matches.counts)
+
+
+@once
+def _rival_chances(matches: HeldOut) -> dict[str, np.ndarray]:
+    """The rivals ignore rank."""
+    return {name: pair_chances(rival, _trained_heroes(matches), 0) for name, rival in _rivals(matches).items()}
+
+
+@once
+def _pair_counts(matches: HeldOut) -> tuple[dict[str, Counts], dict[str, Counts]]:
+    """On the training matches, in blocks if they are at hand, and on the held-out ones."""
+    heroes = _trained_heroes(matches)
+    training = count_split(matches.training, heroes) if matches.training else count_whole(matches.counts, heroes)
+    return training, count_split(matches, heroes)
+
+
+def _facts(bracket_games: np.ndarray, matches: Matches | None) -> SplitFacts:
+    times = matches.start_time[matches.start_time > 0] if matches else np.empty(0)
+    return {
+        "matches": int(bracket_games.sum()),
+        "rank_mix": (bracket_games / max(bracket_games.sum(), 1)).round(4).tolist(),
+        "first_start": int(times.min()) if len(times) else None,
+        "last_start": int(times.max()) if len(times) else None,
+    }
+
+
+def diagnose(scorer: Scorer, matches: HeldOut, min_games: int, min_candidates: int) -> AdviceRecord:
+    """Advice against one enemy and beside one teammate, the movers, and the coverage of states."""
+    settings, heroes, manifest = (
+        Diagnostics(min_games, min_candidates),
+        _trained_heroes(matches),
+        matches.snapshot.manifest,
+    )
+    training_brackets, held_out_brackets = matches.counts.bracket_games, matches.bracket_games()
+    brackets = np.flatnonzero(training_brackets + held_out_brackets).tolist()
+    by_bracket = {bracket: pair_chances(scorer, heroes, bracket) for bracket in brackets}
+
+    def scores_under(bracket_games: np.ndarray) -> dict[str, dict[str, np.ndarray]]:
+        """By relation and ranker, for one rank mix."""
+        mix = bracket_games / bracket_games.sum()
+        rankers = {
+            "model": np.sum([mix[bracket] * chances for bracket, chances in by_bracket.items()], 0),
+            "context_hidden": pair_chances(hide_context(scorer, heroes, mix), heroes, 0),
+            **_rival_chances(matches),
+        }
+        return {
+            relation: {name: chances[index] for name, chances in rankers.items()}
+            for index, relation in enumerate(RELATIONS)
+        }
+
+    training_scores, held_out_scores = scores_under(training_brackets), scores_under(held_out_brackets)
+    training_counts, held_out_counts = _pair_counts(matches)
+    pairs: dict[str, RelationResult] = {}
+    for relation in RELATIONS:
+        scores, trained, counted = held_out_scores[relation], training_counts[relation], held_out_counts[relation]
+        pairs[relation] = {
+            "training": judge_pairs(training_scores[relation], trained, settings),
+            "held_out": judge_pairs(scores, counted, settings),
+            "training_on_held_out_pairs": judge_pairs(scores, trained, settings, counted.games),
+        }
+    against_enemy = training_scores["enemy"]
+    return {
+        "format": FORMAT,
+        "snapshot": manifest.name,
+        "snapshot_hash": manifest.hash,
+        "simulated": bool(manifest.simulation),
+        "split": matches.split,
+        "settings": {"min_games": min_games, "min_candidates": min_candidates},
+        "heroes": len(heroes),
+        "trained_here": matches.training is not None,
+        "training": _facts(training_brackets, matches.training),
+        "held_out": _facts(held_out_brackets, matches),
+        "pairs": pairs,
+        "coverage": state_coverage(matches.snapshot),
+        "movers": find_movers(against_enemy["model"], against_enemy["baseline"], matches.counts, heroes),
+        "commonest_enemy": int(matches.counts.hero_games.argmax()),
+    }
+
+
+def _rankers(scorer: Scorer, matches: HeldOut) -> dict[str, Scorer]:
+    hidden = hide_context(scorer, _trained_heroes(matches), matches.bracket_games() / len(matches))
+    return {"model": scorer, "context_hidden": hidden, **_rivals(matches)}
+
+
+def replayed(scorer: Scorer, matches: HeldOut, alternatives: int) -> Replay:
+    rankers = _rankers(scorer, matches)
+    return replay(rankers, rankers["shrunk_pairs"], matches, _trained_heroes(matches), alternatives)
+
+
+def against_truth(scorer: Scorer, matches: HeldOut) -> AnswerKey:
+    if not matches.snapshot.manifest.simulation:
+        return no_answer_key("it needs simulated matches, whose truth is known.")
+    return answer_key(_rankers(scorer, matches), world_of(matches.snapshot), matches, _trained_heroes(matches))

@@ -1,0 +1,197 @@
+"""Measures by name: what arms are judged on, and where in a measurement's record each is found."""
+
+import re
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import cache, partial
+from typing import Any, Literal
+
+import numpy as np
+import yaml
+
+from dota_draft.draft import masks
+from dota_draft.draft.states import ASKED_STATES, LADDER, PREFIX_STATES, SCORED_STATES, STATES, equally, state_name
+from dota_draft.errors import UserError
+from dota_draft.evaluation.held_out import read_state
+from dota_draft.evaluation.measurements import (
+    ANSWER_KEY,
+    LOSSES,
+    Measurement,
+    Record,
+    pair_diagnostics,
+    replay_score,
+)
+from dota_draft.evaluation.settings import Diagnostics
+
+STATE_NAMES = [state_name(state) for state in STATES]
+STATE_SETS = {"prefix": PREFIX_STATES, "asked": ASKED_STATES, "scored": SCORED_STATES, "ladder": LADDER}
+SUMMARIES = ("uniform", "trace", *STATE_SETS)
+# By name: the score, and the rival that the model leads.
+GAINS = {
+    "enemy_gain": ("enemy", "gain"),
+    "teammate_gain": ("teammate", "gain"),
+    "replay_gain": ("replay", "gain"),
+    "true_gain": ("truth", "gain"),
+    "enemy_over_shrunk": ("enemy", "over_shrunk"),
+    "teammate_over_shrunk": ("teammate", "over_shrunk"),
+    "replay_over_shrunk": ("replay", "over_shrunk"),
+}
+_SCORES = {"enemy": "one-enemy", "teammate": "one-teammate", "replay": "replay", "truth": "true"}
+# The functions in `forecasts` that take a state: their labels, and whether higher is better.
+_AT_A_STATE = {
+    "auc": ("AUC", True),
+    "accuracy": ("accuracy", True),
+    "brier": ("Brier score", False),
+    "calibration_error": ("calibration error", False),
+}
+_FORECASTS = "dota_draft.evaluation.forecasts"
+_DEFAULTS = Diagnostics()
+
+
+@dataclass(frozen=True)
+class Blocks:
+    """A measure summed over consecutive blocks of matches. Runs that were judged on the same matches share them."""
+
+    sums: np.ndarray
+    sizes: np.ndarray
+
+    @classmethod
+    def joined(cls, folds: Sequence["Blocks"]) -> "Blocks":
+        return cls(np.concatenate([fold.sums for fold in folds]), np.concatenate([fold.sizes for fold in folds]))
+
+    @property
+    def mean(self) -> float:
+        return float(self.sums.sum() / self.sizes.sum())
+
+    @property
+    def values(self) -> np.ndarray:
+        """One a block. Their mean is the measure, and their scatter is its match noise whatever the blocks' sizes."""
+        return self.mean + (self.sums - self.mean * self.sizes) / self.sizes.mean()
+
+
+@dataclass(frozen=True)
+class Measure:
+    name: str
+    label: str
+    kind: Literal["loss", "gain", "other"]  # a log loss, points over a rival ranker, or neither
+    higher_is_better: bool
+    measurement: Measurement
+    read: Callable[[Record], Blocks | None]  # None if the measure is undefined there
+
+    @property
+    def unit(self) -> str:
+        return {"loss": "nats", "gain": "points", "other": ""}[self.kind]
+
+    @property
+    def badness(self) -> int:
+        """+1 if a higher value is worse, -1 if it is better."""
+        return -1 if self.higher_is_better else 1
+
+    def number(self, value: float | None, signed: bool = False) -> str:
+        if value is None:
+            return "–"
+        sign, decimals = "+" if signed else "", 2 if self.kind == "gain" else 5
+        return f"{value:{sign}.{decimals}f}"
+
+
+def loss_weights(name: str, trace_sides: np.ndarray) -> np.ndarray:
+    """(6, 6): how a measure of log loss weights the states. `trace_sides` are the training split's."""
+    if name in ("uniform", "trace"):
+        return getattr(masks, name)(trace_sides).probabilities
+    return _state_weights(name)
+
+
+def _state_weights(name: str) -> np.ndarray:
+    return equally(STATE_SETS[name] if name in STATE_SETS else [read_state(name)])
+
+
+def _read_loss(name: str, record: Record) -> Blocks:
+    sums = record["block_sums"]
+    if name in sums:
+        return Blocks(np.array(sums[name]), np.array(record["block_sizes"]))
+    weights = record["summary_weights"].get(name) or _state_weights(name).ravel()
+    return Blocks(np.dot(weights, [sums[state] for state in STATE_NAMES]), np.array(record["block_sizes"]))
+
+
+def _read_gain(score: str, lead: str, record: Record) -> Blocks | None:
+    if score in ("enemy", "teammate"):
+        comparison, matches = record["pairs"][score]["held_out"]["top_five"], record["held_out"]["matches"]
+    else:
+        comparison, matches = record["picks"].get("all"), record.get("matches", 1)
+    replicates = comparison and comparison.get("replicates" if lead == "gain" else "replicates_over_shrunk")
+    if not replicates or len(replicates) < 2:
+        return None
+    left_out = np.array(replicates)
+    pseudo_values = comparison["rankers"]["model"][lead]["value"] - (len(left_out) - 1) * (left_out - left_out.mean())
+    sizes = np.full(len(left_out), matches / len(left_out))
+    return Blocks(pseudo_values * sizes, sizes)
+
+
+def _read_values(record: Record) -> Blocks | None:
+    sums, sizes = np.array(record["block_sums"]), np.array(record["block_sizes"])
+    return Blocks(sums[sizes > 0], sizes[sizes > 0]) if sizes.any() else None
+
+
+@cache
+def _parse(name: str) -> tuple[str, dict[str, Any]]:
+    """`auc:state=3v2`, or `auc/3v2` as MLflow has it, into `auc` and its settings."""
+    stem, *words = re.sub(r"/(\dv\d)$", r":state=\1", name).split(":")
+    if not all(re.fullmatch(r"\w+=[\w.+-]+", word) for word in words):
+        raise UserError(f"Cannot read the measure '{name}'. Settings follow colons, as in enemy_gain:min_games=100.")
+    return stem, {key: yaml.safe_load(value) for key, _, value in (word.partition("=") for word in words)}
+
+
+def _only(name: str, settings: dict[str, Any], *known: str) -> None:
+    if strays := settings.keys() - set(known):
+        takes = f"It takes: {', '.join(known)}." if known else "It takes none."
+        raise UserError(f"The measure '{name}' has no setting '{min(strays)}'. {takes}")
+
+
+def _gain(name: str, diagnostics: Diagnostics) -> Measure:
+    stem, settings = _parse(name)
+    score, lead = GAINS[stem]
+    if score == "truth":
+        measurement = ANSWER_KEY
+    else:
+        measurement = replay_score(diagnostics) if score == "replay" else pair_diagnostics(diagnostics)
+    _only(name, settings, *measurement.settings)
+    replace(diagnostics, **settings)  # checks the values
+    label = f"{_SCORES[score]} {'gain' if lead == 'gain' else 'lead over shrunk pairs'}{_listed(settings)}"
+    measurement = replace(measurement, settings=measurement.settings | settings)
+    return Measure(name, label, "gain", True, measurement, partial(_read_gain, score, lead))
+
+
+def _listed(settings: dict[str, Any]) -> str:
+    return f" ({', '.join(f'{key}={value}' for key, value in settings.items())})" if settings else ""
+
+
+def find_measure(name: str, diagnostics: Diagnostics = _DEFAULTS) -> Measure:
+    """Nothing is imported yet, so a study that names a user's measure can be read without it."""
+    stem, settings = _parse(name)
+    if stem in GAINS:
+        return _gain(name, diagnostics)
+    if stem in _AT_A_STATE:
+        _only(name, settings, "state")
+        label, higher_is_better = _AT_A_STATE[stem]
+        state = state_name(read_state(str(settings.get("state", "5v5"))))
+        measurement = Measurement(f"{stem}/{state}", f"{_FORECASTS}.{stem}", {"state": state})
+        return Measure(name, f"{label} at {state}", "other", higher_is_better, measurement, _read_values)
+    if stem == "real_prefixes":
+        _only(name, settings)
+        measurement = Measurement("log_loss/real_prefixes", f"{_FORECASTS}.real_prefixes")
+        return Measure(name, "log loss on real prefixes", "other", False, measurement, _read_values)
+    if stem in (*STATE_NAMES, *SUMMARIES, "constant"):
+        _only(name, settings)
+        label = f"on {stem} states" if stem in STATE_SETS else f"at {stem}" if stem in STATE_NAMES else f"under {stem}"
+        return Measure(name, f"log loss {label}", "loss", False, LOSSES, partial(_read_loss, stem))
+    if re.fullmatch(r"(\w+\.)+\w+", stem, re.ASCII):
+        label = f"{stem.rpartition('.')[2]}{_listed(settings)}"
+        return Measure(name, label, "other", False, Measurement(stem, stem, settings), _read_values)
+    shipped = ", ".join([*SUMMARIES, *GAINS, *_AT_A_STATE, "real_prefixes"])
+    raise UserError(f"Unknown measure '{name}'. Use a state such as 3v2, your own MODULE.FUNCTION, or: {shipped}.")
+
+
+def measurements_for(names: Sequence[str], diagnostics: Diagnostics, by: Sequence[str] = ()) -> list[Measurement]:
+    """What must be taken for these measures, on all the matches and in each breakdown."""
+    whole = [find_measure(name, diagnostics).measurement for name in names]
+    return [*whole, *(measurement.in_parts(breakdown) for measurement in whole for breakdown in by)]

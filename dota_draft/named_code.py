@@ -1,0 +1,96 @@
+"""Classes and functions by their dotted names: the `_target_`s of a config, and measures."""
+
+import inspect
+import pkgutil
+import sys
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
+from typing import Any
+
+from dota_draft.errors import UserError
+from dota_draft.home import home
+
+_unimportable: dict[str, Any] = {}  # defined inside a function, or sent to this worker by a notebook
+
+
+@contextmanager
+def home_on_path() -> Iterator[None]:
+    """The user's own modules are in their home folder."""
+    folder = str(home())
+    if folder in sys.path:
+        yield
+        return
+    sys.path.append(folder)
+    try:
+        yield
+    finally:
+        sys.path.remove(folder)
+
+
+def locate(name: str) -> Any:
+    if name in _unimportable:
+        return _unimportable[name]
+    try:
+        with home_on_path():
+            return pkgutil.resolve_name(name)
+    except (ImportError, AttributeError, ValueError) as error:
+        if name.startswith("__main__."):
+            raise UserError(
+                f"'{name}' was defined in a script or notebook. Use it there, or move it to a module."
+            ) from None
+        raise UserError(
+            f"Cannot import '{name}' ({error}). Install it, or run from the folder that holds it."
+        ) from None
+
+
+def name_of(code: Any) -> str:
+    """A name under which `locate` finds this class or function, in this process at least."""
+    if not hasattr(code, "__qualname__"):
+        raise UserError(f"{code!r:.80} is not a class or a function. Pass the class or function itself.")
+    name = f"{code.__module__}.{code.__qualname__}"
+    with suppress(UserError):
+        if locate(name) is code:
+            return name
+    stem = f"{code.__module__}.local.{code.__name__.strip('<>')}"
+    name, copies = stem, 1
+    while _unimportable.setdefault(name, code) is not code:
+        copies += 1
+        name = f"{stem}_{copies}"
+    return name
+
+
+def made_here(names: list[str]) -> dict[str, Any]:
+    """Those of `names` that another process could not import."""
+    return {name: locate(name) for name in names if name in _unimportable or name.startswith("__main__.")}
+
+
+def adopt(named: Mapping[str, Any]) -> None:
+    """Make what another process's `made_here` gave known in this one."""
+    _unimportable.update(named)
+
+
+def target_names(node: Any) -> list[str]:
+    """Every `_target_` in a piece of config, however deep."""
+    if isinstance(node, Mapping):
+        own = [node["_target_"]] if "_target_" in node else []
+        return own + target_names(list(node.values()))
+    if isinstance(node, list | tuple):
+        return [name for part in node for name in target_names(part)]
+    return []
+
+
+def check_target(node: Mapping[str, Any], arguments: int) -> Any:
+    """A config node's `_target_`, which must take that many arguments and the node's other keys."""
+    settings = dict(node)
+    name = settings.pop("_target_", "")
+    function = locate(name)
+    try:
+        inspect.signature(function).bind(*[None] * arguments, **settings)
+    except TypeError as error:
+        raise UserError(f"{name} does not take the settings {settings}: {error}.") from None
+    return function
+
+
+def call_target(node: Mapping[str, Any], *arguments: Any) -> Any:
+    settings = {key: value for key, value in node.items() if key != "_target_"}
+    return check_target(node, len(arguments))(*arguments, **settings)

@@ -1,0 +1,28 @@
+"""Settings of the whole process. Only a command or a worker makes them: the library leaves its caller's alone."""
+
+import ctypes
+import os
+import platform
+import sys
+
+from dota_draft.credentials import hide_credentials
+from dota_draft.home import home
+
+
+def own_this_process() -> None:
+    """Call it before importing torch."""
+    hide_credentials()
+    keep_freed_memory()
+    os.environ.setdefault("MLFLOW_LOGGING_LEVEL", "CRITICAL")  # it logs the errors that it also raises
+    os.environ.setdefault("MLFLOW_ENABLE_ARTIFACTS_PROGRESS_BAR", "false")
+    if str(home()) not in sys.path:
+        sys.path.append(str(home()))  # for what the user's own modules import as they run
+
+
+def keep_freed_memory() -> None:
+    """Stop glibc from returning each step's activations to the system. Faulting them back in is slow."""
+    if platform.libc_ver()[0] == "glibc":
+        trim_threshold, mmap_threshold = -1, -3  # from malloc.h
+        libc = ctypes.CDLL(None)
+        libc.mallopt(trim_threshold, 512 << 20)
+        libc.mallopt(mmap_threshold, 32 << 20)  # the most that it allows

@@ -1,0 +1,230 @@
+"""A cell: one arm with one seed, checked and ready to train, with the keys of its stages."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from functools import cache, cached_property
+
+from dota_draft.data.matches import Matches
+from dota_draft.data.selection import count_rows
+from dota_draft.data.simulator import Simulation, choose_snapshot
+from dota_draft.data.snapshot import Snapshot, Span, open_snapshot
+from dota_draft.draft.masks import Mask
+from dota_draft.errors import UserError
+from dota_draft.evaluation.overlap import ancestor_of, check_ancestor, check_unseen
+from dota_draft.models.card import Ancestor, Card
+from dota_draft.models.pairwise import Pairwise
+from dota_draft.models.saved import SavedModel, load_model
+from dota_draft.named_code import call_target, check_target, locate, target_names
+from dota_draft.runs.config import RunConfig, Teaching, Training
+from dota_draft.runs.keys import code_version, digest, module_version
+from dota_draft.runs.measuring import Exam
+from dota_draft.runs.model import new_network
+from dota_draft.terminal import note
+from dota_draft.tracking.finding import find_model
+from dota_draft.training.device import choose_device, idle_gpu_note, trains_in_bfloat16
+from dota_draft.training.targets import outcome
+from dota_draft.words import key_of, section_of
+
+MIN_TRAINING_MATCHES = 20
+
+# From the settings `device` and `precision` to what they come to where the run will train.
+Hardware = Callable[[str, str], tuple[str, str]]
+
+
+@cache
+def _say_if_a_gpu_is_idle() -> None:
+    if reason := idle_gpu_note():
+        note(reason)
+
+
+def this_machine(device: str, precision: str) -> tuple[str, str]:
+    chosen = choose_device(device)
+    if device == "auto" and chosen.type == "cpu":
+        _say_if_a_gpu_is_idle()
+    resolved = "bfloat16" if trains_in_bfloat16(precision, chosen) else "float32"
+    if device == "auto":  # plain `cuda` lets workers take the cards in turn
+        device = chosen.type if not chosen.index else str(chosen)
+    return device, resolved
+
+
+@dataclass(frozen=True)
+class Cell:
+    config: RunConfig  # with stored snapshots' names, and no `auto`
+    snapshot: Snapshot
+    judged_on: Snapshot  # `eval_snapshot`, or the same
+    parent: SavedModel | None  # `init_from`
+
+    def __getstate__(self) -> dict[str, object]:
+        """A worker works the rest out again, from its own code."""
+        return {name: vars(self)[name] for name in self.__dataclass_fields__}
+
+    @cached_property
+    def rows(self) -> list[Span]:
+        return self.config.selection.training_rows(self.snapshot)
+
+    @property
+    def matches(self) -> Matches:
+        """Those that it trains on."""
+        return self.snapshot.select(self.rows)
+
+    @cached_property
+    def table_size(self) -> int:
+        return max(self.snapshot.matches.table_size(), len(self.parent.pairs.hero_games) if self.parent else 0)
+
+    @cached_property
+    def mask(self) -> Mask:
+        mask = call_target(self.config.mask, self.matches.trace_sides)
+        if not isinstance(mask, Mask):
+            raise UserError(f"{self.config.mask['_target_']} must return a dota_draft.draft.masks.Mask.")
+        return mask
+
+    @cached_property
+    def ancestor(self) -> Ancestor:
+        return ancestor_of(self.snapshot, self.config.selection)
+
+    @property
+    def own_exam(self) -> Exam:
+        """The matches that its own snapshot holds out."""
+        if self.config.selection.folds:
+            return Exam.of(self.snapshot.manifest, "trainval", self.config.selection.held_out_rows(self.snapshot))
+        return Exam.of(self.snapshot.manifest, "val")
+
+    @property
+    def exam(self) -> Exam:
+        """The matches that it is compared with other cells on."""
+        return Exam.of(self.judged_on.manifest, self.config.eval_split) if self.config.eval_snapshot else self.own_exam
+
+    @property
+    def device_type(self) -> str:
+        return self.config.device.partition(":")[0]
+
+    @cached_property
+    def code_version(self) -> str:
+        """Of all the code that teaches and trains it."""
+        named = target_names(self.config.section(Teaching, Training))
+        return digest(trainer_version(), code_version(*named))[:16]
+
+    @cached_property
+    def target_key(self) -> str:
+        settings = self.config.section(Teaching) | {"init_from": self.parent and self.parent.card.run_id}
+        code = module_version("dota_draft.runs.target"), code_version(*target_names(settings))
+        return digest(self.snapshot.manifest.hash, self.rows, self.table_size, settings, self.device_type, code)
+
+    @cached_property
+    def key(self) -> str:
+        """The model's. It is equal for two cells that must train the same weights."""
+        return digest(self.target_key, self.config.section(Training), self.config.selection.refit, self.code_version)
+
+    def changed(self, **settings: object) -> "Cell":
+        return replace(self, config=replace(self.config, **settings))  # type: ignore[arg-type]
+
+
+def trainer_version() -> str:
+    """Of the code that every cell trains with, whatever its architecture."""
+    return module_version("dota_draft.runs.model")[:16]
+
+
+@dataclass
+class Planner:
+    """Turns configs into cells, and raises for any mistake before a run exists. Its cells share what they open."""
+
+    hardware: Hardware = this_machine
+    snapshots: dict[str, Snapshot] = field(default_factory=dict)
+    _parents: dict[str, SavedModel] = field(default_factory=dict)
+    _checked: set[str] = field(default_factory=set)
+
+    def prepare(self, config: RunConfig) -> Cell:
+        snapshot = self._open(choose_snapshot(config.snapshot, config.simulation))
+        judged_on = self._open(choose_snapshot(config.eval_snapshot)) if config.eval_snapshot else snapshot
+        device, precision = self.hardware(config.device, config.precision)
+        config = replace(
+            config,
+            snapshot=snapshot.manifest.name,
+            simulation=_simulation(config, snapshot),
+            device=device,
+            precision=precision,
+            warm_start=_starts_warm(config),
+        )
+        return self.checked(Cell(config, snapshot, judged_on, self._parent(config)))
+
+    def checked(self, cell: Cell) -> Cell:
+        config = cell.config
+        _check_sizes(cell)
+        self._check_overlap(cell)
+        check_target(config.target, arguments=1)
+        if self._is_new(config.arch, cell.table_size, config.init_from):
+            new_network(config, cell.table_size, cell.parent)
+        _ = cell.mask, cell.key  # both run the user's code, which may raise
+        return cell
+
+    def _open(self, name: str) -> Snapshot:
+        if name not in self.snapshots:
+            self.snapshots[name] = open_snapshot(name)
+        return self.snapshots[name]
+
+    def _is_new(self, *facts: object) -> bool:
+        """So that a check runs once for all the cells that it covers."""
+        known = digest(*facts) in self._checked
+        self._checked.add(digest(*facts))
+        return not known
+
+    def _parent(self, config: RunConfig) -> SavedModel | None:
+        if not config.init_from:
+            return None
+        if config.init_from not in self._parents:
+            self._parents[config.init_from] = load_model(find_model(config.init_from))
+        _check_same_shape(config, self._parents[config.init_from].card)
+        return self._parents[config.init_from]
+
+    def _check_overlap(self, cell: Cell) -> None:
+        own, exam = cell.own_exam, cell.exam
+        if not self._is_new(own.identity, exam.identity, cell.rows, cell.config.init_from):
+            return
+        if cell.parent:
+            check_unseen(cell.parent.card, cell.snapshot, own.split, own.fold)
+            check_unseen(cell.parent.card, cell.snapshot, "test")
+        if cell.config.eval_snapshot:
+            check_ancestor(cell.ancestor, f"A model of '{cell.config.snapshot}'", cell.judged_on, exam.split)
+            if cell.parent:
+                check_unseen(cell.parent.card, cell.judged_on, exam.split)
+
+
+def _simulation(config: RunConfig, snapshot: Snapshot) -> Simulation:
+    stored = Simulation(**snapshot.manifest.simulation or {})
+    given = [word for word in config.overrides if section_of(word) == "simulation"]
+    if given and (not snapshot.manifest.simulation or config.simulation != stored):
+        raise UserError(
+            f"{given[0]} has no effect on the stored snapshot '{snapshot.manifest.name}'. "
+            "Leave it out, or use snapshot=simulated."
+        )
+    return stored
+
+
+def _starts_warm(config: RunConfig) -> bool:
+    """A recipe's `warm_start` lapses with the parts that it needs. One that was typed must apply."""
+    network = locate(config.arch.get("_target_", ""))
+    has_tables = isinstance(network, type) and issubclass(network, Pairwise)
+    possible = has_tables and locate(config.target.get("_target_", "")) is not outcome
+    if config.warm_start and not possible and "warm_start" in map(key_of, config.overrides):
+        raise UserError("warm_start=true needs target=teacher, and arch=pairwise or arch=hybrid to hold its weights.")
+    return config.warm_start and possible
+
+
+def _check_sizes(cell: Cell) -> None:
+    manifest = cell.snapshot.manifest
+    if manifest.sizes["train"] < MIN_TRAINING_MATCHES or not count_rows([cell.own_exam.rows(cell.snapshot)]):
+        raise UserError(f"Snapshot {manifest.label} is too small to train on. Ingest more matches.")
+    if (count := count_rows(cell.rows)) < MIN_TRAINING_MATCHES:
+        raise UserError(
+            f"Only {count} matches of '{manifest.name}' are left to train on, and {MIN_TRAINING_MATCHES} are needed. "
+            "Widen train_since, train_until or train_fraction."
+        )
+
+
+def _check_same_shape(config: RunConfig, card: Card) -> None:
+    theirs = {key: value for key, value in card.config["arch"].items() if key not in ("dropout", "l2")}
+    if differing := [key for key, value in theirs.items() if config.arch.get(key) != value]:
+        fixes = [
+            f"arch={card.config['choices']['arch']}" if k == "_target_" else f"arch.{k}={theirs[k]}" for k in differing
+        ]
+        raise UserError(f"init_from={config.init_from} has another architecture. Add: {' '.join(fixes)}")

@@ -1,0 +1,94 @@
+"""The typed config of one run. Its sections say which stage each key of `conf/config.yaml` belongs to."""
+
+from dataclasses import asdict, dataclass, fields
+from typing import Any
+
+from dota_draft.data.selection import Selection
+from dota_draft.data.simulator import Simulation
+from dota_draft.errors import UserError, unknown
+from dota_draft.evaluation.settings import Diagnostics
+from dota_draft.home import groups
+from dota_draft.training.recipe import Recipe
+from dota_draft.words import key_of, section_of
+
+EVAL_SPLITS = ("val", "trainval")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Source:
+    """Where the matches come from. Keys hold the snapshot's hash in their place, and its rows for a `Selection`."""
+
+    snapshot: str | None
+    simulation: Simulation
+
+
+@dataclass(frozen=True, kw_only=True)
+class Teaching:
+    """The target stage."""
+
+    target: dict[str, Any]
+    init_from: str | None  # a teacher shrinks towards what that model was taught
+
+
+@dataclass(frozen=True, kw_only=True)
+class Training(Recipe):
+    """The model stage."""
+
+    arch: dict[str, Any]
+    mask: dict[str, Any]
+    warm_start: bool
+
+
+@dataclass(frozen=True, kw_only=True)
+class Judging:
+    """The measurement stage."""
+
+    diagnostics: Diagnostics
+    eval_snapshot: str | None
+    eval_split: str
+
+
+@dataclass(frozen=True, kw_only=True)
+class RunConfig(Training, Teaching, Source, Judging):
+    selection: Selection  # its keys are typed without that prefix
+    device: str  # keys hold its type alone
+    choices: dict[str, str]  # the option taken from each of `groups()`
+    overrides: list[str]  # as on the command line
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.eval_split not in EVAL_SPLITS:
+            raise unknown("eval_split", self.eval_split, EVAL_SPLITS)
+        if self.eval_split != "val" and not self.eval_snapshot:
+            raise UserError(f"eval_split={self.eval_split} needs eval_snapshot=OTHER. On one snapshot, use folds.")
+        if self.eval_snapshot and self.selection.folds:
+            raise UserError("Folds and eval_snapshot each say which matches judge. Leave out one or the other.")
+
+    def section(self, *sections: type) -> dict[str, Any]:
+        """The settings of those sections, as `conf/config.yaml` has them."""
+        settings = asdict(self)
+        settings |= settings.pop("selection")
+        return {key: settings[key] for key in keys_of(*sections)}
+
+    @property
+    def run_name(self) -> str:
+        """For example `transformer-uniform epochs=4 seed=0 @vh`."""
+        arch, mask, target, recipe = (self.choices[group] for group in ("arch", "mask", "target", "recipe"))
+        words = [f"{arch}-{mask}" if target == "outcome" else f"{arch}-{mask}-{target}"]
+        if recipe != "reference":
+            words.append(f"({recipe})")
+        deciding, said = keys_of(Selection, Teaching, Training), ("arch", "mask", "target", "refit", "seed")
+        chosen = [word for word in self.overrides if section_of(word) in (*deciding, *groups())]
+        words += [word[:30] for word in chosen if key_of(word) not in (*said, "recipe")]
+        if self.selection.refit:
+            words.append("refit")
+        return " ".join([*words, f"seed={self.seed}", f"@{self.snapshot}"])
+
+
+def keys_of(*sections: type) -> list[str]:
+    return list(dict.fromkeys(field.name for section in sections for field in fields(section)))
+
+
+def text_keys() -> set[str]:
+    """Their values are names and dates, even where they look like numbers: a snapshot 7.40, or a run 12e4."""
+    return {field.name for section in (RunConfig, Selection) for field in fields(section) if field.type == str | None}

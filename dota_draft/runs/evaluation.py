@@ -1,0 +1,142 @@
+"""Judging one saved model on request. If its run is in the store, what is measured is kept with that run."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, cast
+
+import polars as pl
+
+from dota_draft.data.simulator import choose_snapshot
+from dota_draft.data.snapshot import read_manifest
+from dota_draft.errors import UserError, unknown
+from dota_draft.evaluation.answer_key import AnswerKey
+from dota_draft.evaluation.jackknife import mean_of_blocks
+from dota_draft.evaluation.log_loss import StateLosses
+from dota_draft.evaluation.measurements import Measurement, Record, usual_measurements
+from dota_draft.evaluation.measures import Measure, find_measure
+from dota_draft.evaluation.record import AdviceRecord
+from dota_draft.evaluation.replay import Replay
+from dota_draft.evaluation.settings import Diagnostics
+from dota_draft.evaluation.tables import print_answer_key, print_diagnostics, print_losses, print_replay
+from dota_draft.models.card import Card
+from dota_draft.models.saved import SavedModel
+from dota_draft.runs.config import keys_of
+from dota_draft.runs.measuring import Exam, Examiner
+from dota_draft.terminal import note, print_table
+from dota_draft.tracking.library import StoredRun
+from dota_draft.tracking.paths import has_store
+from dota_draft.tracking.store import open_store, store_errors
+from dota_draft.training.device import choose_device
+
+_MEASURE_COLUMNS = {"measure": pl.String, "part": pl.String, "matches": pl.Int64} | dict.fromkeys(
+    ("value", "low", "high"), pl.Float64
+)
+
+
+@dataclass(frozen=True)
+class Evaluation:
+    card: Card
+    snapshot: str  # its label
+    split: str
+    losses: StateLosses
+    advice: AdviceRecord
+    replay: Replay | None  # None unless asked for
+    answer_key: AnswerKey | None
+    measures: pl.DataFrame  # a row for each measure asked for and each part, with a 95% interval for match noise
+
+
+def own_exam(card: Card, split: str) -> Exam:
+    """A model of a fold is judged on that fold: it trained on the rest of the validation split."""
+    if split == "val" and card.own.held_out_fold:
+        return Exam(card.snapshot, card.own.snapshot_hash, "trainval", tuple(card.own.held_out_fold))  # type: ignore[arg-type]
+    return Exam(card.snapshot, card.own.snapshot_hash, split)
+
+
+def _stored_run(card: Card) -> StoredRun | None:
+    if not has_store():
+        return None
+    with store_errors():
+        runs = open_store().search(f"attributes.run_id = '{card.run_id}'") if card.run_id.isalnum() else []
+    if not runs:
+        note("The model's run is not in this MLflow store, so this reading is not recorded.")
+    return next(iter(runs), None)
+
+
+def _measure_rows(measure: Measure, whole: Record, in_parts: Record) -> list[tuple[Any, ...]]:
+    records = {"all": whole} | {part["label"]: part["record"] for part in in_parts.get("parts", ())}
+    rows = []
+    for part, record in records.items():
+        if blocks := measure.read(record):
+            rows.append((measure.name, part, round(blocks.sizes.sum()), *mean_of_blocks(blocks.values).values()))
+        else:
+            rows.append((measure.name, part, 0, None, None, None))
+    return rows
+
+
+def evaluate_model(
+    model: SavedModel,
+    snapshot: str | None,
+    split: str,
+    asked: Mapping[str, Any],
+    measures: Sequence[str] = (),
+    by: str | None = None,
+) -> Evaluation:
+    """`asked` changes the run's own `diagnostics` settings."""
+    if split not in ("val", "trainval", "test"):
+        raise unknown("held-out split", split, ("val", "trainval", "test"))
+    card, examiner = model.card, Examiner()
+    if strays := asked.keys() - set(keys_of(Diagnostics)):
+        raise unknown("diagnostics setting", min(strays), keys_of(Diagnostics))
+    diagnostics = Diagnostics(**{**card.config["diagnostics"], **asked})
+    wanted = [find_measure(name, diagnostics) for name in measures or (["scored", "5v5"] if by else [])]
+    exam = Exam.of(read_manifest(choose_snapshot(snapshot)), split) if snapshot else own_exam(card, split)
+    try:
+        label = examiner.snapshot(exam, card).manifest.label
+    except UserError as error:
+        raise UserError(f"{error} Name another with --snapshot.") from None
+    examiner.held_out(model, exam)  # refuses matches that the model may have seen, even if a record of them is stored
+    model.network.to(choose_device("auto"))
+    run, taken = _stored_run(card), dict[str, Record]()
+
+    def record(measurement: Measurement) -> Record:
+        tag = examiner.tag(exam, measurement)
+        if tag not in taken and run:
+            taken[tag] = examiner.measure(open_store(), run, exam, measurement, model)
+        elif tag not in taken:
+            taken[tag] = examiner.take(model, exam, measurement)
+        return taken[tag]
+
+    usual = {measurement.name: record(measurement) for measurement in usual_measurements(diagnostics)}
+    rows = []
+    for measure in wanted:
+        in_parts = record(measure.measurement.in_parts(by)) if by else {}
+        rows += _measure_rows(measure, record(measure.measurement), in_parts)
+    return Evaluation(
+        card=card,
+        snapshot=label,
+        split=split,
+        losses=StateLosses(**usual["losses"]),
+        advice=cast(AdviceRecord, usual["advice"]),
+        replay=cast(Replay | None, usual.get("replay")),
+        answer_key=cast(AnswerKey | None, usual.get("answer_key")),
+        measures=pl.DataFrame(rows, _MEASURE_COLUMNS, orient="row"),
+    )
+
+
+def print_evaluation(evaluation: Evaluation, enemy: int | None = None) -> None:
+    card = evaluation.card
+    print(f"Snapshot {evaluation.snapshot}, {evaluation.split} split")
+    print(f"Model {card.run_id[:8]} ({card.run_name}){', trained on SIMULATED matches' if card.simulated else ''}")
+    print_losses(evaluation.losses)
+    print_diagnostics(evaluation.advice, enemy)
+    if evaluation.replay:
+        print_replay(evaluation.replay, evaluation.split)
+    if evaluation.answer_key:
+        print_answer_key(evaluation.answer_key)
+    if len(evaluation.measures):
+        rows = [
+            [find_measure(name).label, part, f"{matches:,}", *map(find_measure(name).number, estimate)]
+            for name, part, matches, *estimate in evaluation.measures.rows()
+        ]
+        header = ["Measure", "Part", "Matches", "Value", "Low", "High"]
+        print_table("Measures, with 95% intervals for match noise", header, rows, text_columns=2)

@@ -1,0 +1,242 @@
+"""The measurement stage. Each measurement of a run is taken once from its saved model, and kept beside the others.
+
+A run's tags list them: `measurement.QUESTION.CODE` holds the time and the record's path. The question covers the
+function, its settings and the held-out matches; the code is that function's.
+"""
+
+import re
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from datetime import UTC, datetime
+from typing import Any
+
+from dota_draft.data.simulator import Simulation, choose_snapshot
+from dota_draft.data.snapshot import SIMULATED, Manifest, Snapshot, Span, name_by_hash, open_snapshot
+from dota_draft.draft.states import STATES
+from dota_draft.errors import UserError
+from dota_draft.evaluation.held_out import HeldOut, held_out_for
+from dota_draft.evaluation.measurements import ANSWER_KEY, LOSSES, Measurement, Record
+from dota_draft.models.card import Card
+from dota_draft.models.saved import SavedModel, load_model
+from dota_draft.named_code import locate
+from dota_draft.runs.keys import code_version, digest, module_version
+from dota_draft.terminal import progress_bar
+from dota_draft.tracking.finding import fetch_model
+from dota_draft.tracking.library import Metric, MlflowException, RunTag, StoredRun
+from dota_draft.tracking.store import Store, store_errors
+from dota_draft.training.device import choose_device
+
+TAG = "measurement"
+FORMAT_TAG = "run_format"  # absent in format 1, which kept one record of losses and one of all advice
+FORMAT = "2"
+
+
+@dataclass(frozen=True)
+class Exam:
+    """Which held-out matches judge."""
+
+    snapshot: str
+    snapshot_hash: str
+    split: str
+    fold: Span | None = None  # the rows, if they are only a part of the split
+
+    @classmethod
+    def of(cls, manifest: Manifest, split: str, fold: Span | None = None) -> "Exam":
+        return cls(manifest.name, manifest.hash, split, fold)
+
+    @property
+    def identity(self) -> tuple[Any, ...]:
+        return self.snapshot_hash, self.split, self.fold
+
+    def rows(self, snapshot: Snapshot) -> Span:
+        return self.fold or snapshot.manifest.rows(self.split)
+
+
+@dataclass(frozen=True)
+class Reading:
+    """A measurement's record, and the version of the code that made it."""
+
+    record: Record
+    code: str
+
+
+@dataclass
+class Examiner:
+    """Takes measurements. What it opens and works out for one run serves the next."""
+
+    snapshots: dict[str, Snapshot] = field(default_factory=dict)  # by hash
+    _held_out: dict[str, HeldOut] = field(default_factory=dict)
+    _codes: dict[str, str] = field(default_factory=dict)
+    _model: SavedModel | None = None
+
+    def code(self, measurement: Measurement) -> str:
+        if measurement.function not in self._codes:
+            if not callable(locate(measurement.function)):
+                raise UserError(f"The measure '{measurement.function}' is not a function.")
+            door = module_version("dota_draft.evaluation.measurements")
+            self._codes[measurement.function] = digest(door, code_version(measurement.function))[:12]
+        return self._codes[measurement.function]
+
+    def snapshot(self, exam: Exam, card: Card) -> Snapshot:
+        if exam.snapshot_hash not in self.snapshots:
+            name = name_by_hash(exam.snapshot_hash, exam.snapshot)
+            if not name and card.own.simulated and card.own.snapshot_hash == exam.snapshot_hash:
+                choose_snapshot(SIMULATED, Simulation(**card.config["simulation"]))
+                name = name_by_hash(exam.snapshot_hash)
+            if not name:
+                raise UserError(f"The snapshot '{exam.snapshot}' (hash {exam.snapshot_hash[:12]}) is not here.")
+            self.snapshots[exam.snapshot_hash] = open_snapshot(name)
+        return self.snapshots[exam.snapshot_hash]
+
+    def held_out(self, model: SavedModel, exam: Exam) -> HeldOut:
+        """Raises if the model may have trained on them. Models with the same lineage get the very same object."""
+        card, snapshot = model.card, self.snapshot(exam, model.card)
+        shared_by = digest(exam.identity, [vars(ancestor) for ancestor in card.lineage], len(model.pairs.hero_games))
+        if shared_by not in self._held_out:
+            # Only the last is kept: each holds tens of megabytes of counts.
+            self._held_out = {shared_by: held_out_for(model, snapshot, exam.split, exam.fold)}
+        return self._held_out[shared_by]
+
+    def take(self, model: SavedModel, exam: Exam, measurement: Measurement) -> Record:
+        matches = self.held_out(model, exam)
+        with progress_bar() as bar:
+            bar.add_task(f"Measuring {measurement.name}", total=None)
+            return measurement.take(model.score, matches)
+
+    def tag(self, exam: Exam, measurement: Measurement) -> str:
+        return f"{_question(exam, measurement)}.{self.code(measurement)}"
+
+    def lacks(self, run: StoredRun, exam: Exam, measurements: Sequence[Measurement]) -> list[Measurement]:
+        return [measurement for measurement in measurements if self.tag(exam, measurement) not in run.data.tags]
+
+    def measure(
+        self, store: Store, run: StoredRun, exam: Exam, measurement: Measurement, model: SavedModel | None = None
+    ) -> Record:
+        """The stored record if today's code made it. Otherwise a new one, which is stored too."""
+        tag = self.tag(exam, measurement)
+        with store_errors():
+            if record := _read(store, run, tag):
+                return record
+            model = model or self._load(run)
+            with store.lock(f"measuring-{run.info.run_id}"):
+                run = store.client.get_run(run.info.run_id)
+                if record := _read(store, run, tag):  # another process has just taken it
+                    return record
+                started = time.perf_counter()
+                record = self.take(model, exam, measurement)
+                metrics = measurement.metrics(record, _split_name(exam))
+                if measurement == LOSSES:
+                    boards = len(STATES) * sum(record["block_sizes"])
+                    metrics["scoring/boards_per_s"] = boards / (time.perf_counter() - started)
+                _store(store, run, exam, measurement, tag, record, metrics)
+        return record
+
+    def reading(self, store: Store, run: StoredRun, exam: Exam, measurement: Measurement) -> Reading:
+        """As `measure`. If the function, the model or the matches are not at hand, an earlier record will do."""
+        try:
+            if self.lacks(run, exam, [measurement]):
+                self.held_out(self._load(run), exam)
+        except UserError as error:
+            with store_errors():
+                if earlier := _earlier(store, run, exam, measurement):
+                    return earlier
+            raise UserError(f"Cannot measure {measurement.name} for run {run.info.run_id[:8]}. {error}") from None
+        return Reading(self.measure(store, run, exam, measurement), self.code(measurement))
+
+    def _load(self, run: StoredRun) -> SavedModel:
+        if not self._model or self._model.card.run_id != run.info.run_id:
+            self._model = load_model(fetch_model(run.info.run_id))
+            self._model.network.to(choose_device("auto"))
+        return self._model
+
+
+def current_metrics(run: StoredRun, tags: Sequence[str]) -> dict[str, float]:
+    """The run's metrics, with those of the measurements `tags` under the plain names even if they came later."""
+    metrics = dict(run.data.metrics)
+    for tag in tags:
+        if later := re.match(r"\d+ (later/\w+/)(.*?)(\w+)/(\w+)\.json", run.data.tags[tag]):
+            folder, snapshot, split, name = later.groups()
+            if name == "advice":  # what is undefined at these thresholds must not show the first ones' value
+                replaced = re.compile(rf"{re.escape(snapshot)}advice/({split}|train)/(enemy|teammate)/")
+                metrics = {key: value for key, value in metrics.items() if not replaced.match(key)}
+            metrics |= {key.removeprefix(folder): value for key, value in metrics.items() if key.startswith(folder)}
+    return metrics
+
+
+def _question(exam: Exam, measurement: Measurement) -> str:
+    return f"{TAG}.{digest(exam.identity, measurement.node, measurement.by)[:12]}"
+
+
+def _split_name(exam: Exam) -> str:
+    """A fold takes the place of the validation split."""
+    return "val" if exam.fold else exam.split
+
+
+def _read(store: Store, run: StoredRun, tag: str) -> Record | None:
+    """None if it is absent or damaged."""
+    return _read_path(store, run, run.data.tags[tag].split()[1]) if tag in run.data.tags else None
+
+
+def _read_path(store: Store, run: StoredRun, path: str) -> Record | None:
+    try:
+        return store.read_json(run, path)
+    except (MlflowException, OSError, ValueError):
+        return None
+
+
+def _earlier(store: Store, run: StoredRun, exam: Exam, measurement: Measurement) -> Reading | None:
+    """The newest record that any code made of this measurement."""
+    tags = [tag for tag in run.data.tags if tag.startswith(_question(exam, measurement))]
+    for tag in sorted(tags, key=run.data.tags.__getitem__, reverse=True):
+        if record := _read(store, run, tag):
+            return Reading(record, tag.rpartition(".")[2])
+    if FORMAT_TAG in run.data.tags or measurement.by:
+        return None
+    return _format_1(store, run, _folder(run, exam) + exam.split, measurement)
+
+
+def _format_1(store: Store, run: StoredRun, folder: str, measurement: Measurement) -> Reading | None:
+    record = _read_path(store, run, f"{folder}/{'losses' if measurement == LOSSES else 'advice'}.json")
+    if record and measurement != LOSSES:
+        if not measurement.settings.items() <= record["settings"].items():
+            return None
+        record = record if measurement.name == "advice" else record.get(measurement.name)
+    if record and measurement == ANSWER_KEY:
+        record["undefined"] = None
+    return Reading(record, "0.1.0") if record else None
+
+
+def _folder(run: StoredRun, exam: Exam) -> str:
+    return "" if exam.snapshot_hash == run.data.tags["snapshot_hash"] else f"on/{exam.snapshot}/"
+
+
+def _store(
+    store: Store,
+    run: StoredRun,
+    exam: Exam,
+    measurement: Measurement,
+    tag: str,
+    record: Record,
+    metrics: dict[str, float],
+) -> None:
+    """The first measurement of a name goes under `SPLIT/NAME`, and a later one under `later/ID/SPLIT/NAME`."""
+    name = measurement.name.replace("/", "-") + (f"-by-{measurement.by}" if measurement.by else "")
+    prefix, file = _folder(run, exam), f"{_split_name(exam)}/{name}.json"
+    taken = {value.split()[1] for key, value in run.data.tags.items() if key.startswith(f"{TAG}.") and key != tag}
+    if prefix + file in taken or (FORMAT_TAG not in run.data.tags and _read_path(store, run, prefix + file)):
+        prefix = f"later/{digest(tag)[:8]}/{prefix}"
+    store.write_json(run, prefix + file, record)
+    now, tags = int(time.time() * 1000), []
+    if exam.split == "test":
+        earlier, reading = (
+            run.data.tags["test_split_read"],
+            f"{exam.snapshot} on {datetime.now(UTC):%Y-%m-%d %H:%M} UTC",
+        )
+        if reading not in earlier:
+            tags.append(RunTag("test_split_read", reading if earlier == "no" else f"{earlier}; {reading}"))
+    fresh = [
+        Metric(prefix + key, value, now, 0) for key, value in metrics.items() if prefix + key not in run.data.metrics
+    ]
+    # The tag goes last, so that a record is listed only once it is whole.
+    store.client.log_batch(run.info.run_id, fresh, tags=[*tags, RunTag(tag, f"{now} {prefix}{file}")])

@@ -1,0 +1,40 @@
+"""The model stage: from a cell and its labels to trained weights. Its key covers all that this module imports."""
+
+from typing import TYPE_CHECKING
+
+import torch
+from torch import nn
+
+from dota_draft.errors import UserError
+from dota_draft.models.networks import build_network, is_out_of_memory, load_enlarged
+
+if TYPE_CHECKING:
+    from dota_draft.models.saved import SavedModel
+    from dota_draft.runs.cell import Cell
+    from dota_draft.runs.config import RunConfig
+    from dota_draft.training.fit import Watch
+    from dota_draft.training.targets import Labels
+
+
+def new_network(config: "RunConfig", heroes: int, parent: "SavedModel | None") -> nn.Module:
+    with torch.random.fork_rng(devices=[]):
+        torch.manual_seed(config.seed)
+        network = build_network(config.arch, heroes)
+    if parent:
+        load_enlarged(network, parent.network.state_dict())
+    return network
+
+
+def train_network(network: nn.Module, cell: "Cell", labels: "Labels", device: torch.device, watch: "Watch") -> None:
+    from dota_draft.training.fit import fit  # Lightning is slow to import, and a finished study needs none
+
+    if cell.config.warm_start:
+        if not labels.teacher:
+            raise UserError(f"warm_start=true needs a teacher, and {cell.config.target['_target_']} gave none.")
+        network.start_from(labels.teacher)  # type: ignore[operator]
+    try:
+        fit(network, cell.matches, labels.values, cell.mask, cell.config, device, watch)
+    except (RuntimeError, MemoryError) as error:
+        if is_out_of_memory(error):
+            raise UserError("Training ran out of memory. Lower batch_size, or make the network smaller.") from None
+        raise

@@ -1,0 +1,178 @@
+"""A cell from config to a FINISHED run: teach, train, measure, save. A stage that is already stored is not repeated."""
+
+import json
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import asdict, dataclass, field, replace
+from datetime import UTC, datetime
+
+import numpy as np
+import torch
+import yaml
+
+from dota_draft.data.pairs import count_pairs
+from dota_draft.data.selection import Selection
+from dota_draft.draft.patches import patches_between
+from dota_draft.evaluation.log_loss import StateLosses, curve_losses
+from dota_draft.evaluation.measurements import LOSSES, Measurement, usual_measurements
+from dota_draft.models.card import Card
+from dota_draft.models.saved import SavedModel, read_card
+from dota_draft.runs import tags
+from dota_draft.runs.cell import Cell
+from dota_draft.runs.config import Judging, Source, Teaching, Training
+from dota_draft.runs.measuring import Examiner
+from dota_draft.runs.model import new_network, train_network
+from dota_draft.runs.target import TEACHER_SECONDS, labels_for
+from dota_draft.terminal import note, progress_bar
+from dota_draft.tracking.finding import fetch_model
+from dota_draft.tracking.lifecycle import ActiveRun, Stopped, close_dead_runs, tracked_run
+from dota_draft.tracking.paths import MODEL_ARTIFACT, local_model
+from dota_draft.tracking.store import Store, open_store, store_errors
+from dota_draft.training.device import choose_device
+
+OnEpoch = Callable[[int, dict[str, float]], None]
+
+
+@dataclass(frozen=True)
+class Job:
+    """A cell, and what the command that wants it adds."""
+
+    cell: Cell
+    number: int = 0  # of the cell or trial, in its command
+    tags: Mapping[str, str] = field(default_factory=dict)
+    measurements: Sequence[Measurement] = ()  # besides the usual ones
+    curves: Mapping[str, np.ndarray] = field(default_factory=dict)  # further learning curves: weights (6, 6) by name
+    on_epoch: OnEpoch | None = None  # gets the epoch and the curves' values, and may raise `Stopped`
+    retrain: bool = False  # make a new run, even if a finished one has the same key
+
+    @property
+    def wanted(self) -> list[Measurement]:
+        """On the cell's exam. A refit has no held-out matches of its own."""
+        if self.cell.config.selection.refit and not self.cell.config.eval_snapshot:
+            return []
+        return [*usual_measurements(self.cell.config.diagnostics), *self.measurements]
+
+
+def run_job(job: Job, examiner: Examiner | None = None) -> str:
+    """Reuse a finished run of the cell, carry on an interrupted one, or start one. Returns the run's id."""
+    cell, store, examiner = job.cell, open_store(), examiner or Examiner()
+    examiner.snapshots |= {snapshot.manifest.hash: snapshot for snapshot in (cell.snapshot, cell.judged_on)}
+    with store_errors():
+        close_dead_runs(store)  # before taking the lock, which would make this cell's dead run look alive
+        with store.waiting_for(cell.key, f"training {cell.config.run_name}"):
+            earlier = [run.info for run in store.runs_of(cell.key)]
+            finished = [run.run_id for run in earlier if run.status == "FINISHED"]
+            if finished and not job.retrain:
+                run_id = finished[0]
+            else:
+                interrupted = earlier[0].run_id if earlier and earlier[0].status != "FINISHED" else None
+                run_id = _new_run(job, store, examiner, interrupted)
+        run = store.client.get_run(run_id)
+        for measurement in examiner.lacks(run, cell.exam, job.wanted):
+            examiner.measure(store, run, cell.exam, measurement)
+    return run_id
+
+
+def _judged_twin(job: Job, examiner: Examiner) -> Card:
+    """A refit cannot be judged, so it quotes the same recipe fitted on the training split."""
+    twin = job.cell.changed(selection=replace(job.cell.config.selection, refit=False))
+    own_tags = {name: value for name, value in job.tags.items() if name != "place"}  # its lock is held here
+    return read_card(fetch_model(run_job(Job(twin, tags=own_tags), examiner)))
+
+
+def _new_run(job: Job, store: Store, examiner: Examiner, resume: str | None) -> str:
+    cell, name, device = job.cell, job.cell.config.run_name, choose_device(job.cell.config.device)
+    twin = _judged_twin(job, examiner) if cell.config.selection.refit else None
+    with tracked_run(
+        store, cell.key, name, tags.parameters(cell), {**tags.tags(cell, device), **job.tags}, resume
+    ) as run:
+        note(f"{'Resuming' if resume else 'Training'} {name} as run {run.id[:8]}")
+        model = _untrained_model(cell, run.id)
+        store.write(run.id, "config.yaml", yaml.safe_dump(model.card.config, sort_keys=False).encode())
+        _train(job, store, run, model, device)
+        if twin:
+            losses, worse = twin.val_log_loss, twin.worse_than_constant
+            run.set_tags({"refit_of": twin.run_id, "evaluable": f"not on {cell.config.snapshot}"})
+        else:
+            judged = _measure_own(cell, store, run.id, model, examiner)
+            losses, worse = judged.means(), judged.worse_than_constant()
+        created = datetime.now(UTC).isoformat()
+        card = replace(model.card, val_log_loss=losses, worse_than_constant=worse, created=created)
+        replace(model, card=card, tables=advice_tables(cell)).save(local_model(run.id))
+        store.write(run.id, MODEL_ARTIFACT, local_model(run.id).read_bytes())
+        store.write(run.id, "model.json", json.dumps(asdict(card), indent=2).encode())
+    store.checkpoint(run.id).unlink(missing_ok=True)
+    return run.id
+
+
+def advice_tables(cell: Cell) -> dict[str, np.ndarray]:
+    """What the advisor learns from the training matches besides the network and the pair counts."""
+    return {}
+
+
+def _untrained_model(cell: Cell, run_id: str) -> SavedModel:
+    config, manifest, matches, own = cell.config, cell.snapshot.manifest, cell.matches, cell.ancestor
+    spelling = {"device": config.device, "choices": config.choices, "overrides": config.overrides}
+    card = Card(
+        run_id=run_id,
+        run_name=config.run_name,
+        config=config.section(Source, Selection, Teaching, Training, Judging) | spelling,
+        snapshot=manifest.name,
+        mode=manifest.mode,
+        matches=len(matches),
+        radiant_rate=float(matches.radiant_win.mean()),
+        patches=patches_between(*own.start_times) if own.start_times else [],
+        snapshot_created=manifest.created,
+        snapshot_last_start=manifest.last_start,
+        val_log_loss={},
+        worse_than_constant=[],
+        lineage=[*(cell.parent.card.lineage if cell.parent else []), own],
+    )
+    return SavedModel(new_network(config, cell.table_size, cell.parent), count_pairs(matches, cell.table_size), card)
+
+
+def _curves(job: Job, model: SavedModel) -> Callable[[], dict[str, float]]:
+    cell = job.cell
+    if cell.config.selection.refit:
+        return dict
+    held_out = cell.snapshot.select([cell.own_exam.rows(cell.snapshot)])
+    # Three curves on a twenty-fifth of an epoch's matches cost well under a fifth of that epoch.
+    count = min(max(cell.snapshot.manifest.sizes["train"] // 25, 200), 50_000)
+    return curve_losses(model.score, held_out, {"own_mask": cell.mask.probabilities, **job.curves}, count)
+
+
+def _train(job: Job, store: Store, run: ActiveRun, model: SavedModel, device: torch.device) -> None:
+    from dota_draft.training.fit import Watch  # Lightning is slow to import, and a finished study needs none
+    from dota_draft.training.module import TrainingFailed
+
+    cell, checkpoint = job.cell, store.checkpoint(run.id)
+    epoch_seconds: list[float] = []  # those before an interruption too
+
+    def log_epoch(epoch: int, values: dict[str, float]) -> None:
+        run.log_metrics(values, epoch)
+        epoch_seconds.append(model.card.matches / values["train/matches_per_s"])
+        if job.on_epoch:
+            job.on_epoch(epoch, values)
+
+    with progress_bar() as bar:
+        task = bar.add_task(cell.config.run_name, total=None)
+        labels = labels_for(cell, store, device)
+        watch = Watch(
+            curves=_curves(job, model),
+            on_epoch=log_epoch,
+            on_progress=lambda done, total: bar.update(task, completed=done, total=total),
+            checkpoint=checkpoint,
+        )
+        try:
+            train_network(model.network, cell, labels, device, watch)
+        except (Stopped, TrainingFailed):  # carrying on would end the same way
+            checkpoint.unlink(missing_ok=True)
+            raise
+    run.log_metrics({**labels.facts, "train/seconds": labels.facts.get(TEACHER_SECONDS, 0) + sum(epoch_seconds)})
+
+
+def _measure_own(cell: Cell, store: Store, run_id: str, model: SavedModel, examiner: Examiner) -> StateLosses:
+    """On the matches that its own snapshot holds out. With an `eval_snapshot`, only what the model's card needs."""
+    run = store.client.get_run(run_id)
+    measurements = [LOSSES] if cell.config.eval_snapshot else usual_measurements(cell.config.diagnostics)
+    records = [examiner.measure(store, run, cell.own_exam, measurement, model) for measurement in measurements]
+    return StateLosses(**records[0])

@@ -1,0 +1,74 @@
+"""The parameters and tags by which MLflow shows a run: its settings, matches, code and libraries."""
+
+import platform
+import shutil
+import subprocess
+from dataclasses import asdict
+from functools import cache
+from importlib.metadata import version
+from pathlib import Path
+
+import torch
+
+from dota_draft.data.selection import Selection
+from dota_draft.data.snapshot import SIMULATED
+from dota_draft.home import searched_recipe
+from dota_draft.runs.cell import Cell, trainer_version
+from dota_draft.runs.config import Judging, Teaching, Training
+from dota_draft.runs.measuring import FORMAT, FORMAT_TAG
+from dota_draft.words import as_words, command, flatten, key_of, merged
+
+_CHECKOUT = Path(__file__).parents[2]
+_LIBRARIES = ("dota-draft", "torch", "pytorch-lightning", "hydra-core", "mlflow", "numpy", "polars", "scipy", "optuna")
+
+
+def parameters(cell: Cell) -> dict[str, str]:
+    """The arm by name, and every setting under its dotted key."""
+    settings = flatten(cell.config.section(Selection, Teaching, Training, Judging))
+    settings |= {"snapshot": cell.config.snapshot, "device": cell.device_type, **cell.config.choices}
+    return {key: str(value) for key, value in settings.items()}
+
+
+def tags(cell: Cell, device: torch.device) -> dict[str, str]:
+    manifest = cell.snapshot.manifest
+    hardware = torch.cuda.get_device_name(device) if device.type == "cuda" else platform.machine()
+    found = {
+        "kind": "train",
+        FORMAT_TAG: FORMAT,
+        "command": repeat_command(cell),
+        "target_key": cell.target_key,
+        "code_version": cell.code_version,
+        "trainer_version": trainer_version(),
+        "snapshot_hash": manifest.hash,
+        "snapshot_label": manifest.label,
+        "simulated": str(manifest.simulation is not None).lower(),
+        "mask_source": cell.mask.source,
+        "test_split_read": "trained on it (refit)" if cell.config.selection.refit else "no",
+        "device": f"{device} ({hardware}, {torch.get_num_threads()} threads)",
+        **_environment(),
+    }
+    if searched_recipe(cell.config.choices["recipe"]).exists():
+        found["chosen_on"] = "validation"
+    return found
+
+
+def repeat_command(cell: Cell) -> str:
+    """It names the defaults that may change: the options, the seed and the snapshot."""
+    config = cell.config
+    pinned = {**dict(sorted(config.choices.items())), "seed": config.seed, "snapshot": config.snapshot}
+    if cell.snapshot.manifest.simulation:
+        pinned |= {"snapshot": SIMULATED, **flatten({"simulation": asdict(config.simulation)})}
+    if config.selection.refit:
+        pinned["refit"] = True
+    rest = [word for word in config.overrides if key_of(word) not in (*pinned, "refit")]
+    return command("train", merged(as_words(pinned), rest))
+
+
+@cache
+def _environment() -> dict[str, str]:
+    commit = "not a checkout"
+    if (_CHECKOUT / ".git").exists() and shutil.which("git"):
+        describe = ["git", "describe", "--always", "--dirty", "--abbrev=12"]
+        commit = subprocess.run(describe, cwd=_CHECKOUT, capture_output=True, text=True).stdout.strip()
+    versions = {f"version.{library}": version(library) for library in _LIBRARIES}
+    return {"git_commit": commit, "version.python": platform.python_version(), **versions}

@@ -1,0 +1,75 @@
+"""An arm with one seed, as the store has it: one run, or one for each fold."""
+
+from dataclasses import dataclass, field
+from typing import cast
+
+from dota_draft.evaluation.log_loss import StateLosses
+from dota_draft.evaluation.measurements import LOSSES, Measurement, pair_diagnostics
+from dota_draft.evaluation.measures import Blocks, Measure, find_measure
+from dota_draft.evaluation.record import AdviceRecord
+from dota_draft.evaluation.settings import Diagnostics
+from dota_draft.runs.keys import digest
+from dota_draft.runs.measuring import Exam, Examiner, Reading
+from dota_draft.tracking.library import StoredRun
+from dota_draft.tracking.store import Store
+
+Part = tuple[int, str]  # of a breakdown: its place in their order, and its label
+
+
+@dataclass
+class Replicate:
+    """A measurement that its runs lack is taken from their saved models when it is first asked for."""
+
+    store: Store
+    examiner: Examiner
+    runs: list[StoredRun]
+    exams: list[Exam]
+    diagnostics: Diagnostics
+    _readings: dict[str, list[Reading]] = field(default_factory=dict)
+
+    @property
+    def run(self) -> StoredRun:
+        """The only one, or the first fold's."""
+        return self.runs[0]
+
+    @property
+    def matches(self) -> tuple[object, ...]:
+        """Equal for replicates that were judged on the same matches."""
+        return tuple(exam.identity for exam in self.exams)
+
+    def readings(self, measurement: Measurement) -> list[Reading]:
+        """One for each run."""
+        key = digest(measurement.node, measurement.by)
+        if key not in self._readings:
+            both = zip(self.runs, self.exams, strict=True)
+            self._readings[key] = [self.examiner.reading(self.store, run, exam, measurement) for run, exam in both]
+        return self._readings[key]
+
+    @property
+    def losses(self) -> StateLosses:
+        """Of `run`."""
+        return StateLosses(**self.readings(LOSSES)[0].record)
+
+    @property
+    def advice(self) -> AdviceRecord:
+        """Of `run`."""
+        return cast(AdviceRecord, self.readings(pair_diagnostics(self.diagnostics))[0].record)
+
+    def measure(self, name: str) -> Measure:
+        """With this arm's `diagnostics` settings."""
+        return find_measure(name, self.diagnostics)
+
+    def blocks(self, name: str) -> Blocks | None:
+        """Over all of its folds. None if the measure is undefined in any."""
+        measure = self.measure(name)
+        folds = [measure.read(reading.record) for reading in self.readings(measure.measurement)]
+        return None if None in folds else Blocks.joined(cast(list[Blocks], folds))
+
+    def blocks_by(self, name: str, by: str) -> dict[Part, Blocks]:
+        """For each part of the matches in which the measure is defined."""
+        measure, found = self.measure(name), dict[Part, list[Blocks]]()
+        for reading in self.readings(measure.measurement.in_parts(by)):
+            for part in reading.record["parts"]:
+                if blocks := measure.read(part["record"]):
+                    found.setdefault((part["place"], part["label"]), []).append(blocks)
+        return {part: Blocks.joined(folds) for part, folds in sorted(found.items())}

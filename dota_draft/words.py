@@ -1,0 +1,49 @@
+"""Settings as they are typed: `key=value` words."""
+
+import json
+import shlex
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+
+def key_of(word: str) -> str:
+    """Without the + or ~ by which Hydra adds or removes a key."""
+    return word.partition("=")[0].lstrip("+~")
+
+
+def value_of(word: str) -> str:
+    return word.partition("=")[2].strip("'\"")
+
+
+def section_of(word: str) -> str:
+    """`arch` for `arch.width=128`."""
+    return key_of(word).partition(".")[0]
+
+
+def as_text(value: Any) -> str:
+    return value if isinstance(value, str) else json.dumps(value)
+
+
+def as_words(settings: Mapping[str, Any]) -> list[str]:
+    return [f"{key}={as_text(value)}" for key, value in settings.items()]
+
+
+def merged(*layers: Sequence[str]) -> list[str]:
+    """One word a key: the last layer's."""
+    return list({key_of(word): word for layer in layers for word in layer}.values())
+
+
+def command(verb: str, words: Sequence[str]) -> str:
+    """To be pasted into a shell."""
+    return shlex.join(["dota-draft", verb, *words])
+
+
+def flatten(settings: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
+    """Nested keys as dotted ones."""
+    flat = {}
+    for key, value in settings.items():
+        if isinstance(value, Mapping):
+            flat.update(flatten(value, f"{prefix}{key}."))
+        else:
+            flat[f"{prefix}{key}"] = value
+    return flat

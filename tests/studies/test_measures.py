@@ -1,0 +1,161 @@
+"""Measures added to a finished study, users' own among them, and the matches that they are taken on."""
+
+import re
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import torch
+from scipy import stats
+
+from dota_draft import api
+from dota_draft.data.simulator import Simulation, simulate
+from dota_draft.data.snapshot import write_snapshot
+from dota_draft.errors import UserError
+from dota_draft.runs import stages
+from dota_draft.studies.findings import ablation_cautions
+
+PAIR = {"name": "pair", "seeds": 2, "settings": {"arch": "linear", "epochs": 2}, "grid": {"lr": [0.005, 0.02]}}
+
+
+@pytest.fixture(scope="module")
+def dated(shared_home):
+    """A snapshot of 30 days with durations, and another of the same world after it."""
+    count = 3000
+    matches = replace(
+        simulate(Simulation(count)),
+        start_time=1_785_283_200 + 1296 * np.arange(count),
+        duration=np.random.default_rng(0).integers(1200, 3600, count).astype(np.int32),
+    )
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("DOTA_DRAFT_HOME", str(shared_home))
+        write_snapshot("dated", matches[:2000], "", {})
+        write_snapshot("after", matches[2000:], "", {})
+    return ["snapshot=dated", "diagnostics.min_games=2", "diagnostics.min_candidates=5"]
+
+
+@pytest.fixture
+def finished(dated, monkeypatch):
+    study = api.ablate(PAIR, *dated)
+    monkeypatch.setattr(stages, "train_network", None)  # from here on, training would fail
+    return study
+
+
+def squared_error(scorer, matches):
+    logits = scorer(matches.boards("5v5"), matches.brackets)
+    return (logits.sigmoid() - torch.from_numpy(matches.radiant_win).float()) ** 2
+
+
+def test_a_finished_study_takes_new_measures_and_keeps_the_old(finished, dated, store):
+    run_id = finished.first("lr=0.02").run.info.run_id
+    before = store.client.get_run(run_id).data.metrics, store.read(run_id, "val/advice.json")
+    names = ["replay_gain", "enemy_gain", "enemy_gain:min_games=2", "auc", "real_prefixes", "brier", squared_error]
+    study = api.load_study("pair", "diagnostics.min_games=3", measures=names)
+    effects = {row["measure"].rpartition(".")[2]: row for row in study.effects.rows(named=True)}
+    assert len(effects) == len(names) and all(row["low"] < row["value"] < row["high"] for row in effects.values())
+    assert effects["squared_error"]["high"] == pytest.approx(effects["brier"]["high"], abs=1e-7)
+    old = finished.effect({"lr=0.02": 1, "lr=0.005": -1}, "enemy_gain").value
+    assert effects["enemy_gain:min_games=2"]["value"] == old != effects["enemy_gain"]["value"]
+
+    after = store.client.get_run(run_id).data.metrics
+    assert before[0].items() < after.items() and store.read(run_id, "val/advice.json") == before[1]
+    again = api.ablate(PAIR, *dated, "diagnostics.min_games=3", measures=names)
+    assert again.effects.equals(study.effects) and store.client.get_run(run_id).data.metrics == after
+
+
+def test_shipped_measures_equal_the_logged_metrics(finished):
+    run = api.load_run(finished.first("lr=0.02").run.info.run_id)
+    logged = {name: f"val/{name}" for name in ("auc/3v2", "brier/5v5", "accuracy/5v4", "calibration_error/5v5")}
+    logged["real_prefixes"] = "val/log_loss/real_prefixes"
+    measured = api.evaluate(run, measures=list(logged)).measures
+    assert measured["value"].to_list() == pytest.approx([run.metrics[name] for name in logged.values()], abs=1e-6)
+
+
+def test_an_evaluation_erases_no_earlier_one(finished, store, dota_draft):
+    run_id = finished.first("lr=0.005").run.info.run_id
+    assert "Replay gain" in dota_draft("evaluate", run_id, "--replay")
+    replay = store.read(run_id, "val/replay.json")
+    assert "Replay gain" not in dota_draft("evaluate", run_id)
+    assert store.read(run_id, "val/replay.json") == replay
+
+
+def test_the_movers_are_those_of_the_enemy_named(finished, dota_draft, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    run_id = finished.first("lr=0.005").run.info.run_id
+    for hero in ("36", "necro"):
+        assert re.findall("Movers against (.*?),", dota_draft("evaluate", run_id, "--movers", hero)) == ["Necrophos"]
+    assert (tmp_path / "movers-36.png").exists()
+
+
+def test_an_edited_measure_is_taken_again(finished, home, monkeypatch):
+    import sys
+
+    def value(source):
+        (home / "scores.py").write_text(f"def mine(scorer, matches, scale=1):\n    return {source}\n")
+        monkeypatch.delitem(sys.modules, "scores", raising=False)
+        return api.load_study("pair", measures="scores.mine:scale=2").leaderboard["scores.mine:scale=2"][0]
+
+    assert value("scale * matches.radiant_win + 100") == pytest.approx(value("scale * matches.radiant_win") + 100)
+    (home / "scores.py").unlink()
+    monkeypatch.delitem(sys.modules, "scores")
+    assert api.load_study("pair", measures="scores.mine:scale=2").leaderboard["scores.mine:scale=2"][0] < 2
+    with pytest.raises(UserError, match=r"Cannot import 'scores\.mine'"):
+        api.load_study("pair", measures="scores.mine:scale=3")
+
+
+@pytest.mark.parametrize(
+    ("measure", "message"),
+    [
+        (lambda scorer, matches: 0.5, "one value for each of the 200 matches"),
+        (lambda scorer, matches: np.full(len(matches), np.inf), "infinite"),
+        (lambda scorer: 0, "does not take"),
+        ("auc:state=6v6", "not a state"),
+        ("scored:state=1v1", "no setting 'state'"),
+        ("enemy_gain:min_games=0", "at least 1"),
+    ],
+)
+def test_a_bad_measure_is_named(finished, measure, message):
+    with pytest.raises(UserError, match=message):
+        api.load_study("pair", measures=measure)
+
+
+def test_the_parts_of_a_breakdown_add_up(finished):
+    study = api.load_study("pair", measures="5v5", by=["length", "date", "rank"])
+    whole = study.gains.filter(arm="lr=0.02", measure="5v5")["value"][0]
+    for by in ("length", "date"):
+        parts = study.breakdown.filter(arm="lr=0.02", by=by)
+        assert len(parts) > 2 and parts["matches"].sum() >= 180 and parts["low"].is_not_null().all()
+        if parts["matches"].sum() == 200:
+            assert np.average(parts["value"], weights=parts["matches"]) == pytest.approx(whole)
+    assert study.breakdown.filter(by="length")["matches"].sum() == 2 * 200
+    assert "Legend" in study.breakdown_effects.filter(by="rank")["part"]
+
+
+def test_arms_with_other_training_matches_are_paired(dated):
+    arms = {"all": {}, "half": {"train_fraction": 0.5}, "last week": {"train_since": "7d"}}
+    study = api.ablate({**PAIR, "name": "less", "seeds": 1, "grid": {}, "arms": arms}, *dated, eval_snapshot="after")
+    assert dict(study.leaderboard["arm", "training_matches"].rows()) == {"all": 1600, "half": 800, "last week": 467}
+    assert study.snapshot == "after" and len(study.effects) == 3 * 2
+    run = api.load_run(study.first("half").run.info.run_id)
+    assert study.scores.filter(arm="half", measure="5v5")["value"][0] == pytest.approx(
+        run.metrics["on/after/val/log_loss/5v5"]
+    )
+
+
+def test_folds_judge_on_every_match_outside_the_test_split(dated):
+    study = api.ablate({**PAIR, "name": "folded", "seeds": 1}, *dated, folds=3)
+    replicates = [study.first(arm) for arm in ("lr=0.02", "lr=0.005")]
+    assert [run.data.params["fold"] for run in replicates[0].runs] == ["0", "1", "2"]
+    assert replicates[0].blocks("5v5").sizes.sum() == 1800
+    by_fold = [run.data.metrics["val/log_loss/5v5"] for run in replicates[0].runs]
+    assert study.leaderboard.filter(arm="lr=0.02")["5v5"][0] == pytest.approx(np.mean(by_fold))
+    differences = replicates[0].blocks("5v5").values - replicates[1].blocks("5v5").values
+    plain = stats.t.ppf(0.975, 599) * stats.sem(differences)
+    assert study.effects.filter(measure="5v5")["match_margin"][0] == pytest.approx(np.sqrt(2) * plain)
+    assert api.evaluate(replicates[0].run.info.run_id).losses.means()["5v5"] == by_fold[0]
+
+
+def test_runs_of_different_code_are_not_paired_in_silence(finished, store):
+    assert "DIFFERENT CODE" not in " ".join(ablation_cautions(finished))
+    finished.first("lr=0.02").run.data.tags["trainer_version"] = "another"
+    assert "DIFFERENT CODE" in " ".join(ablation_cautions(finished))
