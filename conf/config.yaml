@@ -4,6 +4,9 @@ defaults:
   - arch: transformer
   - mask: uniform
   - target: outcome
+  - optimizer: adamw
+  - augment: none
+  - callbacks: none
   - recipe: reference
   - override hydra/job_logging: none
   - override hydra/hydra_logging: none
@@ -18,6 +21,7 @@ weight_decay: 0.01
 warmup: 0.1  # share of all steps
 decay: cosine  # cosine, linear or none
 clip: 1.0  # largest gradient norm
+ema: 0.0  # such as 0.99: keep an average of the weights, with this decay a step, in place of the last ones
 precision: auto  # of training steps: bfloat16, float32, or auto for bfloat16 where it is native
 device: auto  # cpu, cuda or cuda:N; auto takes CUDA when present
 init_from: null  # a run whose weights to start from
@@ -30,6 +34,8 @@ simulation:  # for snapshot=simulated; the effects are multiples of their usual 
   counters: 1.0
   composition: 1.0
   specialists: 0.0
+  timing: 0.0  # such as 1: some heroes, strong ones above all, are picked early and others late
+  last_pick: 0.0  # the share of teams that pick last the hero who best counters the enemy
   patches: 1  # each after the first changes every effect a little, and reworks four heroes
   newest_patch: 0.25  # its share of the matches
 

@@ -1,2 +1,2 @@
 _target_: dota_draft.draft.masks.mixed
-complete: 0.5  # the share of boards that are 5v5; the rest are uniform
+complete: 0.7  # the share of boards that are 5v5; the rest are uniform

@@ -8,6 +8,7 @@ import numpy as np
 from filelock import FileLock
 
 from dota_draft.data.matches import Matches
+from dota_draft.data.simulated_orders import draw_trace_slots, true_eagerness
 from dota_draft.data.snapshot import (
     RANKED_ALL_PICK,
     SIMULATED,
@@ -48,6 +49,8 @@ class Simulation:
     counters: float = 1.0
     composition: float = 1.0
     specialists: float = 0.0  # rare heroes are played by better players, whose skill does not come with the pick
+    timing: float = 0.0  # how far heroes differ in how early they are picked
+    last_pick: float = 0.0  # the share of teams that pick their best counter last
     patches: int = 1  # with more than one, the matches are dated
     newest_patch: float = 0.25  # its share of the matches; the older patches share the rest equally
 
@@ -56,6 +59,10 @@ class Simulation:
             raise UserError(f"simulation.matches={self.matches} must be from {MIN_MATCHES} to {MAX_MATCHES:,}.")
         if not 0 <= self.seed < 2**32:
             raise UserError(f"simulation.seed={self.seed} must be from 0 to {2**32 - 1}.")
+        if not 0 <= self.timing <= 10:
+            raise UserError(f"simulation.timing={self.timing} must be from 0 to 10.")
+        if not 0 <= self.last_pick <= 1:
+            raise UserError(f"simulation.last_pick={self.last_pick} must be a share, from 0 to 1.")
         if not 1 <= self.patches <= len(PATCH_NAMES):
             raise UserError(f"simulation.patches={self.patches} must be from 1 to {len(PATCH_NAMES)}.")
         if not 0 < self.newest_patch < 1:
@@ -205,8 +212,11 @@ def simulate(settings: Simulation, roster: Sequence[int] = ()) -> Matches:
 
     random, trace_rows = np.random.default_rng([settings.seed, 2]), np.arange(0, count, TRACE_EVERY)
     sides = random.choice(ranked_orders(), len(trace_rows))
-    # Ranking the turns by side, at random within a side, gives Radiant's turns slots 0-4 and Dire's 5-9.
-    trace_slots = (sides + random.random(sides.shape)).argsort(1).argsort(1).astype(np.int8)
+    if settings.timing or settings.last_pick:
+        eagerness, counter = true_eagerness(worlds[-1].strength, settings.timing, settings.seed), worlds[-1].counter
+        trace_slots = draw_trace_slots(heroes[trace_rows], sides, eagerness, counter, settings.last_pick, random)
+    else:  # Ranking the turns by side, at random within a side, gives Radiant's turns slots 0-4 and Dire's 5-9.
+        trace_slots = (sides + random.random(sides.shape)).argsort(1).argsort(1).astype(np.int8)
     match_id = settings.seed * _IDS_PER_SEED + 1 + np.arange(count)
     no_duration = np.zeros(count, np.int32)
     return Matches(heroes, won, bracket, match_id, _start_times(settings), no_duration, trace_rows, trace_slots)

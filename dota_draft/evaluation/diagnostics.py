@@ -5,6 +5,8 @@ import numpy as np
 from dota_draft.data.matches import Matches
 from dota_draft.data.simulator import world_of
 from dota_draft.draft.boards import Scorer
+from dota_draft.draft.masks import MIN_TRACES
+from dota_draft.draft.orders import fit_eagerness
 from dota_draft.evaluation.answer_key import AnswerKey, answer_key, no_answer_key
 from dota_draft.evaluation.coverage import state_coverage
 from dota_draft.evaluation.held_out import HeldOut, once
@@ -107,9 +109,21 @@ def _rankers(scorer: Scorer, matches: HeldOut) -> dict[str, Scorer]:
     return {"model": scorer, "context_hidden": hidden, **_rivals(matches)}
 
 
+@once
+def _eagerness(matches: HeldOut) -> np.ndarray | None:
+    """From the snapshot's whole training split, so that every arm replays the same orders."""
+    training = matches.snapshot.split("train")
+    if len(training.trace_rows) < MIN_TRACES:
+        return None
+    heroes = max(training.table_size(), matches.table_size())
+    return fit_eagerness(training.heroes[training.trace_rows], training.trace_slots, heroes)
+
+
 def replayed(scorer: Scorer, matches: HeldOut, alternatives: int) -> Replay:
     rankers = _rankers(scorer, matches)
-    return replay(rankers, rankers["shrunk_pairs"], matches, _trained_heroes(matches), alternatives)
+    return replay(
+        rankers, rankers["shrunk_pairs"], matches, _trained_heroes(matches), alternatives, _eagerness(matches)
+    )
 
 
 def against_truth(scorer: Scorer, matches: HeldOut) -> AnswerKey:

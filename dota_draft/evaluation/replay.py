@@ -5,10 +5,12 @@ from dataclasses import dataclass
 from typing import TypedDict
 
 import numpy as np
+import torch
 from scipy.special import expit
 
 from dota_draft.data.matches import Matches, lineup_hash
 from dota_draft.draft.boards import Scorer
+from dota_draft.draft.orders import draw_pick_numbers
 from dota_draft.draft.states import TEAM_SIZE, VIEWS
 from dota_draft.evaluation.jackknife import Comparison, block_edges, compare, leave_out
 from dota_draft.evaluation.rankers import score_boards
@@ -50,9 +52,14 @@ class Decisions:
         return logits[:, copies].reshape(-1, *candidates.shape) * (1 - 2 * self.sides)[:, None]
 
 
-def pick_orders(matches: Matches, random: np.random.Generator) -> np.ndarray:
-    """(n, 2, 5): each team's heroes in the order picked: the real one where there is a trace, else a random one."""
+def pick_orders(matches: Matches, random: np.random.Generator, eagerness: np.ndarray | None = None) -> np.ndarray:
+    """(n, 2, 5): each team's heroes in the order picked: the real one where there is a trace.
+
+    Elsewhere it is drawn as `mask=order` draws it, from each hero's `eagerness`. Without it, any order is as likely.
+    """
     turns = random.random((len(matches), 2 * TEAM_SIZE))
+    if eagerness is not None:
+        turns = draw_pick_numbers(torch.from_numpy(eagerness[matches.heroes]), torch.from_numpy(turns)).numpy()
     turns[matches.trace_rows] = matches.trace_slots.argsort(1)
     teams = (len(matches), 2, TEAM_SIZE)
     return np.take_along_axis(matches.heroes.reshape(teams), turns.reshape(teams).argsort(2), 2)
@@ -89,7 +96,12 @@ def _gap(sums: np.ndarray) -> np.ndarray:
 
 
 def replay(
-    rankers: Mapping[str, Scorer], adjuster: Scorer, matches: Matches, heroes: np.ndarray, alternatives: int
+    rankers: Mapping[str, Scorer],
+    adjuster: Scorer,
+    matches: Matches,
+    heroes: np.ndarray,
+    alternatives: int,
+    eagerness: np.ndarray | None = None,
 ) -> Replay:
     """`adjuster` forecasts the result from the board before the pick, for all rankers alike. It knows no side bias."""
     usable = has_only(matches, heroes)
@@ -113,7 +125,7 @@ def replay(
         for start in bar.track(range(0, len(matches), _CHUNK), description="Replaying drafts"):
             chunk, kept = matches[start : start + _CHUNK], usable[start : start + _CHUNK]
             random = np.random.default_rng([0, start])
-            orders = pick_orders(chunk, random)[kept]
+            orders = pick_orders(chunk, random, eagerness)[kept]
             lineups, won = np.tile(chunk.heroes[kept], (2, 1)), np.tile(chunk.radiant_win[kept], 2)
             block = np.tile(np.searchsorted(edges, done + np.arange(len(orders)), "right") - 1, 2)
             done += len(orders)

@@ -1,6 +1,12 @@
 """An augmentation is a module around a network. It is trained, saved and scored with, as part of the model."""
 
+from collections.abc import Mapping
+from typing import Any
+
 from torch import nn
+
+from dota_draft.errors import UserError
+from dota_draft.named_code import call_target, locate
 
 
 class Augmented(nn.Module):
@@ -9,6 +15,18 @@ class Augmented(nn.Module):
     def __init__(self, network: nn.Module) -> None:
         super().__init__()
         self.network = network
+
+
+def augmented(network: nn.Module, augment: Mapping[str, Any]) -> nn.Module:
+    """`network` inside the augmentation that the config node names, if it names one."""
+    if not augment:
+        return network
+    name = augment.get("_target_", "")
+    wrapper = locate(name)
+    # A model file from someone else names its own target, so nothing else may be called.
+    if not (isinstance(wrapper, type) and issubclass(wrapper, Augmented)):
+        raise UserError(f"The augmentation '{name}' must be a subclass of dota_draft.models.augmented.Augmented.")
+    return call_target(augment, network)
 
 
 def architecture_of(network: nn.Module) -> nn.Module:

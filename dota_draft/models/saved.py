@@ -19,9 +19,11 @@ from dota_draft.data.pairs import PairTables
 from dota_draft.draft.boards import pack
 from dota_draft.errors import UserError
 from dota_draft.home import replacing
+from dota_draft.models.augmented import augmented
 from dota_draft.models.card import Card
 from dota_draft.models.networks import build_network
 from dota_draft.models.scoring import NetworkScorer
+from dota_draft.named_code import target_names
 
 FORMAT = 2  # format 1 has no probe and no extra tables
 _PROBES = 64  # made-up boards whose logits are stored, to show on loading that the network's code is unchanged
@@ -94,8 +96,9 @@ def _part(tensors: Mapping[str, Tensor], prefix: str) -> dict[str, Tensor]:
 
 
 def _changed_code(card: Card, symptom: str) -> UserError:
+    named = " or ".join(target_names([card.config["arch"], card.config.get("augment")]))
     return UserError(
-        f"The code behind {card.config['arch']['_target_']} has changed since model {card.run_id[:8]} was saved: "
+        f"The code behind {named} has changed since model {card.run_id[:8]} was saved: "
         f"{symptom}. Restore that code and whatever it imports, or train again."
     )
 
@@ -109,6 +112,7 @@ def load_model(path: Path) -> SavedModel:
         pairs = PairTables(**{name: table.long().numpy() for name, table in _part(tensors, "pairs.").items()})
         with torch.random.fork_rng(devices=[]):
             network = build_network(card.config["arch"], len(pairs.enemy_games))
+            network = augmented(network, card.config.get("augment", {}))
     try:
         network.load_state_dict(_part(tensors, "network."))
     except RuntimeError:

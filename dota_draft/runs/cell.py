@@ -1,8 +1,11 @@
 """A cell: one arm with one seed, checked and ready to train, with the keys of its stages."""
 
+import inspect
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import cache, cached_property
+
+from torch import nn
 
 from dota_draft.data.matches import Matches
 from dota_draft.data.selection import count_rows
@@ -22,6 +25,7 @@ from dota_draft.runs.model import new_network
 from dota_draft.terminal import note
 from dota_draft.tracking.finding import find_model
 from dota_draft.training.device import choose_device, idle_gpu_note, trains_in_bfloat16
+from dota_draft.training.optimizers import build_optimizers
 from dota_draft.training.targets import outcome
 from dota_draft.words import key_of, section_of
 
@@ -152,8 +156,9 @@ class Planner:
         _check_sizes(cell)
         self._check_overlap(cell)
         check_target(config.target, arguments=1)
-        if self._is_new(config.arch, cell.table_size, config.init_from):
-            new_network(config, cell.table_size, cell.parent)
+        parts = config.arch, config.augment, config.optimizer, config.callbacks
+        if self._is_new(*parts, cell.table_size, config.init_from):
+            _check_training(config, new_network(config, cell.table_size, cell.parent))
         _ = cell.mask, cell.key  # both run the user's code, which may raise
         return cell
 
@@ -210,6 +215,16 @@ def _starts_warm(config: RunConfig) -> bool:
     return config.warm_start and possible
 
 
+def _check_training(config: RunConfig, network: nn.Module) -> None:
+    """Only what the user chose is tried, since optimisers and Lightning each take a second to import."""
+    if "optimizer" in map(section_of, config.overrides):
+        build_optimizers(config.optimizer, network, config.lr, config.weight_decay)
+    if config.callbacks:
+        from dota_draft.training.lightning import build_callbacks
+
+        build_callbacks(config.callbacks)
+
+
 def _check_sizes(cell: Cell) -> None:
     manifest = cell.snapshot.manifest
     if manifest.sizes["train"] < MIN_TRAINING_MATCHES or not count_rows([cell.own_exam.rows(cell.snapshot)]):
@@ -222,7 +237,10 @@ def _check_sizes(cell: Cell) -> None:
 
 
 def _check_same_shape(config: RunConfig, card: Card) -> None:
-    theirs = {key: value for key, value in card.config["arch"].items() if key not in ("dropout", "l2")}
+    # A setting that the model was saved without had its class's default.
+    declared = inspect.signature(locate(card.config["arch"]["_target_"])).parameters
+    unsaid = {key: declared[key].default for key in config.arch if key in declared}
+    theirs = {key: value for key, value in (unsaid | card.config["arch"]).items() if key not in ("dropout", "l2")}
     if differing := [key for key, value in theirs.items() if config.arch.get(key) != value]:
         fixes = [
             f"arch={card.config['choices']['arch']}" if k == "_target_" else f"arch.{k}={theirs[k]}" for k in differing

@@ -6,6 +6,7 @@ import torch
 from torch import nn
 
 from dota_draft.errors import UserError
+from dota_draft.models.augmented import architecture_of, augmented
 from dota_draft.models.networks import build_network, is_out_of_memory, load_enlarged
 
 if TYPE_CHECKING:
@@ -19,9 +20,11 @@ if TYPE_CHECKING:
 def new_network(config: "RunConfig", heroes: int, parent: "SavedModel | None") -> nn.Module:
     with torch.random.fork_rng(devices=[]):
         torch.manual_seed(config.seed)
-        network = build_network(config.arch, heroes)
-    if parent:
+        network = augmented(build_network(config.arch, heroes), config.augment)
+    if parent and parent.card.config.get("augment", {}) == config.augment:
         load_enlarged(network, parent.network.state_dict())
+    elif parent:
+        load_enlarged(architecture_of(network), architecture_of(parent.network).state_dict())
     return network
 
 
@@ -31,7 +34,7 @@ def train_network(network: nn.Module, cell: "Cell", labels: "Labels", device: to
     if cell.config.warm_start:
         if not labels.teacher:
             raise UserError(f"warm_start=true needs a teacher, and {cell.config.target['_target_']} gave none.")
-        network.start_from(labels.teacher)  # type: ignore[operator]
+        architecture_of(network).start_from(labels.teacher)  # type: ignore[operator]
     try:
         fit(network, cell.matches, labels.values, cell.mask, cell.config, device, watch)
     except (RuntimeError, MemoryError) as error:

@@ -12,6 +12,7 @@ from safetensors.torch import save
 
 from dota_draft.errors import UserError
 from dota_draft.home import replacing
+from dota_draft.models.augmented import architecture_of
 from dota_draft.models.networks import build_network, load_enlarged
 from dota_draft.models.pairwise import Hybrid
 from dota_draft.named_code import call_target
@@ -42,7 +43,7 @@ def _teach(cell: "Cell", device: torch.device) -> Labels:
     earlier = None
     if cell.parent:
         earlier = build_network(cell.parent.card.config["arch"], cell.table_size)
-        load_enlarged(earlier, cell.parent.network.state_dict())
+        load_enlarged(earlier, architecture_of(cell.parent.network).state_dict())
     lesson, started = Lesson(cell.matches, cell.table_size, device, earlier), time.perf_counter()
     labels = call_target(cell.config.target, lesson)
     if not isinstance(labels, Labels) or np.shape(labels.values) != (len(lesson.matches),):

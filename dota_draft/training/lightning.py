@@ -23,7 +23,10 @@ from dota_draft.home import replacing
 from dota_draft.named_code import call_target
 
 
-def build_callbacks(nodes: Mapping[str, Mapping[str, Any]]) -> list[pl.Callback]:
+def build_callbacks(nodes: Mapping[str, Any]) -> list[pl.Callback]:
+    """From one `_target_` node, or from several under any names."""
+    if "_target_" in nodes:
+        nodes = {"_target_": nodes}
     callbacks = []
     for name, node in nodes.items():
         if not isinstance(node, Mapping) or "_target_" not in node:

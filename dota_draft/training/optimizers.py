@@ -15,6 +15,7 @@ from torch.optim import AdamW, Optimizer
 from dota_draft.errors import UserError
 from dota_draft.named_code import locate
 
+FROM_THE_RUN = ("lr", "weight_decay")
 _NARROWEST_MATRIX = 16  # leaves the tables of sides, ranks and slots to AdamW
 # Keller Jordan's quintic (kellerjordan.github.io/posts/muon). Five rounds bring singular values to about 1.
 _QUINTIC = (3.4445, -4.7750, 2.0315)
@@ -22,6 +23,9 @@ _ROUNDS = 5
 
 
 def build_optimizers(node: Mapping[str, Any], network: nn.Module, lr: float, weight_decay: float) -> list[Optimizer]:
+    for key in FROM_THE_RUN:
+        if key in node:
+            raise UserError(f"An optimizer gets the run's {key}. Set {key}={node[key]} in place of optimizer.{key}.")
     settings = {"lr": lr, "weight_decay": weight_decay, **node}
     target = settings.pop("_target_", "")
     try:

@@ -26,9 +26,9 @@ class Recipe:
     precision: str
     _: KW_ONLY
     optimizer: dict[str, Any] = field(default_factory=lambda: {"_target_": "torch.optim.AdamW", "fused": True})
-    augment: dict[str, Any] = field(default_factory=dict)  # part of the network: see `build_network`
+    augment: dict[str, Any] = field(default_factory=dict)  # `fit` is given the network already inside it
     ema: float = 0.0  # decay, a step, of the average of weights that the run keeps; 0 keeps the last weights
-    callbacks: dict[str, dict[str, Any]] = field(default_factory=dict)  # Lightning's, each under any name
+    callbacks: dict[str, Any] = field(default_factory=dict)  # Lightning's
 
     def __post_init__(self) -> None:
         for key, valid, rule in (

@@ -11,7 +11,9 @@ from cells import cell_of
 from dota_draft import api
 from dota_draft.data.pairs import count_pairs
 from dota_draft.draft.states import STATES, state_name
+from dota_draft.errors import UserError
 from dota_draft.evaluation.log_loss import FrozenBoards
+from dota_draft.models.saved import read_card
 from dota_draft.models.scoring import NetworkScorer
 from dota_draft.runs.model import new_network, train_network
 from dota_draft.studies import report
@@ -22,7 +24,8 @@ from dota_draft.training.targets import Labels
 HERE = Path(__file__).parent
 BRIEF = ["snapshot=collected", "epochs=2", "batch_size=256", "diagnostics.min_games=2", "diagnostics.min_candidates=5"]
 LOSSES = json.loads((HERE / "losses-0.1.0.json").read_text())
-AS_RELEASED = {}  # by architecture: the words that undo a later change of its defaults
+# By architecture: the words that undo a later change of its defaults.
+AS_RELEASED = {"arch=transformer": ["arch.signed=0"]}
 
 
 @pytest.fixture(autouse=True)
@@ -94,3 +97,12 @@ def test_every_architecture_and_mask_trains_to_the_same_losses():
         }
         losses = {name: float(-logits.double().sigmoid().log().mean()) for name, logits in signed.items()}
         assert losses == pytest.approx(expected, abs=2e-5), words
+
+
+def test_a_released_transformer_is_built_on_only_with_its_own_embedding(home):
+    models = (home / "mlruns" / "models").glob("*.safetensors")
+    released = next(path for path in models if read_card(path).config["choices"]["arch"] == "transformer")
+    words = [f"arch.{key}={value}" for key, value in read_card(released).config["arch"].items() if key != "_target_"]
+    with pytest.raises(UserError, match=r"Add: arch\.signed=0\.0$"):
+        cell_of(f"init_from={released}", *words, *BRIEF)
+    assert cell_of(f"init_from={released}", "arch.signed=0", *words, *BRIEF).parent

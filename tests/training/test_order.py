@@ -9,10 +9,12 @@ import pytest
 import torch
 from scipy.stats import chisquare
 
-from dota_draft.data.simulator import Simulation, simulate
+from dota_draft.data.simulated_orders import true_eagerness
+from dota_draft.data.simulator import Simulation, World, simulate
 from dota_draft.draft import masks
 from dota_draft.draft.orders import draw_pick_numbers, fit_eagerness
 from dota_draft.errors import UserError
+from dota_draft.evaluation.replay import pick_orders
 from dota_draft.training.batches import Batches
 
 MATCHES = simulate(Simulation(12_000))
@@ -70,6 +72,34 @@ def test_the_fit_recovers_eagerness_and_leaves_unseen_heroes_average():
     fitted = fit_eagerness(lineups, slots, 32)
     assert np.log(fitted[1:31] / truth[1:]).std() < 0.08
     assert fitted[31] == 1
+
+
+def test_simulated_timing_is_recovered_and_changes_no_match():
+    settings = Simulation(60_000, timing=1.0)
+    timed, plain = simulate(settings), simulate(Simulation(60_000))
+    assert (timed.heroes == plain.heroes).all()
+    assert (timed.radiant_win == plain.radiant_win).all()
+    assert (timed.trace_sides == plain.trace_sides).all()
+    assert (np.sort(timed.trace_slots) == np.arange(10)).all()
+    fitted, seen = fit_eagerness(timed.heroes[timed.trace_rows], timed.trace_slots, 201), np.unique(timed.heroes)
+    truth = true_eagerness(World(settings).strength, 1.0, 0)
+    assert np.corrcoef(np.log([fitted[seen], truth[seen]]))[0, 1] > 0.97
+
+
+def test_simulated_last_picks_are_the_best_counters():
+    settings = Simulation(2000, last_pick=1.0)
+    matches, counter = simulate(settings), World(settings).counter
+    for lineup, slots in zip(matches.heroes[matches.trace_rows], matches.trace_slots, strict=True):
+        for team, enemies in (lineup.reshape(2, 5), lineup.reshape(2, 5)[::-1]):
+            last = next(hero for hero in lineup[slots[::-1]] if hero in team)
+            assert last == max(team, key=lambda hero: counter[hero, enemies].sum())
+
+
+def test_the_replay_score_orders_untraced_teams_by_eagerness_and_keeps_real_orders():
+    matches, random = MATCHES[:2000], np.random.default_rng(0)
+    low_ids_first = pick_orders(matches, random, 0.8 ** np.arange(201))
+    assert (np.delete(low_ids_first, matches.trace_rows, 0).argmin(2) == 0).mean() > 0.7
+    assert (low_ids_first == pick_orders(matches, random))[matches.trace_rows].all()
 
 
 def test_order_is_refused_without_enough_traces():

@@ -1,0 +1,7 @@
+question: Does training on real pick order help on the boards that drafts really pass through?
+seeds: 3
+settings:
+  recipe: best
+grid:
+  mask: [trace, order]
+measures: [real_prefixes, scored]
