@@ -11,9 +11,6 @@ settings:
 grid:
   arch: [transformer, set]
   mask: [complete, uniform]
-where:
-  # In so short a run on these matches, a pre-norm Transformer learns nothing beyond the constant.
-  arch=transformer: {arch.layers: 1, arch.norm: input}
 arms:
   linear uniform: {arch: linear, mask: uniform}
 measures: [scored, 1v1, 5v5, enemy_gain]

@@ -1,6 +1,6 @@
 """Boards: integer tensors (boards, 10) of five Radiant then five Dire hero ids, with 0 for an empty slot."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable
 
 import numpy as np
 import torch
@@ -50,9 +50,3 @@ class Masker:
 
     def __call__(self, lineups: Tensor, generator: torch.Generator) -> Tensor:
         return pack(lineups * self.draw(len(lineups), generator))
-
-
-def make_boards(teams: Iterable[tuple[Sequence[int], Sequence[int]]]) -> Tensor:
-    """Packed boards from (Radiant heroes, Dire heroes), each up to five ids in any order."""
-    rows = [[*team, *[0] * (TEAM_SIZE - len(team))] for both in teams for team in both]
-    return pack(torch.tensor(rows, dtype=torch.int64).view(-1, 2 * TEAM_SIZE))

@@ -5,9 +5,9 @@ import sys
 
 import pytest
 import torch
+from board_maker import make_boards
 
 from dota_draft.advisor.predict import predict_file
-from dota_draft.draft.boards import make_boards
 from dota_draft.errors import UserError
 from dota_draft.models.scoring import ANY_RANK
 

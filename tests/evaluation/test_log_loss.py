@@ -3,10 +3,10 @@ import math
 import numpy as np
 import pytest
 import torch
+from board_maker import make_boards
 from scipy.stats import mannwhitneyu
 
 from dota_draft.data.simulator import Simulation, simulate
-from dota_draft.draft.boards import make_boards
 from dota_draft.draft.states import SCORED_STATES, STATES, state_name
 from dota_draft.evaluation.calibration import quality
 from dota_draft.evaluation.log_loss import FrozenBoards, state_losses

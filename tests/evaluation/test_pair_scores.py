@@ -4,6 +4,7 @@ from itertools import permutations, product
 import numpy as np
 import pytest
 import torch
+from board_maker import make_boards
 from cells import held_out
 from scipy import stats
 
@@ -11,7 +12,6 @@ from dota_draft.data.matches import Matches
 from dota_draft.data.pairs import count_pairs
 from dota_draft.data.simulator import BRACKET_MIX, Simulation, World, simulate
 from dota_draft.data.snapshot import open_snapshot, write_snapshot
-from dota_draft.draft.boards import make_boards
 from dota_draft.evaluation.diagnostics import diagnose
 from dota_draft.evaluation.jackknife import block_edges
 from dota_draft.evaluation.pair_scores import count_split, judge_pairs, pair_chances, partial_spearman

@@ -3,10 +3,10 @@ from itertools import combinations, product
 import numpy as np
 import pytest
 import torch
+from board_maker import make_boards
 
 from dota_draft.data.pairs import count_pairs
 from dota_draft.data.simulator import Simulation, simulate
-from dota_draft.draft.boards import make_boards
 from dota_draft.errors import UserError
 from dota_draft.evaluation.rankers import TableScorer, references, score_boards
 

@@ -4,10 +4,11 @@ from itertools import combinations
 import numpy as np
 import pytest
 import torch
+from board_maker import make_boards
 
 from dota_draft.data.pairs import count_pairs
 from dota_draft.data.simulator import Simulation, simulate
-from dota_draft.draft.boards import make_boards, swap_sides
+from dota_draft.draft.boards import swap_sides
 from dota_draft.draft.masks import Mask
 from dota_draft.draft.states import STATES, equally
 from dota_draft.errors import UserError

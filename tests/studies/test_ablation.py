@@ -85,8 +85,10 @@ def test_later_seeds_are_what_composing_would_give(setting, small):
     assert third.config == ablation.judged_cell([*overrides, "seed=2"], Planner()).config
 
 
-def test_a_level_of_the_grid_has_its_own_overrides():
-    arms = ablation._spell_arms(*load(Ablation, "demo", []))
+def test_a_level_of_the_grid_has_its_own_overrides(define):
+    grid = "{arch: [transformer, set], mask: [complete, uniform]}"
+    study = define("norms", f"{{grid: {grid}, where: {{arch=transformer: {{arch.norm: input}}}}}}")
+    arms = ablation._spell_arms(*load(Ablation, study, []))
     assert [name for name, (_, overrides) in arms.items() if "arch.norm=input" in overrides] == [
         "transformer complete",
         "transformer uniform",

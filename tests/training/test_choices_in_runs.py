@@ -1,5 +1,8 @@
 """The training choices as users reach them: through configs, the API and saved models."""
 
+import re
+from pathlib import Path
+
 import pytest
 import pytorch_lightning as pl
 import torch
@@ -50,6 +53,15 @@ def test_a_users_classes_are_choices_and_their_settings_apply():
     assert run.metrics["batches"] == 10 * 2 * 4
     assert open_store().client.get_run(run.id).data.params["optimizer._target_"].endswith("RMSprop")
     assert isinstance(load_model(find_model(run.id)).network, Halved)
+
+
+def test_the_choices_in_the_docs_train(home):
+    page = (Path(__file__).parents[2] / "docs" / "extending.md").read_text(encoding="utf-8")
+    for name, text in re.findall(r"^```\w+\n# (\S+)\n(.*?)^```", page, re.S | re.M):
+        (home / name).parent.mkdir(parents=True, exist_ok=True)
+        (home / name).write_text(text, encoding="utf-8")
+    run = api.train(*re.search(r"Use them as `(.+)`", page)[1].split(), "arch=linear", *SMALL)
+    assert 0 < run.metrics["lr-RMSprop"] < 0.01
 
 
 def test_each_choice_is_part_of_the_models_key_and_none_of_the_teachers():
