@@ -1,6 +1,6 @@
 """How long a player waits: a warm answer on random ranked boards, and `advise` from cold beside `import torch`.
 
-python benchmarks/advice_latency.py [RUN] [--boards 500] [--starts 3]
+python benchmarks/advice_latency.py [RUN] [--boards 500] [--starts 3] [--cpu-time]
 """
 
 import argparse
@@ -14,38 +14,44 @@ import numpy as np
 
 from dota_draft.advisor import Advisor
 from dota_draft.commands.advisor import load_advisor
-from dota_draft.draft.states import VIEWS
+from dota_draft.draft.states import COMPLETE, VIEWS
 
 BANS = 16  # as in Ranked All Pick
+STAGES = (*VIEWS, COMPLETE)  # each of the five picks, and the review
 REQUESTS = {
-    "ten picks with reasons, and bans": {},
+    "ten picks with reasons, and threats": {},
     "and ten replies, as on the page": {"replies": 10},
-    "the same with side and rank given": {"replies": 10, "side": "dire", "rank": "legend"},
+    "and a party's pairs: everything": {"replies": 10, "party": True},
+    "everything, with side and rank given": {"replies": 10, "party": True, "side": "dire", "rank": "legend"},
 }
 
 
-def seconds(work: Callable[[], object]) -> float:
-    started = time.perf_counter()
+def seconds(work: Callable[[], object], clock: Callable[[], float] = time.perf_counter) -> float:
+    started = clock()
     work()
-    return time.perf_counter() - started
+    return clock() - started
 
 
-def warm(advisor: Advisor, boards: int) -> None:
+def warm(advisor: Advisor, boards: int, clock: Callable[[], float]) -> None:
     rng, questions = np.random.default_rng(0), []
     for turn in range(boards):
-        allies, enemies = VIEWS[turn % len(VIEWS)]
+        allies, enemies = STAGES[turn % len(STAGES)]
         heroes = rng.permutation(advisor.trained).tolist()
         questions.append((heroes[:allies], heroes[5 : 5 + enemies], heroes[10 : 10 + BANS]))
-    advisor.advise()
+    advisor.advise(party=True)
     # The requests take turns, so that a slow spell on the machine falls on all alike.
-    turns = [[seconds(partial(advisor.advise, *asked, **how)) for how in REQUESTS.values()] for asked in questions]
+    turns = []
+    for asked in questions:
+        turns.append([seconds(partial(advisor.advise, *asked, **how), clock) for how in REQUESTS.values()])
     for name, waits in zip(REQUESTS, 1000 * np.transpose(turns), strict=True):
         print(f"{name:40} median {np.median(waits):5.1f} ms, 99th percentile {np.percentile(waits, 99):5.1f} ms")
 
 
 def cold(model: str | None, starts: int) -> None:
     advise = ["-m", "dota_draft.cli", "advise", "--enemy", "necro,axe", "--ally", "cm,lina"]
-    commands = (["-c", "import torch"], advise + ["--model", str(model)] * bool(model))
+    if model:
+        advise += ["--model", model]
+    commands = (["-c", "import torch"], advise)
     run = partial(subprocess.run, check=True, stdout=subprocess.DEVNULL)
     waits = [[seconds(partial(run, [sys.executable, *command])) for command in commands] for _ in range(starts)]
     baseline, advice = np.median(waits, axis=0)
@@ -57,11 +63,12 @@ def main() -> None:
     parser.add_argument("model", nargs="?")
     parser.add_argument("--boards", type=int, default=500)
     parser.add_argument("--starts", type=int, default=3)
+    parser.add_argument("--cpu-time", action="store_true", help="time warm answers by CPU, on a busy machine")
     arguments = parser.parse_args()
     advisor = load_advisor(arguments.model)
     brackets = np.count_nonzero(advisor.model.pairs.bracket_games)
-    print(f"{advisor.provenance.summary}\n{brackets} rank brackets to average")
-    warm(advisor, arguments.boards)
+    print(f"{advisor.source.summary}\n{brackets} rank brackets to average")
+    warm(advisor, arguments.boards, time.process_time if arguments.cpu_time else time.perf_counter)
     cold(arguments.model, arguments.starts)
 
 

@@ -13,10 +13,12 @@ from PIL import Image
 from playwright.sync_api import sync_playwright
 
 from dota_draft.advisor import Advisor
-from dota_draft.advisor.server import LOOPBACK, listen, page_server
+from dota_draft.advisor.network import open_site
+from dota_draft.advisor.server import page_server
 
-BOARD = "ally=cm,axe,juggernaut&enemy=necro,pa&ban=pudge,invoker,slark&side=radiant"
-SCREENS = {"desktop": (1440, 900), "phone": (390, 900)}
+PICKING = "ally=cm,axe,juggernaut&enemy=necro,pa&ban=pudge,invoker,slark&side=radiant"
+FINISHED = "ally=cm,axe,juggernaut,snapfire,lich&enemy=necro,pa,mars,rubick,lion&side=radiant"
+SCREENS = {"desktop": (PICKING, 1400, 800), "phone": (PICKING, 390, 800), "review": (FINISHED, 1400, 720)}
 
 
 def main() -> None:
@@ -24,15 +26,14 @@ def main() -> None:
     parser.add_argument("model", nargs="?")
     parser.add_argument("--folder", type=Path, default=Path(__file__).parents[1] / "docs" / "images")
     arguments = parser.parse_args()
-    listener = listen(0)
-    server = page_server(Advisor.load(arguments.model), listener)
-    threading.Thread(target=server.run, args=([listener],), daemon=True).start()
-    with sync_playwright() as playwright:
+    with open_site(0) as site, sync_playwright() as playwright:
+        server = page_server(Advisor.load(arguments.model), site)
+        threading.Thread(target=server.run, args=(site.listeners,), daemon=True).start()
         browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
-        for name, (width, height) in SCREENS.items():
+        for name, (board, width, height) in SCREENS.items():
             page = browser.new_page(viewport={"width": width, "height": height})
-            page.goto(f"http://{LOOPBACK}:{listener.getsockname()[1]}/?{BOARD}")
-            page.wait_for_selector("#advice[aria-busy=false] .pick")
+            page.goto(f"{site.urls[0]}?{board}")
+            page.wait_for_selector("#advice[aria-busy=false]")
             picture = Image.open(io.BytesIO(page.screenshot(animations="disabled")))
             picture.convert("RGB").quantize(256, Image.Quantize.MAXCOVERAGE).save(
                 arguments.folder / f"advisor-{name}.png", optimize=True

@@ -1,11 +1,13 @@
-"""An answer, field for field as `advise --json` prints it.
+"""An answer, field for field as `advise --json` and `counters --json` print it.
 
-Probabilities and rates run from 0 to 1 and are the asking team's. Effects are in percentage points.
+Probabilities and rates run from 0 to 1 and are the asking team's. Effects are in percentage points for that team.
+`low` and `high` are the ends of a 95% interval, and None for a model that has no intervals.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
-from dota_draft.advisor.provenance import Provenance
+from dota_draft.advisor.source import Source
+from dota_draft.draft.heroes import hero_name
 
 CAVEAT = "Scores are associations in other people's games, not the effect of following this advice."
 
@@ -14,6 +16,10 @@ CAVEAT = "Scores are associations in other people's games, not the effect of fol
 class NamedHero:
     hero_id: int
     name: str
+
+
+def named(hero: int) -> NamedHero:
+    return NamedHero(int(hero), hero_name(hero))
 
 
 @dataclass(frozen=True)
@@ -28,15 +34,20 @@ class Reason(NamedHero):
 
 @dataclass(frozen=True)
 class Threat(NamedHero):
-    """A hero that the enemy could take."""
+    """A hero that the enemy would plausibly take."""
 
     win_probability: float  # once they have it
     games: int
+    likelihood: float  # that their team ends with it
 
 
 @dataclass(frozen=True)
 class Pick(NamedHero):
     win_probability: float
+    low: float | None
+    high: float | None
+    level: bool  # it is not the best candidate, but cannot be told from it
+    position: int | None  # where it would play; None for a model without positions
     place: int  # equal probabilities share one
     tier_place: int  # among the same candidates, by overall training win rate
     movement: int  # places gained on that tier list
@@ -47,23 +58,116 @@ class Pick(NamedHero):
     own_strength: float
     reasons: list[Reason]
     combination: float  # what no single hero accounts for
-    reply: Threat | None  # the enemy's strongest next pick
+    reply: Threat | None  # the enemy's strongest plausible answer; a fifth pick has none
 
 
 @dataclass(frozen=True)
+class PlacedHero(NamedHero):
+    position: int | None
+
+
+@dataclass(frozen=True)
+class Duo:
+    """Two picks made together by a party."""
+
+    yours: PlacedHero
+    partners: PlacedHero
+    win_probability: float
+    low: float | None
+    high: float | None
+    level: bool
+    synergy: float  # what the two add to each other
+
+
+@dataclass(frozen=True)
+class Contribution(NamedHero):
+    relation: str  # ally or enemy
+    own_strength: float
+    effect: float  # its own strength, and half of each matchup and partnership that it is in
+
+
+@dataclass(frozen=True)
+class Pairing:
+    first: NamedHero  # of a matchup, the ally
+    second: NamedHero
+    relation: str  # matchup, allies or enemies
+    effect: float
+
+
+@dataclass(frozen=True)
+class Review:
+    """Why a full team stands where it does. `start`, the heroes' effects and `combination` add up to that chance."""
+
+    ahead: str | None  # allies or enemies; None if the chance rounds to 50%
+    verdict: str  # that in a sentence
+    start: float  # the chance on an empty board
+    heroes: list[Contribution]  # the best for the asking team first
+    pairings: list[Pairing]  # every one, the largest first
+    combination: float
+
+
+@dataclass(frozen=True)
+class LengthCurve:
+    """A description of the draft, not a forecast: how long a game runs is itself an outcome."""
+
+    minutes: list[float]  # the four lengths at which the fifths of games meet
+    win_probabilities: list[float]  # in each fifth, shortest first
+    summary: str
+
+
+@dataclass(kw_only=True)
 class Advice:
-    picks: list[Pick]  # the best candidates, best first
-    ranking: dict[int, float]  # win probability by hero id for every candidate, best first
-    best_bans: list[Threat]
+    """The fields about picks are empty for a full team, and those about positions for a model without them."""
+
+    picks: list[Pick] = field(default_factory=list)  # the best candidates, best first, or in the order of `sort`
+    looked_up: list[Pick] = field(default_factory=list)  # whether ranked or not; `place` is where each would stand
+    ranking: dict[int, float] = field(
+        default_factory=dict
+    )  # win probability by hero id for every candidate, best first
+    unranked: dict[int, float] = field(default_factory=dict)  # the same for free heroes that a filter left out
+    level_picks: int = 0  # how many candidates cannot be told from the best
+    duos: list[Duo] = field(default_factory=list)  # for a party, best first
+    best_bans: list[Threat]  # the threats: the enemy's plausible picks, the most harmful first
     win_probability: float  # of the board as it stands
+    low: float | None
+    high: float | None
+    review: Review | None  # once there are five allies
+    by_length: LengthCurve | None  # None unless the training matches had durations
     allies: list[NamedHero]
     enemies: list[NamedHero]
     bans: list[NamedHero]
+    positions: dict[int, int] = field(default_factory=dict)  # by the id of each hero on the board
+    position_certainty: dict[int, float] = field(
+        default_factory=dict
+    )  # likewise: the chance that the hero does play there
+    open_positions: list[int] = field(default_factory=list)  # on the asking team
+    ranked_positions: list[int] = field(default_factory=list)  # those that the candidates play; empty for any
     side: str | None  # None: averaged
     rank: str | None  # None: averaged
     min_games: int
-    rare: list[NamedHero]  # not ranked: under `min_games` and not in the pool
+    rare: list[NamedHero] = field(default_factory=list)  # not ranked: under `min_games` and not in the pool
     untrained: list[NamedHero]  # not ranked: no training games
-    model: Provenance
+    model: Source
+    evidence: str  # whether this model's advice has been shown to beat a tier list
     warnings: list[str]  # reasons to doubt this answer
     notes: list[str]  # how it was computed
+
+
+@dataclass(frozen=True)
+class Matchup(Reason):
+    """What the hero asked about changes for the hero named here, whose team the figures belong to."""
+
+    low: float | None
+    high: float | None
+
+
+@dataclass(frozen=True)
+class Counters:
+    hero: NamedHero
+    against: list[Matchup]  # every hero over the floor, the best against it first
+    partners: list[Matchup]  # likewise, beside it
+    rank: str | None
+    min_games: int
+    model: Source
+    warnings: list[str]
+    notes: list[str]

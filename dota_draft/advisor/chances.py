@@ -11,8 +11,16 @@ import torch
 from dota_draft.draft.boards import Scorer, pack, swap_sides
 from dota_draft.draft.states import TEAM_SIZE
 from dota_draft.errors import UserError
+from dota_draft.models.game_length import GameLength
+from dota_draft.models.scoring import ANY_RANK
+from dota_draft.models.uncertainty import Uncertainty
 
 OURS, THEIRS = TEAM_SIZE - 1, 2 * TEAM_SIZE - 1  # each team's last slot, which is free while the team can pick
+EMPTY = np.zeros(2 * TEAM_SIZE, dtype=np.int64)
+POINTS_PER_LOGIT = 25  # at even odds
+Z95 = 1.96  # standard deviations
+
+Interval = tuple[float, float] | tuple[None, None]
 
 
 def inserted(boards: np.ndarray, slot: int, heroes: np.ndarray) -> np.ndarray:
@@ -22,22 +30,82 @@ def inserted(boards: np.ndarray, slot: int, heroes: np.ndarray) -> np.ndarray:
     return result
 
 
+def alone(board: np.ndarray) -> np.ndarray:
+    """(heroes on the board, 10): each of them with no other, in slot order."""
+    return np.diag(board)[board > 0]
+
+
+def log_odds(chance: np.ndarray) -> np.ndarray:
+    chance = np.clip(chance, 1e-9, 1 - 1e-9)
+    return np.log(chance / (1 - chance))
+
+
+def chance_of(odds: np.ndarray) -> np.ndarray:
+    return (1 + np.tanh(odds / 2)) / 2
+
+
+def points_per_logit(before: np.ndarray, after: np.ndarray) -> np.ndarray:
+    """The rate at which parts of the way between two log-odds add up to the change in percentage points."""
+    start, end = chance_of(before), chance_of(after)
+    moved = np.abs(after - before) > 1e-9
+    return 100 * np.where(moved, (end - start) / np.where(moved, after - before, 1), end * (1 - end))
+
+
 @dataclass(frozen=True)
 class Chances:
     scorer: Scorer
+    uncertainty: Uncertainty | None
     side: str | None  # None averages both
-    bracket: int
+    bracket: int | None  # None averages the ranks
 
-    def __call__(self, boards: np.ndarray) -> np.ndarray:
-        """(...,): the asking team's win probability on `boards` (..., 10)."""
+    def _views(self, boards: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """For each side that the team may be on: its sign (sides,), the boards (sides, n, 10) and Radiant's logits."""
         # Packing is several times quicker on 16 bits.
         as_radiant = pack(torch.from_numpy(boards.reshape(-1, 2 * TEAM_SIZE)).short()).long()
         signs = {"radiant": [1], "dire": [-1], None: [1, -1]}[self.side]
-        views = torch.cat([as_radiant if sign > 0 else swap_sides(as_radiant) for sign in signs])
-        logits = self.scorer(views, torch.full((len(views),), self.bracket)).view(len(signs), len(as_radiant))
+        views = torch.stack([as_radiant if sign > 0 else swap_sides(as_radiant) for sign in signs])
+        brackets = torch.full((len(signs) * len(as_radiant),), self.bracket or ANY_RANK)
+        logits = self.scorer(views.flatten(0, 1), brackets).view(views.shape[:2])
         if not logits.isfinite().all():
             raise UserError("The model gave a score that is not finite, so it cannot advise. Train it again.")
-        return (logits.double() * torch.tensor(signs)[:, None]).sigmoid().mean(0).numpy().reshape(boards.shape[:-1])
+        return np.array(signs), views.numpy(), logits.double().numpy()
+
+    def __call__(self, boards: np.ndarray) -> np.ndarray:
+        """(...,): the asking team's win probability on `boards` (..., 10)."""
+        signs, _, logits = self._views(boards)
+        return chance_of(signs[:, None] * logits).mean(0).reshape(boards.shape[:-1])
+
+    def by_length(self, board: np.ndarray, length: GameLength) -> np.ndarray:
+        """(5,): the asking team's win rate in each fifth of games, shortest first."""
+        signs, views, logits = self._views(board)
+        return chance_of(signs[:, None] * length.logits(views[:, 0], logits[:, 0])).mean(0)
+
+    def intervals(self, boards: np.ndarray, chances: np.ndarray) -> list[Interval]:
+        """Around the `chances` (n,) of `boards` (n, 10)."""
+        if not self.uncertainty:
+            return [(None, None)] * len(boards)
+        margin = Z95 * np.sqrt(self.uncertainty.variance(boards, self.bracket or 0))
+        low, high = chance_of(log_odds(chances) - margin), chance_of(log_odds(chances) + margin)
+        return list(zip(low.tolist(), high.tolist(), strict=True))
+
+    def level_with(self, best: int, boards: np.ndarray, chances: np.ndarray) -> np.ndarray:
+        """(n,): which other `boards` cannot be told from number `best`. With no intervals, only ties."""
+        gap, margin = np.abs(log_odds(chances) - log_odds(chances[best])), np.zeros(len(boards))
+        if self.uncertainty:
+            margin = Z95 * np.sqrt(self.uncertainty.variance_of_gap(boards, boards[best], self.bracket or 0))
+        return (gap <= margin) & (np.arange(len(boards)) != best)
+
+    def gains(self, boards: np.ndarray, candidates: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The log-odds of `boards` (n, 10), and (n, candidates) what each candidate adds to each."""
+        odds = log_odds(self(inserted(boards, OURS, np.append(0, candidates))))
+        return odds[:, 0], odds[:, 1:] - odds[:, :1]
+
+    def pair_effects(self, other: int, relation: str, candidates: np.ndarray) -> np.ndarray:
+        """(candidates,) log-odds: how each one's gain changes with just `other`, an ally or an enemy, on the board."""
+        _, (own, paired) = self.gains(
+            inserted(EMPTY, 0 if relation == "ally" else THEIRS, np.array([0, other])), candidates
+        )
+        return paired - own
 
     def explain(self, board: np.ndarray, candidates: np.ndarray) -> np.ndarray:
         """(candidates, heroes on the board + 2) points: own strength, each hero's effect in slot order, and the rest.
@@ -46,12 +114,7 @@ class Chances:
         is how that changes with just that hero on the board. Log-odds, because there a model of hero strengths alone
         shows no effects. The parts are scaled to add up to the gain on the whole board in percentage points.
         """
-        slots = np.flatnonzero(board)
-        contexts = np.vstack([board, np.zeros_like(board), board * (np.arange(len(board)) == slots[:, None])])
-        chance = self(inserted(contexts, OURS, np.append(0, candidates))).clip(1e-9, 1 - 1e-9)
-        odds = np.log(chance / (1 - chance))
-        gain, alone, *paired = odds[:, 1:] - odds[:, :1]
-        parts = np.column_stack([alone, *(pair - alone for pair in paired)])
-        before, after = chance[0, 0], chance[0, 1:]
-        slope = np.divide(after - before, gain, out=after * (1 - after), where=np.abs(gain) > 1e-9)
-        return 100 * slope[:, None] * np.column_stack([parts, gain - parts.sum(1)])
+        before, (gain, own, *paired) = self.gains(np.vstack([board, EMPTY, alone(board)]), candidates)
+        parts = np.column_stack([own, *(pair - own for pair in paired)])
+        scale = points_per_logit(before[0], before[0] + gain)
+        return scale[:, None] * np.column_stack([parts, gain - parts.sum(1)])

@@ -5,7 +5,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from dota_draft.advisor.preferences import pinned_model
-from dota_draft.advisor.provenance import is_ranked
+from dota_draft.advisor.source import is_ranked
 from dota_draft.errors import UserError
 from dota_draft.home import home
 from dota_draft.models.card import Card

@@ -10,7 +10,7 @@ import polars as pl
 import torch
 
 from dota_draft.advisor.answer import CAVEAT
-from dota_draft.advisor.provenance import describe, model_warnings
+from dota_draft.advisor.source import describe, model_warnings
 from dota_draft.draft.boards import pack
 from dota_draft.draft.heroes import hero_name
 from dota_draft.draft.nicknames import find_hero

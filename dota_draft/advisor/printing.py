@@ -1,57 +1,204 @@
-"""An answer for the terminal."""
+"""Answers for the terminal. The default one fits a screen; `details` adds every reason."""
 
-from dota_draft.advisor.answer import Advice, NamedHero, Pick, Threat
+from collections.abc import Iterable, Sequence
+
+from dota_draft.advisor.answer import Advice, Counters, Duo, Matchup, NamedHero, Pairing, Pick, PlacedHero, Review
+from dota_draft.models.positions import POSITION_NAMES
 from dota_draft.terminal import print_table
 
+UNSURE = 0.6  # below this chance, a hero's position is shown with a question mark
+MAIN_REASONS, MAIN_PAIRINGS = 2, 10
 
-def _names(heroes: list[NamedHero]) -> str:
+
+def _names(heroes: Iterable[NamedHero]) -> str:
     return ", ".join(hero.name for hero in heroes)
 
 
-def _threat(threat: Threat) -> str:
-    return f"{threat.name} {threat.win_probability:.1%}"
+def _either(positions: Sequence[int]) -> str:
+    if len(positions) == 1:
+        return f"{positions[0]} ({POSITION_NAMES[positions[0] - 1]})"
+    return f"{', '.join(map(str, positions[:-1]))} or {positions[-1]}"
 
 
-def _reasons(pick: Pick) -> str:
-    """One a line: a column for each hero would not fit a terminal."""
-    lines = [(pick.own_strength, "own strength", pick.win_rate, pick.games)]
-    for reason in sorted(pick.reasons, key=lambda reason: -abs(reason.effect)):
+def _interval(scored: Advice | Pick | Duo) -> str:
+    return "" if scored.low is None or scored.high is None else f"{100 * scored.low:.0f}-{scored.high:.0%}"
+
+
+def _observed(win_rate: float | None, games: int) -> str:
+    return f"{win_rate:.1%} of {games:,}" if games else "no games"
+
+
+def _table(title: str, header: Sequence[str], rows: Sequence[Sequence[str]]) -> None:
+    """Columns with nothing in them are left out."""
+    kept = [column for column in range(len(header)) if any(row[column] for row in rows)]
+    cells = [[row[column] for column in kept] for row in rows]
+    print_table(title, [header[column] for column in kept], cells, text_columns=len(kept))
+
+
+def _team(advice: Advice, heroes: list[NamedHero]) -> str:
+    if not advice.positions:
+        return _names(heroes) or "none yet"
+    seated = []
+    for hero in sorted(heroes, key=lambda hero: advice.positions[hero.hero_id]):
+        doubt = "?" if advice.position_certainty[hero.hero_id] < UNSURE else ""
+        seated.append(f"{hero.name} {advice.positions[hero.hero_id]}{doubt}")
+    return ", ".join(seated) or "none yet"
+
+
+def _print_board(advice: Advice, details: bool) -> None:
+    ours = [f"Allies:  {_team(advice, advice.allies)}"]
+    if advice.allies and advice.open_positions:
+        ours.append(f"Open: {', '.join(map(str, advice.open_positions))}")
+    theirs = [f"Enemies: {_team(advice, advice.enemies)}"]
+    if advice.bans:
+        theirs.append(f"Bans: {_names(advice.bans) if details or len(advice.bans) <= 3 else len(advice.bans)}")
+    ours += [choice.title() for choice in (advice.side, advice.rank) if choice]
+    print(advice.model.summary, " | ".join(ours), " | ".join(theirs), sep="\n")
+
+
+def _reasons(pick: Pick, details: bool, sorted_by: int | None) -> str:
+    """The largest first, after the one that the list is sorted by."""
+    parts = [(pick.own_strength, "own strength" if details else "own", pick.win_rate, pick.games, False)]
+    for reason in pick.reasons:
         label = f"{'with' if reason.relation == 'ally' else 'vs'} {reason.name}"
-        lines.append((reason.effect, label, reason.win_rate or 0, reason.games))
-    shown = [
-        f"{points:+z.1f} {label} ({f'{rate:.1%} of {games:,}' if games else 'no games'})"
-        for points, label, rate, games in lines
-    ]
-    shown += [f"{pick.combination:+.1f} in combination"] if round(pick.combination, 1) else []
-    return "\n".join(shown + ([f"Best reply: {_threat(pick.reply)}"] if pick.reply else []))
+        parts.append((reason.effect, label, reason.win_rate or 0, reason.games, reason.hero_id == sorted_by))
+    parts.sort(key=lambda part: (not part[-1], -abs(part[0])))
+    if not details:
+        return ", ".join(f"{effect:+z.1f} {label}" for effect, label, *_ in parts[:MAIN_REASONS])
+    lines = [f"{effect:+z.1f} {label} ({_observed(rate, games)})" for effect, label, rate, games, _ in parts]
+    if round(pick.combination, 1):
+        lines.append(f"{pick.combination:+.1f} in combination")
+    return "\n".join(lines)
 
 
-def print_advice(advice: Advice) -> None:
-    """Reasons can fill a screen, so a line that repeats the best picks comes after them."""
-    print(advice.model.summary)
-    board = {"Allies": advice.allies, "Enemies": advice.enemies, "Bans": advice.bans}
-    entered = [f"{group}: {_names(heroes)}" for group, heroes in board.items() if heroes] or ["Empty board"]
-    print(" | ".join(entered + [choice.title() for choice in (advice.side, advice.rank) if choice]))
-    rows = [
-        (
-            pick.place,
-            pick.name + " *" * pick.in_pool,
-            f"{pick.win_probability:.1%}",
-            f"{pick.movement:+d}" if pick.movement else "=",
-            _reasons(pick),
-        )
-        for pick in advice.picks
+def _pick_row(advice: Advice, pick: Pick, details: bool, sorted_by: int | None) -> list[str]:
+    place = f"{pick.place} =" if pick.level else str(pick.place)
+    reply = f"{pick.reply.name} ({pick.reply.likelihood:.0%})" if pick.reply else ""
+    if details and pick.reply:
+        reply += f" leaves {pick.reply.win_probability:.0%}"
+    return [
+        place if pick.hero_id in advice.ranking else f"({pick.place})",
+        f"{pick.name} *" if pick.in_pool else pick.name,
+        str(pick.position or ""),
+        f"{pick.win_probability:.0%}",
+        _interval(pick),
+        f"{pick.movement:+d}" if details else "",
+        _reasons(pick, details, sorted_by),
+        reply,
     ]
-    if rows:
-        header = ("#", "Hero", "Win", "Tier", "Points (observed win rate, games)")
-        title = f"The board stands at {advice.win_probability:.1%}. Tier: places gained on the plain win-rate list."
-        print_table(title + " *: your pool." * any(pick.in_pool for pick in advice.picks), header, rows, len(header))
-    print()
-    if len(advice.allies) + len(advice.enemies) > 1 and rows:
-        print("Best picks: " + ", ".join(f"{pick.name} {pick.win_probability:.1%}" for pick in advice.picks[:5]))
-    if advice.best_bans:
-        print("Best bans (your chance if the enemy takes it): " + ", ".join(map(_threat, advice.best_bans)))
-    for reason, heroes in ((f"under {advice.min_games:,} games", advice.rare), ("no training games", advice.untrained)):
+
+
+def _standing(advice: Advice) -> str:
+    return f"The board stands at {advice.win_probability:.0%}."
+
+
+def _print_picks(advice: Advice, details: bool, sorted_by: int | None) -> None:
+    listed = {pick.hero_id for pick in advice.picks}
+    picks = advice.picks + [pick for pick in advice.looked_up if pick.hero_id not in listed]
+    title = [_standing(advice)]
+    if 0 < len(advice.ranked_positions) < len(POSITION_NAMES):
+        title.append(f"Picks for position {_either(advice.ranked_positions)}.")
+    if advice.level_picks:
+        title.append(f"=: level with the best ({advice.level_picks} of {len(advice.ranking) - 1}).")
+    if any(pick.hero_id not in advice.ranking for pick in picks):
+        title.append("( ): left out by a filter.")
+    if any(pick.in_pool for pick in picks):
+        title.append("*: your pool.")
+    why = "Points (observed win rate, games)" if details else "Why, in points"
+    header = ("#", "Hero", "Pos", "Win", "95%", "Tier", why, "Reply (how likely)")
+    _table(" ".join(title), header, [_pick_row(advice, pick, details, sorted_by) for pick in picks])
+
+
+def _placed(hero: PlacedHero) -> str:
+    return f"{hero.name} {hero.position}" if hero.position else hero.name
+
+
+def _print_duos(advice: Advice) -> None:
+    rows = []
+    for place, duo in enumerate(advice.duos, 1):
+        heroes = [f"{place} =" if duo.level else str(place), _placed(duo.yours), _placed(duo.partners)]
+        rows.append([*heroes, f"{duo.win_probability:.0%}", _interval(duo), f"{duo.synergy:+z.1f}"])
+    title = f"{_standing(advice)} The best two together. =: level with the best."
+    _table(title, ("#", "You", "Partner", "Win", "95%", "Synergy"), rows)
+
+
+def _pairing(pairing: Pairing) -> str:
+    word = "vs" if pairing.relation == "matchup" else "with"
+    whose = " (enemy)" if pairing.relation == "enemies" else ""
+    return f"{pairing.effect:+z.1f} {pairing.first.name} {word} {pairing.second.name}{whose}"
+
+
+def _print_review(advice: Advice, review: Review, details: bool) -> None:
+    heroes = [f"{hero.effect:+z.1f} {hero.name} ({hero.relation})" for hero in review.heroes]
+    pairings = [_pairing(pairing) for pairing in review.pairings]
+    if not details:
+        pairings = pairings[:MAIN_PAIRINGS]
+    title = f"{review.verdict} Yours: {_interval(advice)}." if _interval(advice) else review.verdict
+    header = ("Each hero, in points for you", "The matchups and partnerships that matter most")
+    _table(title, header, [["\n".join(heroes), "\n".join(pairings)]])
+
+
+def _print_unranked(advice: Advice, details: bool) -> None:
+    groups = {f"under {advice.min_games:,} games": advice.rare, "no training games": advice.untrained}
+    parts = []
+    for reason, heroes in groups.items():
         if heroes:
-            print(f"Not ranked, {reason}: {_names(heroes)}")
-    print("\n".join([*(f"Warning: {warning}" for warning in advice.warnings), *advice.notes]))
+            parts.append(f"{_names(heroes) if details or len(heroes) <= 2 else f'{len(heroes)} heroes'} ({reason})")
+    if parts:
+        print(f"Not ranked: {'; '.join(parts)}.")
+
+
+def _print_remarks(warnings: list[str], notes: list[str]) -> None:
+    for warning in warnings:
+        print(f"Warning: {warning}")
+    print(" ".join(notes))
+
+
+def print_advice(advice: Advice, details: bool = False, sorted_by: int | None = None) -> None:
+    _print_board(advice, details)
+    if advice.review:
+        _print_review(advice, advice.review, details)
+    if advice.duos:
+        _print_duos(advice)
+    if advice.looked_up or (advice.picks and (details or not advice.duos)):
+        _print_picks(advice, details, sorted_by)
+    print()
+    if advice.best_bans:
+        threats = advice.best_bans if details else advice.best_bans[:3]
+        listed = ", ".join(f"{hero.name} ({hero.likelihood:.0%}) {hero.win_probability:.0%}" for hero in threats)
+        print(f"Threats (how likely) and what they leave you: {listed}")
+    if advice.by_length and (advice.allies or advice.enemies):
+        print(advice.by_length.summary)
+        if details or advice.review:
+            fifths = " ".join(f"{chance:.0%}" for chance in advice.by_length.win_probabilities)
+            print(f"By fifth of games, shortest first: {fifths}. This describes the draft; it is not a plan.")
+    if not advice.review:
+        _print_unranked(advice, details)
+        print(advice.evidence)
+    _print_remarks(advice.warnings, advice.notes)
+
+
+def _matchup_cells(matchup: Matchup) -> list[str]:
+    interval = "" if matchup.low is None else f"{matchup.low:+z.1f} to {matchup.high:+z.1f}"
+    return [matchup.name, f"{matchup.effect:+z.1f}", interval, _observed(matchup.win_rate, matchup.games)]
+
+
+def print_counters(counters: Counters, top: int) -> None:
+    name = counters.hero.name
+    groups = {
+        f"Best against {name}": counters.against[:top],
+        f"Worst against {name}": counters.against[::-1][:top],
+        f"Best with {name}": counters.partners[:top],
+        f"Worst with {name}": counters.partners[::-1][:top],
+    }
+    rows = []
+    for label, listed in groups.items():
+        rows += [["" if at else label, *_matchup_cells(matchup)] for at, matchup in enumerate(listed)]
+    print(counters.model.summary)
+    if rows:
+        title = "Points for the listed hero's team, apart from both heroes' own strengths."
+        _table(title, ("", "Hero", "Points", "95%", "Observed"), rows)
+    else:
+        print(f"No other hero has {counters.min_games:,} games. Lower --min-games.")
+    print()
+    _print_remarks(counters.warnings, counters.notes)

@@ -6,11 +6,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from dota_draft.draft.heroes import hero_name, roster
+from dota_draft.draft.heroes import hero_name, name_key, roster
 from dota_draft.draft.nicknames import find_hero
 from dota_draft.draft.ranks import MAX_RANK_TIER, MEDALS, bracket_of
 from dota_draft.draft.states import TEAM_SIZE
 from dota_draft.errors import UserError, unknown
+from dota_draft.models.positions import POSITIONS
 
 Heroes = str | int | Iterable[str | int]  # ids, names, nicknames or prefixes; text may list several, with commas
 
@@ -18,15 +19,27 @@ SIDES = ("radiant", "dire")
 RANKS = (*MEDALS[1:], "immortal")
 ATTRIBUTES = {"strength": "str", "agility": "agi", "intelligence": "int", "universal": "all"}
 ROLES = sorted({role.lower() for hero in roster().values() for role in hero.roles})
+POSITION_WORDS = {
+    "carry": (1,),
+    "mid": (2,),
+    "offlane": (3,),
+    "support": (4, 5),
+    "softsupport": (4,),
+    "hardsupport": (5,),
+}
 MAX_HEROES = 1000  # in one list
 
 
-def find_heroes(heroes: Heroes) -> list[int]:
+def _names(heroes: Heroes) -> list[str]:
     entries = [heroes] if isinstance(heroes, str | int) else heroes
     names = [name for entry in entries for name in str(entry).split(",") if name.strip()]
     if len(names) > MAX_HEROES:
         raise UserError(f"{len(names):,} heroes are too many for one request. Name each hero once.")
-    return [find_hero(name) for name in names]
+    return names
+
+
+def find_heroes(heroes: Heroes) -> list[int]:
+    return [find_hero(name) for name in _names(heroes)]
 
 
 def _choice(kind: str, text: str | None, choices: Collection[str]) -> str | None:
@@ -40,13 +53,64 @@ def _choice(kind: str, text: str | None, choices: Collection[str]) -> str | None
     return fits[0]
 
 
-def _bracket(rank: str | int | None) -> int | None:
+def _medal(rank: str | int | None) -> str | None:
     """From a medal, with or without its stars, or from a rank tier such as 54."""
     text = "" if rank is None else str(rank).strip()
     if re.fullmatch("[1-8][0-9]", text) and int(text) <= MAX_RANK_TIER:
-        return int(bracket_of(np.array(int(text))))
-    medal = _choice("rank", re.sub(r"(?<=[a-zA-Z]) ?[1-5]$", "", text), RANKS)
-    return None if medal is None else int(bracket_of(np.array(10 * (RANKS.index(medal) + 1))))
+        return RANKS[int(text[0]) - 1]
+    return _choice("rank", re.sub(r"(?<=[a-zA-Z]) ?[1-5]$", "", text), RANKS)
+
+
+@dataclass(frozen=True)
+class Seat:
+    """What one player is willing to pick."""
+
+    positions: tuple[int, ...]  # empty: whichever are open
+    any_position: bool  # a hero need not play an open position
+    pool: frozenset[int]  # ranked however rare
+    only_pool: bool
+    role: str | None
+    attribute: str | None  # a key of ATTRIBUTES
+
+    def wants(self, hero_id: int) -> bool:
+        """Whether the filters let a hero through. One that the roster lacks has no role or attribute."""
+        if self.only_pool and hero_id not in self.pool:
+            return False
+        hero = roster().get(hero_id)
+        if not hero:
+            return not (self.role or self.attribute)
+        has_role = not self.role or self.role.title() in hero.roles
+        return has_role and (not self.attribute or ATTRIBUTES[self.attribute] == hero.attribute)
+
+
+def _positions(text: str | int) -> tuple[int, ...]:
+    key = name_key(str(text))
+    numbers = {str(position): (position,) for position in POSITIONS}
+    if str(text).strip() in numbers:
+        return numbers[key]
+    fits = [positions for word, positions in POSITION_WORDS.items() if key and word.startswith(key)]
+    if len(fits) != 1:
+        raise UserError(f"Unknown position {str(text)[:40]!r}. Give 1 to 5, carry, mid, offlane or support.")
+    return fits[0]
+
+
+def read_seat(
+    position: str | int | None,
+    pool: Iterable[int],
+    only_pool: bool,
+    role: str | None = None,
+    attribute: str | None = None,
+) -> Seat:
+    """With `only_pool` and no position, the whole pool is ranked: its owner has said what they can play."""
+    text = "" if position is None else str(position).strip().lower()
+    return Seat(
+        positions=() if text in ("", "any") else _positions(text),
+        any_position=text == "any" or (only_pool and not text),
+        pool=frozenset(pool),
+        only_pool=only_pool,
+        role=_choice("role", role, ROLES),
+        attribute=_choice("attribute", attribute, ATTRIBUTES),
+    )
 
 
 @dataclass(frozen=True)
@@ -56,34 +120,35 @@ class Question:
     allies: tuple[int, ...]
     enemies: tuple[int, ...]
     bans: tuple[int, ...]
+    told: dict[int, tuple[int, ...]]  # where the player says that some heroes on the board play
     side: str | None
-    bracket: int | None
-    role: str | None
-    attribute: str | None  # a key of ATTRIBUTES
+    medal: str | None  # one of RANKS
+
+    @property
+    def bracket(self) -> int | None:
+        return None if self.medal is None else int(bracket_of(np.array(10 * (RANKS.index(self.medal) + 1))))
 
     @property
     def taken(self) -> tuple[int, ...]:
         return (*self.allies, *self.enemies, *self.bans)
 
-    def wants(self, hero_id: int) -> bool:
-        """Whether the filters let a hero through. One that the roster lacks has no role or attribute."""
-        hero = roster().get(hero_id)
-        if not hero:
-            return not (self.role or self.attribute)
-        has_role = not self.role or self.role.title() in hero.roles
-        return has_role and (not self.attribute or ATTRIBUTES[self.attribute] == hero.attribute)
+    def relation(self, hero_id: int) -> str:
+        """Of a hero on the board."""
+        return "ally" if hero_id in self.allies else "enemy"
 
 
-def read_question(
-    allies: Heroes,
-    enemies: Heroes,
-    bans: Heroes,
-    side: str | None,
-    rank: str | int | None,
-    role: str | None,
-    attribute: str | None,
-) -> Question:
-    groups = {"an ally": find_heroes(allies), "an enemy": find_heroes(enemies), "a ban": find_heroes(bans)}
+def _read_team(heroes: Heroes) -> tuple[list[int], dict[int, tuple[int, ...]]]:
+    """The heroes, and the positions of those written as `axe:3`."""
+    team, told = [], {}
+    for entry in _names(heroes):
+        name, colon, position = entry.partition(":")
+        team.append(find_hero(name))
+        if colon:
+            told[team[-1]] = _positions(position)
+    return team, told
+
+
+def _check_distinct(groups: dict[str, list[int]]) -> None:
     entered: dict[int, str] = {}
     for group, heroes in groups.items():
         for hero in heroes:
@@ -91,9 +156,19 @@ def read_question(
                 how = f"twice as {group}" if entered[hero] == group else f"as {entered[hero]} and as {group}"
                 raise UserError(f"{hero_name(hero)} is entered {how}. A hero appears once in a draft: remove one.")
             entered[hero] = group
-    ours, theirs, banned = (tuple(sorted(heroes)) for heroes in groups.values())
+
+
+def read_question(allies: Heroes, enemies: Heroes, bans: Heroes, side: str | None, rank: str | int | None) -> Question:
+    (ours, ours_told), (theirs, theirs_told), banned = _read_team(allies), _read_team(enemies), find_heroes(bans)
+    _check_distinct({"an ally": ours, "an enemy": theirs, "a ban": banned})
     for name, team in (("allies", ours), ("enemies", theirs)):
         if len(team) > TEAM_SIZE:
             raise UserError(f"There are {len(team)} {name}, but a team has five heroes. Remove the extra.")
-    filters = _choice("role", role, ROLES), _choice("attribute", attribute, ATTRIBUTES)
-    return Question(ours, theirs, banned, _choice("side", side, SIDES), _bracket(rank), *filters)
+    return Question(
+        allies=tuple(sorted(ours)),
+        enemies=tuple(sorted(theirs)),
+        bans=tuple(sorted(banned)),
+        told=ours_told | theirs_told,
+        side=_choice("side", side, SIDES),
+        medal=_medal(rank),
+    )

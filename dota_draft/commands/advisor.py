@@ -18,7 +18,13 @@ if TYPE_CHECKING:
 app = typer.Typer()
 
 Model = Annotated[str | None, typer.Option(metavar="RUN", help=f"{RUN_HELP} Default: the pinned one, else the best.")]
-_HERO_HELP = "A name, nickname, prefix or id. Repeat it, or use commas."
+Rank = Annotated[
+    str | None, typer.Option(help="A medal, herald to immortal, which is scored as divine. Default: the average.")
+]
+MinGames = Annotated[int | None, typer.Option(min=0, help="Leave out rarer heroes. Default: 1% of the matches.")]
+AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
+_HERO_HELP = "A name, nickname, prefix or id; axe:3 also gives the position. Repeat it, or use commas."
+_POSITION_HELP = "1 to 5, carry, mid, offlane, support or any. Default: those that your team has open."
 
 
 def load_advisor(model: str | None) -> "Advisor":
@@ -32,7 +38,7 @@ def load_advisor(model: str | None) -> "Advisor":
 
 
 def _print_model(card: "Card") -> None:
-    from dota_draft.advisor.provenance import describe, model_warnings
+    from dota_draft.advisor.source import describe, model_warnings
 
     print(describe(card).summary, *(f"Warning: {warning}" for warning in model_warnings(card)), sep="\n")
 
@@ -41,22 +47,30 @@ def _print_model(card: "Card") -> None:
 def advise(
     ally: Annotated[list[str] | None, typer.Option("--ally", "-a", metavar="HERO", help=_HERO_HELP)] = None,
     enemy: Annotated[list[str] | None, typer.Option("--enemy", "-e", metavar="HERO", help="Likewise.")] = None,
-    ban: Annotated[list[str] | None, typer.Option("--ban", "-b", metavar="HERO", help="Likewise.")] = None,
+    ban: Annotated[list[str] | None, typer.Option("--ban", "-b", metavar="HERO", help="Any number of them.")] = None,
     side: Annotated[str | None, typer.Option(help="radiant or dire. Default: the average.")] = None,
-    rank: Annotated[str | None, typer.Option(help="A medal, herald to immortal. Default: the average.")] = None,
-    role: Annotated[str | None, typer.Option(help="Only this role, such as carry or support.")] = None,
+    rank: Rank = None,
+    position: Annotated[str | None, typer.Option("--position", "-p", help=_POSITION_HELP)] = None,
+    role: Annotated[str | None, typer.Option(help="Only this role, such as initiator or pusher.")] = None,
     attribute: Annotated[str | None, typer.Option(help="Only strength, agility, intelligence or universal.")] = None,
     only_pool: Annotated[bool, typer.Option("--only-pool", help="Only the heroes in your saved pool.")] = False,
-    min_games: Annotated[
-        int | None, typer.Option(min=0, help="Leave out rarer heroes, except your pool. Default: 1% of the matches.")
+    min_games: MinGames = None,
+    look_up: Annotated[list[str] | None, typer.Option(metavar="HERO", help="Also show where this hero stands.")] = None,
+    sort: Annotated[str | None, typer.Option(metavar="HERO", help="Sort by the effect of this ally or enemy.")] = None,
+    party: Annotated[bool, typer.Option("--party", help="Rank the best two heroes together.")] = False,
+    partner_position: Annotated[str | None, typer.Option(help="Your partner's position. Implies --party.")] = None,
+    partner_pool: Annotated[
+        list[str] | None, typer.Option(metavar="HERO", help="The heroes that your partner plays. Implies --party.")
     ] = None,
     top: Annotated[int, typer.Option(min=1, help="How many picks to list.")] = 10,
-    replies: Annotated[int, typer.Option(min=0, help="How many of them get the enemy's best reply.")] = 10,
+    replies: Annotated[int, typer.Option(min=0, help="How many of them get the enemy's reply.")] = 10,
+    details: Annotated[bool, typer.Option("--details", help="Print every reason, with observed win rates.")] = False,
     model: Model = None,
-    as_json: Annotated[bool, typer.Option("--json", help="Print JSON.")] = False,
+    as_json: AsJson = False,
 ) -> None:
-    """Rank the heroes that your team could pick next, with reasons."""
+    """Rank the heroes that your team could pick next, with reasons. With five allies, explain the draft."""
     from dota_draft.advisor.printing import print_advice
+    from dota_draft.draft.nicknames import find_hero
 
     advice = load_advisor(model).advise(
         ally or (),
@@ -64,32 +78,62 @@ def advise(
         ban or (),
         side=side,
         rank=rank,
+        position=position,
         role=role,
         attribute=attribute,
         only_pool=only_pool,
         min_games=min_games,
         top=top,
         replies=replies,
+        sort=sort,
+        look_up=look_up or (),
+        party=party,
+        partner_position=partner_position,
+        partner_pool=partner_pool or (),
     )
     if as_json:
         print(json.dumps(asdict(advice), indent=2))
     else:
-        print_advice(advice)
+        print_advice(advice, details, sorted_by=find_hero(sort) if sort else None)
+
+
+@app.command()
+def counters(
+    hero: Annotated[str, typer.Argument(help="A name, nickname, prefix or id.")],
+    rank: Rank = None,
+    min_games: MinGames = None,
+    top: Annotated[int, typer.Option(min=1, help="How many heroes to list at each end. JSON has them all.")] = 5,
+    model: Model = None,
+    as_json: AsJson = False,
+) -> None:
+    """List the heroes that do best and worst against one hero, and beside it."""
+    from dota_draft.advisor.printing import print_counters
+
+    found = load_advisor(model).counters(hero, rank=rank, min_games=min_games)
+    if as_json:
+        print(json.dumps(asdict(found), indent=2))
+    else:
+        print_counters(found, top)
 
 
 @app.command()
 def serve(
-    model: Model = None, port: Annotated[int, typer.Option(min=0, max=65535, help="0 takes any free port.")] = 8322
+    model: Model = None,
+    port: Annotated[int, typer.Option(min=0, max=65535, help="0 takes any free port.")] = 8322,
+    lan: Annotated[
+        bool, typer.Option("--lan", help="Also serve your local network, behind a secret address, for a phone.")
+    ] = False,
 ) -> None:
-    """Serve the advisor's page, on this machine only."""
-    from dota_draft.advisor.server import LOOPBACK, listen, page_server
+    """Serve the advisor's page. Without --lan, on this machine only."""
+    from dota_draft.advisor.network import open_site, print_addresses
+    from dota_draft.advisor.server import page_server
 
     advisor = load_advisor(model)
-    advisor.advise()  # a fault in the model or the pool shows now, not on the pick timer
-    with listen(port) as listener, suppress(KeyboardInterrupt):
+    advisor.advise(party=True)  # a fault in the model or the pool shows now, not on the pick timer
+    with open_site(port, lan) as site, suppress(KeyboardInterrupt):
         _print_model(advisor.model.card)
-        print(f"Open http://{LOOPBACK}:{listener.getsockname()[1]}/ (Ctrl-C stops it)", flush=True)
-        page_server(advisor, listener).run([listener])
+        print_addresses(site)
+        page_server(advisor, site).run(site.listeners)
 
 
 @app.command()
@@ -144,14 +188,21 @@ def pool(
     heroes: Annotated[list[str] | None, typer.Argument(help="Heroes to add.")] = None,
     remove: Annotated[bool, typer.Option("--remove", help="Remove these heroes instead.")] = False,
     clear: Annotated[bool, typer.Option("--clear", help="Empty the pool first.")] = False,
+    as_json: AsJson = False,
 ) -> None:
     """Show or change your hero pool. Its heroes are ranked however rare they are."""
+    from dota_draft.advisor.answer import named
     from dota_draft.advisor.preferences import save_pool, saved_pool
     from dota_draft.advisor.question import find_heroes
     from dota_draft.draft.heroes import hero_name
 
-    named, saved = set(find_heroes(heroes or ())), set() if clear else saved_pool()
-    if named or clear:
-        save_pool(saved - named if remove else saved | named)
-    names = ", ".join(sorted(map(hero_name, saved_pool())))
-    print(f"Your pool: {names}" if names else "Your pool is empty. Add to it with: dota-draft pool HERO...")
+    given, saved = set(find_heroes(heroes or ())), set() if clear else saved_pool()
+    if given or clear:
+        save_pool(saved - given if remove else saved | given)
+    listed = [named(hero) for hero in sorted(saved_pool(), key=hero_name)]
+    if as_json:
+        print(json.dumps([asdict(hero) for hero in listed], indent=2))
+    elif listed:
+        print(f"Your pool: {', '.join(hero.name for hero in listed)}")
+    else:
+        print("Your pool is empty. Add to it with: dota-draft pool HERO...")

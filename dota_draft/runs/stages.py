@@ -13,10 +13,11 @@ from dota_draft.data.pairs import count_pairs
 from dota_draft.data.selection import Selection
 from dota_draft.draft.patches import patches_between
 from dota_draft.evaluation.log_loss import StateLosses, curve_losses
-from dota_draft.evaluation.measurements import LOSSES, Measurement, usual_measurements
+from dota_draft.evaluation.measurements import LOSSES, Measurement, replay_score, usual_measurements
 from dota_draft.models.card import Card
 from dota_draft.models.saved import SavedModel, read_card
 from dota_draft.runs import tags
+from dota_draft.runs.advice_tables import match_tables, tier_list_lead
 from dota_draft.runs.cell import Cell
 from dota_draft.runs.config import Judging, Source, Teaching, Training
 from dota_draft.runs.measuring import Examiner
@@ -97,16 +98,23 @@ def _new_run(job: Job, store: Store, examiner: Examiner, resume: str | None) -> 
             losses, worse = judged.means(), judged.worse_than_constant()
         created = datetime.now(UTC).isoformat()
         card = replace(model.card, val_log_loss=losses, worse_than_constant=worse, created=created)
-        replace(model, card=card, tables=advice_tables(cell)).save(local_model(run.id))
+        tables = model.tables | advice_tables(cell, store, examiner, twin.run_id if twin else run.id)
+        replace(model, card=card, tables=tables).save(local_model(run.id))
         store.write(run.id, MODEL_ARTIFACT, local_model(run.id).read_bytes())
         store.write(run.id, "model.json", json.dumps(asdict(card), indent=2).encode())
     store.checkpoint(run.id).unlink(missing_ok=True)
     return run.id
 
 
-def advice_tables(cell: Cell) -> dict[str, np.ndarray]:
-    """What the advisor learns from the training matches besides the network and the pair counts."""
-    return {}
+def advice_tables(cell: Cell, store: Store, examiner: Examiner, judged_id: str) -> dict[str, np.ndarray]:
+    """`judged_id` is the run itself, or a refit's twin. A refit is for a player, so its advice is always tested."""
+    config, tables = cell.config, match_tables(cell, store)
+    if config.selection.refit or (config.diagnostics.replay and not config.eval_snapshot):
+        replay = examiner.measure(
+            store, store.client.get_run(judged_id), cell.own_exam, replay_score(config.diagnostics)
+        )
+        tables |= tier_list_lead(replay)
+    return tables
 
 
 def _untrained_model(cell: Cell, run_id: str) -> SavedModel:

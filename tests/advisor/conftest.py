@@ -1,15 +1,19 @@
 import threading
+from contextlib import contextmanager
+from dataclasses import replace
 
 import pytest
-from small_models import small_model
+from small_models import made_up_tables, small_model
 
 from dota_draft.advisor import Advisor
-from dota_draft.advisor.server import listen, page_server
+from dota_draft.advisor.network import open_site
+from dota_draft.advisor.server import page_server
 from dota_draft.cli import main
 
 
 @pytest.fixture(scope="session")
 def advisor():
+    """Of a model with no extra tables, as the first release saved them."""
     return Advisor(small_model())
 
 
@@ -19,16 +23,41 @@ def model_file(advisor, tmp_path_factory):
     return path
 
 
+@pytest.fixture(scope="session")
+def full_advisor():
+    """Of a model with positions, intervals and game lengths."""
+    return Advisor(replace(small_model("pairwise"), tables=made_up_tables()))
+
+
+@pytest.fixture(scope="session")
+def full_model_file(full_advisor, tmp_path_factory):
+    full_advisor.model.save(path := tmp_path_factory.mktemp("model") / "model.safetensors")
+    return path
+
+
+@pytest.fixture(scope="session")
+def serving():
+    """Runs a real server on a free loopback port."""
+
+    @contextmanager
+    def serve(advisor, lan=False):
+        with open_site(0, lan) as site:
+            server = page_server(advisor, site)
+            thread = threading.Thread(target=server.run, args=(site.listeners,))
+            thread.start()
+            try:
+                yield site
+            finally:
+                server.should_exit = True
+                thread.join()
+
+    return serve
+
+
 @pytest.fixture(scope="module")
-def address(advisor):
-    """Of a real server on a free loopback port."""
-    with listen(0) as listener:
-        server = page_server(advisor, listener)
-        thread = threading.Thread(target=server.run, args=([listener],))
-        thread.start()
-        yield "http://{}:{}".format(*listener.getsockname())
-        server.should_exit = True
-        thread.join()
+def address(serving, full_advisor):
+    with serving(full_advisor) as site:
+        yield site.urls[0].rstrip("/")
 
 
 @pytest.fixture

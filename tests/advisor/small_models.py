@@ -12,10 +12,13 @@ from dota_draft.data.pairs import count_pairs
 from dota_draft.data.snapshot import RANKED_ALL_PICK
 from dota_draft.draft.heroes import MIN_TABLE_SIZE, roster
 from dota_draft.draft.patches import patch_starts, patches_between
+from dota_draft.draft.ranks import BRACKETS
 from dota_draft.home import shipped
 from dota_draft.models.card import Ancestor, Card
+from dota_draft.models.game_length import GameLength
 from dota_draft.models.networks import build_network
 from dota_draft.models.saved import SavedModel
+from dota_draft.training.positions import starter_shares
 
 CHEN, LARGO, UNLISTED = 66, 155, 180  # rare; never played; played, but not in the roster
 COUNT = 4000
@@ -60,6 +63,24 @@ def small_model(arch="set", *, start=FAR_FUTURE, simulated=False, refit=False, l
         lineage=[Ancestor(f"hash of {start}", "start_time", refit, simulated, None, span)],
     )
     return SavedModel(network.eval(), count_pairs(matches(), MIN_TABLE_SIZE), replace(card, **changes))
+
+
+def made_up_tables():
+    """The starter's positions at every rank, with made-up errors and game lengths."""
+    rng, games = np.random.default_rng(1), np.bincount(matches().heroes.ravel(), minlength=MIN_TABLE_SIZE)
+    rates = starter_shares(MIN_TABLE_SIZE) * (games + 1e-3)
+    played = games > 0
+    length = GameLength(
+        edges=np.array([30, 36, 42, 50]) * 60,
+        bias=np.linspace(0.2, -0.2, 5),
+        scale=np.linspace(1.4, 0.6, 5),
+        lateness=played * rng.normal(0, 0.1, MIN_TABLE_SIZE),
+    )
+    return length.tables() | {
+        "position_rates": np.tile(rates / rates.sum(1, keepdims=True), (BRACKETS, 1, 1)),
+        "strength_variance": played * rng.uniform(1e-4, 4e-4, (BRACKETS, MIN_TABLE_SIZE)),
+        "pair_error": played * rng.uniform(0.01, 0.04, (2, MIN_TABLE_SIZE)),
+    }
 
 
 OLD_PATCH = patch_starts()["7.40"]

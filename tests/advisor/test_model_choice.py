@@ -14,7 +14,7 @@ def finish_run(run_id, **card):
 
 
 def chosen():
-    return Advisor.load().provenance.run_id
+    return Advisor.load().source.run_id
 
 
 def test_the_default_is_the_best_sound_model_on_the_latest_matches(command):
@@ -57,7 +57,7 @@ def test_a_pin_holds_until_it_is_cleared(command):
     finish_run("aaaa")
     finish_run("bbbb", simulated=True)
     assert "SIMULATED" in command("pin", "bb")
-    assert (chosen(), Advisor.load("aa").provenance.run_id) == ("bbbb", "aaaa")
+    assert (chosen(), Advisor.load("aa").source.run_id) == ("bbbb", "aaaa")
     command("pin", "cccc", fails=True)
     assert command("pin").startswith("Pinned:\nModel bbbb")
     local_model("bbbb").unlink()

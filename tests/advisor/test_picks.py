@@ -71,14 +71,14 @@ class Planted(torch.nn.Module):
 
 def test_reasons_recover_planted_effects_and_ties_share_a_place():
     advisor = Advisor(replace(small_model(), network=Planted()))
-    advice = advisor.advise(**BOARD, replies=2)
+    advice = advisor.advise(**BOARD)
     lina, *tied = advice.picks
     per_logit = 100 * (1 / (1 + np.exp(-0.8)) - 0.5) / 0.8
     effects = {reason.hero_id: reason.effect / per_logit for reason in lina.reasons}
     assert effects == pytest.approx({2: -0.1, 5: 0, 8: 0, 36: 0.4, 44: 0}, abs=1e-5)
     assert [lina.own_strength, lina.combination] == pytest.approx([0.2 * per_logit, 0.3 * per_logit], abs=1e-4)
     assert {pick.place for pick in tied} == {2}
-    assert advice.best_bans[0].name == tied[0].reply.name == "Lina"
+    assert [pick.level for pick in advisor.advise(**BOARD | {"bans": [25]}, top=3).picks] == [False, True, True]
 
 
 def test_reasons_add_up_and_stand_beside_counted_games(advisor):
@@ -94,20 +94,6 @@ def test_reasons_add_up_and_stand_beside_counted_games(advisor):
             others = teams if reason.relation == "ally" else teams[:, ::-1]
             results = won[(teams == pick.hero_id).any(2) & (others == reason.hero_id).any(2)]
             assert (reason.games, reason.win_rate) == (len(results), pytest.approx(results.mean()))
-
-
-def test_bans_and_replies_are_the_enemys_own_best_picks(advisor):
-    advice = advisor.advise(**BOARD, side="dire", role="support", replies=2)
-
-    def enemy_picks(*more):
-        return advisor.advise(BOARD["enemies"], [*BOARD["allies"], *more], BOARD["bans"], side="radiant").picks
-
-    threats = [*advice.best_bans, *(pick.reply for pick in advice.picks[:2])]
-    expected = [*enemy_picks()[:5], *(enemy_picks(pick.hero_id)[0] for pick in advice.picks[:2])]
-    assert [threat.name for threat in threats] == [pick.name for pick in expected]
-    assert [1 - t.win_probability for t in threats] == pytest.approx([p.win_probability for p in expected], abs=1e-6)
-    last = advisor.advise(enemies=[1, 2, 3, 4, 5], replies=2)
-    assert not last.best_bans and not any(pick.reply for pick in last.picks)
 
 
 def test_floor_pool_and_filters(advisor, command):
@@ -157,7 +143,16 @@ def test_names():
         ({"bans": "axe,Axe"}, "Axe is entered twice as a ban"),
         ({"allies": range(1, 7)}, "6 allies"),
         ({"enemies": range(1, 7)}, "6 enemies"),
-        ({"allies": range(1, 6)}, "Your team is full"),
+        ({"position": 6}, "Unknown position '6'"),
+        ({"position": "s"}, "Unknown position 's'"),
+        ({"allies": "axe:jungle"}, "Unknown position 'jungle'"),
+        ({"allies": "axe:3,cm:offlane"}, "same position"),
+        ({"allies": "axe:3", "position": 3}, "same position"),
+        ({"position": 1, "partner_position": "carry"}, "same position"),
+        ({"sort": "axe"}, "Axe, who is not on the board"),
+        ({"bans": "axe", "look_up": "axe"}, "Axe is already picked or banned"),
+        ({"look_up": "largo"}, "Largo has no training games"),
+        ({"min_games": -1}, "0 or more"),
         ({"rank": "legnd"}, "Unknown rank 'legnd'. Did you mean 'legend'"),
         ({"rank": 5}, "Unknown rank '5'"),
         ({"side": "left"}, "Unknown side"),
@@ -187,11 +182,48 @@ def test_every_answer_says_what_it_rests_on(card, said, command, home):
     assert all(text in printed for text in [*said, "Model 0123abcd", "associations"])
 
 
-def test_the_command_prints_the_apis_answer(advisor, model_file, command):
-    arguments = ["advise", "--enemy", "necro", "-a", "cm,axe", "--ban", "pudge", "--rank", "legend"]
-    advice = advisor.advise(["cm", "axe"], "necro", "pudge", rank="legend", replies=10)
-    assert json.loads(command(*arguments, "--model", model_file, "--json")) == json.loads(json.dumps(asdict(advice)))
-    printed, best = command(*arguments, "--model", model_file), advice.picks[0]
-    assert f"Best picks: {best.name} {best.win_probability:.1%}" in printed
-    assert f"vs Necrophos ({best.reasons[-1].win_rate:.1%} of {best.reasons[-1].games})" in printed
-    assert f"Best reply: {best.reply.name}" in printed and "Warning" not in printed
+def test_any_hero_can_be_looked_up_and_the_list_sorted_by_one_matchup(full_advisor):
+    everyone = full_advisor.advise(**BOARD, top=200)
+    assert full_advisor.advise(**BOARD, look_up=everyone.picks[30].name).looked_up == [everyone.picks[30]]
+    (carry,) = full_advisor.advise(**BOARD, look_up="spectre").looked_up
+    assert carry.win_probability == everyone.unranked[carry.hero_id] and carry.position == 1
+    assert carry.place == 1 + sum(chance > carry.win_probability for chance in everyone.ranking.values())
+    against = [row.hero_id for row in full_advisor.counters("necro").against if row.hero_id in everyone.ranking]
+    by_matchup = full_advisor.advise(**BOARD, sort="necro")
+    assert [pick.hero_id for pick in by_matchup.picks] == against[:10] != list(everyone.ranking)[:10]
+    assert by_matchup.ranking == everyone.ranking
+
+
+@pytest.mark.parametrize(
+    ("lead", "said"),
+    [
+        ([0.5, 0.2, 0.8], "has been shown to beat a tier list (+0.50 points"),
+        ([0.5, -0.1, 1.1], "has not been shown to beat a tier list (+0.50 points"),
+        ([-0.5, -0.8, -0.2], "did worse than a tier list"),
+        (None, "has not been shown to beat a tier list"),
+    ],
+)
+def test_the_answer_says_whether_the_advice_beats_a_tier_list(advisor, lead, said):
+    tables = {"tier_list_lead": np.array(lead)} if lead else {}
+    assert said in Advisor(replace(advisor.model, tables=tables)).advise().evidence
+
+
+def test_the_command_prints_the_apis_answer(full_advisor, full_model_file, command):
+    arguments = ["advise", "--enemy", "necro", "-a", "cm,axe", "--ban", "pudge", "--rank", "immortal"]
+    arguments += ["--model", full_model_file]
+    advice = full_advisor.advise(["cm", "axe"], "necro", "pudge", rank="immortal", replies=10)
+    assert json.loads(command(*arguments, "--json")) == json.loads(json.dumps(asdict(advice)))
+    printed, best = command(*arguments), advice.picks[0]
+    row = next(line for line in printed.splitlines() if line.startswith("1 "))
+    assert best.name in row and f" {best.win_probability:.0%} " in row and f"-{best.high:.0%}" in row
+    assert best.reply.name in row and "Axe 3, Crystal Maiden 5 | Open: 1, 2, 4" in printed and "Warning" not in printed
+    assert f"vs Necrophos ({best.reasons[-1].win_rate:.1%} of {best.reasons[-1].games})" in command(
+        *arguments, "--details"
+    )
+
+
+@pytest.mark.parametrize("allies", ["cm,axe,jugg", "cm,axe,jugg,sf", "cm,axe,jugg,sf,rubick"])
+def test_the_default_answer_fits_one_screen(full_model_file, command, allies):
+    bans = ",".join(map(str, range(45, 61)))
+    printed = command("advise", "-a", allies, "-e", "necro,pa,lion,pudge,mars", "-b", bans, "--model", full_model_file)
+    assert sum(1 + len(line) // 121 for line in printed.splitlines()) <= 28  # Windows Terminal opens at 120 by 30

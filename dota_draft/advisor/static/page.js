@@ -1,284 +1,236 @@
-// The board, its address and the ways to change it. The server keeps nothing but the hero pool.
+// The page's state and every way to change it. The server keeps nothing but the hero pool.
+// Each change to the board is an entry in the browser's history, so Back is Undo and a reload loses nothing.
 
-import { byId, clearAdvice, drawAdvice, element, percent, span } from "./advice.js";
-import { matchHeroes, nameKey } from "./search.js";
+import { drawAnswer, TOP } from "./answer.js";
+import { drawBoard } from "./board.js";
+import { byId, ignoreDoubleClicks, press } from "./dom.js";
+import { boardFields, EMPTY, groupOf, isFull, isTeam, obstacle, queryOf, readBoard, withHero, withoutHero, withPosition } from "./draft.js";
+import { Entry } from "./entry.js";
+import { Filters } from "./filters.js";
+import { call, callUntilAnswered, Refusal, RETRY } from "./server.js";
 
-const GROUPS = { ally: "on your team", enemy: "on the enemy team", ban: "banned" };
-const PROMPTS = { ally: "Add an ally", enemy: "Add an enemy", ban: "Add a ban", pool: "Add to or remove from your pool" };
-const OPTIONS = ["side", "rank", "role", "attribute", "min_games"];
-const TEAM_SIZE = 5;
-const TOP = 10;
-const search = byId("search");
-const emptyBoard = () => ({ ally: [], enemy: [], ban: [] });
-const titled = (text) => text[0].toUpperCase() + text.slice(1);
 const say = (text) => (byId("message").textContent = text);
+const report = (error) => (byId("trouble").textContent = error?.message ?? "");
+const toggled = (ids, id) => (ids.includes(id) ? ids.filter((other) => other !== id) : [...ids, id]);
 
-async function call(path, method = "GET") {
-  const response = await fetch(path, { method }).catch(() => {
-    throw new Error("The advisor has stopped. Start it again with dota-draft serve; the board is kept in the address.");
-  });
-  const body = await response.json();
-  if (!response.ok) throw new Error(body.error);
-  return body;
-}
+class Page {
+  board = EMPTY;
+  target = "ally"; // the tab: what naming a hero does
+  depth = 0; // changes that can be undone
+  advice = null;
+  guessedPositions = {}; // from the last answer, so that heroes keep their slots while there is none
+  sort = null; // these three are hero ids
+  lookedUp = null;
+  opened = null;
+  showAll = false;
+  changes = 0;
+  question = "";
+  asking = false;
 
-const setup = await call("api/setup").catch((error) => {
-  say(error.message);
-  throw error;
-});
-const heroes = new Map(setup.heroes.map((hero) => [hero.id, hero]));
-const tiles = new Map();
-const earlier = []; // boards and targets to undo to
-let board = emptyBoard();
-let pool = setup.pool;
-let target = "ally";
-let advice = null;
-let showAll = false;
-let matches = [];
-let cursor = -1; // in the matches, or in the picks while nothing is typed
-let asking = false;
-let changes = 0;
+  constructor(setup) {
+    this.setup = setup;
+    this.pool = setup.pool;
+    this.heroes = new Map(setup.heroes.map((hero) => [hero.id, hero]));
+    this.filters = new Filters(setup, () => this.refresh());
+    this.entry = new Entry(this);
 
-const groupOf = (hero) => Object.keys(GROUPS).find((group) => board[group].includes(hero.id));
-const isFull = (group) => (group === "ally" || group === "enemy") && board[group].length === TEAM_SIZE;
-const otherTeam = () => (target === "enemy" ? "ally" : "enemy");
+    const fields = new URLSearchParams(location.search);
+    const problems = [];
+    this.board = readBoard(fields, setup.heroes, problems);
+    this.filters.read(fields, setup.heroes, problems);
+    if (history.state) [this.target, this.depth] = [history.state.target, history.state.depth]; // after a reload
+    this.refresh(problems.length ? `Left out of the address: ${problems.slice(0, 3).join(" ")}` : "");
+    this.entry.type(byId("search").value);
+  }
 
-function obstacle(hero, group) {
-  if (groupOf(hero)) return `${hero.name} is already ${GROUPS[groupOf(hero)]}.`;
-  return isFull(group) ? `There are already five heroes ${GROUPS[group]}. Remove one first.` : "";
-}
+  get otherTeam() {
+    return this.target === "enemy" ? "ally" : "enemy";
+  }
 
-function query() {
-  const fields = [
-    ...Object.entries(board).map(([group, ids]) => [group, ids.join(",")]),
-    ...OPTIONS.map((name) => [name, encodeURIComponent(byId(name).value)]),
-    ["only_pool", byId("only_pool").checked ? "1" : ""],
-  ];
-  return fields.filter(([, value]) => value).map((field) => field.join("=")).join("&");
-}
+  remember(method = "replaceState") {
+    const query = queryOf({ ...boardFields(this.board), ...this.filters.addressFields() });
+    const state = { board: this.board, target: this.target, depth: this.depth, seats: this.filters.seats };
+    history[method](state, "", query ? `?${query}` : location.pathname);
+  }
 
-function readAddress() {
-  const fields = new URLSearchParams(location.search);
-  const problems = [];
-  for (const group of Object.keys(GROUPS)) {
-    for (const name of fields.getAll(group).join(",").split(",").filter(Boolean)) {
-      const fits = setup.heroes.filter((hero) => hero.spellings.includes(nameKey(name)));
-      const problem = fits.length === 1 ? obstacle(fits[0], group) : `“${name.slice(0, 40)}” does not name one hero.`;
-      if (problem) problems.push(problem);
-      else board[group].push(fits[0].id);
+  draw() {
+    byId("undo").disabled = this.depth === 0;
+    byId("targets").querySelector(".partner").hidden = !this.filters.party;
+    drawBoard(this);
+    drawAnswer(this);
+    this.entry.draw();
+  }
+
+  refresh(message = "") {
+    if (!isTeam(groupOf(this.board, this.sort))) this.sort = null;
+    if (groupOf(this.board, this.lookedUp)) this.lookedUp = null;
+    if (this.target === "partner" && !this.filters.party) this.target = "ally";
+    this.changes += 1;
+    say(message);
+    this.remember();
+    const list = { top: this.showAll ? this.heroes.size : TOP, replies: TOP, sort: this.sort, look_up: this.lookedUp };
+    this.question = queryOf({ ...boardFields(this.board), ...this.filters.draw(this.board, this.pool), ...list });
+    this.draw();
+    this.ask();
+  }
+
+  // One request at a time. An answer that a change has overtaken is dropped, and the question put again.
+  async ask() {
+    if (this.asking) return;
+    this.setAsking(true);
+    let asked, answer;
+    do {
+      asked = this.changes;
+      answer = await call(`api/advice?${this.question}`).catch((error) => error);
+    } while (asked !== this.changes && (!(answer instanceof Error) || answer instanceof Refusal));
+    this.advice = answer instanceof Error ? null : answer;
+    this.guessedPositions = this.advice?.positions ?? this.guessedPositions;
+    report(this.advice ? null : answer);
+    this.draw();
+    this.setAsking(false);
+  }
+
+  setAsking(asking) {
+    this.asking = byId("advice").ariaBusy = asking;
+    document.body.classList.toggle("waiting", asking);
+  }
+
+  // Another tab, a phone or the command line may change the pool. This also finds a server that has come back.
+  async checkServer() {
+    try {
+      const pool = await call("api/pool");
+      if (String(pool) !== String(this.pool)) this.setPool(pool);
+      else if (!this.advice) this.ask();
+      else report(null);
+    } catch (error) {
+      report(error);
     }
   }
-  for (const name of OPTIONS) {
-    const value = (fields.get(name) ?? "").toLowerCase();
-    byId(name).value = value;
-    if (byId(name).value === value) continue;
-    byId(name).value = "";
-    problems.push(`Unknown ${name} “${value.slice(0, 40)}”.`);
+
+  setPool(pool) {
+    this.pool = pool;
+    this.refresh();
   }
-  byId("only_pool").checked = fields.get("only_pool") === "1";
-  return problems.length ? `Left out of the address: ${problems.slice(0, 3).join(" ")}` : "";
-}
 
-// One request at a time. An answer that a change has overtaken is dropped, and the question put again.
-async function ask() {
-  if (asking) return;
-  asking = true;
-  byId("advice").ariaBusy = true;
-  let asked, answer;
-  do {
-    asked = changes;
-    answer = await call(`api/advice?top=${showAll ? heroes.size : TOP}&replies=${TOP}&${query()}`).catch((error) => error);
-  } while (asked !== changes);
-  asking = false;
-  advice = answer instanceof Error ? null : answer;
-  if (advice) drawAdvice(advice, { heroes, add, order: () => [...board.ally, ...board.enemy] });
-  else {
-    clearAdvice();
-    say(answer.message);
+  change(board, message = "") {
+    this.board = board;
+    this.depth += 1;
+    this.entry.cursor = -1;
+    this.remember("pushState");
+    this.refresh(message);
+    byId("list").scrollTop = 0;
   }
-  const ranked = Object.keys(advice?.ranking ?? {}).length;
-  Object.assign(byId("more"), { hidden: ranked <= TOP, textContent: showAll ? `Show the best ${TOP}` : `Show all ${ranked}` });
-  drawGrid();
-  drawEntry();
-  byId("advice").ariaBusy = false;
-}
 
-function refresh(message = "") {
-  changes += 1;
-  say(message);
-  history.replaceState(null, "", query() ? `?${query()}` : location.pathname);
-  drawBoard();
-  drawGrid();
-  drawEntry();
-  ask();
-}
-
-function change(next, nextTarget = target) {
-  earlier.push([board, target]);
-  [board, target] = [next, nextTarget];
-  if (isFull(target) && !isFull(otherTeam())) target = otherTeam();
-  refresh();
-}
-
-function undo() {
-  if (!earlier.length) return;
-  [board, target] = earlier.pop();
-  refresh();
-}
-
-function reset() {
-  if (Object.values(board).flat().length) change(emptyBoard(), "ally");
-}
-
-function remove(hero) {
-  const group = groupOf(hero);
-  change({ ...board, [group]: board[group].filter((id) => id !== hero.id) }, group);
-}
-
-function add(hero, group) {
-  type("");
-  if (group === "pool") {
-    const saved = (heroIds) => {
-      pool = heroIds;
-      refresh();
-    };
-    call(`api/pool/${hero.id}`, pool.includes(hero.id) ? "DELETE" : "PUT").then(saved, (error) => say(error.message));
-  } else if (obstacle(hero, group)) say(obstacle(hero, group));
-  else change({ ...board, [group]: [...board[group], hero.id] });
-}
-
-function aim(group) {
-  target = group;
-  drawBoard();
-  drawEntry();
-}
-
-function type(text) {
-  search.value = text;
-  matches = matchHeroes(setup.heroes, text);
-  // The first free hero, unless the text is exactly a taken one: Enter must not then add some other hero.
-  const exact = matches.filter((hero) => hero.spellings.includes(nameKey(text)));
-  const free = (exact.length ? exact : matches).findIndex((hero) => target === "pool" || !groupOf(hero));
-  cursor = text ? Math.max(free, 0) : -1;
-  drawEntry();
-}
-
-function drawBoard() {
-  const filled = (id, className) => {
-    const hero = heroes.get(id);
-    return element("button", { className, title: `Remove ${hero.name}`, onclick: () => remove(hero) }, hero.name);
-  };
-  const vacant = (group, className, text) =>
-    element("button", { className, ariaLabel: PROMPTS[group], onclick: () => aim(group) }, text);
-  for (const team of ["ally", "enemy"]) {
-    const slots = Array.from({ length: TEAM_SIZE }, (_, at) => {
-      const next = team === target && at === board[team].length;
-      return board[team][at] ? filled(board[team][at], "slot filled") : vacant(team, next ? "slot next" : "slot", next ? "+" : "");
-    });
-    byId(team).replaceChildren(...slots);
+  undo() {
+    if (this.depth === 0) return;
+    this.depth -= 1; // at once, so that quick presses cannot go back out of the advisor
+    history.back();
   }
-  byId("ban").replaceChildren(...board.ban.map((id) => filled(id, "chip filled")), vacant("ban", "chip", "+"));
-  byId("undo").disabled = !earlier.length;
-}
 
-function drawEntry() {
-  byId("entry").className = target;
-  for (const button of byId("targets").children) button.ariaPressed = button.value === target;
-  const options = matches.map((hero, at) => {
-    const chance = advice?.ranking[hero.id];
-    const remark = GROUPS[groupOf(hero)] ?? (chance ? `${percent(chance)} for you` : hero.trained ? "" : "no training games");
-    const properties = { id: `match-${at}`, role: "option", ariaSelected: at === cursor, onclick: () => add(hero, target) };
-    return element("li", properties, hero.name, element("small", {}, remark));
-  });
-  if (search.value && !matches.length) options.push(element("li", {}, element("small", {}, "No hero has that name.")));
-  byId("matches").replaceChildren(...options);
-  Object.assign(search, { placeholder: `${PROMPTS[target]}: necro, qop, wk…`, ariaExpanded: matches.length > 0 });
-  search.setAttribute("aria-activedescendant", matches.length ? `match-${cursor}` : "");
-  document.querySelectorAll(".pick").forEach((row, at) => row.classList.toggle("chosen", !search.value && at === cursor));
-  for (const [hero, tile] of tiles) tile.classList.toggle("faded", Boolean(search.value) && !matches.includes(hero));
-}
+  restore({ board, target, depth, seats }) {
+    Object.assign(this, { board, target, depth });
+    this.filters.seats = seats;
+    this.entry.cursor = -1;
+    this.refresh();
+  }
 
-function drawGrid() {
-  const ranking = advice?.ranking ?? {};
-  const gains = Object.values(ranking).map((chance) => Math.abs(chance - advice.win_probability));
-  for (const [hero, tile] of tiles) {
-    const chance = ranking[hero.id];
-    const gain = chance ? (chance - advice.win_probability) / Math.max(0.02, ...gains) : 0;
-    const state = groupOf(hero) ? `taken ${groupOf(hero)}` : chance ? (gain < 0 ? "down" : "up") : "unranked";
-    tile.className = `tile ${state}${pool.includes(hero.id) ? " starred" : ""}`;
-    tile.style.setProperty("--heat", groupOf(hero) ? 0 : Math.abs(gain));
-    tile.title = `${hero.name}: ${GROUPS[groupOf(hero)] ?? (chance ? percent(chance) : hero.trained ? "not ranked" : "no training games")}`;
+  reset() {
+    if (!Object.values(boardFields(this.board)).some(Boolean)) return;
+    this.change(EMPTY);
+    this.aim("ally");
+  }
+
+  aim(target) {
+    this.target = target;
+    this.remember();
+    this.draw();
+  }
+
+  remove(hero) {
+    this.change(withoutHero(this.board, hero.id));
+  }
+
+  tell(hero, position) {
+    this.change(withPosition(this.board, hero.id, position));
+  }
+
+  add(hero, target, position) {
+    this.entry.type("");
+    this.changes += 1; // the list of matches has closed, whatever else happens
+    const held = groupOf(this.board, hero.id);
+    if (target === "pool") {
+      const method = this.pool.includes(hero.id) ? "DELETE" : "PUT";
+      call(`api/pool/${hero.id}`, method).then((pool) => this.setPool(pool), (error) => say(error.message));
+    } else if (target === "partner") {
+      this.filters.partnerPool = toggled(this.filters.partnerPool, hero.id);
+      this.refresh();
+    } else if (target === "look") this.lookUp(hero);
+    else if (target === "ban" && isTeam(held)) this.change(withHero(withoutHero(this.board, hero.id), hero.id, "ban"));
+    else if (held === target && position) this.tell(hero, position);
+    else if (obstacle(this.board, hero, target)) say(obstacle(this.board, hero, target));
+    else this.place(withHero(this.board, hero.id, target, position));
+  }
+
+  place(board) {
+    const fills = isFull(board, this.target) && !isFull(this.board, this.target) && !isFull(board, this.otherTeam);
+    this.change(board);
+    if (fills) this.aim(this.otherTeam);
+  }
+
+  // A suggestion, or a party's two. Under either team's tab it joins yours; under any other it goes where the tab says.
+  take(picks) {
+    const heroes = picks.map((pick) => this.heroes.get(pick.hero_id));
+    if (!isTeam(this.target)) return this.add(this.target === "partner" ? heroes.at(-1) : heroes[0], this.target);
+    const asked = this.filters.seats.map(Number);
+    let board = this.board;
+    for (const [at, hero] of heroes.entries()) {
+      if (obstacle(board, hero, "ally")) return say(obstacle(board, hero, "ally"));
+      board = withHero(board, hero.id, "ally", asked[at]);
+    }
+    this.filters.picked(heroes.length > 1);
+    this.entry.type("");
+    this.place(board);
+  }
+
+  lookUp(hero) {
+    const problem = hero.trained ? obstacle(this.board, hero, "look") : `${hero.name} has no training games.`;
+    if (problem) return say(problem);
+    this.lookedUp = this.opened = hero.id === this.lookedUp ? null : hero.id;
+    show("advice");
+    this.refresh();
+    byId("list").scrollTop = 0;
+  }
+
+  sortBy(id) {
+    this.sort = id === this.sort ? null : id;
+    this.refresh();
+  }
+
+  open(id) {
+    this.opened = id === this.opened ? null : id;
+    this.draw();
   }
 }
 
-function buildGrid() {
-  for (const [name, code] of Object.entries(setup.attributes)) {
-    const column = setup.heroes.filter((hero) => hero.attribute === code).map((hero) => {
-      const onclick = () => (groupOf(hero) && target !== "pool" ? remove(hero) : add(hero, target));
-      const oncontextmenu = (event) => {
-        event.preventDefault();
-        add(hero, otherTeam());
-      };
-      tiles.set(hero, element("button", { onclick, oncontextmenu, tabIndex: -1 }, hero.name));
-      return tiles.get(hero);
-    });
-    byId("grid").append(element("div", {}, element("h2", {}, name), ...column));
-  }
-  const legend = span("", span("up", "Green"), " raises your chance, ", span("down", "red"), " lowers it.");
-  byId("grid").append(element("p", {}, legend, span("keys", " Right-click adds to the other team.")));
+// A phone shows one of the picks, the grid and the filters under the board.
+function show(view) {
+  document.body.dataset.view = view;
+  press("views", view);
 }
 
-function onSearchKey(event) {
-  const step = { ArrowLeft: -1, ArrowRight: 1, ArrowUp: -1, ArrowDown: 1 }[event.key];
-  const listed = search.value ? matches : (advice?.picks ?? []).map((pick) => heroes.get(pick.hero_id));
-  if (event.key === "ArrowLeft" || event.key === "ArrowRight") {
-    const targets = Object.keys(PROMPTS);
-    aim(targets.at((targets.indexOf(target) + step) % targets.length));
-  } else if (step) {
-    cursor = Math.min(Math.max(cursor + step, search.value ? 0 : -1), listed.length - 1);
-    drawEntry();
-    document.querySelector(".chosen")?.scrollIntoView({ block: "nearest" });
-  } else if (event.key === "Enter") {
-    if (listed[cursor]) add(listed[cursor], !search.value ? "ally" : event.shiftKey ? otherTeam() : target);
-  } else if (event.key === "Escape") type("");
-  else return;
-  event.preventDefault();
-}
-
-function onKey(event) {
-  const command = event.ctrlKey || event.metaKey;
-  const shortcut = command && event.key === "z" ? undo : event.altKey && event.code === "KeyN" ? reset : null;
-  if (shortcut) {
-    event.preventDefault();
-    shortcut();
-  } else if (!command && !event.altKey && !event.isComposing) {
-    // Typing anywhere goes to the search, except in a field that has its own use for the key.
-    const busy = event.target.matches("select, [type=number]") && event.key !== "Escape";
-    if (!busy && /^(\S|Arrow\w+|Escape)$/.test(event.key)) search.focus();
-    if (document.activeElement === search) onSearchKey(event);
-  }
-}
-
-for (const [name, values] of [["rank", setup.ranks], ["role", setup.roles], ["attribute", Object.keys(setup.attributes)]]) {
-  byId(name).append(...values.map((value) => new Option(titled(value), value)));
-}
-for (const name of [...OPTIONS, "only_pool"]) {
-  byId(name).onchange = () => refresh();
-}
-for (const select of document.querySelectorAll("select")) {
-  // After a choice with the mouse, the next letters typed are a hero's, not another option's.
-  select.onpointerdown = () => select.addEventListener("change", () => select.blur(), { once: true });
-}
-for (const button of byId("targets").children) button.onclick = () => aim(button.value);
-byId("min_games").placeholder = setup.min_games;
-byId("undo").onclick = undo;
-byId("reset").onclick = reset;
+const page = new Page(await callUntilAnswered("api/setup", report));
+byId("undo").onclick = () => page.undo();
+byId("reset").onclick = () => page.reset();
 byId("more").onclick = () => {
-  showAll = !showAll;
-  refresh();
+  page.showAll = !page.showAll;
+  page.refresh();
 };
-search.oninput = () => type(search.value);
-document.onkeydown = onKey;
-buildGrid();
-refresh(readAddress());
-type(search.value);
+byId("message").onclick = () => say("");
+for (const button of byId("views").children) button.onclick = () => show(button.value);
+addEventListener("popstate", (event) => event.state && page.restore(event.state));
+addEventListener("focus", () => page.checkServer());
+ignoreDoubleClicks(() => page.changes);
+setTimeout(async function watch() {
+  if (!document.hidden) await page.checkServer();
+  setTimeout(watch, RETRY);
+}, RETRY);

@@ -1,8 +1,11 @@
 """What every answer says about the model behind it."""
 
 import time
+from collections.abc import Mapping
 from dataclasses import dataclass
 from datetime import UTC, datetime
+
+import numpy as np
 
 from dota_draft.data.snapshot import MODE_NOT_RECORDED, RANKED_ALL_PICK
 from dota_draft.draft.patches import patch_starts, patches_between
@@ -10,7 +13,7 @@ from dota_draft.models.card import Card
 
 
 @dataclass(frozen=True)
-class Provenance:
+class Source:
     run_id: str
     name: str
     snapshot: str
@@ -27,19 +30,20 @@ def is_ranked(card: Card) -> bool:
     return set(card.mode.split(", ")) <= {RANKED_ALL_PICK, MODE_NOT_RECORDED}
 
 
-def describe(card: Card) -> Provenance:
+def describe(card: Card) -> Source:
     dates = [f"{datetime.fromtimestamp(moment, UTC):%Y-%m-%d}" for moment in card.own.start_times or ()]
     patches = " to ".join(dict.fromkeys(card.patches[:1] + card.patches[-1:])) or "unknown"
+    kind = "SIMULATED matches" if card.own.simulated else "matches"
     parts = (
         f"Model {card.run_id[:8]} ({card.run_name})",
-        f"{card.matches:,} {'SIMULATED ' * card.own.simulated}matches",
+        f"{card.matches:,} {kind}",
         card.mode.replace(MODE_NOT_RECORDED, "game mode not recorded"),
         " to ".join(dict.fromkeys(dates)) or "undated",
         f"patch {patches}",
     )
     facts = card.snapshot, card.mode, dates, card.patches, card.matches, card.simulated
     summary = "".join(filter(str.isprintable, " | ".join(parts)))  # the card may be a stranger's
-    return Provenance(card.run_id, card.run_name, *facts, summary=summary)
+    return Source(card.run_id, card.run_name, *facts, summary=summary)
 
 
 def model_warnings(card: Card) -> list[str]:
@@ -52,8 +56,23 @@ def model_warnings(card: Card) -> list[str]:
     elif card.own.start_times[1] < patch_starts()[current]:
         warnings.append(f"The matches predate the current patch, {current}. Collect newer ones and train again.")
     if worse := card.worse_than_constant:
-        states = ", ".join(worse[:6]) + f" and {len(worse) - 6} more states" * (len(worse) > 6)
+        states = ", ".join(worse[:6])
+        if len(worse) > 6:
+            states += f" and {len(worse) - 6} more states"
         warnings.append(f"This model is clearly worse than a constant forecast at {states}.")
     if not is_ranked(card):
         warnings.append(f"The matches are not all Ranked All Pick: {card.mode}.")
     return warnings
+
+
+def evidence(tables: Mapping[str, np.ndarray]) -> str:
+    """Whether held-out matches have shown the model's advice to beat ranking heroes by win rate."""
+    if "tier_list_lead" not in tables:
+        return "This model's advice has not been shown to beat a tier list. Training with refit=true tests that."
+    lead, low, high = tables["tier_list_lead"].tolist()
+    figures = f"{lead:+.2f} points on held-out drafts, 95% interval {low:+.2f} to {high:+.2f}"
+    if low > 0:
+        return f"This model's advice has been shown to beat a tier list ({figures})."
+    if high < 0:
+        return f"This model's advice did worse than a tier list ({figures})."
+    return f"This model's advice has not been shown to beat a tier list ({figures})."

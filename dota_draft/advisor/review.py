@@ -1,0 +1,58 @@
+"""The draft as a whole: who is ahead and why, and how that differs between short and long games."""
+
+import numpy as np
+
+from dota_draft.advisor.answer import Contribution, LengthCurve, Pairing, Review, named
+from dota_draft.advisor.chances import EMPTY, Interval, alone, log_odds, points_per_logit
+from dota_draft.advisor.situation import Situation
+from dota_draft.draft.heroes import hero_name
+from dota_draft.models.game_length import GameLength
+
+_PAIRINGS = {("ally", "ally"): "allies", ("ally", "enemy"): "matchup", ("enemy", "enemy"): "enemies"}
+
+
+def _verdict(chance: float, interval: Interval) -> tuple[str | None, str]:
+    ours = round(100 * chance)
+    if ours == 50:
+        return None, "The drafts are even, at 50% each."
+    ahead, team = ("allies", "Your team") if ours > 50 else ("enemies", "The enemy")
+    verdict = f"{team} is ahead, {max(ours, 100 - ours)}% to {min(ours, 100 - ours)}%"
+    low, high = interval
+    if low is not None and high is not None and low < 0.5 < high:
+        verdict += ", within the model's margin of error"
+    return ahead, f"{verdict}."
+
+
+def review(situation: Situation, chance: float, interval: Interval) -> Review:
+    """Each hero is scored alone, and each pair alone. As for a pick's reasons, the parts are taken in log-odds."""
+    singles = alone(situation.board)
+    heroes = singles.sum(1).tolist()
+    relations = [situation.question.relation(hero) for hero in heroes]
+    first, second = np.triu_indices(len(heroes), 1)
+    odds = log_odds(situation.chances(np.vstack([EMPTY, singles, singles[first] + singles[second]])))
+    start, end = odds[0], log_odds(np.array(chance))
+    own, together = np.split(points_per_logit(start, end) * (odds[1:] - start), [len(heroes)])
+    pairs = together - own[first] - own[second]
+    effects = own + np.bincount(np.append(first, second), np.tile(pairs / 2, 2), len(heroes))
+
+    contributions = [
+        Contribution(heroes[at], hero_name(heroes[at]), relations[at], float(own[at]), float(effects[at]))
+        for at in np.argsort(-effects, kind="stable")
+    ]
+    pairings = [
+        Pairing(named(heroes[one]), named(heroes[other]), _PAIRINGS[relations[one], relations[other]], effect)
+        for one, other, effect in zip(first, second, pairs.tolist(), strict=True)
+    ]
+    pairings.sort(key=lambda pairing: -abs(pairing.effect))
+    empty_board = float(1 / (1 + np.exp(-start)))
+    combination = 100 * (chance - empty_board) - float(effects.sum())
+    return Review(*_verdict(chance, interval), empty_board, contributions, pairings, combination)
+
+
+def length_curve(situation: Situation, length: GameLength) -> LengthCurve:
+    chances, minutes = situation.chances.by_length(situation.board, length).tolist(), (length.edges / 60).tolist()
+    summary = (
+        f"Teams like yours won {chances[0]:.0%} of games that ended within {minutes[0]:.0f} minutes, "
+        f"and {chances[-1]:.0%} of those that passed {minutes[-1]:.0f}."
+    )
+    return LengthCurve(minutes, chances, summary)

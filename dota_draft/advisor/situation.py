@@ -1,0 +1,80 @@
+"""One question put to one model: what every part of the answer starts from."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from dota_draft.advisor.chances import EMPTY, Chances
+from dota_draft.advisor.question import Question, Seat
+from dota_draft.draft.states import TEAM_SIZE
+from dota_draft.models.positions import MIN_RELATIVE_RATE, MIN_SHARE, Positions
+from dota_draft.models.saved import SavedModel
+from dota_draft.models.uncertainty import Uncertainty
+
+
+def known_games(model: SavedModel) -> np.ndarray:
+    """(size,): the games that each hero is known from. With none it is never ranked, and with few it is rare."""
+    return model.pairs.hero_games
+
+
+class Situation:
+    """`seats` are the players about to pick: none for a full team, and two for a party."""
+
+    def __init__(self, model: SavedModel, question: Question, seats: Sequence[Seat], floor: int) -> None:
+        self.question, self.floor, self.counts = question, floor, model.pairs
+        self.games = known_games(model)
+        self.free = np.setdiff1d(np.flatnonzero(self.games), question.taken)
+        self.board = EMPTY.copy()
+        self.board[: len(question.allies)] = question.allies
+        self.board[TEAM_SIZE : TEAM_SIZE + len(question.enemies)] = question.enemies
+
+        self.bracket = question.bracket if question.bracket and model.pairs.bracket_games[question.bracket] else None
+        self.chances = Chances(model.score, Uncertainty.from_tables(model.tables), question.side, self.bracket)
+
+        self.has_positions = "position_rates" in model.tables
+        if self.has_positions:
+            self.positions = Positions(model.tables["position_rates"][self.bracket or 0])
+        else:  # then a hero is as likely as it is popular, at any position
+            self.positions = Positions(np.tile(self.games + 1e-3, (TEAM_SIZE, 1)))
+        kept = [seat.positions for seat in seats if seat.positions]
+        self.ours = self.positions.seat(question.allies, question.told, kept)
+        self.theirs = self.positions.seat(question.enemies, question.told, [])
+
+    def open_to(self, seat: Seat) -> list[int]:
+        """The positions that this player could fill."""
+        return [position for position in self.ours.open if not seat.positions or position in seat.positions]
+
+    def filters_position(self, seat: Seat) -> bool:
+        return self.has_positions and not seat.any_position
+
+    def fit(self, seat: Seat) -> np.ndarray:
+        """(5, size): each hero's share of games at each position where this player may take it, and 0 elsewhere."""
+        fit = self.positions.shares_at(self.open_to(seat))
+        if self.filters_position(seat):
+            fit[fit < MIN_SHARE] = 0
+            if not seat.positions:
+                fit[:, self.positions.relative_rates(self.ours) < MIN_RELATIVE_RATE] = 0
+        return fit
+
+    def position_of(self, hero: int, seat: Seat) -> int | None:
+        """Where this player would play the hero: at an open position if it plays one, else where it usually does."""
+        if not self.has_positions:
+            return None
+        shares = self.positions.shares[:, hero]
+        best_open = max(self.open_to(seat), key=lambda position: shares[position - 1])
+        return best_open if shares[best_open - 1] >= MIN_SHARE else int(shares.argmax()) + 1
+
+    def choices(self, seat: Seat) -> tuple[np.ndarray, np.ndarray]:
+        """The heroes to rank for this player, and those left out only for being rare."""
+        fitting = self.free[self.fit(seat)[:, self.free].any(0)]
+        heroes = np.array([hero for hero in fitting.tolist() if seat.wants(hero)], dtype=np.int64)
+        rare = (self.games[heroes] < self.floor) & ~np.isin(heroes, list(seat.pool))
+        return heroes[~rare], heroes[rare]
+
+    def observed(self, hero: int, other: int, relation: str) -> tuple[int, float | None]:
+        """Training games of `hero` with `other` as an ally or an enemy, and its team's win rate in them."""
+        if relation == "ally":
+            games, wins = self.counts.teammate_games[hero, other], self.counts.teammate_wins[hero, other]
+        else:
+            games, wins = self.counts.enemy_games[hero, other], self.counts.enemy_wins[hero, other]
+        return int(games), float(wins / games) if games else None

@@ -1,0 +1,84 @@
+// The panel under the search: picks, or the review of a full team, and what the answer rests on.
+
+import { byId, element, redraw, signed, small, span, tone } from "./dom.js";
+import { duoRows, pickRows, shownPicks } from "./picks.js";
+
+export const TOP = 10;
+
+function effectRow(label, effect, largest) {
+  const bar = element("i");
+  bar.style.width = `${(50 * Math.abs(effect)) / largest}%`;
+  return element("li", {}, span("label", ...label), span(`bar ${tone(effect)}`, bar), element("b", { className: tone(effect) }, signed(effect)));
+}
+
+function pairingLabel({ first, second, relation }) {
+  const [firstTeam, secondTeam] = { matchup: ["ally", "enemy"], allies: ["ally", "ally"], enemies: ["enemy", "enemy"] }[relation];
+  return [span(firstTeam, first.name), small(relation === "matchup" ? " vs " : " with "), span(secondTeam, second.name)];
+}
+
+function reviewRows(advice) {
+  const { review } = advice;
+  const pairings = review.pairings.slice(0, TOP);
+  const largest = Math.max(1, ...[...review.heroes, ...pairings].map((part) => Math.abs(part.effect))); // one scale for all
+  const column = (title, rows) => element("div", {}, element("h2", {}, title), element("ul", {}, ...rows));
+  const heroes = review.heroes.map((hero) => effectRow([span(hero.relation, hero.name)], hero.effect, largest));
+  const lean = { allies: "up", enemies: "down" }[review.ahead] ?? "";
+  return [
+    element("p", { className: "verdict" }, element("b", { className: lean }, review.verdict), small(advice.by_length?.summary ?? "")),
+    element(
+      "div",
+      { className: "review" },
+      column("Each hero, in points for you", heroes),
+      column("Matchups and partnerships", pairings.map((pairing) => effectRow(pairingLabel(pairing), pairing.effect, largest))),
+    ),
+  ];
+}
+
+function subtitle(advice, page) {
+  if (advice.review || advice.duos.length) return "";
+  const parts = [];
+  if (advice.ranked_positions.length % 5) parts.push(`for position ${advice.ranked_positions.join(", ")}`);
+  if (page.sort) parts.push(`sorted by ${page.heroes.get(page.sort).name}`);
+  else if (advice.level_picks) parts.push(`${advice.level_picks} more are level with the first (≈)`);
+  return parts.join(" · ");
+}
+
+function notes(advice) {
+  const lines = [advice.notes.join(" ")];
+  if (advice.picks.length) lines.push("Reasons are in percentage points. Select a pick's figures for the games behind them.");
+  const unranked = { [`under ${advice.min_games.toLocaleString("en")} games`]: advice.rare, "no training games": advice.untrained };
+  for (const [why, heroes] of Object.entries(unranked)) {
+    if (heroes.length) lines.push(`Not ranked, ${why}: ${heroes.map((hero) => hero.name).join(", ")}.`);
+  }
+  const phoneOnly = (text) => element("p", { className: "phone-only" }, text); // a wide page shows these in its frame
+  return [phoneOnly(advice.evidence), ...lines.map((text) => element("p", {}, text)), phoneOnly(advice.model.summary)];
+}
+
+// What each row of the list would add to the team, from the top.
+export function choices(advice) {
+  if (!advice) return [];
+  if (!advice.duos.length) return shownPicks(advice).map((pick) => [pick]);
+  return [...advice.looked_up.map((pick) => [pick]), ...advice.duos.map((duo) => [duo.yours, duo.partners])];
+}
+
+function rows(advice, page) {
+  if (advice.review) return reviewRows(advice);
+  if (advice.duos.length) return [...pickRows(advice.looked_up, page), ...duoRows(advice.duos, page)];
+  return pickRows(shownPicks(advice), page);
+}
+
+// With no advice the panel is emptied: no answer is better than one for another board.
+export function drawAnswer(page) {
+  const { advice } = page;
+  const ranked = advice?.duos.length ? 0 : Object.keys(advice?.ranking ?? {}).length;
+  redraw("picks", advice ? rows(advice, page) : []);
+  byId("advice").classList.toggle("reviewing", Boolean(advice?.review));
+  byId("title").textContent = advice?.duos.length ? "Best two together" : "Best picks";
+  byId("subtitle").textContent = advice ? subtitle(advice, page) : "";
+  Object.assign(byId("more"), { hidden: ranked <= TOP, textContent: page.showAll ? `Show the best ${TOP}` : `Show all ${ranked}` });
+  redraw("notes", advice ? notes(advice) : []);
+  if (!advice) return;
+  byId("model").textContent = advice.model.summary.replaceAll(" | ", " · ");
+  byId("evidence").textContent = advice.evidence;
+  redraw("warnings", advice.warnings.map((text) => element("li", {}, text)));
+}

@@ -1,0 +1,158 @@
+// The two ways to name a hero: the search with its keys, and the grid.
+
+import { choices } from "./answer.js";
+import { byId, classes, element, percent, press, span, tone } from "./dom.js";
+import { GROUPS, groupOf, isTeam, splitPosition } from "./draft.js";
+import { matchHeroes, nameKey } from "./search.js";
+
+const PROMPTS = {
+  ally: "Add an ally: cm, qop, axe 3…",
+  enemy: "Add an enemy: necro, pa, wk…",
+  ban: "Add a ban, or a hero that both teams picked",
+  pool: "Add to or remove from your pool",
+  look: "See where any hero stands, and why",
+  partner: "Add to or remove from your partner's pool",
+};
+const search = byId("search");
+
+// A hero's place and chance in words, or why it has none.
+function standing(hero, page) {
+  if (groupOf(page.board, hero.id)) return GROUPS[groupOf(page.board, hero.id)];
+  if (!hero.trained) return "no training games";
+  const { ranking = {}, unranked = {} } = page.advice ?? {};
+  if (hero.id in unranked) return `${percent(unranked[hero.id])}, filtered out`;
+  if (!(hero.id in ranking)) return "";
+  const place = 1 + Object.values(ranking).filter((chance) => chance > ranking[hero.id]).length;
+  return `${percent(ranking[hero.id])}, number ${place} of ${Object.keys(ranking).length}`;
+}
+
+export class Entry {
+  tiles = new Map();
+  matches = [];
+  cursor = -1; // in the matches, or in the picks while nothing is typed
+  editing = false; // the text has edits that Ctrl+Z should undo, even if they emptied it
+
+  constructor(page) {
+    this.page = page;
+    this.buildGrid();
+    search.oninput = (event) => {
+      this.type(search.value);
+      this.editing = Boolean(search.value) || event.inputType !== "historyUndo";
+    };
+    for (const button of byId("targets").children) button.onclick = () => page.aim(button.value);
+    document.onkeydown = (event) => this.onKey(event);
+  }
+
+  type(text) {
+    const { board, target, setup } = this.page;
+    if (search.value !== text) search.value = text;
+    this.editing = false;
+    const [name, position] = splitPosition(text);
+    this.matches = matchHeroes(setup.heroes, name);
+    // The first free hero, unless the text is exactly a taken one: Enter must not then add some other hero.
+    const exact = this.matches.filter((hero) => hero.spellings.includes(nameKey(name)));
+    const usable = (hero) => !isTeam(target) || position || !groupOf(board, hero.id);
+    this.cursor = text ? Math.max((exact.length ? exact : this.matches).findIndex(usable), 0) : -1;
+    this.draw();
+  }
+
+  choose(hero, target) {
+    this.page.add(hero, target, splitPosition(search.value)[1]);
+  }
+
+  draw() {
+    const { page, matches, cursor } = this;
+    document.body.dataset.target = byId("entry").className = page.target;
+    press("targets", page.target);
+    const options = matches.map((hero, at) => {
+      const properties = { id: `match-${at}`, role: "option", ariaSelected: at === cursor, onclick: () => this.choose(hero, page.target) };
+      return element("li", properties, hero.name, element("small", {}, standing(hero, page)));
+    });
+    if (search.value && !matches.length) options.push(element("li", {}, element("small", {}, "No hero has that name.")));
+    byId("matches").replaceChildren(...options);
+    Object.assign(search, { placeholder: PROMPTS[page.target], ariaExpanded: matches.length > 0 });
+    search.setAttribute("aria-activedescendant", matches.length ? `match-${cursor}` : "");
+    document.querySelectorAll(".pick").forEach((row, at) => row.classList.toggle("chosen", !search.value && at === cursor));
+    this.drawGrid();
+  }
+
+  drawGrid() {
+    const { advice, board, pool, filters, target } = this.page;
+    const ranking = advice?.ranking ?? {};
+    const starred = target === "partner" ? filters.partnerPool : pool;
+    const largest = Math.max(0.02, ...Object.values(ranking).map((chance) => Math.abs(chance - advice.win_probability)));
+    for (const [hero, tile] of this.tiles) {
+      const group = groupOf(board, hero.id);
+      const gain = hero.id in ranking && !group ? (ranking[hero.id] - advice.win_probability) / largest : null;
+      const state = group ? `taken ${group}` : gain === null ? "unranked" : tone(gain);
+      const faded = search.value && !this.matches.includes(hero);
+      tile.className = classes({ tile: true, [state]: true, starred: starred.includes(hero.id), faded });
+      tile.style.setProperty("--heat", Math.abs(gain));
+      tile.title = [hero.name, standing(hero, this.page)].filter(Boolean).join(": ");
+    }
+  }
+
+  buildGrid() {
+    const { page } = this;
+    for (const [name, code] of Object.entries(page.setup.attributes)) {
+      const column = page.setup.heroes.filter((hero) => hero.attribute === code).map((hero) => {
+        const tile = element("button", { className: "tile", tabIndex: -1 }, hero.name);
+        tile.onclick = () => (groupOf(page.board, hero.id) === page.target ? page.remove(hero) : page.add(hero, page.target));
+        tile.oncontextmenu = (event) => {
+          event.preventDefault();
+          page.add(hero, page.otherTeam);
+        };
+        this.tiles.set(hero, tile);
+        return tile;
+      });
+      byId("grid").append(element("div", {}, element("h2", {}, name), ...column));
+    }
+    const longest = Math.max(...[...byId("grid").children].map((column) => column.querySelectorAll(".tile").length));
+    byId("grid").style.setProperty("--longest", longest); // rows, which share the height
+    const legend = span("", span("up", "Green"), " raises your chance, ", span("down", "red"), " lowers it.");
+    byId("grid").append(element("p", {}, legend, span("keys", " Right-click: other team.")));
+  }
+
+  onSearchKey(event) {
+    const { page } = this;
+    const listed = search.value ? this.matches : choices(page.advice);
+    const step = { ArrowLeft: -1, ArrowRight: 1, ArrowUp: -1, ArrowDown: 1 }[event.key];
+    if (event.key === "ArrowLeft" || event.key === "ArrowRight") {
+      if (search.value) return; // they move the caret
+      const targets = [...byId("targets").children].filter((tab) => !tab.hidden).map((tab) => tab.value);
+      page.aim(targets.at((targets.indexOf(page.target) + step) % targets.length));
+    } else if (step) {
+      this.cursor = Math.min(Math.max(this.cursor + step, search.value ? 0 : -1), listed.length - 1);
+      this.draw();
+      document.querySelector(".chosen")?.scrollIntoView({ block: "nearest" });
+    } else if (event.key === "Enter") {
+      const chosen = listed[this.cursor];
+      if (chosen && search.value) this.choose(chosen, event.shiftKey ? page.otherTeam : page.target);
+      else if (chosen) page.take(chosen);
+    } else if (event.key === "Escape") this.type("");
+    else return;
+    event.preventDefault();
+  }
+
+  shortcutFor(event) {
+    const inText = event.target === byId("min_games") || (event.target === search && this.editing);
+    if ((event.ctrlKey || event.metaKey) && event.key === "z" && !inText) return () => this.page.undo();
+    if (!event.altKey || event.ctrlKey) return null;
+    if (event.code === "KeyN") return () => this.page.reset();
+    const digit = event.code.match(/^Digit([0-5])$/);
+    return digit && (() => byId("position").children[digit[1]]?.click());
+  }
+
+  onKey(event) {
+    const shortcut = this.shortcutFor(event);
+    if (shortcut) {
+      event.preventDefault();
+      shortcut();
+    } else if (!event.ctrlKey && !event.metaKey && !event.altKey && !event.isComposing) {
+      // Letters always name a hero. A list or a number keeps the other keys, which it has a use for.
+      const keys = event.target.matches("select, #min_games") ? /^(\p{L}|Escape)$/u : /^(\S|Arrow\w+|Escape)$/;
+      if (keys.test(event.key)) search.focus();
+      if (document.activeElement === search) this.onSearchKey(event);
+    }
+  }
+}

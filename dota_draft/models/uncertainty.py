@@ -1,0 +1,47 @@
+"""How far a taught model's logits may be from the truth, by its teacher's posterior.
+
+The errors of different terms are taken as independent, so a board's variance is the sum of its terms' variances.
+"""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import numpy as np
+
+from dota_draft.draft.states import TEAM_SIZE
+
+
+@dataclass(frozen=True)
+class Uncertainty:
+    """Variances are in logits². Entry 0, the empty slot, is zero."""
+
+    strength_variance: np.ndarray  # (BRACKETS, size); row 0 is for the average over ranks
+    pair_error: (
+        np.ndarray
+    )  # (2, size): a synergy's, then a counter's, variance is the product of its two heroes' entries
+
+    @classmethod
+    def from_tables(cls, tables: Mapping[str, np.ndarray]) -> "Uncertainty | None":
+        if "pair_error" not in tables:
+            return None
+        return cls(tables["strength_variance"].astype(np.float64), tables["pair_error"].astype(np.float64))
+
+    def pair_variance(self, hero: int, other: int, teammates: bool) -> float:
+        errors = self.pair_error[0 if teammates else 1]
+        return float(errors[hero] * errors[other])
+
+    def variance(self, boards: np.ndarray, bracket: int) -> np.ndarray:
+        """(...,): of the logits of `boards` (..., 10)."""
+        synergy, counter = self.pair_error[:, boards.reshape(*boards.shape[:-1], 2, TEAM_SIZE)]
+        teammates = (synergy.sum(-1) ** 2 - (synergy**2).sum(-1)).sum(-1) / 2
+        enemies = counter.sum(-1).prod(-1)
+        return self.strength_variance[bracket, boards].sum(-1) + teammates + enemies
+
+    def variance_of_gap(self, boards: np.ndarray, other: np.ndarray, bracket: int) -> np.ndarray:
+        """(n,): of each of `boards` (n, 10) less the board `other`. The terms that both hold cancel.
+
+        A hero on both boards must be on the same team.
+        """
+        shared = np.where(np.isin(boards, other), boards, 0)
+        apart = self.variance(boards, bracket) + self.variance(other, bracket) - 2 * self.variance(shared, bracket)
+        return apart.clip(min=0)

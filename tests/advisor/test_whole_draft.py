@@ -1,0 +1,130 @@
+import json
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import torch
+from scipy.special import expit, logit
+from scipy.stats import norm
+from small_models import matches
+
+from dota_draft.advisor import Advisor
+from dota_draft.data.simulator import Simulation, World, simulate
+from dota_draft.draft.heroes import MIN_TABLE_SIZE
+from dota_draft.models.game_length import signed_sum
+from dota_draft.training.game_length import learn_game_length
+
+ALLIES, ENEMIES = [8, 11, 2, 5, 86], [36, 44, 26, 14, 129]
+
+
+class Planted(torch.nn.Module):
+    """Axe adds 0.3, and 0.4 more against Necrophos. Pudge and Lion add 0.2 together. Radiant has 0.1."""
+
+    def __init__(self):
+        super().__init__()
+        self.side = torch.nn.Parameter(torch.tensor(0.1))
+
+    def forward(self, boards, bracket):
+        def edge(ours, theirs):
+            axe, pudge, lion = ((ours == hero).any(1) for hero in (2, 14, 26))
+            return axe * (0.3 + 0.4 * (theirs == 36).any(1)) + 0.2 * (pudge & lion)
+
+        return self.side + edge(boards[:, :5], boards[:, 5:]) - edge(boards[:, 5:], boards[:, :5])
+
+
+@pytest.fixture(scope="module")
+def planted(full_advisor):
+    return Advisor(replace(full_advisor.model, network=Planted()))
+
+
+def test_a_review_recovers_planted_effects_from_either_teams_view(planted):
+    advice = planted.advise(ALLIES, ENEMIES, side="radiant")
+    review, per_logit = advice.review, 100 * (expit(0.6) - expit(0.1)) / 0.5
+    assert not advice.picks and review.ahead == "allies" and review.verdict == "Your team is ahead, 65% to 35%."
+    effects = {hero.hero_id: hero.effect / per_logit for hero in review.heroes}
+    assert effects == pytest.approx(
+        dict.fromkeys(ALLIES + ENEMIES, 0) | {2: 0.5, 36: 0.2, 14: -0.1, 26: -0.1}, abs=1e-4
+    )
+    top = [(pair.first.name, pair.second.name, pair.relation) for pair in review.pairings[:2]]
+    assert top == [("Axe", "Necrophos", "matchup"), ("Pudge", "Lion", "enemies")]
+    assert (review.start, review.combination) == pytest.approx((expit(0.1), 0), abs=1e-3)
+    theirs = planted.advise(ENEMIES, ALLIES, side="dire")
+    assert theirs.review.verdict == "The enemy is ahead, 65% to 35%."
+    assert np.add(theirs.by_length.win_probabilities, advice.by_length.win_probabilities) == pytest.approx(1)
+
+
+def test_counters_recover_planted_effects_with_intervals(planted, full_model_file, command):
+    axe, *rest = planted.counters("necro").against
+    assert (axe.name, axe.effect) == ("Axe", pytest.approx(10, abs=0.1))
+    assert max(abs(row.effect) for row in rest) < 0.1
+    errors = planted.model.tables["pair_error"]
+    margin = 25 * 1.96 * np.sqrt(errors[1, 2] * errors[1, 36])
+    assert (axe.low, axe.high) == pytest.approx((axe.effect - margin, axe.effect + margin))
+    assert planted.counters("pudge").partners[0].name == "Lion"
+    listed = json.loads(command("counters", "necro", "--model", full_model_file, "--json"))["against"]
+    printed = command("counters", "necro", "--model", full_model_file)
+    assert f"{listed[0]['low']:+.1f} to {listed[0]['high']:+.1f}" in printed and listed[-1]["name"] in printed
+
+
+def test_intervals_and_level_picks_agree_with_drawn_errors(full_advisor):
+    tables, rng = full_advisor.model.tables, np.random.default_rng(0)
+    advice = full_advisor.advise(ALLIES[:2], ENEMIES[:3], side="radiant", rank="legend", top=60)
+
+    def errors_of(hero, allies, enemies):
+        variance = tables["strength_variance"][5, hero]
+        variance += sum(tables["pair_error"][0, hero] * tables["pair_error"][0, allies])
+        variance += sum(tables["pair_error"][1, hero] * tables["pair_error"][1, enemies])
+        return rng.normal(0, np.sqrt(variance), 20_000)
+
+    board = errors_of(8, [], []) + errors_of(11, [8], [])
+    board += sum(errors_of(hero, ENEMIES[:at], ALLIES[:2]) for at, hero in enumerate(ENEMIES[:3]))
+    drawn = [logit(p.win_probability) + board + errors_of(p.hero_id, ALLIES[:2], ENEMIES[:3]) for p in advice.picks]
+    for pick, truths in list(zip(advice.picks, drawn, strict=True))[1:]:
+        assert (pick.low, pick.high) == pytest.approx(expit(np.quantile(truths, [0.025, 0.975])), abs=0.003)
+        better = (truths > drawn[0]).mean()
+        assert pick.level == (better > 0.025) or abs(better - 0.025) < 0.005
+    assert 0 < advice.level_picks < 59 and not advice.picks[0].level
+
+
+def test_a_party_gets_the_best_two_each_from_its_own_position_or_pool(full_advisor):
+    board, pool = {"allies": [2, 11], "enemies": [36, 44]}, ["lion", "cm", "rubick", "witch doctor"]
+    duos = full_advisor.advise(**board, position=1, partner_pool=pool, top=5).duos
+    carries = full_advisor.advise(**board, position=1).ranking
+    every = []
+    for partner in pool:
+        chances = full_advisor.advise([2, 11, partner], [36, 44], position="any", top=0).ranking
+        every += [chances[carry] for carry in carries]
+    assert [duo.win_probability for duo in duos] == pytest.approx(sorted(every, reverse=True)[:5], abs=1e-6)
+    assert all(duo.yours.position == 1 and duo.partners.position in (4, 5) for duo in duos)
+    free = full_advisor.advise(**board, party=True, top=40).duos
+    assert len({frozenset((duo.yours.name, duo.partners.name)) for duo in free}) == 40
+    assert all(len({duo.yours.position, duo.partners.position} & {1, 4, 5}) == 2 for duo in free)
+    assert not full_advisor.advise(**board, partner_pool="lion", pool="lion", only_pool=True).duos
+    last = full_advisor.advise(ALLIES[:4], party=True)
+    assert last.picks and not last.duos and "Only one pick is left" in last.warnings[0]
+
+
+def test_the_length_curve_finds_planted_lateness_and_is_calibrated_in_each_fifth():
+    settings, rng = Simulation(matches=60_000, synergy=0, counters=0, composition=0), np.random.default_rng(0)
+    played, lateness = simulate(settings), rng.normal(0, 0.12, MIN_TABLE_SIZE)
+    score, forecast = rng.normal(size=len(played)), World(settings).logits(played.heroes, played.bracket)
+    truth = forecast * (1 - 0.3 * score) + score * (signed_sum(lateness, played.heroes) - 0.1)
+    seconds = (2400 * np.exp(0.25 * score)).astype(np.int32)
+    played = replace(played, duration=seconds, radiant_win=rng.random(len(played)) < expit(truth))
+    length, held = learn_game_length(played[:30_000], MIN_TABLE_SIZE), slice(30_000, None)
+    assert length.edges == pytest.approx(2400 * np.exp(0.25 * norm.ppf([0.2, 0.4, 0.6, 0.8])), rel=0.01)
+    curves, fifths = (
+        expit(length.logits(played.heroes[held], forecast[held])),
+        np.searchsorted(length.edges, seconds[held]),
+    )
+    for fifth in range(5):
+        said, true = curves[fifths == fifth, fifth], expit(truth[held])[fifths == fifth]
+        assert said.mean() == pytest.approx(true.mean(), abs=0.02)
+        assert np.polyfit(said, true, 1)[0] == pytest.approx(1, abs=0.2)
+    assert np.corrcoef(*(signed_sum(each, played.heroes) for each in (lateness, length.lateness)))[0, 1] > 0.85
+
+
+def test_matches_without_durations_give_no_curve(advisor):
+    assert learn_game_length(matches(), MIN_TABLE_SIZE) is None
+    assert learn_game_length(replace(matches(), duration=np.full(len(matches()), 1800)), MIN_TABLE_SIZE) is None
+    assert advisor.advise(ALLIES, ENEMIES).by_length is None
