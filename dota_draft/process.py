@@ -1,6 +1,8 @@
 """Settings of the whole process. Only a command or a worker makes them: the library leaves its caller's alone."""
 
+import atexit
 import ctypes
+import gc
 import os
 import platform
 import sys
@@ -8,11 +10,17 @@ import sys
 from dota_draft.credentials import hide_credentials
 from dota_draft.home import home
 
+_GC_THRESHOLD = 200_000  # at Python's default, rescanning the objects of torch and MLflow is a quarter of their import
+
 
 def own_this_process() -> None:
     """Call it before importing torch."""
     hide_credentials()
     keep_freed_memory()
+    gc.set_threshold(_GC_THRESHOLD)
+    atexit.register(gc.freeze)  # or the interpreter scans them all again as it exits
+    # By default an idle thread spins. If another program has its core, it then slows its fellows ten times over.
+    os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
     os.environ.setdefault("MLFLOW_LOGGING_LEVEL", "CRITICAL")  # it logs the errors that it also raises
     os.environ.setdefault("MLFLOW_ENABLE_ARTIFACTS_PROGRESS_BAR", "false")
     if str(home()) not in sys.path:

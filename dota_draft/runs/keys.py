@@ -68,15 +68,20 @@ def _read_module(name: str, loading: int) -> tuple[str, list[str]]:
 def _read_source(source: bytes) -> tuple[str, list[str]]:
     """A hash of the syntax tree without its docstrings, and the names that it imports when it runs."""
     tree, imported = ast.parse(source), []
-    for node in ast.walk(tree):
-        if isinstance(node, ast.Module | ast.ClassDef | ast.FunctionDef) and ast.get_docstring(node) is not None:
+    statements: list[ast.AST] = [tree]
+    while statements:
+        node = statements.pop()
+        if isinstance(node, ast.Module | ast.ClassDef | ast.FunctionDef) and ast.get_docstring(node, False) is not None:
             del node.body[0]
         elif isinstance(node, ast.If) and getattr(node.test, "id", None) == "TYPE_CHECKING":
             node.body = []
-    for node in ast.walk(tree):
-        if isinstance(node, ast.ImportFrom):
+        elif isinstance(node, ast.ImportFrom):
             imported += [str(node.module), *(f"{node.module}.{alias.name}" for alias in node.names)]
-    return hashlib.sha256(ast.dump(tree).encode()).hexdigest(), imported
+        elif isinstance(node, ast.Import):
+            imported += [alias.name for alias in node.names]
+        for part in ("body", "orelse", "handlers", "finalbody", "cases"):
+            statements += getattr(node, part, ())
+    return hashlib.sha256(ast.dump(tree, annotate_fields=False).encode()).hexdigest(), imported
 
 
 def code_version(*names: str) -> str:
