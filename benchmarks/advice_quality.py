@@ -59,13 +59,13 @@ def match_labels(advisor: Advisor, path: str) -> None:
 
 
 def fifth_heroes(advisor: Advisor, held_out: Matches) -> None:
-    """Each hero of each team is hidden in turn. Only its four teammates are ruled out."""
+    """Each hero of each team is hidden in turn. The match's other nine are ruled out."""
     positions, hits = Positions(advisor.model.tables["position_rates"][0]), []
-    for team in held_out.heroes.reshape(-1, 5).tolist():
+    for team, lineup in zip(held_out.heroes.reshape(-1, 5).tolist(), held_out.heroes.repeat(2, 0), strict=True):
         for hidden in team:
             others = [hero for hero in team if hero != hidden]
             guesses = np.stack([positions.seat(others, {}, []).vacancy @ positions.rates, advisor.games])
-            guesses[:, others] = 0
+            guesses[:, lineup[lineup != hidden]] = 0
             hits.append((guesses > guesses[:, [hidden]]).sum(1) < 10)
     print("Fifth hero in the top ten: {:.1%} by positions, {:.1%} by popularity".format(*np.mean(hits, 0)))
 

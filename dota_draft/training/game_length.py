@@ -1,26 +1,31 @@
-"""Fitting `GameLength`: two logistic regressions, the second on top of the first's forecast."""
+"""Fitting `GameLength`: each hero has a strength in each fifth of games, and the five are shrunk together.
+
+Their prior covariance is fitted to the same matches. It learns that neighbouring fifths are alike, that heroes who win
+short games lose long ones, and that drafts matter most in short games.
+"""
 
 import numpy as np
 
 from dota_draft.data.matches import Matches
-from dota_draft.draft.states import TEAM_SIZE
-from dota_draft.models.game_length import LENGTH_SCORES, GameLength
+from dota_draft.models.game_length import SIDE_SIGNS, GameLength
 
-MIN_MATCHES, MAX_MATCHES = 2_000, 100_000  # with a duration
-# Prior spreads in logits: of a hero's strength or lateness, of a fifth's bias, and of its scale around 1.
-HERO_SPREAD, BIAS_SPREAD, SCALE_SPREAD = 0.15, 0.3, 0.5
-_STEPS = 8
+MIN_MATCHES, MAX_MATCHES = 2_000, 150_000  # with a duration
+FIFTHS = 5
+_ROUNDS, _PRIOR_UPDATES = 6, 8  # passes over the matches, and updates of the covariance after each
+_CURVATURE = 0.25  # the most that p(1 - p) can be
+# In logits², and worth this many heroes: one strength throughout, and one that tilts from short games to long.
+_TILT, _START_WEIGHT = np.linspace(-1, 1, FIFTHS), 10
+_START = 0.1**2 + 0.15**2 * np.outer(_TILT, _TILT) + 0.03**2 * np.eye(FIFTHS)
 
 
-def _logistic(features: np.ndarray, won: np.ndarray, offset: np.ndarray | float, spreads: np.ndarray) -> np.ndarray:
-    """The most probable weights under normal priors. The curvature never exceeds its value at even odds."""
-    precision = spreads**-2.0
-    inverse_curvature = np.linalg.inv(0.25 * (features.T @ features) + np.diag(precision))
-    weights = np.zeros(len(spreads), np.float32)
-    for _ in range(_STEPS):
-        errors = won - 1 / (1 + np.exp(-offset - features @ weights))
-        weights += inverse_curvature @ (errors @ features - precision * weights)
-    return weights
+def _shrunk(evidence: np.ndarray, information: np.ndarray, covariance: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Posterior strengths (heroes, 5) and the refitted covariance. `evidence` is estimate × information."""
+    for _ in range(_PRIOR_UPDATES):
+        spread = np.linalg.inv(np.linalg.inv(covariance) + information[:, None] * np.eye(FIFTHS))
+        strength = np.einsum("hab,hb->ha", spread, evidence)
+        moment = strength.T @ strength + spread.sum(0)
+        covariance = (moment + _START_WEIGHT * _START) / (len(strength) + _START_WEIGHT)
+    return strength, covariance
 
 
 def learn_game_length(matches: Matches, size: int) -> GameLength | None:
@@ -28,25 +33,22 @@ def learn_game_length(matches: Matches, size: int) -> GameLength | None:
     rows = np.flatnonzero(matches.duration)[-MAX_MATCHES:]
     if len(rows) < MIN_MATCHES:
         return None
-    duration, won = matches.duration[rows], matches.radiant_win[rows]
-    edges = np.quantile(duration, [0.2, 0.4, 0.6, 0.8])
-    if not np.diff(edges).all():
+    edges = np.quantile(matches.duration[rows], [0.2, 0.4, 0.6, 0.8])
+    fifth, won = np.searchsorted(edges, matches.duration[rows]), matches.radiant_win[rows]
+    fifth_games = np.bincount(fifth, minlength=FIFTHS)
+    if not fifth_games.all():
         return None
-    fifth = np.searchsorted(edges, duration)
-    in_fifth = np.eye(len(LENGTH_SCORES), dtype=np.float32)[fifth]
 
-    hero_games = np.bincount(matches.heroes[rows].ravel(), minlength=size)
-    heroes, column_of = np.flatnonzero(hero_games), np.cumsum(hero_games > 0) - 1
-    signs = np.zeros((len(rows), len(heroes)), np.float32)  # 1 on Radiant, -1 on Dire
-    np.put_along_axis(signs, column_of[matches.heroes[rows]], np.repeat([1, -1], TEAM_SIZE), 1)
+    cells = matches.heroes[rows].astype(np.intp) * FIFTHS + fifth[:, None]  # of a flat (size, 5) table
+    games = np.bincount(cells.ravel(), minlength=size * FIFTHS).reshape(size, FIFTHS)
+    played, information = games.any(1), _CURVATURE * games
+    bias, strength, covariance = np.zeros(FIFTHS), np.zeros((size, FIFTHS)), _START
+    for _ in range(_ROUNDS):  # Newton steps that treat the heroes as independent, which they nearly are
+        errors = won - (1 + np.tanh((bias[fifth] + strength.take(cells) @ SIDE_SIGNS) / 2)) / 2
+        bias += np.bincount(fifth, errors) / (_CURVATURE * fifth_games)
+        gradient = np.bincount(cells.ravel(), np.outer(errors, SIDE_SIGNS).ravel(), size * FIFTHS)
+        evidence = information * strength + gradient.reshape(size, FIFTHS)
+        strength[played], covariance = _shrunk(evidence[played], information[played], covariance)
 
-    side = float(np.log((won.sum() + 1) / ((~won).sum() + 1)))
-    forecast = side + signs @ _logistic(signs, won, side, np.full(len(heroes), HERO_SPREAD))
-
-    signs *= LENGTH_SCORES[fifth, None].astype(np.float32)
-    features = np.hstack([in_fifth, in_fifth * forecast[:, None], signs])
-    spreads = np.repeat([BIAS_SPREAD, SCALE_SPREAD, HERO_SPREAD], [5, 5, len(heroes)])
-    bias, extra_scale, fitted = np.split(_logistic(features, won, forecast, spreads), [5, 10])
-    lateness = np.zeros(size)
-    lateness[heroes] = fitted - np.average(fitted, weights=hero_games[heroes])  # so an empty slot is an average pick
-    return GameLength(edges, bias, 1 + extra_scale, lateness)
+    strength[played] -= np.average(strength, axis=0, weights=games.sum(1))  # so an empty slot is an average pick
+    return GameLength(edges, bias - bias.mean(), strength.T - strength.mean(1))

@@ -73,8 +73,7 @@ def made_up_tables():
     length = GameLength(
         edges=np.array([30, 36, 42, 50]) * 60,
         bias=np.linspace(0.2, -0.2, 5),
-        scale=np.linspace(1.4, 0.6, 5),
-        lateness=played * rng.normal(0, 0.1, MIN_TABLE_SIZE),
+        shift=np.outer(np.linspace(-1, 1, 5), played * rng.normal(0, 0.1, MIN_TABLE_SIZE)),
     )
     return length.tables() | {
         "position_rates": np.tile(rates / rates.sum(1, keepdims=True), (BRACKETS, 1, 1)),

@@ -11,7 +11,7 @@ from small_models import matches
 from dota_draft.advisor import Advisor
 from dota_draft.data.simulator import Simulation, World, simulate
 from dota_draft.draft.heroes import MIN_TABLE_SIZE
-from dota_draft.models.game_length import signed_sum
+from dota_draft.models.game_length import SIDE_SIGNS
 from dota_draft.training.game_length import learn_game_length
 
 ALLIES, ENEMIES = [8, 11, 2, 5, 86], [36, 44, 26, 14, 129]
@@ -108,7 +108,7 @@ def test_the_length_curve_finds_planted_lateness_and_is_calibrated_in_each_fifth
     settings, rng = Simulation(matches=60_000, synergy=0, counters=0, composition=0), np.random.default_rng(0)
     played, lateness = simulate(settings), rng.normal(0, 0.12, MIN_TABLE_SIZE)
     score, forecast = rng.normal(size=len(played)), World(settings).logits(played.heroes, played.bracket)
-    truth = forecast * (1 - 0.3 * score) + score * (signed_sum(lateness, played.heroes) - 0.1)
+    truth = forecast * (1 - 0.3 * score) + score * (lateness[played.heroes] @ SIDE_SIGNS - 0.1)
     seconds = (2400 * np.exp(0.25 * score)).astype(np.int32)
     played = replace(played, duration=seconds, radiant_win=rng.random(len(played)) < expit(truth))
     length, held = learn_game_length(played[:30_000], MIN_TABLE_SIZE), slice(30_000, None)
@@ -121,7 +121,9 @@ def test_the_length_curve_finds_planted_lateness_and_is_calibrated_in_each_fifth
         said, true = curves[fifths == fifth, fifth], expit(truth[held])[fifths == fifth]
         assert said.mean() == pytest.approx(true.mean(), abs=0.02)
         assert np.polyfit(said, true, 1)[0] == pytest.approx(1, abs=0.2)
-    assert np.corrcoef(*(signed_sum(each, played.heroes) for each in (lateness, length.lateness)))[0, 1] > 0.85
+    assert (
+        np.corrcoef(lateness[played.heroes[:, 0]], (length.shift[4] - length.shift[0])[played.heroes[:, 0]])[0, 1] > 0.8
+    )
 
 
 def test_matches_without_durations_give_no_curve(advisor):
