@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 from dota_draft.home import groups
 from dota_draft.named_code import name_of
+from dota_draft.tracking.links import UI_PORT
 from dota_draft.words import as_text, flatten
 from dota_draft.workers.settings import split_workers
 from dota_draft.workers.warm import warm_start
@@ -113,6 +114,22 @@ def report(study: "AblationResults | SearchResults") -> Path:
     from dota_draft.studies.report import write_report
 
     return write_report(study)
+
+
+def ui(port: int = UI_PORT) -> None:
+    """Serve the MLflow UI on this machine until Ctrl-C, and print its address."""
+    from dota_draft.tracking.lifecycle import close_dead_runs
+    from dota_draft.tracking.links import has_own_ui, runs_page, ui_address
+    from dota_draft.tracking.store import open_store, store_errors
+    from dota_draft.tracking.ui import serve_ui
+
+    if has_own_ui():
+        print(f"Runs are on an MLflow server, which has its own UI: {ui_address()}")
+        return
+    with store_errors():
+        close_dead_runs(store := open_store())
+    page = runs_page(store.experiment_id)
+    serve_ui(store, port, lambda address: print(f"Open {address}{page} (Ctrl-C stops it)", flush=True))
 
 
 def _saying_who_advises() -> AbstractContextManager[None]:

@@ -1,11 +1,6 @@
 """Verbs that make, judge, use and browse runs."""
 
 import json
-import os
-import socket
-import subprocess
-import sys
-from contextlib import suppress
 from dataclasses import asdict
 from pathlib import Path
 from typing import Annotated
@@ -72,34 +67,3 @@ def predict(
     from dota_draft.advisor.predict import predict_file
 
     predict_file(boards, model)
-
-
-@app.command()
-def ui(port: Annotated[int, typer.Option(min=1, max=65535)] = 5000) -> None:
-    """Serve the MLflow UI for this store, on this machine only."""
-    from dota_draft.errors import redact
-    from dota_draft.tracking.library import NO_TELEMETRY
-    from dota_draft.tracking.lifecycle import close_dead_runs
-    from dota_draft.tracking.paths import tracking_uri
-    from dota_draft.tracking.store import open_store, store_errors
-
-    if tracking_uri().startswith("http"):
-        print(f"Runs are on an MLflow server, which has its own UI: {redact(tracking_uri())}")
-        return
-    with store_errors():
-        close_dead_runs(store := open_store())
-    socket.create_server(("127.0.0.1", port)).close()  # a port in use is named here, before the log is silenced
-    page = f"#/experiments/{store.experiment_id}/runs?workflowType=machine_learning"
-    print(f"Open http://127.0.0.1:{port}/{page} (Ctrl-C stops it)", flush=True)
-    settings = {
-        "MLFLOW_BACKEND_STORE_URI": tracking_uri(),  # not an argument: other users can read a command line
-        "MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false",
-        "MLFLOW_ENABLE_AI_GATEWAY": "false",
-        "MLFLOW_MODEL_CATALOG_URI": "",  # otherwise fetched from the internet
-    }
-    server = ["-m", "mlflow", "server", "--host", "127.0.0.1", "--port", str(port), "--workers", "1"]
-    server += ["--uvicorn-opts", "--log-level critical"]
-    with subprocess.Popen([sys.executable, *server], env={**NO_TELEMETRY, **os.environ, **settings}) as serving:
-        with suppress(KeyboardInterrupt):
-            serving.wait()
-        serving.terminate()

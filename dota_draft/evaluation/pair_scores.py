@@ -18,6 +18,8 @@ from dota_draft.evaluation.rankers import score_boards, team_chances
 from dota_draft.evaluation.settings import TOP, Diagnostics
 
 RELATIONS = ("enemy", "teammate")
+# With fewer contexts, or fewer games a pair, the score is mostly the luck of a handful of heroes.
+USABLE_CONTEXTS, USABLE_GAMES = 30, 30
 
 
 class PairResult(TypedDict):
@@ -108,14 +110,23 @@ def partial_spearman(scores: np.ndarray, rates: np.ndarray, baseline: np.ndarray
     return rounded(np.mean((ranked * observed).sum(1)[varies] / norms.prod(0)[varies])) if varies.any() else None
 
 
+def usable_min_games(games: np.ndarray, min_candidates: int) -> int | None:
+    """The highest threshold at which `USABLE_CONTEXTS` count. None if pairs would then rest on too few games."""
+    if len(games) <= max(min_candidates, USABLE_CONTEXTS):
+        return None
+    by_context = np.sort(games, 1)[:, -min_candidates]  # the highest threshold at which each one counts
+    threshold = int(np.sort(by_context)[-USABLE_CONTEXTS])
+    return threshold if threshold >= USABLE_GAMES else None
+
+
 def _why_undefined(games: np.ndarray, settings: Diagnostics) -> str:
-    reachable = np.sort(games, 1)[:, -settings.min_candidates :].min(1).max()
-    possible = reachable and settings.min_candidates < len(games)
-    fix = f"set diagnostics.min_games={reachable} or less" if possible else "lower diagnostics.min_candidates"
-    return (
+    reason = (
         f"no context has {settings.min_candidates} candidates with {settings.min_games:,} games each "
-        f"(the commonest pair has {games.max():,}). Use more matches or the replay score, or {fix}."
+        f"(the commonest pair has {games.max():,}). Use more matches or the replay score"
     )
+    if threshold := usable_min_games(games, settings.min_candidates):
+        return f"{reason}, or set diagnostics.min_games={threshold} so that {USABLE_CONTEXTS} contexts count."
+    return f"{reason}."
 
 
 def judge_pairs(

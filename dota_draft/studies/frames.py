@@ -23,6 +23,7 @@ from dota_draft.studies.replicates import Part, Replicate
 from dota_draft.studies.statistics import Effect, verdicts
 from dota_draft.tracking.library import StoredRun
 from dota_draft.tracking.store import Store, store_errors
+from dota_draft.words import command
 
 CURVES = {
     "own_mask": "curve/log_loss/own_mask",
@@ -63,8 +64,11 @@ class AblationResults:
         parent_id: str | None,
         snapshot: str | None = None,
         diagnostics: Mapping[str, Any] | None = None,
+        changes: Sequence[str] = (),
     ) -> None:
-        """`diagnostics` changes those settings for every arm."""
+        """`diagnostics` changes those settings for every arm. `changes` are the words that judge the study afresh."""
+        self.changes = list(changes)
+        self.report_command = command("report", [parent_id[:8] if parent_id else record.definition.name, *changes])
         self._store, self.record, self.definition, self.parent_id = store, record, record.definition, parent_id
         self._examiner, self._changes = Examiner(), diagnostics or {}
         arms, cells = {arm.name: arm for arm in record.arms}, dict[tuple[str, int], list[CellRecord]]()

@@ -14,6 +14,7 @@ from dota_draft.studies.definition import RUNS, Ablation, validated
 from dota_draft.studies.frames import AblationResults, first_diagnostics
 from dota_draft.studies.record import RECORD_ARTIFACT, AblationRecord, Arm, CellRecord, SearchRecord
 from dota_draft.studies.trials import SearchResults
+from dota_draft.studies.winner import lasting_recipe
 from dota_draft.tracking.library import MlflowException, StoredRun
 from dota_draft.tracking.lifecycle import close_dead_runs
 from dota_draft.tracking.paths import has_store, runs_folder
@@ -158,6 +159,10 @@ def load_study(name: str, *words: str) -> AblationResults | SearchResults:
             if judging or diagnostics:
                 stray = min(judging, default="diagnostics.*")
                 raise UserError(f"'{name}' is a search, judged on its objective alone. Leave out {stray}=.")
-            return SearchResults(record, parent_id, finished=bool(parent and parent.info.status == "FINISHED"))
+            finished = bool(parent and parent.info.status == "FINISHED")
+            recipe = lasting_recipe(store, str(parent_id), record) if finished else None
+            return SearchResults(record, parent_id, finished, recipe)
         record.definition = validated(Ablation, record.definition.model_dump() | judging)
-        return AblationResults(store, record, parent_id, given.get("snapshot"), diagnostics)
+        picks_the_study = name != RUNS and len(record.snapshots) == 1
+        changes = sorted(word for word in words if key_of(word) != "snapshot" or not picks_the_study)
+        return AblationResults(store, record, parent_id, given.get("snapshot"), diagnostics, changes)

@@ -3,6 +3,7 @@
 import math
 import time
 from collections.abc import Iterator, Mapping, Sequence
+from functools import cached_property
 from typing import Any
 
 import optuna
@@ -67,14 +68,24 @@ class _Trials:
     def run(self, engine: Engine) -> None:
         with storage_errors(self.url):
             self._check_storage()
+            self._keep_the_larger_command()
             self._publish()
             run_jobs(self._jobs(), engine, self._tell)
 
+    @cached_property
+    def _earlier(self) -> dict[str, Any]:
+        """The record as the last command left it. It is empty for a new search."""
+        stored = [artifact.path for artifact in self.store.artifacts(self.parent.id).list_artifacts()]
+        return self.store.read_json(self.parent.id, RECORD_ARTIFACT) if RECORD_ARTIFACT in stored else {}
+
+    def _keep_the_larger_command(self) -> None:
+        """A repeat that asks for fewer trials than there are did not make them."""
+        if self._earlier and len(self.study.trials) > self.search.trials:
+            self.record.command = self._earlier["command"]
+            self.parent.set_tags({"command": self.record.command})
+
     def _check_storage(self) -> None:
-        stored = RECORD_ARTIFACT in [
-            artifact.path for artifact in self.store.artifacts(self.parent.id).list_artifacts()
-        ]
-        if stored and not self.study.trials and self.store.read_json(self.parent.id, RECORD_ARTIFACT)["trials"]:
+        if not self.study.trials and self._earlier.get("trials"):
             raise UserError(
                 f"The trials of '{self.search.name}' are not in the storage at {redact(self.url)}. "
                 f"Set {STORAGE_VARIABLE} as it was, or start afresh with name=OTHER."

@@ -19,6 +19,8 @@ class SearchResults:
     record: SearchRecord
     parent_id: str | None
     finished: bool
+    recipe: str | None = None  # the winner's, under a name that no later search takes
+    changes: tuple[str, ...] = ()  # a search is reported only as it ran
 
     def __post_init__(self) -> None:
         self.definition = self.record.definition

@@ -12,9 +12,10 @@ from dota_draft.evaluation.measures import find_measure
 from dota_draft.home import options, replacing, searched_recipe
 from dota_draft.runs.config import Teaching, Training
 from dota_draft.studies.record import SearchRecord, Trial
+from dota_draft.tracking.store import Store
 from dota_draft.words import as_words, flatten, key_of, merged
 
-_HEADER = "# @package _global_\n# Written by `dota-draft sweep`, which replaces it."
+_HEADER = "# @package _global_\n# Written by `dota-draft sweep`."
 _IN_A_RECIPE = (Selection, Teaching, Training)
 
 
@@ -46,8 +47,25 @@ def write_recipe(record: SearchRecord, winner: Trial) -> Path:
         f"# CHOSEN ON VALIDATION: trial {winner.number} of {len(record.trials)} on {', '.join(record.snapshots)}, with "
         f"{find_measure(record.definition.objective).label} {winner.value:.5f}."
     )
+    contents = yaml.safe_dump(OmegaConf.to_container(settings), sort_keys=False)
     path = recipe_path(record.definition.name)
-    with replacing(path) as scratch:
-        contents = yaml.safe_dump(OmegaConf.to_container(settings), sort_keys=False)
-        scratch.write_bytes(f"{_HEADER}\n{origin}\n{contents}".encode())
+    for copy in (searched_recipe(lasting_name(record, winner)), path):
+        with replacing(copy) as scratch:
+            scratch.write_bytes(f"{_HEADER}\n{origin}\n{contents}".encode())
     return path
+
+
+def lasting_name(record: SearchRecord, winner: Trial) -> str:
+    """`recipe=NAME` is the winner of the search that ran last. This one stays with its trial."""
+    return f"{record.definition.name}-{str(winner.run_id)[:8]}"
+
+
+def lasting_recipe(store: Store, parent_id: str, record: SearchRecord) -> str | None:
+    """The name of a finished search's recipe. If this home lacks the file, it is made from the store's copy."""
+    if not (winner := best_trial(record)):
+        return None
+    name = lasting_name(record, winner)
+    if not searched_recipe(name).exists():
+        with replacing(searched_recipe(name)) as scratch:
+            scratch.write_bytes(store.read(parent_id, f"{record.definition.name}.yaml"))
+    return name

@@ -131,16 +131,17 @@ def test_metrics_tables_and_figures_need_only_the_record(record, capsys):
 
 
 def test_an_undefined_score_names_a_threshold_that_works(matches, training, capsys):
-    def judged(min_games):
-        record = diagnose(random_scores, training, in_memory(matches, 8000, 1000), Diagnostics(min_games))
+    def judged(min_games, held_out=1000):
+        record = diagnose(random_scores, training, in_memory(matches, 2000, held_out), Diagnostics(min_games))
         return record, record["pairs"]["enemy"]["held_out"]
 
     record, result = judged(300)
     assert result["top_five"] is None and "advice/val/enemy/top5" not in record["metrics"]
     print_advice(record)
     assert result["undefined"] in capsys.readouterr().out
-    suggested = int(result["undefined"].split("min_games=")[1].split()[0])
-    assert judged(suggested)[1]["top_five"] and not judged(suggested + 1)[1]["top_five"]
+    assert "min_games=" not in result["undefined"]  # 1,000 matches are too few at any threshold
+    suggested = int(judged(300, 8000)[1]["undefined"].split("min_games=")[1].split()[0])
+    assert judged(suggested, 8000)[1]["contexts"] >= 30 > judged(suggested + 1, 8000)[1]["contexts"]
 
 
 def test_another_snapshot_never_shows_the_scorer_an_untrained_hero(matches, training, capsys):

@@ -7,8 +7,8 @@ from dota_draft import api
 from dota_draft.errors import UserError
 from dota_draft.runs import stages
 from dota_draft.studies import search
-from dota_draft.studies.findings import search_cautions, search_findings
 from dota_draft.studies.loading import load_study
+from dota_draft.studies.report.findings import search_cautions, search_findings
 from dota_draft.studies.search import sweep
 from dota_draft.studies.winner import best_trial
 from dota_draft.workers import spread

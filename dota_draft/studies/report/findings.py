@@ -144,8 +144,8 @@ def search_findings(search: SearchResults) -> list[str]:
     if len(search.importance):
         key, share = search.importance.row(0)
         findings.append(f"The best trials stand out most in {key}, with {share:.0%} of the importance.")
-    if search.finished:
-        findings.append(f"Train the winner with: dota-draft train recipe={search.definition.name}")
+    if search.recipe:
+        findings.append(f"Train the winner with: dota-draft train recipe={search.recipe}")
     return findings
 
 

@@ -3,35 +3,24 @@
 import base64
 import hashlib
 import io
-import shutil
 from pathlib import Path
 
 import jinja2
-import polars as pl
 
-from dota_draft.home import home, replacing
-from dota_draft.ingest.values import as_text, defused
-from dota_draft.studies import findings, sections
+from dota_draft.home import home
 from dota_draft.studies.frames import AblationResults
+from dota_draft.studies.report import findings, sections
+from dota_draft.studies.report.files import PAGE, as_csv, replace_report
 from dota_draft.studies.trials import SearchResults
 from dota_draft.terminal import note, print_table
 from dota_draft.tracking.store import open_store, store_errors
 
-PAGE = "report.html"
 FORMATS = ("png", "svg", "pdf")
 _FRAMES = {
     AblationResults: ("leaderboard", "effects", "gains", "scores", "curves", "calibration", "advice"),
     SearchResults: ("trials", "importance"),
 }
 Results = AblationResults | SearchResults
-
-
-def write_csv(frame: pl.DataFrame, path: Path) -> None:
-    """Text that a spreadsheet would run as a formula gets an apostrophe. Numbers stay numbers."""
-    lists = [("[" + as_text(column) + "]").alias(column.name) for column in frame if column.dtype == pl.List]
-    safe = frame.with_columns(lists).with_columns(defused(pl.col(pl.String)))
-    safe.columns = pl.select(defused(pl.lit(pl.Series(safe.columns)))).to_series().to_list()
-    path.write_bytes(safe.write_csv().encode())
 
 
 def _sentences(study: Results) -> tuple[list[str], list[str]]:
@@ -57,35 +46,35 @@ def print_summary(study: Results) -> None:
 def _fingerprint(study: Results) -> str:
     """Equal for two reports of the same runs, judged the same way."""
     state = study.snapshot if isinstance(study, AblationResults) else study.finished
-    contents = study.parent_id, state, study.record.model_dump_json(exclude={"command"}), _sentences(study)
+    contents = (
+        study.parent_id,
+        study.changes,
+        state,
+        study.record.model_dump_json(exclude={"command"}),
+        _sentences(study),
+    )
     return hashlib.sha256(repr(contents).encode()).hexdigest()
 
 
-def _write_page(study: Results, folder: Path) -> None:
-    (folder / PAGE).unlink(missing_ok=True)  # it is written last, so that a page implies its files
-    for part in ("figures", "tables"):
-        shutil.rmtree(folder / part, ignore_errors=True)
-        (folder / part).mkdir(parents=True)
-    for name in _FRAMES[type(study)]:
-        write_csv(getattr(study, name), folder / "tables" / f"{name}.csv")
+def _files(study: Results) -> dict[str, bytes]:
+    files = {f"tables/{name}.csv": as_csv(getattr(study, name)) for name in _FRAMES[type(study)]}
     parts = list(
         sections.ablation_sections(study) if isinstance(study, AblationResults) else sections.search_sections(study)
     )
     images = {}
     for name, figure in (item for section in parts for item in section.figures.items()):
         for suffix in FORMATS:
-            figure.savefig(drawn := io.BytesIO(), format=suffix, dpi=130)  # its PDF writer would hide a full disk
-            (folder / "figures" / f"{name}.{suffix}").write_bytes(drawn.getvalue())
+            figure.savefig(drawn := io.BytesIO(), format=suffix, dpi=130)
+            files[f"figures/{name}.{suffix}"] = drawn.getvalue()
             figure.set_layout_engine(None)  # laid out once, for all formats
-        images[name] = base64.b64encode((folder / "figures" / f"{name}.svg").read_bytes()).decode()
-    loader = jinja2.PackageLoader("dota_draft.studies", ".")
-    template = jinja2.Environment(loader=loader, autoescape=True, undefined=jinja2.StrictUndefined).get_template(PAGE)
+        images[name] = base64.b64encode(files[f"figures/{name}.svg"]).decode()
+    loader = jinja2.PackageLoader("dota_draft.studies.report", ".")
+    environment = jinja2.Environment(loader=loader, autoescape=True, undefined=jinja2.StrictUndefined)
     found, cautions = _sentences(study)
-    page = template.render(
+    page = environment.get_template("page.html").render(
         study=study, findings=found, cautions=cautions, sections=parts, images=images, fingerprint=_fingerprint(study)
     )
-    with replacing(folder / PAGE) as scratch:
-        scratch.write_bytes(page.encode())
+    return files | {PAGE: page.encode()}
 
 
 def write_report(study: Results, rebuild: bool = True) -> Path:
@@ -94,8 +83,10 @@ def write_report(study: Results, rebuild: bool = True) -> Path:
     with store.lock(f"report-{study.definition.name}"):
         if rebuild or not (folder / PAGE).exists() or _fingerprint(study).encode() not in (folder / PAGE).read_bytes():
             note("Drawing the report")
-            _write_page(study, folder)
+            replace_report(folder, _files(study))
         if study.parent_id:
+            variant = hashlib.sha256(repr(study.changes).encode()).hexdigest()[:8]
+            stored = f"variants/{variant}/{PAGE}" if study.changes else PAGE
             with store_errors():
-                store.write(study.parent_id, PAGE, (folder / PAGE).read_bytes())
+                store.write(study.parent_id, stored, (folder / PAGE).read_bytes())
     return folder / PAGE

@@ -1,0 +1,82 @@
+"""The files of a report's folder. It lists those that it wrote, and never removes or overwrites any other."""
+
+import hashlib
+import itertools
+import json
+from collections.abc import Mapping
+from pathlib import Path
+
+import polars as pl
+
+from dota_draft.home import replacing
+from dota_draft.ingest.values import as_text, defused
+from dota_draft.terminal import note
+
+PAGE = "report.html"
+_LISTING = ".written.json"  # the hash of each file, by its path in the folder
+# Release 0.1.0 kept no listing. It wrote these, and then its page.
+_FIRST_FIGURES = "scaling ladder state_maps effects curves calibration movers coverage history importance slices"
+_FIRST_TABLES = "leaderboard effects gains scores curves calibration advice trials importance"
+
+
+def as_csv(frame: pl.DataFrame) -> bytes:
+    """Text that a spreadsheet would run as a formula gets an apostrophe. Numbers stay numbers."""
+    lists = [("[" + as_text(column) + "]").alias(column.name) for column in frame if column.dtype == pl.List]
+    safe = frame.with_columns(lists).with_columns(defused(pl.col(pl.String)))
+    safe.columns = pl.select(defused(pl.lit(pl.Series(safe.columns)))).to_series().to_list()
+    return safe.write_csv().encode()
+
+
+def _hash(contents: bytes) -> str:
+    return hashlib.sha256(contents).hexdigest()
+
+
+def _files(folder: Path) -> dict[str, Path]:
+    paths = [folder / PAGE, *folder.glob("figures/*"), *folder.glob("tables/*")]
+    return {path.relative_to(folder).as_posix(): path for path in paths if path.is_file()}
+
+
+def _unlisted_report(folder: Path) -> dict[str, Path]:
+    page = folder / PAGE
+    if not page.is_file() or b'<meta name="fingerprint"' not in page.read_bytes():
+        return {}
+    names = {f"figures/{name}.{suffix}" for name in _FIRST_FIGURES.split() for suffix in ("png", "svg", "pdf")}
+    names |= {PAGE, *(f"tables/{name}.csv" for name in _FIRST_TABLES.split())}
+    written = page.stat().st_mtime
+    return {name: path for name, path in _files(folder).items() if name in names and path.stat().st_mtime <= written}
+
+
+def own_files(folder: Path) -> dict[str, Path]:
+    """Those that the last report wrote and nobody has changed since, by their paths in the folder."""
+    try:
+        listed = json.loads((folder / _LISTING).read_bytes())
+    except (FileNotFoundError, ValueError):
+        return _unlisted_report(folder)
+    present = {name: path for name, path in _files(folder).items() if name in listed}
+    return {name: path for name, path in present.items() if _hash(path.read_bytes()) == listed[name]}
+
+
+def remove_report(folder: Path) -> None:
+    for path in own_files(folder).values():  # the page goes first
+        path.unlink()
+    (folder / _LISTING).unlink(missing_ok=True)
+
+
+def _set_aside(path: Path) -> None:
+    names = (path.with_name(f"{path.stem}.yours{number}{path.suffix}") for number in itertools.count(1))
+    kept = path.rename(next(name for name in names if not name.exists()))
+    note(f"{path} was not as a report left it, so it is kept as {kept.name}")
+
+
+def replace_report(folder: Path, files: Mapping[str, bytes]) -> None:
+    """Write `files`, by their paths in the folder, in place of the last report's."""
+    remove_report(folder)
+    for name in files:
+        if (folder / name).exists():
+            _set_aside(folder / name)
+    listing = json.dumps({name: _hash(contents) for name, contents in files.items()}).encode()
+    others = {name: contents for name, contents in files.items() if name != PAGE}
+    # The listing covers a report that is cut short, and a page implies all of its files.
+    for name, contents in {_LISTING: listing, **others, PAGE: files[PAGE]}.items():
+        with replacing(folder / name) as scratch:
+            scratch.write_bytes(contents)

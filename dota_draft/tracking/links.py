@@ -1,0 +1,30 @@
+"""Addresses of pages in the MLflow UI."""
+
+from urllib.parse import quote, urlencode
+
+from dota_draft.errors import redact
+from dota_draft.tracking.paths import tracking_uri
+
+LOOPBACK, UI_PORT = "127.0.0.1", 5000
+
+
+def has_own_ui() -> bool:
+    """An MLflow server does. A database needs `dota-draft ui`."""
+    return tracking_uri().startswith("http")
+
+
+def ui_address(port: int = UI_PORT) -> str:
+    if has_own_ui():
+        return redact(tracking_uri()).replace("***@", "").partition("?")[0].rstrip("/") + "/"
+    return f"http://{LOOPBACK}:{port}/"
+
+
+def runs_page(experiment_id: str, condition: str = "") -> str:
+    """To follow `ui_address`: the runs that meet an MLflow filter."""
+    query = urlencode({"searchFilter": condition}, quote_via=quote) if condition else "workflowType=machine_learning"
+    return f"#/experiments/{experiment_id}/runs?{query}"
+
+
+def run_page(experiment_id: str, run_id: str, artifact: str = "") -> str:
+    page = f"#/experiments/{experiment_id}/runs/{run_id}"
+    return f"{page}/artifacts/{artifact}" if artifact else page

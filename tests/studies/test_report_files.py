@@ -1,0 +1,97 @@
+"""A report loses nothing: not the user's files, not an earlier report, and not an earlier search's winner."""
+
+import io
+import os
+import re
+import sys
+import tarfile
+from pathlib import Path
+
+import pytest
+from cells import cell_of
+
+from dota_draft import api, cli
+from dota_draft.studies import report
+from dota_draft.studies.report.files import replace_report
+from dota_draft.studies.winner import best_trial
+
+DEMO = ["masking", "name=demo", "arch=linear,set", "epochs=3", "batch_size=256"]
+
+
+@pytest.fixture(autouse=True)
+def without_figures(monkeypatch):
+    monkeypatch.setattr(report.sections, "ablation_sections", lambda study: [])
+    monkeypatch.setattr(report.sections, "search_sections", lambda study: [])
+
+
+def contents(folder):
+    return {path.relative_to(folder).as_posix(): path.read_bytes() for path in folder.rglob("[!.]*.*")}
+
+
+def test_only_a_reports_own_files_are_replaced(tmp_path):
+    first = {"report.html": b"1", "figures/ladder.svg": b"1", "figures/scaling.svg": b"1", "tables/gains.csv": b"1"}
+    replace_report(tmp_path, first)
+    for name in ("figures/ladder.svg", "figures/mine.png", "tables/effects.csv"):
+        (tmp_path / name).write_bytes(b"mine")
+    second = {"report.html": b"2", "figures/ladder.svg": b"2", "tables/effects.csv": b"2"}
+    for _ in range(2):
+        replace_report(tmp_path, second)
+    kept = ("figures/ladder.yours1.svg", "figures/mine.png", "tables/effects.yours1.csv")
+    assert contents(tmp_path) == second | dict.fromkeys(kept, b"mine")
+
+
+def test_a_folder_of_the_first_release_loses_only_what_it_wrote(tmp_path):
+    (tmp_path / "figures").mkdir()
+    for age, name in enumerate(["figures/curves.svg", "report.html", "figures/ladder.pdf", "figures/mine.pdf"]):
+        (tmp_path / name).write_bytes(b'<meta name="fingerprint"')
+        os.utime(tmp_path / name, (1000 - age, 1000 - age))
+    replace_report(tmp_path, {"report.html": b"new"})
+    assert set(contents(tmp_path)) == {"report.html", "figures/curves.svg", "figures/mine.pdf"}
+
+
+def test_judging_afresh_leaves_the_stored_report_alone(demo, small, store):
+    page = api.report(api.load_study(demo)).read_bytes()
+    for word in ("margin=0.01", "measures=5v5", "baseline=set uniform", "diagnostics.min_games=2"):
+        assert re.search(f"dota-draft report {demo[:8]} .*{word}", api.report(api.load_study(demo, word)).read_text())
+    fewer = api.ablate(*DEMO, *small, seeds=1)
+    assert "seeds=1" in api.report(fewer).read_text() and fewer.parent_id != demo
+    assert store.read(demo, "report.html") == page
+    assert api.ablate(*DEMO, *small, seeds=2).parent_id == demo
+
+
+def winners_command(search):
+    return re.search(r"dota-draft train ([\w=-]+)", api.report(api.load_study(search)).read_text())[1]
+
+
+def test_a_second_search_of_one_name_leaves_the_first_its_winner(small, store):
+    searches = [
+        {"name": "again", "settings": {"arch": "linear", "epochs": 1}, "space": {"lr": [r]}} for r in (0.1, 0.2)
+    ]
+    first = api.sweep(searches[0], *small, trials=1)
+    printed = winners_command(first.parent_id)
+    api.sweep(searches[1], *small, trials=1)
+    assert cell_of(printed, *small).key == api.load_run(best_trial(first.record).run_id).tags["key"]
+    assert cell_of("recipe=again", *small).config.lr == 0.2
+
+
+def test_a_search_of_the_first_release_keeps_its_winner_too(tmp_path, monkeypatch):
+    with tarfile.open(Path(__file__).parents[1] / "release" / "home-0.1.0.tar.xz") as archive:
+        archive.extractall(tmp_path, filter="data")
+    monkeypatch.setenv("DOTA_DRAFT_HOME", str(tmp_path))
+    (tmp_path / "searches" / "recipe" / "rates.yaml").write_text("# @package _global_\nlr: 0.5\n")  # a later search's
+    first = api.load_study("rates")
+    assert cell_of(winners_command("rates")).config.lr == best_trial(first.record).params["lr"]
+
+
+def test_a_log_file_in_a_legacy_code_page_takes_any_text(demo, small, monkeypatch):
+    """The streams are those that PYTHONIOENCODING=cp1252 gives."""
+    log = io.BytesIO()
+    for stream in ("stdout", "stderr"):
+        monkeypatch.setattr(sys, stream, io.TextIOWrapper(log, "cp1252", write_through=True))
+    monkeypatch.setattr(sys, "argv", ["dota-draft", "ablate", *DEMO, "seeds=2", *small])
+    with pytest.raises(SystemExit) as ended:
+        cli.main()
+    printed = log.getvalue().decode()
+    assert not ended.value.code and "Report:" in printed
+    with pytest.raises(UnicodeEncodeError):
+        printed.encode("cp1252")
