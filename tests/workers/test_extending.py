@@ -3,6 +3,8 @@ import shlex
 import sys
 from pathlib import Path
 
+import polars as pl
+
 from dota_draft.studies.ablation import ablate
 from dota_draft.studies.loading import load_study
 from dota_draft.tracking.store import open_store
@@ -17,13 +19,16 @@ def test_the_pages_example_runs(home, dota_draft, monkeypatch):
         path = home / text.splitlines()[0].removeprefix("# ")
         path.parent.mkdir(parents=True, exist_ok=True)
         path.write_text(text, encoding="utf-8")
-    train, study = (shlex.split(line) for language, text in blocks if not language for line in text.splitlines())
-    assert (train[1], study[1]) == ("train", "ablate")
+    train, study, report = (
+        shlex.split(line) for language, text in blocks if not language for line in text.splitlines()
+    )
+    assert (train[1], study[1], report[1]) == ("train", "ablate", "report")
     dota_draft(*train[1:], *SMALL)
     params = open_store().search()[0].data.params
     assert (params["arch._target_"], params["arch.width"], params["mask.fewest"]) == ("mine.TeamSums", "32", "3")
     results = load_study(ablate(study[2], [*SMALL, "seeds=1"]))
     assert len(results.runs) == 2 and not results.missing
+    assert len(load_study(*report[2:]).effects.filter(pl.col("measure").str.contains("brier"))) == 2
 
     run_id = results.first(results.ranking[0]).run.info.run_id
     (home / "boards.csv").write_text("radiant_team,dire_team\n1,2\n")
