@@ -1,11 +1,11 @@
 """The advisor's positions, intervals and length curve, each against matches that it has not seen.
 
 python benchmarks/advice_quality.py positions RUN [--labels positions-2025.csv]
-python benchmarks/advice_quality.py length RUN
+python benchmarks/advice_quality.py length SNAPSHOT
 python benchmarks/advice_quality.py intervals [--matches 5000 40000 200000] [--worlds 2]
 python benchmarks/advice_quality.py team-fit SNAPSHOT...
 
-RUN is a model that was not refitted. It is judged on its snapshot's validation split.
+RUN is a model that was not refitted. It is judged on its snapshot's validation split. The others train recipe=best.
 """
 
 import argparse
@@ -18,15 +18,15 @@ from scipy.special import expit
 from dota_draft.advisor import Advisor
 from dota_draft.api import train
 from dota_draft.data.matches import Matches
+from dota_draft.data.selection import Selection
 from dota_draft.data.simulator import Simulation, World
 from dota_draft.data.snapshot import open_snapshot
 from dota_draft.draft.ranks import MEDALS
 from dota_draft.draft.states import VIEWS
 from dota_draft.evaluation.rankers import score_boards
 from dota_draft.models.positions import Positions
-from dota_draft.training.positions import learn_positions
 
-LAST_PICKS, SIMULATED_BOARDS, COMPLETIONS = 2000, 60, 1500
+FOLDS, LAST_PICKS, SIMULATED_BOARDS, COMPLETIONS = 5, 2000, 60, 1500
 
 
 def fifth_hero_network(matches: Matches, size: int) -> torch.nn.Module:
@@ -48,6 +48,10 @@ def fifth_hero_network(matches: Matches, size: int) -> torch.nn.Module:
     return network.requires_grad_(False)
 
 
+def positions_of(advisor: Advisor) -> Positions:
+    return Positions(advisor.model.tables["position_rates"], advisor.model.pairs.bracket_games)
+
+
 def match_labels(advisor: Advisor, path: str) -> None:
     teams = np.loadtxt(path, delimiter=",", skiprows=1, dtype=int)[:, 2:].tolist()
     for rank in ("immortal", None):
@@ -60,7 +64,7 @@ def match_labels(advisor: Advisor, path: str) -> None:
 
 def fifth_heroes(advisor: Advisor, held_out: Matches) -> None:
     """Each hero of each team is hidden in turn. The match's other nine are ruled out."""
-    positions, hits = Positions(advisor.model.tables["position_rates"][0]), []
+    positions, hits = positions_of(advisor), []
     for team, lineup in zip(held_out.heroes.reshape(-1, 5).tolist(), held_out.heroes.repeat(2, 0), strict=True):
         for hidden in team:
             others = [hero for hero in team if hero != hidden]
@@ -72,7 +76,7 @@ def fifth_heroes(advisor: Advisor, held_out: Matches) -> None:
 
 def last_picks(advisor: Advisor, training: Matches, held_out: Matches) -> None:
     network, rng = fifth_hero_network(training, len(advisor.games)), np.random.default_rng(0)
-    positions, rows = Positions(advisor.model.tables["position_rates"][0]), {"any": [], None: []}
+    positions, rows = positions_of(advisor), {"any": [], None: []}
     for lineup in held_out.heroes[:LAST_PICKS]:
         (*allies, real), enemies = rng.permutation(lineup[:5]).tolist(), rng.permutation(lineup[5:])[:4].tolist()
         free = np.setdiff1d(advisor.trained, allies + enemies)
@@ -111,22 +115,30 @@ def calibration_slope(logits: np.ndarray, won: np.ndarray) -> tuple[float, float
     return weights[1], 1.96 * np.sqrt(covariance[1, 1])
 
 
-def judge_length(arguments: argparse.Namespace) -> None:
-    advisor = Advisor.load(arguments.run)
-    held_out, length = open_snapshot(advisor.model.card.snapshot).split("val"), advisor.game_length
-    fifths = np.searchsorted(length.edges, held_out.duration)
+def length_forecasts(advisor: Advisor, held_out: Matches, state: tuple[int, int]) -> np.ndarray:
+    """(4, n): each match's fifth, the curve's logit there, the model's own logit, and whether Radiant won."""
     teams = np.random.default_rng(0).permuted(held_out.heroes.reshape(-1, 2, 5), axis=2)
+    boards = (teams * (np.arange(5) < np.array(state)[:, None])).reshape(-1, 10)
+    forecasts = score_boards(advisor.model.score, boards, held_out.bracket)
+    fifths = np.searchsorted(advisor.game_length.edges, held_out.duration)
+    logits = advisor.game_length.logits(boards, forecasts)[np.arange(len(boards)), fifths]
+    return np.stack([fifths, logits, forecasts, held_out.radiant_win])
+
+
+def judge_length(arguments: argparse.Namespace) -> None:
+    snapshot, folds = open_snapshot(arguments.snapshot), []
+    for fold in range(FOLDS):
+        run = train(recipe="best", snapshot=arguments.snapshot, folds=FOLDS, fold=fold)
+        held_out = snapshot.select([Selection(folds=FOLDS, fold=fold).held_out_rows(snapshot)])
+        folds.append((Advisor.load(run.id), held_out))
     for state in ((5, 5), (3, 2)):
-        boards = (teams * (np.arange(5) < np.array(state)[:, None])).reshape(-1, 10)
-        forecasts = score_boards(advisor.model.score, boards, held_out.bracket)
-        logits = length.logits(boards, forecasts)[np.arange(len(boards)), fifths]
-        print("{}v{}: fifth, games, Radiant forecast, Radiant won, slope; slope without length".format(*state))
+        fifths, logits, forecasts, won = np.hstack([length_forecasts(*fold, state) for fold in folds])
+        print("{}v{}: fifth, games, Radiant forecast, Radiant won, slope, slope without length".format(*state))
         for fifth in range(5):
             rows = fifths == fifth
-            won = held_out.radiant_win[rows]
-            rates = f"{expit(logits[rows]).mean():.1%}  {won.mean():.1%} ± {0.98 / np.sqrt(len(won)):.1%}"
-            slopes = ["{:.2f} ± {:.2f}".format(*calibration_slope(each[rows], won)) for each in (logits, forecasts)]
-            print(fifth + 1, len(won), rates, *slopes, sep="  ")
+            rates = f"{expit(logits[rows]).mean():.1%}  {won[rows].mean():.1%} ± {0.98 / np.sqrt(rows.sum()):.1%}"
+            slopes = [calibration_slope(each[rows], won[rows]) for each in (logits, forecasts)]
+            print(fifth + 1, rows.sum(), rates, *(f"{slope:.2f} ± {margin:.2f}" for slope, margin in slopes), sep="  ")
 
 
 def covered_picks(advisor: Advisor, world: World, view: tuple[int, int], rng: np.random.Generator) -> list[bool]:
@@ -165,9 +177,9 @@ def fit_difference(positions: Positions, matches: Matches) -> np.ndarray:
 
 def judge_team_fit(arguments: argparse.Namespace) -> None:
     for name in arguments.snapshots:
-        snapshot, score = open_snapshot(name), Advisor.load(train(recipe="best", snapshot=name).id).model.score
+        snapshot, advisor = open_snapshot(name), Advisor.load(train(recipe="best", snapshot=name).id)
         training, held_out = snapshot.split("train"), snapshot.split("val")
-        positions = Positions(learn_positions(training, training.table_size())[0])
+        positions, score = positions_of(advisor), advisor.model.score
         fit, chance = fit_difference(positions, training), expit(score_boards(score, training.heroes, training.bracket))
         weight = fit @ (training.radiant_win - chance) / (fit**2 @ (chance * (1 - chance)))
         logits, sign = score_boards(score, held_out.heroes, held_out.bracket), 2 * held_out.radiant_win - 1
@@ -184,7 +196,7 @@ def main() -> None:
     positions.add_argument("run")
     positions.add_argument("--labels")
     positions.set_defaults(judge=judge_positions)
-    length.add_argument("run")
+    length.add_argument("snapshot")
     length.set_defaults(judge=judge_length)
     intervals.add_argument("--matches", type=int, nargs="+", default=[5_000, 40_000, 200_000])
     intervals.add_argument("--worlds", type=int, default=2)

@@ -131,6 +131,8 @@ class Advisor:
             self._add_ranking(advice, ranking)
             if len(picking) == 2:
                 advice.duos = best_duos(ranking, picking[1], self.synergy, top)
+                if top and not advice.duos:
+                    advice.warnings.append("No two heroes fit both players, so heroes are ranked singly.")
         return advice
 
     def counters(self, hero: str | int, *, rank: str | int | None = None, min_games: int | None = None) -> Counters:

@@ -6,6 +6,7 @@ import numpy as np
 
 from dota_draft.advisor.chances import EMPTY, Chances
 from dota_draft.advisor.question import Question, Seat
+from dota_draft.draft.ranks import BRACKETS
 from dota_draft.draft.states import TEAM_SIZE
 from dota_draft.models.positions import MIN_RELATIVE_RATE, MIN_SHARE, Positions
 from dota_draft.models.saved import SavedModel
@@ -33,9 +34,10 @@ class Situation:
 
         self.has_positions = "position_rates" in model.tables
         if self.has_positions:
-            self.positions = Positions(model.tables["position_rates"][self.bracket or 0])
+            rank_mix = np.eye(BRACKETS)[self.bracket] if self.bracket else model.pairs.bracket_games
+            self.positions = Positions(model.tables["position_rates"], rank_mix)
         else:  # then a hero is as likely as it is popular, at any position
-            self.positions = Positions(np.tile(self.games + 1e-3, (TEAM_SIZE, 1)))
+            self.positions = Positions(np.tile(self.games + 1e-3, (1, TEAM_SIZE, 1)), np.ones(1))
         kept = [seat.positions for seat in seats if seat.positions]
         self.ours = self.positions.seat(question.allies, question.told, kept)
         self.theirs = self.positions.seat(question.enemies, question.told, [])

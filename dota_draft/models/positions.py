@@ -34,10 +34,11 @@ class Seating:
 
 
 class Positions:
-    """`rates` (5, size) is each position's distribution over heroes."""
+    """`by_rank` (ranks, 5, size) is each position's distribution over heroes. `mix` (ranks,) weighs the ranks."""
 
-    def __init__(self, rates: np.ndarray) -> None:
-        self.rates = rates.astype(np.float64)
+    def __init__(self, by_rank: np.ndarray, mix: np.ndarray) -> None:
+        self.by_rank, self.mix = by_rank, mix / mix.sum()
+        self.rates = np.tensordot(self.mix, by_rank, 1)
         self.shares = self.rates / self.rates.sum(0)  # of each hero's games
 
     def seat(
@@ -47,11 +48,11 @@ class Positions:
 
         `told` limits some heroes to given positions. Each entry of `kept` holds one of its positions for a later pick.
         """
-        weights = np.ones((TEAM_SIZE, TEAM_SIZE))  # [member, position]
-        weights[: len(team)] = self.shares[:, list(team)].T
+        weights = np.ones((len(self.mix), TEAM_SIZE, TEAM_SIZE))  # [rank, member, position]
+        weights[:, : len(team)] = self.by_rank[:, :, list(team)].swapaxes(1, 2)
         for member, allowed in enumerate([*(told.get(hero, POSITIONS) for hero in team), *kept]):
-            weights[member] *= [position in allowed for position in POSITIONS]
-        likelihood = weights[_MEMBERS, _ORDERS].prod(1)
+            weights[:, member] *= [position in allowed for position in POSITIONS]
+        likelihood = self.mix @ weights[:, _MEMBERS, _ORDERS].prod(2)
         if not likelihood.any():
             raise UserError("Two players on one team are given the same position. Change one of them.")
         chances = np.tensordot(likelihood / likelihood.sum(), np.eye(TEAM_SIZE)[_ORDERS], 1)

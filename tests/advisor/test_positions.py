@@ -27,6 +27,10 @@ def as_matches(teams, brackets):
     return replace(matches().take(np.zeros(count, int)), heroes=lineups, bracket=np.resize(brackets, count))
 
 
+def one_rank(rates):
+    return Positions(rates[None], np.ones(1))
+
+
 def starter_rates():
     return starter_shares(MIN_TABLE_SIZE) * np.isin(np.arange(MIN_TABLE_SIZE), list(roster()))
 
@@ -38,7 +42,7 @@ def test_both_ways_of_summing_agree_with_listing_the_orders():
         listed[range(5), order] += weights[range(5), order].prod()
     listed /= listed[0].sum()
     assert position_chances(weights[:, :, None])[:, :, 0] == pytest.approx(listed)
-    seating = Positions(weights.T).seat(range(5), {}, [])
+    seating = one_rank(weights.T).seat(range(5), {}, [])
     assert sorted(seating.positions.values()) == [1, 2, 3, 4, 5]
     assert seating.certainty == pytest.approx({hero: listed[hero, at - 1] for hero, at in seating.positions.items()})
 
@@ -49,12 +53,21 @@ def test_line_ups_move_a_hero_from_where_the_starter_has_it_at_the_ranks_where_i
     low, high = (draw_teams(rates, 8000, rng)[:7000] for rates in (starter_rates(), moved))
     rates = learn_positions(as_matches(np.vstack([low, high]), np.repeat([1, 7], 3500)), MIN_TABLE_SIZE)
     assert rates.sum(2) == pytest.approx(1, abs=1e-5)
-    assert Positions(rates[1]).shares[2, AXE] > 0.8 and Positions(rates[7]).shares[1, AXE] > 0.8
+    assert one_rank(rates[1]).shares[2, AXE] > 0.8 and one_rank(rates[7]).shares[1, AXE] > 0.8
+
+
+def test_with_no_rank_given_a_teams_heroes_tell_which_ranks_table_applies():
+    by_rank = np.full(
+        (2, 5, 4), 1e-4
+    )  # hero 1 is carry at the first rank and mid at the second, where hero 2 is played
+    by_rank[0, 0, 1] = by_rank[1, 1, 1] = by_rank[1, 4, 2] = by_rank[0, 4, 3] = 0.5
+    positions = Positions(by_rank, np.array([3, 1]))
+    assert [positions.seat(team, {}, []).positions[1] for team in ([1], [1, 2], [1, 3])] == [1, 2, 1]
 
 
 def test_the_starter_names_the_five_on_a_tiny_snapshot():
     teams = draw_teams(starter_rates(), 50, np.random.default_rng(0))
-    positions = Positions(learn_positions(as_matches(teams, [0]), MIN_TABLE_SIZE)[0])
+    positions = one_rank(learn_positions(as_matches(teams, [0]), MIN_TABLE_SIZE)[0])
     assert positions.seat(NEEDS_FOUR, {}, []).positions == dict(zip(NEEDS_FOUR, [1, 2, 3, 5], strict=True))
 
 
@@ -63,7 +76,7 @@ def test_pick_chances_match_how_often_drawn_teams_hold_a_hero():
     teams = draw_teams(rates, 600_000, np.random.default_rng(0))
     teams = teams[(teams == JUGGERNAUT).any(1)]
     free = np.setdiff1d(list(roster()), [JUGGERNAUT])
-    positions = Positions(rates / rates.sum(1, keepdims=True))
+    positions = one_rank(rates / rates.sum(1, keepdims=True))
     chances = positions.pick_chances(positions.seat([JUGGERNAUT], {}, []), free)
     assert chances == pytest.approx(np.bincount(teams.ravel())[free] / len(teams), abs=0.006)
 

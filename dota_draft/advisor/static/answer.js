@@ -35,7 +35,11 @@ function reviewRows(advice) {
 }
 
 function subtitle(advice, page) {
-  if (advice.review || advice.duos.length) return "";
+  if (advice.review) return "";
+  if (advice.duos.length) {
+    const pool = page.filters.partnerPool.map((id) => page.heroes.get(id).name);
+    return pool.length ? `your partner plays ${pool.join(", ")}` : "";
+  }
   const parts = [];
   if (advice.ranked_positions.length % 5) parts.push(`for position ${advice.ranked_positions.join(", ")}`);
   if (page.sort) parts.push(`sorted by ${page.heroes.get(page.sort).name}`);

@@ -33,7 +33,7 @@ function teamSlots(team, page) {
   return seated(page.board[team], { ...page.guessedPositions, ...page.board.told }).map((id, at) => {
     if (!id) {
       const className = classes({ slot: true, vacant: true, aimed: team === page.target, ranked: ranked.includes(at + 1) });
-      const label = hasPositions ? [small(LABELS[at]), "open"] : ["+"];
+      const label = hasPositions ? [small(LABELS[at]), team === "ally" ? "open" : "enemy"] : ["+"];
       return element("button", { className, ariaLabel: `Add an ${team}`, onclick: () => page.aim(team) }, ...label);
     }
     const hero = page.heroes.get(id);

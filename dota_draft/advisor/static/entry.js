@@ -8,10 +8,10 @@ import { matchHeroes, nameKey } from "./search.js";
 const PROMPTS = {
   ally: "Add an ally: cm, qop, axe 3…",
   enemy: "Add an enemy: necro, pa, wk…",
-  ban: "Add a ban, or a hero that both teams picked",
-  pool: "Add to or remove from your pool",
-  look: "See where any hero stands, and why",
-  partner: "Add to or remove from your partner's pool",
+  ban: "Add a ban, or a clashed pick",
+  pool: "Star or unstar a hero",
+  look: "See where a hero stands",
+  partner: "Star your partner's heroes",
 };
 const search = byId("search");
 
@@ -85,8 +85,8 @@ export class Entry {
       const group = groupOf(board, hero.id);
       const gain = hero.id in ranking && !group ? (ranking[hero.id] - advice.win_probability) / largest : null;
       const state = group ? `taken ${group}` : gain === null ? "unranked" : tone(gain);
-      const faded = search.value && !this.matches.includes(hero);
-      tile.className = classes({ tile: true, [state]: true, starred: starred.includes(hero.id), faded });
+      const matched = this.matches.includes(hero);
+      tile.className = classes({ tile: true, [state]: true, starred: starred.includes(hero.id), matched, faded: search.value && !matched });
       tile.style.setProperty("--heat", Math.abs(gain));
       tile.title = [hero.name, standing(hero, this.page)].filter(Boolean).join(": ");
     }
@@ -129,8 +129,10 @@ export class Entry {
       const chosen = listed[this.cursor];
       if (chosen && search.value) this.choose(chosen, event.shiftKey ? page.otherTeam : page.target);
       else if (chosen) page.take(chosen);
-    } else if (event.key === "Escape") this.type("");
-    else return;
+    } else if (event.key === "Escape") {
+      if (!search.value) page.plainList();
+      this.type("");
+    } else return;
     event.preventDefault();
   }
 

@@ -136,6 +136,7 @@ class Page {
 
   reset() {
     if (!Object.values(boardFields(this.board)).some(Boolean)) return;
+    this.lookedUp = this.opened = null;
     this.change(EMPTY);
     this.aim("ally");
   }
@@ -203,6 +204,11 @@ class Page {
 
   sortBy(id) {
     this.sort = id === this.sort ? null : id;
+    this.refresh();
+  }
+
+  plainList() {
+    this.sort = this.lookedUp = this.opened = null;
     this.refresh();
   }
 
