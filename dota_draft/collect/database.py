@@ -14,7 +14,7 @@ from dota_draft.errors import UserError
 from dota_draft.home import home
 from dota_draft.ingest.cohort import ALL, MIN_DURATION, RANKED, Cohort, Modes
 from dota_draft.ingest.freeze import Ingested, freeze
-from dota_draft.ingest.readers import Piece
+from dota_draft.ingest.tables import Piece
 from dota_draft.ingest.values import ALL_PICK, RANKED_LOBBY
 
 FORMAT = 1

@@ -14,7 +14,7 @@ import tenacity
 
 from dota_draft.collect.database import FIELDS
 from dota_draft.errors import UserError
-from dota_draft.ingest.columns import TEAMS, shown
+from dota_draft.ingest.headers import TEAMS, shown
 from dota_draft.terminal import note
 
 KEY_VARIABLE = "OPENDOTA_API_KEY"

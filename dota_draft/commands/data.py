@@ -32,13 +32,17 @@ def _report(ingested: "Ingested", as_json: bool) -> None:
 
 @app.command()
 def ingest(
-    files: Annotated[list[str], typer.Argument(help="Files, folders or globs: CSV, TSV, JSON, JSON Lines, Parquet.")],
+    files: Annotated[list[str], typer.Argument(help="Files, folders or globs: CSV, JSON, Parquet, SQLite or xlsx.")],
     name: Name,
     column: Annotated[
         list[str] | None,
         typer.Option(
             metavar="FIELD=HEADER", help="Read a field from this header; with no header, ignore it. Repeatable."
         ),
+    ] = None,
+    dates: Annotated[
+        Literal["day-first", "month-first"] | None,
+        typer.Option(help="How to read 01/02/2026, where the other dates do not show it."),
     ] = None,
     modes: Annotated[str | None, typer.Option(help=MODES_HELP, show_default="ranked, where recorded")] = None,
     patch: Patch = None,
@@ -49,10 +53,10 @@ def ingest(
     as_json: AsJson = False,
 ) -> None:
     """Make a snapshot from files of matches, plain, gzipped or zipped."""
-    from dota_draft.ingest.intake import ingest
+    from dota_draft import api
 
     cohort = {"patch": patch, "since": since, "until": until, "min_rank": min_rank, "max_rank": max_rank}
-    _report(ingest(files, name, columns=column or (), modes=modes, **cohort), as_json)
+    _report(api.ingest(files, name, columns=column or (), dates=dates, modes=modes, **cohort), as_json)
 
 
 @app.command()

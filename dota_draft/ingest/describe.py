@@ -1,6 +1,7 @@
 """What a snapshot holds, and what an ingest did, as numbers and as text."""
 
 from datetime import UTC, datetime
+from pathlib import PurePath
 from typing import Any
 
 import numpy as np
@@ -9,10 +10,12 @@ from dota_draft.data.snapshot import SPLITS, Manifest, Snapshot
 from dota_draft.draft.heroes import MAX_HERO_ID, roster
 from dota_draft.draft.patches import patch_starts
 from dota_draft.draft.ranks import MEDALS
+from dota_draft.ingest.headers import shown
 from dota_draft.ingest.rejects import STEP
 
 LONG_GAME = 40 * 60  # seconds; over half of Ranked All Pick games last longer
 FEW_LONG_GAMES = 0.25
+MOST_TABLES = 12  # that a summary lists
 _SPLIT_BY = {"start_time": "oldest first", "match_id": "lowest match id first", "lineup": "by a hash of the line-up"}
 
 
@@ -97,6 +100,30 @@ def description_lines(manifest: Manifest, facts: dict[str, Any]) -> list[str]:
     return [f"Snapshot {manifest.label}", *_aligned(lines), *(f"Warning: {text}" for text in facts["warnings"])]
 
 
+def _headers(headers: list[str]) -> str:
+    first, last = (header if header.isprintable() else repr(header) for header in (headers[0], headers[-1]))
+    return f"{first} to {last}" if headers[1:] else first
+
+
+def _table_lines(origin: dict[str, Any]) -> list[str]:
+    """Which column became which field. Snapshots from the collector, and early ones, have no such record."""
+    tables, skipped, lines = origin.get("tables", []), origin.get("skipped", {}), []
+    for table in tables[:MOST_TABLES]:
+        where = f"{PurePath(table['table']).name}: " if tables[1:] else ""
+        fields = [
+            name if headers == [name] else f"{name} from {_headers(headers)}"
+            for name, headers in table["fields"].items()
+        ]
+        unused = ", ".join(map(shown, table["unused"][:MOST_TABLES]))
+        lines += _aligned({"Columns": where + ", ".join(fields)})
+        lines += _aligned({"Not used": unused and f"{where}{unused}; name one with --column FIELD=HEADER"})
+    for table, reason in list(skipped.items())[:MOST_TABLES]:
+        lines += _aligned({"Skipped": f"{table}: {reason}"})
+    if max(len(tables), len(skipped)) > MOST_TABLES:
+        lines += _aligned({"More tables": "see --json"})
+    return lines
+
+
 def origin_lines(origin: dict[str, Any]) -> list[str]:
     """What was read, kept and dropped."""
     if "rows" not in origin:
@@ -113,7 +140,7 @@ def origin_lines(origin: dict[str, Any]) -> list[str]:
         "Traces lost": _counts(origin["traces_dropped"]),
     }
     where = sources[0] if len(sources) == 1 else f"{len(sources):,} files"
-    return [f"Kept {origin['kept']:,} of {origin['rows']:,} rows from {where}", *_aligned(lines)]
+    return [f"Kept {origin['kept']:,} of {origin['rows']:,} rows from {where}", *_table_lines(origin), *_aligned(lines)]
 
 
 def ingest_lines(manifest: Manifest, summary: dict[str, Any]) -> list[str]:

@@ -1,7 +1,7 @@
 """From pieces of tables to a snapshot. Files, frames and the collector's database all come through `freeze`."""
 
 import tempfile
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
@@ -14,13 +14,13 @@ from dota_draft.data.snapshot import Manifest, check_new_name, open_snapshot, sn
 from dota_draft.draft.ranks import bracket_of
 from dota_draft.errors import UserError
 from dota_draft.ingest.cohort import Cohort, mode_names
-from dota_draft.ingest.columns import ColumnMap
 from dota_draft.ingest.describe import describe, ingest_lines
 from dota_draft.ingest.gathering import gather
 from dota_draft.ingest.parsing import Parsed
-from dota_draft.ingest.readers import Piece
 from dota_draft.ingest.rejects import STEP, Rejects
 from dota_draft.ingest.repeats import merge_repeats
+from dota_draft.ingest.tables import Piece
+from dota_draft.ingest.times import settle_dates
 from dota_draft.ingest.traces import TraceState
 from dota_draft.ingest.values import ABSENT
 from dota_draft.terminal import note
@@ -31,6 +31,15 @@ _OPTIONS_OF = {  # what a user wrote to filter by each column
     "game_mode": "--modes",
     "lobby_type": "--modes",
 }
+
+
+@dataclass(frozen=True)
+class FileOptions:
+    """What files and frames bring to `freeze`, and the collector's database does not."""
+
+    dates: str | None  # the order of day and month, where a column does not show it
+    modes_asked: bool  # the default modes apply where they are recorded; modes that were asked for apply or refuse
+    report: Callable[[], dict[str, Any]]  # how the tables were read, once they have been
 
 
 @dataclass(frozen=True, repr=False)
@@ -148,13 +157,11 @@ def freeze(
     sources: Sequence[str],
     pieces: Iterable[Piece],
     cohort: Cohort,
-    columns: ColumnMap | None = None,
-    modes_asked: bool = False,
+    files: FileOptions | None = None,
 ) -> Ingested:
     """Store the cohort's matches as a snapshot. Repeating that succeeds; other content under the name is refused.
 
-    `columns` is None for the database, which has no headers to map and keeps the matches that a cohort leaves out.
-    The default modes apply where a source records them; modes that were asked for apply or are refused.
+    The database keeps the matches that a cohort leaves out, so only those of `files` are listed as rejected.
     """
     existed = name in snapshot_names()
     if existed:
@@ -162,11 +169,10 @@ def freeze(
     else:
         check_new_name(name)
     with tempfile.TemporaryFile() as file:
-        rejects = Rejects(file, sources, list_filtered=columns is not None)
+        rejects = Rejects(file, sources, list_filtered=files is not None)
         parsed = gather(sources, pieces, rejects)
-        if columns:
-            columns.check_used()
-        unchecked = _select(parsed, cohort, modes_asked, rejects)
+        settle_dates(parsed, sources, files.dates if files else None)
+        unchecked = _select(parsed, cohort, bool(files and files.modes_asked), rejects)
         if not len(parsed["heroes"]):
             hint = " For other modes, add --modes all." if rejects.counts.keys() & {"other_mode", "other_lobby"} else ""
             raise UserError(f"No match was kept. Dropped: {rejects.explain()}.{hint}")
@@ -174,7 +180,7 @@ def freeze(
         origin = {
             "sources": list(sources),
             "cohort": asdict(cohort),
-            "columns": columns.chosen if columns else {},
+            **(files.report() if files else {"columns": {}}),
             "rows": len(matches) + rejects.counts.total(),
             "kept": len(matches),
             "dropped": dict(rejects.counts.most_common()),

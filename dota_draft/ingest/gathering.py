@@ -7,10 +7,10 @@ from itertools import groupby
 import numpy as np
 
 from dota_draft.errors import UserError
-from dota_draft.ingest.parsing import ROW_BITS, Parsed, parse_piece
-from dota_draft.ingest.readers import Piece
+from dota_draft.ingest.parsing import Parsed, parse_piece
 from dota_draft.ingest.rejects import STEP, Rejects
 from dota_draft.ingest.sources import naming
+from dota_draft.ingest.tables import ROW_BITS, Piece
 from dota_draft.ingest.winners import check_winners
 from dota_draft.terminal import progress_bar
 
@@ -51,7 +51,7 @@ def _check_understood(kept: Counter[bool], dropped: Counter[str], examples: dict
 
 
 def _source_index(piece: Piece) -> int:
-    return int(piece.rows[0]) >> ROW_BITS
+    return int(piece.positions[0]) >> ROW_BITS
 
 
 def gather(sources: Sequence[str], pieces: Iterable[Piece], rejects: Rejects) -> Parsed:
@@ -59,7 +59,7 @@ def gather(sources: Sequence[str], pieces: Iterable[Piece], rejects: Rejects) ->
     columns, all_kept = _GrowingColumns(), Counter[bool]()
     with progress_bar() as progress:
         task = progress.add_task("Reading", total=len(sources))
-        for index, of_source in groupby((piece for piece in pieces if len(piece.rows)), _source_index):
+        for index, of_source in groupby((piece for piece in pieces if len(piece.positions)), _source_index):
             kept, before = Counter[bool](), rejects.counts.copy()
             for piece in of_source:
                 with naming(sources[index]):

@@ -1,39 +1,53 @@
-"""`ingest`: the way in for matches in files."""
+"""`ingest`: the way in for matches in files or frames."""
 
 import os
-from collections.abc import Iterator, Sequence
-from dataclasses import replace
+from collections.abc import Mapping, Sequence
+from datetime import date
 
+import polars as pl
+
+from dota_draft.errors import UserError, unknown
+from dota_draft.ingest.assembling import Assembly
 from dota_draft.ingest.cohort import Cohort
 from dota_draft.ingest.columns import ColumnMap
-from dota_draft.ingest.freeze import Ingested, freeze
-from dota_draft.ingest.parsing import ROW_BITS
-from dota_draft.ingest.readers import Piece, read_source
-from dota_draft.ingest.sources import find_sources, naming
+from dota_draft.ingest.freeze import FileOptions, Ingested, freeze
+from dota_draft.ingest.readers import open_tables
+from dota_draft.ingest.sources import find_sources
+from dota_draft.ingest.tables import as_frame, frame_table
+from dota_draft.ingest.times import DATE_ORDERS
 
-Location = str | os.PathLike[str]  # a file, a folder or a glob
+Input = str | os.PathLike[str] | pl.DataFrame | pl.LazyFrame  # text is a file, a folder or a glob
 
 
 def ingest(
-    matches: Location | Sequence[Location],
+    matches: Input | Sequence[Input],
     name: str,
     *,
-    columns: Sequence[str] = (),
+    columns: Mapping[str, str | Sequence[str] | None] | Sequence[str] = (),
+    dates: str | None = None,
     modes: str | None = None,
     patch: str | None = None,
-    since: str | None = None,
-    until: str | None = None,
+    since: str | date | None = None,
+    until: str | date | None = None,
     min_rank: str | None = None,
     max_rank: str | None = None,
 ) -> Ingested:
-    """Make the snapshot `name`. The keywords are the command's options."""
-    cohort, column_map = Cohort.parse(modes, patch, since, until, min_rank, max_rank), ColumnMap.parse(columns)
-    sources = find_sources(list(map(str, [matches] if isinstance(matches, str | os.PathLike) else matches)))
+    """Make the snapshot `name` from a frame, a path, or several, which are appended or joined by match id.
 
-    def pieces() -> Iterator[Piece]:
-        for index, source in enumerate(sources):
-            with naming(source.name):
-                for piece in read_source(source, column_map):
-                    yield replace(piece, rows=piece.rows + (index << ROW_BITS))
-
-    return freeze(name, [source.name for source in sources], pieces(), cohort, column_map, modes is not None)
+    The keywords are the command's options. `columns` maps a field to its header, to five for a team, or to None.
+    """
+    filters = [None if value is None else str(value) for value in (modes, patch, since, until, min_rank, max_rank)]
+    cohort, column_map = Cohort.parse(*filters), ColumnMap.parse(columns)
+    if dates not in (None, *DATE_ORDERS):
+        raise unknown("order of dates", dates, DATE_ORDERS)
+    inputs = list(matches) if isinstance(matches, list | tuple) else [matches]
+    if not inputs:
+        raise UserError("There is nothing to ingest. Give a frame or a path.")
+    paths = [os.fspath(each) for each in inputs if isinstance(each, str | os.PathLike)]
+    frames = [as_frame(each) for each in inputs if not isinstance(each, str | os.PathLike)]
+    with find_sources(paths) as sources:
+        tables = open_tables(sources, column_map)
+        tables += [frame_table(frame, f"frame {number}") for number, frame in enumerate(frames, 1)]
+        assembly = Assembly(tables, column_map)
+        options = FileOptions(dates, modes_asked=modes is not None, report=assembly.report)
+        return freeze(name, assembly.sources or paths, assembly.pieces(), cohort, options)

@@ -1,41 +1,118 @@
 """From a piece of a table to typed rows with a line-up and a winner, and the rest with their reasons."""
 
+from collections.abc import Callable
+from typing import NamedTuple
+
 import numpy as np
 import polars as pl
 
-from dota_draft.draft.heroes import MAX_HERO_ID
 from dota_draft.draft.states import TEAM_SIZE
-from dota_draft.ingest.columns import TEAMS, WINNERS
-from dota_draft.ingest.readers import NESTED, Piece
-from dota_draft.ingest.traces import Pick, clean_trace, read_picks, read_players
-from dota_draft.ingest.values import ABSENT, BLANKS, EMPTY, NUMBERS, UNREADABLE, as_text, team_heroes
+from dota_draft.ingest.entries import holds_objects, lineups, read_lists
+from dota_draft.ingest.headers import LISTS, TEAMS, WINNERS
+from dota_draft.ingest.tables import Piece
+from dota_draft.ingest.teams import team_heroes
+from dota_draft.ingest.times import durations, read_times
+from dota_draft.ingest.traces import read_traces
+from dota_draft.ingest.values import (
+    ABSENT,
+    BLANKS,
+    EMPTY,
+    UNREADABLE,
+    as_text,
+    game_modes,
+    lobby_types,
+    match_ids,
+    rank_tiers,
+)
 from dota_draft.ingest.winners import radiant_wins
 
-# Columns of one length: heroes (n, 10), radiant_win, trace, position, and each of `cells.NUMBERS`.
+# Columns of one length: position, heroes (n, 10), radiant_win and each of NUMBERS. Where a source has picks, also
+# trace (n, 10) and trace_state; where its dates need them, date_order and date_shift.
 Parsed = dict[str, np.ndarray]
-REJECTED_COLUMNS = ("position", "reason", "value", "match_id", "radiant_team", "dire_team", "radiant_win")
-ROW_BITS = 40  # a row's position is its source's index above these bits, and its number in them
 BLANK = "blank_row"
 
 
-def _lineup(picks: list[Pick]) -> list[int]:
-    teams = [[hero for side, hero in picks if side == wanted and 0 <= hero <= MAX_HERO_ID] for wanted in (0, 1)]
-    return teams[0] + teams[1] if list(map(len, teams)) == [TEAM_SIZE] * 2 else [EMPTY] * 10
+class Number(NamedTuple):
+    read: Callable[[pl.Series], np.ndarray]
+    dtype: type
 
 
-def _heroes(piece: Piece, picks: list[list[Pick] | None]) -> np.ndarray:
-    """(n, 10): who played, else the team columns, else the picks if there are exactly five a side."""
-    if all(team in piece.cells for team in TEAMS):
-        heroes = np.hstack([team_heroes(piece.cells[team]) for team in TEAMS])
+NUMBERS = {  # the optional fields
+    "match_id": Number(match_ids, np.int64),
+    "start_time": Number(lambda column: read_times(column)["start_time"], np.int64),
+    "duration": Number(durations, np.int32),
+    "game_mode": Number(game_modes, np.int8),
+    "lobby_type": Number(lobby_types, np.int8),
+    "avg_rank_tier": Number(rank_tiers, np.int8),
+}
+
+
+def read_team(columns: list[pl.Series], side: int) -> np.ndarray:
+    """(n, 5) int16, however the team is written."""
+    if not holds_objects(columns[0]):
+        return team_heroes(columns, side)
+    both = pl.concat([entries := read_lists(columns, 0), entries.with_columns(side=pl.lit(1, pl.Int8))])
+    return lineups(both, len(columns[0]))[:, :TEAM_SIZE]
+
+
+def _in_listed_order(picks: pl.DataFrame) -> pl.DataFrame:
+    """`picks_bans` is a draft, so where its entries give no order or the same one, the list's own decides."""
+    return picks.sort(pl.col("row") * 2**32 + pl.col("order"), maintain_order=True).with_columns(
+        order=pl.int_range(pl.len(), dtype=pl.Int32)
+    )
+
+
+def _sides_sorted(heroes: np.ndarray) -> np.ndarray:
+    """An insertion sort of whole columns, which is ten times quicker than sorting rows of five."""
+    slots = np.ascontiguousarray(heroes.T).reshape(2, TEAM_SIZE, len(heroes))
+    for end in range(1, TEAM_SIZE):
+        for slot in range(end, 0, -1):
+            left, right = slots[:, slot - 1], slots[:, slot]
+            left[:], right[:] = np.minimum(left, right), np.maximum(left, right)
+    return slots.reshape(2 * TEAM_SIZE, len(heroes)).T
+
+
+def read_draft(piece: Piece) -> tuple[np.ndarray, list[pl.DataFrame]]:
+    """The heroes, (n, 10) with each side sorted, and every set of entries that the piece has.
+
+    Who played comes before the team columns, those before the picks, and those before other tables' entries.
+    """
+    count, cells = len(piece.positions), piece.cells
+    lists = {name: read_lists(cells[name]) for name in LISTS if name in cells}
+    if "picks_bans" in lists:
+        lists["picks_bans"] = _in_listed_order(lists["picks_bans"])
+    if not all(team in cells for team in TEAMS):
+        heroes = np.full((count, 2 * TEAM_SIZE), EMPTY, np.int16)
+        fallbacks = [lists["picks_bans"]] if "picks_bans" in lists else []
+    elif any(holds_objects(cells[team][0]) for team in TEAMS):
+        lists["teams"] = pl.concat(read_lists(cells[team][:1], side) for side, team in enumerate(TEAMS))
+        heroes, fallbacks = lineups(lists["teams"], count), []
     else:
-        heroes = np.array([_lineup(listed or []) for listed in picks or [None] * len(piece.rows)], dtype=np.int16)
-    for column in piece.cells.get("players", ()):
-        for row, players in enumerate(map(read_players, column.to_list())):
-            if players:
-                heroes[row] = _lineup(players)
-    heroes = np.ascontiguousarray(heroes)
-    heroes.reshape(-1, TEAM_SIZE).sort()
-    return heroes
+        heroes, fallbacks = np.hstack([team_heroes(cells[team], side) for side, team in enumerate(TEAMS)]), []
+    settled = np.zeros(count, bool)
+    if "players" in lists:
+        players = lists["players"]
+        settled[players["row"]] = True
+        settled[players.filter(pl.col("side") < 0)["row"]] = False
+        heroes[settled] = lineups(players, count)[settled]
+    for entries in (*fallbacks, *piece.joined):
+        if (lacking := ~settled & (heroes <= 0).any(1)).any():
+            offered = lineups(entries, count)
+            taken = lacking & (offered > 0).all(1)
+            heroes[taken] = offered[taken]
+    return _sides_sorted(heroes), [*lists.values(), *piece.joined]
+
+
+def read_winner(piece: Piece, entries: list[pl.DataFrame]) -> np.ndarray:
+    """(n,) 1, 0, EMPTY or UNREADABLE: from the match's own column, else from what its players say."""
+    for name in WINNERS:
+        if name in piece.cells:
+            return radiant_wins(piece.cells[name], name)
+    said = np.zeros((len(piece.positions), 2), bool)  # that Dire won, that Radiant won
+    for each in entries:
+        rows, wins = each.filter(pl.col("radiant_win") >= 0).select("row", "radiant_win").to_numpy().T
+        said[rows, wins] = True
+    return np.select([said.all(1), said.any(1)], [UNREADABLE, said[:, 1]], EMPTY)
 
 
 def has_repeat(heroes: np.ndarray) -> np.ndarray:
@@ -43,58 +120,61 @@ def has_repeat(heroes: np.ndarray) -> np.ndarray:
     return np.any([(slots[slot + 1 :] == slots[slot]).any(0) for slot in range(9)], axis=0)
 
 
+def _best_traces(entries: list[pl.DataFrame], heroes: np.ndarray, game_mode: np.ndarray) -> Parsed:
+    best: Parsed = {}
+    for picks in (each for each in entries if (each["order"] >= 0).any()):
+        states, traces = read_traces(picks, heroes, game_mode)
+        best = best or {"trace_state": states, "trace": traces}
+        better = states > best["trace_state"]
+        best["trace_state"][better], best["trace"][better] = states[better], traces[better]
+    return best
+
+
 def _rejected(piece: Piece, at: np.ndarray, reasons: np.ndarray, fields: np.ndarray) -> pl.DataFrame:
     """Rows as they were written, each with its reason and the cell at fault."""
-    text = {
-        name: pl.select(
-            pl.concat_str([as_text(c.gather(at)) for c in columns], separator=",", ignore_nulls=True)
-        ).to_series()
-        for name, columns in piece.cells.items()
-        if name not in NESTED
-    }
-    if piece.broken is not None:
-        text["row"] = piece.broken.gather(at).fill_null("")
-    text = {"radiant_win" if name in WINNERS else name: column for name, column in text.items()}
-    frame = pl.DataFrame({"number": piece.rows[at], "reason": reasons, "field": fields, **text})
+    text = {"row": pl.Series([""] * len(at)) if piece.broken is None else piece.broken.gather(at).fill_null("")}
+    for name, columns in piece.cells.items():
+        columns = columns[:1] if name in WINNERS else columns
+        if name in (*TEAMS, *WINNERS, *NUMBERS) and len(columns) <= TEAM_SIZE and not holds_objects(columns[0]):
+            joined = pl.concat_str([as_text(column.gather(at)) for column in columns], separator=",", ignore_nulls=True)
+            text["radiant_win" if name in WINNERS else name] = pl.select(joined).to_series()
+    frame = pl.DataFrame({"position": piece.positions[at], "reason": reasons, "field": fields, **text})
     blank = pl.all_horizontal(pl.col(text).str.strip_chars(", \t\r").str.to_lowercase().is_in(BLANKS))
+    shown = ("match_id", *TEAMS, "radiant_win")
     return frame.select(
-        position="number",
-        reason=pl.when(blank).then(pl.lit(BLANK)).otherwise("reason"),
+        "position",
+        reason=pl.when(blank, pl.col("reason") != "no_winner").then(pl.lit(BLANK)).otherwise("reason"),
         value=pl.coalesce(pl.when(pl.col("field") == name).then(name) for name in text),
-        **{name: pl.col(name) if name in text else pl.lit(None, pl.String) for name in REJECTED_COLUMNS[3:]},
+        **{name: pl.col(name) if name in text else pl.lit(None, pl.String) for name in shown},
     )
 
 
 def parse_piece(piece: Piece) -> tuple[Parsed, pl.DataFrame | None]:
-    count, cells = len(piece.rows), piece.cells
-    picks = [read_picks(cell) for column in cells.get("picks_bans", ()) for cell in column.to_list()]
-    heroes = _heroes(piece, picks)
-    winner = next((radiant_wins(cells[name][0], name) for name in WINNERS if name in cells), np.full(count, EMPTY))
-    rows: Parsed = {
-        name: read(cells[name][0]).astype(dtype) if name in cells else np.full(count, ABSENT, dtype)
-        for name, (read, dtype) in NUMBERS.items()
-    }
+    count, cells = len(piece.positions), piece.cells
+    heroes, entries = read_draft(piece)
+    winner = read_winner(piece, entries)
+    parsed = read_times(cells["start_time"][0]) if "start_time" in cells else {}
+    for name, (read, dtype) in NUMBERS.items():
+        if name not in parsed:
+            parsed[name] = read(cells[name][0]).astype(dtype) if name in cells else np.full(count, ABSENT, dtype)
     lowest = dict(zip(TEAMS, (heroes[:, 0], heroes[:, TEAM_SIZE]), strict=True))
     broken = np.zeros(count, bool) if piece.broken is None else piece.broken.is_not_null().to_numpy()
     faults = [  # the reason, the field at fault, and where; a row gets the first that applies
         ("unreadable_row", "row", broken),
-        *((f"unreadable_{name}", name, values == UNREADABLE) for name, values in (lowest | rows).items()),
+        *((f"unreadable_{team}", team, lowest[team] == UNREADABLE) for team in TEAMS),
+        *((f"unreadable_{name}", name, parsed[name] == UNREADABLE) for name in NUMBERS),
         ("unreadable_winner", "radiant_win", winner == UNREADABLE),
-        *(("incomplete_lineup", team, values <= 0) for team, values in lowest.items()),
+        *(("incomplete_lineup", team, lowest[team] <= 0) for team in TEAMS),
         ("repeated_hero", "", has_repeat(heroes)),
         ("no_winner", "", winner == EMPTY),
     ]
     reasons, fields, failed = zip(*faults, strict=True)
     good = ~np.any(failed, axis=0)
-    rows |= {"heroes": heroes, "radiant_win": winner == 1, "position": piece.rows.astype(np.int64)}
-    if picks:
-        rows |= {"trace": np.zeros((count, 10), np.int8), "trace_state": np.zeros(count, np.int8)}
-        for row in np.flatnonzero(good):
-            rows["trace_state"][row], slots = clean_trace(picks[row], heroes[row].tolist(), rows["game_mode"][row])
-            rows["trace"][row, : len(slots)] = slots
+    parsed |= {"heroes": heroes, "radiant_win": winner == 1, "position": piece.positions.astype(np.int64)}
+    parsed |= _best_traces(entries, heroes, parsed["game_mode"])
     if good.all():
-        return rows, None
+        return parsed, None
     bad = np.flatnonzero(~good)
     first = np.argmax([where[bad] for where in failed], axis=0)
     rejected = _rejected(piece, bad, np.array(reasons)[first], np.array(fields)[first])
-    return {name: column[good] for name, column in rows.items()}, rejected
+    return {name: column[good] for name, column in parsed.items()}, rejected

@@ -13,8 +13,9 @@ from filelock import FileLock
 
 from dota_draft.draft.states import TEAM_SIZE
 from dota_draft.home import home
-from dota_draft.ingest.columns import shown
-from dota_draft.ingest.parsing import BLANK, ROW_BITS, Parsed
+from dota_draft.ingest.headers import shown
+from dota_draft.ingest.parsing import BLANK, Parsed
+from dota_draft.ingest.tables import ROW_BITS
 from dota_draft.ingest.values import defused
 
 STEP = 500_000  # rows handled at a time, where a copy of all would be large

@@ -7,11 +7,11 @@ import polars as pl
 
 from dota_draft.data.matches import teams_hash
 from dota_draft.draft.states import TEAM_SIZE
-from dota_draft.ingest.parsing import ROW_BITS, Parsed
-from dota_draft.ingest.values import LOWEST_VALVE_ID, NUMBERS
+from dota_draft.ingest.parsing import NUMBERS, Parsed
+from dota_draft.ingest.tables import ROW_BITS
+from dota_draft.ingest.times import DAY
+from dota_draft.ingest.values import LOWEST_VALVE_ID
 from dota_draft.ingest.winners import is_lopsided
-
-DAY = 86_400  # seconds
 
 
 @dataclass(frozen=True)
@@ -22,18 +22,21 @@ class Repeats:
     conflicts: np.ndarray  # every row of an id whose copies disagree on the teams or on which of them won
 
 
-def _sharing(keys: np.ndarray) -> np.ndarray:
-    """The indices of the non-zero keys that occur more than once. They are usually few, and sorting is quick."""
+def _sharing(keys: np.ndarray, positions: np.ndarray) -> np.ndarray:
+    """The rows whose key is positive and not theirs alone, in the order written. Sorting finds the few quickly."""
     ordered = np.sort(keys)
     repeated = ordered[1:][(ordered[1:] == ordered[:-1]) & (ordered[1:] > 0)]
-    return pl.Series(keys).is_in(pl.Series(repeated).implode()).arg_true().to_numpy().astype(np.int64)
+    rows = np.flatnonzero(pl.Series(keys).is_in(pl.Series(repeated).implode())) if len(repeated) else np.zeros(0, int)
+    return rows[np.argsort(positions[rows], kind="stable")]
 
 
 def _copies(parsed: Parsed, rows: np.ndarray, teams: np.ndarray) -> pl.DataFrame:
     """What tells these rows apart, with null for what a row does not say."""
     radiant_won, heroes = parsed["radiant_win"][rows], parsed["heroes"]
     start, duration = pl.Series(parsed["start_time"][rows]), pl.Series(parsed["duration"][rows])
-    return pl.DataFrame({"row": rows, "teams": teams[rows]}).with_columns(
+    return pl.select(
+        row=rows,
+        teams=teams[rows],
         winners=np.where(radiant_won, heroes[rows, 0], heroes[rows, TEAM_SIZE]),  # a team is known by one hero
         duration=pl.when(duration >= 0).then(duration),
         day=pl.when(start > 0).then(start // DAY),
@@ -43,23 +46,23 @@ def _copies(parsed: Parsed, rows: np.ndarray, teams: np.ndarray) -> pl.DataFrame
 
 def _same_id(parsed: Parsed, teams: np.ndarray) -> pl.DataFrame:
     """The rows that share an id, with their `match`. Ids that merely number the rows hold only within a source."""
-    rows = _sharing(parsed["match_id"])
+    rows = _sharing(parsed["match_id"], parsed["position"])
     ids = parsed["match_id"][rows]
     source = np.where(ids < LOWEST_VALVE_ID, parsed["position"][rows] >> ROW_BITS, 0)
     copies = _copies(parsed, rows, teams).with_columns(id=ids, source=source)
-    return copies.with_columns(match=pl.col("row").min().over("id", "source"))
+    return copies.with_columns(match=pl.col("row").first().over("id", "source"))
 
 
 def _same_teams(parsed: Parsed, teams: np.ndarray) -> pl.DataFrame:
     """The rows that share their teams, with their `match`. A rematch has its own winner, duration or start."""
-    copies, marks = _copies(parsed, _sharing(teams), teams), ["duration", "day", "second"]
+    copies, marks = _copies(parsed, _sharing(teams, parsed["position"]), teams), ["duration", "day", "second"]
     # A row that lacks a mark takes it from one that agrees on the other marks, else from any that may be its copy.
     for mark in marks:
         others = [other for other in marks if other != mark]
         copies = copies.with_columns(pl.coalesce(mark, pl.col(mark).max().over("teams", "winners", *others)))
     for at, mark in enumerate(marks):
         copies = copies.with_columns(pl.coalesce(mark, pl.col(mark).max().over("teams", "winners", *marks[:at])))
-    return copies.with_columns(match=pl.col("row").min().over("teams", "winners", *marks))
+    return copies.with_columns(match=pl.col("row").first().over("teams", "winners", *marks))
 
 
 def _swap_sides(parsed: Parsed, rows: np.ndarray) -> None:

@@ -3,20 +3,29 @@
 import glob
 import gzip
 import io
+import json
 import lzma
+import re
+import shutil
+import tempfile
 import zipfile
 import zlib
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path, PurePath
 from typing import IO, cast
 
 from dota_draft.errors import UserError
 
-SUFFIXES = (".csv", ".tsv", ".json", ".jsonl", ".ndjson", ".parquet")
+WORKBOOKS = (".xlsx", ".xlsm")
+SUFFIXES = (".csv", ".tsv", ".json", ".jsonl", ".ndjson", ".parquet", ".db", ".sqlite", ".sqlite3", *WORKBOOKS)
 MAX_EXPANSION = 200  # real match files shrink 4 to 20 times
 ALWAYS_ALLOWED = 32 << 20  # bytes that any file may expand to
+
+
+class _NamedError(UserError):
+    """Its message already says which source is at fault."""
 
 
 @contextmanager
@@ -24,20 +33,36 @@ def naming(source: str) -> Iterator[None]:
     """Put a source's name before any mistake found in it."""
     try:
         yield
+    except _NamedError:
+        raise
     except UserError as error:
-        raise UserError(f"{source}: {error}") from None
+        raise _NamedError(f"{source}: {error}") from None
+
+
+def series_of(source: str) -> str:
+    """The same for names that differ only in their digits, as pages and days do."""
+    return re.sub(r"\d+", "0", source)
+
+
+def read_line(text: IO[str], limit: int) -> str:
+    line = text.readline(limit + 1)
+    if len(line) > limit:
+        raise UserError(f"a line has over {limit:,} characters. Write one match a line.")
+    return line
+
+
+def check_expansion(unpacked: int, packed: int) -> None:
+    if unpacked > max(ALWAYS_ALLOWED, MAX_EXPANSION * packed):
+        raise UserError(f"it expands to over {MAX_EXPANSION} times its size. If that is right, unpack it first.")
 
 
 @dataclass(frozen=True)
 class Source:
+    name: str
     path: Path
     member: str | None  # inside a zip
     size: int  # bytes on disk
-
-    @property
-    def name(self) -> str:
-        name = f"{self.path}/{self.member}" if self.member else str(self.path)
-        return name.encode(errors="replace").decode()  # a path need not be valid Unicode
+    named: bool  # by the user, and not just found in a folder or an archive
 
     @property
     def suffix(self) -> str:
@@ -53,9 +78,27 @@ class Source:
                     yield cast(io.BufferedReader, stored)
                     return
                 stream = cast(IO[bytes], gzip.GzipFile(fileobj=stored)) if packed else stored
-                yield io.BufferedReader(_Bounded(stream, max(ALWAYS_ALLOWED, MAX_EXPANSION * self.size)), 1 << 20)
+                yield io.BufferedReader(_Bounded(stream, self.size), 1 << 20)
         except (EOFError, zlib.error, lzma.LZMAError, gzip.BadGzipFile, zipfile.BadZipFile) as error:
             raise UserError(f"the archive is damaged or cut short ({error}). Download or pack it again.") from None
+
+    @contextmanager
+    def text(self) -> Iterator[IO[str]]:
+        """UTF-8, or UTF-16 as PowerShell and Excel write it."""
+        with self.open() as stream:
+            yield io.TextIOWrapper(stream, json.detect_encoding(stream.peek(4)[:4]), errors="replace")
+
+    @contextmanager
+    def on_disk(self) -> Iterator[Path]:
+        """A plain file with the unpacked bytes, for the readers that jump about in it."""
+        with self.open() as stream:
+            if stream.seekable():
+                yield self.path
+                return
+            with tempfile.TemporaryDirectory() as folder:
+                with (path := Path(folder) / "unpacked").open("wb") as file:
+                    shutil.copyfileobj(stream, file)
+                yield path
 
     def _stored(self) -> IO[bytes]:
         if not self.member:
@@ -68,17 +111,16 @@ class Source:
 
 
 class _Bounded(io.RawIOBase):
-    def __init__(self, stream: IO[bytes], limit: int) -> None:
-        self.stream, self.left = stream, limit
+    def __init__(self, stream: IO[bytes], packed: int) -> None:
+        self.stream, self.packed, self.unpacked = stream, packed, 0
 
     def readable(self) -> bool:
         return True
 
     def readinto(self, buffer: memoryview) -> int:  # type: ignore[override]
         data = self.stream.read(len(buffer))
-        self.left -= len(data)
-        if self.left < 0:
-            raise UserError(f"it expands to over {MAX_EXPANSION} times its size. If that is right, unpack it first.")
+        self.unpacked += len(data)
+        check_expansion(self.unpacked, self.packed)
         buffer[: len(data)] = data
         return len(data)
 
@@ -88,7 +130,7 @@ def _suffix(name: str) -> str:
 
 
 def _holds_matches(relative: PurePath, suffixes: Sequence[str]) -> bool:
-    hidden = any(part.startswith((".", "__MACOSX")) and part != ".." for part in relative.parts)
+    hidden = any(part.startswith((".", "__MACOSX", "~$", "Thumbs.db")) and part != ".." for part in relative.parts)
     return not hidden and _suffix(relative.name) in suffixes
 
 
@@ -119,14 +161,32 @@ def _members(path: Path) -> list[Source]:
         raise UserError(f"{path}: the archive is damaged or cut short ({error}). Download or pack it again.") from None
     if not entries:
         raise UserError(f"{path} holds no {', '.join(SUFFIXES)} file.")
-    return [Source(path, entry.filename, min(entry.compress_size, path.stat().st_size)) for entry in entries]
-
-
-def find_sources(patterns: Sequence[str]) -> list[Source]:
-    """Every file and zip member once, however many patterns name it."""
-    paths = {path.resolve(): path for pattern in patterns for path in _files(pattern)}.values()
+    size = path.stat().st_size
     return [
-        source
-        for path in paths
-        for source in (_members(path) if path.suffix.lower() == ".zip" else [Source(path, None, path.stat().st_size)])
+        Source(_printable(f"{path}/{entry.filename}"), path, entry.filename, min(entry.compress_size, size), False)
+        for entry in entries
     ]
+
+
+def _printable(name: str) -> str:
+    return name.encode(errors="replace").decode()  # a path need not be valid Unicode
+
+
+@contextmanager
+def find_sources(patterns: Sequence[str]) -> Iterator[list[Source]]:
+    """Every file and zip member once, however many patterns name it. A pipe is copied, since sources are reread."""
+    named = {Path(pattern).expanduser() for pattern in patterns}
+    paths = {path.resolve(): path for pattern in patterns for path in _files(pattern)}.values()
+    with ExitStack() as copies:
+        sources = []
+        for path in paths:
+            stored = path
+            if not path.is_file():
+                stored = Path(copies.enter_context(tempfile.TemporaryDirectory())) / "piped"
+                with path.open("rb") as pipe, stored.open("wb") as file:
+                    shutil.copyfileobj(pipe, file)
+            if path.suffix.lower() == ".zip":
+                sources += _members(stored)
+            else:
+                sources.append(Source(_printable(str(path)), stored, None, stored.stat().st_size, path in named))
+        yield sources

@@ -1,21 +1,14 @@
-"""Pick order from `picks_bans`, and line-ups from `players`."""
+"""Traces: the order in which a match's ten heroes were picked."""
 
-import ast
-import json
-import warnings
-from collections.abc import Sequence
 from enum import IntEnum
-from typing import Any
 
 import numpy as np
+import polars as pl
 
 from dota_draft.draft.states import ROUNDS, TEAM_SIZE
-from dota_draft.ingest.columns import header_key
-
-Pick = tuple[int, int]  # side (0 Radiant, 1 Dire), hero id
 
 CAPTAIN_MODES = (2, 16)  # picks are listed in true order, with no rounds
-MAX_CELL = 4 << 20  # characters of JSON in a table's cell
+PICKS = 2 * TEAM_SIZE
 
 
 class TraceState(IntEnum):
@@ -29,60 +22,37 @@ class TraceState(IntEnum):
     VALID = 5
 
 
-_MALFORMED = (ValueError, TypeError, KeyError, AttributeError, OverflowError, SyntaxError, RecursionError, MemoryError)
-_ROUND_ENDS = np.cumsum(ROUNDS).tolist()
+def _follow_rules(traces: np.ndarray, game_mode: np.ndarray) -> np.ndarray:
+    """Ranked All Pick has rounds. Captains take turns, so a list of one team and then the other is no order."""
+    radiant_picks = (traces < TEAM_SIZE).cumsum(1)
+    round_ends = np.cumsum(ROUNDS)
+    in_rounds = (radiant_picks[:, 2 * round_ends - 1] == round_ends).all(1)
+    in_turns = ~np.isin(radiant_picks[:, TEAM_SIZE - 1], (0, TEAM_SIZE))
+    return in_rounds | (np.isin(game_mode, CAPTAIN_MODES) & in_turns)
 
 
-def _entries(cell: Any) -> list[dict[str, Any]]:
-    """A list of objects, also when a table holds it as JSON or as Python prints it."""
-    if isinstance(cell, str) and cell.strip():
-        try:
-            cell = json.loads(cell)
-        except ValueError:
-            with warnings.catch_warnings(action="ignore"):
-                cell = ast.literal_eval(cell[:MAX_CELL].strip())
-    return [{header_key(key): value for key, value in entry.items()} for entry in cell or ()]
+def read_traces(picks: pl.DataFrame, heroes: np.ndarray, game_mode: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """From entries: each match's `TraceState`, (n,) int8, and its trace, (n, 10) int8 columns of `heroes` in turn.
 
+    Entries with no order, or with one order twice, are not a draft and give NO_PICKS.
+    """
+    count = len(heroes)
+    in_turn = np.lexsort([picks["order"].to_numpy(), picks["row"].to_numpy()])
+    rows, sides, picked, order = (picks[name].to_numpy()[in_turn] for name in ("row", "side", "hero", "order"))
+    matches = heroes.reshape(count, 2, TEAM_SIZE)[rows, sides.clip(0)] == picked[:, None]
+    played = matches.any(1)  # a clash over a hero leaves a pick that nobody played
+    slots = TEAM_SIZE * sides.clip(0) + matches.argmax(1)
+    times_picked = np.bincount((PICKS * rows + slots)[played], minlength=count * PICKS).reshape(count, PICKS)
 
-def _flag(value: Any) -> int:
-    return {"true": 1, "1": 1, "1.0": 1, "false": 0, "0": 0, "0.0": 0}[str(value).lower()]
+    states = np.full(count, TraceState.NO_PICKS, np.int8)
+    states[rows] = TraceState.VALID
+    states[(states > 0) & (times_picked > 1).any(1)] = TraceState.HERO_PICKED_TWICE
+    states[(states > 0) & (times_picked == 0).any(1)] = TraceState.HERO_MISSING_FROM_PICKS
+    states[rows[(sides < 0) | (picked < 0)]] = TraceState.UNREADABLE_PICKS
+    tied = rows[1:][(np.diff(rows) == 0) & (np.diff(order) == 0)]
+    states[tied] = states[rows[order < 0]] = TraceState.NO_PICKS
 
-
-def read_picks(cell: Any) -> list[Pick] | None:
-    """The picks in order; None if the list is malformed. Bans are left out: their order and team mean nothing."""
-    try:
-        picks = [entry for entry in _entries(cell) if _flag(entry["ispick"])]
-        picks.sort(key=lambda entry: int(entry.get("order", entry.get("ord", 0))))
-        return [(_flag(entry["team"]), int(entry["heroid"])) for entry in picks]
-    except _MALFORMED:
-        return None
-
-
-def read_players(cell: Any) -> list[Pick]:
-    """Each player's side and hero; empty if the list is absent or malformed."""
-
-    def side(player: dict[str, Any]) -> int:
-        if player.get("playerslot") is not None:
-            return int(int(player["playerslot"]) >= 128)
-        return _flag(player["teamnumber"]) if "teamnumber" in player else 1 - _flag(player["isradiant"])
-
-    try:
-        return [(side(player), int(player["heroid"] or 0)) for player in _entries(cell)]
-    except _MALFORMED:
-        return []
-
-
-def clean_trace(picks: list[Pick] | None, heroes: Sequence[int], game_mode: int) -> tuple[TraceState, list[int]]:
-    """The state of the trace of a match with these ten sorted heroes, and the columns picked in turn."""
-    if not picks:
-        return TraceState.UNREADABLE_PICKS if picks is None else TraceState.NO_PICKS, []
-    slot_of = {(slot // TEAM_SIZE, hero): slot for slot, hero in enumerate(heroes)}
-    slots = [slot_of[pick] for pick in picks if pick in slot_of]  # a clash leaves a pick that nobody played
-    if len(set(slots)) < len(heroes):
-        return TraceState.HERO_MISSING_FROM_PICKS, []
-    if len(slots) > len(heroes):
-        return TraceState.HERO_PICKED_TWICE, []
-    in_rounds = all(sum(slot < TEAM_SIZE for slot in slots[: 2 * picked]) == picked for picked in _ROUND_ENDS)
-    return (
-        (TraceState.VALID, slots) if in_rounds or game_mode in CAPTAIN_MODES else (TraceState.ROUNDS_OUT_OF_ORDER, [])
-    )
+    traces, whole = np.zeros((count, PICKS), np.int8), states == TraceState.VALID
+    traces[whole] = slots[played & whole[rows]].reshape(-1, PICKS)
+    states[whole & ~_follow_rules(traces, game_mode)] = TraceState.ROUNDS_OUT_OF_ORDER
+    return states, traces

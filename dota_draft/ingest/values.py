@@ -2,17 +2,14 @@
 
 import re
 import unicodedata
-from collections.abc import Callable
-from datetime import UTC, datetime
+from collections.abc import Callable, Mapping
 
 import numpy as np
 import polars as pl
 
-from dota_draft.draft.heroes import MAX_HERO_ID, ids_by_name, name_key
 from dota_draft.draft.ranks import MAX_RANK_TIER, read_tier
-from dota_draft.draft.states import TEAM_SIZE
 from dota_draft.errors import UserError
-from dota_draft.ingest.columns import header_key, shown
+from dota_draft.ingest.headers import header_key, shown
 
 # Values are never negative, so these can share their arrays. The larger says more: repeats merge by maximum.
 EMPTY, ABSENT, UNREADABLE = -1, -2, -3  # an empty cell; a source with no such column; text that means nothing
@@ -29,10 +26,21 @@ MODES = {
     23: "Turbo",
 }
 ALL_PICK, RANKED_LOBBY = 22, 7
-MODE_IDS = {header_key(name): mode for mode, name in MODES.items()} | {"alldraft": ALL_PICK, "rankedallpick": ALL_PICK}
-_LOBBY_IDS = {"normal": 0, "unranked": 0, "practice": 1, "tournament": 2, "ranked": RANKED_LOBBY, "battlecup": 9}
 LOWEST_VALVE_ID = 10_000_000  # passed in 2012; smaller ids number the rows of a file
-_FIRST_MATCH, _FAR_FUTURE = 1_262_304_000, 4_102_444_800  # 2010 and 2100
+# Valve's codes by the words of OpenDota, STRATZ and Dotabuff, as `header_key` gives them.
+MODE_IDS = {header_key(name): mode for mode, name in MODES.items()} | {
+    **dict.fromkeys(("alldraft", "rankedallpick", "allpickranked"), ALL_PICK),
+    **dict.fromkeys(("solomid", "1v1mid", "1v1solomid"), 21),
+    **{"unknown": 0, "reversecaptainsmode": 8, "midonly": 11, "leastplayed": 12, "limitedheroes": 13, "custom": 15},
+    **{"newplayerpool": 13, "balanceddraft": 17, "event": 19, "allrandomdeathmatch": 20, "mutation": 24},
+}
+_LOBBY_IDS = {
+    **dict.fromkeys(("normal", "unranked", "public"), 0),
+    **dict.fromkeys(("coopvsbots", "coopbots", "botmatch"), 4),
+    **dict.fromkeys(("solomid", "1v1mid", "1v1solomid"), 8),
+    **{"practice": 1, "tournament": 2, "tutorial": 3, "teammatch": 5, "soloqueue": 6, "ranked": RANKED_LOBBY},
+    **{"battlecup": 9, "event": 12},
+}
 
 
 def as_text(column: pl.Series) -> pl.Series:
@@ -60,7 +68,7 @@ def whole_number(text: str) -> int:
     return int(float(text))
 
 
-def _integers(column: pl.Series, spelled: Callable[[str], int], most: int) -> np.ndarray:
+def integers(column: pl.Series, spelled: Callable[[str], int], most: int) -> np.ndarray:
     """(n,) int64 from 0 to `most`, EMPTY or UNREADABLE."""
 
     def convert(text: str) -> int:
@@ -83,97 +91,58 @@ def _integers(column: pl.Series, spelled: Callable[[str], int], most: int) -> np
     return result
 
 
-def _named(ids: dict[str, int], key: Callable[[str], str]) -> Callable[[str], int]:
-    return lambda text: ids[name] if (name := key(text)) in ids else whole_number(text)
+def from_words(column: pl.Series, meanings: Mapping[str, int]) -> np.ndarray:
+    """(n,) int8 for a column of few distinct words, in any case: each one's meaning, EMPTY or UNREADABLE."""
+
+    def meaning(cell: object) -> int:
+        word = str(cell).strip().casefold().removesuffix(".0")
+        return meanings.get(word, EMPTY if word in BLANKS else UNREADABLE)
+
+    if column.dtype == pl.Boolean:
+        return np.array([meaning(False), meaning(True), EMPTY], np.int8)[column.cast(pl.Int8).fill_null(2)]
+    cells = column if column.dtype.is_integer() else as_text(column)
+    distinct = cells.unique().drop_nulls()
+    codes = pl.Series([meaning(cell) for cell in distinct], dtype=pl.Int8)
+    return cells.replace_strict(distinct, codes, default=EMPTY, return_dtype=pl.Int8).fill_null(EMPTY).to_numpy()
 
 
-def _seconds(text: str) -> int:
-    if clock := re.fullmatch(r"(?:(\d+):)?(\d+):(\d\d)", text):
-        return 3600 * int(clock[1] or 0) + 60 * int(clock[2]) + int(clock[3])
-    return whole_number(text)
-
-
-def _unix_time(text: str) -> int:
-    if not re.match(r"\d{4}-", text):
-        return whole_number(text)
-    moment = datetime.fromisoformat(text.upper().removesuffix(" UTC"))
-    return int(moment.replace(tzinfo=moment.tzinfo or UTC).timestamp())
-
-
-def start_times(column: pl.Series) -> np.ndarray:
-    times = _integers(column, _unix_time, np.iinfo(np.int64).max)
-    while (fine := times > _FAR_FUTURE).any():  # milliseconds and finer
-        times[fine] //= 1000
-    times[(times > 0) & (times < _FIRST_MATCH)] = UNREADABLE
-    times[times == 0] = EMPTY
-    return times
-
-
-def match_ids(column: pl.Series) -> np.ndarray:
+def check_not_rounded(column: pl.Series, field: str) -> None:
+    if column.dtype == pl.Float32:
+        raise UserError(f"column {shown(column.name)} is Float32, which rounds it. Store it as Int64.")
     if column.dtype == pl.String:
         sample = column.head(100).drop_nulls()
         rounded = sample.filter(sample.str.contains(r"^\s*\d([.,]\d{0,5})?[eE]\+?\d+\s*$"))
         if 2 * len(rounded) > len(sample):
             raise UserError(
-                f"a spreadsheet has rounded the ids, such as {shown(rounded[0])}. "
-                "Export them in full, or do without them: --column match_id="
+                f"a spreadsheet has rounded column {shown(column.name)}, as in {shown(rounded[0])}. "
+                f"Export it in full, or do without it: --column {field}="
             )
-    return _integers(column, whole_number, 2**53)
+
+
+def match_ids(column: pl.Series) -> np.ndarray:
+    check_not_rounded(column, "match_id")
+    return integers(column, whole_number, 2**53)
+
+
+def _codes(column: pl.Series, ids: dict[str, int], padding: str) -> np.ndarray:
+    """Valve's numbers, or names once the words that match `padding` are cut."""
+
+    def code(text: str) -> int:
+        name = re.sub(padding, "", header_key(text))
+        return ids[name] if name in ids else whole_number(text)
+
+    return integers(column, code, 127)
+
+
+def game_modes(column: pl.Series) -> np.ndarray:
+    return _codes(column, MODE_IDS, r"^(dota)?gamemode")
+
+
+def lobby_types(column: pl.Series) -> np.ndarray:
+    return _codes(column, _LOBBY_IDS, r"^lobbytype|matchmaking$")
 
 
 def rank_tiers(column: pl.Series) -> np.ndarray:
-    tiers = _integers(column, read_tier, MAX_RANK_TIER)
+    tiers = integers(column, read_tier, MAX_RANK_TIER)
     tiers[(tiers > 0) & (tiers < 10)] = UNREADABLE
     return tiers
-
-
-# Each optional field's reader, and the type that stores it.
-NUMBERS: dict[str, tuple[Callable[[pl.Series], np.ndarray], type]] = {
-    "match_id": (match_ids, np.int64),
-    "start_time": (start_times, np.int64),
-    "duration": (lambda column: _integers(column, _seconds, 86_400), np.int32),
-    "game_mode": (
-        lambda column: _integers(column, _named(MODE_IDS, lambda t: header_key(t).removeprefix("gamemode")), 127),
-        np.int8,
-    ),
-    "lobby_type": (
-        lambda column: _integers(column, _named(_LOBBY_IDS, lambda t: header_key(t).removeprefix("lobbytype")), 127),
-        np.int8,
-    ),
-    "avg_rank_tier": (rank_tiers, np.int8),
-}
-
-
-def hero_ids(column: pl.Series) -> np.ndarray:
-    return _integers(column, _named(ids_by_name(), name_key), MAX_HERO_ID)
-
-
-def team_tokens(teams: pl.Series) -> pl.Series:
-    """Lists of ids or names, between any of the usual separators. Spaces separate only where nothing else does."""
-    team = pl.first().str.replace_all(r"""[\[\]{}()"]|\bnp\.int\d+""", "").str.replace_all(r"(\d)-|' '", "$1,")
-    spaced = ~team.str.contains(r"[,;|/]") | ~team.str.contains(r"[A-Za-z]")
-    team = pl.when(spaced).then(team.str.replace_all(r"\s+", ",")).otherwise(team).str.replace_all("'", "")
-    return teams.to_frame().select(team.str.extract_all(r"[^,;|/\s][^,;|/]*")).to_series()
-
-
-def _split_any(teams: pl.Series) -> np.ndarray:
-    tokens = team_tokens(teams)
-    heroes = np.column_stack([hero_ids(tokens.list.get(slot, null_on_oob=True)) for slot in range(TEAM_SIZE)])
-    heroes[(tokens.list.len() > TEAM_SIZE).to_numpy(), 0] = EMPTY
-    return heroes
-
-
-def team_heroes(columns: list[pl.Series]) -> np.ndarray:
-    """(n, 5) int16 from five columns or one. A team that is not five strong has an EMPTY."""
-    if len(columns) == TEAM_SIZE:
-        return np.column_stack([hero_ids(column) for column in columns]).astype(np.int16)
-    teams = as_text(columns[0]).fill_null("")
-    # Nearly every row is five ids around the file's one separator, and a literal split is far quicker than a pattern.
-    sample = " ".join(teams.head(20))
-    separator = found[1] if (found := re.search(r"\d(, |[,;| ])\d", sample)) else ","
-    parts = teams.str.strip_chars("[]{}").str.splitn(separator, TEAM_SIZE).struct.unnest()
-    heroes = parts.select(pl.all().cast(pl.Int16, strict=False).fill_null(EMPTY)).to_numpy(writable=True)
-    odd = np.flatnonzero((heroes.view(np.uint16) > MAX_HERO_ID).any(1))
-    if len(odd):
-        heroes[odd] = _split_any(teams.gather(odd))
-    return heroes

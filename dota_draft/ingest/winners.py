@@ -8,33 +8,44 @@ import numpy as np
 import polars as pl
 
 from dota_draft.errors import UserError
-from dota_draft.ingest.columns import header_key, shown
+from dota_draft.ingest.headers import header_key, shown
 from dota_draft.ingest.values import BLANKS, EMPTY, UNREADABLE, as_text
 
 _YES = ("1", "true", "t", "yes", "y", "w", "win", "wins", "won", "victory")
 _NO = ("0", "false", "f", "no", "n", "l", "loss", "lost", "lose", "loses", "defeat")
 _UNDECIDED = (*BLANKS, "-1", "-", "?", "unknown", "draw", "tie", "abandoned")
-_SIDES = {"radiant": 1, "r": 1, "goodguys": 1, "dire": 0, "d": 0, "badguys": 0}
+TRUTH = dict.fromkeys(_YES, 1) | dict.fromkeys(_NO, 0)
+SIDE_NAMES = {"radiant": 0, "r": 0, "goodguys": 0, "dire": 1, "d": 1, "badguys": 1}
 
 
-def radiant_wins(column: pl.Series, field: str) -> np.ndarray:
+def _named_winners(winner: pl.Series, radiant: pl.Series, dire: pl.Series) -> np.ndarray:
+    """From the winning team's name or id, and each side's."""
+    won, *teams = (as_text(each).str.strip_chars().str.strip_suffix(".0") for each in (winner, radiant, dire))
+    is_radiant, is_dire = ((won == team).fill_null(False).to_numpy() for team in teams)
+    undecided = won.str.to_lowercase().is_in(_UNDECIDED).fill_null(True).to_numpy()
+    return np.select([undecided, is_radiant != is_dire], [EMPTY, is_radiant], UNREADABLE)
+
+
+def radiant_wins(columns: list[pl.Series], field: str) -> np.ndarray:
     """(n,) 1, 0, EMPTY or UNREADABLE. Under a header that names no side, only a side's name says who won."""
-    text = as_text(column).fill_null("")
+    if len(columns) > 1:
+        return _named_winners(*columns)
+    header, text = columns[0].name.strip(), as_text(columns[0]).fill_null("")
     words = {cell: cell.strip().casefold().removesuffix(".0") for cell in text.unique()}
-    truth = dict.fromkeys(_YES, 1) | dict.fromkeys(_NO, 0)
-    if not any(word in _NO for word in words.values()):
-        truth["-1"] = 0  # a column of 1 and -1
+    truth = TRUTH if any(word in _NO for word in words.values()) else TRUTH | {"-1": 0}  # a column of 1 and -1
 
     def meaning(word: str) -> int:
         if word in truth and field == "winner":
             raise UserError(
-                f"{shown(word)} in column {shown(column.name)} does not say which side won. If 1 or true means "
-                f"Radiant, add --column {shown('radiant_win=' + column.name)}; if Dire, use dire_win."
+                f"{shown(word)} in column {shown(header)} does not say which side won. If 1 or true means "
+                f"Radiant, add --column {shown('radiant_win=' + header)}; if Dire, use dire_win."
             )
         if word in truth:
             return 1 - truth[word] if field == "dire_win" else truth[word]
         side = re.sub(r"^(the|team)|(victory|wins?|won)$", "", header_key(word))
-        return EMPTY if word in _UNDECIDED else _SIDES.get(side, UNREADABLE)
+        if side in SIDE_NAMES:
+            return 1 - SIDE_NAMES[side]
+        return EMPTY if word in _UNDECIDED else UNREADABLE
 
     return text.replace_strict({cell: meaning(word) for cell, word in words.items()}, return_dtype=pl.Int8).to_numpy()
 

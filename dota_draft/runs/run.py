@@ -39,7 +39,9 @@ class Run:
 
     def predict(self, boards: "pl.DataFrame") -> "pl.DataFrame":
         """The frame, with `p_radiant`."""
-        raise NotImplementedError
+        from dota_draft.runs.predictions import predict_frame
+
+        return predict_frame(self.model, boards)
 
 
 def find_run(reference: str) -> Run:

@@ -1,8 +1,10 @@
 import csv
 import gzip
 import io
+import json
 import sys
 
+import polars as pl
 import pytest
 import torch
 from board_maker import make_boards
@@ -10,9 +12,18 @@ from board_maker import make_boards
 from dota_draft.advisor.predict import predict_file
 from dota_draft.errors import UserError
 from dota_draft.models.scoring import ANY_RANK
+from dota_draft.runs.run import Run
 
 HEADER = "radiant_team,dire_team,avg_rank_tier\n"
 PLAIN = HEADER + '"[8, 1, 2, 3, 4]","[36, 44]",54\n[],[],\n[5],[],41\n'
+FRAME = pl.DataFrame(
+    {"radiant_team": [[8, 1, 2, 3, 4], [], [5]], "dire_team": [[36, 44], [], None], "avg_rank_tier": [54, None, 41]}
+)
+
+
+@pytest.fixture
+def run(advisor):
+    return Run("id", "name", {}, {}, {}, advisor.model)
 
 
 @pytest.fixture
@@ -33,13 +44,15 @@ def predict(model_file, home, capsys):
     [
         PLAIN,
         gzip.compress(PLAIN.encode()),
+        PLAIN.encode("utf-16"),
+        json.dumps(FRAME.to_dicts()),
         "\ufeff" + PLAIN.replace("\n", "\r\n"),
         "Scrims\n\nRadiant Team;DIRE_TEAM;Avg Rank Tier;\n8,1,2,3,4;36,44;54.0;\n;;;\n\n[];[];;\n5.0;;41;\n;;;\n",
         "id\tdire_team\tradiant_team\tavg_rank_tier\n1\t36 44\t8 1 2 3 4\t54\n2\t\t\tNaN\n3\t\t5 0 0 0 0\t41\n",
         HEADER + '"Juggernaut, anti-mage, AXE, Bane, 4",necro|pa,Legend 4\n{},{},0\nCrystal Maiden,,archon',
         "r1,r2,r3,r4,r5,d1,d2,d3,d4,d5,avg_rank_tier\n8,1,2,3,4,36,,44,,,54\n0,0,0,0,0,0,0,0,0,0,\ncm,,,,,,,,,,41\n",
     ],
-    ids=["plain", "gzip", "windows", "spreadsheet", "tabs", "names", "slots"],
+    ids=["plain", "gzip", "utf16", "json", "windows", "spreadsheet", "tabs", "names", "slots"],
 )
 def test_boards_as_users_save_them(predict, advisor, text):
     boards = make_boards([([1, 2, 3, 4, 8], [36, 44]), ([], []), ([5], [])])
@@ -48,6 +61,22 @@ def test_boards_as_users_save_them(predict, advisor, text):
     assert header[-1] == "p_radiant" and all(header)
     assert [float(row[-1]) for row in rows] == pytest.approx(expected.tolist(), abs=1e-7)
     assert "averaged over the training matches' rank mix: 1 row" in said
+
+
+def test_a_frame_gains_the_same_chances(predict, run):
+    scored = run.predict(FRAME.with_columns(note=pl.struct(a=1)))
+    assert scored.columns == [*FRAME.columns, "note", "p_radiant"]
+    assert scored["p_radiant"].to_list() == pytest.approx([float(row[-1]) for row in predict(PLAIN)[0][1:]])
+    assert run.predict(FRAME.clear()).shape == (0, 4)
+    with pytest.raises(UserError, match="row 1: Unknown hero 'nobody'"):
+        run.predict(pl.DataFrame({"radiant": ["axe", "nobody"], "dire": ["", ""]}))
+
+
+def test_match_details_are_boards_too(run):
+    players = [{"hero_id": hero, "isRadiant": hero <= 5} for hero in range(1, 11)]
+    teams = pl.DataFrame({"radiant_team": [[1, 2, 3, 4, 5]], "dire_team": [[6, 7, 8, 9, 10]]})
+    chances = [run.predict(frame)["p_radiant"][0] for frame in (pl.DataFrame({"players": [players]}), teams)]
+    assert chances[0] == chances[1]
 
 
 def test_other_columns_pass_through_as_text(predict):
@@ -91,7 +120,7 @@ def test_a_bad_row_is_named_by_its_line_and_nothing_is_printed(predict, capsys, 
 
 @pytest.mark.parametrize(
     ("text", "message"),
-    [("", "no header"), ("radiant_team,x\n1,2\n", "column named dire_team"), (PLAIN.encode("utf-16"), "UTF-8")],
+    [("", "no header"), ("radiant_team,x\n1,2\n", "column named dire_team"), (HEADER, "no boards")],
 )
 def test_bad_files(predict, text, message):
     with pytest.raises(UserError, match=message):

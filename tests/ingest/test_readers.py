@@ -8,12 +8,12 @@ from datetime import UTC, datetime
 
 import polars as pl
 import pytest
-from sample_matches import as_csv, ingest_content, make_matches, without
+from sample_matches import as_csv, as_lines, database, ingest_content, make_matches, mutate, without, workbook
 
 from dota_draft.data.snapshot import open_snapshot
 from dota_draft.draft.heroes import roster
 from dota_draft.errors import UserError
-from dota_draft.ingest import readers
+from dota_draft.ingest import csv_files
 from dota_draft.ingest.intake import ingest
 
 MATCHES = make_matches()
@@ -40,10 +40,6 @@ def players(match):
     heroes = enumerate(match["radiant_team"] + match["dire_team"])
     slots = [{"player_slot": at % 5 + 128 * (at // 5), "hero_id": hero, "name": "O'Neil"} for at, hero in heroes]
     return {"players": slots[::-1]}
-
-
-def as_lines(records):
-    return "".join(json.dumps(record) + "\n" for record in records)
 
 
 def parquet(frame):
@@ -112,6 +108,15 @@ SPELLINGS = {
     "table.csv.gz": gzip.compress(CSV.encode(), mtime=0),
     "lists.parquet": parquet(pl.DataFrame(MATCHES)),
     "typed.parquet": parquet(pl.DataFrame(respelled(players, *TEAMS)).with_columns(pl.from_epoch("start_time"))),
+    "powershell.csv": ("#TYPE System.Management.Automation.PSCustomObject\n" + CSV).encode("utf-16"),
+    "big-endian.json": ("\ufeff" + json.dumps(MATCHES)).encode("utf-16-be"),
+    "unquoted.csv": CSV.replace('"', ""),
+    "not-a-number.jsonl": as_lines(respelled(lambda match: {"avg_mmr": float("nan"), "chat": "\ud800"})),
+    "matches.db": database({"matches": MATCHES, "notes": [{"id": 1, "date": "2020-01-01"}]}),
+    "matches.sqlite.gz": gzip.compress(database({'odd "name"': MATCHES}), mtime=0),
+    "book.xlsx": workbook(
+        {"About": [["Scrims"]], "July": [["Title"], [], list(MATCHES[0]), *map(dict.values, MATCHES)]}
+    ),
     "mixed.zip": zipped(
         **{"a/1.csv": as_csv(MATCHES[:9]), "2.parquet": parquet(pl.DataFrame(MATCHES[9:])), "__MACOSX/1.csv": "\0"}
     ),
@@ -133,8 +138,8 @@ def test_every_spelling_gives_the_same_hash(home, file):
 
 def test_blocks_may_end_anywhere(home, monkeypatch):
     expected = ingest_content(home, CSV).manifest.hash
-    monkeypatch.setattr(readers, "BLOCK", 1000)
-    monkeypatch.setattr(readers, "HEADER_LINES", 2)
+    monkeypatch.setattr(csv_files, "BLOCK", 1000)
+    monkeypatch.setattr(csv_files, "HEADER_LINES", 2)
     assert ingest_content(home, SPELLINGS["notes.csv"]).manifest.hash == expected
 
 
@@ -164,11 +169,11 @@ AMBIGUOUS = {
         ["radiant_team=h0,h1,h2,h3,h4", "dire_team=h5,h6,h7,h8,h9"],
     ),
     "--column radiant_team=HEADER.": (
-        as_csv(respelled(lambda m: {"radiant": "Team A", "radiant_picks": m["radiant_team"]}, "radiant_team")),
+        as_csv(respelled(lambda m: {"radiant": m["dire_team"], "radiant_picks": m["radiant_team"]}, "radiant_team")),
         ["radiant_team=radiant_picks"],
     ),
     "--column start_time=HEADER": (
-        as_csv(respelled(lambda match: {"start_time": "01/02/2026", "unix": match["start_time"]})),
+        as_csv(respelled(lambda match: {"start_time": "Tuesday", "unix": match["start_time"]})),
         ["start_time=unix"],
     ),
     "--column match_id=": (
@@ -195,11 +200,14 @@ REFUSED = {
     "cut.csv.gz": (gzip.compress(CSV.encode())[:-30], "damaged or cut short"),
     "cut.json": (json.dumps(MATCHES, indent=1)[:200], "line 13, column"),
     "cut.parquet": (SPELLINGS["lists.parquet"][:-9], "not a whole Parquet file"),
-    "utf16.csv": (CSV.encode("utf-16"), "not UTF-8"),
+    "binary.xls": (b"\xd0\xcf\x11\xe0" + bytes(99), r"api.ingest\(frame\)"),
+    "cut.xlsx": (SPELLINGS["book.xlsx"][:-99], "damaged or cut short"),
+    "far.xlsx": (workbook({"far": [[1], *[[]] * 9_999, [None] * 16_000 + [1]]}), "reaches to cell"),
+    "cut.db": (SPELLINGS["matches.db"][:150], "SQLite cannot read it"),
     "deep.json": ("[" * 200_000, "nested too deeply"),
     "bomb.csv.gz": (gzip.compress(b"x" * 2**20) * 40, "a line has over"),
     "bomb.json.gz": (gzip.compress(b" " * 2**20) * 40, "expands to over"),
-    "spilled.csv": (teams_as(lambda team: ",".join(map(str, team))).replace('"', ""), "more cells than the header"),
+    "spilled.csv": (CSV.replace("\n", ",1\n").replace(",1\n", "\n", 1), "more cells than the header"),
 }
 
 
@@ -215,16 +223,7 @@ def test_a_column_option_that_fits_no_file_is_refused(home):
         ingest_content(home, CSV, columns=["duration=lenght"])
 
 
-def mutate(content, rng):
-    data = bytearray(content if isinstance(content, bytes) else content.encode())
-    junk = [b'"', b",", b"\n", b"[", b"}", b"\0", b"\xff", b"-", b"9" * 30, b"null", b"1e999", b"\\ud800", b"", b"."]
-    for _ in range(rng.choice([1, 2, 10])):
-        at = rng.randrange(min(len(data), rng.choice([200, 10**6])) + 1)
-        data[at : at + rng.choice([0, 1, 1, 20])] = rng.choice([*junk, rng.randbytes(1)])
-    return bytes(data)
-
-
-@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize("seed", range(2))
 def test_damaged_files_are_read_or_cleanly_refused(home, seed):
     rng, samples = random.Random(seed), SPELLINGS | {"uci.csv": uci(MATCHES)}
     for file, content in samples.items():

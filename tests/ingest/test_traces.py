@@ -1,12 +1,14 @@
 import itertools
 import json
 
+import numpy as np
+import polars as pl
 import pytest
 from sample_matches import as_csv, ingest_content, make_matches, without
 
 from dota_draft.data.snapshot import open_snapshot
 from dota_draft.draft.states import ranked_orders
-from dota_draft.ingest.traces import TraceState, clean_trace
+from dota_draft.ingest.traces import TraceState, read_traces
 
 MATCH = make_matches(1)[0] | {"radiant_team": [5, 4, 3, 2, 1], "dire_team": [6, 7, 8, 9, 10]}
 RANKED = "D8 R2 R5 D6 R1 D10 D7 R4 D9 R3"
@@ -52,12 +54,15 @@ def test_a_bad_trace_loses_only_the_trace(home, picks_bans, reason):
 
 
 def test_exactly_the_72_ranked_orders_are_valid():
-    valid = set()
-    for radiant_turns in itertools.combinations(range(10), 5):
-        sides, teams = [int(turn not in radiant_turns) for turn in range(10)], (iter(range(1, 6)), iter(range(6, 11)))
-        if clean_trace([(side, next(teams[side])) for side in sides], range(1, 11), 22)[0] == TraceState.VALID:
-            valid.add(tuple(sides))
-    assert valid == set(map(tuple, ranked_orders().tolist()))
+    orders = [[int(turn not in turns) for turn in range(10)] for turns in itertools.combinations(range(10), 5)]
+    picks = [
+        (row, side, 1 + 5 * side + sides[:turn].count(side), turn)
+        for row, sides in enumerate(orders)
+        for turn, side in enumerate(sides)
+    ]
+    entries = pl.DataFrame(picks, ["row", "side", "hero", "order"], orient="row")
+    states, _ = read_traces(entries, np.tile(np.arange(1, 11), (252, 1)), np.full(252, 22))
+    assert sorted(np.array(orders)[states == TraceState.VALID].tolist()) == sorted(ranked_orders().tolist())
 
 
 def test_picks_give_the_line_up_only_when_there_are_ten(home):

@@ -1,0 +1,133 @@
+"""What a header's words suggest that its column holds. Whether the values bear that out is for `choosing`."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterable
+from functools import lru_cache
+
+SIDES = ("radiant", "dire")
+TEAMS = ("radiant_team", "dire_team")
+LISTS = ("players", "picks_bans")  # a cell holds a list of objects
+WINNERS = ("radiant_win", "dire_win", "winner")
+SIDE_FIELDS = ("is_radiant", "team_number", "side", "player_slot")
+
+# For each field, as `header_key` gives them: the headers that surely mean it, besides its own name, and then, best
+# first, those that mean it only if the values fit.
+_TEAM = "{0} {0}heroes {0}heroids {0}picks {0}lineup {0}draft team{0} heroes{0}"
+MATCH_FIELDS = {
+    "radiant_team": (_TEAM.format("radiant"), ""),
+    "dire_team": (_TEAM.format("dire"), ""),
+    "players": ("", ""),
+    "picks_bans": ("pickbans", ""),
+    "radiant_win": (
+        "radiantwins radiantwon radiantvictory didradiantwin isradiantwin",
+        "radwin rwin winradiant radiantwinner radiantiswinner isradiantwinner isradiantvictory radiantresult",
+    ),
+    "dire_win": ("direwins direwon direvictory", "diddirewin isdirewin direwinner direiswinner"),
+    "winner": (
+        "winningteam winningside winnerteam winnerside win won result outcome victory label",
+        "victor whowon teamwon sidewon winside winteam winnername winnerid winnerteamid winningteamid target",
+    ),
+    "match_id": ("gameid", "idhash hash uuid key match game id"),
+    "start_time": (
+        "starttimestamp startdatetime startdate startedat",
+        "start started startedon beginat playedat dateplayed played datetime date timestamp time day",
+    ),
+    "duration": (
+        "durations durationsec durationseconds matchduration",
+        "durationsecs durationinseconds length lengthseconds durationminutes durationmins durationmin",
+    ),
+    "game_mode": ("gamemodeid mode", "modename type"),
+    "lobby_type": ("lobbytypeid lobby", "lobbytypename lobbyname matchmaking queue skill type"),
+    "avg_rank_tier": ("averageranktier avgrank averagerank ranktier", "actualrank rank medal avgmedal bracket skill"),
+}
+# The fields of an entry: one player, pick or team, as a row of a table or an object in a list.
+ENTRY_FIELDS = {
+    "hero": ("heroid heroname herodisplayname heroshortname herolocalizedname", "localizedname displayname name"),
+    "is_radiant": ("radiant isteamradiant radiantside", ""),
+    "team_number": ("team teamnum teamindex activeteam", ""),
+    "side": ("faction teamside", "teamname teamid"),
+    "player_slot": ("", "slot"),
+    "is_pick": ("picked ispicked", "pick action type actiontype pickban pickorban kind phase"),
+    "is_ban": ("banned isbanned", "ban"),
+    "order": ("ord pickorder draftorder", "sequence seq turn step picknumber pickno pickindex"),
+    "won": ("win isvictory iswinner iswin victory", "winner result outcome"),
+}
+FIELDS = MATCH_FIELDS | ENTRY_FIELDS
+# How surely a header means a field: its name, another spelling, either inside a longer header, or one of the guesses.
+EXACT, SPELLED, INSIDE, GUESSED = range(4)
+
+BAN_WORDS = {"ban", "bans", "banned"}
+_SIDE_WORDS = {"radiant": 0, "rad": 0, "r": 0, "dire": 1, "d": 1}
+_NOT_THE_MATCH = {*SIDES, "league", "tournament", "series", "patch", "team", "player", "hero", "user", "account"}
+_PARTS = re.compile(r"(radiant|dire(?!c)|hero(?:es)?|players?|picks?|slot|team|\d+)")
+
+
+@lru_cache(maxsize=1 << 14)
+def header_key(header: str) -> str:
+    """'Radiant Win', 'radiantWin' and 'radiant_win' agree."""
+    return "".join(filter(str.isalnum, header.casefold()))
+
+
+@lru_cache(maxsize=1 << 14)
+def words(header: str) -> tuple[str, ...]:
+    """'Radiant_Position1_heroId' is radiant, position, 1, hero, id."""
+    spaced = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", header).casefold()
+    return tuple(re.findall(r"[^\W_]+", _PARTS.sub(r" \1 ", spaced)))
+
+
+def side_of(header: str) -> int | None:
+    """0 for Radiant, 1 for Dire, None for neither or both."""
+    sides = {_SIDE_WORDS[word] for word in words(header) if word in _SIDE_WORDS}
+    return sides.pop() if len(sides) == 1 else None
+
+
+def sideless(header: str) -> tuple[str, ...]:
+    return tuple(word for word in words(header) if word not in _SIDE_WORDS)
+
+
+def says_bans(header: str) -> bool:
+    """Bans alone, unlike picks_bans."""
+    said = set(words(header))
+    return bool(said & BAN_WORDS) and not said & {"pick", "picks"}
+
+
+def _shorter_keys(header: str) -> Iterable[str]:
+    """The header without its path, as in data.match.duration, and without a leading 'match' or a trailing 'UTC'."""
+    path = header.split(".")
+    for depth, name in enumerate(path):
+        key = header_key("".join(path[depth:]))
+        yield key
+        yield re.sub(r"^(dota|match|game)|(utc|unix|iso)$", "", key)
+        if _NOT_THE_MATCH.intersection(words(name)):  # league.id is not the match's
+            return
+
+
+def _ranks_by_key() -> dict[str, dict[str, int]]:
+    ranks: dict[str, dict[str, int]] = defaultdict(dict)
+    for field, (spellings, guesses) in FIELDS.items():
+        ranks[header_key(field)][field] = EXACT
+        for key in spellings.split():
+            ranks[key][field] = SPELLED
+        for place, key in enumerate(guesses.split()):
+            ranks[key][field] = GUESSED + place
+    return dict(ranks)
+
+
+_RANKS_BY_KEY = _ranks_by_key()
+
+
+@lru_cache(maxsize=1 << 14)
+def meanings(header: str) -> dict[str, int]:
+    """The fields that a header may mean, and how surely."""
+    found = dict(_RANKS_BY_KEY.get(header_key(header), {}))
+    for key in _shorter_keys(header):
+        for field, rank in _RANKS_BY_KEY.get(key, {}).items():
+            found.setdefault(field, max(rank, INSIDE))
+    return found
+
+
+def shown(value: object) -> str:
+    """A user's text, short and without control characters, for a message."""
+    text = str(value)
+    return repr(text if len(text) <= 60 else f"{text[:60]}...")

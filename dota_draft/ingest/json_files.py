@@ -1,0 +1,252 @@
+"""JSON and JSON Lines: find the records inside whatever wraps them, and lay them out as columns of text.
+
+msgspec opens one level at a time and leaves the rest as `Raw` bytes, so the statistics that are nearly all of a
+match's details are only skipped.
+"""
+
+import json
+import re
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
+from functools import lru_cache, partial
+from itertools import chain, islice
+from typing import IO, Any
+
+import msgspec
+import numpy as np
+import polars as pl
+from msgspec import Raw
+
+from dota_draft.errors import UserError
+from dota_draft.ingest.headers import LISTS, WINNERS, header_key, meanings, side_of
+from dota_draft.ingest.sources import Source, naming, read_line
+from dota_draft.ingest.tables import ROW_BITS, SAMPLE_ROWS, Block, Table, distinct_names
+
+MAX_JSON = 512 << 20  # characters in one document, or one line of JSON Lines
+MAX_DEPTH = 8  # of envelopes, and of dotted names
+TITLE_LINES = 100
+BATCH_RECORDS, BATCH_BYTES, SAMPLE_BYTES = 10_000, 32 << 20, 1 << 20
+PART_OF_MATCH, WHOLE_MATCH = 3, 4  # levels of `_likeness`
+_USUAL_LISTS = ("rows", "result", "results", "matches", "games", "data", "items", "records")
+
+Record = dict[str, Raw]
+_open = msgspec.json.Decoder(Record | list[Raw] | str | int | float | bool | None).decode
+_NULL, _SPACE = Raw(b"null"), re.compile(r"[\s,]*")
+
+
+def _strict(value: Any) -> Raw:
+    """As standard JSON, which has no NaN and no half of a surrogate pair, though Python writes both."""
+    text = json.dumps(value, ensure_ascii=False).encode(errors="replace")
+    return Raw(msgspec.json.encode(json.loads(text)))
+
+
+def _documents(text: str, first_line: int) -> list[Any]:
+    """One value, or several after one another as a script that appends pages leaves them, each opened one level."""
+    try:
+        return [_open(text)]
+    except (msgspec.DecodeError, RecursionError):
+        documents, position, decoder = [], 0, json.JSONDecoder()
+    while (position := _SPACE.match(text, position).end()) < len(text):  # type: ignore[union-attr]
+        try:
+            value, position = decoder.raw_decode(text, position)
+            documents.append(_open(_strict(value)))
+        except json.JSONDecodeError as error:
+            line = first_line + error.lineno - 1
+            raise UserError(f"line {line}, column {error.colno} is not valid JSON: {error.msg}.") from None
+        except (ValueError, RecursionError):
+            raise UserError("its JSON is nested too deeply or holds an endless number.") from None
+    return documents
+
+
+def _line_documents(line: str) -> list[Any]:
+    """A line that is not JSON stays text, and is dropped as a row."""
+    try:
+        return _documents(line, 1) or [line]
+    except UserError:
+        return [line.strip()]
+
+
+def _is_object(value: Raw) -> bool:
+    return memoryview(value)[:1] == b"{"
+
+
+def _is_nested(value: Raw) -> bool:
+    return memoryview(value)[:1] in (b"{", b"[")
+
+
+def _leaf_names(record: Record, depth: int = 0) -> Iterator[str]:
+    for key, value in record.items():
+        if _is_object(value) and depth < 3:
+            yield from (f"{key}.{name}" for name in _leaf_names(_open(value), depth + 1))
+        else:
+            yield key
+
+
+@lru_cache(maxsize=1024)
+def _likeness(names: tuple[str, ...]) -> int:
+    """How much a record with these keys looks like a match: 2 for heroes, 2 for a winner and 1 for an id."""
+    fields = {field for name in names if header_key(name) != "id" for field in meanings(name)}
+    lineup = fields.intersection(LISTS) or {side_of(name) for name in names} >= {0, 1}
+    heroes = lineup or fields >= {"hero", "match_id"}  # a player that names its match is a row of a long table
+    has_id = "match_id" in fields or ("id" in names and "hero" not in fields)
+    return 2 * bool(heroes) + 2 * bool(fields.intersection(WINNERS)) + has_id
+
+
+def _record_likeness(value: Any) -> int:
+    return _likeness(tuple(_leaf_names(value))) if isinstance(value, dict) else 0
+
+
+def _as_table(container: Record) -> list[Any] | None:
+    """The records of an object that is a table: keyed by match id, or in columns as pandas writes them."""
+    keys = list(container)
+    if not keys or not all(map(_is_nested, container.values())):
+        return None
+    opened = [_open(value) for value in container.values()]
+    by_number = all(key.isdecimal() for key in keys) and all(isinstance(value, dict) for value in opened)
+    if by_number or (keys[1:] and all(_record_likeness(value) >= WHOLE_MATCH for value in opened)):
+        return [{"id": Raw(msgspec.json.encode(key)), **value} for key, value in zip(keys, opened, strict=True)]
+    if {"columns", "data"} <= set(keys):
+        headers, rows = [str(_open(name)) for name in _cells(container["columns"])], _cells(container["data"])
+        return [dict(zip(headers, _cells(row), strict=False)) for row in rows]
+    in_columns = all(isinstance(value, list) or all(map(str.isdecimal, value)) for value in opened)
+    if in_columns and _likeness(tuple(keys)) >= WHOLE_MATCH:
+        return [dict(zip(keys, row, strict=True)) for row in zip(*map(_cells, container.values()), strict=False)]
+    return None
+
+
+def _cells(container: Raw) -> list[Raw]:
+    opened = _open(container)
+    if isinstance(opened, dict):
+        return list(opened.values())
+    return opened if isinstance(opened, list) else []
+
+
+def _inner_lists(outer: Record, depth: int) -> Iterator[tuple[str, Iterator[Any]]]:
+    """The key and the records of each list or table at any depth."""
+    for key, value in outer.items():
+        if _is_nested(value) and depth < MAX_DEPTH:
+            opened = _open(value)
+            if isinstance(opened, list):
+                yield key, _records(opened, depth + 1)
+            elif (table := _as_table(opened)) is not None:
+                yield key, iter(table)
+            else:
+                yield from _inner_lists(opened, depth + 1)
+
+
+def _unwrapped(outer: Record, depth: int) -> Iterator[Any]:
+    """An object is an envelope if it holds lists of records that look more like matches than it does."""
+    own, lists = _record_likeness(outer), []
+    for key, records in _inner_lists(outer, depth):
+        head = list(islice(records, 3))
+        likeness = max(map(_record_likeness, head), default=0)
+        by_its_key = key.lower() in _USUAL_LISTS and (own < PART_OF_MATCH or likeness >= WHOLE_MATCH)
+        if by_its_key or likeness >= max(own + 1, PART_OF_MATCH):
+            lists.append(chain(head, records))
+    return chain.from_iterable(lists) if lists else iter([outer])
+
+
+def _is_plain_match(record: Record) -> bool:
+    """The usual case, which the keys and one value decide."""
+    return (
+        _likeness(tuple(record)) >= WHOLE_MATCH
+        and "matches" not in record
+        and not all(map(_is_nested, record.values()))
+    )
+
+
+def _records(value: Any, depth: int = 0) -> Iterator[Any]:
+    if isinstance(value, list) and depth < MAX_DEPTH:
+        for item in value:
+            yield from _records(_open(item), depth + 1)
+    elif not isinstance(value, dict) or _is_plain_match(value):
+        yield value
+    elif (table := _as_table(value)) is not None:
+        yield from table
+    else:
+        yield from _unwrapped(value, depth)
+
+
+def _numbered_records(text: IO[str], suffix: str) -> Iterator[tuple[int, Any, int]]:
+    """Each record's number, by line in JSON Lines and by position in a document; the record; and its rough size."""
+    every_line = enumerate(iter(partial(read_line, text, MAX_JSON), ""), 1)
+    lines = ((number, line) for number, line in every_line if not line.isspace())
+    number, first = next(lines, (0, "[]"))
+    while not first.lstrip().startswith(("[", "{")):  # titles and comments
+        number, first = next(lines, (TITLE_LINES + 1, ""))
+        if number > TITLE_LINES:
+            raise UserError("this is not JSON. If it is a table, name it *.csv.")
+
+    documents = _line_documents(first)
+    by_line = not isinstance(documents[0], str) or (suffix in (".jsonl", ".ndjson") and len(first.strip()) > 2)
+    if by_line and (second := next(lines, None)):
+        for at, line in chain([(number, first), second], lines):
+            for document in _line_documents(line):
+                for record in _records(document):
+                    yield at, record, len(line) if record is document else 0
+        return
+    if not by_line:
+        whole = first + text.read(MAX_JSON)
+        if len(whole) > MAX_JSON:
+            raise UserError(f"it has over {MAX_JSON:,} characters. Convert it to JSON Lines: jq -c '.[]'.")
+        documents = _documents(whole, number)
+    for number, record in enumerate(chain.from_iterable(map(_records, documents)), 1):
+        yield number, record, sum(map(len, record.values())) if isinstance(record, dict) else 0
+
+
+def _columns(name: str, values: list[Raw], depth: int = 0) -> Iterator[tuple[str, pl.Series]]:
+    """One key's values as text. Lists stay JSON, and an object's usual keys become columns with dotted names."""
+    joined = pl.Series([b"\0".join(values)]).cast(pl.String)  # in one piece, for speed; no JSON holds a bare NUL
+    text = joined.str.split("\0").explode()
+    text = text.set(text == "null", None)
+    if depth < MAX_DEPTH and text.str.starts_with("{").all() and text.null_count() < len(text):
+        objects = [_open(value) or {} for value in values]
+        uses = Counter(chain.from_iterable(objects))
+        for key, count in uses.most_common(200):
+            if count >= len(objects) / 100:
+                yield from _columns(f"{name}.{key}", [each.get(key, _NULL) for each in objects], depth + 1)
+        return
+    quoted = text.str.starts_with('"').arg_true()
+    yield name, text.scatter(quoted, [_open(values[at]) for at in quoted]) if len(quoted) else text
+
+
+def _batch_blocks(batch: list[tuple[int, Any]]) -> Iterator[Block]:
+    """A block for each set of keys, so that listings and details may share a file."""
+    shapes = defaultdict(list)
+    for position, record in batch:
+        shapes[frozenset(record) if isinstance(record, dict) else frozenset()].append((position, record))
+    for shape, members in shapes.items():
+        keys = list(members[0][1]) if shape else []
+        positions, records = np.array([position for position, _ in members]), [record for _, record in members]
+        columns = [column for key in keys for column in _columns(key, [record[key] for record in records])]
+        if columns:
+            names = distinct_names([name for name, _ in columns])
+            yield Block(positions, pl.DataFrame(dict(zip(names, (text for _, text in columns), strict=True))))
+        else:
+            faults = [f"not a match: {record}"[:300] for record in records]
+            yield Block(positions, pl.DataFrame(), pl.Series(faults))
+
+
+def json_table(sources: Sequence[Source]) -> Table:
+    def batches(most_records: int, most_bytes: int) -> Iterator[list[tuple[int, Any]]]:
+        batch: list[tuple[int, Any]] = []
+        held = 0
+        for index, source in enumerate(sources):
+            with naming(source.name), source.text() as text:
+                try:
+                    for number, record, size in _numbered_records(text, source.suffix):
+                        batch.append((index << ROW_BITS | number, record))
+                        held += size
+                        if len(batch) >= most_records or held > most_bytes:
+                            yield batch
+                            batch, held = [], 0
+                except msgspec.DecodeError as error:
+                    raise UserError(f"this is not valid JSON: {error}.") from None
+        yield batch
+
+    def blocks(_: Sequence[str]) -> Iterator[Block]:
+        return chain.from_iterable(map(_batch_blocks, batches(BATCH_RECORDS, BATCH_BYTES)))
+
+    shapes = [block.frame for block in _batch_blocks(next(batches(SAMPLE_ROWS, SAMPLE_BYTES))) if block.frame.width]
+    sample = pl.concat(shapes, how="diagonal") if shapes else pl.DataFrame()
+    return Table([source.name for source in sources], sample, blocks, sources[0].named, uniform=False)

@@ -1,0 +1,105 @@
+"""A table of boards to score, held whole, so that it can be printed again with its results."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import numpy.typing as npt
+import polars as pl
+
+from dota_draft.errors import UserError
+from dota_draft.ingest.choosing import Layout
+from dota_draft.ingest.columns import ColumnMap, has_lineup
+from dota_draft.ingest.headers import FIELDS, LISTS, TEAMS, shown
+from dota_draft.ingest.readers import open_tables
+from dota_draft.ingest.sources import find_sources, naming
+from dota_draft.ingest.tables import SAMPLE_ROWS, Block, flattened
+
+RANK = "avg_rank_tier"
+
+
+def _find_layout(cells: pl.DataFrame) -> Layout:
+    """The team columns, which may hold part of a draft; without them, a whole line-up however `ingest` reads it."""
+    for wanted in ((*TEAMS, RANK), (*TEAMS, RANK, *LISTS)):
+        layout = ColumnMap({name: "" for name in FIELDS if name not in wanted}).layout(cells.head(SAMPLE_ROWS))
+        if has_lineup(layout):
+            return layout
+    missing = " and one named ".join(team for team in TEAMS if team not in layout)
+    found = ", ".join(shown(header.strip()) for header in cells.columns[:20]) or "no header"
+    raise UserError(f"it needs a column named {missing}; it has {found}.")
+
+
+@dataclass(frozen=True)
+class Sheet:
+    """A table of boards, and how a message names its rows."""
+
+    cells: pl.DataFrame
+    layout: Layout
+    numbers: np.ndarray  # (n,) of the rows
+    unit: str = "row"  # or line
+
+    def fault(self, row: int, message: object) -> UserError:
+        return UserError(f"{self.unit} {self.numbers[row]}: {message}")
+
+    def refuse_any(self, faulty: npt.ArrayLike, message: str, column: pl.Series | None = None) -> None:
+        """For the first faulty row, whose cell of `column` replaces the {} in `message`."""
+        if len(rows := np.flatnonzero(faulty)):
+            row = int(rows[0])
+            raise self.fault(row, message if column is None else message.format(shown(column[row])))
+
+    def tally(self, rows: np.ndarray) -> str:
+        count = int(rows.sum())
+        return f"{count:,} {'row' if count == 1 else 'rows'}, from {self.unit} {self.numbers[rows.argmax()]}"
+
+    def is_written(self, headers: list[str]) -> np.ndarray:
+        """(n,) whether any of these cells holds something."""
+        written = np.zeros(self.cells.height, bool)
+        for column in map(self.cells.get_column, headers):
+            filled = column.str.strip_chars() != "" if column.dtype == pl.String else column.is_not_null()
+            written |= filled.fill_null(False).to_numpy()
+        return written
+
+
+def read_sheet(path: Path) -> Sheet:
+    with find_sources([str(path)]) as sources:
+        tables = open_tables(sources, ColumnMap())
+        with naming(str(path)):
+            if not tables:
+                raise UserError("it holds no table.")
+            boards = [table for table in tables if _has_boards(table.sample)] or tables[:1]
+            if boards[1:]:
+                raise UserError(f"it holds several tables of boards, such as {boards[1].name}. Give one.")
+            _find_layout(boards[0].sample)
+            blocks = list(boards[0].blocks(boards[0].sample.columns))
+            if not any(len(block.positions) for block in blocks):
+                raise UserError("it has a header but no boards. Write one board a line.")
+            return _joined_blocks(blocks, is_csv=blocks[0].broken is not None and boards[0].uniform)
+
+
+def _has_boards(sample: pl.DataFrame) -> bool:
+    try:
+        return bool(_find_layout(sample))
+    except UserError:
+        return False
+
+
+def _joined_blocks(blocks: list[Block], is_csv: bool) -> Sheet:
+    if strays := [block for block in blocks if not block.frame.width]:
+        raise UserError(f"record {strays[0].positions[0]} is not an object with the two teams.")
+    numbers = np.concatenate([block.positions for block in blocks])
+    order = np.argsort(numbers, kind="stable")
+    cells = pl.concat([block.frame for block in blocks], how="diagonal_relaxed")[order]
+    if not is_csv:
+        return Sheet(cells, _find_layout(cells), numbers[order])
+    breaks = cells.select(pl.sum_horizontal(pl.all().str.count_matches("\n", literal=True))).to_series()
+    lines = numbers + (breaks.cum_sum() - breaks).to_numpy()  # quoted cells may span lines
+    sheet = Sheet(cells, _find_layout(cells), lines, "line")
+    broken = pl.concat(block.broken for block in blocks if block.broken is not None)
+    sheet.refuse_any(broken.is_not_null(), '{}. Put quotes round a team, as in "[1, 2]".', broken)
+    return sheet
+
+
+def frame_sheet(frame: pl.DataFrame) -> Sheet:
+    """Its rows count from 0."""
+    cells = flattened(frame)
+    return Sheet(cells, _find_layout(cells), np.arange(frame.height))
