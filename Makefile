@@ -3,7 +3,7 @@ BIN := .venv/bin
 TORCH := torch==2.13.0
 ANY_PYTHON := $(if $(wildcard $(BIN)/python),$(BIN)/python,$(PYTHON))
 
-.PHONY: setup demo test test-cluster test-install lint bench bench-gpu lock constants
+.PHONY: setup demo test test-cluster test-install test-lowest lint bench bench-gpu lock constants
 
 setup: .venv/ready
 
@@ -28,6 +28,14 @@ test-cluster: setup
 test-install: setup
 	$(BIN)/pytest -m install tests/install
 
+# The tests on the oldest version that pyproject.toml allows of each dependency. It downloads a few gigabytes.
+test-lowest: setup
+	$(BIN)/pip install --quiet uv
+	$(BIN)/uv venv --quiet --clear --python 3.11 build/lowest
+	$(BIN)/uv pip compile --quiet pyproject.toml --resolution lowest-direct --python build/lowest -o build/lowest.txt
+	$(BIN)/uv pip install --quiet --python build/lowest --constraints build/lowest.txt --editable ".[dev]"
+	build/lowest/bin/pytest -n auto --maxprocesses 4
+
 lint: setup
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
@@ -35,6 +43,7 @@ lint: setup
 	$(BIN)/lint-imports
 
 bench: setup
+	$(BIN)/python benchmarks/commands.py
 	$(BIN)/python benchmarks/speed.py
 
 # Needs only torch, Lightning, NumPy and safetensors, so it runs on a bare PyTorch image with no `make setup`.
