@@ -30,6 +30,7 @@ from dota_draft.training.device import choose_device
 TAG = "measurement"
 FORMAT_TAG = "run_format"  # absent in format 1, which kept one record of losses and one of all advice
 FORMAT = "2"
+IMPORTED_TAG = "imported_from"  # on a run that came in a study file: its id in the store that made it
 
 
 @dataclass(frozen=True)
@@ -59,6 +60,7 @@ class Reading:
 
     record: Record
     code: str
+    current: bool = True  # if not, it was found in the store and could not be taken again
 
 
 @dataclass
@@ -135,6 +137,8 @@ class Examiner:
     def reading(self, store: Store, run: StoredRun, exam: Exam, measurement: Measurement) -> Reading:
         """As `measure`. If the function, the model or the matches are not at hand, an earlier record will do."""
         try:
+            if IMPORTED_TAG in run.data.tags:  # before `lacks`, which imports the function that the file names
+                raise UserError("It was imported, and has only the measurements that its sender took.")
             if self.lacks(run, exam, [measurement]):
                 self.held_out(self._load(run), exam)
         except UserError as error:
@@ -190,7 +194,7 @@ def _earlier(store: Store, run: StoredRun, exam: Exam, measurement: Measurement)
     tags = [tag for tag in run.data.tags if tag.startswith(_question(exam, measurement))]
     for tag in sorted(tags, key=run.data.tags.__getitem__, reverse=True):
         if record := _read(store, run, tag):
-            return Reading(record, tag.rpartition(".")[2])
+            return Reading(record, tag.rpartition(".")[2], current=False)
     if FORMAT_TAG in run.data.tags or measurement.by:
         return None
     return _format_1(store, run, _folder(run, exam) + exam.split, measurement)
@@ -204,7 +208,7 @@ def _format_1(store: Store, run: StoredRun, folder: str, measurement: Measuremen
         record = record if measurement.name == "advice" else record.get(measurement.name)
     if record and measurement == ANSWER_KEY:
         record["undefined"] = None
-    return Reading(record, "0.1.0") if record else None
+    return Reading(record, "0.1.0", current=False) if record else None
 
 
 def _folder(run: StoredRun, exam: Exam) -> str:
