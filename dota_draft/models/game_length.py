@@ -15,15 +15,19 @@ SIDE_SIGNS = np.repeat([1.0, -1.0], TEAM_SIZE)  # of a board's slots, for Radian
 
 @dataclass(frozen=True)
 class GameLength:
-    """Logits that each fifth of games, shortest first, adds to a model's forecast. They average zero over the five."""
+    """How each fifth of games, shortest first, changes a model's logit."""
 
     edges: np.ndarray  # (4,) seconds: where the fifths meet
-    bias: np.ndarray  # (5,) for Radiant
+    scale: np.ndarray  # (5,) how much of a draft's advantage shows
+    bias: np.ndarray  # (5,) Radiant's advantage
     shift: np.ndarray  # (5, size) for a hero's team; 0 for an empty slot and for the average pick
+    fade: np.ndarray  # (5,) the share of the heroes' effect that each empty slot takes away
 
     def logits(self, boards: np.ndarray, forecasts: np.ndarray) -> np.ndarray:
         """(n, 5): of a Radiant win in each fifth, from `boards` (n, 10) and a model's logits (n,) for them."""
-        return forecasts[:, None] + self.bias + (self.shift[:, boards] @ SIDE_SIGNS).T
+        draft = self.scale * (forecasts[:, None] - self.bias.mean()) + (self.shift[:, boards] @ SIDE_SIGNS).T
+        empty_slots = (boards == 0).sum(1, keepdims=True)
+        return self.bias + (1 - self.fade * empty_slots) * draft
 
     def tables(self) -> dict[str, np.ndarray]:
         arrays = {f"length_{field.name}": getattr(self, field.name) for field in fields(self)}
@@ -31,6 +35,6 @@ class GameLength:
 
     @classmethod
     def from_tables(cls, tables: Mapping[str, np.ndarray]) -> "GameLength | None":
-        if "length_shift" not in tables:
+        if "length_fade" not in tables:
             return None
         return cls(*(tables[f"length_{field.name}"] for field in fields(cls)))

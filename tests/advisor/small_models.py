@@ -72,6 +72,8 @@ def made_up_tables():
     played = games > 0
     length = GameLength(
         edges=np.array([30, 36, 42, 50]) * 60,
+        scale=np.linspace(1.4, 0.6, 5),
+        fade=np.full(5, 0.02),
         bias=np.linspace(0.2, -0.2, 5),
         shift=np.outer(np.linspace(-1, 1, 5), played * rng.normal(0, 0.1, MIN_TABLE_SIZE)),
     )

@@ -9,7 +9,7 @@ from scipy.stats import norm
 from small_models import matches
 
 from dota_draft.advisor import Advisor
-from dota_draft.data.simulator import Simulation, World, simulate
+from dota_draft.data.simulator import Simulation, simulate
 from dota_draft.draft.heroes import MIN_TABLE_SIZE
 from dota_draft.models.game_length import SIDE_SIGNS
 from dota_draft.training.game_length import learn_game_length
@@ -104,26 +104,30 @@ def test_a_party_gets_the_best_two_each_from_its_own_position_or_pool(full_advis
     assert last.picks and not last.duos and "Only one pick is left" in last.warnings[0]
 
 
-def test_the_length_curve_finds_planted_lateness_and_is_calibrated_in_each_fifth():
-    settings, rng = Simulation(matches=60_000, synergy=0, counters=0, composition=0), np.random.default_rng(0)
-    played, lateness = simulate(settings), rng.normal(0, 0.12, MIN_TABLE_SIZE)
-    score, forecast = rng.normal(size=len(played)), World(settings).logits(played.heroes, played.bracket)
-    truth = forecast * (1 - 0.3 * score) + score * (lateness[played.heroes] @ SIDE_SIGNS - 0.1)
+def test_the_length_curve_is_calibrated_in_each_fifth_on_full_and_partial_boards():
+    settings, rng = Simulation(matches=60_000), np.random.default_rng(0)
+    played, (strength, lateness) = simulate(settings), rng.normal(0, 0.2, (2, MIN_TABLE_SIZE))
+    for effect in (strength, lateness):  # an empty slot is an average pick
+        effect[1:] -= effect[played.heroes].mean()
+        effect[0] = 0
+    score = rng.normal(size=len(played))
+    truth = expit(
+        (1 - 0.3 * score) * (strength[played.heroes] @ SIDE_SIGNS)
+        + score * (lateness[played.heroes] @ SIDE_SIGNS - 0.1)
+    )
     seconds = (2400 * np.exp(0.25 * score)).astype(np.int32)
-    played = replace(played, duration=seconds, radiant_win=rng.random(len(played)) < expit(truth))
-    length, held = learn_game_length(played[:30_000], MIN_TABLE_SIZE), slice(30_000, None)
+    played = replace(played, duration=seconds, radiant_win=rng.random(len(played)) < truth)
+    length = learn_game_length(played[:30_000], MIN_TABLE_SIZE)
     assert length.edges == pytest.approx(2400 * np.exp(0.25 * norm.ppf([0.2, 0.4, 0.6, 0.8])), rel=0.01)
-    curves, fifths = (
-        expit(length.logits(played.heroes[held], forecast[held])),
-        np.searchsorted(length.edges, seconds[held]),
-    )
-    for fifth in range(5):
-        said, true = curves[fifths == fifth, fifth], expit(truth[held])[fifths == fifth]
-        assert said.mean() == pytest.approx(true.mean(), abs=0.02)
-        assert np.polyfit(said, true, 1)[0] == pytest.approx(1, abs=0.2)
-    assert (
-        np.corrcoef(lateness[played.heroes[:, 0]], (length.shift[4] - length.shift[0])[played.heroes[:, 0]])[0, 1] > 0.8
-    )
+    held_out, truth = played[30_000:], truth[30_000:]
+    fifths = np.searchsorted(length.edges, held_out.duration)
+    for boards in (held_out.heroes, held_out.heroes * (rng.random(held_out.heroes.shape) < 0.5)):
+        curves = expit(length.logits(boards, strength[boards] @ SIDE_SIGNS))
+        for fifth in range(5):
+            said, true = curves[fifths == fifth, fifth], truth[fifths == fifth]
+            assert said.mean() == pytest.approx(true.mean(), abs=0.02)
+            assert np.polyfit(said, true, 1)[0] == pytest.approx(1, abs=0.12)
+    assert length.fade[0] > 0.01  # the largest effects average out most over the hidden heroes
 
 
 def test_matches_without_durations_give_no_curve(advisor):
