@@ -25,6 +25,7 @@ ema: 0.0  # such as 0.99: keep an average of the weights, with this decay a step
 precision: auto  # of training steps: bfloat16, float32, or auto for bfloat16 where it is native
 device: auto  # cpu, cuda or cuda:N; auto takes CUDA when present
 init_from: null  # a run whose weights to start from
+history: null  # earlier models for the teacher to build on: RUN, a model file, starter, or a list as in [RUN,RUN]
 warm_start: false  # true: a pairwise or hybrid student starts from its teacher's weights
 
 simulation:  # for snapshot=simulated; the effects are multiples of their usual size

@@ -2,6 +2,7 @@
 
 import inspect
 import itertools
+import re
 import threading
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -84,7 +85,12 @@ def quote_names(word: str) -> str:
     key, _, value = word.partition("=")
     if key_of(word) not in text_keys() or value in ("", "null") or value[0] in "'\"" or "(" in value:
         return word
-    return f"{key}=" + ",".join("null" if name == "null" else f"'{name}'" for name in value.split(","))
+    # Each name, whether alone, among several values or inside a list.
+    return f"{key}=" + re.sub(r"""\s*('[^']*'|"[^"]*"|[^,\[\]]+)""", lambda name: _quoted(name[1].strip()), value)
+
+
+def _quoted(name: str) -> str:
+    return name if name in ("null", "") or name[0] in "'\"" else f"'{name}'"
 
 
 def _parse(words: Sequence[str]) -> list[Override]:

@@ -11,7 +11,7 @@ from dota_draft.models.card import Ancestor, Card, Extent
 CHANCE_REPEATS = 1 / 5000  # of the held-out matches. Two real matches share their teams far less often than that
 _SAME_LENGTH = 60  # seconds within which two durations may be one, since files round them to minutes
 _CLOCK_DOUBT = 2 * 86_400  # seconds by which a time zone, or a date with no time, may move a start
-_FIRST_REAL_ID = 10**8  # Valve's ids passed it in 2013. Smaller ones are taken for row numbers
+FIRST_REAL_ID = 10**8  # Valve's ids passed it in 2013. Smaller ones are taken for row numbers
 
 
 def _extent(values: np.ndarray) -> Extent | None:
@@ -66,12 +66,20 @@ def _gap(one: Extent | None, other: Extent | None) -> int | None:
     return max(other[0] - one[1], one[0] - other[1]) if one and other else None
 
 
-def _clearly_apart(ancestor: Ancestor, judged: Matches) -> bool:
+def clearly_apart(ancestor: Ancestor, judged: Matches) -> bool:
     """By ids and dates alone. One of them must rule an overlap out, and the other must not suggest one."""
     ids, dates = _extent(judged.match_id), _gap(ancestor.start_times, _extent(judged.start_time))
-    if ids and ancestor.match_ids and (ancestor.simulated or min(ids[0], ancestor.match_ids[0]) >= _FIRST_REAL_ID):
+    if ids and ancestor.match_ids and (ancestor.simulated or min(ids[0], ancestor.match_ids[0]) >= FIRST_REAL_ID):
         return (_gap(ancestor.match_ids, ids) or 0) > 0 and (dates is None or dates > 0)
     return dates is not None and dates > _CLOCK_DOUBT
+
+
+def certainly_apart(ancestor: Ancestor, judged: Matches) -> bool:
+    """Matches with ids from Valve and start times of their own are other matches, even with the same teams."""
+    ids, dates = _extent(judged.match_id), _gap(ancestor.start_times, _extent(judged.start_time))
+    if not ids or not ancestor.match_ids or dates is None or min(ids[0], ancestor.match_ids[0]) < FIRST_REAL_ID:
+        return False
+    return (_gap(ancestor.match_ids, ids) or 0) > 0 and dates > 0
 
 
 def _overlap(ancestor: Ancestor, snapshot: Snapshot, split: str, rows: Span) -> str | None:
@@ -81,7 +89,7 @@ def _overlap(ancestor: Ancestor, snapshot: Snapshot, split: str, rows: Span) -> 
         if not any(start < rows[1] and rows[0] < stop for start, stop in trained_rows(ancestor, snapshot)):
             return None
         return "it was refitted on every match of this snapshot" if ancestor.refit else "it trained on those very rows"
-    if ancestor.simulated != (manifest.simulation is not None):
+    if ancestor.simulated != (manifest.simulation is not None) or certainly_apart(ancestor, judged):
         return None
     if name := name_by_hash(ancestor.snapshot_hash):
         source = open_snapshot(name)
@@ -91,9 +99,15 @@ def _overlap(ancestor: Ancestor, snapshot: Snapshot, split: str, rows: Span) -> 
         return None
     # A line-up falls in the same split of every snapshot that is split by line-up.
     by_lineup = ancestor.order == manifest.order == "lineup" and split in ("val", "test")
-    if _clearly_apart(ancestor, judged) or (by_lineup and ancestor.within_training_split):
+    if clearly_apart(ancestor, judged) or (by_lineup and ancestor.within_training_split):
         return None
     return "ids and dates do not rule it out, and the snapshot that it trained on is not here to compare"
+
+
+def overlap_with(card: Card, snapshot: Snapshot, spans: list[Span]) -> str | None:
+    """Why the model, or one that it builds on, may have seen matches in these training rows."""
+    reasons = (_overlap(ancestor, snapshot, "train", rows) for ancestor in card.lineage for rows in spans)
+    return next(filter(None, reasons), None)
 
 
 def check_unseen(card: Card, snapshot: Snapshot, split: str, rows: Span | None = None) -> None:

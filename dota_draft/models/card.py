@@ -1,6 +1,6 @@
 """What a saved model says about itself."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 Extent = list[int]  # the lowest and the highest
@@ -33,7 +33,7 @@ class Card:
     mode: str  # as in the snapshot's manifest
     matches: int  # trained on
     radiant_rate: float  # of those matches: the constant forecast
-    patches: list[str]  # in force during those matches; empty if they are undated
+    patches: list[str]  # in force during those matches, or the one that its teacher was for; empty if they are undated
     snapshot_created: str  # ISO 8601
     snapshot_last_start: int | None  # Unix seconds, over all splits
     # By state ("3v2") and summary ("scored"). A refit has those of the same recipe fitted on the training split alone.
@@ -41,6 +41,10 @@ class Card:
     worse_than_constant: list[str]  # states where validation shows it beyond doubt
     lineage: list[Ancestor]  # oldest first; the last is this model's own training
     created: str = ""  # ISO 8601, UTC; format 1 has none
+    # By earlier model or patch: the share kept of each kind of term, and the chance that it is `related` at all.
+    retention: dict[str, dict[str, float]] = field(default_factory=dict)
+    reworked: list[int] = field(default_factory=list)  # heroes that lost their history
+    credits: list[str] = field(default_factory=list)  # for public data behind it, whose licences ask for them
 
     @property
     def simulated(self) -> bool:

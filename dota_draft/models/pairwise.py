@@ -91,6 +91,8 @@ class Pairwise(nn.Module):
     def start_from(self, teacher: "Hybrid") -> None:
         """Take over the teacher's tables. What is left to learn is how partial boards differ from complete ones."""
         self.teach(teacher.taught)
+        for weights in (self.hero, self.side, self.by_rank):  # what `init_from` left here is in those tables already
+            weights.zero_()
         self.factors[1] = 0  # the products start at zero, and the other half still passes a gradient to this one
 
     def forward(self, boards: Tensor, bracket: Tensor) -> Tensor:

@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from dataclasses import asdict, dataclass, field
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 import torch
@@ -26,8 +26,10 @@ from dota_draft.models.scoring import NetworkScorer
 from dota_draft.named_code import target_names
 
 FORMAT = 2  # format 1 has no probe and no extra tables
+PATCH_COUNTS = "patch_counts."  # in `tables`, before each field of a `PairTables`
 _PROBES = 64  # made-up boards whose logits are stored, to show on loading that the network's code is unchanged
 _PROBE_TOLERANCE = 2e-4  # logits; far above what another processor's rounding gives
+Table = TypeVar("Table", Tensor, np.ndarray)
 
 
 @dataclass(frozen=True)
@@ -38,12 +40,23 @@ class SavedModel:
     tables: dict[str, np.ndarray] = field(default_factory=dict)  # whatever else advice has learned from the matches
 
     @cached_property
+    def hero_games(self) -> np.ndarray:
+        """Each hero's own games, and what earlier models add. It can score the heroes that have any."""
+        return self.tables["hero_games"].astype(np.int64) if "hero_games" in self.tables else self.pairs.hero_games
+
+    @cached_property
+    def patch_counts(self) -> PairTables:
+        """Of the patch that it is for, including the matches of earlier models of that patch."""
+        counts = {name: table.astype(np.int64) for name, table in _part(self.tables, PATCH_COUNTS).items()}
+        return PairTables(**counts) if counts else self.pairs
+
+    @cached_property
     def score(self) -> NetworkScorer:
-        return NetworkScorer(self.network, self.pairs.hero_games, self.pairs.bracket_games)
+        return NetworkScorer(self.network, self.hero_games, self.pairs.bracket_games)
 
     def save(self, path: Path) -> None:
         tensors = {f"network.{name}": t.detach().cpu().clone() for name, t in self.network.state_dict().items()}
-        tensors |= {f"pairs.{name}": torch.from_numpy(table).int() for name, table in asdict(self.pairs).items()}
+        tensors |= {f"pairs.{name}": torch.from_numpy(_narrowed(table)) for name, table in asdict(self.pairs).items()}
         tensors |= {f"tables.{name}": torch.tensor(table) for name, table in self.tables.items()}
         boards, brackets = _probe_boards(self.pairs)
         tensors |= {"probe.boards": boards, "probe.brackets": brackets, "probe.logits": self.score(boards, brackets)}
@@ -51,6 +64,10 @@ class SavedModel:
         card = json.dumps(asdict(self.card))
         with replacing(path) as scratch:
             scratch.write_bytes(save(tensors, {"format": str(FORMAT), "card": card, "sha256": _digest(card, tensors)}))
+
+
+def _narrowed(counts: np.ndarray) -> np.ndarray:
+    return counts.astype(np.int16 if counts.max() <= np.iinfo(np.int16).max else np.int32)
 
 
 def _probe_boards(pairs: PairTables) -> tuple[Tensor, Tensor]:
@@ -91,7 +108,7 @@ def read_card(path: Path) -> Card:
         return Card.from_dict(json.loads(file.metadata()["card"]))
 
 
-def _part(tensors: Mapping[str, Tensor], prefix: str) -> dict[str, Tensor]:
+def _part(tensors: Mapping[str, Table], prefix: str) -> dict[str, Table]:
     return {name.removeprefix(prefix): tensor for name, tensor in tensors.items() if name.startswith(prefix)}
 
 

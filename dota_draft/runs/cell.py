@@ -4,6 +4,7 @@ import inspect
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import cache, cached_property
+from itertools import combinations
 
 from torch import nn
 
@@ -12,13 +13,15 @@ from dota_draft.data.selection import count_rows
 from dota_draft.data.simulator import Simulation, choose_snapshot
 from dota_draft.data.snapshot import Snapshot, Span, open_snapshot
 from dota_draft.draft.masks import Mask
+from dota_draft.draft.patches import patches_between
 from dota_draft.errors import UserError
-from dota_draft.evaluation.overlap import ancestor_of, check_ancestor, check_unseen
+from dota_draft.evaluation.overlap import ancestor_of, check_ancestor, check_unseen, overlap_with
 from dota_draft.models.card import Ancestor, Card
 from dota_draft.models.pairwise import Pairwise
 from dota_draft.models.saved import SavedModel, load_model
 from dota_draft.named_code import call_target, check_target, locate, target_names
 from dota_draft.runs.config import RunConfig, Teaching, Training
+from dota_draft.runs.earlier import fingerprint
 from dota_draft.runs.keys import code_version, digest, module_version
 from dota_draft.runs.measuring import Exam
 from dota_draft.runs.model import new_network
@@ -57,6 +60,7 @@ class Cell:
     snapshot: Snapshot
     judged_on: Snapshot  # `eval_snapshot`, or the same
     parent: SavedModel | None  # `init_from`
+    histories: tuple[SavedModel, ...] = ()  # for the teacher: `history`, and a parent that saw none of these matches
 
     def __getstate__(self) -> dict[str, object]:
         """A worker works the rest out again, from its own code."""
@@ -73,7 +77,19 @@ class Cell:
 
     @cached_property
     def table_size(self) -> int:
-        return max(self.snapshot.matches.table_size(), len(self.parent.pairs.hero_games) if self.parent else 0)
+        return max([self.snapshot.matches.table_size(), *(len(model.hero_games) for model in self.earlier)])
+
+    @property
+    def earlier(self) -> list[SavedModel]:
+        """Every model that it builds on."""
+        if not self.parent:
+            return list(self.histories)
+        others = [model for model in self.histories if model.card.run_id != self.parent.card.run_id]
+        return [self.parent, *others]
+
+    @property
+    def lineage(self) -> list[Ancestor]:
+        return [*(ancestor for model in self.earlier for ancestor in model.card.lineage), self.ancestor]
 
     @cached_property
     def mask(self) -> Mask:
@@ -110,7 +126,11 @@ class Cell:
 
     @cached_property
     def target_key(self) -> str:
-        settings = self.config.section(Teaching) | {"init_from": self.parent and self.parent.card.run_id}
+        settings = self.config.section(Teaching) | {
+            "init_from": self.parent and fingerprint(self.parent),
+            "history": list(map(fingerprint, self.histories)),
+            "patches": patches_between(*self.ancestor.start_times) if self.ancestor.start_times else [],
+        }
         code = module_version("dota_draft.runs.target"), code_version(*target_names(settings))
         return digest(self.snapshot.manifest.hash, self.rows, self.table_size, settings, self.device_type, code)
 
@@ -134,7 +154,7 @@ class Planner:
 
     hardware: Hardware = this_machine
     snapshots: dict[str, Snapshot] = field(default_factory=dict)
-    _parents: dict[str, SavedModel] = field(default_factory=dict)
+    _models: dict[str, SavedModel] = field(default_factory=dict)
     _checked: set[str] = field(default_factory=set)
 
     def prepare(self, config: RunConfig) -> Cell:
@@ -149,7 +169,8 @@ class Planner:
             precision=precision,
             warm_start=_starts_warm(config),
         )
-        return self.checked(Cell(config, snapshot, judged_on, self._parent(config)))
+        cell = Cell(config, snapshot, judged_on, self._parent(config))
+        return self.checked(replace(cell, histories=self._histories(cell)))
 
     def checked(self, cell: Cell) -> Cell:
         config = cell.config
@@ -173,25 +194,53 @@ class Planner:
         self._checked.add(digest(*facts))
         return not known
 
+    def _model(self, reference: str) -> SavedModel:
+        if reference not in self._models:
+            self._models[reference] = load_model(find_model(reference))
+        return self._models[reference]
+
     def _parent(self, config: RunConfig) -> SavedModel | None:
         if not config.init_from:
             return None
-        if config.init_from not in self._parents:
-            self._parents[config.init_from] = load_model(find_model(config.init_from))
-        _check_same_shape(config, self._parents[config.init_from].card)
-        return self._parents[config.init_from]
+        _check_same_shape(config, self._model(config.init_from).card)
+        return self._model(config.init_from)
+
+    def _histories(self, cell: Cell) -> tuple[SavedModel, ...]:
+        """No match may count twice: a history that has seen the training matches would be trusted for its noise."""
+        config = cell.config
+        if locate(config.target.get("_target_", "")) is outcome:
+            if config.history_names:
+                raise UserError("history needs a teacher. Add recipe=best, recipe=quick or target=teacher.")
+            return ()
+        models = list(map(self._model, config.history_names))
+        for name, model in zip(config.history_names, models, strict=True):
+            if reason := overlap_with(model.card, cell.snapshot, cell.rows):
+                raise UserError(
+                    f"history={name} may have seen the training matches of '{config.snapshot}': {reason}. "
+                    "Use matches played after its own; 'dota-draft update FILE' leaves the others out."
+                )
+        is_new = cell.parent and all(model.card.run_id != cell.parent.card.run_id for model in models)
+        if cell.parent and is_new and not overlap_with(cell.parent.card, cell.snapshot, cell.rows):
+            models.append(cell.parent)
+        for one, other in combinations(models, 2):
+            if {a.snapshot_hash for a in one.card.lineage} & {a.snapshot_hash for a in other.card.lineage}:
+                raise UserError(
+                    f"Models {one.card.run_id[:8]} and {other.card.run_id[:8]} learnt from the same snapshot, whose "
+                    "matches would count twice. Keep the one that knows more."
+                )
+        return tuple(models)
 
     def _check_overlap(self, cell: Cell) -> None:
         own, exam = cell.own_exam, cell.exam
-        if not self._is_new(own.identity, exam.identity, cell.rows, cell.config.init_from):
+        if not self._is_new(own.identity, exam.identity, cell.rows, cell.config.init_from, cell.config.history):
             return
-        if cell.parent:
-            check_unseen(cell.parent.card, cell.snapshot, own.split, own.fold)
-            check_unseen(cell.parent.card, cell.snapshot, "test")
+        for model in cell.earlier:
+            check_unseen(model.card, cell.snapshot, own.split, own.fold)
+            check_unseen(model.card, cell.snapshot, "test")
+            if cell.config.eval_snapshot:
+                check_unseen(model.card, cell.judged_on, exam.split)
         if cell.config.eval_snapshot:
             check_ancestor(cell.ancestor, f"A model of '{cell.config.snapshot}'", cell.judged_on, exam.split)
-            if cell.parent:
-                check_unseen(cell.parent.card, cell.judged_on, exam.split)
 
 
 def _simulation(config: RunConfig, snapshot: Snapshot) -> Simulation:

@@ -27,7 +27,12 @@ class Teaching:
     """The target stage."""
 
     target: dict[str, Any]
-    init_from: str | None  # a teacher shrinks towards what that model was taught
+    init_from: str | None  # to a teacher, it is a history too
+    history: str | list[str] | None
+
+    @property
+    def history_names(self) -> list[str]:
+        return [self.history] if isinstance(self.history, str) else list(self.history or ())
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -91,4 +96,5 @@ def keys_of(*sections: type) -> list[str]:
 
 def text_keys() -> set[str]:
     """Their values are names and dates, even where they look like numbers: a snapshot 7.40, or a run 12e4."""
-    return {field.name for section in (RunConfig, Selection) for field in fields(section) if field.type == str | None}
+    texts = (str | None, str | list[str] | None)
+    return {field.name for section in (RunConfig, Selection) for field in fields(section) if field.type in texts}

@@ -2,12 +2,16 @@
 
 from typing import TYPE_CHECKING
 
+import numpy as np
 import torch
 from torch import nn
 
+from dota_draft.data.matches import Matches
 from dota_draft.errors import UserError
 from dota_draft.models.augmented import architecture_of, augmented
 from dota_draft.models.networks import build_network, is_out_of_memory, load_enlarged
+from dota_draft.models.scoring import network_logits
+from dota_draft.training.practice import with_made_up_lineups
 
 if TYPE_CHECKING:
     from dota_draft.models.saved import SavedModel
@@ -28,6 +32,17 @@ def new_network(config: "RunConfig", heroes: int, parent: "SavedModel | None") -
     return network
 
 
+def _lessons(matches: Matches, labels: "Labels") -> tuple[Matches, np.ndarray]:
+    """The line-ups to train on, and their labels. A teacher with a history labels made-up ones too."""
+    if not labels.teacher or not any(kept["related"] > 0.5 for kept in labels.card.get("retention", {}).values()):
+        return matches, labels.values
+    lineups = with_made_up_lineups(matches, known=labels.tables["hero_evidence"][0] > 0)
+    if not len(made_up := lineups[len(matches) :]):
+        return matches, labels.values
+    logits = network_logits(labels.teacher, torch.from_numpy(made_up.heroes), torch.from_numpy(made_up.bracket))
+    return lineups, np.concatenate([labels.values, logits.sigmoid().numpy()])
+
+
 def train_network(network: nn.Module, cell: "Cell", labels: "Labels", device: torch.device, watch: "Watch") -> None:
     from dota_draft.training.fit import fit  # Lightning is slow to import, and a finished study needs none
 
@@ -36,7 +51,7 @@ def train_network(network: nn.Module, cell: "Cell", labels: "Labels", device: to
             raise UserError(f"warm_start=true needs a teacher, and {cell.config.target['_target_']} gave none.")
         architecture_of(network).start_from(labels.teacher)  # type: ignore[operator]
     try:
-        fit(network, cell.matches, labels.values, cell.mask, cell.config, device, watch)
+        fit(network, *_lessons(cell.matches, labels), cell.mask, cell.config, device, watch)
     except (RuntimeError, MemoryError) as error:
         if is_out_of_memory(error):
             raise UserError("Training ran out of memory. Lower batch_size, or make the network smaller.") from None

@@ -12,10 +12,9 @@ from safetensors.torch import save
 
 from dota_draft.errors import UserError
 from dota_draft.home import replacing
-from dota_draft.models.augmented import architecture_of
-from dota_draft.models.networks import build_network, load_enlarged
 from dota_draft.models.pairwise import Hybrid
 from dota_draft.named_code import call_target
+from dota_draft.runs.earlier import history_of
 from dota_draft.training.targets import Labels, Lesson
 
 if TYPE_CHECKING:
@@ -25,6 +24,7 @@ if TYPE_CHECKING:
     from dota_draft.tracking.store import Store
 
 TEACHER_SECONDS = "train/teacher_seconds"
+_TABLE = "tables."
 
 
 def labels_for(cell: "Cell", store: "Store", device: torch.device) -> Labels:
@@ -40,11 +40,9 @@ def labels_for(cell: "Cell", store: "Store", device: torch.device) -> Labels:
 
 def _teach(cell: "Cell", device: torch.device) -> Labels:
     torch.manual_seed(0)
-    earlier = None
-    if cell.parent:
-        earlier = build_network(cell.parent.card.config["arch"], cell.table_size)
-        load_enlarged(earlier, architecture_of(cell.parent.network).state_dict())
-    lesson, started = Lesson(cell.matches, cell.table_size, device, earlier), time.perf_counter()
+    started = time.perf_counter()
+    histories = [history_of(model, cell.snapshot.manifest) for model in cell.histories]
+    lesson = Lesson(cell.matches, cell.table_size, device, histories)
     labels = call_target(cell.config.target, lesson)
     if not isinstance(labels, Labels) or np.shape(labels.values) != (len(lesson.matches),):
         raise UserError(f"{cell.config.target['_target_']} must return Labels with one value a training match.")
@@ -56,10 +54,10 @@ def _teach(cell: "Cell", device: torch.device) -> Labels:
 def _write(path: "Path", labels: Labels) -> None:
     weights = labels.teacher.state_dict() if labels.teacher else {}
     tensors = {name: tensor.contiguous() for name, tensor in weights.items()}
+    tensors |= {_TABLE + name: torch.tensor(table) for name, table in labels.tables.items()}
+    header = {"facts": json.dumps(labels.facts), "card": json.dumps(labels.card)}
     with replacing(path) as scratch:
-        scratch.write_bytes(
-            save(tensors | {"labels": torch.tensor(labels.values)}, {"facts": json.dumps(labels.facts)})
-        )
+        scratch.write_bytes(save(tensors | {"labels": torch.tensor(labels.values)}, header))
 
 
 def _read(path: "Path", heroes: int) -> Labels | None:
@@ -67,11 +65,12 @@ def _read(path: "Path", heroes: int) -> Labels | None:
     try:
         with safe_open(path, "pt") as file:
             tensors = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
-            facts = json.loads(file.metadata()["facts"])
+            facts, card = (json.loads(file.metadata()[name]) for name in ("facts", "card"))
     except (FileNotFoundError, SafetensorError):
         return None
     values, teacher = tensors.pop("labels").numpy(), None
+    tables = {name.removeprefix(_TABLE): tensors.pop(name).numpy() for name in list(tensors) if name.startswith(_TABLE)}
     if tensors:
         teacher = Hybrid(heroes).requires_grad_(False)
         teacher.load_state_dict(tensors)
-    return Labels(values, teacher, facts)
+    return Labels(values, teacher, facts, tables, card)

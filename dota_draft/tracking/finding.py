@@ -9,6 +9,7 @@ from pathlib import Path
 
 from dota_draft.errors import UserError
 from dota_draft.home import replacing
+from dota_draft.models.starter import STARTER, STARTER_FILE
 from dota_draft.tracking.paths import MODEL_ARTIFACT, default_store, has_store, local_model, runs_folder
 
 _LISTED = 8
@@ -64,7 +65,9 @@ def fetch_model(run_id: str) -> Path:
 
 
 def find_model(reference: str) -> Path:
-    """The file of a saved model, given its path, its run id, or a unique prefix of that id."""
+    """The file of a saved model, given its path, its run id, a unique prefix of that id, or `starter`."""
+    if reference == STARTER:
+        return STARTER_FILE
     if Path(reference).expanduser().is_file():
         return Path(reference).expanduser()
     copies = [path for path in local_models() if reference and path.stem.startswith(reference.lower())]

@@ -27,7 +27,8 @@ class History:
 @dataclass(frozen=True)
 class Learnt:
     fitted: Fitted
-    retentions: list[Retention]  # in the order in which they were fitted
+    patches: list[str]  # the one that it is for; empty if the matches are undated
+    retention: Retention
     reworked: list[int]  # heroes that lost their history in the newest patch
 
 
@@ -39,7 +40,7 @@ def by_patch(matches: Matches) -> list[Matches]:
     return [matches[start:stop] for start, stop in pairwise(cuts)]
 
 
-def _age(last_start: int | None, matches: Matches) -> str:
+def age_of(last_start: int | None, matches: Matches) -> str:
     """A key of `retention.RELATION_CHANCES`."""
     if not last_start or not matches.start_time.all():
         return "unknown"
@@ -53,21 +54,21 @@ def _age(last_start: int | None, matches: Matches) -> str:
 def _joins(history: History, patches: list[Matches]) -> int:
     """Where a model enters the chain: at its own patch, or else at the one whose many matches judge it best."""
     return max(
-        range(len(patches)), key=lambda at: (_age(history.last_start, patches[at]) == "same patch", len(patches[at]))
+        range(len(patches)), key=lambda at: (age_of(history.last_start, patches[at]) == "same patch", len(patches[at]))
     )
 
 
 def learn(matches: Matches, histories: Sequence[History], size: int, co_picks: float) -> Learnt:
     """`size` is the rows of a hero table, and no history's is larger."""
-    patches, retentions = by_patch(matches), []
+    patches, retention = by_patch(matches), {}
     previous: list[History] = []
     for at, played in enumerate(patches):
         sources = previous + [history for history in histories if _joins(history, patches) == at]
-        earlier = [Earlier(each.name, each.belief.enlarged(size), _age(each.last_start, played)) for each in sources]
-        inheritance, kept, reworked = inherit(played, earlier) if earlier else (Inheritance.nothing(size), [], [])
+        earlier = [Earlier(each.name, each.belief.enlarged(size), age_of(each.last_start, played)) for each in sources]
+        inheritance, kept, reworked = inherit(played, earlier) if earlier else (Inheritance.nothing(size), {}, [])
         fitted = fit_terms(played, inheritance, co_picks)
-        retentions += kept
-        last_start = int(played.start_time[-1])
-        name = "".join(patches_between(last_start, last_start)) or "unknown"
-        previous = [History(f"patch {name}", fitted.belief, last_start)]
-    return Learnt(fitted, retentions, reworked)
+        retention |= kept
+        last_start = int(played.start_time[-1]) if played.start_time.all() else 0
+        names = patches_between(last_start, last_start)
+        previous = [History("-".join(["patch", *names]), fitted.belief, last_start)]
+    return Learnt(fitted, names, retention, reworked)

@@ -64,13 +64,7 @@ class Earlier:
     age: str = "unknown"  # a key of RELATION_CHANCES
 
 
-@dataclass(frozen=True)
-class Retention:
-    """What was kept of one earlier model."""
-
-    name: str
-    kept: dict[str, float]  # by kind
-    related: float  # the chance that it has any bearing on these matches
+Retention = dict[str, dict[str, float]]  # by history: the share kept of each kind, and the chance that it is `related`
 
 
 class _Evidence(NamedTuple):
@@ -241,7 +235,7 @@ def _retain(matches: Matches, histories: Sequence[Earlier]) -> _Retained:
     return _Retained(inheritance, strength, kept, relations, evidence)
 
 
-def inherit(matches: Matches, histories: Sequence[Earlier]) -> tuple[Inheritance, list[Retention], list[int]]:
+def inherit(matches: Matches, histories: Sequence[Earlier]) -> tuple[Inheritance, Retention, list[int]]:
     """What the histories say about these matches' patch, what was kept of each, and the heroes clearly reworked."""
     matches = matches[-MOST_MATCHES:]
     retained = _retain(matches, histories)
@@ -256,8 +250,8 @@ def inherit(matches: Matches, histories: Sequence[Earlier]) -> tuple[Inheritance
         retained.inheritance, terms=terms._replace(strength=strength.float()), games=games._replace(heroes=hero_games)
     )
     related = (1 - retained.relations[:, UNRELATED]).tolist()
-    retentions = [
-        Retention(history.name, dict(zip(KINDS, kept, strict=True)), chance)
+    retention = {
+        history.name: dict(zip(KINDS, kept, strict=True), related=chance)
         for history, kept, chance in zip(histories, retained.kept.tolist(), related, strict=True)
-    ]
-    return inheritance, retentions, (rest_holds < 0.1).nonzero()[:, 0].tolist()
+    }
+    return inheritance, retention, (rest_holds < 0.1).nonzero()[:, 0].tolist()

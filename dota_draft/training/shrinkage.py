@@ -4,7 +4,7 @@ With a history, the unknowns are the changes from what is retained of it. Each i
 the games that the history is worth for that hero or pair, as if those games were among the matches.
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import torch
 import torch.nn.functional as F
@@ -146,9 +146,3 @@ def fit_terms(matches: Matches, inheritance: Inheritance, co_picks: float) -> Fi
         errors = posterior.solve(offset)
     terms = Terms(*map(torch.add, retained, posterior.terms(posterior.unknowns)))
     return Fitted(Belief(terms, posterior.games, posterior.unexplained(errors)), *posterior.errors())
-
-
-def shrunk_terms(matches: Matches, centre: Terms, co_picks: float) -> Terms:
-    return fit_terms(
-        matches, replace(Inheritance.nothing(centre.strength.shape[1]), terms=centre), co_picks
-    ).belief.terms

@@ -1,6 +1,8 @@
 """What a network is trained towards. A target is a function from a `Lesson` to `Labels`, and never sees the student."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from typing import Any
 
 import numpy as np
 import torch
@@ -9,10 +11,10 @@ from torch import Tensor, nn
 from dota_draft.data.matches import Matches
 from dota_draft.draft import masks
 from dota_draft.errors import UserError
-from dota_draft.models.pairwise import Hybrid, Pairwise, Terms
+from dota_draft.models.pairwise import Hybrid
 from dota_draft.models.scoring import network_logits
+from dota_draft.training.history import History, Learnt, by_patch, learn
 from dota_draft.training.recipe import Recipe
-from dota_draft.training.shrinkage import shrunk_terms
 
 _RESIDUAL_RECIPE = Recipe(
     seed=0,
@@ -36,7 +38,7 @@ class Lesson:
     matches: Matches
     heroes: int  # rows of the hero table
     device: torch.device
-    earlier: nn.Module | None = None  # the network of `init_from`, with a table of `heroes` rows
+    histories: Sequence[History] = ()  # the models of `history` and `init_from`
 
 
 @dataclass(frozen=True)
@@ -44,6 +46,8 @@ class Labels:
     values: np.ndarray  # (matches,): who won, or a probability of a Radiant win
     teacher: Hybrid | None = None  # the model that gave the probabilities
     facts: dict[str, float] = field(default_factory=dict)  # logged with every run that uses these labels
+    tables: dict[str, np.ndarray] = field(default_factory=dict)  # the teacher's evidence and its variances
+    card: dict[str, Any] = field(default_factory=dict)  # what history adds to a model's `Card`
 
 
 def outcome(lesson: Lesson) -> Labels:
@@ -51,7 +55,7 @@ def outcome(lesson: Lesson) -> Labels:
 
 
 def teacher(lesson: Lesson, co_picks: float, residual: bool, seed: int = 0) -> Labels:
-    """A complete-draft model's probabilities, fitted on the lesson's matches alone.
+    """A complete-draft model's probabilities, for the newest patch among the lesson's matches.
 
     If the teacher is right, the best forecast for a partial board is unchanged and the noise of the outcomes is gone.
     """
@@ -62,18 +66,31 @@ def teacher(lesson: Lesson, co_picks: float, residual: bool, seed: int = 0) -> L
     torch.manual_seed(seed)
     matches, model = lesson.matches, Hybrid(lesson.heroes).requires_grad_(False)
     model.factors.zero_()
-    # Shrink towards zero, or towards what an earlier model was taught.
-    source = lesson.earlier if isinstance(lesson.earlier, Pairwise) else model
-    centre = Terms(*(table.clone() for table in source.taught))
-    if residual and len(matches) >= _MIN_RESIDUAL_MATCHES:
+    newest = by_patch(matches)[-1]
+    if residual and len(newest) >= _MIN_RESIDUAL_MATCHES:
         # The newest tenth judges the residual, so the pair terms beneath it must not have seen that tenth either.
-        older, held = matches[: len(matches) * 9 // 10], matches[len(matches) * 9 // 10 :]
-        model.teach(shrunk_terms(older, centre, co_picks))
+        older, held = newest[: len(newest) * 9 // 10], newest[len(newest) * 9 // 10 :]
+        model.teach(learn(matches[: -len(held)], lesson.histories, lesson.heroes, co_picks).fitted.belief.terms)
         batch_size = min(_RESIDUAL_RECIPE.batch_size, len(older) // 300)  # it takes hundreds of steps to take hold
         _fit_residual(model, older, held, replace(_RESIDUAL_RECIPE, batch_size=batch_size, seed=seed), lesson.device)
-    model.teach(shrunk_terms(matches, centre, co_picks))
+    learnt = learn(matches, lesson.histories, lesson.heroes, co_picks)
+    model.teach(learnt.fitted.belief.terms)
     chances = _logits(model.to(lesson.device), matches).sigmoid().numpy()
-    return Labels(chances, model.cpu())
+    facts = {f"history/{name}/{kind}": kept for name, kinds in learnt.retention.items() for kind, kept in kinds.items()}
+    card = {"patches": learnt.patches, "retention": learnt.retention, "reworked": learnt.reworked}
+    return Labels(chances, model.cpu(), facts, _tables(learnt), card)
+
+
+def _tables(learnt: Learnt) -> dict[str, np.ndarray]:
+    fitted, games = learnt.fitted, learnt.fitted.belief.games
+    tables = {
+        "strength_variance": fitted.strength_variance,
+        "pair_error": fitted.pair_error,
+        "unexplained": fitted.belief.unexplained,
+    }
+    if learnt.retention:  # otherwise these are the counts of the matches
+        tables |= {"hero_evidence": games.heroes, "pair_evidence": games.pairs}
+    return {name: table.float().numpy() for name, table in tables.items() if table is not None}
 
 
 def _logits(network: nn.Module, matches: Matches) -> Tensor:

@@ -49,8 +49,8 @@ def test_shortly_after_a_patch_history_beats_pooling_and_starting_afresh(alone):
     assert len(BEFORE) == OLD
     learnt = fit(MATCHES[: OLD + NEW])
     assert true_loss(learnt) < min(alone, true_loss(fit(undated(MATCHES[: OLD + NEW])))) - 0.002
-    (retention,) = learnt.retentions
-    assert retention.name == "patch 7.40" and 0.6 < retention.kept["strength"] < 0.95 and retention.related > 0.99
+    kept = learnt.retention["patch-7.40"]
+    assert learnt.patches == ["7.41"] and 0.6 < kept["strength"] < 0.95 and kept["related"] > 0.99
 
 
 @pytest.mark.parametrize("dated", [True, False])
@@ -66,7 +66,7 @@ def test_a_misleading_history_costs_nothing(old, alone, damage, dated):
     learnt = fit(
         AFTER[:NEW], History("bad", Belief(terms, old.belief.games), int(AFTER.start_time[0]) if dated else None)
     )
-    assert true_loss(learnt) == pytest.approx(alone, abs=0.0001) and learnt.retentions[0].related < 0.05
+    assert true_loss(learnt) == pytest.approx(alone, abs=0.0001) and learnt.retention["bad"]["related"] < 0.05
 
 
 def test_a_reworked_hero_loses_its_history_alone():
@@ -77,7 +77,7 @@ def test_a_reworked_hero_loses_its_history_alone():
         strength=first.terms.strength + 0.25 * (1 - flip), pairs=first.terms.pairs * flip.outer(flip)
     )
     learnt = fit(BEFORE[60_000:], History("first", Belief(wrong, first.games), int(BEFORE.start_time[60_000])))
-    kept = learnt.retentions[0].kept
+    kept = learnt.retention["first"]
     assert learnt.reworked == [hero] and min(kept["strength"], kept["counter"]) > 0.95
 
 

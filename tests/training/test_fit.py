@@ -10,16 +10,16 @@ from dota_draft.data.simulator import Simulation, World, simulate
 from dota_draft.draft import masks
 from dota_draft.errors import UserError
 from dota_draft.models.linear import Linear
-from dota_draft.models.pairwise import Hybrid, Pairwise, TermSum
+from dota_draft.models.pairwise import Hybrid, TermSum
 from dota_draft.models.set_encoder import SetEncoder
 from dota_draft.models.transformer import SlotTransformer
 from dota_draft.training import fit as fitting
 from dota_draft.training import targets
 from dota_draft.training.batches import Batches
 from dota_draft.training.fit import Watch, fit
+from dota_draft.training.history import learn
 from dota_draft.training.module import TrainingFailed
 from dota_draft.training.recipe import Recipe
-from dota_draft.training.shrinkage import shrunk_terms
 
 CPU, MATCHES, UNIFORM = torch.device("cpu"), simulate(Simulation(1024)), masks.uniform(())
 RECIPE = Recipe(0, 3, None, 256, 0.01, 0.01, 0.25, "cosine", 0.05, "float32")
@@ -146,7 +146,7 @@ def test_the_penalised_linear_model_reaches_scipys_optimum():
 def true_error(settings, count):
     """Mean squared error of the shrunk terms' logits on new matches, and of the best that strengths alone can do."""
     matches, world = simulate(replace(settings, matches=count + 3000)), World(settings)
-    terms, new = shrunk_terms(matches[:count], Pairwise(201).taught, 0.6), matches[count:]
+    terms, new = learn(matches[:count], [], 201, 0.6).fitted.belief.terms, matches[count:]
     alone, pairs = (part.numpy() for part in TermSum()(terms, *columns(new)))
     truth = world.logits(new.heroes, new.bracket)
     return np.mean((alone + pairs - truth) ** 2), np.mean((alone - truth) ** 2)
@@ -157,13 +157,6 @@ def test_shrinkage_finds_pair_effects_where_they_exist_and_costs_little_where_th
     assert with_pairs < 0.6 * without
     with_pairs, without = true_error(Simulation(synergy=0, counters=0, composition=0), 40_000)
     assert with_pairs < without + 0.003
-
-
-def test_a_teacher_shrinks_towards_what_an_earlier_model_was_taught():
-    earlier = Hybrid(201)
-    earlier.taught_strength[:, 200] = 1.0  # a hero that the new matches lack
-    labels = targets.teacher(targets.Lesson(MATCHES, 201, CPU, earlier), co_picks=0.6, residual=True)
-    assert (labels.teacher.taught_strength[:, 200] == 1).all()
 
 
 @pytest.mark.parametrize(("composition", "kept"), [(0, False), (10, True)])

@@ -1,0 +1,51 @@
+"""Saved models as the history of a new one."""
+
+import hashlib
+from typing import TYPE_CHECKING
+
+import torch
+
+from dota_draft.data.snapshot import MODE_NOT_RECORDED, RANKED_ALL_PICK, Manifest
+from dota_draft.models.card import Card
+from dota_draft.models.pairwise import Pairwise
+from dota_draft.training.belief import Belief, Games
+from dota_draft.training.history import History
+from dota_draft.training.term_reading import read_belief
+
+if TYPE_CHECKING:
+    from dota_draft.models.saved import SavedModel
+
+
+def fingerprint(model: "SavedModel") -> str:
+    """Of its weights too, since a model file can be edited and keep its run's id."""
+    digest = hashlib.sha256(model.card.run_id.encode())
+    for _, weights in sorted(model.network.state_dict().items()):
+        digest.update(weights.detach().cpu().double().numpy().tobytes())
+    return digest.hexdigest()
+
+
+def last_start_for(card: Card, manifest: Manifest) -> int | None:
+    """When its matches end, if that says how close they are to the snapshot's: not for another kind of game."""
+    modes = {mode.replace(MODE_NOT_RECORDED, RANKED_ALL_PICK) for mode in (card.mode, manifest.mode)}
+    alike = len(modes) == 1 and card.own.simulated == (manifest.simulation is not None)
+    return card.own.start_times[1] if alike and card.own.start_times else None
+
+
+def _belief(model: "SavedModel") -> Belief:
+    tables = {name: torch.from_numpy(table) for name, table in model.tables.items()}
+    games = Games.counted(model.pairs)
+    if "hero_evidence" in tables:
+        games = Games(tables["hero_evidence"].double(), tables["pair_evidence"].double())
+    # Before `warm_start` was a setting, every student with tables took them from its teacher.
+    taught_by_teacher = model.card.config.get("warm_start", model.card.config["choices"].get("target") == "teacher")
+    for module in model.network.modules():
+        if isinstance(module, Pairwise) and taught_by_teacher:  # those are exact, where the student has been blurred
+            unexplained = tables["unexplained"].float() if "unexplained" in tables else None
+            return Belief(module.taught, games, unexplained)
+    return read_belief(model.score, games, model.pairs.bracket_games)
+
+
+def history_of(model: "SavedModel", manifest: Manifest) -> History:
+    """For matches of this snapshot."""
+    name = "".join(filter(str.isalnum, model.card.run_id))[:8]  # it goes into the names of metrics
+    return History(name, _belief(model), last_start_for(model.card, manifest))

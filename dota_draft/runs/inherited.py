@@ -1,0 +1,58 @@
+"""What a saved model takes over from its teacher and its history, besides weights."""
+
+from dataclasses import asdict, replace
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from dota_draft.data.pairs import PairTables, count_pairs
+from dota_draft.models.saved import PATCH_COUNTS, SavedModel
+from dota_draft.runs.earlier import last_start_for
+from dota_draft.training.history import age_of, by_patch
+
+if TYPE_CHECKING:
+    from dota_draft.runs.cell import Cell
+    from dota_draft.training.targets import Labels
+
+_OF_THE_TEACHERS_TERMS = ("strength_variance", "pair_error", "unexplained")
+_WEIGHTS_WORTH = 3000  # matches that `init_from` without a teacher counts for, in saying which heroes are rare
+
+
+def _padded(table: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
+    return np.pad(table, [(0, wanted - length) for length, wanted in zip(table.shape, shape, strict=True)])
+
+
+def _hero_games(cell: "Cell", own: np.ndarray, labels: "Labels") -> np.ndarray:
+    """Own games, and what the earlier models are worth, shared out as their heroes were played."""
+    theirs = np.sum([_padded(model.hero_games, own.shape) for model in cell.earlier], axis=0)
+    if "hero_evidence" in labels.tables:
+        newest_patch = len(by_patch(cell.matches)[-1])
+        worth = float(labels.tables["hero_evidence"][0].sum()) - 10 * newest_patch
+    else:
+        worth = min(theirs.sum(), 10 * _WEIGHTS_WORTH)
+    return own + np.ceil(theirs * max(round(worth / 10), 0) * 10 / theirs.sum()).astype(np.int64)
+
+
+def _patch_counts(cell: "Cell") -> PairTables:
+    """The matches of the model's patch, including those that its history was trained on."""
+    newest = by_patch(cell.matches)[-1]
+    totals = asdict(count_pairs(newest, cell.table_size))
+    for model in cell.histories:
+        if age_of(last_start_for(model.card, cell.snapshot.manifest), newest) == "same patch":
+            for name, table in asdict(model.patch_counts).items():
+                totals[name] += _padded(table, totals[name].shape)
+    return PairTables(**totals)
+
+
+def with_inheritance(model: SavedModel, cell: "Cell", labels: "Labels") -> SavedModel:
+    tables = dict(labels.tables)
+    if not cell.config.warm_start:
+        tables = {name: table for name, table in tables.items() if name not in _OF_THE_TEACHERS_TERMS}
+    if cell.earlier:
+        tables["hero_games"] = _hero_games(cell, model.pairs.hero_games, labels)
+    if labels.card.get("retention"):
+        counts = _patch_counts(cell)
+        if not np.array_equal(counts.enemy_games, model.pairs.enemy_games):
+            tables |= {PATCH_COUNTS + name: table for name, table in asdict(counts).items()}
+    credits = list(dict.fromkeys(credit for earlier in cell.earlier for credit in earlier.card.credits))
+    return replace(model, card=replace(model.card, credits=credits, **labels.card), tables=model.tables | tables)
