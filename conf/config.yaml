@@ -27,6 +27,7 @@ device: auto  # cpu, cuda or cuda:N; auto takes CUDA when present
 init_from: null  # a run whose weights to start from
 history: null  # earlier models for the teacher to build on: RUN, a model file, starter, or a list as in [RUN,RUN]
 warm_start: false  # true: a pairwise or hybrid student starts from its teacher's weights
+min_lineups: 0  # with a teacher and fewer matches than this, it labels made-up line-ups to make up the number
 
 simulation:  # for snapshot=simulated; the effects are multiples of their usual size
   matches: 200000

@@ -5,5 +5,6 @@ defaults:
   - override /target: teacher
 
 warm_start: true
+min_lineups: 30000
 epochs: 100
 enough_steps: 1500

@@ -7,5 +7,6 @@ defaults:
 target:
   residual: false
 warm_start: true
+min_lineups: 30000
 epochs: 30
 enough_steps: 450

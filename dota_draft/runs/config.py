@@ -1,7 +1,9 @@
 """The typed config of one run. Its sections say which stage each key of `conf/config.yaml` belongs to."""
 
 from dataclasses import asdict, dataclass, fields
-from typing import Any
+from typing import Annotated, Any
+
+from pydantic import Field
 
 from dota_draft.data.selection import Selection
 from dota_draft.data.simulator import Simulation
@@ -42,6 +44,7 @@ class Training(Recipe):
     arch: dict[str, Any]
     mask: dict[str, Any]
     warm_start: bool
+    min_lineups: Annotated[int, Field(ge=0, le=10**8)]
 
 
 @dataclass(frozen=True, kw_only=True)

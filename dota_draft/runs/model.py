@@ -32,27 +32,32 @@ def new_network(config: "RunConfig", heroes: int, parent: "SavedModel | None") -
     return network
 
 
-def _lessons(matches: Matches, labels: "Labels") -> tuple[Matches, np.ndarray]:
-    """The line-ups to train on, and their labels. A teacher with a history labels made-up ones too."""
-    if not labels.teacher or not any(kept["related"] > 0.5 for kept in labels.card.get("retention", {}).values()):
+def _lessons(cell: "Cell", labels: "Labels") -> tuple[Matches, np.ndarray]:
+    """The line-ups to train on, and their labels. A teacher labels made-up ones too."""
+    matches = cell.matches
+    if not labels.teacher:
         return matches, labels.values
-    lineups = with_made_up_lineups(matches, known=labels.tables["hero_evidence"][0] > 0)
+    known = labels.teacher.taught_strength.any(0).numpy()
+    lineups = with_made_up_lineups(matches, known, cell.config.min_lineups)
     if not len(made_up := lineups[len(matches) :]):
         return matches, labels.values
     logits = network_logits(labels.teacher, torch.from_numpy(made_up.heroes), torch.from_numpy(made_up.bracket))
     return lineups, np.concatenate([labels.values, logits.sigmoid().numpy()])
 
 
-def train_network(network: nn.Module, cell: "Cell", labels: "Labels", device: torch.device, watch: "Watch") -> None:
+def train_network(network: nn.Module, cell: "Cell", labels: "Labels", device: torch.device, watch: "Watch") -> int:
+    """Returns the number of line-ups in an epoch."""
     from dota_draft.training.fit import fit  # Lightning is slow to import, and a finished study needs none
 
     if cell.config.warm_start:
         if not labels.teacher:
             raise UserError(f"warm_start=true needs a teacher, and {cell.config.target['_target_']} gave none.")
         architecture_of(network).start_from(labels.teacher)  # type: ignore[operator]
+    lineups, values = _lessons(cell, labels)
     try:
-        fit(network, *_lessons(cell.matches, labels), cell.mask, cell.config, device, watch)
+        fit(network, lineups, values, cell.mask, cell.config, device, watch)
     except (RuntimeError, MemoryError) as error:
         if is_out_of_memory(error):
             raise UserError("Training ran out of memory. Lower batch_size, or make the network smaller.") from None
         raise
+    return len(lineups)

@@ -1,7 +1,7 @@
-"""Made-up line-ups for a student whose teacher knows more than the matches show.
+"""Made-up line-ups for a student that has too few real ones.
 
-A teacher with a history can label any draft. A few hundred real ones would pass on little of that, and would leave
-the student's rows for the heroes that they lack untrained.
+A teacher can label any draft. A student overfits a few thousand real ones, and they would leave its rows untrained for
+the heroes that are known only from history.
 """
 
 from dataclasses import replace
@@ -11,9 +11,9 @@ import numpy as np
 from dota_draft.data.matches import MATCH_COLUMNS, Matches
 from dota_draft.draft.states import TEAM_SIZE
 
-ENOUGH_LINEUPS = 30_000  # real and made up
 LINEUPS_FOR_ABSENT_HEROES = 5000  # however many real ones there are
 REPLACED = 0.1  # share of the heroes in a made-up team that come from the whole roster
+_CHUNK = 1 << 16
 
 
 def _lineups(matches: Matches, rates: np.ndarray, count: int, random: np.random.Generator) -> np.ndarray:
@@ -26,11 +26,13 @@ def _lineups(matches: Matches, rates: np.ndarray, count: int, random: np.random.
     return np.sort(lineups[distinct][:count].reshape(-1, TEAM_SIZE)).reshape(-1, 2 * TEAM_SIZE)
 
 
-def with_made_up_lineups(matches: Matches, known: np.ndarray) -> Matches:
-    """`matches`, then any that are needed to show every `known` hero enough. Those have no outcome."""
+def with_made_up_lineups(matches: Matches, known: np.ndarray, enough: int) -> Matches:
+    """`matches`, then as many as it takes to have `enough` and to show every `known` hero. Those have no outcome."""
     absent = known.copy()
-    absent[matches.heroes] = False
-    count = max(ENOUGH_LINEUPS - len(matches), LINEUPS_FOR_ABSENT_HEROES if absent.any() else 0)
+    for start in range(0, len(matches), _CHUNK):
+        if absent.any():
+            absent[matches.heroes[start : start + _CHUNK]] = False
+    count = max(enough - len(matches), LINEUPS_FOR_ABSENT_HEROES if absent.any() else 0)
     if not count:
         return matches
     random = np.random.default_rng(0)

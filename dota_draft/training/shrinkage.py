@@ -19,7 +19,7 @@ from dota_draft.training.pair_prior import PairPrior, updated_variance
 from dota_draft.training.term_sums import pair_surplus, term_gradient, term_logits
 
 ROUNDS, PASSES = 4, 4  # in each round: passes over the matches, then an update of the priors
-SIDE_MATCHES = 3000  # the most that another patch is worth for Radiant's advantage, which drifts with the map
+SIDE_MATCHES = 700  # what a distant patch is worth for Radiant's advantage, which drifts by 0.08 logits or so
 # Prior variances to start from, in logits²: of strength, and of its linear and quadratic change with rank.
 _STRENGTH_VARIANCES = (0.15**2, 0.03**2, 0.01**2)
 
