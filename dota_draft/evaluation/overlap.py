@@ -11,6 +11,7 @@ from dota_draft.models.card import Ancestor, Card, Extent
 CHANCE_REPEATS = 1 / 5000  # of the held-out matches. Two real matches share their teams far less often than that
 _SAME_LENGTH = 60  # seconds within which two durations may be one, since files round them to minutes
 _CLOCK_DOUBT = 2 * 86_400  # seconds by which a time zone, or a date with no time, may move a start
+_TIME_ZONES = 14 * 3600  # seconds: the furthest from UTC
 FIRST_REAL_ID = 10**8  # Valve's ids passed it in 2013. Smaller ones are taken for row numbers
 
 
@@ -79,7 +80,7 @@ def certainly_apart(ancestor: Ancestor, judged: Matches) -> bool:
     ids, dates = _extent(judged.match_id), _gap(ancestor.start_times, _extent(judged.start_time))
     if not ids or not ancestor.match_ids or dates is None or min(ids[0], ancestor.match_ids[0]) < FIRST_REAL_ID:
         return False
-    return (_gap(ancestor.match_ids, ids) or 0) > 0 and dates > 0
+    return (_gap(ancestor.match_ids, ids) or 0) > 0 and dates > _TIME_ZONES
 
 
 def _overlap(ancestor: Ancestor, snapshot: Snapshot, split: str, rows: Span) -> str | None:

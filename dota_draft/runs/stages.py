@@ -20,6 +20,7 @@ from dota_draft.runs import tags
 from dota_draft.runs.advice_tables import match_tables, tier_list_lead
 from dota_draft.runs.cell import Cell
 from dota_draft.runs.config import Judging, Source, Teaching, Training
+from dota_draft.runs.inherited import with_inheritance
 from dota_draft.runs.measuring import Examiner
 from dota_draft.runs.model import new_network, train_network
 from dota_draft.runs.target import TEACHER_SECONDS, labels_for
@@ -29,6 +30,7 @@ from dota_draft.tracking.lifecycle import ActiveRun, Stopped, close_dead_runs, t
 from dota_draft.tracking.paths import MODEL_ARTIFACT, local_model
 from dota_draft.tracking.store import Store, open_store, store_errors
 from dota_draft.training.device import choose_device
+from dota_draft.training.targets import Labels
 
 OnEpoch = Callable[[int, dict[str, float]], None]
 
@@ -89,7 +91,8 @@ def _new_run(job: Job, store: Store, examiner: Examiner, resume: str | None) -> 
         note(f"{'Resuming' if resume else 'Training'} {name} as run {run.id[:8]}")
         model = _untrained_model(cell, run.id)
         store.write(run.id, "config.yaml", yaml.safe_dump(model.card.config, sort_keys=False).encode())
-        _train(job, store, run, model, device)
+        labels = _train(job, store, run, model, device)
+        model = with_inheritance(model, cell, labels)
         if twin:
             losses, worse = twin.val_log_loss, twin.worse_than_constant
             run.set_tags({"refit_of": twin.run_id, "evaluable": f"not on {cell.config.snapshot}"})
@@ -133,7 +136,7 @@ def _untrained_model(cell: Cell, run_id: str) -> SavedModel:
         snapshot_last_start=manifest.last_start,
         val_log_loss={},
         worse_than_constant=[],
-        lineage=[*(cell.parent.card.lineage if cell.parent else []), own],
+        lineage=cell.lineage,
     )
     return SavedModel(new_network(config, cell.table_size, cell.parent), count_pairs(matches, cell.table_size), card)
 
@@ -148,16 +151,16 @@ def _curves(job: Job, model: SavedModel) -> Callable[[], dict[str, float]]:
     return curve_losses(model.score, held_out, {"own_mask": cell.mask.probabilities, **job.curves}, count)
 
 
-def _train(job: Job, store: Store, run: ActiveRun, model: SavedModel, device: torch.device) -> None:
+def _train(job: Job, store: Store, run: ActiveRun, model: SavedModel, device: torch.device) -> Labels:
     from dota_draft.training.fit import Watch  # Lightning is slow to import, and a finished study needs none
     from dota_draft.training.module import TrainingFailed
 
     cell, checkpoint = job.cell, store.checkpoint(run.id)
-    epoch_seconds: list[float] = []  # those before an interruption too
+    paces: list[float] = []  # seconds a line-up in each epoch, those before an interruption too
 
     def log_epoch(epoch: int, values: dict[str, float]) -> None:
         run.log_metrics(values, epoch)
-        epoch_seconds.append(model.card.matches / values["train/matches_per_s"])
+        paces.append(1 / values["train/matches_per_s"])
         if job.on_epoch:
             job.on_epoch(epoch, values)
 
@@ -171,11 +174,12 @@ def _train(job: Job, store: Store, run: ActiveRun, model: SavedModel, device: to
             checkpoint=checkpoint,
         )
         try:
-            train_network(model.network, cell, labels, device, watch)
+            lineups = train_network(model.network, cell, labels, device, watch)
         except (Stopped, TrainingFailed):  # carrying on would end the same way
             checkpoint.unlink(missing_ok=True)
             raise
-    run.log_metrics({**labels.facts, "train/seconds": labels.facts.get(TEACHER_SECONDS, 0) + sum(epoch_seconds)})
+    run.log_metrics({**labels.facts, "train/seconds": labels.facts.get(TEACHER_SECONDS, 0) + lineups * sum(paces)})
+    return labels
 
 
 def _measure_own(cell: Cell, store: Store, run_id: str, model: SavedModel, examiner: Examiner) -> StateLosses:

@@ -60,7 +60,7 @@ def _joins(history: History, patches: list[Matches]) -> int:
 
 def learn(matches: Matches, histories: Sequence[History], size: int, co_picks: float) -> Learnt:
     """`size` is the rows of a hero table, and no history's is larger."""
-    patches, retention = by_patch(matches), {}
+    patches, retention = by_patch(matches), Retention()
     previous: list[History] = []
     for at, played in enumerate(patches):
         sources = previous + [history for history in histories if _joins(history, patches) == at]

@@ -52,9 +52,16 @@ def test_line_ups_outrank_ids_and_dates_that_overlap():
     check_ancestor(ancestor, "It", stored("beside", replace(SEEN, heroes=LATER.heroes)[:700]), "val")
 
 
+def test_the_same_teams_with_other_real_ids_on_another_day_are_other_matches():
+    ancestor = ancestor_of(stored("source", SEEN), Selection())
+    next_day = replace(SEEN, match_id=SEEN.match_id + 1_500_000, start_time=SEEN.start_time + 86_400)
+    check_ancestor(ancestor, "It", stored("next-day", next_day), "val")
+
+
 @pytest.mark.parametrize(("repeats", "duration", "passes"), [(2, 2000, True), (3, 2000, False), (60, 2500, True)])
 def test_chance_repeats_and_rematches_are_allowed_for(repeats, duration, passes):
     ancestor, later = ancestor_of(stored("source", SEEN), Selection()), WORLD[1000:].take(np.arange(110_000))
+    later.start_time[:] = NOON + 1000 + np.arange(110_000) // 100  # within a time zone's reach
     later.heroes[90_000 : 90_000 + repeats] = SEEN.heroes[:repeats]
     later.duration[90_000 : 90_000 + repeats] = duration
     if passes:
