@@ -148,6 +148,8 @@ def _find_lists(sample: pl.DataFrame) -> Layout:
             if meanings(column.name).get(name, GUESSED) < GUESSED:
                 is_count = name == "players" and not holds_objects(column) and column.null_count() < len(column)
                 layout |= {} if is_count else {name: [column.name]}
+    if len(layout) == len(LISTS):
+        return layout
     groups = [[column.name] for column in sample if side_of(column.name) is None and holds_objects(column)]
     for numbers in numbered_groups(
         [name for name in sample.columns if side_of(name) is None or "is" in words(name)]
@@ -285,6 +287,11 @@ class ColumnMap:
         if is_long(layout):  # its `id` may be the row's, the player's or the hero's
             keys = sorted(keys, key=lambda name: header_key(name) == "id")[:1]
             stored = [name for name in stored if name in keys]
+        lineup = used_headers({name: layout[name] for name in (*TEAMS, *LISTS) if name in layout})
+        if lineup and stored and meanings(stored[0]).get("match_id", 0) >= GUESSED:
+            # An `id` that stays the same while the heroes change is a player's or a league's.
+            distinct = [sample.select(headers).hash_rows().n_unique() for headers in (stored, lineup)]
+            stored = stored if distinct[0] > 0.8 * distinct[1] else []
         for name in stored:
             check_not_rounded(sample[name], "match_id")
             ids = NUMBERS["match_id"].read(sample[name])

@@ -53,11 +53,17 @@ def _with_unquoted_teams(headers: list[str], rows: list[list[str]]) -> list[str]
 
 
 def _find_dialect(lines: Sequence[str], columns: ColumnMap) -> _Dialect:
-    splits = [(at, separator, _cells(line, separator)) for at, line in enumerate(lines) for separator in ",;\t|"]
+    splits = [
+        (at, separator, _cells(line, separator))
+        for at, line in enumerate(lines)
+        for separator in ",;\t|"
+        if separator in line
+    ]
+    splits = splits or [(0, ",", _cells(lines[0], ","))]
     at, separator, headers = max(splits, key=lambda split: columns.header_score(split[2]))
     spaced = f"{separator} " in lines[at]
     uci = next((split for split in splits if _is_uci(split[2])), None)
-    if uci and columns.header_score(headers)[0] < 2 and not any(map(meanings, headers[:1] + headers[-1:])):
+    if uci and not any(map(meanings, headers)):
         return _Dialect(uci[1], UCI_HEADERS, uci[0], spaced)
     rows = [cells for below, used, cells in splits if below > at and used == separator and any(cells)]
     spread = _with_unquoted_teams(headers, rows)

@@ -28,6 +28,7 @@ from dota_draft.ingest.winners import SIDE_NAMES, TRUTH
 
 MAX_CELL = 4 << 20  # characters of a list that is written as Python prints it
 SCHEMA = {"row": pl.Int64, "side": pl.Int8, "hero": pl.Int16, "order": pl.Int32, "radiant_win": pl.Int8}
+_EXAMPLE_BYTES = 200_000  # of lists that are decoded whole, to learn their keys
 _DIRE_SLOTS = 128  # Valve numbers Radiant's players from 0 and Dire's from here
 _MALFORMED = (ValueError, TypeError, SyntaxError, RecursionError, MemoryError, OverflowError)
 
@@ -124,7 +125,10 @@ def read_entries(frame: pl.DataFrame, layout: Layout, rows: np.ndarray, side: in
 def holds_objects(column: pl.Series) -> bool:
     if isinstance(column.dtype, pl.List | pl.Array):
         return isinstance(column.dtype.inner, pl.Struct)
-    return column.dtype == pl.String and column.drop_nulls().head(1000).str.contains(r"^\s*\[\s*\{").any()
+    if column.dtype != pl.String:
+        return False
+    braced = column.drop_nulls().head(1000).str.contains("{", literal=True).any()  # far quicker than the pattern
+    return braced and column.str.contains(r"^\s*\[\s*\{").any()
 
 
 def _decoded(cell: str | None, decoder: msgspec.json.Decoder) -> Any:
@@ -167,7 +171,8 @@ def _text_objects(column: pl.Series) -> tuple[pl.DataFrame, np.ndarray]:
     """The objects of all the lists, and each list's length, -1 if malformed. Only keys of use are decoded."""
     loose = msgspec.json.Decoder(list[dict[str, Any]] | None)
     filled = column.filter(column.str.len_bytes() > 2)
-    examples = [_decoded(cell, loose) for cell in filled.gather_every(len(filled) // 40 + 1)]
+    step = max(len(filled) // 40, int(filled.str.len_bytes().sum()) // _EXAMPLE_BYTES) + 1
+    examples = [_decoded(cell, loose) for cell in filled.gather_every(step)]
     seen = dict.fromkeys(path for objects in examples for each in objects or () for path in _paths(each))
     paths = [path for path in seen if _is_wanted(".".join(path)) and re.fullmatch(r"[\w -]+", "".join(path))]
     attributes = {key: f"field{at}" for at, key in enumerate(dict.fromkeys(path[0] for path in paths))}
@@ -199,8 +204,10 @@ def _objects(columns: Sequence[pl.Series]) -> tuple[pl.DataFrame, np.ndarray, np
     column, every_row = columns[0], np.arange(len(columns[0]))
     if len(columns) > 1:
         by_header = {each.name: each for each in columns}
-        numbers = next(iter(numbered_groups(list(by_header)).values())).values()
-        frames = [pl.DataFrame({key: by_header[header] for key, header in keys.items()}) for keys in numbers]
+        numbers = next(iter(numbered_groups(list(by_header)).values()))
+        frames = [pl.DataFrame({key: by_header[header] for key, header in keys.items()}) for keys in numbers.values()]
+        if str(_DIRE_SLOTS + 4) in numbers:  # the numbers are Valve's player slots
+            frames = [frame.with_columns(player_slot=int(slot)) for frame, slot in zip(frames, numbers, strict=True)]
         frame, rows = pl.concat(frames, how="diagonal_relaxed"), np.tile(every_row, len(frames))
         written = frame.select(pl.any_horizontal(pl.all().is_not_null())).to_series().to_numpy()
         return frame.filter(written), rows[written], every_row[:0]

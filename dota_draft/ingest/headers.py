@@ -58,7 +58,7 @@ FIELDS = MATCH_FIELDS | ENTRY_FIELDS
 EXACT, SPELLED, INSIDE, GUESSED = range(4)
 
 BAN_WORDS = {"ban", "bans", "banned"}
-_SIDE_WORDS = {"radiant": 0, "rad": 0, "r": 0, "dire": 1, "d": 1}
+_SIDE_WORDS = dict.fromkeys(("radiant", "rad", "r", "rh"), 0) | dict.fromkeys(("dire", "d", "dh"), 1)
 _NOT_THE_MATCH = {*SIDES, "league", "tournament", "series", "patch", "team", "player", "hero", "user", "account"}
 _PARTS = re.compile(r"(radiant|dire(?!c)|hero(?:es)?|players?|picks?|slot|team|\d+)")
 

@@ -6,8 +6,9 @@ match's details are only skipped.
 
 import json
 import re
-from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import replace
 from functools import lru_cache, partial
 from itertools import chain, islice
 from typing import IO, Any
@@ -20,10 +21,11 @@ from msgspec import Raw
 from dota_draft.errors import UserError
 from dota_draft.ingest.headers import LISTS, WINNERS, header_key, meanings, side_of
 from dota_draft.ingest.sources import Source, naming, read_line
-from dota_draft.ingest.tables import ROW_BITS, SAMPLE_ROWS, Block, Table, distinct_names
+from dota_draft.ingest.tables import ROW_BITS, SAMPLE_ROWS, Block, Table, named_frame
 
 MAX_JSON = 512 << 20  # characters in one document, or one line of JSON Lines
 MAX_DEPTH = 8  # of envelopes, and of dotted names
+MAX_KEYS = 500  # of an object that becomes columns
 TITLE_LINES = 100
 BATCH_RECORDS, BATCH_BYTES, SAMPLE_BYTES = 10_000, 32 << 20, 1 << 20
 PART_OF_MATCH, WHOLE_MATCH = 3, 4  # levels of `_likeness`
@@ -195,36 +197,59 @@ def _numbered_records(text: IO[str], suffix: str) -> Iterator[tuple[int, Any, in
 
 
 def _columns(name: str, values: list[Raw], depth: int = 0) -> Iterator[tuple[str, pl.Series]]:
-    """One key's values as text. Lists stay JSON, and an object's usual keys become columns with dotted names."""
+    """One key's values as text. Lists stay JSON, and an object's keys become columns with dotted names."""
     joined = pl.Series([b"\0".join(values)]).cast(pl.String)  # in one piece, for speed; no JSON holds a bare NUL
     text = joined.str.split("\0").explode()
     text = text.set(text == "null", None)
     if depth < MAX_DEPTH and text.str.starts_with("{").all() and text.null_count() < len(text):
         objects = [_open(value) or {} for value in values]
-        uses = Counter(chain.from_iterable(objects))
-        for key, count in uses.most_common(200):
-            if count >= len(objects) / 100:
-                yield from _columns(f"{name}.{key}", [each.get(key, _NULL) for each in objects], depth + 1)
+        keys = dict.fromkeys(chain.from_iterable(objects))
+        if len(keys) <= min(MAX_KEYS, 3 * max(map(len, objects))):  # else the keys are data, as in counts by word
+            for key in keys:
+                inner = name if key.startswith("$") else f"{name}.{key}"  # MongoDB writes {"$numberLong": "1"}
+                yield from _columns(inner, [each.get(key, _NULL) for each in objects], depth + 1)
         return
     quoted = text.str.starts_with('"').arg_true()
     yield name, text.scatter(quoted, [_open(values[at]) for at in quoted]) if len(quoted) else text
 
 
-def _batch_blocks(batch: list[tuple[int, Any]]) -> Iterator[Block]:
+def _batch_blocks(batch: list[tuple[int, Any]], unwanted: Collection[str] = ()) -> Iterator[Block]:
     """A block for each set of keys, so that listings and details may share a file."""
     shapes = defaultdict(list)
     for position, record in batch:
         shapes[frozenset(record) if isinstance(record, dict) else frozenset()].append((position, record))
     for shape, members in shapes.items():
-        keys = list(members[0][1]) if shape else []
+        keys = [key for key in members[0][1] if key not in unwanted] if shape else []
         positions, records = np.array([position for position, _ in members]), [record for _, record in members]
         columns = [column for key in keys for column in _columns(key, [record[key] for record in records])]
         if columns:
-            names = distinct_names([name for name, _ in columns])
-            yield Block(positions, pl.DataFrame(dict(zip(names, (text for _, text in columns), strict=True))))
+            yield Block(positions, named_frame(columns))
         else:
             faults = [f"not a match: {record}"[:300] for record in records]
             yield Block(positions, pl.DataFrame(), pl.Series(faults))
+
+
+def with_records_opened(table: Table) -> Table:
+    """A table that keeps each match's JSON in one cell, as caches of API replies do, gains its keys as columns."""
+
+    def holds_matches(column: pl.Series) -> bool:
+        cells = [cell for cell in column.head(20) if cell and cell.startswith("{")]
+        return any(_record_likeness(_line_documents(cell)[0]) >= WHOLE_MATCH for cell in cells)
+
+    def opened(frame: pl.DataFrame) -> pl.DataFrame:
+        documents = [_line_documents(cell or "null")[0] for cell in frame[header]]
+        records = [Raw(msgspec.json.encode(each)) if isinstance(each, dict) else _NULL for each in documents]
+        return named_frame([*((column.name, column) for column in frame.drop(header)), *_columns(header, records)])
+
+    def blocks(_: Sequence[str]) -> Iterator[Block]:
+        for block in table.blocks(table.sample.columns):
+            yield replace(block, frame=opened(block.frame))
+
+    found = [column.name for column in table.sample if column.dtype == pl.String and holds_matches(column)]
+    if not found:
+        return table
+    header = found[0]
+    return replace(table, sample=opened(table.sample), blocks=blocks, uniform=False)
 
 
 def json_table(sources: Sequence[Source]) -> Table:
@@ -244,8 +269,12 @@ def json_table(sources: Sequence[Source]) -> Table:
                     raise UserError(f"this is not valid JSON: {error}.") from None
         yield batch
 
-    def blocks(_: Sequence[str]) -> Iterator[Block]:
-        return chain.from_iterable(map(_batch_blocks, batches(BATCH_RECORDS, BATCH_BYTES)))
+    def blocks(wanted: Sequence[str]) -> Iterator[Block]:
+        """Keys that were of no use in the sample, and whose names promise none, are not laid out."""
+        keys = {name.partition(".")[0] for name in sample.columns} - {name.partition(".")[0] for name in wanted}
+        unwanted = {key for key in keys if not meanings(key) and side_of(key) is None}
+        for batch in batches(BATCH_RECORDS, BATCH_BYTES):
+            yield from _batch_blocks(batch, unwanted)
 
     shapes = [block.frame for block in _batch_blocks(next(batches(SAMPLE_ROWS, SAMPLE_BYTES))) if block.frame.width]
     sample = pl.concat(shapes, how="diagonal") if shapes else pl.DataFrame()

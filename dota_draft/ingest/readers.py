@@ -17,7 +17,7 @@ from dota_draft.errors import UserError
 from dota_draft.ingest.columns import ColumnMap
 from dota_draft.ingest.csv_files import HEADER_LINES, csv_table
 from dota_draft.ingest.headers import shown
-from dota_draft.ingest.json_files import json_table
+from dota_draft.ingest.json_files import json_table, with_records_opened
 from dota_draft.ingest.sources import WORKBOOKS, Source, check_expansion, naming, series_of
 from dota_draft.ingest.tables import (
     BLOCK_ROWS,
@@ -136,7 +136,7 @@ def _format(source: Source) -> str:
         return "workbook"
     with source.text() as text:
         opening = text.read(4096)
-    if "\0" in opening:
+    if opening.count("\0") > len(opening) / 500:
         raise UserError(
             "this is not CSV, JSON, Parquet, SQLite, *.xlsx or *.zip. "
             "Load it in Python and pass it to dota_draft.api.ingest(frame)."
@@ -160,4 +160,4 @@ def open_tables(sources: Sequence[Source], columns: ColumnMap) -> list[Table]:
                     json_series[series_of(source.name)].append(source)
                 case "csv":
                     tables.append(csv_table(source, columns))
-    return tables + [json_table(series) for series in json_series.values()]
+    return [with_records_opened(table) for table in tables] + [json_table(series) for series in json_series.values()]

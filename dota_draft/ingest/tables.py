@@ -56,6 +56,11 @@ def distinct_names(headers: Sequence[str]) -> list[str]:
     return list(names)
 
 
+def named_frame(columns: Sequence[tuple[str, pl.Series]]) -> pl.DataFrame:
+    names = distinct_names([name for name, _ in columns])
+    return pl.DataFrame({name: column for name, (_, column) in zip(names, columns, strict=True)})
+
+
 def flattened(frame: pl.DataFrame) -> pl.DataFrame:
     """Each field of a struct becomes a column with a dotted name."""
 
@@ -66,9 +71,7 @@ def flattened(frame: pl.DataFrame) -> pl.DataFrame:
         else:
             yield name, column
 
-    found = [leaf for column in frame for leaf in leaves(column.name, column)]
-    names = distinct_names([name for name, _ in found])
-    return pl.DataFrame({name: column for name, (_, column) in zip(names, found, strict=True)})
+    return named_frame([leaf for column in frame for leaf in leaves(column.name, column)])
 
 
 def numbered(frames: Iterator[pl.DataFrame], first: int = 1) -> Iterator[Block]:

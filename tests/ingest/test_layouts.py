@@ -222,6 +222,15 @@ LINEUPS = {
             )
         )
     },
+    "numbered by player slot": {"a.csv": as_csv(each_slot(lambda side, at, hero: {f"hero_{128 * side + at}": hero}))},
+    "replies cached in a database": {
+        "cache.db": database({"replies": [{"id": at, "body": json.dumps(match)} for at, match in enumerate(MATCHES)]})
+    },
+    "MongoDB's export": {
+        "a.json": as_lines(
+            m | {"_id": {"$oid": "5f"}, "match_id": {"$numberLong": str(m["match_id"])}} for m in MATCHES
+        )
+    },
     "a column a hero and side": {
         "a.csv": as_csv(
             each_match(lambda m: {f"{s}_hero_{h}": int(h in m[f"{s}_team"]) for s in SIDES for h in roster()})
@@ -374,6 +383,11 @@ def test_columns_that_are_not_the_matchs_are_named_and_not_used(home):
         teams(m) | {"radiant_win": m["radiant_win"], "id": at, "rank": at, "date": at} for at, m in enumerate(MATCHES)
     ]
     assert ingest_files(home, {"a.csv": as_csv(numbered)}).origin["tables"][0]["unused"] == ["id", "rank", "date"]
+
+
+def test_the_id_of_the_player_whose_history_it_is_is_not_the_matchs(home):
+    history = [without(match, "match_id") | {"id": 86_745_912} for match in MATCHES]
+    assert ingest_files(home, {"a.csv": as_csv(history)}).kept == 24
 
 
 def test_an_order_within_each_team_is_no_trace(home):
