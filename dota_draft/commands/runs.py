@@ -60,10 +60,11 @@ def evaluate(
 
 @app.command()
 def predict(
-    boards: Annotated[Path, typer.Argument(help="CSV with radiant_team, dire_team and optionally avg_rank_tier.")],
+    boards: Annotated[Path, typer.Argument(help="A table with radiant_team, dire_team and optionally avg_rank_tier.")],
     model: Annotated[str, typer.Option(help=RUN_HELP)],
+    as_json: Annotated[bool, typer.Option("--json", help="Print JSON.")] = False,
 ) -> None:
-    """Print the boards of a CSV file with p_radiant, the chance of a Radiant win."""
+    """Print the boards of a file as CSV, with p_radiant, the chance of a Radiant win."""
     from dota_draft.advisor.predict import predict_file
 
-    predict_file(boards, model)
+    predict_file(boards, model, as_json)

@@ -72,6 +72,13 @@ def test_a_frame_gains_the_same_chances(predict, run):
         run.predict(pl.DataFrame({"radiant": ["axe", "nobody"], "dire": ["", ""]}))
 
 
+def test_json_has_the_same_rows(predict, command, home, model_file):
+    (header, *rows), _ = predict(PLAIN)
+    printed = json.loads(command("predict", home / "boards.csv", "--model", model_file, "--json"))
+    assert [list(row) for row in printed] == [header] * 3
+    assert [row["p_radiant"] for row in printed] == pytest.approx([float(row[-1]) for row in rows])
+
+
 def test_match_details_are_boards_too(run):
     players = [{"hero_id": hero, "isRadiant": hero <= 5} for hero in range(1, 11)]
     teams = pl.DataFrame({"radiant_team": [[1, 2, 3, 4, 5]], "dire_team": [[6, 7, 8, 9, 10]]})
