@@ -7,4 +7,4 @@ defaults:
 warm_start: true
 min_lineups: 30000
 epochs: 100
-enough_steps: 1500
+enough_steps: 600

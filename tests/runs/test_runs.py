@@ -263,7 +263,7 @@ def test_credentials_are_redacted(uri):
 
 
 def test_a_length_that_is_asked_for_outranks_the_recipes():
-    assert compose(["recipe=best"]).epochs_for(steps_per_epoch=1000) == 2
+    assert compose(["recipe=best"]).epochs_for(steps_per_epoch=400) == 2
     for word in ("epochs=48", "++epochs=48"):
         assert compose(["recipe=best", word]).epochs_for(steps_per_epoch=1000) == 48
 
