@@ -1,13 +1,31 @@
-"""Answers for the terminal. The default one fits a screen; `details` adds every reason."""
+"""Answers for the terminal. The default one fits a screen; `details` adds every reason.
 
+What an answer rests on comes first, so that in a small window it is that which scrolls away, and not the picks.
+"""
+
+import shutil
+import sys
 from collections.abc import Iterable, Sequence
+from itertools import pairwise
 
-from dota_draft.advisor.answer import Advice, Counters, Duo, Matchup, NamedHero, Pairing, Pick, PlacedHero, Review
+from dota_draft.advisor.answer import (
+    Advice,
+    Counters,
+    Duo,
+    LengthCurve,
+    Matchup,
+    NamedHero,
+    Pairing,
+    Pick,
+    PlacedHero,
+    Review,
+)
 from dota_draft.models.positions import POSITION_NAMES
 from dota_draft.terminal import print_table
 
 UNSURE = 0.6  # below this chance, a hero's position is shown with a question mark
-MAIN_REASONS, MAIN_PAIRINGS = 2, 10
+MAIN_REASONS, MAIN_PAIRINGS = 2, 8
+PICK_COLUMNS, REPLY_COLUMNS, REASON_COLUMNS = 46, 24, 25  # the usual widths of a row's parts
 
 
 def _names(heroes: Iterable[NamedHero]) -> str:
@@ -53,10 +71,17 @@ def _print_board(advice: Advice, details: bool) -> None:
     if advice.bans:
         theirs.append(f"Bans: {_names(advice.bans) if details or len(advice.bans) <= 3 else len(advice.bans)}")
     ours += [choice.title() for choice in (advice.side, advice.rank) if choice]
-    print(advice.model.summary, " | ".join(ours), " | ".join(theirs), sep="\n")
+    print(" | ".join(ours), " | ".join(theirs), sep="\n")
 
 
-def _reasons(pick: Pick, details: bool, sorted_by: int | None) -> str:
+def _reasons_that_fit(with_replies: bool) -> int:
+    """As many as leave each pick on one line."""
+    columns = shutil.get_terminal_size().columns if sys.stdout.isatty() else 240
+    room = columns - PICK_COLUMNS - (REPLY_COLUMNS if with_replies else 0)
+    return max(0, min(room // REASON_COLUMNS, MAIN_REASONS))
+
+
+def _reasons(pick: Pick, details: bool, sorted_by: int | None, count: int) -> str:
     """The largest first, after the one that the list is sorted by."""
     parts = [(pick.own_strength, "own strength" if details else "own", pick.win_rate, pick.games, False)]
     for reason in pick.reasons:
@@ -64,7 +89,7 @@ def _reasons(pick: Pick, details: bool, sorted_by: int | None) -> str:
         parts.append((reason.effect, label, reason.win_rate or 0, reason.games, reason.hero_id == sorted_by))
     parts.sort(key=lambda part: (not part[-1], -abs(part[0])))
     if not details:
-        return ", ".join(f"{effect:+z.1f} {label}" for effect, label, *_ in parts[:MAIN_REASONS])
+        return ", ".join(f"{effect:+z.1f} {label}" for effect, label, *_ in parts[:count])
     lines = [f"{effect:+z.1f} {label} ({_observed(rate, games)})" for effect, label, rate, games, _ in parts]
     if round(pick.combination, 1):
         lines.append(f"{pick.combination:+.1f} in combination")
@@ -83,7 +108,7 @@ def _pick_row(advice: Advice, pick: Pick, details: bool, sorted_by: int | None) 
         f"{pick.win_probability:.0%}",
         _interval(pick),
         f"{pick.movement:+d}" if details else "",
-        _reasons(pick, details, sorted_by),
+        _reasons(pick, details, sorted_by, _reasons_that_fit(bool(advice.picks and advice.picks[0].reply))),
         reply,
     ]
 
@@ -138,6 +163,13 @@ def _print_review(advice: Advice, review: Review, details: bool) -> None:
     _table(title, header, [["\n".join(heroes), "\n".join(pairings)]])
 
 
+def _by_length(curve: LengthCurve) -> str:
+    edges = [f"{minutes:.0f}" for minutes in curve.minutes]
+    spans = [f"<{edges[0]}", *(f"{start}-{end}" for start, end in pairwise(edges)), f"{edges[-1]}+"]
+    fifths = (f"{span}: {chance:.0%}" for span, chance in zip(spans, curve.win_probabilities, strict=True))
+    return f"Such teams won, by minutes played: {', '.join(fifths)}"
+
+
 def _print_unranked(advice: Advice, details: bool) -> None:
     groups = {f"under {advice.min_games:,} games": advice.rare, "no training games": advice.untrained}
     parts = []
@@ -148,13 +180,19 @@ def _print_unranked(advice: Advice, details: bool) -> None:
         print(f"Not ranked: {'; '.join(parts)}.")
 
 
-def _print_remarks(warnings: list[str], notes: list[str]) -> None:
-    for warning in warnings:
+def _print_basis(answer: Advice | Counters) -> None:
+    print(answer.model.summary)
+    for warning in answer.warnings:
         print(f"Warning: {warning}")
-    print(" ".join(notes))
+    print(" ".join(answer.notes))
 
 
 def print_advice(advice: Advice, details: bool = False, sorted_by: int | None = None) -> None:
+    _print_basis(advice)
+    if not advice.review:
+        print(advice.evidence)
+        _print_unranked(advice, details)
+    print()
     _print_board(advice, details)
     if advice.review:
         _print_review(advice, advice.review, details)
@@ -168,14 +206,7 @@ def print_advice(advice: Advice, details: bool = False, sorted_by: int | None = 
         listed = ", ".join(f"{hero.name} ({hero.likelihood:.0%}) {hero.win_probability:.0%}" for hero in threats)
         print(f"Threats (how likely) and what they leave you: {listed}")
     if advice.by_length and (advice.allies or advice.enemies):
-        print(advice.by_length.summary)
-        if details or advice.review:
-            fifths = " ".join(f"{chance:.0%}" for chance in advice.by_length.win_probabilities)
-            print(f"By fifth of games, shortest first: {fifths}. This describes the draft; it is not a plan.")
-    if not advice.review:
-        _print_unranked(advice, details)
-        print(advice.evidence)
-    _print_remarks(advice.warnings, advice.notes)
+        print(_by_length(advice.by_length))
 
 
 def _matchup_cells(matchup: Matchup) -> list[str]:
@@ -194,11 +225,9 @@ def print_counters(counters: Counters, top: int) -> None:
     rows = []
     for label, listed in groups.items():
         rows += [["" if at else label, *_matchup_cells(matchup)] for at, matchup in enumerate(listed)]
-    print(counters.model.summary)
+    _print_basis(counters)
     if rows:
         title = "Points for the listed hero's team, apart from both heroes' own strengths."
         _table(title, ("", "Hero", "Points", "95%", "Observed"), rows)
     else:
         print(f"No other hero has {counters.min_games:,} games. Lower --min-games.")
-    print()
-    _print_remarks(counters.warnings, counters.notes)

@@ -1,6 +1,8 @@
 import csv
 import io
 import json
+import re
+import textwrap
 from dataclasses import asdict, replace
 
 import numpy as np
@@ -223,7 +225,13 @@ def test_the_command_prints_the_apis_answer(full_advisor, full_model_file, comma
 
 
 @pytest.mark.parametrize("allies", ["cm,axe,jugg", "cm,axe,jugg,sf", "cm,axe,jugg,sf,rubick"])
-def test_the_default_answer_fits_one_screen(full_model_file, command, allies):
-    bans = ",".join(map(str, range(45, 61)))
-    printed = command("advise", "-a", allies, "-e", "necro,pa,lion,pudge,mars", "-b", bans, "--model", full_model_file)
-    assert sum(1 + len(line) // 121 for line in printed.splitlines()) <= 28  # Windows Terminal opens at 120 by 30
+def test_the_default_answer_fits_one_screen(full_model_file, command, monkeypatch, allies):
+    def printed_lines(columns):
+        monkeypatch.setenv("COLUMNS", str(columns))
+        board = ("-a", allies, "-e", "necro,pa,lion,pudge", "-b", ",".join(map(str, range(45, 61))))
+        printed = re.sub(r"\x1b\[\d*m", "", command("advise", *board, "--model", full_model_file))
+        return [part for line in printed.splitlines() for part in textwrap.wrap(line, columns) or [""]]
+
+    monkeypatch.setattr("sys.stdout.isatty", lambda: True)
+    assert len(printed_lines(120)) < 30  # as Windows Terminal opens
+    assert any(line.startswith("Allies:") for line in printed_lines(80)[-23:])

@@ -9,7 +9,8 @@ from scipy.stats import norm
 from small_models import matches
 
 from dota_draft.advisor import Advisor
-from dota_draft.data.simulator import Simulation, simulate
+from dota_draft.api import train
+from dota_draft.data.simulator import Simulation, World, simulate
 from dota_draft.draft.heroes import MIN_TABLE_SIZE
 from dota_draft.models.game_length import SIDE_SIGNS
 from dota_draft.training.game_length import learn_game_length
@@ -134,3 +135,13 @@ def test_matches_without_durations_give_no_curve(advisor):
     assert learn_game_length(matches(), MIN_TABLE_SIZE) is None
     assert learn_game_length(replace(matches(), duration=np.full(len(matches()), 1800)), MIN_TABLE_SIZE) is None
     assert advisor.advise(ALLIES, ENEMIES).by_length is None
+
+
+def test_a_taught_models_intervals_cover_the_simulated_truth():
+    advisor = Advisor.load(train(recipe="quick", epochs=1, **{"simulation.matches": 20_000}).id)
+    world, covered = World(Simulation()), []
+    for lineup in world.complete(np.zeros((150, 10), np.int16), np.random.default_rng(0)).tolist():
+        for pick in advisor.advise(lineup[1:5], lineup[5:], side="radiant", rank="legend", top=3).picks:
+            truth = expit(world.logits(np.array([[pick.hero_id, *lineup[1:]]]), np.array([5]))[0])
+            covered.append(pick.low <= truth <= pick.high)
+    assert 0.88 < np.mean(covered) < 0.98
