@@ -1,6 +1,7 @@
 """The MLflow store: SQLite under `mlruns/`, or wherever `MLFLOW_TRACKING_URI` points."""
 
 import json
+import shutil
 import socket
 import sqlite3
 import tempfile
@@ -9,6 +10,8 @@ from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import Any
+from urllib.parse import urlparse
+from urllib.request import url2pathname
 
 from filelock import FileLock, Timeout
 from sqlalchemy import make_url
@@ -59,6 +62,12 @@ def _create_database(file: Path) -> None:
 def _move_artifacts(database: Path, experiment_id: str, old: str, new: str) -> None:
     """MLflow stores absolute addresses, and has no call that changes them."""
     with closing(sqlite3.connect(database, timeout=20)) as connection, connection:
+        # Under 0.1.0 a copy of a home wrote its later runs' artifacts into the original. Bring those along.
+        for (run_id,) in connection.execute("SELECT run_uuid FROM runs WHERE experiment_id = ?", (experiment_id,)):
+            there, here = (Path(url2pathname(urlparse(folder).path), run_id) for folder in (old, new))
+            if there.is_dir() and not here.exists():
+                shutil.copytree(there, partial := here.with_name(f".{run_id}"), dirs_exist_ok=True)
+                partial.rename(here)
         connection.execute(
             "UPDATE runs SET artifact_uri = :new || substr(artifact_uri, length(:old) + 1) "
             "WHERE experiment_id = :id AND substr(artifact_uri, 1, length(:old)) = :old",
@@ -102,7 +111,8 @@ class Store:
                 f"The MLflow experiment '{EXPERIMENT}' was deleted. Bring it back with: "
                 f"mlflow experiments restore -x {experiment.experiment_id} (MLFLOW_TRACKING_URI={redact(self.uri)})"
             )
-        if location and experiment.artifact_location != location and (database := self._database_in_home()):
+        moved = experiment.artifact_location != location and experiment.artifact_location.startswith("file:")
+        if location and moved and (database := self._database_in_home()):
             _move_artifacts(database, experiment.experiment_id, experiment.artifact_location, location)
         return experiment.experiment_id
 

@@ -85,6 +85,15 @@ def test_its_commands_carry_on_in_a_copy_and_leave_the_original_alone(home, answ
     assert before == {path: path.stat().st_mtime_ns for path in home.rglob("*")}
 
 
+def test_a_copy_fetches_what_it_once_wrote_into_the_original(home, answers, tmp_path_factory, monkeypatch):
+    run_id = api.load_run(answers["pinned"]).id  # the store now has this home's address
+    copy = shutil.copytree(home, tmp_path_factory.mktemp("copy") / "home")
+    shutil.rmtree(copy / "mlruns" / "artifacts" / run_id)
+    shutil.rmtree(copy / "mlruns" / "models")
+    monkeypatch.setenv("DOTA_DRAFT_HOME", str(copy))
+    assert api.load_run(run_id).model.card.run_id == run_id
+
+
 def test_every_architecture_and_mask_trains_to_the_same_losses():
     for words, expected in LOSSES.items():
         cell = cell_of(*words.split(), *AS_RELEASED.get(words.split()[0], []), *BRIEF)

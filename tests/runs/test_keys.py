@@ -11,6 +11,7 @@ from cells import cell_of
 from dota_draft import compose
 from dota_draft.evaluation.measures import find_measure
 from dota_draft.runs import keys
+from dota_draft.runs.cell import Planner
 from dota_draft.runs.measuring import Examiner
 
 BASE = ["recipe=quick", "simulation.matches=1000", "precision=float32"]
@@ -58,6 +59,12 @@ def test_a_setting_changes_its_own_stage_and_those_after_it(word, stages):
 def test_a_gpus_run_is_another_cell_but_not_for_its_number():
     cell = cell_of(*BASE)
     assert cell.key != cell.changed(device="cuda:0").key == cell.changed(device="cuda:1").key
+
+
+def test_a_cell_is_planned_for_the_workers_hardware_and_not_for_this_machines():
+    config = compose.compose([*BASE[:2], "device=cuda"])
+    cell = Planner(hardware=lambda device, precision: ("cuda", "bfloat16")).prepare(config)
+    assert cell.key == cell_of(*BASE).changed(device="cuda:0", precision="bfloat16").key
 
 
 def test_an_edit_to_the_project_changes_the_stages_that_run_it(tmp_path, monkeypatch):

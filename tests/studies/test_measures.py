@@ -13,6 +13,7 @@ from dota_draft.data.simulator import Simulation, simulate
 from dota_draft.data.snapshot import write_snapshot
 from dota_draft.errors import UserError
 from dota_draft.runs import stages
+from dota_draft.studies.pruning import open_study, storage_url
 from dota_draft.studies.report.findings import ablation_cautions
 
 PAIR = {"name": "pair", "seeds": 2, "settings": {"arch": "linear", "epochs": 2}, "grid": {"lr": [0.005, 0.02]}}
@@ -159,3 +160,20 @@ def test_runs_of_different_code_are_not_paired_in_silence(finished, store):
     assert "DIFFERENT CODE" not in " ".join(ablation_cautions(finished))
     finished.first("lr=0.02").run.data.tags["trainer_version"] = "another"
     assert "DIFFERENT CODE" in " ".join(ablation_cautions(finished))
+
+
+@pytest.mark.parametrize("objective", ["2v0", "scored", "enemy_gain"])
+def test_a_search_over_masks_prunes_on_its_own_objective(objective, dated, store):
+    space = {"name": f"by_{objective}", "settings": PAIR["settings"], "space": {"mask": ["complete", "uniform"]}}
+    search = api.sweep(space, *dated, trials=1, objective=objective, lr=0.03 + len(objective) / 1000)
+    run = api.load_run(search.trials["run_id"][0])
+    (trial,) = open_study(storage_url(), f"{space['name']}-{search.parent_id}").trials
+    if objective == "enemy_gain":  # no curve of log loss stands for it
+        assert not trial.intermediate_values
+    else:  # the curve's sample is all 200 validation matches, though with other heroes hidden
+        assert (
+            trial.intermediate_values[10]
+            == run.metrics["curve/log_loss/objective"]
+            != run.metrics["curve/log_loss/5v5"]
+        )
+        assert trial.intermediate_values[10] == pytest.approx(trial.value, abs=0.01)
