@@ -3,7 +3,7 @@ BIN := .venv/bin
 TORCH := torch==2.13.0
 ANY_PYTHON := $(if $(wildcard $(BIN)/python),$(BIN)/python,$(PYTHON))
 
-.PHONY: setup demo test test-cluster test-install test-lowest lint bench bench-gpu lock constants
+.PHONY: setup demo test test-cluster test-install test-lowest lint bench bench-gpu lock constants starter
 
 setup: .venv/ready
 
@@ -57,3 +57,7 @@ lock: setup
 
 constants: setup
 	$(BIN)/python scripts/refresh_constants.py
+
+# make starter PUBLIC=public-2026.csv.gz UCI=uci-2016.zip
+starter: setup
+	$(BIN)/python scripts/build_starter.py "$(PUBLIC)" "$(UCI)"

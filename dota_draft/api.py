@@ -4,11 +4,13 @@ Settings are those of the command line, as keywords (`epochs=4`), as dicts for d
 True}`), or as words (`"arch.width=128"`). Each function imports only what it needs, when it is called.
 """
 
+import os
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from dota_draft.collect import OPENDOTA, URL_VARIABLE
 from dota_draft.home import groups
 from dota_draft.named_code import name_of
 from dota_draft.tracking.links import UI_PORT
@@ -22,8 +24,9 @@ if TYPE_CHECKING:
     from dota_draft.runs.run import Run
     from dota_draft.studies.frames import AblationResults
     from dota_draft.studies.trials import SearchResults
+    from dota_draft.updating.report import Update
 
-__all__ = ["ablate", "evaluate", "ingest", "load_run", "load_study", "report", "sweep", "train", "train_grid"]
+__all__ = ["ablate", "evaluate", "ingest", "load_run", "load_study", "report", "sweep", "train", "train_grid", "update"]
 
 Study = str | Path | Mapping[str, Any]  # a name in experiments/, a YAML file, or what such a file would hold
 MeasureLike = str | Callable[..., Any]
@@ -40,6 +43,8 @@ def train(*words: str, **settings: Any) -> "Run":
     """Train one arm, or find the finished run that already has. `arch` may be an `nn.Module` class."""
     from dota_draft.launch import train_one
 
+    if isinstance(settings.get("history"), list | tuple):  # several histories of one run, and no grid
+        settings["history"] = [settings["history"]]
     workers, others = split_workers(_words(words, settings))
     with _saying_who_advises():
         return train_one(others, workers)
@@ -114,6 +119,28 @@ def report(study: "AblationResults | SearchResults") -> Path:
     from dota_draft.studies.report import write_report
 
     return write_report(study)
+
+
+def update(
+    files: Any = None,
+    *,
+    columns: Sequence[str] = (),
+    matches: int = 1_000_000,
+    route: str = "explorer",
+    max_calls: int | None = None,
+    base_url: str | None = None,
+    **settings: Any,
+) -> "Update":
+    """Build on the advisor's model with new matches, and switch to the result unless it is worse.
+
+    They come from files or a frame, or else from OpenDota. Further keywords are settings for the training.
+    """
+    from dota_draft.updating.steps import update_from_files, update_from_opendota
+
+    if files is not None:
+        return update_from_files(files, columns, _words((), settings))
+    base_url = base_url or os.environ.get(URL_VARIABLE) or OPENDOTA
+    return update_from_opendota(base_url, matches, route, max_calls, _words((), settings))
 
 
 def ui(port: int = UI_PORT) -> None:

@@ -2,7 +2,7 @@
 
 import typer
 
-from dota_draft.commands import advisor, data, runs, store, studies
+from dota_draft.commands import advisor, data, runs, store, studies, update
 from dota_draft.terminal import plain_errors
 
 app = typer.Typer(
@@ -13,7 +13,7 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for verbs in (data, runs, studies, store, advisor):
+for verbs in (data, runs, studies, store, update, advisor):
     app.add_typer(verbs.app)
 
 

@@ -5,9 +5,9 @@ python scripts/refresh_constants.py [BASE_URL]
 
 import sys
 
+from dota_draft.collect import OPENDOTA
 from dota_draft.collect.constants import fetch_tables
 from dota_draft.collect.opendota import connect
-from dota_draft.commands.data import OPENDOTA
 from dota_draft.draft.constants import shipped_table, write_rows
 from dota_draft.terminal import plain_errors
 

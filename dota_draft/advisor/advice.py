@@ -14,7 +14,7 @@ from dota_draft.advisor.picks import Ranking
 from dota_draft.advisor.preferences import saved_pool
 from dota_draft.advisor.question import Heroes, Seat, find_heroes, read_question, read_seat
 from dota_draft.advisor.review import length_curve, review
-from dota_draft.advisor.situation import Situation, known_games
+from dota_draft.advisor.situation import Situation
 from dota_draft.advisor.source import describe, evidence, model_warnings
 from dota_draft.advisor.threats import EnemyPicks
 from dota_draft.draft.heroes import hero_name, roster
@@ -39,11 +39,11 @@ class Advisor:
     def __init__(self, model: SavedModel) -> None:
         self.model = model
         self.source = describe(model.card)
-        self.games = known_games(model)
+        self.games = model.hero_games
         self.trained = np.flatnonzero(self.games)
         self.heroes = sorted({*roster(), *self.trained.tolist()})
         self.untrained = sorted(set(roster()).difference(self.trained.tolist()), key=hero_name)
-        self.default_floor = int(RARE_SHARE * model.card.matches)
+        self.default_floor = int(RARE_SHARE * self.games.sum() / (2 * TEAM_SIZE))
         self.game_length = GameLength.from_tables(model.tables)
 
     @classmethod
@@ -115,7 +115,7 @@ class Advisor:
             model=self.source,
             evidence=evidence(self.model.tables),
             warnings=model_warnings(self.model.card) + self._board_warnings(situation, seats),
-            notes=[*self._averages(situation), CAVEAT],
+            notes=[*self._averages(situation), *self._history_notes(situation), CAVEAT],
         )
         if situation.has_positions:
             advice.positions = situation.ours.positions | situation.theirs.positions
@@ -202,6 +202,12 @@ class Advisor:
         if len(seats) == 2 and len(question.allies) == TEAM_SIZE - 1:
             warnings.append("Only one pick is left, so heroes are ranked singly.")
         return warnings
+
+    def _history_notes(self, situation: Situation) -> list[str]:
+        notes = [f"Learnt from: {credit}." for credit in self.source.credits]
+        if names := sorted(map(hero_name, np.flatnonzero(situation.from_history).tolist())):
+            notes.append(f"Known only from history, with no game among the newest matches: {', '.join(names)}.")
+        return notes
 
     def _averages(self, situation: Situation) -> list[str]:
         question = situation.question

@@ -52,6 +52,7 @@ class Pick(NamedHero):
     tier_place: int  # among the same candidates, by overall training win rate
     movement: int  # places gained on that tier list
     games: int
+    from_history: bool  # the model's own matches lack this hero, and an earlier model knew it
     win_rate: float
     in_pool: bool
     # Own strength, the reasons' effects and the combination add up to the gain over the board as it stands.

@@ -7,19 +7,16 @@ from pathlib import Path
 from dota_draft.advisor.preferences import pinned_model
 from dota_draft.advisor.source import is_ranked
 from dota_draft.errors import UserError
-from dota_draft.home import home
 from dota_draft.models.card import Card
 from dota_draft.models.saved import read_card
+from dota_draft.models.starter import STARTER_FILE
 from dota_draft.terminal import note
 from dota_draft.tracking.finding import fetch_likely_advisors, find_model, local_models
 
 FAR_LESS = 1 / 3  # of another model's matches
 # Matches beyond these add little to a model. They add less still if they are from another patch, or undated.
 AMPLE_MATCHES, AMPLE_STALE_MATCHES = 300_000, 30_000
-_HOW_TO_GET_ONE = (
-    "Get matches with `dota-draft collect` and `dota-draft snapshot --name NAME` (or `dota-draft ingest FILE --name "
-    "NAME`), then run `dota-draft train recipe=best refit=true`."
-)
+UPDATE_RECIPE = "update"
 
 
 def _readable_cards(quiet: bool) -> dict[Path, Card]:
@@ -30,7 +27,12 @@ def _readable_cards(quiet: bool) -> dict[Path, Card]:
         except UserError as error:
             if not quiet:
                 note(f"Passing over a model: {error}")
-    return cards
+    # An update's judged run is only a step on the way to its refit.
+    return {path: card for path, card in cards.items() if card.own.refit or not _is_update(card)}
+
+
+def _is_update(card: Card) -> bool:
+    return card.config.get("choices", {}).get("recipe") == UPDATE_RECIPE
 
 
 def _is_sound(card: Card) -> bool:
@@ -40,7 +42,7 @@ def _is_sound(card: Card) -> bool:
     return is_ranked(card) and not card.simulated and judged_well and importable
 
 
-def _knows_far_less(card: Card, other: Card) -> bool:
+def knows_far_less(card: Card, other: Card) -> bool:
     other_is_stale = _newest_match(other) < _newest_match(card) and other.patches[-1:] != card.patches[-1:]
     return card.matches_known < FAR_LESS * min(
         other.matches_known, AMPLE_STALE_MATCHES if other_is_stale else AMPLE_MATCHES
@@ -54,9 +56,11 @@ def _newest_match(card: Card) -> int:
 
 def displaces(card: Card, advisor: Card) -> bool:
     """Whether a later model takes over. A refit was trained for advice, and anything else is an experiment."""
-    if (advisor.own.refit and not card.own.refit) or _knows_far_less(card, advisor):
+    if _is_update(card):  # it is refitted only once held-out matches have passed it
+        return True
+    if (advisor.own.refit and not card.own.refit) or knows_far_less(card, advisor):
         return False
-    if _knows_far_less(advisor, card):
+    if knows_far_less(advisor, card):
         return True
     if card.own.snapshot_hash != advisor.own.snapshot_hash:
         return (_newest_match(card), card.snapshot_created) > (_newest_match(advisor), advisor.snapshot_created)
@@ -75,21 +79,19 @@ def _advisor_among(cards: dict[Path, Card]) -> Path | None:
 
 
 def best_model() -> Path:
+    """The starter, if the home has no sound model of its own."""
     if not local_models():
         fetch_likely_advisors()
     cards = _readable_cards(quiet=False)
     if advisor := _advisor_among(cards):
         return advisor
-    if not cards:
-        raise UserError(
-            f"There is no model in {home()} yet. Set DOTA_DRAFT_HOME if yours are elsewhere, or name an exported one "
-            f"with --model FILE.\n{_HOW_TO_GET_ONE}"
+    if cards:
+        example = min(cards.values(), key=lambda card: card.val_log_loss["scored"]).run_id[:8]
+        note(
+            "Every model here is simulated, from another game mode, or worse than a constant forecast on some board, "
+            f"so it advises only when named, as with --model {example}."
         )
-    example = min(cards.values(), key=lambda card: card.val_log_loss["scored"]).run_id[:8]
-    raise UserError(
-        "Every model here is simulated, from another game mode, or worse than a constant forecast on some board, "
-        f"so it advises only when named, as with --model {example}.\n{_HOW_TO_GET_ONE}"
-    )
+    return STARTER_FILE
 
 
 def choose_model(reference: str | Path | None) -> Path:

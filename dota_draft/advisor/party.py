@@ -6,7 +6,6 @@ from dota_draft.advisor.answer import Duo, PlacedHero
 from dota_draft.advisor.chances import EMPTY, OURS, POINTS_PER_LOGIT, Chances, inserted, log_odds
 from dota_draft.advisor.picks import Ranking
 from dota_draft.advisor.question import Seat
-from dota_draft.advisor.situation import known_games
 from dota_draft.draft.heroes import hero_name
 from dota_draft.draft.states import TEAM_SIZE
 from dota_draft.models.saved import SavedModel
@@ -17,7 +16,7 @@ _DIFFERENT = 1 - np.eye(TEAM_SIZE)  # [your position, the partner's]
 
 def synergy_table(model: SavedModel) -> np.ndarray:
     """(size, size) log-odds: what two heroes add to each other on an empty board, in the commonest bracket."""
-    heroes, size = np.flatnonzero(known_games(model)), len(model.pairs.hero_games)
+    heroes, size = np.flatnonzero(model.hero_games), len(model.pairs.hero_games)
     chances = Chances(model.score, None, "radiant", int(model.pairs.bracket_games.argmax()))
     _, gains = chances.gains(inserted(EMPTY, 0, np.append(0, heroes)), heroes)
     table = np.zeros((size, size))

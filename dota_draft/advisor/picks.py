@@ -23,7 +23,8 @@ class Ranking:
         boards = inserted(situation.board, OURS, free)
         self.chance, self.level = np.zeros(len(games)), np.zeros(len(games), bool)
         self.chance[free] = situation.chances(boards)
-        self.win_rate = situation.counts.hero_wins / situation.counts.hero_games.clip(min=1)
+        self.games = situation.counts.hero_games
+        self.win_rate = situation.counts.hero_wins / self.games.clip(min=1)
         candidates, self.rare = situation.choices(seat)
         self.heroes = candidates[np.lexsort((-games[candidates], -self.chance[candidates]))]  # best first
         if len(self.heroes):
@@ -61,7 +62,8 @@ class Ranking:
                 place=place,
                 tier_place=tier_place,
                 movement=tier_place - place,
-                games=int(situation.games[hero]),
+                games=int(self.games[hero]),
+                from_history=bool(situation.from_history[hero]),
                 win_rate=float(self.win_rate[hero]),
                 in_pool=hero in self.seat.pool,
                 own_strength=own,

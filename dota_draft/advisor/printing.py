@@ -98,12 +98,13 @@ def _reasons(pick: Pick, details: bool, sorted_by: int | None, count: int) -> st
 
 def _pick_row(advice: Advice, pick: Pick, details: bool, sorted_by: int | None) -> list[str]:
     place = f"{pick.place} =" if pick.level else str(pick.place)
+    name = f"{pick.name} (from history)" if pick.from_history else pick.name
     reply = f"{pick.reply.name} ({pick.reply.likelihood:.0%})" if pick.reply else ""
     if details and pick.reply:
         reply += f" leaves {pick.reply.win_probability:.0%}"
     return [
         place if pick.hero_id in advice.ranking else f"({pick.place})",
-        f"{pick.name} *" if pick.in_pool else pick.name,
+        f"{name} *" if pick.in_pool else name,
         str(pick.position or ""),
         f"{pick.win_probability:.0%}",
         _interval(pick),

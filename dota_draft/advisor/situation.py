@@ -13,17 +13,13 @@ from dota_draft.models.saved import SavedModel
 from dota_draft.models.uncertainty import Uncertainty
 
 
-def known_games(model: SavedModel) -> np.ndarray:
-    """(size,): the games that each hero is known from. With none it is never ranked, and with few it is rare."""
-    return model.pairs.hero_games
-
-
 class Situation:
     """`seats` are the players about to pick: none for a full team, and two for a party."""
 
     def __init__(self, model: SavedModel, question: Question, seats: Sequence[Seat], floor: int) -> None:
-        self.question, self.floor, self.counts = question, floor, model.pairs
-        self.games = known_games(model)
+        self.question, self.floor, self.counts = question, floor, model.patch_counts
+        self.games = model.hero_games  # with none a hero is never ranked, and with few it is rare
+        self.from_history = (self.games > 0) & (model.pairs.hero_games == 0)
         self.free = np.setdiff1d(np.flatnonzero(self.games), question.taken)
         self.board = EMPTY.copy()
         self.board[: len(question.allies)] = question.allies

@@ -10,6 +10,7 @@ import numpy as np
 from dota_draft.data.snapshot import MODE_NOT_RECORDED, RANKED_ALL_PICK
 from dota_draft.draft.patches import patch_starts, patches_between
 from dota_draft.models.card import Card
+from dota_draft.models.starter import STARTER
 
 
 @dataclass(frozen=True)
@@ -22,7 +23,8 @@ class Source:
     patches: list[str]
     matches: int
     simulated: bool
-    summary: str  # all of that in a line
+    credits: list[str]  # for public data behind it
+    summary: str  # most of that in a line
 
 
 def is_ranked(card: Card) -> bool:
@@ -34,14 +36,15 @@ def describe(card: Card) -> Source:
     dates = [f"{datetime.fromtimestamp(moment, UTC):%Y-%m-%d}" for moment in card.own.start_times or ()]
     patches = " to ".join(dict.fromkeys(card.patches[:1] + card.patches[-1:])) or "unknown"
     kind = "SIMULATED matches" if card.own.simulated else "matches"
+    earlier = card.matches_known - card.matches
     parts = (
         f"Model {card.run_id[:8]} ({card.run_name})",
-        f"{card.matches:,} {kind}",
+        f"{card.matches:,} {kind}" + (f", building on {earlier:,}" if earlier else ""),
         card.mode.replace(MODE_NOT_RECORDED, "game mode not recorded"),
         " to ".join(dict.fromkeys(dates)) or "undated",
         f"patch {patches}",
     )
-    facts = card.snapshot, card.mode, dates, card.patches, card.matches, card.simulated
+    facts = card.snapshot, card.mode, dates, card.patches, card.matches, card.simulated, card.credits
     summary = "".join(filter(str.isprintable, " | ".join(parts)))  # the card may be a stranger's
     return Source(card.run_id, card.run_name, *facts, summary=summary)
 
@@ -51,10 +54,17 @@ def model_warnings(card: Card) -> list[str]:
     current = patches_between(now, now)[-1]
     if card.simulated:
         warnings.append("This model was trained on SIMULATED matches. Do not use it for a real draft.")
+    elif card.run_id == STARTER:
+        days = (now - (card.snapshot_last_start or 0)) // 86_400
+        stale = "" if current in card.patches else f", from before patch {current}"
+        warnings.append(
+            f"This is the starter model, and its matches are {days:,} days old{stale}. "
+            "`dota-draft update` brings it up to date."
+        )
     elif not card.own.start_times:
         warnings.append(f"The matches are undated, so they may predate the current patch, {current}.")
     elif card.own.start_times[1] < patch_starts()[current]:
-        warnings.append(f"The matches predate the current patch, {current}. Collect newer ones and train again.")
+        warnings.append(f"The matches predate the current patch, {current}. Run: dota-draft update")
     if worse := card.worse_than_constant:
         states = ", ".join(worse[:6])
         if len(worse) > 6:

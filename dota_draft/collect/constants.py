@@ -8,8 +8,13 @@ from dota_draft.collect.opendota import OpenDota, changed
 from dota_draft.draft import heroes, nicknames, patches
 from dota_draft.draft.constants import Rows, added_table, read_rows, shipped_table, write_rows
 from dota_draft.errors import UserError
+from dota_draft.terminal import note
 
 _LONGEST_NAME = 60
+
+
+class BadTables(UserError):
+    """They are missing, or have a new shape."""
 
 
 @dataclass(frozen=True)
@@ -47,17 +52,21 @@ def fetch_tables(api: OpenDota) -> dict[str, Rows]:
     """The rows of `heroes.json` and `patches.json`."""
     by_id, patch_list = api.constants("heroes"), api.constants("patch")
     if by_id is None or patch_list is None:
-        raise UserError("The service has no /constants/heroes or /constants/patch. Check --base-url.")
+        raise BadTables("The service has no /constants/heroes or /constants/patch. Check --base-url.")
     try:
         return {"heroes": list(map(_hero_row, by_id.values())), "patches": list(map(_patch_row, patch_list))}
     except (AttributeError, KeyError, TypeError, ValueError) as error:
-        raise changed("/constants", f"{type(error).__name__}: {error}") from None
+        raise BadTables(changed("/constants", f"{type(error).__name__}: {error}")) from None
 
 
 def refresh_constants(api: OpenDota) -> NewConstants:
     """Store in the home the heroes and patches that the shipped tables lack. Returns those not known before."""
     known_heroes, known_patches = heroes.roster(), patches.patch_starts()
-    tables = fetch_tables(api)
+    try:
+        tables = fetch_tables(api)
+    except BadTables as error:  # a hero that the tables lack still trains, under its id
+        note(f"{error} The hero and patch tables stay as they are.")
+        return NewConstants([], [])
     for table, key in (("heroes", "id"), ("patches", "name")):
         # A service that lags behind takes nothing away.
         rows = {row[key]: row for row in read_rows(added_table(table)) + tables[table]}

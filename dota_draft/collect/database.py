@@ -121,19 +121,19 @@ class MatchDatabase:
         """Matches, and pick lists."""
         return self.sql.execute("SELECT (SELECT count(*) FROM matches), count(picks_bans) FROM picks").fetchone()
 
-    def pieces(self) -> Iterator[Piece]:
-        """Every match as of one moment, whatever a collector adds meanwhile. A row's number is its match id."""
+    def pieces(self, ids: tuple[int, int] = (0, NO_LIMIT)) -> Iterator[Piece]:
+        """Every match in a range as of one moment, whatever a collector adds meanwhile. A row's number is its id."""
         columns = ", ".join(FIELDS)
         traced = "(SELECT * FROM picks WHERE picks_bans IS NOT NULL)"
         self.sql.execute("BEGIN")
         for query, schema in (
             (f"SELECT {columns} FROM matches WHERE match_id NOT IN (SELECT match_id FROM {traced})", FIELDS),
             (
-                f"SELECT {columns}, picks_bans FROM {traced} JOIN matches USING (match_id)",
+                f"SELECT {columns}, picks_bans FROM {traced} JOIN matches USING (match_id) WHERE TRUE",
                 FIELDS | {"picks_bans": pl.String},
             ),
         ):
-            cursor = self.sql.execute(query)
+            cursor = self.sql.execute(f"{query} AND match_id >= ? AND match_id < ?", ids)
             while rows := cursor.fetchmany(50_000):
                 frame = pl.DataFrame(rows, schema, orient="row")
                 yield Piece(frame["match_id"].to_numpy(), {name: [frame[name]] for name in schema})
@@ -165,6 +165,6 @@ def open_database(create: bool = False) -> Iterator[MatchDatabase]:
         raise UserError(f"{path}: {error}. {fix}") from None
 
 
-def snapshot_collected(name: str, cohort: Cohort) -> Ingested:
+def snapshot_collected(name: str, cohort: Cohort, ids: tuple[int, int] = (0, NO_LIMIT)) -> Ingested:
     with open_database() as database:
-        return freeze(name, [str(database_path())], database.pieces(), cohort)
+        return freeze(name, [str(database_path())], database.pieces(ids), cohort)

@@ -2,6 +2,7 @@
 
 import json
 import math
+import os
 import re
 import time
 from collections.abc import Callable, Iterator
@@ -39,6 +40,10 @@ class QueryTimeout(Exception):
 
 class Unavailable(UserError):
     """A failure that may pass."""
+
+
+def stored_key() -> str:
+    return os.environ.get(KEY_VARIABLE, "").strip()
 
 
 def price(calls: int) -> str:

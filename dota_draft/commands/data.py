@@ -1,10 +1,11 @@
 """Verbs that bring matches in and look at snapshots."""
 
 import json
-import os
 from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
+
+from dota_draft.collect import OPENDOTA, URL_VARIABLE
 
 if TYPE_CHECKING:
     from dota_draft.ingest.freeze import Ingested
@@ -22,8 +23,7 @@ MaxRank = Annotated[str | None, typer.Option(metavar="MEDAL", help="The highest 
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 Route = Annotated[Literal["explorer", "listing"], typer.Option(help="SQL windows, or /publicMatches pages of 100.")]
 MaxCalls = Annotated[int | None, typer.Option(min=1, help="Stop after this many calls. Needed with a key.")]
-BaseUrl = Annotated[str, typer.Option(envvar="OPENDOTA_URL")]
-OPENDOTA = "https://api.opendota.com/api"
+BaseUrl = Annotated[str, typer.Option(envvar=URL_VARIABLE)]
 
 
 def _report(ingested: "Ingested", as_json: bool) -> None:
@@ -79,11 +79,11 @@ def collect(
     from dataclasses import asdict
 
     from dota_draft.collect.collector import Request, collect
-    from dota_draft.collect.opendota import KEY_VARIABLE, connect
+    from dota_draft.collect.opendota import connect, stored_key
     from dota_draft.ingest.cohort import Cohort
 
     request = Request(matches, traces, Cohort.parse(modes, patch, since, until), lag_hours)
-    with connect(base_url, os.environ.get(KEY_VARIABLE, "").strip(), max_calls) as api:
+    with connect(base_url, stored_key(), max_calls) as api:
         collected = collect(api, request, explorer=route == "explorer")
     if as_json:
         print(json.dumps(asdict(collected), indent=2))

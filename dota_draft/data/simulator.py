@@ -10,6 +10,7 @@ from filelock import FileLock
 from dota_draft.data.matches import Matches
 from dota_draft.data.simulated_orders import draw_trace_slots, true_eagerness
 from dota_draft.data.snapshot import (
+    BY_UPDATE,
     RANKED_ALL_PICK,
     SIMULATED,
     Snapshot,
@@ -244,12 +245,15 @@ def choose_snapshot(name: str | None, simulation: Simulation | None = None) -> s
     """The stored snapshot that a command means. A simulation is generated on first use.
 
     No name means the simulation if any of its settings was changed, else the newest real snapshot if there is one.
+    One that the user made comes before those of `update`.
     """
     simulation = simulation or Simulation()
     if name is None and simulation != Simulation():
         name = SIMULATED
     if name is None:
-        name = next((m.name for m in reversed(list_snapshots()) if not m.simulation), SIMULATED)
+        real = [manifest for manifest in list_snapshots() if not manifest.simulation]
+        made_by_user = [manifest for manifest in real if BY_UPDATE not in manifest.origin]
+        name = (made_by_user or real)[-1].name if real else SIMULATED
     if name != SIMULATED:
         return name
     snapshots_folder().mkdir(parents=True, exist_ok=True)

@@ -23,6 +23,7 @@ from dota_draft.terminal import note
 FORMAT = 1
 SPLITS = ("train", "val", "test")
 SIMULATED = "simulated"
+BY_UPDATE = "by_update"  # in the `origin` of a snapshot that holds only what was new to the advisor
 RANKED_ALL_PICK = "Ranked All Pick"
 MODE_NOT_RECORDED = "not recorded"  # the source has no mode column
 _TRUTH_FILE = "truth.npz"

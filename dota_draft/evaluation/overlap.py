@@ -83,6 +83,22 @@ def certainly_apart(ancestor: Ancestor, judged: Matches) -> bool:
     return (_gap(ancestor.match_ids, ids) or 0) > 0 and dates > _TIME_ZONES
 
 
+def possibly_seen(ancestor: Ancestor, matches: Matches) -> np.ndarray | None:
+    """(matches,): which of these real matches the ancestor may have trained on. None if nothing can tell."""
+    if ancestor.simulated or certainly_apart(ancestor, matches):
+        return np.zeros(len(matches), bool)
+    if name := name_by_hash(ancestor.snapshot_hash):
+        source = open_snapshot(name)
+        return repeated(source.select(trained_rows(ancestor, source)), matches)
+    if clearly_apart(ancestor, matches):
+        return np.zeros(len(matches), bool)
+    # With its snapshot gone, only the matches after all of its own are safe.
+    last_start = ancestor.start_times[1] if ancestor.start_times and matches.start_time.all() else None
+    if ancestor.match_ids and min(ancestor.match_ids[0], matches.match_id.min()) >= FIRST_REAL_ID:
+        return (matches.match_id <= ancestor.match_ids[1]) | (matches.start_time <= (last_start or -1))
+    return matches.start_time <= last_start + _CLOCK_DOUBT if last_start else None
+
+
 def _overlap(ancestor: Ancestor, snapshot: Snapshot, split: str, rows: Span) -> str | None:
     """Why the ancestor may have seen matches in these rows, or None if it cannot have."""
     manifest, judged = snapshot.manifest, snapshot.select([rows])

@@ -97,7 +97,7 @@ def _remark(sheet: Sheet, model: SavedModel, boards: np.ndarray, brackets: np.nd
     no_teams = ~sheet.is_written(
         [header for name, headers in sheet.layout.items() if name != RANK for header in headers]
     )
-    untrained = (model.pairs.hero_games == 0)[boards] & (boards > 0)
+    untrained = (model.hero_games == 0)[boards] & (boards > 0)
     names = ", ".join(hero_name(int(hero)) for hero in np.unique(boards[untrained]))
     ranked, rank_header = brackets != ANY_RANK, sheet.layout.get(RANK, [RANK])[0]
     unseen_rank = ranked & (model.pairs.bracket_games[brackets] == 0)

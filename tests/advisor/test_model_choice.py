@@ -17,12 +17,12 @@ def chosen():
     return Advisor.load().source.run_id
 
 
-def test_the_default_is_the_best_sound_model_on_the_latest_matches(command):
-    assert "dota-draft train recipe=best refit=true" in command("advise", fails=True)
+def test_the_default_is_the_best_sound_model_on_the_latest_matches(capsys):
+    assert chosen() == "starter"
     finish_run("a1", simulated=True, loss=0.1)
     finish_run("a2", mode="Ranked All Pick, Turbo", loss=0.2)
     finish_run("a3", worse_than_constant=["0v1"], loss=0.3)
-    assert "only when named, as with --model a1" in command("advise", fails=True)
+    assert chosen() == "starter" and "only when named, as with --model a1" in capsys.readouterr().err
     for run_id, card in {
         "b1": {"start": None, "mode": "not recorded", "loss": 0.4, "snapshot_created": "2030-01-01"},
         "b2": {"start": OLD_PATCH, "loss": 0.5},

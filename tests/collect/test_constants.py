@@ -9,7 +9,6 @@ from dota_draft.draft.constants import read_rows, shipped_table
 from dota_draft.draft.heroes import hero_name, shipped_roster
 from dota_draft.draft.nicknames import find_hero
 from dota_draft.draft.patches import patches_between
-from dota_draft.errors import UserError
 
 NEW_HERO = {"id": 170, "name": "npc_dota_hero_quill", "localized_name": "Quillon", "primary_attr": None, "roles": None}
 
@@ -39,9 +38,9 @@ def test_new_heroes_and_patches_go_to_the_home_and_stay(home, service):
 
 
 @pytest.mark.parametrize("hero", [NEW_HERO | {"id": 10**6}, NEW_HERO | {"localized_name": "\x1b[2J"}, {"id": 170}, 7])
-def test_a_changed_table_is_named_and_not_stored(home, service, hero):
+def test_a_changed_table_is_named_and_not_stored(home, service, hero, capsys):
     server, api = service
     server.constants["heroes"]["170"] = hero
-    with pytest.raises(UserError, match="/constants reply has changed"):
-        refresh_constants(api)
+    assert refresh_constants(api) == NewConstants([], [])
+    assert "/constants reply has changed" in capsys.readouterr().err
     assert not (home / "data").exists()

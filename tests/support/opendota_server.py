@@ -70,6 +70,20 @@ def make_world(count, hours, seed=0):
     )
 
 
+def world_of(matches):
+    """Dated `Matches` as ranked games of 40 minutes, with ids like Valve's."""
+    return pl.DataFrame(
+        {
+            "match_id": 8_950_000_000 + matches.match_id,
+            "start_time": matches.start_time,
+            "radiant_win": matches.radiant_win,
+            "avg_rank_tier": 10.0 * matches.bracket + 3,
+            "radiant_team": matches.heroes[:, :5],
+            "dire_team": matches.heroes[:, 5:],
+        }
+    ).with_columns(pl.col("radiant_team", "dire_team").arr.to_list(), duration=2400, game_mode=22, lobby_type=7)
+
+
 def picks_bans(match):
     """2-2-1 picks in player order, then a ban; every third match opens with a pick that nobody played."""
     turns = [(0, 0), (1, 0), (1, 1), (0, 1), (1, 2), (0, 2), (0, 3), (1, 3), (0, 4), (1, 4)]

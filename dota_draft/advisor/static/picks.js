@@ -83,7 +83,8 @@ function pickRow(pick, reasons, rows, page) {
   const hero = page.heroes.get(pick.hero_id);
   const ranked = pick.hero_id in page.advice.ranking;
   const take = element("button", { className: "take", onclick: () => page.take([pick]) }, ...positionBadge(pick.position));
-  take.append(element("b", {}, pick.name), ...(ranked ? [] : [small("filtered out")]), hint());
+  take.append(element("b", {}, pick.name), ...(ranked ? [] : [small("filtered out")]));
+  take.append(...(pick.from_history ? [small("from history")] : []), hint());
   const star = element("button", { id: `star-${hero.id}`, className: "star", onclick: () => page.add(hero, "pool") }, pick.in_pool ? "★" : "☆");
   Object.assign(star, { ariaLabel: `${pick.name} in your pool`, ariaPressed: pick.in_pool });
   const opened = page.opened === hero.id;

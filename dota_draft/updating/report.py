@@ -1,0 +1,60 @@
+"""What an update did."""
+
+from dataclasses import dataclass, field
+
+from dota_draft.updating.comparison import Losses, Move
+
+
+@dataclass(repr=False)
+class Update:
+    """It prints as the command's summary."""
+
+    before: str  # the advisor's run id, or `starter`
+    patch_before: str | None
+    after: str | None = None  # the new advisor's run id, if it switched
+    patch: str | None = None  # that the new matches gave a model for
+    reason: str = ""  # why it did not switch
+    new_matches: int = 0
+    already_seen: int = 0
+    from_older_patches: int = 0
+    snapshot: str | None = None  # of the new matches
+    losses: Losses | None = None
+    retention: dict[str, dict[str, float]] = field(default_factory=dict)  # as on the new model's card
+    rose: list[Move] = field(default_factory=list)
+    fell: list[Move] = field(default_factory=list)
+    reworked: list[str] = field(default_factory=list)  # heroes that lost their history
+    new_heroes: list[str] = field(default_factory=list)  # in the tables, from OpenDota
+    new_patches: list[str] = field(default_factory=list)
+
+    @property
+    def switched(self) -> bool:
+        return self.after is not None
+
+    def __repr__(self) -> str:
+        return "\n".join(self._lines())
+
+    def _lines(self) -> list[str]:
+        lines = []
+        if added := [*self.new_heroes, *(f"patch {name}" for name in self.new_patches)]:
+            lines.append(f"New in the game: {', '.join(added)}")
+        counts = {"already known": self.already_seen, "from older patches": self.from_older_patches}
+        left_out = [f"{count:,} {kind}" for kind, count in counts.items() if count]
+        lines.append("Matches: " + "; left out ".join([f"{self.new_matches:,} new", *left_out]))
+        if self.losses:
+            change = "" if self.patch == self.patch_before else f" (was {self.patch_before or 'unknown'})"
+            lines.append(f"Patch: {self.patch or 'unknown'}{change}")
+            lines.append(
+                f"Log loss on the {self.losses.matches:,} held-out matches: {self.losses.before:.4f} before, "
+                f"{self.losses.after:.4f} after (the change has a standard error of {self.losses.standard_error:.4f})"
+            )
+        for title, moves in (("Rose", self.rose), ("Fell", self.fell)):
+            if moves:
+                listed = ", ".join(f"{move.name} {move.before:.1%} to {move.after:.1%}" for move in moves)
+                lines.append(f"{title} most as a first pick: {listed}")
+        if self.reworked:
+            lines.append(f"Changed so much that their history was dropped: {', '.join(self.reworked)}")
+        if self.after:
+            lines.append(f"The advisor is now {self.after[:8]}. To go back: dota-draft pin {self.before[:8]}")
+        else:
+            lines.append(f"The advisor stays {self.before[:8]}: {self.reason}")
+        return lines
