@@ -12,7 +12,7 @@ arch:
   layers: 1
   signed: 0.5  # pair effects need to know both who a hero is and which side it is on
 epochs: 100
-enough_steps: 1200
+enough_steps: 900
 lr: 0.001
 weight_decay: 0.1
 warmup: 0.03
