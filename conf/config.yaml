@@ -36,6 +36,7 @@ simulation:  # for snapshot=simulated; the effects are multiples of their usual 
   counters: 1.0
   composition: 1.0
   specialists: 0.0
+  trace_every: 20  # one match in this many has a pick order
   timing: 0.0  # such as 1: some heroes, strong ones above all, are picked early and others late
   last_pick: 0.0  # the share of teams that pick last the hero who best counters the enemy
   patches: 1  # each after the first changes every effect a little, and reworks four heroes

@@ -31,7 +31,6 @@ SIDE_ADVANTAGE = 0.12  # logits; Radiant wins about 53%
 BRACKET_MIX = np.array([0.0, 0.08, 0.15, 0.20, 0.21, 0.17, 0.11, 0.08])
 # Logits by a team's number of carries. The peak at two is not quadratic in the count, so pair terms cannot fit it.
 COMPOSITION = np.array([-0.20, -0.10, 0.20, -0.08, -0.10, -0.15], dtype=np.float32)
-TRACE_EVERY = 20  # as in a real collection, few matches have a trace
 # Simulated patches borrow the names and start times of the last so many of these.
 PATCH_NAMES = ("7.35", "7.36", "7.37", "7.38", "7.39", "7.40", "7.41")
 STRENGTH_KEPT, PAIRS_KEPT, REWORKS = 0.8, 0.95, 4  # across a patch: correlations, and heroes who keep nothing
@@ -50,6 +49,7 @@ class Simulation:
     counters: float = 1.0
     composition: float = 1.0
     specialists: float = 0.0  # rare heroes are played by better players, whose skill does not come with the pick
+    trace_every: int = 20  # as in a real collection, few matches have a trace
     timing: float = 0.0  # how far heroes differ in how early they are picked
     last_pick: float = 0.0  # the share of teams that pick their best counter last
     patches: int = 1  # with more than one, the matches are dated
@@ -60,6 +60,8 @@ class Simulation:
             raise UserError(f"simulation.matches={self.matches} must be from {MIN_MATCHES} to {MAX_MATCHES:,}.")
         if not 0 <= self.seed < 2**32:
             raise UserError(f"simulation.seed={self.seed} must be from 0 to {2**32 - 1}.")
+        if self.trace_every < 1:
+            raise UserError(f"simulation.trace_every={self.trace_every} must be at least 1.")
         if not 0 <= self.timing <= 10:
             raise UserError(f"simulation.timing={self.timing} must be from 0 to 10.")
         if not 0 <= self.last_pick <= 1:
@@ -211,7 +213,7 @@ def simulate(settings: Simulation, roster: Sequence[int] = ()) -> Matches:
         outcome = random.logistic(size=_CHUNK) < logits
         heroes[rows], won[rows], bracket[rows] = (column[: count - start] for column in (lineups, outcome, ranks))
 
-    random, trace_rows = np.random.default_rng([settings.seed, 2]), np.arange(0, count, TRACE_EVERY)
+    random, trace_rows = np.random.default_rng([settings.seed, 2]), np.arange(0, count, settings.trace_every)
     sides = random.choice(ranked_orders(), len(trace_rows))
     if settings.timing or settings.last_pick:
         eagerness, counter = true_eagerness(worlds[-1].strength, settings.timing, settings.seed), worlds[-1].counter

@@ -46,7 +46,7 @@ def test_folds_judge_every_match_outside_the_test_split_once(hourly):
     for fold, part in zip(folds, judged, strict=True):
         training = hourly.select(fold.training_rows(hourly))
         assert sorted([*training.match_id, *part.match_id]) == hourly.matches.match_id[:900].tolist()
-        assert (training.match_id[training.trace_rows] % simulator.TRACE_EVERY == 1).all()
+        assert (training.match_id[training.trace_rows] % simulator.Simulation.trace_every == 1).all()
 
 
 def test_the_truth_outlasts_a_new_hero(monkeypatch):
