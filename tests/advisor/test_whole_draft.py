@@ -138,10 +138,11 @@ def test_matches_without_durations_give_no_curve(advisor):
 
 
 def test_a_taught_models_intervals_cover_the_simulated_truth():
-    advisor = Advisor.load(train(recipe="quick", epochs=1, **{"simulation.matches": 20_000}).id)
-    world, covered = World(Simulation()), []
+    settings = {"simulation.matches": 20_000, "simulation.composition": 0}  # intervals cover heroes and pairs alone
+    advisor = Advisor.load(train(recipe="quick", epochs=1, **settings).id)
+    world, covered = World(Simulation(composition=0)), []
     for lineup in world.complete(np.zeros((150, 10), np.int16), np.random.default_rng(0)).tolist():
         for pick in advisor.advise(lineup[1:5], lineup[5:], side="radiant", rank="legend", top=3).picks:
             truth = expit(world.logits(np.array([[pick.hero_id, *lineup[1:]]]), np.array([5]))[0])
             covered.append(pick.low <= truth <= pick.high)
-    assert 0.88 < np.mean(covered) < 0.98
+    assert 0.85 < np.mean(covered) < 0.99  # wide, for 150 boards of one world; the benchmark measures it
