@@ -11,7 +11,7 @@ from dota_draft.advisor.answer import CAVEAT
 from dota_draft.advisor.source import describe, model_warnings
 from dota_draft.ingest.headers import header_key
 from dota_draft.ingest.sheets import Sheet, read_sheet
-from dota_draft.ingest.sources import naming
+from dota_draft.ingest.tables import naming
 from dota_draft.ingest.values import as_text, defused
 from dota_draft.models.saved import load_model
 from dota_draft.runs.predictions import BATCH, RESULT, radiant_chances

@@ -15,13 +15,13 @@ from dota_draft.draft.ranks import bracket_of
 from dota_draft.errors import UserError
 from dota_draft.ingest.cohort import Cohort, mode_names
 from dota_draft.ingest.describe import describe, ingest_lines
+from dota_draft.ingest.fields.times import settle_dates
+from dota_draft.ingest.fields.traces import TraceState
 from dota_draft.ingest.gathering import gather
 from dota_draft.ingest.parsing import Parsed
 from dota_draft.ingest.rejects import STEP, Rejects
 from dota_draft.ingest.repeats import merge_repeats
 from dota_draft.ingest.tables import Piece
-from dota_draft.ingest.times import settle_dates
-from dota_draft.ingest.traces import TraceState
 from dota_draft.ingest.values import ABSENT
 from dota_draft.terminal import note
 

@@ -7,11 +7,10 @@ from itertools import groupby
 import numpy as np
 
 from dota_draft.errors import UserError
+from dota_draft.ingest.fields.winners import check_winners
 from dota_draft.ingest.parsing import Parsed, parse_piece
 from dota_draft.ingest.rejects import STEP, Rejects
-from dota_draft.ingest.sources import naming
-from dota_draft.ingest.tables import ROW_BITS, Piece
-from dota_draft.ingest.winners import check_winners
+from dota_draft.ingest.tables import ROW_BITS, Piece, naming
 from dota_draft.terminal import progress_bar
 
 

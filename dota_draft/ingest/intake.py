@@ -9,12 +9,12 @@ import polars as pl
 from dota_draft.errors import UserError, unknown
 from dota_draft.ingest.assembling import Assembly
 from dota_draft.ingest.cohort import Cohort
-from dota_draft.ingest.columns import ColumnMap
+from dota_draft.ingest.fields.columns import ColumnMap
+from dota_draft.ingest.fields.times import DATE_ORDERS
+from dota_draft.ingest.formats.readers import open_tables
+from dota_draft.ingest.formats.sources import find_sources
 from dota_draft.ingest.freeze import FileOptions, Ingested, freeze
-from dota_draft.ingest.readers import open_tables
-from dota_draft.ingest.sources import find_sources
 from dota_draft.ingest.tables import as_frame, frame_table
-from dota_draft.ingest.times import DATE_ORDERS
 
 Input = str | os.PathLike[str] | pl.DataFrame | pl.LazyFrame  # text is a file, a folder or a glob
 

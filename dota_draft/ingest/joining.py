@@ -6,30 +6,27 @@ A key is the id as an int64; an id that is text becomes a negative hash of it.
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
+from typing import NamedTuple
 
 import numpy as np
 import polars as pl
 
-from dota_draft.draft.states import TEAM_SIZE
 from dota_draft.errors import UserError
-from dota_draft.ingest.choosing import Layout
-from dota_draft.ingest.columns import has_lineup, has_winner, is_long
-from dota_draft.ingest.entries import SCHEMA, read_entries
+from dota_draft.ingest.fields.entries import lineup_entries, read_entries
+from dota_draft.ingest.fields.layouts import Layout, has_lineup, has_winner, is_draft, is_long
+from dota_draft.ingest.fields.numbers import NUMBERS
 from dota_draft.ingest.headers import WINNERS
-from dota_draft.ingest.parsing import NUMBERS, read_draft, read_winner
+from dota_draft.ingest.parsing import read_draft, read_winner
 from dota_draft.ingest.tables import Block, Piece
 from dota_draft.ingest.values import BLANKS, EMPTY, UNREADABLE, as_text
 
 MATCHES_AT_ONCE = 100_000
+DISPUTED = "both sides"  # a winner that cannot be read, so that the match is dropped and listed
 
 
 def read_keys(column: pl.Series) -> pl.Series:
     """Null for an empty cell."""
-    keys = (
-        column.cast(pl.Int64, strict=False)
-        if column.dtype.is_integer()
-        else as_text(column).str.to_integer(strict=False)
-    )
+    keys = (column if column.dtype.is_integer() else as_text(column)).cast(pl.Int64, strict=False)
     if keys.null_count() > column.null_count():
         text = as_text(column).str.strip_chars()
         hashed = -1 - (text.hash() // 4).cast(pl.Int64)
@@ -38,17 +35,11 @@ def read_keys(column: pl.Series) -> pl.Series:
     return keys.rename("key")
 
 
-def as_piece(block: Block, layout: Layout) -> Piece:
-    cells = {name: [block.frame[header] for header in headers] for name, headers in layout.items()}
-    return Piece(block.positions, cells, block.broken)
+class Kind(NamedTuple):
+    """Entries of one kind are pooled, as the pages of a table are. Players sort first, and are believed first."""
 
-
-def _lineup_entries(heroes: np.ndarray) -> pl.DataFrame:
-    rows = np.flatnonzero((heroes > 0).all(1))
-    slots = {"row": np.repeat(rows, 2 * TEAM_SIZE), "hero": heroes[rows].ravel()}
-    sides = np.tile(np.repeat([0, 1], TEAM_SIZE), len(rows))
-    entries = pl.DataFrame(slots).with_columns(side=sides, order=EMPTY, radiant_win=EMPTY)
-    return entries.select(list(SCHEMA)).cast(SCHEMA)  # type: ignore[arg-type]
+    is_draft: bool
+    columns: str
 
 
 @dataclass
@@ -59,25 +50,22 @@ class Part:
     refusal: UserError | None = None  # of its winner column, which matters only if no other table has one
     rows: list[pl.DataFrame] = field(default_factory=list)  # key and position
     cells: dict[str, list[pl.DataFrame]] = field(default_factory=lambda: defaultdict(list))  # key and value, by field
-    entries: dict[str, list[pl.DataFrame]] = field(default_factory=lambda: defaultdict(list))  # by kind; row is key
+    entries: dict[Kind, list[pl.DataFrame]] = field(default_factory=lambda: defaultdict(list))  # `row` holds the key
 
     def add(self, block: Block, layout: Layout, key: str) -> None:
         keys = read_keys(block.frame[key])
-        sound = (keys.is_not_null() if block.broken is None else keys.is_not_null() & block.broken.is_null()).to_numpy()
-        block, keys = Block(block.positions[sound], block.frame.filter(sound)), keys.filter(sound)
-        piece, every_row = as_piece(block, layout), np.arange(len(keys))
+        sound = keys.is_not_null() if block.broken is None else keys.is_not_null() & block.broken.is_null()
+        block, keys = Block(block.positions[sound.to_numpy()], block.frame.filter(sound)), keys.filter(sound)
+        piece, listed = block.piece(layout), []
         if is_long(layout):
-            listed = [read_entries(block.frame, layout, every_row)]
-            kind = "picks" if layout.keys() & {"is_pick", "is_ban", "order"} else "played"
-            self._add_entries(f"{kind} {sorted(layout.items())}", listed[0], keys)
+            listed = [read_entries(block.frame, layout, np.arange(len(keys)))]
+            self._add_entries(Kind(is_draft(layout), repr(layout)), listed[0], keys)
         elif has_lineup(layout):
             heroes, listed = read_draft(piece)
-            self._add_entries("played", _lineup_entries(heroes), keys)
-            for at, entries in enumerate(each for each in listed if (each["order"] >= 0).any()):
-                in_match = pl.col("order") - pl.col("order").min().over("row")  # so that repeated rows agree
-                self._add_entries(f"picks {at}", entries.with_columns(in_match), keys)
-        else:
-            listed = []
+            self._add_entries(Kind(False, "line-ups"), lineup_entries(heroes), keys)
+            for at, picks in enumerate(entries for entries in listed if (entries["order"] >= 0).any()):
+                from_zero = pl.col("order") - pl.col("order").min().over("row")  # so that repeated rows agree
+                self._add_entries(Kind(True, f"list {at}"), picks.with_columns(from_zero), keys)
         if has_winner(layout):
             self._add_winners(piece, listed, keys)
         for name in NUMBERS.keys() & layout.keys():
@@ -85,7 +73,7 @@ class Part:
                 self._add_cells(name, keys, piece.cells[name][0])
         self.rows.append(pl.DataFrame([keys, pl.Series("position", block.positions)]).unique("key", keep="first"))
 
-    def _add_entries(self, kind: str, entries: pl.DataFrame, keys: pl.Series) -> None:
+    def _add_entries(self, kind: Kind, entries: pl.DataFrame, keys: pl.Series) -> None:
         self.entries[kind].append(entries.with_columns(row=keys.gather(entries["row"])))
 
     def _add_winners(self, piece: Piece, entries: list[pl.DataFrame], keys: pl.Series) -> None:
@@ -94,7 +82,7 @@ class Part:
         except UserError as error:
             self.refusal = error
             return
-        text = winners.replace_strict({1: "true", 0: "false", EMPTY: None, UNREADABLE: "both sides"})
+        text = winners.replace_strict({1: "true", 0: "false", EMPTY: None, UNREADABLE: DISPUTED})
         for name in WINNERS:
             if name in piece.cells:
                 text = as_text(piece.cells[name][0]).zip_with(winners == UNREADABLE, text)
@@ -115,7 +103,7 @@ class Part:
     def keys(self) -> pl.Series:
         return pl.concat(self.rows)["key"] if self.rows else pl.Series("key", [], pl.Int64)
 
-    def drop_players_cells(self) -> list[str]:
+    def drop_varying_fields(self) -> list[str]:
         """Forget the fields that differ within matches, such as each player's own rank. Returns their names."""
         varying = []
         for name in self.cells.keys() - {"radiant_win"}:
@@ -132,15 +120,14 @@ class Joined:
     def __init__(self, parts: list[Part]) -> None:
         parts = sorted(parts, key=lambda part: not part.has_winner)
         cells: dict[str, list[pl.DataFrame]] = defaultdict(list)
-        entries: dict[str, list[pl.DataFrame]] = defaultdict(list)
+        entries: dict[Kind, list[pl.DataFrame]] = defaultdict(list)
         for rank, part in enumerate(parts):
             for name, held in part.cells.items():
                 cells[name] += [frame.with_columns(rank=pl.lit(rank, pl.Int32)) for frame in held]
             for kind, held in part.entries.items():
                 entries[kind] += held
         self.cells = {name: self._one_value(name, pl.concat(held)) for name, held in cells.items()}
-        kinds = sorted(entries, key=lambda kind: kind.startswith("picks"))
-        self.entries = [pl.concat(entries[kind]) for kind in kinds]
+        self.entries = [pl.concat(entries[kind]) for kind in sorted(entries)]
 
     @staticmethod
     def _one_value(name: str, cells: pl.DataFrame) -> pl.DataFrame:
@@ -150,7 +137,7 @@ class Joined:
         value = pl.col("value").first()
         if name == "radiant_win":
             both = (pl.col("value") == "true").any() & (pl.col("value") == "false").any()
-            value = pl.when(both).then(pl.lit("both sides")).otherwise(value).alias("value")
+            value = pl.when(both).then(pl.lit(DISPUTED)).otherwise(value).alias("value")
         return ordered.group_by("key").agg(value)
 
     def complete(self, piece: Piece, keys: pl.Series) -> Iterator[Piece]:
@@ -162,8 +149,8 @@ class Joined:
         for name in wanted:
             cells = self.cells[name].select("key", pl.col("value").fill_null("").alias(name))
             found = found.join(cells, on="key", how="left", maintain_order="left")
-        gains = found.select(pl.col(wanted).is_null(), every=pl.lit(True)).hash_rows() if wanted else pl.lit(0)
-        for gained in found.with_columns(gains=gains).partition_by("gains"):
+        lacking = [pl.col(name).is_null().alias(f"lacks {name}") for name in wanted]
+        for _, gained in found.group_by(lacking, maintain_order=True) if lacking else [((), found)]:
             at, rows = gained["at"].to_numpy(), gained.select("key").with_row_index("match")
             own = {name: [column.gather(at) for column in columns] for name, columns in piece.cells.items()}
             yield Piece(

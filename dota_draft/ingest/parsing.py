@@ -1,65 +1,30 @@
 """From a piece of a table to typed rows with a line-up and a winner, and the rest with their reasons."""
 
-from collections.abc import Callable
-from typing import NamedTuple
-
 import numpy as np
 import polars as pl
 
 from dota_draft.draft.states import TEAM_SIZE
-from dota_draft.ingest.entries import holds_objects, lineups, read_lists
+from dota_draft.ingest.fields.entries import lineups
+from dota_draft.ingest.fields.lists import holds_objects, read_lists
+from dota_draft.ingest.fields.numbers import NUMBERS
+from dota_draft.ingest.fields.teams import team_heroes
+from dota_draft.ingest.fields.times import read_times
+from dota_draft.ingest.fields.traces import read_traces
+from dota_draft.ingest.fields.winners import radiant_wins
 from dota_draft.ingest.headers import LISTS, TEAMS, WINNERS
 from dota_draft.ingest.tables import Piece
-from dota_draft.ingest.teams import team_heroes
-from dota_draft.ingest.times import durations, read_times
-from dota_draft.ingest.traces import read_traces
 from dota_draft.ingest.values import (
     ABSENT,
     BLANKS,
     EMPTY,
     UNREADABLE,
     as_text,
-    game_modes,
-    lobby_types,
-    match_ids,
-    rank_tiers,
 )
-from dota_draft.ingest.winners import radiant_wins
 
 # Columns of one length: position, heroes (n, 10), radiant_win and each of NUMBERS. Where a source has picks, also
 # trace (n, 10) and trace_state; where its dates need them, date_order and date_shift.
 Parsed = dict[str, np.ndarray]
 BLANK = "blank_row"
-
-
-class Number(NamedTuple):
-    read: Callable[[pl.Series], np.ndarray]
-    dtype: type
-
-
-NUMBERS = {  # the optional fields
-    "match_id": Number(match_ids, np.int64),
-    "start_time": Number(lambda column: read_times(column)["start_time"], np.int64),
-    "duration": Number(durations, np.int32),
-    "game_mode": Number(game_modes, np.int8),
-    "lobby_type": Number(lobby_types, np.int8),
-    "avg_rank_tier": Number(rank_tiers, np.int8),
-}
-
-
-def read_team(columns: list[pl.Series], side: int) -> np.ndarray:
-    """(n, 5) int16, however the team is written."""
-    if not holds_objects(columns[0]):
-        return team_heroes(columns, side)
-    both = pl.concat([entries := read_lists(columns, 0), entries.with_columns(side=pl.lit(1, pl.Int8))])
-    return lineups(both, len(columns[0]))[:, :TEAM_SIZE]
-
-
-def _in_listed_order(picks: pl.DataFrame) -> pl.DataFrame:
-    """`picks_bans` is a draft, so where its entries give no order or the same one, the list's own decides."""
-    return picks.sort(pl.col("row") * 2**32 + pl.col("order"), maintain_order=True).with_columns(
-        order=pl.int_range(pl.len(), dtype=pl.Int32)
-    )
 
 
 def _sides_sorted(heroes: np.ndarray) -> np.ndarray:
@@ -70,6 +35,12 @@ def _sides_sorted(heroes: np.ndarray) -> np.ndarray:
             left, right = slots[:, slot - 1], slots[:, slot]
             left[:], right[:] = np.minimum(left, right), np.maximum(left, right)
     return slots.reshape(2 * TEAM_SIZE, len(heroes)).T
+
+
+def _in_listed_order(picks: pl.DataFrame) -> pl.DataFrame:
+    """`picks_bans` is a draft, so where its entries give no order, the list's own is that."""
+    listed = pl.int_range(pl.len(), dtype=pl.Int32)
+    return picks.with_columns(order=pl.when(pl.col("order") < 0).then(listed).otherwise("order"))
 
 
 def read_draft(piece: Piece) -> tuple[np.ndarray, list[pl.DataFrame]]:

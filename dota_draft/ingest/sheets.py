@@ -8,12 +8,12 @@ import numpy.typing as npt
 import polars as pl
 
 from dota_draft.errors import UserError
-from dota_draft.ingest.choosing import Layout
-from dota_draft.ingest.columns import ColumnMap, has_lineup
+from dota_draft.ingest.fields.columns import ColumnMap
+from dota_draft.ingest.fields.layouts import Layout, has_lineup, listed_headers
+from dota_draft.ingest.formats.readers import open_tables
+from dota_draft.ingest.formats.sources import find_sources
 from dota_draft.ingest.headers import FIELDS, LISTS, TEAMS, shown
-from dota_draft.ingest.readers import open_tables
-from dota_draft.ingest.sources import find_sources, naming
-from dota_draft.ingest.tables import SAMPLE_ROWS, Block, flattened
+from dota_draft.ingest.tables import SAMPLE_ROWS, Block, flattened, naming
 
 RANK = "avg_rank_tier"
 
@@ -25,8 +25,7 @@ def _find_layout(cells: pl.DataFrame) -> Layout:
         if has_lineup(layout):
             return layout
     missing = " and one named ".join(team for team in TEAMS if team not in layout)
-    found = ", ".join(shown(header.strip()) for header in cells.columns[:20]) or "no header"
-    raise UserError(f"it needs a column named {missing}; it has {found}.")
+    raise UserError(f"it needs a column named {missing}; it has {listed_headers(cells.columns)}.")
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,8 @@
 """What every reader gives: a table whose cells are not yet interpreted, a block at a time."""
 
-from collections.abc import Callable, Iterator, Sequence
+import re
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -18,6 +20,10 @@ class Block:
     positions: np.ndarray  # (n,) int64
     frame: pl.DataFrame
     broken: pl.Series | None = None  # (n,) String: what is wrong with a row as a whole, else null
+
+    def piece(self, layout: Mapping[str, Sequence[str]]) -> "Piece":
+        cells = {name: [self.frame[header] for header in headers] for name, headers in layout.items()}
+        return Piece(self.positions, cells, self.broken)
 
 
 @dataclass(frozen=True)
@@ -94,3 +100,23 @@ def as_frame(table: object) -> pl.DataFrame:
 def frame_table(frame: pl.DataFrame, name: str, first_row: int = 1, named: bool = True) -> Table:
     flat = flattened(frame)
     return Table([name], flat.head(SAMPLE_ROWS), lambda _: numbered(flat.iter_slices(BLOCK_ROWS), first_row), named)
+
+
+class _NamedError(UserError):
+    """Its message already says which source is at fault."""
+
+
+@contextmanager
+def naming(source: str) -> Iterator[None]:
+    """Put a source's name before any mistake found in it."""
+    try:
+        yield
+    except _NamedError:
+        raise
+    except UserError as error:
+        raise _NamedError(f"{source}: {error}") from None
+
+
+def series_of(source: str) -> str:
+    """The same for names that differ only in their digits, as pages and days do."""
+    return re.sub(r"\d+", "0", source)

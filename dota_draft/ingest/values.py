@@ -7,9 +7,8 @@ from collections.abc import Callable, Mapping
 import numpy as np
 import polars as pl
 
-from dota_draft.draft.ranks import MAX_RANK_TIER, read_tier
 from dota_draft.errors import UserError
-from dota_draft.ingest.headers import header_key, shown
+from dota_draft.ingest.headers import shown
 
 # Values are never negative, so these can share their arrays. The larger says more: repeats merge by maximum.
 EMPTY, ABSENT, UNREADABLE = -1, -2, -3  # an empty cell; a source with no such column; text that means nothing
@@ -27,20 +26,6 @@ MODES = {
 }
 ALL_PICK, RANKED_LOBBY = 22, 7
 LOWEST_VALVE_ID = 10_000_000  # passed in 2012; smaller ids number the rows of a file
-# Valve's codes by the words of OpenDota, STRATZ and Dotabuff, as `header_key` gives them.
-MODE_IDS = {header_key(name): mode for mode, name in MODES.items()} | {
-    **dict.fromkeys(("alldraft", "rankedallpick", "allpickranked"), ALL_PICK),
-    **dict.fromkeys(("solomid", "1v1mid", "1v1solomid"), 21),
-    **{"unknown": 0, "reversecaptainsmode": 8, "midonly": 11, "leastplayed": 12, "limitedheroes": 13, "custom": 15},
-    **{"newplayerpool": 13, "balanceddraft": 17, "event": 19, "allrandomdeathmatch": 20, "mutation": 24},
-}
-_LOBBY_IDS = {
-    **dict.fromkeys(("normal", "unranked", "public"), 0),
-    **dict.fromkeys(("coopvsbots", "coopbots", "botmatch"), 4),
-    **dict.fromkeys(("solomid", "1v1mid", "1v1solomid"), 8),
-    **{"practice": 1, "tournament": 2, "tutorial": 3, "teammatch": 5, "soloqueue": 6, "ranked": RANKED_LOBBY},
-    **{"battlecup": 9, "event": 12},
-}
 
 
 def as_text(column: pl.Series) -> pl.Series:
@@ -117,32 +102,3 @@ def check_not_rounded(column: pl.Series, field: str) -> None:
                 f"a spreadsheet has rounded column {shown(column.name)}, as in {shown(rounded[0])}. "
                 f"Export it in full, or do without it: --column {field}="
             )
-
-
-def match_ids(column: pl.Series) -> np.ndarray:
-    check_not_rounded(column, "match_id")
-    return integers(column, whole_number, 2**53)
-
-
-def _codes(column: pl.Series, ids: dict[str, int], padding: str) -> np.ndarray:
-    """Valve's numbers, or names once the words that match `padding` are cut."""
-
-    def code(text: str) -> int:
-        name = re.sub(padding, "", header_key(text))
-        return ids[name] if name in ids else whole_number(text)
-
-    return integers(column, code, 127)
-
-
-def game_modes(column: pl.Series) -> np.ndarray:
-    return _codes(column, MODE_IDS, r"^(dota)?gamemode")
-
-
-def lobby_types(column: pl.Series) -> np.ndarray:
-    return _codes(column, _LOBBY_IDS, r"^lobbytype|matchmaking$")
-
-
-def rank_tiers(column: pl.Series) -> np.ndarray:
-    tiers = integers(column, read_tier, MAX_RANK_TIER)
-    tiers[(tiers > 0) & (tiers < 10)] = UNREADABLE
-    return tiers

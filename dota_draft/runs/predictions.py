@@ -10,15 +10,14 @@ from dota_draft.draft.nicknames import find_hero
 from dota_draft.draft.ranks import MAX_RANK_TIER, bracket_of
 from dota_draft.draft.states import TEAM_SIZE
 from dota_draft.errors import UserError
-from dota_draft.ingest.entries import holds_objects
+from dota_draft.ingest.fields.lists import holds_objects
+from dota_draft.ingest.fields.numbers import rank_tiers
+from dota_draft.ingest.fields.teams import hero_ids, team_tokens
 from dota_draft.ingest.headers import TEAMS, header_key, shown
-from dota_draft.ingest.joining import as_piece
 from dota_draft.ingest.parsing import has_repeat, read_draft
 from dota_draft.ingest.sheets import RANK, Sheet, frame_sheet
-from dota_draft.ingest.sources import naming
-from dota_draft.ingest.tables import Block, as_frame
-from dota_draft.ingest.teams import hero_ids, team_tokens
-from dota_draft.ingest.values import UNREADABLE, as_text, rank_tiers
+from dota_draft.ingest.tables import Block, as_frame, naming
+from dota_draft.ingest.values import UNREADABLE, as_text
 from dota_draft.models.saved import SavedModel
 from dota_draft.models.scoring import ANY_RANK, check_hero_ids
 from dota_draft.terminal import note
@@ -71,7 +70,7 @@ def _read_boards(sheet: Sheet, table_size: int) -> np.ndarray:
     if all(0 < len(headers) <= TEAM_SIZE and not holds_objects(sheet.cells[headers[0]]) for headers in teams):
         slots = [names for team in TEAMS for names in _team_slots(sheet, team)]
     else:
-        lineups, _ = read_draft(as_piece(Block(sheet.numbers, sheet.cells), sheet.layout))
+        lineups, _ = read_draft(Block(sheet.numbers, sheet.cells).piece(sheet.layout))
         sheet.refuse_any((lineups <= 0).any(1), "it has not five heroes a side. Write part of a draft as two lists.")
         slots = [as_text(pl.Series(slot)) for slot in lineups.T]
     boards = np.column_stack([_hero_column(sheet, names, table_size) for names in slots])

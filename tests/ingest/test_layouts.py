@@ -74,10 +74,14 @@ LINEUPS = {
         "m.jsonl": as_lines(FACTS),
         "players_1.csv": as_csv(PLAYERS[:150]),
         "players_2.csv": as_csv(PLAYERS[100:]),
+        "sample_submission.csv": as_csv([{"match_id": match["match_id"], "radiant_win": 1} for match in MATCHES]),
         "bans.csv": as_csv([row | {"hero_id": row["hero_id"] + 1} for row in PLAYERS]),
     },
     "team names beside a table of players": {
         "matches.csv": as_csv(each_match(lambda m: {"radiant_team": "OG", "dire_team": "Team Liquid"})),
+        "rosters.csv": as_csv(
+            each_slot(lambda side, at, hero: {f"{SIDES[side]}_player_{at}": 300 + hero}, "radiant_win")
+        ),
         "players.csv": as_csv(PLAYERS),
     },
     "ranks apart from whole matches": {
@@ -251,6 +255,7 @@ LINEUPS = {
             )
         )
     },
+    "another list of heroes": {"a.json": json.dumps([m | {"kills": [{"hero_id": 1, "team": 0}]} for m in MATCHES])},
     "short headers": {
         "a.csv": as_csv(renamed(MATCHES, match_id="ID", start_time="Date", avg_rank_tier="Rank", duration="Length"))
     },
@@ -266,6 +271,18 @@ LINEUPS = {
     },
 }
 DRAFTS = {
+    "numbered picks": {
+        "a.csv": as_csv(
+            each_match(
+                lambda m: {f"pick_{o}_hero": h for o, _, h in draft(m)} | {f"pick_{o}_team": s for o, s, _ in draft(m)}
+            )
+        )
+    },
+    "PostgreSQL's array of JSON": {
+        "a.csv": as_csv(
+            each_match(lambda m: {"picks_bans": "{" + json.dumps(list(map(json.dumps, picks_bans(m))))[1:-1] + "}"})
+        )
+    },
     "three tables": {
         "matches.csv": as_csv(FACTS),
         "players.csv": as_csv(PLAYERS),

@@ -13,7 +13,7 @@ from sample_matches import as_csv, as_lines, database, ingest_content, make_matc
 from dota_draft.data.snapshot import open_snapshot
 from dota_draft.draft.heroes import roster
 from dota_draft.errors import UserError
-from dota_draft.ingest import csv_files
+from dota_draft.ingest.formats import csv_files
 from dota_draft.ingest.intake import ingest
 
 MATCHES = make_matches()

@@ -5,8 +5,8 @@ import pytest
 from sample_matches import as_csv, ingest_files, make_matches, workbook
 
 from dota_draft.errors import UserError
-from dota_draft.ingest import csv_files
-from dota_draft.ingest.times import durations, read_times
+from dota_draft.ingest.fields.times import durations, read_times
+from dota_draft.ingest.formats import csv_files
 from dota_draft.ingest.values import UNREADABLE
 
 MOMENT = int(datetime(2026, 7, 29, 20, 3, 15, tzinfo=UTC).timestamp())

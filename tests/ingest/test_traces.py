@@ -8,7 +8,7 @@ from sample_matches import as_csv, ingest_content, make_matches, without
 
 from dota_draft.data.snapshot import open_snapshot
 from dota_draft.draft.states import ranked_orders
-from dota_draft.ingest.traces import TraceState, read_traces
+from dota_draft.ingest.fields.traces import TraceState, read_traces
 
 MATCH = make_matches(1)[0] | {"radiant_team": [5, 4, 3, 2, 1], "dire_team": [6, 7, 8, 9, 10]}
 RANKED = "D8 R2 R5 D6 R1 D10 D7 R4 D9 R3"

@@ -19,9 +19,9 @@ import polars as pl
 from msgspec import Raw
 
 from dota_draft.errors import UserError
+from dota_draft.ingest.formats.sources import Source, read_line
 from dota_draft.ingest.headers import LISTS, WINNERS, header_key, meanings, side_of
-from dota_draft.ingest.sources import Source, naming, read_line
-from dota_draft.ingest.tables import ROW_BITS, SAMPLE_ROWS, Block, Table, named_frame
+from dota_draft.ingest.tables import ROW_BITS, SAMPLE_ROWS, Block, Table, named_frame, naming
 
 MAX_JSON = 512 << 20  # characters in one document, or one line of JSON Lines
 MAX_DEPTH = 8  # of envelopes, and of dotted names
@@ -198,8 +198,7 @@ def _numbered_records(text: IO[str], suffix: str) -> Iterator[tuple[int, Any, in
 
 def _columns(name: str, values: list[Raw], depth: int = 0) -> Iterator[tuple[str, pl.Series]]:
     """One key's values as text. Lists stay JSON, and an object's keys become columns with dotted names."""
-    joined = pl.Series([b"\0".join(values)]).cast(pl.String)  # in one piece, for speed; no JSON holds a bare NUL
-    text = joined.str.split("\0").explode()
+    text = pl.Series(list(map(bytes, values))).cast(pl.String)
     text = text.set(text == "null", None)
     if depth < MAX_DEPTH and text.str.starts_with("{").all() and text.null_count() < len(text):
         objects = [_open(value) or {} for value in values]

@@ -5,7 +5,6 @@ import gzip
 import io
 import json
 import lzma
-import re
 import shutil
 import tempfile
 import zipfile
@@ -22,26 +21,6 @@ WORKBOOKS = (".xlsx", ".xlsm")
 SUFFIXES = (".csv", ".tsv", ".json", ".jsonl", ".ndjson", ".parquet", ".db", ".sqlite", ".sqlite3", *WORKBOOKS)
 MAX_EXPANSION = 200  # real match files shrink 4 to 20 times
 ALWAYS_ALLOWED = 32 << 20  # bytes that any file may expand to
-
-
-class _NamedError(UserError):
-    """Its message already says which source is at fault."""
-
-
-@contextmanager
-def naming(source: str) -> Iterator[None]:
-    """Put a source's name before any mistake found in it."""
-    try:
-        yield
-    except _NamedError:
-        raise
-    except UserError as error:
-        raise _NamedError(f"{source}: {error}") from None
-
-
-def series_of(source: str) -> str:
-    """The same for names that differ only in their digits, as pages and days do."""
-    return re.sub(r"\d+", "0", source)
 
 
 def read_line(text: IO[str], limit: int) -> str:

@@ -13,8 +13,7 @@ import polars as pl
 
 from dota_draft.errors import UserError
 from dota_draft.ingest.headers import words
-from dota_draft.ingest.sources import series_of
-from dota_draft.ingest.tables import ROW_BITS
+from dota_draft.ingest.tables import ROW_BITS, series_of
 from dota_draft.ingest.values import EMPTY, UNREADABLE, as_text, check_not_rounded, integers, whole_number
 
 DAY = 86_400  # seconds

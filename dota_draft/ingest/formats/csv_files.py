@@ -11,9 +11,9 @@ import polars as pl
 
 from dota_draft.draft.states import TEAM_SIZE
 from dota_draft.errors import UserError
-from dota_draft.ingest.columns import ColumnMap
+from dota_draft.ingest.fields.columns import ColumnMap
+from dota_draft.ingest.formats.sources import Source, read_line
 from dota_draft.ingest.headers import TEAMS, meanings
-from dota_draft.ingest.sources import Source, read_line
 from dota_draft.ingest.tables import SAMPLE_ROWS, Block, Table, distinct_names
 
 MAX_LINE = 16 << 20  # characters in a row; a parsed match with every detail has half a million

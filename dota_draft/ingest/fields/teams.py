@@ -7,7 +7,8 @@ import polars as pl
 
 from dota_draft.draft.heroes import MAX_HERO_ID, ids_by_name, name_key
 from dota_draft.draft.states import TEAM_SIZE
-from dota_draft.ingest.headers import side_of, sideless
+from dota_draft.errors import UserError
+from dota_draft.ingest.headers import header_key, shown, side_of, sideless
 from dota_draft.ingest.values import EMPTY, UNREADABLE, as_text, integers, whole_number
 
 
@@ -49,7 +50,9 @@ def marked_hero(header: str) -> int | None:
 def _marked(columns: list[pl.Series], side: int) -> np.ndarray:
     """Each hero's column marks its team with 1. One that serves both sides marks Dire with -1."""
     mark = "-1" if side == 1 and side_of(columns[0].name) is None else "1"
-    spellings = [mark, f"{mark}.0", f" {mark}", *(["true", "True", "TRUE"] if mark == "1" else [])]
+    spellings = [mark, f"{mark}.0", f" {mark}"]
+    if mark == "1":
+        spellings += ["true", "True", "TRUE"]
     marks = pl.DataFrame(columns).select(pl.all().cast(pl.String).is_in(spellings).fill_null(False)).to_numpy()
     ids, five = np.array([marked_hero(column.name) for column in columns]), marks.sum(1) == TEAM_SIZE
     heroes = np.full((len(marks), TEAM_SIZE), EMPTY, np.int16)
@@ -73,3 +76,20 @@ def team_heroes(columns: list[pl.Series], side: int = 0) -> np.ndarray:
     if len(odd):
         heroes[odd] = _split_any(teams.gather(odd))
     return heroes
+
+
+def check_hero_table(sample: pl.DataFrame) -> None:
+    """A list of heroes that numbers them in its own way would make every hero_id beside it mean another hero."""
+    by_key = {header_key(column.name): column for column in sample}
+    ids = by_key.get("heroid", by_key.get("id"))
+    if ids is None or ids.dtype.is_nested():
+        return
+    for column in sample.select(pl.col(pl.String)):
+        named, numbered = named_heroes(column), hero_ids(ids)
+        wrong = (named > 0) & (numbered > 0) & (named != numbered)
+        if len(set(named[named > 0])) > 0.8 * len(named) and wrong.mean() > 0.1:
+            row = int(wrong.argmax())
+            raise UserError(
+                f"it gives {shown(column[row])} the id {numbered[row]}, where Valve's is {named[row]}. "
+                "Put the heroes' names in the matches and pass them to dota_draft.api.ingest(frame)."
+            )

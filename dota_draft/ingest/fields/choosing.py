@@ -11,11 +11,10 @@ import polars as pl
 from dota_draft.draft.heroes import roster
 from dota_draft.draft.states import TEAM_SIZE
 from dota_draft.errors import UserError
+from dota_draft.ingest.fields.teams import hero_ids, marked_hero
 from dota_draft.ingest.headers import BAN_WORDS, GUESSED, SPELLED, TEAMS, meanings, shown, side_of, sideless, words
-from dota_draft.ingest.teams import marked_hero
 from dota_draft.ingest.values import EMPTY, UNREADABLE
 
-Layout = dict[str, list[str]]  # field -> its header, or several such as a team's five
 Reader = Callable[[list[pl.Series]], np.ndarray]  # (n,) or (n, 5), negative where empty or unreadable
 
 _HERO_WORDS = {"hero", "heroes", "pick", "picks", "draft", "lineup", "comp", "composition", "character", "champion"}
@@ -35,7 +34,10 @@ _FILLER = {
     "name",
     "names",
 }
-_ROLES = {"carry", "mid", "midlane", "off", "offlane", "offlaner", "safe", "safelane", "support", "soft", "hard", "sup"}
+_PLACES = {  # that tell a team's five columns apart, as numbers do
+    *("carry", "mid", "midlane", "off", "offlane", "offlaner", "safe", "safelane", "support", "soft", "hard", "sup"),
+    *("one", "two", "three", "four", "five", "first", "second", "third", "fourth", "fifth", "st", "nd", "rd", "th"),
+}
 _MANY_HEROES = 50  # columns that each mark one hero
 
 
@@ -46,34 +48,35 @@ class Candidate:
     sure: bool  # the header alone is enough, unless another candidate's values fit better
 
 
-def _reading(read: Callable[[Any], np.ndarray], cells: Any, count: int) -> np.ndarray:
+def _reading(read: Callable[[Any], np.ndarray], cells: Any) -> np.ndarray:
     try:
         return read(cells)
     except UserError:
-        return np.full(count, UNREADABLE)
+        return np.array([UNREADABLE])
 
 
-def _share(values: np.ndarray) -> float:
-    """Of the cells that are not empty, those that can be read."""
-    return int((values >= 0).sum()) / max(1, int((values != EMPTY).sum()))
+def _enough(values: np.ndarray, sure: bool) -> bool:
+    """Whether enough of the cells that are not empty can be read."""
+    return bool(np.count_nonzero(values >= 0) > (0.5 if sure else 0.9) * np.count_nonzero(values != EMPTY))
 
 
-def readable_share(read: Callable[[pl.Series], np.ndarray], column: pl.Series) -> float:
-    return _share(_reading(read, column, len(column)))
+def fits(read: Callable[[Any], np.ndarray], cells: pl.Series | list[pl.Series], sure: bool = True) -> bool:
+    return _enough(_reading(read, cells), sure)
 
 
 def choose(field: str, candidates: Sequence[Candidate], sample: pl.DataFrame, read: Reader) -> list[str]:
     """The best candidate whose values fit, else the best sure one. Equals must agree, as an id and a name do."""
     if len(candidates) == 1 and candidates[0].sure:
         return candidates[0].headers
-    readings = [(each, _reading(read, [sample[name] for name in each.headers], len(sample))) for each in candidates]
-    fitting = [(each, values) for each, values in readings if _share(values) > (0.5 if each.sure else 0.9)]
+    readings = [(each, _reading(read, [sample[name] for name in each.headers])) for each in candidates]
+    fitting = [(each, values) for each, values in readings if _enough(values, each.sure)]
     usable = fitting or [(each, values) for each, values in readings if each.sure]
     if not usable:
         return []
     (best, values), *others = sorted(usable, key=lambda pair: (pair[0].rank, -np.count_nonzero(pair[1] >= 0)))
     for other, its_values in others:
-        if other.rank == best.rank and ((values >= 0) & (its_values >= 0) & (values != its_values)).any():
+        differ = (values >= 0) & (its_values >= 0) & (values != its_values)
+        if other.rank == best.rank and differ.any():
             raise UserError(
                 f"both {shown(','.join(best.headers))} and {shown(','.join(other.headers))} could be {field}, "
                 f"and they differ. Choose one with --column {field}=HEADER."
@@ -94,21 +97,36 @@ def team_marks(heroes: np.ndarray) -> np.ndarray:
     return np.select([whole, blank], [ordered @ 1024 ** np.arange(TEAM_SIZE), EMPTY], UNREADABLE)
 
 
+def _without_slot(header: str) -> tuple[str, ...]:
+    """The words that a team's five headers share."""
+    return tuple(word for word in sideless(header) if not word.isdecimal() and word not in _PLACES)
+
+
 def _team_candidate(headers: list[str], side: int | None, sample: pl.DataFrame) -> Candidate | None:
-    """One header or five, if their words or their values are about heroes. radiant_kills may look like ids."""
-    said = [word for word in sideless(headers[0]) if not word.isdecimal() and word not in _ROLES]
-    last_part = [word for word in sideless(headers[0].rpartition(".")[2]) if word in said]
+    """One header or five, if their words or their values are about heroes: radiant_kills may look like ids."""
+    said, first = _without_slot(headers[0]), sample[headers[0]]
     telling = [word for word in said if word not in _FILLER]
-    rank = meanings(headers[0]).get(TEAMS[side], GUESSED) if side is not None else GUESSED
-    plain = set(said) <= _HERO_WORDS | _FILLER
-    sure = side is not None and (rank <= SPELLED or (plain and len(headers) == TEAM_SIZE))
-    if telling[-1:] in (["hero"], ["heroes"]):  # radiant_team and radiant_player_1 may name people
+    plain = set(telling) <= _HERO_WORDS
+    rank = GUESSED if side is None else meanings(headers[0]).get(TEAMS[side], GUESSED)
+    sure = rank <= SPELLED or (plain and side is not None and len(headers) == TEAM_SIZE)
+    if telling and telling[-1] in ("hero", "heroes"):  # best, since radiant_team and radiant_player_1 may name people
         return Candidate(headers, -1 if plain else GUESSED, sure)
-    if sure or (set(last_part) <= _HERO_WORDS | _FILLER and (side is not None or telling)):
-        return Candidate(headers, min(rank, GUESSED) if sure else GUESSED + 1, sure)
-    first = sample[headers[0]]
-    worded = first.dtype == pl.String and first.str.contains("[A-Za-z]{3}").any()
-    return Candidate(headers, GUESSED + 2, False) if worded or first.dtype == pl.List(pl.String) else None
+    if (
+        "player" in said
+        and not telling
+        and len(first)
+        and np.isin(_reading(hero_ids, first), [EMPTY, 0, *roster()], invert=True).mean() > 0.1
+    ):
+        return None
+    if sure:
+        return Candidate(headers, rank, sure)
+    plain_ending = set(_without_slot(headers[0].rpartition(".")[2])) <= _HERO_WORDS | _FILLER
+    if plain_ending and (telling or side is not None):
+        return Candidate(headers, GUESSED + 1, sure)
+    in_words = first.dtype == pl.List(pl.String) or (
+        first.dtype == pl.String and first.str.contains("[A-Za-z]{3}").any()
+    )
+    return Candidate(headers, GUESSED + 2, sure) if in_words else None
 
 
 def find_team(sample: pl.DataFrame, side: int | None, read: Reader) -> list[str]:
@@ -118,9 +136,8 @@ def find_team(sample: pl.DataFrame, side: int | None, read: Reader) -> list[str]
     ]
     families = defaultdict(list)
     for header in headers:
-        slot_free = tuple(word for word in sideless(header) if not word.isdecimal() and word not in _ROLES)
-        if slot_free != sideless(header):
-            families[slot_free].append(header)
+        if _without_slot(header) != sideless(header):
+            families[_without_slot(header)].append(header)
     in_families = {header for family in families.values() if len(family) > 1 for header in family}
     groups = [[header] for header in headers if header not in in_families]
     groups += [family for family in families.values() if len(family) == TEAM_SIZE]
@@ -135,7 +152,7 @@ def find_marked_team(sample: pl.DataFrame, side: int, read: Reader) -> list[str]
     for wanted in (side, None):
         headers = [name for name in sample.columns if side_of(name) == wanted and marked_hero(name) is not None]
         if len(headers) >= _MANY_HEROES:
-            heroes = _reading(read, [sample[name] for name in headers], len(sample))
+            heroes = _reading(read, [sample[name] for name in headers])
             if (heroes >= 0).mean() > 0.5 and not np.isin(heroes, gaps).any():
                 return headers
     return []

@@ -14,11 +14,11 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from dota_draft.errors import UserError
-from dota_draft.ingest.columns import ColumnMap
-from dota_draft.ingest.csv_files import HEADER_LINES, csv_table
+from dota_draft.ingest.fields.columns import ColumnMap
+from dota_draft.ingest.formats.csv_files import HEADER_LINES, csv_table
+from dota_draft.ingest.formats.json_files import json_table, with_records_opened
+from dota_draft.ingest.formats.sources import WORKBOOKS, Source, check_expansion
 from dota_draft.ingest.headers import shown
-from dota_draft.ingest.json_files import json_table, with_records_opened
-from dota_draft.ingest.sources import WORKBOOKS, Source, check_expansion, naming, series_of
 from dota_draft.ingest.tables import (
     BLOCK_ROWS,
     SAMPLE_ROWS,
@@ -27,7 +27,9 @@ from dota_draft.ingest.tables import (
     distinct_names,
     flattened,
     frame_table,
+    naming,
     numbered,
+    series_of,
 )
 
 MAX_CELLS = 100_000_000  # in the rectangle that a sheet uses, all of which is held in memory

@@ -1,0 +1,135 @@
+"""Entries: one hero on one side, as a player or a pick. Lists of objects and long tables both come down to them.
+
+A frame of entries has `row` (its match), `side` (0 Radiant, 1 Dire), `hero`, `order` and `radiant_win`, each negative
+where it is empty or unreadable. Bans are left out: Ranked All Pick lists them last and incompletely.
+"""
+
+from collections.abc import Callable
+
+import numpy as np
+import polars as pl
+
+from dota_draft.draft.heroes import MAX_HERO_ID
+from dota_draft.draft.states import TEAM_SIZE
+from dota_draft.ingest.fields.choosing import find_team, fits
+from dota_draft.ingest.fields.layouts import TEAM, Layout
+from dota_draft.ingest.fields.teams import hero_ids, named_heroes, team_heroes
+from dota_draft.ingest.fields.winners import SIDE_NAMES, TRUTH
+from dota_draft.ingest.headers import ENTRY_FIELDS, GUESSED, SIDE_FIELDS, meanings
+from dota_draft.ingest.values import EMPTY, UNREADABLE, from_words, integers, whole_number
+
+SCHEMA = {"row": pl.Int64, "side": pl.Int8, "hero": pl.Int16, "order": pl.Int32, "radiant_win": pl.Int8}
+
+DIRE_SLOTS = 128  # Valve numbers Radiant's players from 0 and Dire's from here
+
+
+def as_entries(**columns: np.ndarray) -> pl.DataFrame:
+    """What is not given is EMPTY."""
+    empty = np.full(len(columns["row"]), EMPTY)
+    return pl.DataFrame([pl.Series(name, columns.get(name, empty)).cast(dtype) for name, dtype in SCHEMA.items()])
+
+
+def _opposite(flags: np.ndarray) -> np.ndarray:
+    return np.where(flags >= 0, 1 - flags, flags)
+
+
+def _team_numbers(column: pl.Series) -> np.ndarray:
+    """Valve's 0 and 1, or the 2 and 3 of replays. 1 and 2 could mean either side."""
+    numbers = from_words(column, {"0": 0, "1": 1, "false": 0, "true": 1, "2": 2, "3": 3} | SIDE_NAMES)
+    if (numbers == 3).any() and not np.isin(numbers, (0, 1)).any():
+        return np.where(numbers >= 2, numbers - 2, numbers)
+    if (numbers == 2).any() and not (numbers == 0).any():
+        return np.where(numbers >= 0, UNREADABLE, numbers)
+    return np.where(numbers >= 2, UNREADABLE, numbers)
+
+
+def _slot_sides(column: pl.Series) -> np.ndarray:
+    slots = integers(column, whole_number, 255)
+    dire_from = DIRE_SLOTS
+    if slots.max(initial=0) < DIRE_SLOTS:  # ten slots, from 0 or from 1
+        dire_from = TEAM_SIZE if (slots == 0).any() else TEAM_SIZE + 1
+    return np.where(slots >= 0, slots >= dire_from, slots)
+
+
+_READERS: dict[str, Callable[[pl.Series], np.ndarray]] = {
+    "hero": hero_ids,
+    "is_radiant": lambda column: _opposite(from_words(column, TRUTH)),
+    "team_number": _team_numbers,
+    "side": lambda column: from_words(column, SIDE_NAMES),
+    "player_slot": _slot_sides,
+    "is_pick": lambda column: from_words(column, TRUTH | {"pick": 1, "picked": 1, "ban": 0, "banned": 0}),
+    "is_ban": lambda column: _opposite(from_words(column, TRUTH)),
+    "order": lambda column: integers(column, whole_number, 10**6),
+    "won": lambda column: from_words(column, TRUTH),
+}
+_GUESS_READERS = _READERS | {  # a guessed header needs values that speak for themselves
+    "hero": named_heroes,
+    "is_pick": lambda column: from_words(column, {"pick": 1, "ban": 0, "true": 1, "false": 0}),
+}
+
+
+def find_entry_fields(sample: pl.DataFrame, chosen: Layout | None = None) -> Layout:
+    """The columns of a table whose rows are players, picks or whole teams. Several may tell the same field."""
+    layout: Layout = {}
+    for field in ENTRY_FIELDS:
+        ranked = sorted((meanings(name)[field], name) for name in sample.columns if field in meanings(name))
+        sure = [name for rank, name in ranked if rank < GUESSED]
+        fitting = [name for name in sure if fits(_READERS[field], sample[name])]
+        guessed = [name for _, name in ranked[len(sure) :] if fits(_GUESS_READERS[field], sample[name], sure=False)]
+        if found := fitting or guessed[:1] or (sure if field in ("hero", "is_pick") else []):
+            layout[field] = found
+    layout |= chosen or {}
+    if "hero" not in layout and (team := find_team(sample, None, team_heroes)):
+        layout[TEAM] = team
+    return {field: headers for field, headers in layout.items() if headers}
+
+
+def read_entries(frame: pl.DataFrame, layout: Layout, rows: np.ndarray, side: int | None = None) -> pl.DataFrame:
+    """`rows` gives each row's match. `side` is for a list that holds one team."""
+
+    def readings(*fields: str) -> list[np.ndarray]:
+        return [_READERS[field](frame[header]) for field in fields for header in layout.get(field, ())]
+
+    def first_readable(columns: list[np.ndarray], default: int = EMPTY) -> np.ndarray:
+        values = columns[0] if columns else np.full(len(rows), default)
+        for other in columns[1:]:
+            values = np.where(values >= 0, values, other)
+        return values
+
+    sides = first_readable(readings(*SIDE_FIELDS)) if side is None else np.full(len(rows), side)
+    picked, won = first_readable(readings("is_pick", "is_ban"), 1), first_readable(readings("won"))
+    hero = first_readable(spellings := readings("hero"))
+    for other in spellings[1:]:  # an id and a name must agree
+        hero = np.where((other > 0) & (other != hero), UNREADABLE, hero)
+    columns = {
+        "row": rows,
+        "side": np.where(picked >= 0, sides, UNREADABLE),
+        "hero": hero,
+        "order": first_readable(readings("order")[:1]),
+        "radiant_win": np.where((won >= 0) & (sides >= 0), won != sides, EMPTY),
+    }
+    if TEAM in layout:
+        columns = {name: np.repeat(values, TEAM_SIZE) for name, values in columns.items()}
+        columns["hero"] = team_heroes([frame[header] for header in layout[TEAM]]).ravel()
+        picked = np.repeat(picked, TEAM_SIZE)
+    return as_entries(**{name: values[picked != 0] for name, values in columns.items()})
+
+
+def lineups(entries: pl.DataFrame, count: int) -> np.ndarray:
+    """(count, 10) int16: Radiant then Dire, or EMPTY unless each side has five heroes and no entry lacks its side."""
+    rows, sides, heroes = (entries[name].to_numpy() for name in ("row", "side", "hero"))
+    sound = (sides >= 0) & (heroes >= 0) & (heroes <= MAX_HERO_ID)
+    team = 2 * rows + sides
+    whole = (np.bincount(team[sound], minlength=2 * count).reshape(count, 2) == TEAM_SIZE).all(1)
+    whole[rows[sides < 0]] = False
+    used = np.flatnonzero(sound & whole[rows])
+    result = np.full((count, 2 * TEAM_SIZE), EMPTY, np.int16)
+    result[whole] = heroes[used[np.argsort(team[used], kind="stable")]].reshape(-1, 2 * TEAM_SIZE)
+    return result
+
+
+def lineup_entries(heroes: np.ndarray) -> pl.DataFrame:
+    """The reverse of `lineups`."""
+    rows = np.flatnonzero((heroes > 0).all(1))
+    sides = np.tile(np.repeat([0, 1], TEAM_SIZE), len(rows))
+    return as_entries(row=np.repeat(rows, 2 * TEAM_SIZE), side=sides, hero=heroes[rows].ravel())

@@ -1,0 +1,1 @@
+"""Bytes to tables: CSV, JSON, Parquet, SQLite and xlsx, plain or packed."""
