@@ -19,6 +19,9 @@ from dota_draft.workers.settings import split_workers
 from dota_draft.workers.warm import warm_start
 
 if TYPE_CHECKING:
+    import polars as pl
+
+    from dota_draft.housekeeping.deleting import Deletion
     from dota_draft.ingest.freeze import Ingested
     from dota_draft.runs.evaluation import Evaluation
     from dota_draft.runs.run import Run
@@ -26,7 +29,26 @@ if TYPE_CHECKING:
     from dota_draft.studies.trials import SearchResults
     from dota_draft.updating.report import Update
 
-__all__ = ["ablate", "evaluate", "ingest", "load_run", "load_study", "report", "sweep", "train", "train_grid", "update"]
+__all__ = [
+    "ablate",
+    "confirm",
+    "delete",
+    "evaluate",
+    "export_study",
+    "import_study",
+    "ingest",
+    "link",
+    "load_run",
+    "load_study",
+    "report",
+    "runs",
+    "studies",
+    "sweep",
+    "train",
+    "train_grid",
+    "ui",
+    "update",
+]
 
 Study = str | Path | Mapping[str, Any]  # a name in experiments/, a YAML file, or what such a file would hold
 MeasureLike = str | Callable[..., Any]
@@ -94,7 +116,7 @@ def ablate(study: Study, *words: str, **settings: Any) -> "AblationResults":
         workers, others = split_workers(_words(words, settings))
         with _saying_who_advises():
             parent_id = ablation.ablate(_named("", study), others, workers)
-    return load_study(parent_id)
+    return _described(parent_id)
 
 
 def sweep(study: Study, *words: str, **settings: Any) -> "SearchResults":
@@ -104,7 +126,18 @@ def sweep(study: Study, *words: str, **settings: Any) -> "SearchResults":
     workers, others = split_workers(_words(words, settings))
     with _saying_who_advises():
         parent_id = search.sweep(_named("", study), others, workers)
-    return load_study(parent_id)
+    return _described(parent_id)
+
+
+def confirm(search: str, *words: str, **settings: Any) -> "AblationResults":
+    """Compare a search's winner with the untuned arm, on fresh seeds. Settings are those of `ablate`."""
+    with warm_start(words, settings):
+        from dota_draft.studies import confirmation
+
+        workers, others = split_workers(_words(words, settings))
+        with _saying_who_advises():
+            parent_id = confirmation.confirm(search, others, workers)
+    return _described(parent_id)
 
 
 def load_study(name: str, *words: str, **settings: Any) -> Any:
@@ -114,11 +147,11 @@ def load_study(name: str, *words: str, **settings: Any) -> Any:
     return loading.load_study(name, *_words(words, settings))
 
 
-def report(study: "AblationResults | SearchResults") -> Path:
-    """Write a study's page, figures and tables. Returns the page."""
+def report(study: "AblationResults | SearchResults", quick: bool = False) -> Path:
+    """Write a study's page, figures and tables. Returns the page. `quick` draws only SVG, and only if need be."""
     from dota_draft.studies.report import write_report
 
-    return write_report(study)
+    return write_report(study, quick)
 
 
 def update(
@@ -143,20 +176,72 @@ def update(
     return update_from_opendota(base_url, matches, route, max_calls, _words((), settings))
 
 
-def ui(port: int = UI_PORT) -> None:
-    """Serve the MLflow UI on this machine until Ctrl-C, and print its address."""
+def link(study: "AblationResults | SearchResults") -> str:
+    """The address of exactly the study's runs in the MLflow UI."""
+    from dota_draft.studies.report.storing import page_of
+    from dota_draft.tracking.links import ui_address
+
+    return ui_address() + page_of(study)
+
+
+def runs(*words: str, sort: str = "started", reverse: bool = False, **settings: Any) -> "pl.DataFrame":
+    """A row a run, newest first. Any setting selects them, and so do `study` and `status`."""
+    from dota_draft.housekeeping.listing import list_runs
+
+    return list_runs(_words(words, settings), sort, reverse)
+
+
+def studies() -> "pl.DataFrame":
+    """A row for each ablation and search. The one that ran last comes first."""
+    from dota_draft.housekeeping.listing import list_studies
+
+    return list_studies()
+
+
+def delete(*things: "Run | str", dry_run: bool = False) -> "Deletion":
+    """Delete runs, studies or snapshots for good. Returns what goes and what depends on it. `dry_run` only asks."""
+    from dota_draft.housekeeping.deleting import delete
+
+    with _saying_who_advises():
+        return delete(_named("", things), dry_run)
+
+
+def export_study(name: str, output: str | Path = ".") -> Path:
+    """Write a study as one file, without its models or matches. `output` is that file, or a folder for it."""
+    from dota_draft.housekeeping.sharing import export_study
+
+    return export_study(name, Path(output))
+
+
+def import_study(file: str | Path, name: str | None = None) -> Any:
+    """Bring an exported study into the store, and return it as `load_study` does."""
+    from dota_draft.housekeeping.sharing import import_study
+
+    return _described(import_study(Path(file), name))
+
+
+def ui(study: str | None = None, port: int = UI_PORT) -> None:
+    """Serve the MLflow UI on this machine until Ctrl-C, and print its address, or that of a study's runs."""
     from dota_draft.tracking.lifecycle import close_dead_runs
     from dota_draft.tracking.links import has_own_ui, runs_page, ui_address
     from dota_draft.tracking.store import open_store, store_errors
     from dota_draft.tracking.ui import serve_ui
 
-    if has_own_ui():
-        print(f"Runs are on an MLflow server, which has its own UI: {ui_address()}")
-        return
     with store_errors():
         close_dead_runs(store := open_store())
-    page = runs_page(store.experiment_id)
+    page = link(_described(study)).removeprefix(ui_address()) if study else runs_page(store.experiment_id)
+    if has_own_ui():
+        print(f"Runs are on an MLflow server, which has its own UI: {ui_address()}{page}")
+        return
     serve_ui(store, port, lambda address: print(f"Open {address}{page} (Ctrl-C stops it)", flush=True))
+
+
+def _described(name: str) -> Any:
+    """A study, once MLflow's UI has its answer and its runs' labels."""
+    from dota_draft.studies.report.storing import describe_in_store
+
+    describe_in_store(study := load_study(name))
+    return study
 
 
 def _saying_who_advises() -> AbstractContextManager[None]:

@@ -2,6 +2,7 @@
 
 import _thread
 import io
+import re
 import signal
 import sys
 import threading
@@ -23,6 +24,11 @@ def note(message: str) -> None:
     _progress_console.print(message)
 
 
+def printable(text: str) -> str:
+    """On one line, and without the control characters by which someone else's text could steer a terminal."""
+    return re.sub(r"[\x00-\x1f\x7f-\x9f]", " ", text)
+
+
 def progress_bar() -> Progress:
     """Drawn only on a terminal. Bars nest, because they share one console."""
     return Progress(
@@ -42,9 +48,9 @@ def print_table(title: str, header: Sequence[str], rows: Iterable[Sequence[objec
     """The first `text_columns` columns are left-aligned, the rest right-aligned."""
     table = Table(box=box.SIMPLE_HEAD, pad_edge=False, show_edge=False)
     for index, name in enumerate(header):
-        table.add_column(name, justify="left" if index < text_columns else "right", overflow="fold")
+        table.add_column(printable(name), justify="left" if index < text_columns else "right", overflow="fold")
     for row in rows:
-        table.add_row(*map(str, row))
+        table.add_row(*(printable(str(cell)) for cell in row))
     print(f"\n{title}")
     Console(markup=False, highlight=False, emoji=False, width=None if sys.stdout.isatty() else 240).print(table)
 

@@ -19,7 +19,7 @@ AMPLE_MATCHES, AMPLE_STALE_MATCHES = 300_000, 30_000
 UPDATE_RECIPE = "update"
 
 
-def _readable_cards(quiet: bool) -> dict[Path, Card]:
+def readable_cards(quiet: bool) -> dict[Path, Card]:
     cards = {}
     for path in local_models():
         try:
@@ -78,11 +78,16 @@ def _advisor_among(cards: dict[Path, Card]) -> Path | None:
     return advisor
 
 
+def current_advisor() -> Path | None:
+    """The pinned model, else the best of this home's own, without a word or an error."""
+    return pinned_model() or _advisor_among(readable_cards(quiet=True))
+
+
 def best_model() -> Path:
     """The starter, if the home has no sound model of its own."""
     if not local_models():
         fetch_likely_advisors()
-    cards = _readable_cards(quiet=False)
+    cards = readable_cards(quiet=False)
     if advisor := _advisor_among(cards):
         return advisor
     if cards:
@@ -109,13 +114,13 @@ def choose_model(reference: str | Path | None) -> Path:
 @contextmanager
 def saying_if_changed() -> Iterator[None]:
     """Around work that may make or remove models. It also says when a new refit does not advise."""
-    before = _readable_cards(quiet=True)
+    before, pinned_before = readable_cards(quiet=True), pinned_model()
     try:
         yield
     finally:
-        after = _readable_cards(quiet=True)
-        was, now = pinned_model() or _advisor_among(before), pinned_model() or _advisor_among(after)
-        if now and now != was:
+        after = readable_cards(quiet=True)
+        was, now = pinned_before or _advisor_among(before), pinned_model() or _advisor_among(after)
+        if now and now != was and now in after:
             keep = f" To keep the earlier one: dota-draft pin {before[was].run_id[:8]}" if was and was in after else ""
             note(f"The advisor is now {after[now].run_id[:8]} ({after[now].run_name}).{keep}")
         for path, card in after.items():

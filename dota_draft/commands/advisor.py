@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from dota_draft import api
 from dota_draft.commands.runs import RUN_HELP
 from dota_draft.errors import UserError
 
@@ -136,19 +137,37 @@ def serve(
         page_server(advisor, site).run(site.listeners)
 
 
+def _described(card: "Card") -> dict[str, object]:
+    from dota_draft.advisor.source import describe, model_warnings
+
+    return {"model": asdict(describe(card)), "warnings": model_warnings(card)}
+
+
+def _export_study(name: str, output: Path, as_json: bool) -> None:
+    path = api.export_study(name, output)
+    size = f"{path.stat().st_size / 1e6:.1f} MB"
+    told = f"Wrote {path} ({size}), without models or matches. Elsewhere: dota-draft import {path.name}"
+    print(json.dumps({"path": str(path)}, indent=2) if as_json else told)
+
+
 @app.command()
 def export(
-    run: Annotated[str, typer.Argument(help=RUN_HELP)],
-    output: Annotated[
-        Path, typer.Option("--output", "-o", help="A file, or a folder for dota-draft-RUN.safetensors.")
-    ] = Path(),
+    run: Annotated[str, typer.Argument(help=f"{RUN_HELP} Or a study's name or id.")],
+    output: Annotated[Path, typer.Option("--output", "-o", help="A file, or a folder to name one in.")] = Path(),
+    as_json: AsJson = False,
 ) -> None:
-    """Write a model as one file, which advises with no MLflow store or snapshot."""
+    """Write a model as one file that advises anywhere, or a study as one that a co-author can import."""
     from dota_draft.home import replacing
     from dota_draft.models.saved import load_model
     from dota_draft.tracking.finding import find_model
 
-    source = find_model(run)
+    try:
+        source = find_model(run)
+    except UserError:
+        if not any(run == name or study.startswith(run) for study, name in api.studies()["id", "name"].rows()):
+            raise
+        _export_study(run, output, as_json)
+        return
     card, contents = load_model(source).card, source.read_bytes()
     # The id comes from the file, which may be a stranger's: only its letters and digits go into a path.
     short = "".join(filter(str.isalnum, card.run_id[:8]))
@@ -157,6 +176,9 @@ def export(
         raise UserError(f"{path} already exists. Delete it, or choose another name with --output.")
     with replacing(path) as scratch:
         scratch.write_bytes(contents)
+    if as_json:
+        print(json.dumps({"path": str(path), **_described(card)}, indent=2))
+        return
     _print_model(card)
     print(f"Wrote {path} ({len(contents) / 1e6:.1f} MB). Use it with: dota-draft serve --model {path}")
 
@@ -165,6 +187,7 @@ def export(
 def pin(
     run: Annotated[str | None, typer.Argument(help=RUN_HELP)] = None,
     clear: Annotated[bool, typer.Option("--clear", help="Go back to the best model on the latest matches.")] = False,
+    as_json: AsJson = False,
 ) -> None:
     """Choose the model that advises by default, or show which does."""
     from dota_draft.advisor.choice import choose_model
@@ -173,12 +196,15 @@ def pin(
 
     if clear and run is None:
         pin_model(None)
-        print("No model is pinned.")
+        print(json.dumps({"pinned": False}) if as_json else "No model is pinned.")
         return
     path = choose_model(run)
     card = load_model(path).card
     if run is not None:
         pin_model(path)
+    if as_json:
+        print(json.dumps({"pinned": bool(pinned_model()), **_described(card)}, indent=2))
+        return
     print("Pinned:" if pinned_model() else "No model is pinned. By validation loss on the latest matches, the best is:")
     _print_model(card)
 

@@ -1,16 +1,128 @@
 """Verbs that browse the store, tidy it, and bring studies into it."""
 
-from typing import Annotated
+import json
+import sys
+from dataclasses import asdict
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from dota_draft import api
+from dota_draft.commands.studies import AsJson, Settings
+from dota_draft.errors import UserError
+from dota_draft.home import home
+from dota_draft.terminal import print_table, printable
 from dota_draft.tracking.links import UI_PORT
 
+if TYPE_CHECKING:
+    from dota_draft.housekeeping.deleting import Deletion
+
 app = typer.Typer()
+_SHOWN = 20  # runs in a table, unless more are asked for
+
+
+def _none_here(things: str, example: str) -> None:
+    print(f"No {things} in {home()}. Set DOTA_DRAFT_HOME if yours are elsewhere, or try: dota-draft {example}")
+
+
+def _cell(value: object) -> str:
+    if value is None:
+        return "–"
+    return f"{value:#.5g}" if isinstance(value, float) else str(value)
 
 
 @app.command()
-def ui(port: Annotated[int, typer.Option(min=0, max=65535, help="0 takes any free port.")] = UI_PORT) -> None:
+def runs(
+    filters: Settings = None,
+    sort: Annotated[str, typer.Option(help="A log loss such as scored or 3v2, any metric, or a setting.")] = "started",
+    reverse: Annotated[bool, typer.Option("--reverse", help="Oldest first, or highest first.")] = False,
+    limit: Annotated[int | None, typer.Option(min=1, help=f"Default: {_SHOWN}, or all with --json.")] = None,
+    as_json: AsJson = False,
+) -> None:
+    """List runs, newest first, with the advisor marked.
+
+    Any setting selects them, and so do study=NAME and status=finished|running|failed|killed|pruned.
+
+    Example: dota-draft runs snapshot=NAME arch=set,linear --sort scored
+    """
+    found = api.runs(*filters or [], sort=sort, reverse=reverse)
+    if as_json:
+        print(json.dumps(found.head(limit or len(found)).to_dicts(), indent=2))
+    elif not len(found):
+        _none_here(f"run fits {' '.join(filters)}" if filters else "runs", "train")
+    else:
+        shown, numbers = found.head(limit or _SHOWN), found.columns[found.columns.index("scored") :]
+        rows = []
+        for run in shown.rows(named=True):
+            run_id = f"{run['id'][:8]} ★" if run["advisor"] else run["id"][:8]
+            rows.append([run_id, run["started"][:16], run["status"], run["name"], *(_cell(run[n]) for n in numbers)])
+        title = f"{len(shown)} of {len(found)} runs, with their held-out log loss. ★ marks the advisor"
+        print_table(title, ["Run", "Started, UTC", "Status", "Name", *numbers], rows, text_columns=4)
+        for advisor in found.filter(advisor=True).join(shown, "id", "anti").rows(named=True):
+            print(printable(f"★ {advisor['id'][:8]} ({advisor['name']}) is further down"))
+
+
+@app.command()
+def studies(as_json: AsJson = False) -> None:
+    """List the ablations and searches that have run."""
+    found = api.studies()
+    if as_json:
+        print(json.dumps(found.to_dicts(), indent=2))
+    elif not len(found):
+        _none_here("studies", "ablate demo")
+    else:
+        rows = []
+        for study in found.rows(named=True):
+            kind = f"{study['kind']} (imported)" if study["imported"] else study["kind"]
+            about = [study["id"][:8], study["name"], kind, study["status"], study["last_run"][:16]]
+            rows.append([*about, study["command"].removeprefix("dota-draft "), study["runs"]])
+        header = ["Id", "Name", "Kind", "Status", "Last run, UTC", "Command", "Runs"]
+        print_table("Studies, for `dota-draft report` and `dota-draft ui`", header, rows, text_columns=6)
+
+
+def _deletion_text(plan: "Deletion") -> str:
+    parts = {"To be deleted:": plan.goes, "What stays:": plan.stays, "What depends on it:": plan.depends}
+    return "\n".join("\n- ".join([heading, *map(printable, lines)]) for heading, lines in parts.items() if lines)
+
+
+@app.command()
+def delete(
+    things: Annotated[list[str], typer.Argument(help="Run ids, studies or snapshots. To be clear, write study:NAME.")],
+    yes: Annotated[bool, typer.Option("--yes", "-y", help="Do not ask.")] = False,
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Only show what would go.")] = False,
+    as_json: AsJson = False,
+) -> None:
+    """Delete runs, studies or snapshots for good, after showing what depends on them."""
+    plan, asks = api.delete(*things, dry_run=True), not (yes or dry_run)
+    if asks or not as_json:
+        print(_deletion_text(plan), file=sys.stderr if as_json else sys.stdout, flush=True)
+    if asks and not (sys.stdin.isatty() and typer.confirm("Delete for good?", err=True)):
+        raise UserError("Nothing was deleted. Answer y, or add --yes.")
+    if not dry_run:
+        plan = api.delete(*things)
+    ending = "Deleted." if plan.deleted else "Nothing was deleted."
+    print(json.dumps(asdict(plan), indent=2) if as_json else ending)
+
+
+@app.command("import")
+def import_study(
+    file: Annotated[Path, typer.Argument(help="What `dota-draft export STUDY` wrote.")],
+    name: Annotated[str | None, typer.Option(help="What to call it here. Default: its own name.")] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Bring in someone else's study, to report on it. It needs no snapshot, and runs none of their code."""
+    study = api.import_study(file, name)
+    if as_json:
+        print(json.dumps({"id": study.parent_id, "name": study.definition.name}, indent=2))
+    else:
+        print(f"Imported '{study.definition.name}'. Read it with: dota-draft report {study.definition.name}")
+
+
+@app.command()
+def ui(
+    study: Annotated[str | None, typer.Argument(help="Print the link to exactly this study's runs.")] = None,
+    port: Annotated[int, typer.Option(min=0, max=65535, help="0 takes any free port.")] = UI_PORT,
+) -> None:
     """Serve the MLflow UI for this store, on this machine only."""
-    api.ui(port=port)
+    api.ui(study, port)

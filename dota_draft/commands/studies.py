@@ -1,6 +1,8 @@
 """Verbs that run studies and report them."""
 
 import gc
+import json
+from collections.abc import Callable
 from typing import Annotated, Any
 
 import typer
@@ -11,38 +13,52 @@ from dota_draft.errors import UserError
 app = typer.Typer()
 Study = Annotated[str, typer.Argument(help="A name in experiments/, or the path of a YAML file.")]
 Settings = Annotated[list[str] | None, typer.Argument(metavar="[KEY=VALUE]...", show_default=False)]
+Tables = Annotated[bool, typer.Option("--tables", help="Also print the full tables.")]
+AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 
 GC_THRESHOLD = 100_000  # at Python's default, rescanning torch's and MLflow's objects slows every import and query
 
 
-def _report(study: Any, rebuild: bool) -> None:
-    from dota_draft.studies.report import print_summary, write_report
+def _show(study: Any, tables: bool, as_json: bool, quick: bool) -> None:
+    from dota_draft.studies.report.contents import as_plain_data
+    from dota_draft.studies.report.printing import print_summary
+    from dota_draft.tracking.links import has_own_ui
 
-    print_summary(study)
-    page = write_report(study, rebuild)
-    print(f"\nReport: {page}\nCompare runs in MLflow: dota-draft ui", flush=True)
+    page, link = api.report(study, quick), api.link(study)
+    if as_json:
+        print(json.dumps(as_plain_data(study) | {"report": str(page), "link": link}, indent=2))
+        return
+    print_summary(study, tables)
+    print(f"Report: {page}" if tables else f"Report: {page} (--tables prints its tables)")
+    print("Its runs in MLflow:" if has_own_ui() else "Its runs in MLflow, once `dota-draft ui` is serving:")
+    print(link, flush=True)
 
 
-@app.command()
-def ablate(study: Study, settings: Settings = None) -> None:
-    """Train a study's arms with several seeds, and report how they compare.
-
-    Repeating the command trains only what is missing. Settings are those of `train`, where a list of values makes an
-    axis of the grid, and: seeds, folds, measures, by, baseline, margin, advice_margin, name, workers, threads, ray.
-
-    Example: dota-draft ablate masking snapshot=NAME seeds=5 epochs=24
-    """
+def _run_and_show(run: Callable[[], Any], tables: bool, as_json: bool) -> None:
     gc.set_threshold(GC_THRESHOLD)
     try:
-        _report(api.ablate(study, *settings or []), rebuild=False)
+        _show(run(), tables, as_json, quick=True)
     except UserError as failure:
         if getattr(failure, "any_finished", False):  # some cells failed, and the rest can be reported
-            _report(api.load_study(failure.parent_id), rebuild=False)  # type: ignore[attr-defined]
+            _show(api.load_study(failure.parent_id), tables, as_json, quick=True)  # type: ignore[attr-defined]
         raise
 
 
 @app.command()
-def sweep(study: Study, settings: Settings = None) -> None:
+def ablate(study: Study, settings: Settings = None, tables: Tables = False, as_json: AsJson = False) -> None:
+    """Train a study's arms with several seeds, and report how they compare.
+
+    Repeating the command trains only what is missing. Settings are those of `train`, where a list of values makes an
+    axis of the grid, and: seeds, first_seed, folds, measures, by, baseline, margin, advice_margin, name, workers,
+    threads, ray.
+
+    Example: dota-draft ablate masking snapshot=NAME seeds=5 epochs=24
+    """
+    _run_and_show(lambda: api.ablate(study, *settings or []), tables, as_json)
+
+
+@app.command()
+def sweep(study: Study, settings: Settings = None, tables: Tables = False, as_json: AsJson = False) -> None:
     """Search for settings with Optuna's TPE, and write the winner as a recipe.
 
     Repeating the command carries on to the total asked for. Settings are those of `train`, and: trials, minutes,
@@ -50,21 +66,37 @@ def sweep(study: Study, settings: Settings = None) -> None:
 
     Example: dota-draft sweep schedule snapshot=NAME arch=set trials=30
     """
-    _report(api.sweep(study, *settings or []), rebuild=False)
+    _run_and_show(lambda: api.sweep(study, *settings or []), tables, as_json)
+
+
+@app.command()
+def confirm(
+    search: Annotated[str, typer.Argument(help="A search that has run, or the start of its run id.")],
+    settings: Settings = None,
+    tables: Tables = False,
+    as_json: AsJson = False,
+) -> None:
+    """Compare a search's winner with the untuned arm, on fresh seeds.
+
+    Settings are those of `ablate`. With eval_snapshot=OTHER the matches are fresh too.
+    """
+    _run_and_show(lambda: api.confirm(search, *settings or []), tables, as_json)
 
 
 @app.command()
 def report(
     name: Annotated[str, typer.Argument(help="A study that has run, the start of its run id, or `runs`.")],
     settings: Settings = None,
+    tables: Tables = False,
+    as_json: AsJson = False,
 ) -> None:
     """Rebuild a study's summary, page, figures and tables from MLflow.
 
-    Settings: snapshot, measures, by, diagnostics.*, baseline, margin, advice_margin. What the runs lack is measured
-    from their saved models, and nothing trains. The name `runs` stands for runs made by `train`,
-    which any of their settings can select.
+    Settings: snapshot, measures, by, diagnostics.*, baseline, margin, advice_margin, and movers=HERO with arm=NAME.
+    What the runs lack is measured from their saved models, and nothing trains. The name `runs` stands for runs made
+    by `train`, which any of their settings can select.
 
     Example: dota-draft report runs arch=set,linear epochs=4
     """
     gc.set_threshold(GC_THRESHOLD)
-    _report(api.load_study(name, *settings or []), rebuild=True)
+    _show(api.load_study(name, *settings or []), tables, as_json, quick=False)

@@ -45,7 +45,7 @@ def draw_state_map(
 def _titled(record: AdviceRecord, title: str, caption: str, size: tuple[float, float]) -> Figure:
     figure = Figure(figsize=size)
     source = f"SIMULATED matches ({record['snapshot']})" if record["simulated"] else record["snapshot"]
-    figure.suptitle(f"{title}: {source}", weight="bold")
+    figure.suptitle(f"{title}: {source}", weight="bold", wrap=True)
     figure.text(0.5, 0.012, caption, ha="center", va="bottom", size=9, color=GREY)
     return figure
 
@@ -57,13 +57,18 @@ def coverage_figure(record: AdviceRecord) -> Figure:
         f"Outlined: the {len(PREFIX_STATES)} prefix states that Ranked All Pick can pass through. Blank: never.\n"
         f"The trace mask comes from {coverage['masks']['trace']['source']}."
     )
-    figure = _titled(record, "State coverage", caption, (11.5, 8.4))
-    margins = {"left": 0.05, "right": 0.98, "top": 0.88, "bottom": 0.11, "hspace": 0.38}
-    title = f"Per cent of {coverage['traces']:,} traces passing through\n{coverage['states']} of 36 states reached"
-    maps = [(title if coverage["traces"] else "No traces", np.array(coverage["visits"]) / max(coverage["traces"], 1))]
+    figure = _titled(record, "Per cent of drafts, and of training, at each state", caption, (11.5, 8.8))
+    margins = {"left": 0.05, "right": 0.98, "top": 0.87, "bottom": 0.11, "hspace": 0.48}
+    title = f"Real drafts, of {coverage['traces']:,} traced\n{coverage['states']} of the 36 states are reached"
+    visits = np.array(coverage["visits"]) / max(coverage["traces"], 1)
+    maps = [(title if coverage["traces"] else "Real drafts: none is traced", visits)]
     for name, mask in coverage["masks"].items():
-        outside = ", ".join(f"{states} {mask['outside'][states]:.1f}" for states in ("prefix", "asked", "scored"))
-        maps.append((f"Mask {name}, per cent\noutside {outside}", np.array(mask["probabilities"])))
+        wasted, unscored = mask["outside"]["prefix"], mask["outside"]["scored"]
+        title = (
+            f"Training under the {name} mask\n{wasted:.0f}% on states that no draft reaches\n"
+            f"{100 - unscored:.0f}% on states that an advisor scores"
+        )
+        maps.append((title, np.array(mask["probabilities"])))
     for index, (axes, (title, shares)) in enumerate(
         zip(figure.subplots(2, 3, gridspec_kw=margins).flat, maps, strict=True)
     ):
@@ -72,7 +77,7 @@ def coverage_figure(record: AdviceRecord) -> Figure:
     return figure
 
 
-def movers_figure(record: AdviceRecord, enemy_id: int) -> Figure:
+def movers_figure(record: AdviceRecord, enemy_id: int, model: str = "") -> Figure:
     """Whom the model moves most against one enemy, and whether training matchups agree."""
     enemy = hero_name(enemy_id)
     movers = movers_against(record["movers"], enemy_id)
@@ -80,7 +85,8 @@ def movers_figure(record: AdviceRecord, enemy_id: int) -> Figure:
         f"Dashed: what an average hero would show, given that {enemy} wins {movers['enemy_win_rate']:.1f}% of games. "
         "Bars are 95% intervals.\nIn-sample associations, not the effect of following advice."
     )
-    figure = _titled(record, f"Movers against {enemy}", caption, (10.5, 7))
+    title = f"Movers against {enemy}, by {model}" if model else f"Movers against {enemy}"
+    figure = _titled(record, title, caption, (10.5, 7))
     margins = {"left": 0.17, "right": 0.86, "top": 0.89, "bottom": 0.15, "wspace": 0.06, "width_ratios": [3, 2]}
     places, rates = figure.subplots(1, 2, gridspec_kw=margins)
     rows = np.arange(len(movers["heroes"]))

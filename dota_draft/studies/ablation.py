@@ -18,6 +18,7 @@ from dota_draft.runs.measuring import Examiner
 from dota_draft.runs.stages import Job
 from dota_draft.studies.contrasts import arm_name, contrasts
 from dota_draft.studies.definition import MAX_RUNS, Ablation, load
+from dota_draft.studies.labels import label_cells, member_tag
 from dota_draft.studies.record import (
     PARENT_TAG,
     AblationRecord,
@@ -104,13 +105,16 @@ def _cells_of_arm(words: Sequence[str], study: Ablation, planner: Planner) -> li
         selection = replace(cell.config.selection, fold=fold)
         return cell.changed(seed=seed, selection=selection, overrides=merged(cell.config.overrides, changes))
 
-    seeds = [composed(seed) for seed in range(min(study.seeds, 2))]
+    numbers = range(study.first_seed, study.first_seed + study.seeds)
+    seeds = [composed(seed) for seed in numbers[:2]]
     if seeds[-1].snapshot is not seeds[0].snapshot:
         raise UserError("Its matches change with the seed, but an arm's seeds must share them. Fix the snapshot.")
-    alike = seeds[-1].config == copied(seeds[0], len(seeds) - 1, seeds[0].config.selection.fold).config
-    seeds += [seeds[0] if alike else composed(seed) for seed in range(2, study.seeds)]
+    alike = seeds[-1].config == copied(seeds[0], seeds[-1].config.seed, seeds[0].config.selection.fold).config
+    seeds += [seeds[0] if alike else composed(seed) for seed in numbers[2:]]
     folds = range(study.folds) if study.folds else [None]
-    return [[planner.checked(copied(cell, seed, fold)) for fold in folds] for seed, cell in enumerate(seeds)]
+    return [
+        [planner.checked(copied(cell, seed, fold)) for fold in folds] for seed, cell in zip(numbers, seeds, strict=True)
+    ]
 
 
 def _plan(
@@ -132,18 +136,20 @@ def _plan(
                 overrides=own_words,
                 snapshot=first.exam.snapshot,
                 snapshot_hash=first.exam.snapshot_hash,
-                tuned=searched_recipe(first.config.choices["recipe"]).exists(),
+                tuned=name in study.tuned or searched_recipe(first.config.choices["recipe"]).exists(),
                 diagnostics=first.config.diagnostics,
             )
         )
+    if strays := set(study.tuned) - by_arm.keys():
+        raise unknown("arm", min(strays), by_arm)
     contrasts(study, arms)  # raises for one that cannot be made
     cells, jobs, examiner = [], list[Job](), Examiner()
-    for seed, arm in itertools.product(range(study.seeds), arms):
-        for cell in by_arm[arm.name][seed]:
+    for place, arm in itertools.product(range(study.seeds), arms):
+        for cell in by_arm[arm.name][place]:
             measurements = measurements_for(study.measures, cell.config.diagnostics, study.by)
             for measurement in measurements:
                 examiner.code(measurement)  # raises for a function that is not there
-            cells.append(CellRecord(arm=arm.name, seed=seed, key=cell.key, exam=cell.exam))
+            cells.append(CellRecord(arm=arm.name, seed=cell.config.seed, key=cell.key, exam=cell.exam))
             jobs.append(Job(cell, len(jobs), {"study": study.name, "arm": arm.name}, measurements))
     if len({(cell.exam.snapshot_hash, cell.exam.split) for cell in cells if cell.exam}) > len(
         {arm.snapshot_hash for arm in arms}
@@ -158,7 +164,8 @@ def _identity(store: Store, record: AblationRecord) -> Any:
     """What a repeat must share to carry on in the same parent run. It may add seeds, but never drops any."""
     definition = record.definition.model_dump(include={"measures", "by", "baseline", "contrasts"})
     margins = record.definition.margin, record.definition.advice_margin
-    cells = [(cell.arm, cell.key, cell.exam and cell.exam.identity) for cell in record.cells if cell.seed == 0]
+    first = [cell for cell in record.cells if cell.seed == record.definition.first_seed]
+    cells = [(cell.arm, cell.key, cell.exam and cell.exam.identity) for cell in first]
     identity = [definition, margins, cells, [asdict(arm.diagnostics) for arm in record.arms if arm.diagnostics]]
     earlier = store.runs_of(parent_key(record, identity))
     if earlier and int(earlier[0].data.tags.get("seeds", 0)) > record.definition.seeds:
@@ -199,8 +206,12 @@ def _longest_first(jobs: Sequence[Job], seconds: Mapping[str, list[float]]) -> I
 
 
 def _run_missing(store: Store, parent: ActiveRun, record: AblationRecord, jobs: Sequence[Job], engine: Engine) -> None:
-    jobs = [replace(job, tags={**job.tags, PARENT_TAG: parent.id}) for job in _unfinished(store, record, jobs)]
+    jobs = [
+        replace(job, tags={**job.tags, PARENT_TAG: parent.id, member_tag(parent.id): job.tags["arm"]})
+        for job in _unfinished(store, record, jobs)
+    ]
     save_record(parent, record)
+    label_cells(store, parent.id, record)
     waiting = {job.number: record.cells[job.number] for job in jobs}
     total, seconds = len(record.cells), defaultdict[str, list[float]](list)
     to_train = sum(not cell.run_id for cell in waiting.values())
@@ -230,15 +241,21 @@ class CellsFailed(UserError):
         self.parent_id, self.any_finished = parent_id, len(failed) < len(record.cells)
 
 
-def ablate(reference: str | Mapping[str, Any], words: Sequence[str], workers: Workers = Workers()) -> str:  # noqa: B008
-    """Run a study, and return its parent run's id."""
+def ablate(
+    reference: str | Mapping[str, Any],
+    words: Sequence[str],
+    workers: Workers = Workers(),  # noqa: B008
+    command: str | None = None,
+) -> str:
+    """Run a study, and return its parent run's id. `command` repeats it, if `ablate` does not."""
     with open_engine(workers, side_by_side=True) as engine:
         planner = Planner(engine.hardware)
         record, jobs = _plan(reference, words, planner)
+        record.command = command or record.command
         for snapshot in planner.snapshots.values():
             note(f"Snapshot {snapshot.manifest.label}")
         store = open_store()
-        with store_errors(), parent_run(store, record, _identity(store, record)) as parent:
+        with store_errors(), parent_run(store, record, _identity(store, record), words) as parent:
             parent.set_tags({"seeds": str(record.definition.seeds)})
             _run_missing(store, parent, record, jobs, engine)
             if any(cell.error for cell in record.cells):

@@ -34,13 +34,18 @@ def _pair(first: Arm, second: Arm) -> Contrast:
     return Contrast(PAIR, f"{first.name} − {second.name}", first.snapshot, {first.name: 1, second.name: -1})
 
 
-def _factorial(arms: Sequence[Arm]) -> Iterator[Contrast]:
-    """Each level against its factor's first, and each two such steps together, averaged over the other factors."""
+def grid_factors(arms: Sequence[Arm]) -> dict[str, list[str]]:
+    """The levels of each, or none: one factor's effects are its pairs, and a grid with gaps has no fair averages."""
     factors = {key: list(dict.fromkeys(arm.levels.get(key, "") for arm in arms)) for key in arms[0].levels}
     factors = {key: levels for key, levels in factors.items() if len(levels) > 1}
     points = {tuple(arm.levels.get(key) for key in factors) for arm in arms}
-    if len(factors) < 2 or not len(arms) == len(points) == math.prod(map(len, factors.values())):
-        return  # one factor's effects are its pairs, and a grid with gaps has no balanced averages
+    is_whole = len(arms) == len(points) == math.prod(map(len, factors.values()))
+    return factors if is_whole and len(factors) > 1 else {}
+
+
+def _factorial(arms: Sequence[Arm]) -> Iterator[Contrast]:
+    """Each level against its factor's first, and each two such steps together, averaged over the other factors."""
+    factors = grid_factors(arms)
     for keys in chain(combinations(factors, 1), combinations(factors, 2)):
         others = len(arms) / math.prod(len(factors[key]) for key in keys)
         for levels in product(*(factors[key][1:] for key in keys)):

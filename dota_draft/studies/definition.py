@@ -53,11 +53,13 @@ class Definition(_Strict):
 
 class Ablation(Definition):
     seeds: int = Field(default=3, ge=1, le=MAX_RUNS)
+    first_seed: int = Field(default=0, ge=0, lt=2**31)
     folds: int | None = Field(default=None, ge=2, le=MAX_FOLDS)  # judge on every match outside the test split
     grid: dict[str, Annotated[list[Value], Field(min_length=1)]] = {}
     where: dict[str, dict[str, Value]] = {}  # overrides for the arms at one level of the grid, such as arch=set
     arms: dict[str, dict[str, Value]] = {}  # named arms beside the grid, each with its own overrides
     baseline: str | None = None  # compare every arm with this one
+    tuned: list[str] = []  # arms whose settings were chosen on validation, so that the report says so
     contrasts: list[tuple[str, str]] = []  # compare these pairs, the first minus the second
     measures: Measures = ["scored", "5v5"]  # the first ranks the arms
     by: Breakdowns = []  # also take each measure by rank, date or length
@@ -90,7 +92,7 @@ class Search(Definition):
 
 Kind = TypeVar("Kind", Ablation, Search)
 _ON_COMMAND_LINE = {
-    Ablation: ("name", "seeds", "folds", "baseline", "measures", "by", "margin", "advice_margin"),
+    Ablation: ("name", "seeds", "first_seed", "folds", "baseline", "measures", "by", "margin", "advice_margin"),
     Search: ("name", "objective", "trials", "minutes", "startup", "prune"),
 }
 

@@ -5,13 +5,16 @@ from collections.abc import Mapping, Sequence
 
 from pydantic import TypeAdapter, ValidationError
 
+from dota_draft.draft.nicknames import find_hero
 from dota_draft.errors import UserError, unknown
 from dota_draft.evaluation.settings import Diagnostics
 from dota_draft.home import groups
 from dota_draft.runs.config import Judging, keys_of
+from dota_draft.runs.measuring import IMPORTED_TAG
 from dota_draft.studies.contrasts import arm_name
 from dota_draft.studies.definition import RUNS, Ablation, validated
-from dota_draft.studies.frames import AblationResults, first_diagnostics
+from dota_draft.studies.frames import AblationResults
+from dota_draft.studies.pairing import View, first_diagnostics
 from dota_draft.studies.record import RECORD_ARTIFACT, AblationRecord, Arm, CellRecord, SearchRecord
 from dota_draft.studies.trials import SearchResults
 from dota_draft.studies.winner import lasting_recipe
@@ -25,8 +28,14 @@ _JUDGING = ("measures", "by", "baseline", "margin", "advice_margin")
 _RECORD: TypeAdapter[AblationRecord | SearchRecord] = TypeAdapter(AblationRecord | SearchRecord)
 
 
-def _find_parent(store: Store, name: str, snapshot: str | None) -> StoredRun:
-    parents = store.search("tags.study LIKE '%' and tags.kind != 'train'")
+def parents_in(store: Store) -> list[StoredRun]:
+    """The parent run of every study, newest first."""
+    return store.search("tags.study LIKE '%' and tags.snapshots LIKE '%'")
+
+
+def find_parent(store: Store, name: str, snapshot: str | None = None) -> StoredRun:
+    """Of the study of that name that ran last, or whose run id starts so."""
+    parents = parents_in(store)
     named = [run for run in parents if run.data.tags["study"] == name]
     named = named or [run for run in parents if len(name) >= 4 and run.info.run_id.startswith(name)]
     if not named:
@@ -37,7 +46,7 @@ def _find_parent(store: Store, name: str, snapshot: str | None) -> StoredRun:
     return max(named, key=lambda run: float(run.data.tags["heartbeat"]))  # the one that ran last
 
 
-def _read_record(store: Store, parent: StoredRun) -> AblationRecord | SearchRecord:
+def read_record(store: Store, parent: StoredRun) -> AblationRecord | SearchRecord:
     try:
         return _RECORD.validate_python(store.read_json(parent.info.run_id, RECORD_ARTIFACT))
     except (MlflowException, OSError, ValueError):
@@ -45,7 +54,7 @@ def _read_record(store: Store, parent: StoredRun) -> AblationRecord | SearchReco
         raise UserError(f"Run {parent.info.run_id[:8]} has no readable {RECORD_ARTIFACT}. Repeat: {repeat}") from None
 
 
-def _same(stored: str | None, asked: str) -> bool:
+def same_value(stored: str | None, asked: str) -> bool:
     try:
         return float(stored or "") == float(asked)
     except ValueError:
@@ -60,7 +69,7 @@ def _select_runs(store: Store, filters: Mapping[str, str]) -> list[StoredRun]:
     for key, values in filters.items():
         if runs and key not in (known := {name for run in runs for name in run.data.params}):
             raise unknown("key", key, [name for name in known if not name.endswith("_target_")])
-        runs = [run for run in runs if any(_same(run.data.params.get(key), value) for value in values.split(","))]
+        runs = [run for run in runs if any(same_value(run.data.params.get(key), value) for value in values.split(","))]
     if not runs:
         wanted = "".join(f" {key}={values}" for key, values in filters.items())
         raise UserError(
@@ -136,33 +145,49 @@ def _changed_diagnostics(given: dict[str, str]) -> dict[str, object]:
     return {key: getattr(checked, key) for key in changes}
 
 
-def load_study(name: str, *words: str) -> AblationResults | SearchResults:
-    """The study of that name that ran last, or whose run id starts so. `words` are as for `dota-draft report`."""
+def read_words(words: Sequence[str]) -> dict[str, str]:
+    if bad := [word for word in words if "=" not in word]:
+        raise UserError(f"Cannot read '{bad[0]}'. Settings are written key=value, as in snapshot=NAME.")
+    return {key_of(word): value_of(word) for word in words}
+
+
+def require_store() -> Store:
     if not has_store():
         raise UserError(f"There are no runs in {runs_folder()} yet. Try: dota-draft ablate masking")
-    if bad := [word for word in words if "=" not in word]:
-        raise UserError(f"Cannot read '{bad[0]}'. Settings are written key=value, as in measures=5v5.")
-    given = {key_of(word): value_of(word) for word in words}
+    return open_store()
+
+
+def _search_results(store: Store, parent: StoredRun, record: SearchRecord) -> SearchResults:
+    finished, parent_id = parent.info.status == "FINISHED", parent.info.run_id
+    imported = IMPORTED_TAG in parent.data.tags  # then it has no recipe, which could name any code
+    recipe = lasting_recipe(store, parent_id, record) if finished and not imported else None
+    return SearchResults(record, parent_id, finished, recipe, imported)
+
+
+def load_study(name: str, *words: str) -> AblationResults | SearchResults:
+    """The study of that name that ran last, or whose run id starts so. `words` are as for `dota-draft report`."""
+    store, parent = require_store(), None
+    given = read_words(words)
     diagnostics = _changed_diagnostics(given)
     judging = {key: given.pop(key) for key in _JUDGING if key in given}
-    store, parent = open_store(), None
+    arm, enemy = given.pop("arm", None), find_hero(given.pop("movers")) if "movers" in given else None
     with store_errors():
         close_dead_runs(store)
         if name == RUNS:
             record: AblationRecord | SearchRecord = _record_of_runs(_select_runs(store, given))
         elif extra := given.keys() - {"snapshot"}:
-            raise unknown("report setting", min(extra), ["snapshot", "diagnostics.*", *_JUDGING])
+            raise unknown("report setting", min(extra), ["snapshot", "diagnostics.*", "arm", "movers", *_JUDGING])
         else:
-            record = _read_record(store, parent := _find_parent(store, name, given.get("snapshot")))
-        parent_id = parent.info.run_id if parent else None
+            record = read_record(store, parent := find_parent(store, name, given.get("snapshot")))
+        only_finds_it = parent and len(record.snapshots) == 1
+        changes = sorted(word for word in words if not (key_of(word) == "snapshot" and only_finds_it))
         if isinstance(record, SearchRecord):
-            if judging or diagnostics:
-                stray = min(judging, default="diagnostics.*")
-                raise UserError(f"'{name}' is a search, judged on its objective alone. Leave out {stray}=.")
-            finished = bool(parent and parent.info.status == "FINISHED")
-            recipe = lasting_recipe(store, str(parent_id), record) if finished else None
-            return SearchResults(record, parent_id, finished, recipe)
+            if changes or not parent:
+                raise UserError(f"'{name}' is a search, judged on its objective alone. Leave out {changes[0]}.")
+            return _search_results(store, parent, record)
         record.definition = validated(Ablation, record.definition.model_dump() | judging)
-        picks_the_study = name != RUNS and len(record.snapshots) == 1
-        changes = sorted(word for word in words if key_of(word) != "snapshot" or not picks_the_study)
-        return AblationResults(store, record, parent_id, given.get("snapshot"), diagnostics, changes)
+        view = View(given.get("snapshot"), diagnostics, arm, enemy, changes)
+        study = AblationResults(store, record, parent.info.run_id if parent else None, view)
+    if arm is not None and arm not in study.arms:
+        raise unknown("arm", arm, study.arms)
+    return study

@@ -1,5 +1,7 @@
 """What a study's parent run stores. With the runs that it names, it is all that a report needs."""
 
+import itertools
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any, Literal
@@ -67,7 +69,19 @@ class SearchRecord(Record):
     kind: Literal["search"] = "search"
     definition: Search
     overrides: list[str]  # of every trial
+    arm: str = ""  # what is tuned, such as `set uniform`; empty in format 1
     trials: list[Trial] = []
+
+
+def held_out_words(split: str, folds: int | None = None) -> str:
+    if folds:
+        return f"{folds} folds"
+    return "the validation split" if split == "val" else "all but the test split"
+
+
+def without_hash(label: str) -> str:
+    """A snapshot's label, for a title."""
+    return re.sub(r",? ?hash \w+", "", label).removesuffix(" ()")
 
 
 def repeat_command(verb: str, study: str | Mapping[str, Any], words: Sequence[str], cells: Sequence[Cell]) -> str:
@@ -88,14 +102,27 @@ def parent_key(record: AblationRecord | SearchRecord, identity: Any) -> str:
     return digest(record.kind, record.definition.name, identity)
 
 
+def _parent_name(store: Store, record: AblationRecord | SearchRecord, key: str, words: Sequence[str]) -> str:
+    """For example `masking epochs=8 @public`, with a number if another study has that name."""
+    # Seeds, trials and minutes may grow within one study.
+    settings = [word for word in words if key_of(word) not in ("name", "snapshot", "seeds", "trials", "minutes")]
+    name = " ".join([record.definition.name, *settings])[:150] + f" @{','.join(record.snapshots)}"[:80]
+    others = store.search(f"tags.kind = '{record.kind}' and tags.key != '{key}'")
+    taken = {run.info.run_name for run in others}
+    numbered = (f"{name} #{number}" for number in itertools.count(2))
+    return next(free for free in itertools.chain([name], numbered) if free not in taken)
+
+
 @contextmanager
-def parent_run(store: Store, record: AblationRecord | SearchRecord, identity: Any) -> Iterator[ActiveRun]:
-    """The same name and `identity` carry on in the same run, one process at a time."""
+def parent_run(
+    store: Store, record: AblationRecord | SearchRecord, identity: Any, words: Sequence[str]
+) -> Iterator[ActiveRun]:
+    """The same name and `identity` carry on in the same run, one process at a time. `words` name a new one."""
     name, snapshots, key = record.definition.name, ",".join(record.snapshots), parent_key(record, identity)
     tags: Mapping[str, str] = {"kind": record.kind, "study": name, "snapshots": snapshots, "command": record.command}
     close_dead_runs(store)
     with store.waiting_for(key, f"running '{name}'"):
         earlier = store.runs_of(key)
         resume = earlier[0].info.run_id if earlier else None
-        with tracked_run(store, key, f"{name} @{snapshots}"[:200], {}, tags, resume) as parent:
+        with tracked_run(store, key, _parent_name(store, record, key, words), {}, tags, resume) as parent:
             yield parent

@@ -1,7 +1,7 @@
 """An arm with one seed, as the store has it: one run, or one for each fold."""
 
-from dataclasses import dataclass, field
-from typing import cast
+from dataclasses import dataclass, field, replace
+from typing import NamedTuple, cast
 
 from dota_draft.evaluation.log_loss import StateLosses
 from dota_draft.evaluation.measurements import LOSSES, Measurement, pair_diagnostics
@@ -13,7 +13,12 @@ from dota_draft.runs.measuring import Exam, Examiner, Reading
 from dota_draft.tracking.library import StoredRun
 from dota_draft.tracking.store import Store
 
-Part = tuple[int, str]  # of a breakdown: its place in their order, and its label
+
+class Part(NamedTuple):
+    """Of the matches, in a breakdown."""
+
+    place: int
+    label: str
 
 
 @dataclass
@@ -25,7 +30,11 @@ class Replicate:
     runs: list[StoredRun]
     exams: list[Exam]
     diagnostics: Diagnostics
-    _readings: dict[str, list[Reading]] = field(default_factory=dict)
+    _readings: dict[str, list[Reading]] = field(default_factory=dict, init=False)
+    _blocks: dict[str, Blocks | None] = field(default_factory=dict, init=False)
+
+    def first_fold(self) -> "Replicate":
+        return replace(self, runs=self.runs[:1], exams=self.exams[:1])
 
     @property
     def run(self) -> StoredRun:
@@ -61,9 +70,11 @@ class Replicate:
 
     def blocks(self, name: str) -> Blocks | None:
         """Over all of its folds. None if the measure is undefined in any."""
-        measure = self.measure(name)
-        folds = [measure.read(reading.record) for reading in self.readings(measure.measurement)]
-        return None if None in folds else Blocks.joined(cast(list[Blocks], folds))
+        if name not in self._blocks:
+            measure = self.measure(name)
+            folds = [measure.read(reading.record) for reading in self.readings(measure.measurement)]
+            self._blocks[name] = None if None in folds else Blocks.joined(cast(list[Blocks], folds))
+        return self._blocks[name]
 
     def blocks_by(self, name: str, by: str) -> dict[Part, Blocks]:
         """For each part of the matches in which the measure is defined."""
@@ -71,5 +82,5 @@ class Replicate:
         for reading in self.readings(measure.measurement.in_parts(by)):
             for part in reading.record["parts"]:
                 if blocks := measure.read(part["record"]):
-                    found.setdefault((part["place"], part["label"]), []).append(blocks)
+                    found.setdefault(Part(part["place"], part["label"]), []).append(blocks)
         return {part: Blocks.joined(folds) for part, folds in sorted(found.items())}

@@ -17,7 +17,9 @@ from dota_draft.runs.config import Judging, Source, keys_of
 from dota_draft.runs.measuring import Examiner
 from dota_draft.runs.stages import Job
 from dota_draft.studies.ablation import judged_cell, over_settings
+from dota_draft.studies.contrasts import arm_name
 from dota_draft.studies.definition import Range, Scalar, Search, load
+from dota_draft.studies.labels import label_trials, member_tag
 from dota_draft.studies.pruning import STORAGE_VARIABLE, Watcher, open_study, open_trial, storage_errors, storage_url
 from dota_draft.studies.record import (
     PARENT_TAG,
@@ -40,7 +42,7 @@ from dota_draft.workers.spread import Engine, open_engine, run_jobs
 _STATES = {TrialState.COMPLETE: "complete", TrialState.PRUNED: "pruned", TrialState.FAIL: "failed"}
 
 
-def _suggest(trial: optuna.Trial, key: str, values: Range | list[Scalar]) -> Scalar:
+def suggest(trial: optuna.Trial, key: str, values: Range | list[Scalar]) -> Scalar:
     if isinstance(values, list):
         return trial.suggest_categorical(key, values)
     if isinstance(values.low, int) and isinstance(values.high, int):
@@ -112,7 +114,7 @@ class _Trials:
             if "random" not in trial.user_attrs:
                 seen = self.study.get_trials(states=[TrialState.COMPLETE, TrialState.PRUNED])
                 trial.set_user_attr("random", len(seen) < self.search.startup)
-            params = {key: _suggest(trial, key, values) for key, values in self.search.space.items()}
+            params = {key: suggest(trial, key, values) for key, values in self.search.space.items()}
             trial.set_user_attr("params", params)
             self.clocks[trial.number] = trial, time.time() - trial.user_attrs.get("seconds", 0)
             try:
@@ -125,6 +127,7 @@ class _Trials:
     def _job(self, number: int, cell: Cell) -> Job:
         """Trials are pruned on a curve of the objective itself. Only a log loss on the run's own snapshot has one."""
         tags = {PARENT_TAG: self.parent.id, "study": self.search.name, "trial": str(number), "chosen_on": "validation"}
+        tags[member_tag(self.parent.id)] = f"trial {number}"
         curves = {}
         if self.objective.kind == "loss" and not cell.config.eval_snapshot:
             curves["objective"] = loss_weights(self.objective.name, cell.snapshot.split("train").trace_sides)
@@ -166,11 +169,15 @@ class _Trials:
         trial.set_user_attr("reason", reason)
         self.study.tell(trial, None if value is None else self.sign * value, state)
         self._publish()
-        search, ending = self.search, f"{_STATES[state]}: {reason}" if reason else f"{value:.5f}"
+        with store_errors():
+            closed = [each for each in self.record.trials if each.number == trial.number]
+            label_trials(self.store, self.parent.id, self.record, closed)
+        search = self.search
+        ending = f"{_STATES[state]} ({reason})" if reason else f"scored {self.objective.number(value)}"
         minutes, done = sum(trial.seconds for trial in self.record.trials) / 60, len(self.record.trials)
         left = min(minutes / done * max(search.trials - done, 0), max((search.minutes or 1e9) - minutes, 0))
-        count = f"{done}" if search.minutes else f"{done}/{search.trials}"
-        note(f"[{count}] {ending}; about {left / self.at_once:.1f} min left")
+        to_go = "" if search.minutes else f"{max(search.trials - done, 0)} to go, "
+        note(f"Trial {trial.number} {ending}; {to_go}about {left / self.at_once:.1f} min left")
 
     def _publish(self) -> None:
         self.record.trials = [self._copy(trial) for trial in self.study.get_trials(states=list(_STATES))]
@@ -208,7 +215,8 @@ def _plan(reference: str | Mapping[str, Any], words: Sequence[str], planner: Pla
     Examiner().code(find_measure(search.objective).measurement)  # raises for a function that is not there
     command = repeat_command("sweep", reference, words, [base])
     labels = {base.exam.snapshot: base.judged_on.manifest.label}
-    return SearchRecord(command=command, snapshots=labels, definition=search, overrides=overrides), base
+    arm = arm_name({group: base.config.choices[group] for group in ("arch", "mask") if group not in search.space})
+    return SearchRecord(command=command, snapshots=labels, definition=search, overrides=overrides, arm=arm), base
 
 
 def _identity(record: SearchRecord, base: Cell) -> Any:
@@ -229,7 +237,7 @@ def sweep(reference: str | Mapping[str, Any], words: Sequence[str], workers: Wor
         record, base = _plan(reference, words, planner)
         note(f"Snapshot {base.snapshot.manifest.label}")
         store = open_store()
-        with store_errors(), parent_run(store, record, _identity(record, base)) as parent:
+        with store_errors(), parent_run(store, record, _identity(record, base), words) as parent:
             _Trials(store, parent, record, base, planner).run(engine)
             if not (winner := best_trial(record)):
                 last = record.trials[-1].reason

@@ -11,6 +11,8 @@ from scipy.stats import false_discovery_control
 
 ALPHA = 0.05
 DIFFERS, EQUIVALENT, UNDECIDED = "differs", "equivalent", "undecided"
+_POWER = 1.43  # a gap that is this many half-widths of its interval from a bound is told from it four times in five
+MOST_SEEDS = 100
 _LEVELS = np.geomspace(1, 1e-12, 1200)  # two-sided error rates at which intervals are tabulated, to find p-values
 
 
@@ -100,3 +102,19 @@ def verdicts(effects: Sequence[Effect], margins: Sequence[float]) -> list[tuple[
     for index, p, p_inside in zip(tested, nonzero, false_discovery_control(inside / 2), strict=True):
         results[index] = EQUIVALENT if p_inside < ALPHA else DIFFERS if p < ALPHA else UNDECIDED, float(p)
     return results
+
+
+def needed_to_settle(effect: Effect, margin: float) -> tuple[int, float] | None:
+    """Seeds in all, and held-out matches as a multiple of today's, that would likely bring a verdict.
+
+    It takes the effect and both kinds of noise to be as measured, so it is a rough guide.
+    """
+    if effect.seed_error is None or effect.match_margin is None:
+        return None
+    size, seeds = abs(effect.value), len(effect.by_seed)
+    half_width = max(size, margin - size) / _POWER  # enough to part it from zero, or from the margin
+    matches = 1.0 if effect.match_margin < 0.9 * half_width else 2 * (effect.match_margin / half_width) ** 2
+    left_for_seeds = math.sqrt(half_width**2 - effect.match_margin**2 / matches)
+    counts = np.arange(seeds if matches > 1 else seeds + 1, max(seeds + 1, MOST_SEEDS) + 1)
+    enough = stdtrit(counts - 1, 1 - ALPHA / 2) * effect.seed_error * np.sqrt(seeds / counts) <= left_for_seeds
+    return int(counts[enough][0] if enough.any() else counts[-1]), matches

@@ -3,60 +3,63 @@
 from dataclasses import dataclass
 from functools import cached_property
 
-import optuna
+import numpy as np
 import polars as pl
-from optuna.distributions import BaseDistribution, CategoricalDistribution, FloatDistribution
 
-from dota_draft.caller import silenced
 from dota_draft.evaluation.measures import find_measure
-from dota_draft.studies.record import SearchRecord
+from dota_draft.studies.record import SearchRecord, held_out_words, without_hash
+from dota_draft.studies.tabulating import counts, frame_of, numbers, texts
+from dota_draft.studies.winner import best_trial
+from dota_draft.words import command, key_of, value_of
 
-MIN_FOR_IMPORTANCE = 4
+MIN_COMPLETE = 4  # for importance
 
 
 @dataclass
 class SearchResults:
     record: SearchRecord
-    parent_id: str | None
+    parent_id: str
     finished: bool
     recipe: str | None = None  # the winner's, under a name that no later search takes
-    changes: tuple[str, ...] = ()  # a search is reported only as it ran
+    imported: bool = False
 
     def __post_init__(self) -> None:
-        self.definition = self.record.definition
+        self.definition, self.winner = self.record.definition, best_trial(self.record)
+        self.measure = find_measure(self.definition.objective)
+        self.changes: list[str] = []  # a search is reported only as it ran
+
+    @property
+    def report_command(self) -> str:
+        return command("report", [self.parent_id[:8]])
+
+    @property
+    def source(self) -> str:
+        """The matches that judge the trials, in words."""
+        settings = {key_of(word): value_of(word) for word in self.record.overrides}
+        held_out = "one fold" if "folds" in settings else held_out_words(settings.get("eval_split", "val"))
+        source = f"{held_out} of {without_hash(next(iter(self.record.snapshots.values())))}"
+        return f"{source}, after training on {settings['snapshot']}" if "eval_snapshot" in settings else source
 
     @cached_property
     def trials(self) -> pl.DataFrame:
         """A row a trial, with a column for each searched key. `value` is null unless the trial is complete."""
         trials = self.record.trials
-        types = {"number": pl.Int64, "state": pl.String, "random": pl.Boolean, "value": pl.Float64}
-        types |= {"seconds": pl.Float64, "run_id": pl.String, "reason": pl.String}
+        types = counts("number") | texts("state") | {"random": pl.Boolean} | numbers("value", "seconds")
+        types |= texts("run_id", "reason")
         searched = [pl.Series(key, [t.params[key] for t in trials], strict=False) for key in self.definition.space]
         frame = pl.DataFrame({name: [getattr(trial, name) for trial in trials] for name in types}, types)
         return frame.with_columns(searched)
 
     @cached_property
     def importance(self) -> pl.DataFrame:
-        """PED-ANOVA shares: how far each key's values among the best quarter of trials depart from those of all.
+        """A row a key, the clearest first. Pruned trials rank last: leaving them out would hide what pruned them."""
+        from dota_draft.studies.importance import ped_anova, weigh_keys  # an ablation's report needs no Optuna
 
-        Pruned trials rank last. Leaving them out would hide the keys that got them pruned.
-        """
-        sign, judged = (
-            find_measure(self.definition.objective).badness,
-            [t for t in self.record.trials if t.state != "failed"],
-        )
-        values, shares = [sign * trial.value for trial in judged if trial.value is not None], {}
-        if len(values) >= MIN_FOR_IMPORTANCE:
-            with silenced("optuna"):
-                study = optuna.create_study()
-            space: dict[str, BaseDistribution] = {
-                key: CategoricalDistribution(of) if isinstance(of, list) else FloatDistribution(of.low, of.high, of.log)
-                for key, of in self.definition.space.items()
-            }
-            for trial in judged:
-                value = max(values) + 1 if trial.value is None else sign * trial.value
-                study.add_trial(optuna.trial.create_trial(params=trial.params, distributions=space, value=value))
-            quantile = min(0.25, len(values) / len(judged) / 2)  # so that the best never include a pruned trial
-            evaluator = optuna.importance.PedAnovaImportanceEvaluator(target_quantile=quantile)
-            shares = optuna.importance.get_param_importances(study, evaluator=evaluator)
-        return pl.DataFrame(list(shares.items()), {"key": pl.String, "importance": pl.Float64}, orient="row")
+        judged, rows = [trial for trial in self.record.trials if trial.state != "failed"], []
+        badness = np.array([np.inf if each.value is None else self.measure.badness * each.value for each in judged])
+        if np.isfinite(badness).sum() >= MIN_COMPLETE:
+            trials = self.definition.space, [trial.params for trial in judged], badness
+            shares = ped_anova(*trials)
+            for key, evidence in weigh_keys(*trials).items():
+                rows.append((key, shares.get(key, 0.0), evidence.explained, evidence.chance, evidence.stands_out))
+        return frame_of(rows, texts("key") | numbers("importance", "explained", "chance") | {"stands_out": pl.Boolean})

@@ -21,9 +21,8 @@ _IN_A_RECIPE = (Selection, Teaching, Training)
 
 def best_trial(record: SearchRecord) -> Trial | None:
     complete = [trial for trial in record.trials if trial.value is not None]
-    return min(
-        complete, key=lambda trial: find_measure(record.definition.objective).badness * (trial.value or 0), default=None
-    )
+    badness = find_measure(record.definition.objective).badness
+    return min(complete, key=lambda trial: badness * (trial.value or 0), default=None)
 
 
 def recipe_path(name: str) -> Path:

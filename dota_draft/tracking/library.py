@@ -1,5 +1,9 @@
 """The one place that imports MLflow, which decides at that moment whether to send telemetry."""
 
+import warnings
+from pathlib import Path
+from typing import Any
+
 from dota_draft.caller import default_environment
 
 NO_TELEMETRY = {"MLFLOW_DISABLE_TELEMETRY": "true"}
@@ -22,4 +26,16 @@ __all__ = [
     "StoredRun",
     "ViewType",
     "get_artifact_repository",
+    "server_application",
 ]
+
+
+def server_application(store_uri: str, artifact_root: str) -> tuple[Any, str]:
+    """MLflow's web application for that store, and the HTML of its start page. It reads the environment now."""
+    with warnings.catch_warnings(action="ignore"):  # of its own libraries' plans
+        from mlflow import server
+        from mlflow.server.fastapi_app import create_fastapi_app
+        from mlflow.server.handlers import initialize_backend_stores
+
+    initialize_backend_stores(store_uri, store_uri, artifact_root)
+    return create_fastapi_app(), Path(str(server.app.static_folder), "index.html").read_text(encoding="utf-8")

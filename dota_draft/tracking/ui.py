@@ -1,10 +1,8 @@
 """The MLflow UI, served from this process, so that however the command is stopped no server is left behind."""
 
 import socket
-import warnings
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager, suppress
-from pathlib import Path
 
 import uvicorn
 from fastapi import FastAPI
@@ -12,7 +10,7 @@ from fastapi.responses import HTMLResponse
 
 from dota_draft.caller import changed_environment, default_environment
 from dota_draft.errors import UserError
-from dota_draft.tracking.library import NO_TELEMETRY
+from dota_draft.tracking.library import NO_TELEMETRY, server_application
 from dota_draft.tracking.links import LOOPBACK, ui_address
 from dota_draft.tracking.store import Store, store_errors
 
@@ -33,14 +31,8 @@ def _listen(port: int) -> socket.socket:
 
 
 def _application(store: Store, on_ready: Callable[[], None]) -> FastAPI:
-    with warnings.catch_warnings(action="ignore"):  # of its own libraries' plans
-        from mlflow import server  # it reads its settings as it is imported
-        from mlflow.server.fastapi_app import create_fastapi_app
-        from mlflow.server.handlers import initialize_backend_stores
-
     with store_errors():
-        initialize_backend_stores(store.uri, store.uri, (store.folder / "artifacts").as_uri())
-    start_page = Path(str(server.app.static_folder), "index.html").read_text(encoding="utf-8")
+        mlflow_application, start_page = server_application(store.uri, (store.folder / "artifacts").as_uri())
 
     @asynccontextmanager
     async def lifespan(_: FastAPI) -> AsyncIterator[None]:
@@ -49,7 +41,7 @@ def _application(store: Store, on_ready: Callable[[], None]) -> FastAPI:
 
     application = FastAPI(lifespan=lifespan, openapi_url=None)
     application.add_route("/", lambda _: HTMLResponse(start_page.replace("<head>", f"<head>{_MODEL_TRAINING_MODE}")))
-    application.mount("/", create_fastapi_app())
+    application.mount("/", mlflow_application)
     return application
 
 

@@ -12,7 +12,7 @@ from dota_draft.studies import ablation
 from dota_draft.studies.ablation import CellsFailed, ablate
 from dota_draft.studies.definition import Ablation, load
 from dota_draft.studies.loading import load_study
-from dota_draft.studies.report.findings import ablation_cautions
+from dota_draft.studies.report.cautions import ablation_cautions
 
 TWO_ARMS = "{seeds: 1, settings: {arch: linear, epochs: 1}, grid: {mask: [complete, uniform]}}"
 

@@ -14,7 +14,7 @@ from dota_draft.data.snapshot import write_snapshot
 from dota_draft.errors import UserError
 from dota_draft.runs import stages
 from dota_draft.studies.pruning import open_study, storage_url
-from dota_draft.studies.report.findings import ablation_cautions
+from dota_draft.studies.report.cautions import ablation_cautions
 
 PAIR = {"name": "pair", "seeds": 2, "settings": {"arch": "linear", "epochs": 2}, "grid": {"lr": [0.005, 0.02]}}
 

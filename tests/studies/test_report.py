@@ -1,4 +1,5 @@
 import csv
+import json
 import re
 from dataclasses import replace
 from html.parser import HTMLParser
@@ -11,9 +12,10 @@ import pytest
 from nbclient import NotebookClient
 from typer.testing import CliRunner
 
+from dota_draft import api
 from dota_draft.cli import app
 from dota_draft.errors import UserError
-from dota_draft.studies import figures, report
+from dota_draft.studies import figures
 from dota_draft.studies.ablation import ablate
 from dota_draft.studies.loading import load_study
 
@@ -78,28 +80,34 @@ def test_the_page_is_whole_and_text_stays_text(demo, define, small, home, store)
     command = ["ablate", "awkward", "epochs=3", "batch_size=256", *small]
     output, folder = CliRunner().invoke(app, command, catch_exceptions=False).stdout, home / "reports" / "awkward"
     page = (folder / "report.html").read_text(encoding="utf-8")
-    assert "SIMULATED" in output and "Findings" in output
-    assert page.index("The best log loss at 5v5") < page.index("<h2>")
-    assert "&lt;script&gt;" in page and "script" not in dict(tags_in(page))
+    assert "SIMULATED" in output and len(output.splitlines()) <= 24
+    assert page.index("has the best log loss at 5v5") < page.index("<img") < page.index("<h2>")
+    assert '<b class="name">&lt;script&gt;' in page and "script" not in dict(tags_in(page))
     images = [attributes["src"] for tag, attributes in tags_in(page) if tag == "img"]
-    assert len(images) == 7 and all(source.startswith("data:image/svg+xml;base64,") for source in images)
+    assert len(images) == 8 and all(source.startswith("data:image/svg+xml;base64,") for source in images)
     assert all("<img" in section or "<td" in section for section in page.split("<section")[1:])
     assert all(control in page for control in ("context hidden", "Control: random", "Control: constant"))
-    starts = {path.suffix: path.read_bytes()[:4] for path in folder.glob("figures/ladder.*")}
-    assert starts == {".png": b"\x89PNG", ".svg": b"<?xm", ".pdf": b"%PDF"}
+    assert {path.suffix for path in folder.glob("figures/*")} == {".svg"} and "each figure as SVG," in page
     for table in folder.glob("tables/*.csv"):
         cells = [cell for row in csv.reader(table.read_text(encoding="utf-8").splitlines()) for cell in row]
         assert any(cell.startswith("'=1+1") for cell in cells)
         assert not [cell for cell in cells if re.match(r"[=+@]|-(?![\d.e-]+$)", cell)]
     stored = store.client.download_artifacts(load_study("awkward").parent_id, "report.html")
     assert Path(stored).read_text(encoding="utf-8") == page
-    assert "Drawing" not in CliRunner().invoke(app, command, catch_exceptions=False).stderr
+    again = CliRunner().invoke(app, [*command, "--json"], catch_exceptions=False)
+    assert "Drawing" not in again.stderr
+    assert json.loads(again.stdout)["effects"] == load_study("awkward").effects.to_dicts()
 
 
-def test_a_search_has_a_page(schedule, monkeypatch):
-    monkeypatch.setattr(report, "FORMATS", ("svg",))
-    page = report.write_report(load_study("schedule")).read_text(encoding="utf-8")
-    assert page.count("<img") == 3 and "CHOSEN ON VALIDATION" in page
+def test_a_search_has_a_page_and_the_files_that_it_promises(schedule, store):
+    search = load_study(schedule)
+    folder = api.report(search).parent
+    page = (folder / "report.html").read_text(encoding="utf-8")
+    assert page.count("<img") == 3 and "CHOSEN ON VALIDATION" in page and "★ winner" in page
+    assert "linear uniform" in page and "Behind the median trial" in page
+    for suffix, start in {"png": b"\x89PNG", "svg": b"<?xml", "pdf": b"%PDF"}.items():
+        assert (folder / "figures" / f"history.{suffix}").read_bytes().startswith(start)
+        assert store.read(schedule, f"figures/history.{suffix}").startswith(start)
 
 
 def test_a_study_over_snapshots_draws_each_arm_against_size(demo, define, small):
@@ -109,6 +117,7 @@ def test_a_study_over_snapshots_draws_each_arm_against_size(demo, define, small)
     assert study.snapshot == "simulated-matches2000" and len(study.contrasts) == 2
     lines = [bars.lines[0].get_xydata() for bars in figures.scaling(study).axes[0].containers]
     board = study.leaderboard.filter(pl.col("arm").str.ends_with("uniform"))
+    assert len(lines) == 2
     assert lines[1] == pytest.approx(np.column_stack([[800, 1600], board["constant"] - board["scored"]]))
 
 

@@ -11,17 +11,17 @@ import pytest
 from cells import cell_of
 
 from dota_draft import api, cli
-from dota_draft.studies import report
+from dota_draft.studies.report import page
 from dota_draft.studies.report.files import replace_report
 from dota_draft.studies.winner import best_trial
+from dota_draft.tracking.store import open_store
 
 DEMO = ["masking", "name=demo", "arch=linear,set", "epochs=3", "batch_size=256"]
 
 
 @pytest.fixture(autouse=True)
 def without_figures(monkeypatch):
-    monkeypatch.setattr(report.sections, "ablation_sections", lambda study: [])
-    monkeypatch.setattr(report.sections, "search_sections", lambda study: [])
+    monkeypatch.setattr(page, "sections_of", lambda study: [])
 
 
 def contents(folder):
@@ -50,12 +50,12 @@ def test_a_folder_of_the_first_release_loses_only_what_it_wrote(tmp_path):
 
 
 def test_judging_afresh_leaves_the_stored_report_alone(demo, small, store):
-    page = api.report(api.load_study(demo)).read_bytes()
+    own = api.report(api.load_study(demo)).read_bytes()
     for word in ("margin=0.01", "measures=5v5", "baseline=set uniform", "diagnostics.min_games=2"):
         assert re.search(f"dota-draft report {demo[:8]} .*{word}", api.report(api.load_study(demo, word)).read_text())
     fewer = api.ablate(*DEMO, *small, seeds=1)
     assert "seeds=1" in api.report(fewer).read_text() and fewer.parent_id != demo
-    assert store.read(demo, "report.html") == page
+    assert store.read(demo, "report.html") == own
     assert api.ablate(*DEMO, *small, seeds=2).parent_id == demo
 
 
@@ -78,9 +78,12 @@ def test_a_search_of_the_first_release_keeps_its_winner_too(tmp_path, monkeypatc
     with tarfile.open(Path(__file__).parents[1] / "release" / "home-0.1.0.tar.xz") as archive:
         archive.extractall(tmp_path, filter="data")
     monkeypatch.setenv("DOTA_DRAFT_HOME", str(tmp_path))
-    (tmp_path / "searches" / "recipe" / "rates.yaml").write_text("# @package _global_\nlr: 0.5\n")  # a later search's
-    first = api.load_study("rates")
-    assert cell_of(winners_command("rates")).config.lr == best_trial(first.record).params["lr"]
+    first, store = api.load_study("rates"), open_store()
+    store.write(first.parent_id, "report.html", b"dota-draft train recipe=rates")
+    api.report(api.sweep("rates", "snapshot=collected", "epochs=1", trials=1))
+    stored = re.search(rb"dota-draft train ([\w=-]+)", store.read(first.parent_id, "report.html"))[1].decode()
+    assert stored == winners_command(first.parent_id)
+    assert cell_of(stored).config.lr == best_trial(first.record).params["lr"]
 
 
 def test_a_log_file_in_a_legacy_code_page_takes_any_text(demo, small, monkeypatch):

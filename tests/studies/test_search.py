@@ -8,7 +8,7 @@ from dota_draft.errors import UserError
 from dota_draft.runs import stages
 from dota_draft.studies import search
 from dota_draft.studies.loading import load_study
-from dota_draft.studies.report.findings import search_cautions, search_findings
+from dota_draft.studies.report.searches import search_summary
 from dota_draft.studies.search import sweep
 from dota_draft.studies.winner import best_trial
 from dota_draft.workers import spread
@@ -26,8 +26,8 @@ def test_trials_are_child_runs_and_weak_ones_are_pruned(schedule, store):
         assert run.info.status == {"complete": "FINISHED", "pruned": "KILLED"}[trial.state]
         assert trial.value == pytest.approx(run.data.metrics.get("val/log_loss/uniform"))
         assert (float(run.data.params["lr"]), run.data.tags["chosen_on"]) == (trial.params["lr"], "validation")
-    assert "5 were random start-up trials, and TPE chose 4" in " ".join(search_findings(results))
-    assert "CHOSEN ON VALIDATION" in search_cautions(results)[0]
+    assert "5 were random start-up trials, and TPE chose 4" in " ".join(search_summary(results).answer)
+    assert "CHOSEN ON VALIDATION" in search_summary(results).cautions[0]
     assert results.importance["importance"].sum() == pytest.approx(1)
 
 

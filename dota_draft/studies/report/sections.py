@@ -1,203 +1,138 @@
-"""What a report holds: its tables as text, and the figures that go with them."""
+"""The sections of an ablation's page. The first holds only the figure that stands beside the answer."""
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any
+from collections import Counter
+from collections.abc import Iterator
 
-import polars as pl
+import numpy as np
 
-from dota_draft.evaluation.measures import find_measure
-from dota_draft.evaluation.record import RANKERS
+from dota_draft.evaluation.figures import coverage_figure
+from dota_draft.evaluation.measures import STATE_NAMES
+from dota_draft.studies import figures
+from dota_draft.studies.advice_frames import needs_stand_in
+from dota_draft.studies.figures.style import MAX_ARMS, MAX_CONTRASTS
 from dota_draft.studies.frames import AblationResults
-from dota_draft.studies.trials import SearchResults
-
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
-
-_ADVICE = {"enemy": "Top five against one enemy", "teammate": "Top five beside one teammate", "replay": "Replay score"}
-
-
-@dataclass(frozen=True)
-class Table:
-    title: str
-    header: list[str]
-    rows: Sequence[Sequence[object]]
-    text_columns: int = 1
+from dota_draft.studies.report import tables
+from dota_draft.studies.report.parts import Section
+from dota_draft.studies.statistics import DIFFERS
+from dota_draft.studies.windows import window_lines
+from dota_draft.studies.wording import BREAKDOWN_WORDS, listed, quoted
 
 
-@dataclass(frozen=True)
-class Section:
-    title: str
-    notes: list[str]
-    figures: dict[str, "Figure"] = field(default_factory=dict)  # by file name
-    tables: list[Table] = field(default_factory=list)
+def _first_fold(study: AblationResults) -> list[str]:
+    return ["This section shows the first fold only."] if study.definition.folds else []
 
 
-def _interval(row: dict[str, Any], measure: str) -> str:
-    ends = [find_measure(measure).number(row[end], signed=True) for end in ("low", "high") if row[end] is not None]
-    return f"[{', '.join(ends)}]" if ends else ""
+def _arms(study: AblationResults) -> Section:
+    notes, drawn = [], {}
+    if len(study.record.snapshots) > 1:
+        notes.append(f"The standings and later sections are of {study.snapshot}. For another, add `snapshot=NAME`.")
+        drawn["scaling"] = figures.scaling(study)
+    if len(study.ranking) > MAX_ARMS:
+        notes.append(f"Figures show the best {MAX_ARMS} arms and the first {MAX_CONTRASTS} contrasts.")
+    if study.definition.folds:
+        notes.append(
+            f"Each seed trains {study.definition.folds} times, and each time another part of the matches outside the "
+            "test split judges it. The margin for matches is widened to cover the luck of the training sample too."
+        )
+    return Section("Arms", notes, drawn, [tables.standings_table(study), *tables.leaderboard_tables(study)])
 
 
-def leaderboard_tables(study: AblationResults) -> Iterator[Table]:
-    measures = study.definition.measures
-    for board in study.leaderboard.partition_by("snapshot"):
-        rows = [
-            [
-                row["arm"],
-                row["seeds"],
-                *(find_measure(m).number(row[m]) for m in measures),
-                f"{row['train_seconds']:,.1f}",
-            ]
-            for row in board.rows(named=True)
-        ]
-        constant = [
-            find_measure(m).number(board["constant"][0]) if find_measure(m).kind == "loss" else "" for m in measures
-        ]
-        units = "Log loss in nats, lower is better; gains in points, higher is better"
-        title, header = f"{units}. Means of seeds on {board['snapshot'][0]}", ["Arm", "Seeds", *measures, "Training, s"]
-        yield Table(title, header, [*rows, ["constant forecast", "", *constant, ""]])
+def _training_matches(study: AblationResults) -> Iterator[Section]:
+    if any(len(arms) > 1 for arms in window_lines(study).values()):
+        note = "These arms trained on different matches and are judged on the same ones, so their gaps are paired."
+        yield Section("Training matches", [note], {"learning_curve": figures.learning_curve(study)})
 
 
-def effect_tables(study: AblationResults) -> Iterator[Table]:
-    header = ["Contrast", "Kind", "Verdict", "Difference", "95% interval", "± seeds", "± matches", "Adjusted p"]
-    for effects in study.effects.partition_by("snapshot", "measure"):
-        measure, where = effects["measure"][0], f" on {effects['snapshot'][0]}" * (len(study.record.snapshots) > 1)
-        rows = [
-            [
-                *(row[column] for column in ("contrast", "kind", "verdict")),
-                find_measure(measure).number(row["value"], signed=True),
-                _interval(row, measure),
-                *(find_measure(measure).number(row[column]) for column in ("seed_margin", "match_margin")),
-                "–" if row["adjusted_p"] is None else f"{row['adjusted_p']:.3f}".replace("0.000", "<0.001"),
-            ]
-            for row in effects.rows(named=True)
-        ]
-        yield Table(f"Differences in {find_measure(measure).label}{where}", header, rows, text_columns=3)
+def _breakdown(study: AblationResults, by: str) -> Section:
+    title, here = f"By {BREAKDOWN_WORDS[by]}", {"snapshot": study.snapshot, "by": by}
+    if not len(parts := study.breakdown.filter(**here, arm=study.ranking[0])):
+        return Section(title, [f"Too few of the held-out matches record their {BREAKDOWN_WORDS[by]}."])
+    verdicts = study.breakdown_effects.filter(**here)["verdict"].to_list()
+    notes = [
+        f"Of {len(verdicts)} differences between arms within a part, {verdicts.count(DIFFERS)} are shown to be real. "
+        "The verdicts of all breakdowns are corrected together, apart from the study's main ones."
+    ]
+    if by == "length":
+        notes.append("Length is an outcome of the game, so this describes the forecasts and cannot guide a draft.")
+    drawn = {}
+    for index, measure in enumerate(parts["measure"].unique(maintain_order=True), 1):
+        drawn[f"by_{by}" if index == 1 else f"by_{by}_{index}"] = figures.breakdown(study, by, measure)
+    return Section(title, notes, drawn, list(tables.breakdown_tables(study, by)))
 
 
-def _advice_table(study: AblationResults, arms: Sequence[str], context: str) -> Table | None:
-    """Each arm with its own control, then the rankers that do not depend on the arm."""
-    means = study.advice.filter(context=context).drop("context").group_by("arm", "counted", "ranker").mean()
-    mean = {(row["arm"], row["counted"], row["ranker"]): row for row in means.rows(named=True)}
-    if not (arms := [arm for arm in arms if (arm, "held_out", "model") in mean]):
-        return None
-    measure, rows, own = f"{context}_gain", [], ("model", "context_hidden")
-    rankers = [(arm, ranker) for arm in arms for ranker in own] + [(arms[0], r) for r in RANKERS if r not in own]
-    for arm, ranker in rankers:
-        row, label = mean[arm, "held_out", ranker], RANKERS[ranker]
-        interval = _interval(row, measure)
-        if ranker == "model":
-            label, both = arm, study.gains.filter(arm=arm, measure=measure).rows(named=True)
-            interval = _interval(both[0], measure) if both else ""
-        elif ranker == "context_hidden":
-            label, interval = f"\N{EM SPACE}{label}", ""
-        rows.append([label, f"{row['score']:.2f}", f"{row['gain']:+.2f}", interval, f"{row['over_shrunk']:+.2f}"])
-        if context != "replay":
-            spearman, trained = row["partial_spearman"], mean.get((arm, "training", ranker))
-            rows[-1] += ["undefined" if spearman is None else f"{spearman:+.3f}"]
-            rows[-1] += [f"{trained['gain']:+.2f}" if trained else "undefined"]
-    header = ["Ranker", "Score", "Gain", "95% interval", "Over shrunk pairs", "Partial Spearman", "Gain, in-sample"]
-    record, title = study.advice_record(arms[0]), _ADVICE[context]
-    if context != "replay":
-        counted, settings = record["pairs"][context]["held_out"], record["settings"]
-        title += f", win rate in %: {counted['contexts']} contexts and {counted['pairs']:,} pairs, counting pairs with "
-        title += f"{settings['min_games']} validation games and contexts with {settings['min_candidates']} candidates"
-    return Table(title, header[: len(rows[0])], rows)
+def _losing_states(study: AblationResults) -> Iterator[str]:
+    counts = []
+    for arm in study.ranking:
+        seeds = study.scores.filter(arm=arm).pivot("measure", index="seed", values="value")
+        worse = seeds.select(STATE_NAMES).to_numpy() > seeds.select("constant").to_numpy()
+        if count := int(np.all(worse, axis=0).sum()):
+            counts.append(f"{quoted(arm)} at {count}")
+    if counts:
+        yield f"Worse than the constant in every seed, by however little, of the 36 states: {listed(counts, MAX_ARMS)}."
 
 
-def _advice_section(study: AblationResults, arms: Sequence[str]) -> Section:
+def _states(study: AblationResults) -> Section:
+    note = (
+        "A state such as 3v2 has three Radiant and two Dire heroes visible. Every arm is scored on the same matches "
+        "with the same heroes hidden. The constant forecast sees none, and always gives Radiant's usual share of wins."
+    )
+    drawn = {"ladder": figures.ladder(study), "state_maps": figures.state_maps(study)}
+    return Section("Log loss by state", [note, *_losing_states(study)], drawn)
+
+
+def _effects(study: AblationResults) -> Section:
+    if not len(study.effects):
+        return Section("Effects", ["No two arms can be paired."])
+    tally = listed([f"{verdict} ({count})" for verdict, count in sorted(Counter(study.effects["verdict"]).items())])
+    notes = [
+        "A difference is the first arm minus the second, paired by match and by seed. A main effect compares two "
+        "levels of a factor, averaged over the grid, and an interaction is how that gap changes with another factor.",
+        f"Verdicts: {tally}. They hold false discoveries to 5% over all of these tables, so an interval can exclude "
+        f"zero and still be undecided. Equivalent means shown to be within {study.definition.advice_margin:g} points "
+        f"for a gain, and within {study.definition.margin:g} for any other measure.",
+    ]
+    drawn = {"effects": figures.effects(study)} if study.snapshot in study.effects["snapshot"] else {}
+    return Section("Effects", notes, drawn, list(tables.effect_tables(study)))
+
+
+def _advice(study: AblationResults) -> Section:
+    leader = study.ranking[0]
     notes = [
         "Associations in other people's games, not the effect of following advice. Gains are percentage points over "
-        "the baseline tier list, counted on validation and averaged over seeds. An arm's interval covers seeds and "
-        "matches; the others have no seeds. A gain that survives with the context hidden comes from a better tier "
-        "list, not from matchups."
+        "the baseline tier list, counted on the held-out matches and averaged over seeds. A gain that survives with "
+        "the context hidden comes from a better tier list, not from matchups."
     ]
-    for context, results in study.advice_record(arms[0])["pairs"].items():
+    if needs_stand_in(study, leader) and "replay" in study.advice["context"]:
+        notes.append(
+            "These matches are too few for the top-five scores, so the replay score stands in: did teams do better "
+            "when a ranker preferred their actual pick to a sampled alternative? It is shown for the first run of the "
+            "best arms, with intervals for match noise alone. For every run, with verdicts, add `measures=replay_gain`."
+        )
+    for context, results in study.advice_record(leader)["pairs"].items():
         if reason := results["held_out"]["undefined"]:
-            notes.append(f"{_ADVICE[context]} is undefined, because {reason}")
-    return Section("Advice", notes, tables=[t for context in _ADVICE if (t := _advice_table(study, arms, context))])
-
-
-def _calibration_table(study: AblationResults, arms: Sequence[str]) -> Table:
-    means = study.calibration.unique(["arm", "seed", "state"]).group_by("arm", "state").mean()
-    worst = means.sort(pl.col("error") - pl.col("noise"), "state").group_by("arm").last()
-    cells = {row["arm"]: [row["state"], f"{row['error']:.4f}", f"{row['noise']:.4f}"] for row in worst.rows(named=True)}
-    header = ["Arm", "State", "Calibration error", "If perfectly calibrated"]
-    return Table("Each arm's worst state, of the scored ones and 5v5", header, [[arm, *cells[arm]] for arm in arms], 2)
+            notes.append(f"{tables.ADVICE[context]} is undefined, because {reason}")
+    return Section("Advice", notes, tables=list(tables.advice_tables(study)))
 
 
 def ablation_sections(study: AblationResults) -> Iterator[Section]:
-    from dota_draft.evaluation.figures import coverage_figure, movers_figure  # matplotlib is slow to import
-    from dota_draft.studies import figures
-
-    arms = study.ranking
-    record, several, notes = study.advice_record(arms[0]), len(study.record.snapshots) > 1, []
-    if several:
-        notes.append(f"Later sections show {study.snapshot}. For another, report again with snapshot=NAME.")
-    if len(arms) > figures.MAX_ARMS:
-        notes.append(f"Figures show the best {figures.MAX_ARMS} arms and the first {figures.MAX_CONTRASTS} contrasts.")
-    yield Section("Arms", notes, {"scaling": figures.scaling(study)} if several else {}, [*leaderboard_tables(study)])
-    note = "Every arm is scored on the same matches with the same heroes hidden. The constant sees none."
-    yield Section(
-        "Log loss by state", [note], {"ladder": figures.ladder(study), "state_maps": figures.state_maps(study)}
-    )
+    yield Section("", [], {"arms": figures.arms(study)})
+    yield _arms(study)
+    yield from _training_matches(study)
+    yield from (_breakdown(study, by) for by in study.definition.by)
+    yield _states(study)
+    yield _effects(study)
+    note = "The held-out sample is small and fixed, so its level differs from the final scores."
+    yield Section("During training", [note, *_first_fold(study)], {"curves": figures.curves(study)})
+    notes = ["The error is the mean gap between predicted and observed win rates, over deciles of the prediction."]
+    drawn = {"calibration": figures.calibration(study)}
+    yield Section("Calibration", notes + _first_fold(study), drawn, [tables.calibration_table(study)])
+    yield _advice(study)
     note = (
-        "A difference is the first arm minus the second, paired by match and by seed. Its interval covers both kinds "
-        "of noise, whose margins are also given apart. Verdicts hold false discoveries to 5% over all of these tables, "
-        "so an interval can exclude zero and still be undecided."
+        "The heroes that an arm's first seed moves furthest from the tier list once it sees one enemy. "
+        "For another, add `movers=HERO` or `arm=NAME`."
     )
-    drawn = {"effects": figures.effects(study)} if study.snapshot in study.effects["snapshot"] else {}
-    yield Section(
-        "Effects", [note if len(study.effects) else "No two arms can be paired."], drawn, [*effect_tables(study)]
-    )
-    note = "Validation curves use a small fixed sample, so their level differs from the final scores."
-    yield Section("Learning curves", [note], {"curves": figures.curves(study)})
-    note = "The error is the mean gap between predicted and observed win rates, over deciles of the prediction."
-    yield Section("Calibration", [note], {"calibration": figures.calibration(study)}, [_calibration_table(study, arms)])
-    yield _advice_section(study, arms)
-    note = f"For the first seed of {arms[0]}, against the most picked hero."
-    yield Section("Movers", [note], {"movers": movers_figure(record, record["commonest_enemy"])})
-    note = "Where drafts go, and where each mask spends its training."
-    yield Section("State coverage", [note], {"coverage": coverage_figure(record)})
-    rows = [
-        [
-            name,
-            " ".join(arm.overrides),
-            " ".join(run.info.run_id[:8] for each in study.runs[name].values() for run in each.runs),
-        ]
-        for name, arm in study.arms.items()
-    ]
-    yield Section("Runs", [], tables=[Table("In MLflow, by seed", ["Arm", "Settings", "Runs"], rows, text_columns=3)])
-
-
-def trial_table(search: SearchResults) -> Table:
-    objective, keys = search.definition.objective, list(search.definition.space)
-    rows = [
-        [
-            *(trial.number, trial.state, "random" if trial.random else "TPE", (trial.run_id or "")[:8]),
-            *(trial.params[key] for key in keys),
-            *(find_measure(objective).number(trial.value), f"{trial.seconds:.0f}"),
-        ]
-        for trial in search.record.trials
-    ]
-    header = ["Trial", "State", "Drawn by", "Run", *keys, objective, "Seconds"]
-    return Table(f"Trials: {find_measure(objective).label}, CHOSEN ON VALIDATION", header, rows, text_columns=4)
-
-
-def search_sections(search: SearchResults) -> Iterator[Section]:
-    from dota_draft.studies import search_figures as figures
-
-    if search.record.trials:
-        note = "A trial is pruned if it collapses, or if its curve is behind the median at the same share of training."
-        yield Section("History", [note], {"history": figures.history(search)})
-        drawn = {"importance": figures.importance(search)} if len(search.importance) else {}
-        note = (
-            "How far the best trials stand out in each setting. It is rough, and holds only within the ranges searched."
-        )
-        notes = [note if drawn else "Too few trials are complete to estimate importance."]
-        yield Section("Parameter importance", notes, drawn | {"slices": figures.slices(search)})
-    notes = [f"Every trial has: {' '.join(search.record.overrides)}"]
-    notes += [
-        f"Trial {trial.number} failed: {trial.reason}" for trial in search.record.trials if trial.state == "failed"
-    ]
-    yield Section("Trials", notes, tables=[trial_table(search)])
+    drawn = {"movers": figures.movers(study, study.view.enemy, study.view.arm)}
+    yield Section("Movers", [note, *_first_fold(study)], drawn)
+    note = "Which states real drafts reach, and how each mask divides its training among the states."
+    yield Section("State coverage", [note], {"coverage": coverage_figure(study.advice_record(study.ranking[0]))})
+    yield Section("Runs", [], tables=[tables.runs_table(study)])

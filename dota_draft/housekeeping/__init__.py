@@ -1,0 +1,1 @@
+"""Living in the store: listing runs and studies, deleting them, and sending a study to someone else."""

@@ -1,0 +1,46 @@
+"""`dota-draft confirm`: a search's winner against the untuned arm, on seeds that the search never saw."""
+
+from collections.abc import Sequence
+
+from dota_draft.errors import UserError
+from dota_draft.runs.measuring import IMPORTED_TAG
+from dota_draft.studies.ablation import ablate
+from dota_draft.studies.loading import find_parent, read_record, require_store
+from dota_draft.studies.record import SearchRecord
+from dota_draft.studies.winner import best_trial
+from dota_draft.tracking.store import store_errors
+from dota_draft.words import command, key_of
+from dota_draft.workers.settings import Workers
+
+SEEDS = 5
+
+
+def confirm(name: str, words: Sequence[str], workers: Workers) -> str:
+    """Run that ablation, with `words` as for `ablate`, and return its parent run's id."""
+    with store_errors():
+        parent = find_parent(store := require_store(), name)
+        record = read_record(store, parent)
+    if not isinstance(record, SearchRecord):
+        raise UserError(f"'{name}' is an ablation, and has no winner to confirm. Name a search.")
+    if IMPORTED_TAG in parent.data.tags:
+        raise UserError(f"'{name}' was imported, and its settings could name any code. Run the search here first.")
+    if not (winner := best_trial(record)):
+        raise UserError(f"No trial of '{name}' is complete yet. Repeat: {record.command}")
+    if searched := [word for word in words if key_of(word) in map(key_of, winner.params)]:
+        raise UserError(f"The search chose {key_of(searched[0])}. Leave out {searched[0]}.")
+    shared = dict(word.split("=", 1) for word in record.overrides if "=" in word)
+    search_seed = int(shared.pop("seed", 0))
+    shared.pop("fold", None)
+    study = {
+        "name": f"{record.definition.name[:70]}-confirmed",
+        "question": f"Does trial {winner.number} of the search {record.definition.name} beat the untuned arm?",
+        "first_seed": search_seed + 1,
+        "seeds": SEEDS,
+        "folds": shared.pop("folds", None),
+        "settings": shared,
+        "arms": {"untuned": {}, "winner": winner.params},
+        "tuned": ["winner"],
+        "baseline": "untuned",
+        "measures": [record.definition.objective],
+    }
+    return ablate(study, words, workers, command("confirm", [parent.info.run_id[:8], *words]))

@@ -1,0 +1,55 @@
+"""The names and tags by which MLflow's UI shows that runs belong to a study, wherever they were made."""
+
+from collections.abc import Mapping
+
+from dota_draft.studies.pairing import runs_by_id
+from dota_draft.studies.record import PARENT_TAG, AblationRecord, SearchRecord, Trial
+from dota_draft.studies.winner import best_trial
+from dota_draft.tracking.library import RunTag, StoredRun
+from dota_draft.tracking.links import runs_page
+from dota_draft.tracking.store import Store
+from dota_draft.words import as_words
+
+NAME_TAG, DESCRIPTION_TAG = "mlflow.runName", "mlflow.note.content"
+
+
+def member_tag(parent_id: str) -> str:
+    """Every run of the study has it, with its arm or trial as the value. A run can be nested under only one."""
+    return f"study_{parent_id[:8]}"
+
+
+def members_page(store: Store, parent_id: str) -> str:
+    return runs_page(store.experiment_id, f"tags.{member_tag(parent_id)} != ''")
+
+
+def as_markdown(text: str) -> str:
+    """Read as it is written."""
+    return "".join(f"\\{letter}" if letter in "\\`*_[]<>#|~!&" else letter for letter in " ".join(text.split()))
+
+
+def retag(store: Store, run: StoredRun, tags: Mapping[str, str]) -> None:
+    if changed := [RunTag(key, value) for key, value in tags.items() if run.data.tags.get(key) != value]:
+        store.client.log_batch(run.info.run_id, tags=changed)
+
+
+def label_cells(store: Store, parent_id: str, record: AblationRecord) -> None:
+    arms = {cell.run_id: cell.arm for cell in record.cells if cell.run_id}
+    for run_id, run in runs_by_id(store, list(arms)).items():
+        retag(store, run, {member_tag(parent_id): arms[run_id]})
+
+
+def label_trials(store: Store, parent_id: str, record: SearchRecord, trials: list[Trial]) -> None:
+    """Trials with equal settings share a run, which goes by the first of them."""
+    winner, by_run = best_trial(record), {trial.run_id: trial for trial in reversed(trials) if trial.run_id}
+    for run_id, run in runs_by_id(store, list(by_run)).items():
+        trial = by_run[run_id]
+        state = "winner" if winner and run_id == winner.run_id else trial.state
+        title = f"trial {trial.number}" if state == "complete" else f"trial {trial.number} ({state})"
+        tags = {member_tag(parent_id): title}
+        if run.data.tags.get(PARENT_TAG) == parent_id:  # one that another command made keeps its name
+            tags[NAME_TAG] = f"{title} of {record.definition.name}: {' '.join(as_words(trial.params))}"[:200]
+            tags["trial_state"] = state
+            if trial.state == "pruned":
+                reason = as_markdown(trial.reason or "")
+                tags[DESCRIPTION_TAG] = f"Pruned on purpose, which MLflow can show only as Killed. {reason}"
+        retag(store, run, tags)

@@ -1,0 +1,198 @@
+"""An ablation's finished runs, and paired effects between its arms."""
+
+import json
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from dota_draft.errors import UserError
+from dota_draft.evaluation.measurements import Measurement, usual_measurements
+from dota_draft.evaluation.measures import Blocks, Measure, find_measure, measurements_for
+from dota_draft.evaluation.record import AdviceRecord
+from dota_draft.evaluation.settings import Diagnostics
+from dota_draft.runs.config import keys_of
+from dota_draft.runs.measuring import Exam, Examiner
+from dota_draft.studies.contrasts import Contrast, contrasts
+from dota_draft.studies.record import AblationRecord, Arm, CellRecord, held_out_words, without_hash
+from dota_draft.studies.replicates import Part, Replicate
+from dota_draft.studies.statistics import Effect, verdicts
+from dota_draft.tracking.library import StoredRun
+from dota_draft.tracking.store import Store
+from dota_draft.words import command
+
+Weights = Mapping[str, float]  # by arm
+
+
+@dataclass(frozen=True)
+class View:
+    """What a report asks for besides the study's own definition."""
+
+    snapshot: str | None = None  # for figures that overlay arms. Default: the largest
+    diagnostics: Mapping[str, Any] = field(default_factory=dict)  # changed for every arm
+    arm: str | None = None  # whose movers are shown. Default: the leader
+    enemy: int | None = None  # against whom. Default: the most picked hero
+    changes: Sequence[str] = ()  # the words that make it differ from the study's own report
+
+
+@dataclass(frozen=True)
+class Judged:
+    effect: Effect
+    verdict: str
+    adjusted_p: float | None
+
+
+def first_diagnostics(run: StoredRun) -> Diagnostics:
+    """Those that the run was judged with when it was trained."""
+    return Diagnostics(
+        **{key: json.loads(run.data.params[f"diagnostics.{key}"].lower()) for key in keys_of(Diagnostics)}
+    )
+
+
+def runs_by_id(store: Store, run_ids: Sequence[str]) -> dict[str, StoredRun]:
+    """Those that have not been deleted."""
+    quoted, at_once = [f"'{run_id}'" for run_id in run_ids if run_id.isalnum()], 500
+    batches = (", ".join(quoted[start : start + at_once]) for start in range(0, len(quoted), at_once))
+    return {run.info.run_id: run for batch in batches for run in store.search(f"attributes.run_id IN ({batch})")}
+
+
+class PairedArms:
+    """Only FINISHED runs count. What they lack of the study's measures is taken from their saved models."""
+
+    def __init__(self, store: Store, record: AblationRecord, parent_id: str | None, view: View) -> None:
+        self.store, self.record, self.parent_id, self.view = store, record, parent_id, view
+        self.definition, self.changes = record.definition, view.changes
+        self.runs: dict[str, dict[int, Replicate]] = {}  # by arm, then seed
+        self.missing: list[CellRecord] = []
+        self._gather()
+        if not self.runs:
+            raise UserError(f"No run of '{self.definition.name}' has finished. Repeat: {record.command}")
+        self.arms = {arm.name: arm for arm in record.arms if arm.name in self.runs}
+        for _, _, replicate in self.each_replicate():  # one model at a time, so that each is loaded once
+            for measurement in self.measurements(replicate):
+                replicate.readings(measurement)
+        shown = [arm for arm in self.arms.values() if arm.snapshot == view.snapshot] or list(self.arms.values())
+        self.snapshot = max(shown, key=lambda arm: self.training_matches(arm.name)).snapshot
+
+    def _gather(self) -> None:
+        stored = runs_by_id(self.store, [cell.run_id for cell in self.record.cells if cell.run_id])
+        finished = {run_id: run for run_id, run in stored.items() if run.info.status == "FINISHED"}
+        self.missing = [cell for cell in self.record.cells if cell.run_id not in finished]
+        folds: dict[str, dict[int, list[CellRecord]]] = {arm.name: {} for arm in self.record.arms}
+        for cell in self.record.cells:
+            folds[cell.arm].setdefault(cell.seed, []).append(cell)
+        examiner = Examiner()
+        for arm in self.record.arms:
+            for seed, cells in folds[arm.name].items():
+                runs = [finished[cell.run_id] for cell in cells if cell.run_id in finished]
+                if len(runs) == len(cells):
+                    self.runs.setdefault(arm.name, {})[seed] = self._replicate(arm, cells, runs, examiner)
+
+    def _replicate(self, arm: Arm, cells: list[CellRecord], runs: list[StoredRun], examiner: Examiner) -> Replicate:
+        exams = [cell.exam or Exam(arm.snapshot, arm.snapshot_hash, "val") for cell in cells]
+        diagnostics = replace(arm.diagnostics or first_diagnostics(runs[0]), **self.view.diagnostics)
+        return Replicate(self.store, examiner, runs, exams, diagnostics)
+
+    def measurements(self, replicate: Replicate) -> list[Measurement]:
+        asked = measurements_for(self.definition.measures, replicate.diagnostics, self.definition.by)
+        return [*usual_measurements(replicate.diagnostics), *asked]
+
+    def each_replicate(self) -> Iterator[tuple[str, int, Replicate]]:
+        return ((arm, seed, replicate) for arm, seeds in self.runs.items() for seed, replicate in seeds.items())
+
+    def runs_of(self, arm: str) -> list[StoredRun]:
+        return [run for replicate in self.runs[arm].values() for run in replicate.runs]
+
+    def first(self, arm: str) -> Replicate:
+        """The arm with its first seed."""
+        return next(iter(self.runs[arm].values()))
+
+    def advice_record(self, arm: str) -> AdviceRecord:
+        """Of the arm's first seed, for `dota_draft.evaluation.figures`."""
+        return self.first(arm).advice
+
+    def training_matches(self, arm: str) -> int:
+        return self.advice_record(arm)["training"]["matches"]
+
+    @property
+    def measure(self) -> Measure:
+        """The one that ranks the arms."""
+        return find_measure(self.definition.measures[0])
+
+    def margin(self, measure: str) -> float:
+        return self.definition.advice_margin if find_measure(measure).kind == "gain" else self.definition.margin
+
+    @property
+    def report_command(self) -> str:
+        return command("report", [self.parent_id[:8] if self.parent_id else self.definition.name, *self.changes])
+
+    @property
+    def trained_elsewhere(self) -> str:
+        """Under `eval_snapshot`, the snapshots that the arms shown trained on. Otherwise empty."""
+        shown = [self.first(name) for name, arm in self.arms.items() if arm.snapshot == self.snapshot]
+        if all(each.run.data.tags["snapshot_hash"] == each.exams[0].snapshot_hash for each in shown):
+            return ""
+        return ", ".join(sorted({each.run.data.params["snapshot"] for each in shown}))
+
+    @property
+    def source(self) -> str:
+        """The matches that judge the arms shown, in words."""
+        exam = next(self.first(name) for name, arm in self.arms.items() if arm.snapshot == self.snapshot).exams[0]
+        label = without_hash(self.record.snapshots[self.snapshot])
+        source = f"{held_out_words(exam.split, self.definition.folds)} of {label}"
+        return f"{source}, after training on {self.trained_elsewhere}" if self.trained_elsewhere else source
+
+    def effect(
+        self, weights: Weights, measure: str, minus_constant: bool = False, part: tuple[str, Part] | None = None
+    ) -> Effect | None:
+        """A weighted sum of arms, over the seeds that all of them have. None if it is undefined.
+
+        `part` is a breakdown and one of its parts, such as those of `by=rank`.
+        """
+        seeds = sorted(set.intersection(*(set(self.runs.get(arm, ())) for arm in weights)))
+        replicates = [self.runs[arm][seed] for arm in weights for seed in seeds]
+        if len({replicate.matches for replicate in replicates}) > 1:
+            raise UserError(f"Runs of {' and '.join(weights)} were scored on different matches, and cannot be paired.")
+
+        def blocks(replicate: Replicate, name: str) -> Blocks | None:
+            return replicate.blocks_by(name, part[0]).get(part[1]) if part else replicate.blocks(name)
+
+        found = [blocks(replicate, measure) for replicate in replicates]
+        values = [each.values for each in found if each]
+        measurements = [replicate.measure(measure).measurement for replicate in replicates]
+        counted_alike = all(measurement == measurements[0] for measurement in measurements)
+        if not counted_alike or len(values) < len(found) or len({len(each) for each in values}) != 1:
+            return None
+        by_seed = np.tensordot(list(weights.values()), np.reshape(values, (len(weights), len(seeds), -1)), 1)
+        constant = blocks(replicates[0], "constant") if minus_constant else None
+        effect = Effect.of(by_seed - constant.values if constant else by_seed)
+        return effect.over_folds() if self.definition.folds else effect
+
+    def lead(self, arm: str, measure: str, part: tuple[str, Part] | None = None) -> Effect | None:
+        """Over the trivial rival: the constant in log loss, and a ranker in advice. Any other measure is as it is."""
+        is_loss = find_measure(measure).kind == "loss"
+        effect = self.effect({arm: 1}, measure, is_loss, part)
+        return effect.negated() if effect and is_loss else effect
+
+    def judge(self, family: Sequence[tuple[Effect, str]]) -> list[Judged]:
+        """Effects, each with its measure, whose verdicts are corrected together."""
+        found = verdicts([effect for effect, _ in family], [self.margin(measure) for _, measure in family])
+        return [Judged(effect, *verdict) for (effect, _), verdict in zip(family, found, strict=True)]
+
+    @cached_property
+    def contrasts(self) -> list[Contrast]:
+        return contrasts(self.definition, self.record.arms)
+
+    @cached_property
+    def planned(self) -> list[tuple[Contrast, str, Judged]]:
+        """Every contrast on every measure where it can be made. Together they are one family."""
+        found = [
+            (contrast, measure, effect)
+            for contrast in self.contrasts
+            for measure in self.definition.measures
+            if (effect := self.effect(contrast.weights, measure))
+        ]
+        judged = self.judge([(effect, measure) for _, measure, effect in found])
+        return [(contrast, measure, verdict) for (contrast, measure, _), verdict in zip(found, judged, strict=True)]

@@ -1,0 +1,188 @@
+"""The few sentences that answer an ablation's question."""
+
+from collections.abc import Iterator, Sequence
+
+from dota_draft.evaluation.measures import find_measure
+from dota_draft.studies import standings
+from dota_draft.studies.contrasts import INTERACTION, PAIR
+from dota_draft.studies.frames import AblationResults
+from dota_draft.studies.standings import BEHIND, NOT_COMPARED, ONE_SEED, TIED, TRAILS, Factor, Standing, is_steady
+from dota_draft.studies.statistics import DIFFERS, EQUIVALENT, MOST_SEEDS, UNDECIDED
+from dota_draft.studies.wording import amount, capitalised, listed, meaning, names, quoted, rival, rough, subject
+
+_NUMBERS = {2: "two", 3: "three", 4: "four", 5: "five", 6: "six"}
+_FOLDS_GIVE = 4  # times the precision, in matches: nine times as many, with twice the variance
+
+
+def _at(study: AblationResults, *places: str) -> list[Standing]:
+    return [standing for standing in study.places if standing.place in places]
+
+
+def _arms(found: Sequence[Standing]) -> list[str]:
+    return [standing.arm for standing in found]
+
+
+def _leader(study: AblationResults) -> Iterator[str]:
+    leader, measure, tied = study.ranking[0], study.measure, _arms(_at(study, TIED, EQUIVALENT))
+    best = f"{quoted(leader)} has the best {measure.label} ({meaning(measure)})"
+    if len(study.ranking) == 1:
+        yield f"{quoted(leader)} has a {measure.label} of {measure.number(study.means[leader, measure.name])}."
+    elif not tied:
+        yield f"{best}."
+    else:
+        count = _NUMBERS.get(len(tied) + 1, str(len(tied) + 1))
+        if len(tied) + 1 == len(study.ranking):
+            yield "The two arms are tied." if len(tied) == 1 else f"All {count} arms are tied."
+        elif tied == study.ranking[1 : len(tied) + 1]:
+            yield f"The top {count} arms are tied."
+        clauses = []
+        if close := _arms(_at(study, EQUIVALENT)):
+            clauses.append(f"{subject(close)} shown to be within {amount(study.margin(measure.name), measure)} of it")
+        if unsettled := _arms(_at(study, TIED)):
+            clauses.append(f"{names(unsettled)} cannot be told from it")
+        yield f"{best}, but {', and '.join(clauses)}."
+
+
+def _others(study: AblationResults) -> Iterator[str]:
+    for place, words in ((BEHIND, "clearly behind"), (TRAILS, "behind in every seed, but not beyond doubt")):
+        if found := _at(study, place):
+            gaps = sorted(standing.gap.value for standing in found if standing.gap)
+            least = f"{rough(gaps[0])} to " if rough(gaps[0]) != rough(gaps[-1]) else ""
+            yield f"{subject(_arms(found))} {words}, by {least}{amount(gaps[-1], study.measure)}."
+    if found := _at(study, ONE_SEED):
+        yield f"One seed gives no verdict against {names(_arms(found))}: add seeds=3."
+    if found := _at(study, NOT_COMPARED):
+        yield f"{subject(_arms(found))} not compared: see the cautions."
+
+
+def _failures(study: AblationResults) -> Iterator[str]:
+    """In the ranking measure if that is a log loss, and otherwise in log loss on scored states."""
+    measure = study.measure if study.measure.kind == "loss" else find_measure("scored")
+    margin, worse, idle, unproven = study.definition.margin, [], [], []
+    for arm in study.ranking:
+        if lead := study.lead(arm, measure.name):
+            low, high = lead.interval
+            if is_steady(lead.negated(), margin) or (high is not None and high < -margin):
+                worse.append(arm)
+            elif abs(lead.value) < margin and not (low or 0) > 0:
+                idle.append(arm)
+            elif not is_steady(lead, margin) and not (low or 0) > 0:
+                unproven.append(arm)
+    where = "" if measure.name == study.measure.name else f"In {measure.label}: "
+    constant = "the constant forecast, which sees no hero"
+    for arms, one, several in (
+        (worse, "is worse than", "are worse than"),
+        (idle, "learned nothing beyond", "learned nothing beyond"),
+        (unproven, "is not shown to beat", "are not shown to beat"),
+    ):
+        if arms:
+            who = "All arms" if len(arms) == len(study.ranking) > 1 else names(arms)
+            yield f"{where}{who} {one if len(arms) == 1 else several} {constant}."
+            constant = "the constant"
+
+
+def _lead_in_advice(study: AblationResults) -> Iterator[str]:
+    if study.measure.kind == "gain" and (lead := study.lead(study.ranking[0], study.measure.name)):
+        low, high = lead.interval
+        size = f"{amount(lead.value, study.measure)} over {rival(study.measure)}"
+        if low is not None and high is not None:
+            shown = "" if low > 0 else ", so it is not shown to be ahead of that"
+            yield f"The leader has {size} (95% interval {rough(low)} to {rough(high)}){shown}."
+
+
+def _step(study: AblationResults, factor: Factor) -> str:
+    size = amount(factor.gap.effect.value, study.measure)
+    return f"{quoted(factor.best)} beats {quoted(factor.worst)} by {size}"
+
+
+def _interplay(study: AblationResults, first: Factor, second: Factor) -> Iterator[str]:
+    """In a grid of two factors, whose interaction makes their averages mislead."""
+    rows = study.effects.filter(snapshot=study.snapshot, kind=INTERACTION, measure=study.measure.name, verdict=DIFFERS)
+    gaps = {level: standings.gap_within(study, first, second.key, level) for level in (second.worst, second.best)}
+    sizes = [f"{rough(gap.value)} with {quoted(level)}" for level, gap in gaps.items() if gap]
+    if len(rows) and sizes:
+        yield f"They interact: {quoted(first.best)} gains {listed(sizes)}."
+
+
+def _factors(study: AblationResults) -> Iterator[str]:
+    if len(factors := standings.factors(study)) < 2 or None in factors[0].gap.effect.interval:
+        return
+    first, second, shown = *factors[:2], [factor for factor in factors if factor.gap.verdict == DIFFERS]
+    if not shown:
+        yield f"No factor is shown to matter. The widest gap is in {first.key}: on average {_step(study, first)}."
+    elif standings.matters_more(study, first, second):
+        rest = "at most " if len(factors) > 2 else ""
+        others = f"{rest}{rough(second.gap.effect.value)} for {listed([factor.key for factor in factors[1:]])}"
+        yield f"The choice of {first.key} matters most: on average {_step(study, first)}, against {others}."
+    else:
+        steps = listed([_step(study, factor) for factor in shown], most=3)
+        yield f"Neither {first.key} nor {second.key} is shown to matter more: on average {steps}."
+    if len(factors) == 2:
+        yield from _interplay(study, first, second)
+
+
+def _against_baseline(study: AblationResults) -> Iterator[str]:
+    baseline = study.definition.baseline
+    if baseline not in study.ranking[1:] or len(study.ranking) < 3:
+        return  # then the standings say it all
+    groups: dict[str, list[str]] = {"better": [], "worse": [], EQUIVALENT: [], UNDECIDED: []}
+    for contrast, measure, judged in study.planned:
+        if contrast.kind == PAIR and measure == study.measure.name and contrast.weights.get(baseline) == -1:
+            way = "worse" if judged.effect.value * study.measure.badness > 0 else "better"
+            groups[way if judged.verdict == DIFFERS else judged.verdict].append(next(iter(contrast.weights)))
+    if clauses := [f"{subject(arms)} {word}" for word, arms in groups.items() if arms]:
+        yield f"Against the baseline {quoted(baseline)}, {'; '.join(clauses)}."
+
+
+def _upsets(study: AblationResults) -> Iterator[str]:
+    """Other measures, on which an arm clearly beats the leader."""
+    leader, winners = study.ranking[0], dict[str, list[str]]()
+    for contrast, measure, judged in study.planned:
+        if contrast.kind == PAIR and leader in contrast.weights and judged.verdict == DIFFERS:
+            (other,) = contrast.weights.keys() - {leader}
+            if contrast.weights[leader] * judged.effect.value * find_measure(measure).badness > 0:
+                winners.setdefault(measure, []).append(other)
+    for measure, arms in winners.items():
+        yield f"In {find_measure(measure).label}, {subject(arms)} clearly ahead of {quoted(leader)}."
+
+
+def _other_snapshots(study: AblationResults) -> Iterator[str]:
+    leaders = study.leaderboard.group_by("snapshot", maintain_order=True).first()["snapshot", "arm"].rows()
+    if others := [f"{quoted(arm)} on {snapshot}" for snapshot, arm in leaders if snapshot != study.snapshot]:
+        yield f"That is on {study.snapshot}. The best mean is that of {listed(others)}."
+
+
+def what_settles(seeds: int, matches: float) -> str:
+    count = f"{MOST_SEEDS} or more seeds" if seeds >= MOST_SEEDS else f"{seeds} seeds"
+    return f"{count} and {rough(matches)} times the held-out matches" if matches > 1 else count
+
+
+def _to_settle(study: AblationResults) -> Iterator[str]:
+    if needs := [standing.needs for standing in study.places if standing.needs]:
+        seeds, matches = max(seeds for seeds, _ in needs), max(matches for _, matches in needs)
+        can_fold = 1 < matches <= _FOLDS_GIVE and not study.definition.folds and not study.trained_elsewhere
+        hint = ", as folds=5 would give" if can_fold else ""
+        yield f"Settling the open gaps to the leader would take about {what_settles(seeds, matches)}{hint}."
+
+
+def answer(study: AblationResults) -> list[str]:
+    """Paragraphs: who leads, who is behind, what matters, and what is still open."""
+    if study.places[0].place == NOT_COMPARED:
+        return [capitalised(f"{study.measure.label} is undefined here, so the arms are not ranked: see the cautions.")]
+    paragraphs = [
+        [*_leader(study), *_lead_in_advice(study), *_other_snapshots(study)],
+        [*_others(study), *_failures(study), *_against_baseline(study), *_upsets(study)],
+        [*_factors(study)],
+        [*_to_settle(study)],
+    ]
+    return [" ".join(sentences) for sentences in paragraphs if sentences]
+
+
+def terms(study: AblationResults) -> str:
+    """What the answer's words mean."""
+    margin = amount(study.margin(study.measure.name), study.measure)
+    return (
+        "An arm is one set of settings, trained once for each seed. Log loss is in nats, and a coin toss scores 0.693. "
+        "Intervals cover the luck of both the seeds and the held-out matches. Tied means that the evidence does not "
+        f"part an arm from the leader, and equivalent that it is shown to be within {margin}."
+    )

@@ -1,0 +1,91 @@
+"""What limits an ablation's findings."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+
+import polars as pl
+
+from dota_draft.evaluation.measures import find_measure
+from dota_draft.runs.measuring import IMPORTED_TAG
+from dota_draft.studies.frames import AblationResults
+from dota_draft.studies.wording import listed, names, quoted, rough
+from dota_draft.tracking.library import StoredRun
+
+IMPORTED = "This study was IMPORTED. Its numbers are those in its sender's file, and were not measured here."
+
+
+def _all_runs(study: AblationResults) -> list[StoredRun]:
+    return [run for arm in study.runs for run in study.runs_of(arm)]
+
+
+def _missing(study: AblationResults) -> Iterator[str]:
+    if study.missing:
+        reasons = {True: "its run was deleted", False: "not finished"}
+        cells = [f"{quoted(c.arm)}, seed {c.seed} ({c.error or reasons[bool(c.run_id)]})" for c in study.missing]
+        total, command = len(study.record.cells), study.record.command
+        yield f"{len(cells)} of {total} cells are missing: {listed(cells, separator='; ')}. Repeat: `{command}`"
+    single = [arm for arm, seeds in study.runs.items() if len(seeds) < 2]
+    if single:
+        yield f"One seed gives no interval, so there is none for {names(single)}."
+
+
+def _why_undefined(study: AblationResults, arm: str, measure: str) -> str:
+    replicate = study.first(arm)
+    record = replicate.readings(replicate.measure(measure).measurement)[0].record
+    if "pairs" in record:
+        record = record["pairs"][measure.partition("_")[0]]["held_out"]
+    return record.get("undefined") or "too few matches have a value."
+
+
+def _undefined(study: AblationResults) -> Iterator[str]:
+    for measure in map(find_measure, study.definition.measures):
+        if arms := study.leaderboard.filter(pl.col(measure.name).is_null())["arm"].to_list():
+            where = "" if len(arms) == len(study.arms) else f" for {names(arms)}"
+            yield f"The {measure.label} is undefined{where}: {_why_undefined(study, arms[0], measure.name)}"
+        elif len({str(study.first(arm).measure(measure.name).measurement) for arm in study.runs}) > 1:
+            yield f"Arms with different diagnostics.* settings are not compared in {measure.label}."
+
+
+def _trained_by_different_code(runs: list[StoredRun]) -> bool:
+    """Release 0.1.0 kept no version of the shared training code, so its commit stands for one."""
+    trainers = {run.data.tags.get("trainer_version") or run.data.tags.get("git_commit") for run in runs}
+    by_parts = defaultdict(set)  # runs that name the same classes and functions should agree on their code
+    for run in runs:
+        parts = frozenset(item for item in run.data.params.items() if item[0].endswith("_target_"))
+        by_parts[parts].add(run.data.tags.get("code_version"))
+    return len(trainers) > 1 or any(len(versions) > 1 for versions in by_parts.values())
+
+
+def _code(study: AblationResults) -> Iterator[str]:
+    if _trained_by_different_code(_all_runs(study)):
+        yield "These runs were trained by DIFFERENT CODE, so a gap may be the code's. Train them again."
+    codes, stale = defaultdict(set), dict[str, None]()
+    for arm, _, replicate in study.each_replicate():
+        for measurement in study.measurements(replicate):
+            for reading in replicate.readings(measurement):
+                codes[measurement.name].add(reading.code)
+                if not reading.current:
+                    stale[arm] = None
+    if any(IMPORTED_TAG in run.data.tags for run in _all_runs(study)):
+        yield IMPORTED
+    elif stale:
+        yield (
+            f"The numbers of {names(list(stale))} are stored records, from other measuring code than today's: their "
+            "models, matches or measures are not here to be measured again."
+        )
+    if mixed := [name for name, versions in codes.items() if len(versions) > 1]:
+        yield f"The records of {listed(mixed)} were made by DIFFERENT MEASURING CODE, so a gap may be that code's."
+
+
+def _training(study: AblationResults) -> Iterator[str]:
+    if rises := [f"{quoted(arm)} by {rough(rise)} since epoch {best}" for arm, best, _, rise in study.rises.rows()]:
+        yield f"Held-out loss rose late in training, a sign of overfitting: {listed(rises, most=3)}."
+    chosen = {arm for arm in study.runs if any("chosen_on" in run.data.tags for run in study.runs_of(arm))}
+    if tuned := [name for name, arm in study.arms.items() if arm.tuned or name in chosen]:
+        yield f"The settings of {names(tuned)} were CHOSEN ON VALIDATION, which flatters them here."
+    for source in sorted({run.data.tags["mask_source"] for run in _all_runs(study)} - {"fixed"}):
+        yield f"A mask here follows {source}."
+
+
+def ablation_cautions(study: AblationResults) -> list[str]:
+    return [*_missing(study), *_undefined(study), *_code(study), *_training(study)]

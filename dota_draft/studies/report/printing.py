@@ -1,0 +1,59 @@
+"""A report in the terminal: one screen, and the tables on request."""
+
+import shutil
+import textwrap
+from collections.abc import Iterator
+
+from dota_draft.studies.frames import AblationResults
+from dota_draft.studies.report.contents import Results, main_tables, summary_of
+from dota_draft.studies.standings import LEADS
+from dota_draft.terminal import print_table, printable
+
+_WIDEST, _ARMS_SHOWN, _PLOT = 120, 8, 22  # columns, rows, and columns of the plot
+
+
+def _print(text: str, indent: str = "") -> None:
+    """A line with a command is left whole, so that it can be copied."""
+    width = len(text) + 1 if "`" in text else min(shutil.get_terminal_size((100, 24)).columns, _WIDEST)
+    text = printable(text).replace("`", "")
+    print(textwrap.fill(text, width, subsequent_indent=indent, break_long_words=False, break_on_hyphens=False))
+
+
+def _plot(study: AblationResults) -> Iterator[str]:
+    """Each arm's gap to the leader and its interval, on a linear scale."""
+    rows = study.standings.head(_ARMS_SHOWN).rows(named=True)
+    ends = [0, *(row[end] for row in rows for end in ("gap", "low", "high") if row[end] is not None)]
+    name_width, measure = min(max(len(row["arm"]) for row in rows), 40), study.measure
+
+    def column(gap: float) -> int:
+        return round((gap - min(ends)) / (max(ends) - min(ends) or 1) * (_PLOT - 1))
+
+    yield f"{'':{name_width}}  {measure.name[-9:]:>9}  behind the leader, with 95% intervals"
+    for row in rows:
+        marks, gap = dict.fromkeys(range(_PLOT), " ") | {column(0): "│"}, ""
+        if row["low"] is not None:
+            marks |= dict.fromkeys(range(column(row["low"]), column(row["high"]) + 1), "─")
+            gap = f"{measure.number(row['gap'])} ± {measure.number(row['high'] - row['gap'])}"
+        if row["gap"] is not None or row["standing"] == LEADS:
+            marks[column(row["gap"] or 0)] = "●"
+        name, plot = printable(row["arm"])[:name_width], "".join(marks.values())
+        yield f"{name:{name_width}}  {measure.number(row['value']):>9}  {plot} {gap:17} {row['standing']}"
+    if (hidden := len(study.standings) - len(rows)) > 0:
+        yield f"and {hidden} more"
+
+
+def print_summary(study: Results, tables: bool = False) -> None:
+    summary = summary_of(study)
+    print()
+    _print(f"{study.definition.name}: {study.definition.question}".removesuffix(": "))
+    _print(f"Judged on {study.source}")
+    print()
+    for paragraph in summary.answer:
+        _print(paragraph)
+    if isinstance(study, AblationResults) and len(study.standings["gap"].drop_nulls()):
+        print("", *_plot(study), sep="\n")
+    for table in main_tables(study) if tables else ():
+        print_table(printable(table.title), table.header, table.rows, table.text_columns)
+    print()
+    for caution in summary.cautions:
+        _print(f"Caution: {caution}", indent="  ")

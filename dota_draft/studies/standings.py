@@ -1,0 +1,127 @@
+"""How each arm stands against the leader, and how much each factor of the grid matters, on the ranking measure."""
+
+import math
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from itertools import combinations
+
+from dota_draft.studies.contrasts import grid_factors
+from dota_draft.studies.pairing import Judged, PairedArms, Weights
+from dota_draft.studies.statistics import DIFFERS, EQUIVALENT, Effect, needed_to_settle
+
+LEADS, TIED, TRAILS, BEHIND = "leads", "tied", "probably behind", "behind"
+ONE_SEED, NOT_COMPARED = "no verdict", "not compared"
+
+
+@dataclass(frozen=True)
+class Standing:
+    arm: str
+    place: str  # one of the words above, or EQUIVALENT
+    gap: Effect | None = None  # how much worse than the leader
+    needs: tuple[int, float] | None = None  # to settle it: seeds in all, and held-out matches as a multiple of today's
+
+
+@dataclass(frozen=True)
+class Factor:
+    key: str
+    best: str
+    worst: str
+    weights: Weights  # the worst level minus the best, averaged over the rest of the grid
+    gap: Judged  # how much worse the worst level is
+
+
+def shortfall(study: PairedArms, weights: Weights) -> Effect | None:
+    """The weighted sum on the ranking measure, signed so that positive is worse."""
+    effect = study.effect(weights, study.measure.name)
+    return effect.negated() if effect and study.measure.higher_is_better else effect
+
+
+def is_steady(effect: Effect, margin: float) -> bool:
+    """Above the margin in every seed, and above match noise: only the seeds' scatter can keep it from a verdict."""
+    return min(effect.by_seed) > margin and effect.value > (effect.match_margin or 0)
+
+
+def _sides(weights: Weights) -> frozenset[frozenset[str]]:
+    """Equal for a difference and its negative."""
+    return frozenset(frozenset(arm for arm in weights if weights[arm] * sign > 0) for sign in (1, -1))
+
+
+def _judge_family(study: PairedArms, family: Sequence[Weights]) -> list[Judged | None]:
+    """The best and the worst are picked after the fact, so the family holds every pair that could have been.
+
+    A difference that the study planned keeps its verdict, so that a report never contradicts its own tables.
+    """
+    name = study.measure.name
+    planned = {_sides(each.weights): judged.verdict for each, measure, judged in study.planned if measure == name}
+    gaps = {index: gap for index, weights in enumerate(family) if (gap := shortfall(study, weights))}
+    found: list[Judged | None] = [None] * len(family)
+    for index, judged in zip(gaps, study.judge([(gap, name) for gap in gaps.values()]), strict=True):
+        found[index] = replace(judged, verdict=planned.get(_sides(family[index]), judged.verdict))
+    return found
+
+
+def _standing(arm: str, judged: Judged | None, margin: float) -> Standing:
+    if judged is None:
+        return Standing(arm, NOT_COMPARED)
+    gap = judged.effect
+    if None in gap.interval:
+        return Standing(arm, ONE_SEED, gap)
+    if judged.verdict == EQUIVALENT:
+        return Standing(arm, EQUIVALENT, gap)
+    if judged.verdict == DIFFERS and gap.value > 0:
+        return Standing(arm, BEHIND, gap)
+    return Standing(arm, TRAILS if is_steady(gap, margin) else TIED, gap, needed_to_settle(gap, margin))
+
+
+def standings(study: PairedArms, ranking: Sequence[str]) -> list[Standing]:
+    """Best first, and then the arms on that snapshot that have no finished run."""
+    leader, *others = ranking
+    pairs = [{worse: 1, better: -1} for better, worse in combinations(ranking, 2)]  # the leader's come first
+    margin, judged = study.margin(study.measure.name), _judge_family(study, pairs)
+    absent = [arm.name for arm in study.record.arms if arm.snapshot == study.snapshot and arm.name not in ranking]
+    return [
+        Standing(leader, LEADS if shortfall(study, {leader: 1}) else NOT_COMPARED),
+        *(_standing(arm, verdict, margin) for arm, verdict in zip(others, judged, strict=False)),
+        *(Standing(arm, NOT_COMPARED) for arm in absent),
+    ]
+
+
+def _difference(worse: Sequence[str], better: Sequence[str]) -> Weights:
+    return dict.fromkeys(worse, 1 / len(worse)) | dict.fromkeys(better, -1 / len(better))
+
+
+def factors(study: PairedArms) -> list[Factor]:
+    """Those of a whole grid of two or more, the one with the widest gap between its levels first."""
+    grid = [arm for arm in study.record.arms if arm.levels and arm.snapshot == study.snapshot]
+    if not grid or not all(shortfall(study, {arm.name: 1}) for arm in grid):
+        return []
+    steps = []
+    for key, levels in grid_factors(grid).items():
+        at = {level: [arm.name for arm in grid if arm.levels.get(key, "") == level] for level in levels}
+        means = {level: shortfall(study, dict.fromkeys(arms, 1)) for level, arms in at.items()}
+        badness = {level: mean.value if mean else math.inf for level, mean in means.items()}
+        for better, worse in combinations(sorted(levels, key=badness.__getitem__), 2):
+            steps.append((key, better, worse, _difference(at[worse], at[better])))
+    judged = _judge_family(study, [weights for *_, weights in steps])
+    found = [Factor(*step, gap) for step, gap in zip(steps, judged, strict=True) if gap]
+    widest: dict[str, Factor] = {}
+    for factor in sorted(found, key=lambda factor: -factor.gap.effect.value):
+        widest.setdefault(factor.key, factor)
+    return list(widest.values())
+
+
+def matters_more(study: PairedArms, first: Factor, second: Factor) -> bool:
+    """Whether the first's gap is shown to be the wider."""
+    weights = defaultdict[str, float](float, first.weights)
+    for arm, weight in second.weights.items():
+        weights[arm] -= weight
+    excess = shortfall(study, weights)
+    return first.gap.verdict == DIFFERS and excess is not None and (excess.interval[0] or 0) > 0
+
+
+def gap_within(study: PairedArms, factor: Factor, key: str, level: str) -> Effect | None:
+    """A factor's gap among the arms at one level of another."""
+    arms = [arm for arm in factor.weights if study.arms[arm].levels.get(key, "") == level]
+    worse, better = ([arm for arm in arms if factor.weights[arm] * sign > 0] for sign in (1, -1))
+    return shortfall(study, _difference(worse, better))

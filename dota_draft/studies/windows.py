@@ -1,0 +1,50 @@
+"""Arms that differ in which matches they train on, and are judged on the same ones."""
+
+from collections.abc import Collection
+from dataclasses import dataclass
+
+from dota_draft.studies.contrasts import arm_name
+from dota_draft.studies.frames import AblationResults
+from dota_draft.words import key_of, section_of, value_of
+
+_WINDOW = ("snapshot", "train_fraction", "train_since", "train_until")
+
+
+@dataclass(frozen=True)
+class Window:
+    label: str
+    matches: int
+
+
+def line_names(study: AblationResults, arms: Collection[str], along: Collection[str]) -> dict[str, str]:
+    """For each arm, a name that it shares with those that differ from it only in the sections `along`."""
+    settings = {}
+    for name in arms:
+        arm = study.arms[name]
+        own = arm.levels or {key_of(word): value_of(word) for word in arm.overrides}
+        settings[name] = {(key, value) for key, value in own.items() if section_of(key) not in along}
+    shared = set.intersection(*settings.values())
+    plain = "the other arms" if any(own - shared for own in settings.values()) else "all arms"
+    return {name: arm_name(dict(sorted(own - shared))) or plain for name, own in settings.items()}
+
+
+def training_windows(study: AblationResults) -> dict[str, Window]:
+    """By arm, on the snapshot shown and in the study's order. Empty if they all trained on the same matches."""
+    params = {arm: study.first(arm).run.data.params for arm in study.arms if arm in study.ranking}
+    varying = [key for key in _WINDOW if len({each.get(key) for each in params.values()}) > 1]
+    if not varying:
+        return {}
+    windows = {}
+    for arm, own in params.items():
+        words = [f"{key}={own[key]}" for key in varying if own.get(key, "None") != "None"]
+        windows[arm] = Window(" ".join(words) or "no window", study.training_matches(arm))
+    return windows
+
+
+def window_lines(study: AblationResults) -> dict[str, list[str]]:
+    """The arms that differ only in their training matches, by the name of the line that joins them."""
+    lines: dict[str, list[str]] = {}
+    if windows := training_windows(study):
+        for arm, line in line_names(study, windows, (*_WINDOW, "simulation")).items():
+            lines.setdefault(line, []).append(arm)
+    return lines

@@ -1,0 +1,76 @@
+"""Measures, names and numbers as sentences, tables and figures have them."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from dota_draft.evaluation.measures import Measure
+
+BREAKDOWN_WORDS = {"rank": "rank bracket", "date": "date", "length": "game length"}
+_STATE_MEANINGS = {
+    "scored": "the ten kinds of partial draft that an advisor scores",
+    "asked": "the seven kinds of draft at which a player asks",
+    "prefix": "the twenty kinds of draft that a game passes through",
+    "ladder": "drafts filled one hero at a time",
+    "uniform": "all 36 kinds of partial draft",
+    "trace": "partial drafts as often as real ones reach them",
+}
+
+
+def capitalised(text: str) -> str:
+    """Unlike `str.capitalize`, it leaves AUC and Radiant alone."""
+    return text[:1].upper() + text[1:]
+
+
+def quoted(name: str) -> str:
+    """An arm's or a setting's name in a sentence. The page shows it in bold."""
+    return f"“{name}”"
+
+
+def listed(items: Sequence[str], most: int = 6, separator: str = ", ") -> str:
+    """`a, b and c`, or `a, b and 5 more`."""
+    *others, last = items if len(items) <= most else [*items[: most - 1], f"{len(items) - most + 1} more"]
+    return f"{separator.join(others)} and {last}" if others else last
+
+
+def names(arms: Sequence[str]) -> str:
+    return listed([quoted(arm) for arm in arms], most=4)
+
+
+def subject(arms: Sequence[str]) -> str:
+    """With the verb to be."""
+    return f"{names(arms)} {'is' if len(arms) == 1 else 'are'}"
+
+
+def sense(measure: Measure) -> str:
+    return "higher is better" if measure.higher_is_better else "lower is better"
+
+
+def with_unit(label: str, measure: Measure) -> str:
+    return f"{label}, {measure.unit}" if measure.unit else label
+
+
+def rough(value: float) -> str:
+    """To two significant digits."""
+    return np.format_float_positional(value, 2, unique=False, fractional=False, trim="-")
+
+
+def amount(value: float, measure: Measure) -> str:
+    return f"{rough(value)} {measure.unit}".strip()
+
+
+def rival(measure: Measure) -> str | None:
+    """What a `lead` in this measure is over, if anything."""
+    if measure.kind == "gain":
+        return "the shrunk pair table" if "_over_shrunk" in measure.name else "the baseline tier list"
+    return "the constant forecast" if measure.kind == "loss" else None
+
+
+def meaning(measure: Measure) -> str:
+    """A few words for a newcomer, to follow the label."""
+    if measure.kind == "gain":
+        return f"points of win rate that its advice has over {rival(measure)}"
+    if measure.kind == "other":
+        return sense(measure)
+    radiant, _, dire = measure.name.partition("v")
+    return f"forecast error on {_STATE_MEANINGS.get(measure.name, f'{radiant} Radiant and {dire} Dire heroes')}"

@@ -1,0 +1,82 @@
+import gzip
+import json
+import shutil
+import sys
+
+import pytest
+
+from dota_draft import api
+from dota_draft.errors import UserError
+from dota_draft.housekeeping import study_file
+from dota_draft.studies.report.contents import all_frames, summary_of
+
+
+@pytest.fixture
+def exported(released, home):
+    """The study, as its stored records have it."""
+    shutil.rmtree(home / "data" / "snapshots")
+    return api.export_study("masks", home)
+
+
+def altered(path, change):
+    contents = json.loads(gzip.decompress(path.read_bytes()))
+    change(contents, next(iter(contents["runs"].values())))
+    path.write_bytes(gzip.compress(json.dumps(contents).encode()))
+    return path
+
+
+def test_a_co_author_reports_the_same_with_no_snapshot_or_model(
+    released, home, tmp_path_factory, monkeypatch, dota_draft
+):
+    files, originals = [], {name: api.load_study(name) for name in ("masks", "rates")}
+    for name in originals:
+        files.append(json.loads(dota_draft("export", name, "-o", home, "--json"))["path"])
+    expected = {name: all_frames(study) for name, study in originals.items()}
+    monkeypatch.setenv("DOTA_DRAFT_HOME", str(elsewhere := tmp_path_factory.mktemp("co-author")))
+    for file in files * 2:
+        dota_draft("import", file)
+    assert api.studies()["name"].to_list() == ["rates", "masks"] and not len(api.runs())
+    for name, frames in expected.items():
+        study = api.load_study(name)
+        assert "IMPORTED" in " ".join(summary_of(study).cautions)
+        for part, frame in all_frames(study).items():
+            assert frame.drop("run_id", strict=False).equals(frames[part].drop("run_id", strict=False)), part
+    assert len(api.load_study("masks", measures="3v2").effects) == 1
+    with pytest.raises(UserError, match="only the measurements that its sender took"):
+        api.load_study("masks", measures="auc")
+    with pytest.raises(UserError, match="was imported"):
+        api.confirm("rates")
+    assert not [*elsewhere.rglob("*.safetensors"), *elsewhere.rglob("*.yaml")]
+
+
+def test_an_import_hides_no_study_of_ones_own(exported):
+    with pytest.raises(UserError, match="--name OTHER"):
+        api.import_study(exported)
+    with pytest.raises(UserError, match="cannot name a study"):
+        api.import_study(exported, "../up")
+    own = set(api.runs()["id"])
+    theirs = api.import_study(exported, "theirs")
+    assert theirs.effects.equals(api.load_study("masks").effects) and not own & set(theirs.scores["run_id"])
+    assert len(api.delete("theirs").runs) == 4 and set(api.runs()["id"]) == own
+
+
+def test_a_bad_file_runs_nothing_and_leaves_nothing(exported, home, monkeypatch):
+    (home / "named.py").write_text("def measure(scorer, matches): ...")
+    whole, before = exported.read_bytes(), api.studies()
+    for change, message in (
+        (lambda file, run: run["records"].update({"../outside.json": {}}), "not an exported study"),
+        (lambda file, run: file["record"]["definition"].update(name="../up"), "cannot name a study"),
+        (lambda file, run: file["record"]["definition"].update(measures=["named.measure"]), "Nothing was imported"),
+        (lambda file, run: run["records"].update({"val/losses.json": {"block_sums": 1}}), "Nothing was imported"),
+        (lambda file, run: file.update(format=2), "newer dota-draft"),
+    ):
+        exported.write_bytes(whole)
+        with pytest.raises(UserError, match=message):
+            api.import_study(altered(exported, change), "theirs")
+    exported.write_bytes(whole[:-100])
+    with pytest.raises(UserError, match="damaged"):
+        api.import_study(exported)
+    monkeypatch.setattr(study_file, "MAX_BYTES", 1000)
+    with pytest.raises(UserError, match="over 1,000 bytes"):
+        api.import_study(exported)
+    assert api.studies().equals(before) and "named" not in sys.modules and not list(home.rglob("outside.json"))
