@@ -22,8 +22,8 @@ def read_tier(rank: str | int) -> int:
     text = str(rank).strip().lower()
     if text in ("", "any", "unranked", "uncalibrated"):
         return 0
-    if re.fullmatch(r"[0-9]{1,2}(\.[0-9]+)?", text):  # an average may have decimals
-        tier = int(float(text))
+    if re.fullmatch(r"[0-9]{1,2}([.,][0-9]+)?(e\+?0?1)?", text):  # an average may have decimals
+        tier = int(float(text.replace(",", ".")))
         if tier == 0 or 10 <= tier <= MAX_RANK_TIER:
             return tier
     elif named := re.fullmatch(r"([a-z]+)(?:[ _]?\[?[1-7]\]?|[ _](?:i{1,3}|iv|v))?", text):

@@ -55,6 +55,8 @@ class Part:
     def add(self, block: Block, layout: Layout, key: str) -> None:
         keys = read_keys(block.frame[key])
         sound = keys.is_not_null() if block.broken is None else keys.is_not_null() & block.broken.is_null()
+        if not sound.any():
+            return
         block, keys = Block(block.positions[sound.to_numpy()], block.frame.filter(sound)), keys.filter(sound)
         piece, listed = block.piece(layout), []
         if is_long(layout):

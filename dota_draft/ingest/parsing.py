@@ -114,7 +114,7 @@ def _rejected(piece: Piece, at: np.ndarray, reasons: np.ndarray, fields: np.ndar
     shown = ("match_id", *TEAMS, "radiant_win")
     return frame.select(
         "position",
-        reason=pl.when(blank, pl.col("reason") != "no_winner").then(pl.lit(BLANK)).otherwise("reason"),
+        reason=pl.when(blank, pl.col("reason") == "incomplete_lineup").then(pl.lit(BLANK)).otherwise("reason"),
         value=pl.coalesce(pl.when(pl.col("field") == name).then(name) for name in text),
         **{name: pl.col(name) if name in text else pl.lit(None, pl.String) for name in shown},
     )

@@ -16,6 +16,7 @@ from dota_draft.ingest.headers import FIELDS, LISTS, TEAMS, shown
 from dota_draft.ingest.tables import SAMPLE_ROWS, Block, flattened, naming
 
 RANK = "avg_rank_tier"
+_BLANK = " \t\r\n\xa0`"  # a table copied from a chat ends in a code fence
 
 
 def _find_layout(cells: pl.DataFrame) -> Layout:
@@ -54,7 +55,7 @@ class Sheet:
         """(n,) whether any of these cells holds something."""
         written = np.zeros(self.cells.height, bool)
         for column in map(self.cells.get_column, headers):
-            filled = column.str.strip_chars() != "" if column.dtype == pl.String else column.is_not_null()
+            filled = column.str.strip_chars(_BLANK) != "" if column.dtype == pl.String else column.is_not_null()
             written |= filled.fill_null(False).to_numpy()
         return written
 

@@ -47,7 +47,7 @@ def predict(model_file, home, capsys):
         PLAIN.encode("utf-16"),
         json.dumps(FRAME.to_dicts()),
         "\ufeff" + PLAIN.replace("\n", "\r\n"),
-        "Scrims\n\nRadiant Team;DIRE_TEAM;Avg Rank Tier;\n8,1,2,3,4;36,44;54.0;\n;;;\n\n[];[];;\n5.0;;41;\n;;;\n",
+        "Scrims\n\nRadiant Team;DIRE_TEAM;Avg Rank Tier;\n8,1,2,3,4;36,44;5.4E+01;\n;;;\n\n[];[];;\n5.0;;41;\n;;;\n",
         "id\tdire_team\tradiant_team\tavg_rank_tier\n1\t36 44\t8 1 2 3 4\t54\n2\t\t\tNaN\n3\t\t5 0 0 0 0\t41\n",
         HEADER + '"Juggernaut, anti-mage, AXE, Bane, 4",necro|pa,Legend 4\n{},{},0\nCrystal Maiden,,archon',
         "r1,r2,r3,r4,r5,d1,d2,d3,d4,d5,avg_rank_tier\n8,1,2,3,4,36,,44,,,54\n0,0,0,0,0,0,0,0,0,0,\ncm,,,,,,,,,,41\n",

@@ -152,6 +152,6 @@ def read_team(columns: list[pl.Series], side: int) -> np.ndarray:
     """(n, 5) int16, however the team is written."""
     if not holds_objects(columns[0]):
         return team_heroes(columns, side)
-    team = read_lists(columns, 0)
+    team = read_lists(columns[:1], 0)
     both = pl.concat([team, team.with_columns(side=pl.lit(1, pl.Int8))])  # `lineups` wants two sides
     return lineups(both, len(columns[0]))[:, :TEAM_SIZE]

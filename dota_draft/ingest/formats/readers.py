@@ -138,7 +138,7 @@ def _format(source: Source) -> str:
         return "workbook"
     with source.text() as text:
         opening = text.read(4096)
-    if opening.count("\0") > len(opening) / 500:
+    if opening.count("\0") > 2:
         raise UserError(
             "this is not CSV, JSON, Parquet, SQLite, *.xlsx or *.zip. "
             "Load it in Python and pass it to dota_draft.api.ingest(frame)."
