@@ -1,14 +1,11 @@
 """What a player asks, checked and put in one canonical form."""
 
-import re
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 
-import numpy as np
-
 from dota_draft.draft.heroes import hero_name, name_key, roster
 from dota_draft.draft.nicknames import find_hero
-from dota_draft.draft.ranks import MAX_RANK_TIER, MEDALS, bracket_of
+from dota_draft.draft.ranks import read_bracket, read_medal
 from dota_draft.draft.states import TEAM_SIZE
 from dota_draft.errors import UserError, unknown
 from dota_draft.models.positions import POSITIONS
@@ -16,7 +13,6 @@ from dota_draft.models.positions import POSITIONS
 Heroes = str | int | Iterable[str | int]  # ids, names, nicknames or prefixes; text may list several, with commas
 
 SIDES = ("radiant", "dire")
-RANKS = (*MEDALS[1:], "immortal")
 ATTRIBUTES = {"strength": "str", "agility": "agi", "intelligence": "int", "universal": "all"}
 ROLES = sorted({role.lower() for hero in roster().values() for role in hero.roles})
 POSITION_WORDS = {
@@ -51,14 +47,6 @@ def _choice(kind: str, text: str | None, choices: Collection[str]) -> str | None
     if len(fits) != 1:
         raise unknown(kind, str(text)[:40], choices)
     return fits[0]
-
-
-def _medal(rank: str | int | None) -> str | None:
-    """From a medal, with or without its stars, or from a rank tier such as 54."""
-    text = "" if rank is None else str(rank).strip()
-    if re.fullmatch("[1-8][0-9]", text) and int(text) <= MAX_RANK_TIER:
-        return RANKS[int(text[0]) - 1]
-    return _choice("rank", re.sub(r"(?<=[a-zA-Z]) ?[1-5]$", "", text), RANKS)
 
 
 @dataclass(frozen=True)
@@ -122,11 +110,11 @@ class Question:
     bans: tuple[int, ...]
     told: dict[int, tuple[int, ...]]  # where the player says that some heroes on the board play
     side: str | None
-    medal: str | None  # one of RANKS
+    medal: str | None  # one of `ranks.RANKS`
 
     @property
     def bracket(self) -> int | None:
-        return None if self.medal is None else int(bracket_of(np.array(10 * (RANKS.index(self.medal) + 1))))
+        return read_bracket(self.medal)
 
     @property
     def taken(self) -> tuple[int, ...]:
@@ -170,5 +158,5 @@ def read_question(allies: Heroes, enemies: Heroes, bans: Heroes, side: str | Non
         bans=tuple(sorted(banned)),
         told=ours_told | theirs_told,
         side=_choice("side", side, SIDES),
-        medal=_medal(rank),
+        medal=read_medal(rank),
     )

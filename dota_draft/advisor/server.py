@@ -15,9 +15,10 @@ from pydantic import BaseModel, ConfigDict
 from dota_draft.advisor.advice import Advisor
 from dota_draft.advisor.network import Site
 from dota_draft.advisor.preferences import save_pool, saved_pool
-from dota_draft.advisor.question import ATTRIBUTES, RANKS, ROLES
+from dota_draft.advisor.question import ATTRIBUTES, ROLES
 from dota_draft.draft.heroes import hero_name, name_key, roster
 from dota_draft.draft.nicknames import beginnings, spellings
+from dota_draft.draft.ranks import RANKS
 from dota_draft.errors import UserError
 from dota_draft.models.positions import POSITION_NAMES
 

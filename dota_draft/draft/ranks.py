@@ -17,9 +17,9 @@ def bracket_of(rank_tier: np.ndarray) -> np.ndarray:
     return np.minimum(rank_tier // 10, BRACKETS - 1).astype(np.uint8)
 
 
-def read_tier(rank: str | int) -> int:
+def read_tier(rank: str | int | None) -> int:
     """The tier that a rank stands for, 0 for none: from a tier such as 54, or a medal with or without its stars."""
-    text = str(rank).strip().lower()
+    text = "" if rank is None else str(rank).strip().lower()
     if text in ("", "any", "unranked", "uncalibrated"):
         return 0
     if re.fullmatch(r"[0-9]{1,2}([.,][0-9]+)?(e\+?0?1)?", text):  # an average may have decimals
@@ -33,7 +33,13 @@ def read_tier(rank: str | int) -> int:
     raise unknown("rank", str(rank)[:40], RANKS)
 
 
+def read_medal(rank: str | int | None) -> str | None:
+    """One of RANKS, or None for no rank."""
+    tier = read_tier(rank)
+    return RANKS[tier // 10 - 1] if tier else None
+
+
 def read_bracket(rank: str | int | None) -> int | None:
     """The bracket of a rank as `read_tier` reads it, or None for no rank."""
-    tier = 0 if rank is None else read_tier(rank)
+    tier = read_tier(rank)
     return int(bracket_of(np.array(tier))) if tier else None
