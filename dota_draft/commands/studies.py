@@ -29,8 +29,9 @@ def _show(study: Any, tables: bool, as_json: bool, quick: bool) -> None:
         print(json.dumps(as_plain_data(study) | {"report": str(page), "link": link}, indent=2))
         return
     print_summary(study, tables)
-    print(f"Report: {page}" if tables else f"Report: {page} (--tables prints its tables)")
-    print("Its runs in MLflow:" if has_own_ui() else "Its runs in MLflow, once `dota-draft ui` is serving:")
+    print(f"Report: {page}")
+    more = "" if tables else "Add --tables for the full tables. "
+    print(f"{more}Its runs in MLflow:" if has_own_ui() else f"{more}Its runs in MLflow, with `dota-draft ui` running:")
     print(link, flush=True)
 
 

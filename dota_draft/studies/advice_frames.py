@@ -12,7 +12,6 @@ from dota_draft.studies.pairing import PairedArms
 from dota_draft.studies.replicates import Replicate
 from dota_draft.studies.tabulating import counts, frame_of, numbers, texts
 
-REPLAYED_ARMS = 3  # where pair scores are undefined, a report replays the first seed of this many of the best
 _OWN = ("model", "context_hidden")  # the other rankers do not depend on the arm
 _NUMBERS = numbers("score", "gain", "low", "high", "over_hidden", "over_shrunk", "partial_spearman")
 # The context, the split counted, the rankers, and their partial Spearmans.
@@ -45,7 +44,8 @@ def _scores(study: PairedArms, ranking: Sequence[str]) -> Iterator[tuple[str, in
         scores = list(_pair_scores(replicate))
         if replay_score(replicate.diagnostics) in study.measurements(replicate):
             scores += _replay_scores(replicate)
-        elif arm in ranking[:REPLAYED_ARMS] and replicate is study.first(arm) and needs_stand_in(study, arm):
+        elif replicate is study.first(ranking[0]) and needs_stand_in(study, arm):
+            # One run only: a replay can cost as much as the rest of the report.
             with suppress(UserError):  # its model or matches are not here
                 scores += _replay_scores(replicate.first_fold())
         yield from ((arm, seed, score) for score in scores)

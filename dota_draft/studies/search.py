@@ -168,10 +168,11 @@ class _Trials:
         trial.set_user_attr("seconds", time.time() - self.clocks[trial.number][1])
         trial.set_user_attr("reason", reason)
         self.study.tell(trial, None if value is None else self.sign * value, state)
+        best_before = best_trial(self.record)
         self._publish()
         with store_errors():
-            closed = [each for each in self.record.trials if each.number == trial.number]
-            label_trials(self.store, self.parent.id, self.record, closed)
+            changed = [each for each in self.record.trials if each.number == trial.number or each == best_before]
+            label_trials(self.store, self.parent.id, self.record, changed)
         search = self.search
         ending = f"{_STATES[state]} ({reason})" if reason else f"scored {self.objective.number(value)}"
         minutes, done = sum(trial.seconds for trial in self.record.trials) / 60, len(self.record.trials)

@@ -10,7 +10,7 @@ from dota_draft.studies.contrasts import grid_factors
 from dota_draft.studies.pairing import Judged, PairedArms, Weights
 from dota_draft.studies.statistics import DIFFERS, EQUIVALENT, Effect, needed_to_settle
 
-LEADS, TIED, TRAILS, BEHIND = "leads", "tied", "probably behind", "behind"
+LEADS, TIED, TRAILS, BEHIND = "leads", "tied", "may be behind", "behind"
 ONE_SEED, NOT_COMPARED = "no verdict", "not compared"
 
 

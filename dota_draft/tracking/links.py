@@ -21,7 +21,10 @@ def ui_address(port: int = UI_PORT) -> str:
 
 def runs_page(experiment_id: str, condition: str = "") -> str:
     """To follow `ui_address`: the runs that meet an MLflow filter."""
-    query = urlencode({"searchFilter": condition}, quote_via=quote) if condition else "workflowType=machine_learning"
+    if not condition:
+        return f"#/experiments/{experiment_id}/runs?workflowType=machine_learning"
+    # Sorted by date, the UI folds runs under their parents, and fetches parents that the filter leaves out.
+    query = urlencode({"searchFilter": condition, "orderByKey": "run_name"}, quote_via=quote)
     return f"#/experiments/{experiment_id}/runs?{query}"
 
 

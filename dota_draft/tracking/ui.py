@@ -19,8 +19,12 @@ _SETTINGS = {
     "MLFLOW_ENABLE_AI_GATEWAY": "false",
     "MLFLOW_MODEL_CATALOG_URI": "",  # otherwise fetched from the internet
 }
-# The UI keeps its mode in the browser, and starts in one for LLMs, which plots log loss as percentages.
-_MODEL_TRAINING_MODE = """<script>localStorage["mlflow.workflowType_v1"] ??= '"machine_learning"'</script>"""
+# The UI keeps these in the browser. It would start in its mode for LLMs, which plots log loss as percentages, with a
+# chat panel over a third of the page.
+_FIRST_VISIT = """<script>
+localStorage["mlflow.workflowType_v1"] ??= '"machine_learning"';
+localStorage["mlflow.assistant.fab.autoOpenedOnFirstLoad_v1"] ??= "true";
+</script>"""
 
 
 def _listen(port: int) -> socket.socket:
@@ -40,7 +44,7 @@ def _application(store: Store, on_ready: Callable[[], None]) -> FastAPI:
         yield
 
     application = FastAPI(lifespan=lifespan, openapi_url=None)
-    application.add_route("/", lambda _: HTMLResponse(start_page.replace("<head>", f"<head>{_MODEL_TRAINING_MODE}")))
+    application.add_route("/", lambda _: HTMLResponse(start_page.replace("<head>", f"<head>{_FIRST_VISIT}")))
     application.mount("/", mlflow_application)
     return application
 

@@ -13,6 +13,7 @@ from dota_draft.data.simulator import Simulation, simulate
 from dota_draft.data.snapshot import write_snapshot
 from dota_draft.errors import UserError
 from dota_draft.runs import stages
+from dota_draft.studies import figures
 from dota_draft.studies.pruning import open_study, storage_url
 from dota_draft.studies.report.cautions import ablation_cautions
 
@@ -130,6 +131,8 @@ def test_the_parts_of_a_breakdown_add_up(finished):
             assert np.average(parts["value"], weights=parts["matches"]) == pytest.approx(whole)
     assert study.breakdown.filter(by="length")["matches"].sum() == 2 * 200
     assert "Legend" in study.breakdown_effects.filter(by="rank")["part"]
+    drawn = [bars.lines[0].get_ydata() for bars in figures.breakdown(study, "length").axes[0].containers]
+    assert list(drawn[1]) == study.breakdown.filter(arm="lr=0.02", by="length")["value"].to_list()
 
 
 def test_arms_with_other_training_matches_are_paired(dated):
@@ -141,13 +144,19 @@ def test_arms_with_other_training_matches_are_paired(dated):
     assert study.scores.filter(arm="half", measure="5v5")["value"][0] == pytest.approx(
         run.metrics["on/after/val/log_loss/5v5"]
     )
+    assert study.source == "the validation split of after (1,000 matches), after training on dated"
+    gaps = figures.learning_curve(study).axes[1].containers[0].lines[0].get_xydata()
+    paired = [study.effect({arm: 1, "all": -1}, "scored").value for arm in ("last week", "half")]
+    assert gaps == pytest.approx(np.column_stack([[467, 800, 1600], [*paired, 0]]))
+    assert set(study.advice_summary["context"]) == {"enemy", "teammate"}
+    assert set(api.load_study("less", "diagnostics.min_games=300").advice_summary["context"]) == {"replay"}
 
 
 def test_folds_judge_on_every_match_outside_the_test_split(dated):
     study = api.ablate({**PAIR, "name": "folded", "seeds": 1}, *dated, folds=3)
     replicates = [study.first(arm) for arm in ("lr=0.02", "lr=0.005")]
     assert [run.data.params["fold"] for run in replicates[0].runs] == ["0", "1", "2"]
-    assert replicates[0].blocks("5v5").sizes.sum() == 1800
+    assert replicates[0].blocks("5v5").sizes.sum() == 1800 and study.source == "3 folds of dated (2,000 matches)"
     by_fold = [run.data.metrics["val/log_loss/5v5"] for run in replicates[0].runs]
     assert study.leaderboard.filter(arm="lr=0.02")["5v5"][0] == pytest.approx(np.mean(by_fold))
     differences = replicates[0].blocks("5v5").values - replicates[1].blocks("5v5").values

@@ -108,3 +108,11 @@ def test_a_storage_password_is_never_shown(define, small, store, monkeypatch):
 def test_mistakes_are_named_before_any_trial(space, word, message, define, small):
     with pytest.raises(UserError, match=re.escape(message)):
         sweep(define("unsound", f"space: {{{space}}}"), [*small, word])
+
+
+def test_a_winner_is_confirmed_against_the_untuned_arm_on_fresh_seeds(schedule, store):
+    winner, study = load_study(schedule).winner, api.confirm("schedule", seeds=1)
+    tuned, untuned = (study.first(arm).run.data.params for arm in ("winner", "untuned"))
+    assert tuned == store.client.get_run(winner.run_id).data.params | {"seed": "1"}
+    assert {key for key in tuned if tuned[key] != untuned[key]} <= winner.params.keys() and tuned != untuned
+    assert study.arms["winner"].tuned and study.record.command == f"dota-draft confirm {schedule[:8]} seeds=1"

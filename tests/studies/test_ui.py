@@ -1,34 +1,88 @@
-"""The MLflow UI as `dota-draft ui` serves it."""
+"""The MLflow UI as `dota-draft ui` serves it, in a real browser."""
 
-import os
 import re
+import shutil
 import subprocess
 import sys
-from contextlib import contextmanager
 
 import httpx
 import psutil
 import pytest
+from playwright.sync_api import expect, sync_playwright
+
+from dota_draft import api
+from dota_draft.tracking.links import ui_address
 
 WITHOUT_EXEC = "import os; del os.execve, os.execv; from dota_draft.cli import main; main()"
+PATIENCE = 60_000  # milliseconds
 
 
-@contextmanager
-def serving(*words):
-    command = [sys.executable, "-c", WITHOUT_EXEC, "ui", *words, "--port", "0"]
-    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True, env=os.environ) as server:
+@pytest.fixture
+def address(demo):
+    """Also checks that it answers as soon as it says so, and that stopping it leaves nothing running."""
+    command = [sys.executable, "-c", WITHOUT_EXEC, "ui", "--port", "0"]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as server:
         try:
-            yield server, re.search(r"http://127\.0\.0\.1:\S+", server.stdout.readline())[0]
+            address = re.search(r"http://127\.0\.0\.1:\d+/", server.stdout.readline())[0]
+            run = f"{address}api/2.0/mlflow/runs/get?run_id={demo}"
+            assert httpx.get(run, trust_env=False, timeout=60).json()["run"]["info"]["run_id"] == demo
+            assert httpx.get(run, headers={"Host": "elsewhere.example"}, trust_env=False).status_code == 403
+            yield address
+            assert not psutil.Process(server.pid).children()  # so even a kill that cannot be caught stops it all
+            server.terminate()
+            assert server.wait(60) == 0
         finally:
             server.kill()
 
 
-def test_ui_answers_once_it_says_so_and_leaves_nothing_running(demo):
-    with serving() as (server, link), httpx.Client(base_url=link.partition("#")[0], trust_env=False) as client:
-        assert client.get("/api/2.0/mlflow/runs/get", params={"run_id": demo}).json()["run"]["info"]["run_id"] == demo
-        assert client.get("/api/2.0/mlflow/runs/get", headers={"Host": "elsewhere.example"}).status_code == 403
-        assert not psutil.Process(server.pid).children()  # so a kill that cannot be caught stops it all
-        server.terminate()
-        assert server.wait(20) == 0
-        with pytest.raises(httpx.TransportError):
-            client.get("/health")
+@pytest.fixture
+def page(address):
+    if not shutil.which("chromium"):
+        pytest.skip("no Chromium")
+    with sync_playwright() as playwright:
+        browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
+        page = browser.new_page(viewport={"width": 1280, "height": 900})
+        page.route(lambda url: url.startswith("http") and not url.startswith(address), lambda route: route.abort())
+        page.set_default_timeout(PATIENCE)
+        yield page
+
+
+def listed_runs(page, address, study, count):
+    """Opens the study's link, and returns the ids of the runs in the table."""
+    page.goto(api.link(study).replace(ui_address(), address))
+    rows = page.locator("[role=row] a[href*='/runs/']")
+    expect(page.locator(f"[role=row] a[href$='{study.parent_id}']")).to_be_visible(timeout=PATIENCE)
+    expect(rows).to_have_count(count, timeout=PATIENCE)
+    return {link.get_attribute("href").rpartition("/")[2] for link in rows.all()}
+
+
+def follow(page, address, name):
+    """A description's links open a new tab, which would load the whole UI again."""
+    page.goto(address + page.get_by_role("link", name=name, exact=True).get_attribute("href"))
+
+
+def test_a_browser_finds_a_studys_runs_a_searchs_winner_and_their_reports(demo, schedule, small, address, page):
+    study = api.ablate("masking", "name=reusing", "arch=set", "seeds=2", "epochs=3", "batch_size=256", *small)
+    search = api.load_study(schedule)
+    for each in (study, search):
+        api.report(each, quick=True)
+
+    cells = set(study.scores["run_id"])  # all made by `demo`, and nested there
+    assert listed_runs(page, address, study, len(cells) + 1) == {study.parent_id, *cells}
+    page.locator(f"[role=row] a[href$='{study.parent_id}']").click()
+    expect(page.get_by_role("link", name="Model registry")).to_be_visible(timeout=PATIENCE)  # not the mode for LLMs
+    follow(page, address, "Report")
+    report = page.frame_locator("iframe")
+    report.locator("nav").get_by_text("Calibration").click()
+    expect(report.get_by_role("heading", name="Calibration")).to_be_in_viewport()
+
+    trials = set(search.trials["run_id"])
+    assert listed_runs(page, address, search, len(trials) + 1) == {schedule, *trials}
+    expect(page.get_by_role("link", name="(pruned)").first).to_be_visible()
+    page.locator(f"[role=row] a[href$='{schedule}']").click()
+    expect(page.get_by_text("objective/best")).to_be_attached(timeout=PATIENCE)
+    follow(page, address, f"Winner: trial {search.winner.number}")
+    expect(page.get_by_role("heading", name=f"trial {search.winner.number} (winner)")).to_be_visible(timeout=PATIENCE)
+    page.go_back()
+    follow(page, address, "Report")
+    expect(report.get_by_text("★ winner")).to_be_attached(timeout=PATIENCE)

@@ -44,7 +44,10 @@ def _label_leads(axes: Axes, measure: Measure, **settings: Any) -> None:
 
 def _label_gaps(axes: Axes, study: AblationResults, measure: Measure, reference: str, **settings: Any) -> None:
     axes.axhline(0, **REFERENCE)
-    ylabel = with_unit("Paired difference", measure) + compress(axes, "y", study.margin(measure.name))
+    # A logarithmic scale must not blow up differences that are inside the noise.
+    lengths = [np.ptp(bar[:, 1]) for bars in axes.collections for bar in bars.get_segments() if len(bar)]  # type: ignore[attr-defined]
+    linear_to = max(study.margin(measure.name), float(np.median(lengths or [0])) / 2)
+    ylabel = with_unit("Paired difference", measure) + compress(axes, "y", linear_to)
     tidy(axes, literal(f"Minus {reference} ({sense(measure)})", 62), ylabel=ylabel, **settings)
 
 

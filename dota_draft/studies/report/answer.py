@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 
 from dota_draft.evaluation.measures import find_measure
 from dota_draft.studies import standings
-from dota_draft.studies.contrasts import INTERACTION, PAIR
+from dota_draft.studies.contrasts import INTERACTION, PAIR, arm_name
 from dota_draft.studies.frames import AblationResults
 from dota_draft.studies.standings import BEHIND, NOT_COMPARED, ONE_SEED, TIED, TRAILS, Factor, Standing, is_steady
 from dota_draft.studies.statistics import DIFFERS, EQUIVALENT, MOST_SEEDS, UNDECIDED
@@ -90,18 +90,22 @@ def _lead_in_advice(study: AblationResults) -> Iterator[str]:
             yield f"The leader has {size} (95% interval {rough(low)} to {rough(high)}){shown}."
 
 
+def _level(factor: Factor, level: str) -> str:
+    return quoted(arm_name({factor.key: level}))
+
+
 def _step(study: AblationResults, factor: Factor) -> str:
     size = amount(factor.gap.effect.value, study.measure)
-    return f"{quoted(factor.best)} beats {quoted(factor.worst)} by {size}"
+    return f"{_level(factor, factor.best)} beats {_level(factor, factor.worst)} by {size}"
 
 
 def _interplay(study: AblationResults, first: Factor, second: Factor) -> Iterator[str]:
     """In a grid of two factors, whose interaction makes their averages mislead."""
     rows = study.effects.filter(snapshot=study.snapshot, kind=INTERACTION, measure=study.measure.name, verdict=DIFFERS)
     gaps = {level: standings.gap_within(study, first, second.key, level) for level in (second.worst, second.best)}
-    sizes = [f"{rough(gap.value)} with {quoted(level)}" for level, gap in gaps.items() if gap]
+    sizes = [f"{rough(gap.value)} with {_level(second, level)}" for level, gap in gaps.items() if gap]
     if len(rows) and sizes:
-        yield f"They interact: {quoted(first.best)} gains {listed(sizes)}."
+        yield f"They interact: {_level(first, first.best)} gains {listed(sizes)}."
 
 
 def _factors(study: AblationResults) -> Iterator[str]:
@@ -162,7 +166,7 @@ def _to_settle(study: AblationResults) -> Iterator[str]:
         seeds, matches = max(seeds for seeds, _ in needs), max(matches for _, matches in needs)
         can_fold = 1 < matches <= _FOLDS_GIVE and not study.definition.folds and not study.trained_elsewhere
         hint = ", as folds=5 would give" if can_fold else ""
-        yield f"Settling the open gaps to the leader would take about {what_settles(seeds, matches)}{hint}."
+        yield f"Settling what is open against the leader would take about {what_settles(seeds, matches)}{hint}."
 
 
 def answer(study: AblationResults) -> list[str]:

@@ -28,7 +28,7 @@ def _plot(study: AblationResults) -> Iterator[str]:
     def column(gap: float) -> int:
         return round((gap - min(ends)) / (max(ends) - min(ends) or 1) * (_PLOT - 1))
 
-    yield f"{'':{name_width}}  {measure.name[-9:]:>9}  behind the leader, with 95% intervals"
+    yield f"{'':{name_width}}  {'mean':>9}  behind the leader, with 95% intervals"
     for row in rows:
         marks, gap = dict.fromkeys(range(_PLOT), " ") | {column(0): "│"}, ""
         if row["low"] is not None:

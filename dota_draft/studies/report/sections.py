@@ -105,8 +105,8 @@ def _advice(study: AblationResults) -> Section:
     if needs_stand_in(study, leader) and "replay" in study.advice["context"]:
         notes.append(
             "These matches are too few for the top-five scores, so the replay score stands in: did teams do better "
-            "when a ranker preferred their actual pick to a sampled alternative? It is shown for the first run of the "
-            "best arms, with intervals for match noise alone. For every run, with verdicts, add `measures=replay_gain`."
+            "when a ranker preferred their actual pick to a sampled alternative? It is shown for the leader's first "
+            "run, with intervals for match noise alone. For every run, with verdicts, add `measures=replay_gain`."
         )
     for context, results in study.advice_record(leader)["pairs"].items():
         if reason := results["held_out"]["undefined"]:

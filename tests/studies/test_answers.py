@@ -1,0 +1,106 @@
+"""What a report says first, on planted results whose truth is known."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from dota_draft.evaluation.measures import Blocks
+from dota_draft.studies import figures
+from dota_draft.studies.definition import Range
+from dota_draft.studies.importance import weigh_keys
+from dota_draft.studies.loading import load_study
+from dota_draft.studies.report.answer import answer
+from dota_draft.studies.report.cautions import ablation_cautions
+from dota_draft.studies.report.tables import effect_tables
+from dota_draft.studies.statistics import UNDECIDED, Effect, needed_to_settle, verdicts
+
+ARMS = ("linear complete", "linear uniform", "set complete", "set uniform")
+CONSTANT = 0.69
+
+
+def planted(demo, losses, measure="scored", noise=0.0001):
+    """The 2 × 2 study with six seeds, and with these means in the order of `ARMS`."""
+    study, random = load_study(demo, f"measures={measure}"), np.random.default_rng(0)
+    for arm, loss in zip(ARMS, losses, strict=True):
+        study.runs[arm] = {seed: replace(study.first(arm)) for seed in range(6)}
+        for replicate in study.runs[arm].values():
+            values = loss + random.normal(0, noise) + random.normal(0, noise, 200)
+            replicate._blocks[measure] = Blocks(values, np.ones(200))
+            replicate._blocks["constant"] = Blocks(np.full(200, CONSTANT), np.ones(200))
+    return study
+
+
+def test_a_tie_at_the_top_comes_first_and_failures_are_named(demo):
+    study = planted(demo, [0.68, 0.68, CONSTANT, 0.72], noise=0.001)
+    said = answer(study)
+    assert said[0].startswith("The top two arms are tied.") and "cannot be told from it" in said[0]
+    assert "“set complete” and “set uniform” are clearly behind" in said[1]
+    assert "“set uniform” is worse than the constant" in said[1] and "“set complete” learned nothing" in said[1]
+    assert said[2].startswith("The choice of arch matters most") and "They interact" in said[2]
+    assert "seeds" in said[3] and study.standings["seeds_needed"][1] > 6
+
+
+def test_equal_factors_are_not_ranked_and_nothing_is_left_to_settle(demo):
+    said = " ".join(answer(planted(demo, [0.66, 0.67, 0.67, 0.68])))
+    assert said.startswith("“linear complete” has the best") and "is shown to matter more" in said
+    assert not any(word in said for word in ("tied", "Settling", "interact", "constant"))
+
+
+@pytest.mark.parametrize(("measure", "leader"), [("auc", ARMS[3]), ("brier", ARMS[0]), ("enemy_gain", ARMS[3])])
+def test_any_measure_ranks_the_arms_its_own_way(demo, measure, leader):
+    study = planted(demo, [0.1, 0.4, 0.4, 0.7], measure)
+    assert answer(study)[0].startswith(f"“{leader}” has the best {study.measure.label} (")
+    assert study.standings["gap"].to_list()[1:] == pytest.approx([0.3, 0.3, 0.6], abs=0.001)
+    bars = [line.get_xdata() for line in figures.arms(study).axes[0].lines if line.get_linewidth() == 2]
+    assert np.array(bars) == pytest.approx(study.standings["low", "high"].to_numpy()[1:])
+
+
+def test_a_missing_arm_is_not_compared(demo):
+    study = planted(demo, [0.66, 0.67, 0.67, 0.68])
+    del study.runs["set uniform"], study.arms["set uniform"]
+    assert "“set uniform” is not compared" in " ".join(answer(study))
+    rows = {row[0]: row[2] for row in next(effect_tables(study)).rows}
+    assert rows["set uniform − set complete"] == rows["set − linear"] == "not compared"
+    assert rows["set complete − linear complete"] == "differs"
+
+
+def test_other_training_or_measuring_code_is_said(demo):
+    study = load_study(demo)
+    assert "CODE" not in " ".join(ablation_cautions(study))
+    for _, _, replicate in study.each_replicate():  # as release 0.1.0 left them
+        del replicate.run.data.tags["trainer_version"]
+    assert "CODE" not in " ".join(ablation_cautions(study))
+    one = study.first("set uniform")
+    one.run.data.tags["git_commit"] = "another"
+    readings = one.readings(one.measure("5v5").measurement)
+    readings[0] = replace(readings[0], code="0.1.0", current=False)
+    said = " ".join(ablation_cautions(study))
+    assert "trained by DIFFERENT CODE" in said and "DIFFERENT MEASURING CODE" in said
+    assert "“set uniform” are stored records" in said
+
+
+@pytest.mark.parametrize(("seed_noise", "match_noise"), [(0.002, 0.001), (0.0002, 0.02)])
+def test_what_is_said_to_settle_a_gap_mostly_does(seed_noise, match_noise):
+    random, gap = np.random.default_rng(0), 0.001
+    seeds, matches = needed_to_settle(Effect([gap] * 3, 200, seed_noise / 3**0.5, match_noise / 200**0.5), 0.0005)
+
+    def settled(seeds, matches):
+        values = gap + random.normal(0, seed_noise, (seeds, 1)) + random.normal(0, match_noise / matches**0.5, 200)
+        return verdicts([Effect.of(values)], [0.0005])[0][0] != UNDECIDED
+
+    assert np.mean([settled(3, 1) for _ in range(100)]) < 0.3
+    assert 0.65 < np.mean([settled(seeds, matches) for _ in range(100)]) < 0.99
+
+
+def test_a_setting_with_no_effect_seldom_stands_out():
+    """On random searches of 14 trials. benchmarks/importance.py does the same under TPE."""
+    random, space = np.random.default_rng(0), {"lr": Range(low=0.0, high=1.0), "clip": Range(low=50, high=100)}
+    space["decay"], named = ["cosine", "linear", "none"], []
+    for _ in range(150):
+        draws = zip(random.random(14), random.uniform(50, 100, 14), random.choice(space["decay"], 14), strict=True)
+        params = [dict(zip(space, draw, strict=True)) for draw in draws]
+        badness = np.array([(trial["lr"] - 0.6) ** 2 for trial in params]) + random.normal(0, 0.01, 14)
+        badness[badness > 0.15] = np.inf  # pruned
+        named.append({key for key, evidence in weigh_keys(space, params, badness).items() if evidence.stands_out})
+    assert np.mean([bool(keys - {"lr"}) for keys in named]) < 0.1 < 0.6 < np.mean(["lr" in keys for keys in named])
