@@ -1,6 +1,8 @@
 """A search's best trial, written as a recipe that `train` accepts."""
 
+import inspect
 from pathlib import Path
+from typing import Any
 
 import yaml
 from omegaconf import OmegaConf
@@ -10,8 +12,10 @@ from dota_draft.data.selection import Selection
 from dota_draft.errors import UserError
 from dota_draft.evaluation.measures import find_measure
 from dota_draft.home import options, replacing, searched_recipe
+from dota_draft.named_code import locate
 from dota_draft.runs.config import Teaching, Training
 from dota_draft.studies.record import SearchRecord, Trial
+from dota_draft.tracking.library import MlflowException
 from dota_draft.tracking.store import Store
 from dota_draft.words import as_words, flatten, key_of, merged
 
@@ -59,12 +63,28 @@ def lasting_name(record: SearchRecord, winner: Trial) -> str:
     return f"{record.definition.name}-{str(winner.run_id)[:8]}"
 
 
+def _later_settings(trained: dict[str, Any]) -> dict[str, Any]:
+    """Settings that its architecture has gained since a run was `trained`, at the values that its model loads with."""
+    today = compose([f"arch={trained['choices']['arch']}"]).arch
+    parameters = inspect.signature(locate(today["_target_"])).parameters
+    defaults = {key: each.default for key, each in parameters.items() if each.default is not each.empty}
+    return {key: defaults[key] for key in today if key in defaults and key not in trained["arch"]}
+
+
 def lasting_recipe(store: Store, parent_id: str, record: SearchRecord) -> str | None:
     """The name of a finished search's recipe. If this home lacks the file, it is made from the store's copy."""
     if not (winner := best_trial(record)):
         return None
     name = lasting_name(record, winner)
     if not searched_recipe(name).exists():
+        try:
+            stored = store.read(parent_id, f"{record.definition.name}.yaml").decode()
+            later = _later_settings(yaml.safe_load(store.read(str(winner.run_id), "config.yaml")))
+        except (MlflowException, OSError, UserError):  # its run was deleted, or its architecture is not here
+            return None
+        comments, settings = [line for line in stored.splitlines() if line.startswith("#")], yaml.safe_load(stored)
+        if later:
+            settings["arch"] = settings.get("arch", {}) | later
         with replacing(searched_recipe(name)) as scratch:
-            scratch.write_bytes(store.read(parent_id, f"{record.definition.name}.yaml"))
+            scratch.write_bytes("\n".join([*comments, yaml.safe_dump(settings, sort_keys=False)]).encode())
     return name

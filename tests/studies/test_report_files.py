@@ -11,9 +11,10 @@ import pytest
 from cells import cell_of
 
 from dota_draft import api, cli
+from dota_draft.compose import compose
 from dota_draft.studies.report import page
 from dota_draft.studies.report.files import replace_report
-from dota_draft.studies.winner import best_trial
+from dota_draft.studies.winner import best_trial, lasting_recipe
 from dota_draft.tracking.store import open_store
 
 DEMO = ["masking", "name=demo", "arch=linear,set", "epochs=3", "batch_size=256"]
@@ -84,6 +85,21 @@ def test_a_search_of_the_first_release_keeps_its_winner_too(tmp_path, monkeypatc
     stored = re.search(rb"dota-draft train ([\w=-]+)", store.read(first.parent_id, "report.html"))[1].decode()
     assert stored == winners_command(first.parent_id)
     assert cell_of(stored).config.lr == best_trial(first.record).params["lr"]
+
+
+def test_a_restored_recipe_ignores_a_default_that_came_later(home, schedule, store):
+    """As if the search had been of the first release's Transformer, which had no `signed`."""
+    record = api.load_study(schedule).record.model_copy(deep=True)
+    record.definition.name = "early"
+    best_trial(record).run_id = run_id = store.client.create_run(store.experiment_id).info.run_id
+    store.write(
+        run_id, "early.yaml", b"# @package _global_\ndefaults: [{override /arch: transformer}]\narch: {layers: 1}"
+    )
+    store.write(
+        run_id, "config.yaml", b"choices: {arch: transformer}\narch: {width: 64, layers: 1, heads: 4, norm: pre}"
+    )
+    arch = compose([f"recipe={lasting_recipe(store, run_id, record)}"]).arch
+    assert (arch["layers"], arch["signed"]) == (1, 0) and compose([]).arch["signed"] > 0
 
 
 def test_a_log_file_in_a_legacy_code_page_takes_any_text(demo, small, monkeypatch):
