@@ -4,7 +4,8 @@ settings:  # the Transformer's recipe, made small. Its teacher leaves little noi
   recipe: transformer
   arch.width: 64
   augment: none
-  epochs: 3
+  epochs: 2
+  batch_size: 1024
 grid:
   arch.layers: [1, 2, 3]
   arch.norm: [pre, post, input]

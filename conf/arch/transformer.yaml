@@ -4,4 +4,5 @@ layers: 2
 heads: 4
 norm: pre  # pre, post, or input (normalised once, then post-norm layers)
 dropout: 0.0
-signed: 0.75  # the share of a hero's embedding that is negated on Dire; at 0, training starts on a plateau
+init: by_side  # or even: all weights equally small, from which training starts on a plateau
+signed: 0.0  # the share of a hero's embedding that is negated on Dire

@@ -10,6 +10,7 @@ defaults:
 arch:
   width: 192
   layers: 1
+  init: even
   signed: 0.5  # pair effects need to know both who a hero is and which side it is on
 epochs: 100
 enough_steps: 900

@@ -8,6 +8,7 @@ defaults:
 
 arch:
   layers: 1
+  init: even
   signed: 0.5
 lr: 0.001
 weight_decay: 0.05

@@ -15,6 +15,7 @@ from dota_draft.models import fast_transformer
 from dota_draft.models.limits import check_dropout, check_size, is_number, require
 
 NORMS = ("pre", "post", "input")
+INITS = ("even", "by_side")
 
 
 class Layer(nn.Module):
@@ -59,6 +60,7 @@ class SlotTransformer(nn.Module):
         norm: str = "pre",
         dropout: float = 0.0,
         signed: float = 0.0,
+        init: str = "even",
     ) -> None:
         super().__init__()
         check_size(width=width, layers=layers, heads=heads)
@@ -67,6 +69,8 @@ class SlotTransformer(nn.Module):
         require(is_number(signed) and 0 <= signed <= 1, "signed", signed, "be a share of the width, from 0 to 1")
         if norm not in NORMS:
             raise unknown("arch.norm", norm, NORMS)
+        if init not in INITS:
+            raise unknown("arch.init", init, INITS)
 
         self.hero = nn.Parameter(torch.empty(heroes, width))
         self.slot = nn.Parameter(torch.empty(2 * TEAM_SIZE, width))
@@ -81,12 +85,28 @@ class SlotTransformer(nn.Module):
                 nn.init.normal_(weight, std=0.02)
             elif name.endswith("bias"):
                 nn.init.zeros_(weight)
+        if init == "by_side":
+            self._start_by_side(width)
 
-        # A strong hero helps Radiant on one side and hurts it on the other. If the side is only added to the hero, the
-        # two gradients cancel and training starts on a plateau. So a share of a Dire hero's embedding is negated.
+        # Negating part of a Dire hero's embedding hands the network the product of hero and side.
         signs = torch.ones(2 * TEAM_SIZE, width)
         signs[TEAM_SIZE:, : round(signed * width)] = -1
         self.register_buffer("signs", signs, persistent=False)
+
+    @torch.no_grad()
+    def _start_by_side(self, width: int) -> None:
+        """Let the side dominate each token, and attention be sharp enough to tell the sides apart from the first step.
+
+        A strong hero helps Radiant on one side and hurts it on the other. While the network treats both sides alike,
+        as it does when all weights are equally small, those two gradients cancel and training sits on a plateau.
+        """
+        self.hero.mul_(0.1)
+        self.slot.mul_(0.1)
+        self.side.mul_(5)
+        for module in self.modules():
+            if isinstance(module, nn.MultiheadAttention):
+                nn.init.normal_(module.in_proj_weight, std=width**-0.5)
+                nn.init.normal_(module.out_proj.weight, std=width**-0.5)
 
     def in_slots(self, heroes: Tensor) -> Tensor:
         """Tokens (..., 10, D) from the embeddings of the heroes in the ten slots."""

@@ -289,7 +289,9 @@ def _check_same_shape(config: RunConfig, card: Card) -> None:
     # A setting that the model was saved without had its class's default.
     declared = inspect.signature(locate(card.config["arch"]["_target_"])).parameters
     unsaid = {key: declared[key].default for key in config.arch if key in declared}
-    theirs = {key: value for key, value in (unsaid | card.config["arch"]).items() if key not in ("dropout", "l2")}
+    theirs = {
+        key: value for key, value in (unsaid | card.config["arch"]).items() if key not in ("dropout", "l2", "init")
+    }
     if differing := [key for key, value in theirs.items() if config.arch.get(key) != value]:
         fixes = [
             f"arch={card.config['choices']['arch']}" if k == "_target_" else f"arch.{k}={theirs[k]}" for k in differing

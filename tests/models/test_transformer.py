@@ -57,18 +57,17 @@ def test_a_subclass_runs_as_it_is_written():
     torch.testing.assert_close(doubled(*batch), 2 * network(*batch) - network.head.bias)
 
 
-@pytest.mark.parametrize(("signed", "cancels"), [(0.0, True), (0.5, False)])
-def test_a_hero_that_wins_on_both_sides_has_a_gradient_only_if_signed(signed, cancels):
-    """The cause of the slow start: at first, a hero's wins as Radiant and as Dire pull its embedding opposite ways."""
+@pytest.mark.parametrize(("settings", "cancels"), [({}, True), ({"init": "by_side"}, False), ({"signed": 0.5}, False)])
+def test_the_gradients_of_a_hero_who_wins_on_both_sides_cancel_only_from_the_even_start(settings, cancels):
+    """The cause of the slow start: a hero's wins as Radiant and as Dire pull its embedding opposite ways."""
     torch.manual_seed(0)
-    network = SlotTransformer(31, signed=signed)
-    network.slot.data.zero_()
-    network.side.data.zero_()
-    boards = torch.tensor([[7, 0, 0, 0, 0, 0, 0, 0, 0, 0], [0, 0, 0, 0, 0, 7, 0, 0, 0, 0]])
-    as_radiant, as_dire = network(boards, torch.tensor([1, 1]))
-    (one_side,) = torch.autograd.grad(as_radiant, network.hero, retain_graph=True)
-    (both_sides,) = torch.autograd.grad(as_radiant - as_dire, network.hero)
-    assert (both_sides.norm() < 0.01 * one_side.norm()) == cancels
+    network, (boards, bracket) = SlotTransformer(31, **settings), random_boards(2000, masks.complete)
+
+    def gradient(boards_of_interest):
+        return torch.autograd.grad(network(boards, bracket)[boards_of_interest].mean(), network.hero)[0][7]
+
+    as_radiant, as_dire = (gradient((team == 7).any(1)) for team in boards.chunk(2, 1))
+    assert (F.cosine_similarity(as_radiant, as_dire, 0) > 0.9) == cancels
 
 
 def gradients(network, logits):

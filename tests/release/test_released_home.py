@@ -25,7 +25,7 @@ HERE = Path(__file__).parent
 BRIEF = ["snapshot=collected", "epochs=2", "batch_size=256", "diagnostics.min_games=2", "diagnostics.min_candidates=5"]
 LOSSES = json.loads((HERE / "losses-0.1.0.json").read_text())
 # By architecture: the words that undo a later change of its defaults.
-AS_RELEASED = {"arch=transformer": ["arch.signed=0"]}
+AS_RELEASED = {"arch=transformer": ["arch.init=even"]}
 
 
 @pytest.fixture(autouse=True)
@@ -108,10 +108,10 @@ def test_every_architecture_and_mask_trains_to_the_same_losses():
         assert losses == pytest.approx(expected, abs=2e-5), words
 
 
-def test_a_released_transformer_is_built_on_only_with_its_own_embedding(home):
+def test_a_released_transformer_is_built_on_unless_a_newer_setting_changes_its_function(home):
     models = (home / "mlruns" / "models").glob("*.safetensors")
     released = next(path for path in models if read_card(path).config["choices"]["arch"] == "transformer")
     words = [f"arch.{key}={value}" for key, value in read_card(released).config["arch"].items() if key != "_target_"]
     with pytest.raises(UserError, match=r"Add: arch\.signed=0\.0$"):
-        cell_of(f"init_from={released}", *words, *BRIEF)
-    assert cell_of(f"init_from={released}", "arch.signed=0", *words, *BRIEF).parent
+        cell_of(f"init_from={released}", "arch.signed=0.5", *words, *BRIEF)
+    assert cell_of(f"init_from={released}", *words, *BRIEF).parent
