@@ -44,9 +44,9 @@ def as_starter(model: SavedModel) -> SavedModel:
         retention={"uci-2016": kept},
         credits=CREDITS,
     )
-    # `unexplained` serves only matches of the same fortnight, and game counts need no more than three digits.
-    tables = {name: table for name, table in model.tables.items() if name != "unexplained"}
-    tables["pair_evidence"] = tables["pair_evidence"].astype(np.float16)
+    # `unexplained` serves only matches of the same fortnight, and its own counts of teammates will do.
+    tables = {name: table for name, table in model.tables.items() if name not in ("unexplained", "teammate_games")}
+    tables["pair_evidence"] = tables["pair_evidence"].astype(np.float16)  # three digits are plenty
     return replace(model, card=card, tables=tables)
 
 

@@ -25,6 +25,7 @@ from dota_draft.errors import UserError
 from dota_draft.models.game_length import GameLength
 from dota_draft.models.saved import SavedModel, load_model
 from dota_draft.models.scoring import check_hero_ids
+from dota_draft.models.starter import STARTER
 
 RARE_SHARE = 0.01  # of matches: the default floor. An average hero is in 8%; the rarest are played by specialists
 
@@ -204,7 +205,7 @@ class Advisor:
         return warnings
 
     def _history_notes(self, situation: Situation) -> list[str]:
-        notes = [f"Learnt from: {credit}." for credit in self.source.credits]
+        notes = [f"Sources: {'; '.join(self.source.credits)}."] if self.source.run_id == STARTER else []
         if names := sorted(map(hero_name, np.flatnonzero(situation.from_history).tolist())):
             notes.append(f"Known only from history, with no game among the newest matches: {', '.join(names)}.")
         return notes

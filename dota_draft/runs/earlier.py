@@ -1,11 +1,15 @@
 """Saved models as the history of a new one."""
 
 import hashlib
+from collections.abc import Mapping
 from typing import TYPE_CHECKING
 
+import numpy as np
 import torch
 
+from dota_draft.data.matches import Matches
 from dota_draft.data.snapshot import MODE_NOT_RECORDED, RANKED_ALL_PICK, Manifest
+from dota_draft.draft.states import TEAM_SIZE
 from dota_draft.models.card import Card
 from dota_draft.models.pairwise import Pairwise
 from dota_draft.training.belief import Belief, Games
@@ -14,6 +18,8 @@ from dota_draft.training.term_reading import read_belief
 
 if TYPE_CHECKING:
     from dota_draft.models.saved import SavedModel
+    from dota_draft.runs.cell import Cell
+    from dota_draft.training.targets import Labels
 
 
 def fingerprint(model: "SavedModel") -> str:
@@ -45,7 +51,33 @@ def _belief(model: "SavedModel") -> Belief:
     return read_belief(model.score, games, model.pairs.bracket_games)
 
 
+def history_name(card: Card) -> str:
+    """It goes into the names of metrics."""
+    return "".join(filter(str.isalnum, card.run_id))[:8]
+
+
 def history_of(model: "SavedModel", manifest: Manifest) -> History:
     """For matches of this snapshot."""
-    name = "".join(filter(str.isalnum, model.card.run_id))[:8]  # it goes into the names of metrics
-    return History(name, _belief(model), last_start_for(model.card, manifest))
+    return History(history_name(model.card), _belief(model), last_start_for(model.card, manifest))
+
+
+def padded(table: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
+    return np.pad(table, [(0, wanted - length) for length, wanted in zip(table.shape, shape, strict=True)])
+
+
+def history_share(matches: Matches, tables: Mapping[str, np.ndarray]) -> float:
+    """How much of a teacher's evidence came from elsewhere than these matches. `tables` are those of its `Labels`."""
+    if "hero_evidence" not in tables:
+        return 0.0
+    return max(0.0, 1 - 2 * TEAM_SIZE * len(matches) / float(tables["hero_evidence"][0].sum()))
+
+
+def earlier_teammates(cell: "Cell", labels: "Labels") -> np.ndarray:
+    """Who was picked with whom in the histories' matches. Tastes change as strengths do, so they count as much."""
+    games = np.zeros((cell.table_size, cell.table_size))
+    for model in cell.histories:
+        kept = labels.card.get("retention", {}).get(history_name(model.card), {}).get("strength", 0)
+        games += kept**2 * padded(model.tables.get("teammate_games", model.pairs.teammate_games), games.shape)
+    share = history_share(cell.matches, labels.tables)
+    teams = 2 * len(cell.matches) * share / (1 - share)
+    return games * teams * TEAM_SIZE * (TEAM_SIZE - 1) / games.sum() if games.any() else games

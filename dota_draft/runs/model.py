@@ -11,6 +11,7 @@ from dota_draft.errors import UserError
 from dota_draft.models.augmented import architecture_of, augmented
 from dota_draft.models.networks import build_network, is_out_of_memory, load_enlarged
 from dota_draft.models.scoring import network_logits
+from dota_draft.runs.earlier import earlier_teammates
 from dota_draft.training.practice import with_made_up_lineups
 
 if TYPE_CHECKING:
@@ -38,7 +39,7 @@ def _lessons(cell: "Cell", labels: "Labels") -> tuple[Matches, np.ndarray]:
     if not labels.teacher:
         return matches, labels.values
     known = labels.teacher.taught_strength.any(0).numpy()
-    lineups = with_made_up_lineups(matches, known, cell.config.min_lineups)
+    lineups = with_made_up_lineups(matches, known, cell.config.min_lineups, earlier_teammates(cell, labels))
     if not len(made_up := lineups[len(matches) :]):
         return matches, labels.values
     logits = network_logits(labels.teacher, torch.from_numpy(made_up.heroes), torch.from_numpy(made_up.bracket))

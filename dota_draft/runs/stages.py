@@ -20,7 +20,7 @@ from dota_draft.runs import tags
 from dota_draft.runs.advice_tables import match_tables, tier_list_lead
 from dota_draft.runs.cell import Cell
 from dota_draft.runs.config import Judging, Source, Teaching, Training
-from dota_draft.runs.inherited import with_inheritance
+from dota_draft.runs.inherited import blended, with_inheritance
 from dota_draft.runs.measuring import Examiner
 from dota_draft.runs.model import new_network, train_network
 from dota_draft.runs.target import TEACHER_SECONDS, labels_for
@@ -101,7 +101,8 @@ def _new_run(job: Job, store: Store, examiner: Examiner, resume: str | None) -> 
             losses, worse = judged.means(), judged.worse_than_constant()
         created = datetime.now(UTC).isoformat()
         card = replace(model.card, val_log_loss=losses, worse_than_constant=worse, created=created)
-        tables = model.tables | advice_tables(cell, store, examiner, twin.run_id if twin else run.id)
+        for_advice = advice_tables(cell, store, examiner, twin.run_id if twin else run.id)
+        tables = model.tables | blended(for_advice, cell, model)
         replace(model, card=card, tables=tables).save(local_model(run.id))
         store.write(run.id, MODEL_ARTIFACT, local_model(run.id).read_bytes())
         store.write(run.id, "model.json", json.dumps(asdict(card), indent=2).encode())

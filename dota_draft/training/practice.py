@@ -13,21 +13,40 @@ from dota_draft.draft.states import TEAM_SIZE
 
 LINEUPS_FOR_ABSENT_HEROES = 5000  # however many real ones there are
 REPLACED = 0.1  # share of the heroes in a made-up team that come from the whole roster
+ABSENT_FAVOURED = 10  # in those draws
+_MOST_TEAMS = 30_000  # drawn from the counts of teammates
+_USUAL_GAMES = 10  # added to those counts, so that a rare pair is taken for an ordinary one
 _CHUNK = 1 << 16
 
 
-def _lineups(matches: Matches, rates: np.ndarray, count: int, random: np.random.Generator) -> np.ndarray:
-    """Teams from two matches, which keeps who is picked with whom, with some heroes drawn by `rates`."""
-    teams = matches.heroes.reshape(-1, TEAM_SIZE)
+def _teams_like(teammate_games: np.ndarray, count: int, random: np.random.Generator) -> np.ndarray:
+    """(count, 5), a hero at a time: by its pick rate, and by how it goes with each hero already in the team."""
+    games = teammate_games.sum(1, dtype=np.float64)
+    expected = np.outer(games, games) / games.sum()
+    liking = (teammate_games + _USUAL_GAMES) / (expected + _USUAL_GAMES)
+    np.fill_diagonal(liking, 0)
+    teams, weights = np.empty((count, TEAM_SIZE), np.int16), np.tile(games, (count, 1))
+    for slot in range(TEAM_SIZE):
+        cumulative = weights.cumsum(1)
+        teams[:, slot] = (cumulative <= random.random((count, 1)) * cumulative[:, -1:]).sum(1)
+        weights *= liking[teams[:, slot]]
+    return teams
+
+
+def _lineups(teams: np.ndarray, rates: np.ndarray, share: float, count: int, random: np.random.Generator) -> np.ndarray:
+    """Two of the teams at a time, which keeps who is picked with whom, with a share of heroes drawn by `rates`."""
     lineups = teams[random.integers(len(teams), size=(3 * count, 2))].reshape(-1, 2 * TEAM_SIZE)
-    replaced = random.random(lineups.shape) < REPLACED
+    replaced = random.random(lineups.shape) < share
     lineups[replaced] = random.choice(len(rates), replaced.sum(), p=rates / rates.sum())
     distinct = np.diff(np.sort(lineups)).all(1)  # about half are
     return np.sort(lineups[distinct][:count].reshape(-1, TEAM_SIZE)).reshape(-1, 2 * TEAM_SIZE)
 
 
-def with_made_up_lineups(matches: Matches, known: np.ndarray, enough: int) -> Matches:
-    """`matches`, then as many as it takes to have `enough` and to show every `known` hero. Those have no outcome."""
+def with_made_up_lineups(matches: Matches, known: np.ndarray, enough: int, earlier: np.ndarray) -> Matches:
+    """`matches`, then as many as it takes to have `enough` and to show every `known` hero. Those have no outcome.
+
+    `earlier` (heroes, heroes) counts teammates in the matches behind a history, as far as those still count.
+    """
     absent = known.copy()
     for start in range(0, len(matches), _CHUNK):
         if absent.any():
@@ -36,9 +55,15 @@ def with_made_up_lineups(matches: Matches, known: np.ndarray, enough: int) -> Ma
     if not count:
         return matches
     random = np.random.default_rng(0)
-    # Absent heroes take at least half of the draws.
-    rates = known / known.sum() + absent / max(absent.sum(), 1)
-    heroes = _lineups(matches, rates, count, random)
+    rates = known / known.sum()
+    rates[absent] *= ABSENT_FAVOURED
+    teams = matches.heroes[-_MOST_TEAMS - enough :].reshape(-1, TEAM_SIZE)
+    earlier_teams = float(earlier.sum()) / (TEAM_SIZE * (TEAM_SIZE - 1))
+    if drawn := min(round(earlier_teams), _MOST_TEAMS):
+        # A hero's worth on a partial board depends on its usual teammates, which a few games show only roughly.
+        teams = np.concatenate([teams, _teams_like(earlier, drawn, random)])
+    share = drawn / len(teams)
+    heroes = _lineups(teams, rates, REPLACED * (1 - share), count, random)
     made_up = {name: np.zeros(len(heroes), getattr(matches, name).dtype) for name in MATCH_COLUMNS}
     made_up |= {"heroes": heroes, "bracket": random.choice(matches.bracket, len(heroes))}
     return replace(matches, **{name: np.concatenate([getattr(matches, name), made_up[name]]) for name in made_up})

@@ -50,7 +50,7 @@ RELATION_CHANCES = {
 }
 # By relation: the chance that a hero's strength is new, and that all about it is.
 RETUNED, REWORKED = torch.tensor([[0.0, 0.0, 0.04, 0.0001], [0.0, 0.05, 0.03, 0.0001]], dtype=torch.float64)
-DOUBT_IGNORED = 0.1  # about one hero: otherwise a little of every hero's history would leak away at each update
+DOUBT_IGNORED = 0.1  # about a hero, or that the game is the same: otherwise history would leak away at each update
 MOST_MATCHES = 100_000  # the newest this many settle four numbers well enough
 _RETENTIONS = torch.arange(76, dtype=torch.float64) / 50  # a network that underfits needs more than 1
 _STRENGTH_SIZES = 0.15 * 1.15 ** torch.arange(-4, 5, dtype=torch.float64)  # deviations of strength to average over
@@ -151,6 +151,8 @@ def _weigh(
         fits[:, kind] += score @ weight - (weight * (information @ weight)).sum(0) / 2
 
     relations = (torch.tensor(RELATION_CHANCES[age]).log() + fits.logsumexp(2).sum(1)).softmax(0)
+    if relations[SAME] > 1 - DOUBT_IGNORED:
+        relations = (torch.arange(len(relations)) == SAME).double()
     return relations, relations @ (fits.softmax(2) @ _RETENTIONS)
 
 

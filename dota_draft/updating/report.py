@@ -50,7 +50,7 @@ class Update:
         for title, moves in (("Rose", self.rose), ("Fell", self.fell)):
             if moves:
                 listed = ", ".join(f"{move.name} {move.before:.1%} to {move.after:.1%}" for move in moves)
-                lines.append(f"{title} most as a first pick: {listed}")
+                lines.append(f"{title} most in win chance: {listed}")
         if self.reworked:
             lines.append(f"Changed so much that their history was dropped: {', '.join(self.reworked)}")
         if self.after:

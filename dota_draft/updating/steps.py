@@ -107,7 +107,7 @@ def _build_on(old: SavedModel, advisor: Path, new: NewMatches, words: Sequence[s
     if choose_model(None) != (path := local_model(refit.card.run_id)):  # a pin moves with the update
         pin_model(path)
     report.after, report.patch, report.retention = refit.card.run_id, _patch(refit.card), refit.card.retention
-    report.rose, report.fell = movers(old, refit)
+    report.rose, report.fell = movers(old, refit, new.snapshot.matches)
     report.reworked = list(map(hero_name, refit.card.reworked))
     return report
 

@@ -7,6 +7,7 @@ import pytest
 from cells import cell_of
 
 from dota_draft import api
+from dota_draft.data.pairs import count_pairs
 from dota_draft.data.simulator import Simulation, simulate
 from dota_draft.data.snapshot import RANKED_ALL_PICK, write_snapshot
 from dota_draft.errors import UserError
@@ -65,8 +66,17 @@ def test_a_snapshot_across_a_patch_gives_a_model_of_the_newest_and_init_from_is_
 
 def test_made_up_lineups_are_legal_and_show_every_known_hero():
     few, known = MATCHES[:30], np.isin(np.arange(201), MATCHES.heroes)
-    lineups = with_made_up_lineups(few, known, enough=8000)
+    lineups = with_made_up_lineups(few, known, 8000, np.zeros((201, 201)))
     assert len(lineups) == 8000 and np.array_equal(lineups.heroes[:30], few.heroes)
     assert np.diff(np.sort(lineups.heroes)).all() and (np.diff(lineups.heroes.reshape(-1, 5)) > 0).all()
     assert np.array_equal(np.bincount(lineups.heroes.ravel(), minlength=201) > 20, known)
-    assert with_made_up_lineups(MATCHES, known, enough=8000) is MATCHES
+    assert with_made_up_lineups(MATCHES, known, 8000, np.zeros((201, 201))) is MATCHES
+
+
+def test_with_a_history_made_up_teams_follow_its_pick_rates_and_partners():
+    together = count_pairs(MATCHES, 201).teammate_games.astype(np.float32)
+    rivals = np.argsort(together.sum(1))[-2:]
+    together[np.ix_(rivals, rivals)] = 0
+    counts = count_pairs(with_made_up_lineups(MATCHES[:30], together.any(1), 8000, together), 201)
+    assert np.corrcoef(counts.hero_games, together.sum(1))[0, 1] > 0.95
+    assert counts.teammate_games[*rivals] < 0.2 * counts.enemy_games[*rivals]
