@@ -2,7 +2,7 @@
 
 python benchmarks/advice_quality.py positions RUN [--labels positions-2025.csv]
 python benchmarks/advice_quality.py length SNAPSHOT
-python benchmarks/advice_quality.py intervals [--matches 5000 40000 200000] [--worlds 2]
+python benchmarks/advice_quality.py intervals [--matches 5000 40000 200000] [--worlds 3]
 python benchmarks/advice_quality.py team-fit SNAPSHOT...
 
 RUN is a model that was not refitted. It is judged on its snapshot's validation split. The others train recipe=best.
@@ -27,6 +27,7 @@ from dota_draft.evaluation.rankers import score_boards
 from dota_draft.models.positions import Positions
 
 FOLDS, LAST_PICKS, SIMULATED_BOARDS, COMPLETIONS = 5, 2000, 60, 1500
+FIRST_WORLD = 11  # a seed. Worlds 1 to 3 set STUDENT_ERROR
 
 
 def fifth_hero_network(matches: Matches, size: int) -> torch.nn.Module:
@@ -159,7 +160,7 @@ def covered_picks(advisor: Advisor, world: World, view: tuple[int, int], rng: np
 def judge_intervals(arguments: argparse.Namespace) -> None:
     for matches in arguments.matches:
         shares = []
-        for seed in range(1, arguments.worlds + 1):
+        for seed in range(FIRST_WORLD, FIRST_WORLD + arguments.worlds):
             settings = {"simulation.matches": matches, "simulation.seed": seed}
             advisor = Advisor.load(train(recipe="best", snapshot="simulated", **settings).id)
             world, rng = World(Simulation(matches=matches, seed=seed)), np.random.default_rng(seed)
@@ -199,7 +200,7 @@ def main() -> None:
     length.add_argument("snapshot")
     length.set_defaults(judge=judge_length)
     intervals.add_argument("--matches", type=int, nargs="+", default=[5_000, 40_000, 200_000])
-    intervals.add_argument("--worlds", type=int, default=2)
+    intervals.add_argument("--worlds", type=int, default=3)
     intervals.set_defaults(judge=judge_intervals)
     team_fit.add_argument("snapshots", nargs="+")
     team_fit.set_defaults(judge=judge_team_fit)

@@ -96,7 +96,8 @@ class Advisor:
         picking = seats[: TEAM_SIZE - len(question.allies)]
         situation = Situation(self.model, question, picking, self._floor(min_games))
 
-        chance = float(situation.chances(situation.board))
+        as_it_stands = situation.chances.views(situation.board)
+        chance = as_it_stands.chances().item()
         (interval,) = situation.chances.intervals(situation.board[None], np.array([chance]))
         enemy = EnemyPicks(situation)
         advice = Advice(
@@ -105,7 +106,7 @@ class Advisor:
             low=interval[0],
             high=interval[1],
             review=None if picking else review(situation, chance, interval),
-            by_length=length_curve(situation, self.game_length) if self.game_length else None,
+            by_length=length_curve(as_it_stands, self.game_length) if self.game_length else None,
             allies=_named(question.allies),
             enemies=_named(question.enemies),
             bans=_named(question.bans),

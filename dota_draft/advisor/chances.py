@@ -52,14 +52,30 @@ def points_per_logit(before: np.ndarray, after: np.ndarray) -> np.ndarray:
 
 
 @dataclass(frozen=True)
+class Views:
+    """n boards as the model scores them, once for each side that the asking team may be on."""
+
+    signs: np.ndarray  # (sides, 1): 1 where the team is Radiant, -1 where it is Dire
+    boards: np.ndarray  # (sides, n, 10)
+    logits: np.ndarray  # (sides, n) of a Radiant win
+
+    def chances(self) -> np.ndarray:
+        """(n,): the asking team's win probability."""
+        return chance_of(self.signs * self.logits).mean(0)
+
+    def by_length(self, length: GameLength) -> np.ndarray:
+        """(5,): its win rate on the first board in each fifth of games, shortest first."""
+        return chance_of(self.signs * length.logits(self.boards[:, 0], self.logits[:, 0])).mean(0)
+
+
+@dataclass(frozen=True)
 class Chances:
     scorer: Scorer
     uncertainty: Uncertainty | None
     side: str | None  # None averages both
     bracket: int | None  # None averages the ranks
 
-    def _views(self, boards: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """For each side that the team may be on: its sign (sides,), the boards (sides, n, 10) and Radiant's logits."""
+    def views(self, boards: np.ndarray) -> Views:
         # Packing is several times quicker on 16 bits.
         as_radiant = pack(torch.from_numpy(boards.reshape(-1, 2 * TEAM_SIZE)).short()).long()
         signs = {"radiant": [1], "dire": [-1], None: [1, -1]}[self.side]
@@ -68,17 +84,11 @@ class Chances:
         logits = self.scorer(views.flatten(0, 1), brackets).view(views.shape[:2])
         if not logits.isfinite().all():
             raise UserError("The model gave a score that is not finite, so it cannot advise. Train it again.")
-        return np.array(signs), views.numpy(), logits.double().numpy()
+        return Views(np.array(signs)[:, None], views.numpy(), logits.double().numpy())
 
     def __call__(self, boards: np.ndarray) -> np.ndarray:
         """(...,): the asking team's win probability on `boards` (..., 10)."""
-        signs, _, logits = self._views(boards)
-        return chance_of(signs[:, None] * logits).mean(0).reshape(boards.shape[:-1])
-
-    def by_length(self, board: np.ndarray, length: GameLength) -> np.ndarray:
-        """(5,): the asking team's win rate in each fifth of games, shortest first."""
-        signs, views, logits = self._views(board)
-        return chance_of(signs[:, None] * length.logits(views[:, 0], logits[:, 0])).mean(0)
+        return self.views(boards).chances().reshape(boards.shape[:-1])
 
     def intervals(self, boards: np.ndarray, chances: np.ndarray) -> list[Interval]:
         """Around the `chances` (n,) of `boards` (n, 10)."""

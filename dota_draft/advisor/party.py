@@ -10,7 +10,7 @@ from dota_draft.draft.heroes import hero_name
 from dota_draft.draft.states import TEAM_SIZE
 from dota_draft.models.saved import SavedModel
 
-SHORTLIST = 50  # pairs that are scored on the real board, beyond those asked for
+SHORTLIST = 40  # pairs that are scored on the real board, beyond those asked for
 _DIFFERENT = 1 - np.eye(TEAM_SIZE)  # [your position, the partner's]
 
 
@@ -30,20 +30,20 @@ def best_duos(ranking: Ranking, partner: Seat, synergy: np.ndarray, top: int) ->
     own_fit, partner_fit = situation.fit(ranking.seat), situation.fit(partner)
     ours, theirs = ranking.heroes, situation.choices(partner)[0]
     suited = own_fit[:, ours].T @ _DIFFERENT @ partner_fit[:, theirs]  # 0 if they would need the same position
-    rows, columns = np.nonzero((suited > 0) & (ours[:, None] != theirs))
-    first, second = ours[rows], theirs[columns]
-    estimate = log_odds(ranking.chance[first]) + log_odds(ranking.chance[second]) + synergy[first, second]
-
-    # If either player could take either hero, keep the way round that suits them better.
-    by_fit = np.argsort(-suited[rows, columns], kind="stable")
-    pair_ids = np.minimum(first, second) * len(synergy) + np.maximum(first, second)
-    distinct = by_fit[np.unique(pair_ids[by_fit], return_index=True)[1]]
-    shortlist = distinct[np.argsort(-estimate[distinct], kind="stable")[: top + SHORTLIST]]
-    if not len(shortlist):
+    odds = log_odds(ranking.chance)
+    estimate = odds[ours, None] + odds[theirs] + synergy[np.ix_(ours, theirs)]
+    estimate[(suited == 0) | (ours[:, None] == theirs)] = -np.inf
+    count = min(2 * top + SHORTLIST, int(np.isfinite(estimate).sum()))  # a pair may be there both ways round
+    if not count:
         return []
+    rows, columns = np.unravel_index(np.argpartition(-estimate, count - 1, axis=None)[:count], estimate.shape)
 
-    boards = inserted(situation.board, OURS, first[shortlist])
-    boards[:, OURS - 1] = second[shortlist]
+    # If either player could take either hero, the way round that suits them better comes last, and is kept.
+    by_fit = np.argsort(suited[rows, columns], kind="stable")
+    pairs = zip(ours[rows[by_fit]].tolist(), theirs[columns[by_fit]].tolist(), strict=True)
+    shortlist = np.array(list({frozenset(pair): pair for pair in pairs}.values()))
+    boards = inserted(situation.board, OURS, shortlist[:, 0])
+    boards[:, OURS - 1] = shortlist[:, 1]
     chance = situation.chances(boards)
     level = situation.chances.level_with(int(chance.argmax()), boards, chance)
     intervals = situation.chances.intervals(boards, chance)

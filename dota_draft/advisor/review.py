@@ -3,7 +3,7 @@
 import numpy as np
 
 from dota_draft.advisor.answer import Contribution, LengthCurve, Pairing, Review, named
-from dota_draft.advisor.chances import EMPTY, Interval, alone, log_odds, points_per_logit
+from dota_draft.advisor.chances import EMPTY, Interval, Views, alone, chance_of, log_odds, points_per_logit
 from dota_draft.advisor.situation import Situation
 from dota_draft.draft.heroes import hero_name
 from dota_draft.models.game_length import GameLength
@@ -44,13 +44,13 @@ def review(situation: Situation, chance: float, interval: Interval) -> Review:
         for one, other, effect in zip(first, second, pairs.tolist(), strict=True)
     ]
     pairings.sort(key=lambda pairing: -abs(pairing.effect))
-    empty_board = float(1 / (1 + np.exp(-start)))
+    empty_board = float(chance_of(start))
     combination = 100 * (chance - empty_board) - float(effects.sum())
     return Review(*_verdict(chance, interval), empty_board, contributions, pairings, combination)
 
 
-def length_curve(situation: Situation, length: GameLength) -> LengthCurve:
-    chances, minutes = situation.chances.by_length(situation.board, length).tolist(), (length.edges / 60).tolist()
+def length_curve(board: Views, length: GameLength) -> LengthCurve:
+    chances, minutes = board.by_length(length).tolist(), (length.edges / 60).tolist()
     summary = (
         f"Teams like yours won {chances[0]:.0%} of games that ended within {minutes[0]:.0f} minutes, "
         f"and {chances[-1]:.0%} of those that passed {minutes[-1]:.0f}."

@@ -31,7 +31,7 @@ class EnemyPicks:
 
     def replies(self, picks: np.ndarray) -> dict[int, Threat]:
         """By pick. The teams make their fifth picks at the same time, so those have no reply."""
-        if len(self.situation.question.allies) == TEAM_SIZE - 1:
+        if len(self.situation.question.allies) == TEAM_SIZE - 1 or not len(picks):
             return {}
         left = self.situation.chances(inserted(inserted(self.situation.board, OURS, picks), THEIRS, self.heroes))
         left[picks[:, None] == self.heroes] = np.inf

@@ -10,6 +10,9 @@ import numpy as np
 
 from dota_draft.draft.states import TEAM_SIZE
 
+# Logits. On a nearly empty board, a student strays from the mean of its own forecasts for that board's endings.
+STUDENT_ERROR = 0.02
+
 
 @dataclass(frozen=True)
 class Uncertainty:
@@ -35,7 +38,7 @@ class Uncertainty:
         synergy, counter = self.pair_error[:, boards.reshape(*boards.shape[:-1], 2, TEAM_SIZE)]
         teammates = (synergy.sum(-1) ** 2 - (synergy**2).sum(-1)).sum(-1) / 2
         enemies = counter.sum(-1).prod(-1)
-        return self.strength_variance[bracket, boards].sum(-1) + teammates + enemies
+        return self.strength_variance[bracket, boards].sum(-1) + teammates + enemies + STUDENT_ERROR**2
 
     def variance_of_gap(self, boards: np.ndarray, other: np.ndarray, bracket: int) -> np.ndarray:
         """(n,): of each of `boards` (n, 10) less the board `other`. The terms that both hold cancel.

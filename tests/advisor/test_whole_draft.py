@@ -13,6 +13,7 @@ from dota_draft.api import train
 from dota_draft.data.simulator import Simulation, World, simulate
 from dota_draft.draft.heroes import MIN_TABLE_SIZE
 from dota_draft.models.game_length import SIDE_SIGNS
+from dota_draft.models.uncertainty import STUDENT_ERROR
 from dota_draft.training.game_length import learn_game_length
 
 ALLIES, ENEMIES = [8, 11, 2, 5, 86], [36, 44, 26, 14, 129]
@@ -77,7 +78,7 @@ def test_intervals_and_level_picks_agree_with_drawn_errors(full_advisor):
         variance += sum(tables["pair_error"][1, hero] * tables["pair_error"][1, enemies])
         return rng.normal(0, np.sqrt(variance), 20_000)
 
-    board = errors_of(8, [], []) + errors_of(11, [8], [])
+    board = rng.normal(0, STUDENT_ERROR, 20_000) + errors_of(8, [], []) + errors_of(11, [8], [])
     board += sum(errors_of(hero, ENEMIES[:at], ALLIES[:2]) for at, hero in enumerate(ENEMIES[:3]))
     drawn = [logit(p.win_probability) + board + errors_of(p.hero_id, ALLIES[:2], ENEMIES[:3]) for p in advice.picks]
     for pick, truths in list(zip(advice.picks, drawn, strict=True))[1:]:

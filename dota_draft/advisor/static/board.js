@@ -5,7 +5,7 @@ import { POSITIONS } from "./draft.js";
 
 const LABELS = ["1 Carry", "2 Mid", "3 Offlane", "4 Soft sup", "5 Hard sup"];
 const UNSURE = 0.6; // below this chance, a position is shown with a question mark
-const CURVE_RANGE = 0.25; // a bar is full at this distance from even
+const CURVE_RANGE = 0.3; // a bar is full at this distance from even
 
 // Five hero ids or gaps. Until the server has placed a new hero, it takes the first gap.
 function seated(team, positions) {
