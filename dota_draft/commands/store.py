@@ -26,10 +26,10 @@ def _none_here(things: str, example: str) -> None:
     print(f"No {things} in {home()}. Set DOTA_DRAFT_HOME if yours are elsewhere, or try: dota-draft {example}")
 
 
-def _cell(value: object) -> str:
-    if value is None:
-        return "–"
-    return f"{value:#.5g}" if isinstance(value, float) else str(value)
+def _cell(column: str, value: object) -> str:
+    if not isinstance(value, float):
+        return "–" if value is None else str(value)
+    return f"{value:.5f}" if column in ("scored", "5v5") else f"{value:g}"
 
 
 @app.command()
@@ -56,7 +56,7 @@ def runs(
         rows = []
         for run in shown.rows(named=True):
             run_id = f"{run['id'][:8]} ★" if run["advisor"] else run["id"][:8]
-            rows.append([run_id, run["started"][:16], run["status"], run["name"], *(_cell(run[n]) for n in numbers)])
+            rows.append([run_id, run["started"][:16], run["status"], run["name"], *(_cell(n, run[n]) for n in numbers)])
         title = f"{len(shown)} of {len(found)} runs, with their held-out log loss. ★ marks the advisor"
         print_table(title, ["Run", "Started, UTC", "Status", "Name", *numbers], rows, text_columns=4)
         for advisor in found.filter(advisor=True).join(shown, "id", "anti").rows(named=True):

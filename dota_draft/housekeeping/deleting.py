@@ -164,7 +164,7 @@ def _plan_snapshot(here: _Home, plan: Deletion, name: str) -> None:
             f"Trained on '{name}', and will advise but take no new measure there: {_short_ids(trained)}."
         )
     for study in here.studies.keys() & judged:
-        plan.depends.append(f"The study {_label(here.studies[study])} will report only from its stored records.")
+        plan.depends.append(f"The study {_label(here.studies[study])} will have only its stored records.")
     cards = [card for card in readable_cards(quiet=True).values() if card.run_id not in plan.runs]
     if heirs := [card.run_id for card in cards if manifest.hash in (each.snapshot_hash for each in card.lineage[:-1])]:
         plan.depends.append(

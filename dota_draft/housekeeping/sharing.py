@@ -6,8 +6,6 @@ import time
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 
-from polars.exceptions import PolarsError
-
 from dota_draft.errors import UserError
 from dota_draft.home import replacing
 from dota_draft.housekeeping.deleting import remove_run
@@ -19,9 +17,10 @@ from dota_draft.studies.frames import CURVES
 from dota_draft.studies.loading import find_parent, load_study, parents_in, read_record, require_store
 from dota_draft.studies.pairing import runs_by_id
 from dota_draft.studies.record import PARENT_TAG, AblationRecord, SearchRecord, parent_run, save_record
-from dota_draft.studies.report.contents import all_frames, summary_of
-from dota_draft.tracking.library import Metric, MlflowException, Param, StoredRun
-from dota_draft.tracking.store import Store, open_store, store_errors
+from dota_draft.studies.report.contents import all_frames, as_plain_data
+from dota_draft.tracking.library import Metric, Param, StoredRun
+from dota_draft.tracking.lifecycle import ActiveRun
+from dota_draft.tracking.store import Store, StoreFailed, open_store, store_errors
 
 # What a report reads. The rest name the sender's machine and folders, or would make the run pass for one made here.
 _SHARED_TAGS = (
@@ -92,32 +91,38 @@ def _add_run(store: Store, parent_id: str, study: str, original_id: str, run: Sh
     return stored.info.run_id
 
 
-def _remove_import(store: Store, parent_id: str) -> None:
-    for run in [*store.search(f"tags.{PARENT_TAG} = '{parent_id}'"), store.client.get_run(parent_id)]:
+def _remove_runs(store: Store, parent_id: str) -> None:
+    for run in store.search(f"tags.{PARENT_TAG} = '{parent_id}'"):
         remove_run(store, run)
 
 
-def _add_study(store: Store, shared: StudyFile, file_hash: str) -> str:
+def _fill(store: Store, parent: ActiveRun, shared: StudyFile) -> None:
+    """Ends by working out all that a report says, which fails if the file's records are not what they claim to be."""
     record = shared.record
-    with parent_run(store, record, [_FILE_TAG, file_hash], ["(imported)"]) as parent:
-        parent.set_tags({IMPORTED_TAG: shared.id})
-        try:
-            new_ids = {
-                old: _add_run(store, parent.id, record.definition.name, old, run) for old, run in shared.runs.items()
-            }
-            for listed in record.trials if isinstance(record, SearchRecord) else record.cells:
-                listed.run_id = new_ids.get(listed.run_id or "")  # never one of this store's own runs
-            save_record(parent, record)
-            all_frames(study := load_study(parent.id))
-            summary_of(study)
-        except (UserError, MlflowException, PolarsError, LookupError, TypeError, ValueError, AttributeError) as error:
-            problem: Exception | None = error
-        else:
-            problem = None
+    parent.set_tags({IMPORTED_TAG: shared.id})
+    _remove_runs(store, parent.id)  # of an import that was cut short
+    new_ids = {old: _add_run(store, parent.id, record.definition.name, old, run) for old, run in shared.runs.items()}
+    for listed in record.trials if isinstance(record, SearchRecord) else record.cells:
+        listed.run_id = new_ids.get(listed.run_id or "")  # never one of this store's own runs
+    save_record(parent, record)
+    all_frames(study := load_study(parent.id))
+    as_plain_data(study)
+
+
+def _add_study(store: Store, shared: StudyFile, file_hash: str) -> str:
+    parent_id = None
+    try:
+        with parent_run(store, shared.record, [_FILE_TAG, file_hash], ["(imported)"]) as parent:
+            parent_id = parent.id
+            _fill(store, parent, shared)
             parent.set_tags({_FILE_TAG: file_hash})
-    if problem:
-        _remove_import(store, parent.id)
-        raise UserError(f"The file does not hold a whole study ({problem!r:.200}). Nothing was imported.")
+    except Exception as error:
+        if parent_id:
+            _remove_runs(store, parent_id)
+            remove_run(store, store.client.get_run(parent_id))
+        if isinstance(error, OSError | StoreFailed):
+            raise
+        raise UserError(f"The file does not hold a whole study ({error!r:.200}). Nothing was imported.") from None
     if not shared.finished:
         store.end_run(parent.id, "KILLED")
     return parent.id

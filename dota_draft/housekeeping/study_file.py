@@ -4,6 +4,7 @@ It may be a stranger's. Whatever names a file or reaches a query is held to a pa
 """
 
 import gzip
+import re
 import zlib
 from pathlib import Path
 from typing import Annotated, Literal
@@ -13,10 +14,13 @@ from pydantic import BaseModel, Field, JsonValue, StringConstraints, ValidationE
 from dota_draft.errors import UserError
 from dota_draft.studies.definition import MAX_RUNS
 from dota_draft.studies.record import AblationRecord, SearchRecord
+from dota_draft.terminal import printable
 
 SUFFIX = ".study.json.gz"
 MAX_BYTES = 200_000_000  # unzipped
-RECORD_PATH = r"([A-Za-z0-9_][A-Za-z0-9_.-]*/){0,6}[A-Za-z0-9_][A-Za-z0-9_.-]*\.json"
+MAX_ARMS = 500
+_NAME = r"[A-Za-z0-9_][A-Za-z0-9_.+-]*"
+RECORD_PATH = rf"({_NAME}/){{0,6}}{_NAME}\.json"
 
 RunId = Annotated[str, StringConstraints(pattern=r"^[0-9a-f]{32}$")]
 Key = Annotated[str, StringConstraints(min_length=1, max_length=250)]
@@ -48,8 +52,22 @@ class StudyFile(BaseModel):
         return gzip.compress(contents, compresslevel=6, mtime=0)
 
 
+def _check_record(record: AblationRecord | SearchRecord) -> None:
+    names, runs = list(record.snapshots), record.trials if isinstance(record, SearchRecord) else record.cells
+    if isinstance(record, AblationRecord):
+        exams = [cell.exam for cell in record.cells if cell.exam]
+        names += [arm.snapshot for arm in record.arms]
+        names += [name for exam in exams for name in (exam.snapshot, exam.split)]
+    if len(runs) > MAX_RUNS or len(getattr(record, "arms", ())) > MAX_ARMS:
+        raise UserError(f"It has over {MAX_RUNS:,} runs or {MAX_ARMS} arms, too many for an exported study.")
+    if bad := [name for name in names if not re.fullmatch(_NAME, name)]:  # a record's path is made of them
+        raise UserError(f"{bad[0]!r:.80} cannot name a snapshot or a split.")
+
+
 def read_study_file(path: Path) -> StudyFile:
     advice = "Ask for the file that `dota-draft export STUDY` writes."
+    if not path.is_file():
+        raise UserError(f"There is no file {path}. {advice}")
     try:
         with gzip.open(path) as file:
             contents = file.read(MAX_BYTES + 1)
@@ -58,7 +76,11 @@ def read_study_file(path: Path) -> StudyFile:
     if len(contents) > MAX_BYTES:
         raise UserError(f"{path} unzips to over {MAX_BYTES:,} bytes, too many for a study.")
     try:
-        return StudyFile.model_validate_json(contents)
+        shared = StudyFile.model_validate_json(contents)
+        _check_record(shared.record)
+        return shared
+    except UserError as error:
+        raise UserError(f"{path}: {printable(str(error))[:300]}") from None
     except ValidationError as error:
         problem = error.errors(include_input=False)[0]
         if problem["loc"][-1:] == ("format",):

@@ -43,4 +43,5 @@ def confirm(name: str, words: Sequence[str], workers: Workers) -> str:
         "baseline": "untuned",
         "measures": [record.definition.objective],
     }
-    return ablate(study, words, workers, command("confirm", [parent.info.run_id[:8], *words]))
+    removals = [word for word in record.overrides if "=" not in word]  # such as ~key
+    return ablate(study, [*removals, *words], workers, command("confirm", [parent.info.run_id[:8], *words]))

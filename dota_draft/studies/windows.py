@@ -14,6 +14,7 @@ _WINDOW = ("snapshot", "train_fraction", "train_since", "train_until")
 class Window:
     label: str
     matches: int
+    until: str  # as it was set
 
 
 def line_names(study: AblationResults, arms: Collection[str], along: Collection[str]) -> dict[str, str]:
@@ -34,11 +35,13 @@ def training_windows(study: AblationResults) -> dict[str, Window]:
     varying = [key for key in _WINDOW if len({each.get(key) for each in params.values()}) > 1]
     if not varying:
         return {}
-    windows = {}
+    labels = {}
     for arm, own in params.items():
-        words = [f"{key}={own[key]}" for key in varying if own.get(key, "None") != "None"]
-        windows[arm] = Window(" ".join(words) or "no window", study.training_matches(arm))
-    return windows
+        labels[arm] = " ".join(f"{key}={own[key]}" for key in varying if own.get(key, "None") != "None") or "no window"
+    if len(set(labels.values())) == len(labels) and not any(study.arms[arm].levels for arm in labels):
+        labels = {arm: arm for arm in labels}  # each window has a name of its own
+    ends = {arm: own.get("train_until", "None") for arm, own in params.items()}
+    return {arm: Window(label, study.training_matches(arm), ends[arm]) for arm, label in labels.items()}
 
 
 def window_lines(study: AblationResults) -> dict[str, list[str]]:

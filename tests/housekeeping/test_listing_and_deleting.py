@@ -50,7 +50,7 @@ def test_deleting_shows_what_depends_on_a_thing_and_asks(released, home, dota_dr
     pinned, twin = released["pinned"], api.load_run(api.runs(refit="True")["id"][0]).tags["refit_of"]
     cell = api.runs(study="masks")["id"][0]
     shown = dota_draft("delete", pinned[:8], twin[:8], cell[:8], "collected", "--dry-run")
-    for words in ("is the pinned model", "was built on by", "is in the study", "only from its stored records"):
+    for words in ("is the pinned model", "was built on by", "is in the study", "only its stored records"):
         assert words in shown
     with pytest.raises(UserError, match="Nothing was deleted"):
         dota_draft("delete", pinned)

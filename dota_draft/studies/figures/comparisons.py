@@ -41,7 +41,7 @@ def _mark_zero(axes: Axes, margin: float) -> None:
 def arms(study: AblationResults) -> Figure:
     """Each arm's gap to the leader on the ranking measure, with its paired interval."""
     measure, rows = study.measure, study.standings.head(MAX_ARMS).rows(named=True)
-    labels = [literal(row["arm"], 20) for row in rows]
+    labels = [literal(row["arm"], 22, lines=6) for row in rows]
     row_height = 0.14 + 0.16 * max(2, *(label.count("\n") + 1 for label in labels))
     figure = titled(
         f"{capitalised(measure.label)} ({sense(measure)})", study.source, 1.7 + row_height * len(rows), NARROW

@@ -28,6 +28,10 @@ from dota_draft.studies.windows import line_names, training_windows, window_line
 from dota_draft.studies.wording import BREAKDOWN_WORDS, capitalised, rival, sense, with_unit
 
 
+def _minus(arm: str, reference: str) -> dict[str, float]:
+    return {arm: 0} if arm == reference else {arm: 1, reference: -1}
+
+
 def _draw(axes: Axes, places: Any, effects: Sequence[Effect | None], style: Style) -> None:
     values, margins = values_and_margins(effects)
     axes.errorbar(places, values, margins, capsize=2, elinewidth=1, **style)
@@ -85,26 +89,29 @@ def learning_curve(study: AblationResults) -> Figure:
         raise UserError("All arms trained on the same matches. Add an axis such as train_fraction=0.1,0.3,1.")
     styles, distinct = line_styles(list(lines)), list(dict.fromkeys(windows.values()))
     sizes = np.sort([window.matches for window in distinct])
-    by_size = bool((sizes[1:] > 1.3 * sizes[:-1]).all())  # otherwise they differ in their dates
+    end_together = len({window.until for window in distinct}) == 1
+    by_size = end_together and bool((sizes[1:] > 1.2 * sizes[:-1]).all())  # otherwise each is named, in order
     places = {window: window.matches if by_size else index for index, window in enumerate(distinct)}
     title = f"{capitalised(measure.label)} by training matches, with 95% intervals"
     figure, (leads, gaps) = panels(title, study.source, styles, (1, 2), 3.6)
+    baseline = str(study.definition.baseline)
     for line, step in side_steps(styles).items():
         arms = sorted(lines[line], key=lambda arm: places[windows[arm]])
         across = np.array([places[windows[arm]] for arm in arms])
         across = across * np.exp(step / 2) if by_size else across + step
         _draw(leads, across, [study.lead(arm, measure.name) for arm in arms], styles[line])
-        differences = [{arm: 1, arms[-1]: -1} if arm != arms[-1] else {arm: 0} for arm in arms]
-        _draw(gaps, across, [study.effect(weights, measure.name) for weights in differences], styles[line])
+        reference = baseline if baseline in arms else arms[-1]
+        _draw(gaps, across, [study.effect(_minus(arm, reference), measure.name) for arm in arms], styles[line])
     for axes in (leads, gaps):
         if by_size:
             _count_axis(axes, sizes.tolist())
         else:
             words = [window.label.replace("train_", "").replace("=", " ") for window in distinct]
-            labels = [f"{literal(text, 16)}\n{each.matches:,}" for text, each in zip(words, distinct, strict=True)]
+            labels = [f"{literal(text, 16)}\nn={each.matches:,}" for text, each in zip(words, distinct, strict=True)]
             _named_axis(axes, labels)
     _label_leads(leads, measure)
-    _label_gaps(gaps, study, measure, "each line's last point")
+    last = "each line's last point" if baseline not in windows else f"{baseline}, or its line's last point"
+    _label_gaps(gaps, study, measure, baseline if baseline in windows and len(lines) == 1 else last)
     return figure
 
 
@@ -116,7 +123,7 @@ def breakdown(study: AblationResults, by: str, measure: str | None = None) -> Fi
     title = f"{capitalised(judged.label)} by {BREAKDOWN_WORDS[by]}, with 95% intervals"
     figure, (leads, gaps) = panels(title, study.source, styles, (1, 2), 3.6)
     for arm, step in side_steps(styles).items():
-        places, weights = np.arange(len(parts)) + step, {arm: 1, leader: -1} if arm != leader else {arm: 0}
+        places, weights = np.arange(len(parts)) + step, _minus(arm, leader)
         _draw(leads, places, [study.lead(arm, judged.name, (by, part)) for part in parts], styles[arm])
         _draw(gaps, places, [study.effect(weights, judged.name, part=(by, part)) for part in parts], styles[arm])
     labels = [f"{literal(part.label, 10)}\nn={blocks.sizes.sum():,.0f}" for part, blocks in parts.items()]

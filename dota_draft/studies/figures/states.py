@@ -26,6 +26,7 @@ def ladder(study: AblationResults) -> Figure:
     styles, leader, states = arm_styles(study), study.ranking[0], list(map(state_name, LADDER))
     title, keys = "Log loss as the draft fills (lower is better)", styles | {"constant forecast": REFERENCE}
     figure, (absolute, relative) = panels(title, study.source, keys, (1, 2), 3.6)
+    faint = min(0.12, 0.6 / len(styles))  # overlapping bands must not hide the lines
     for arm, step in side_steps(styles).items():
         places = np.arange(len(states)) + step
         losses = np.array([study.means[arm, state] for state in states])
@@ -35,7 +36,7 @@ def ladder(study: AblationResults) -> Figure:
             lines.append((relative, *values_and_margins([study.effect({arm: 1, leader: -1}, s) for s in states])))
         for axes, values, margins in lines:
             axes.plot(places, values, **styles[arm])
-            axes.fill_between(places, values - margins, values + margins, color=styles[arm]["color"], alpha=0.12, lw=0)
+            axes.fill_between(places, values - margins, values + margins, color=styles[arm]["color"], alpha=faint, lw=0)
     absolute.axhline(study.means[leader, "constant"], **REFERENCE)
     relative.plot(np.zeros(len(states)), **styles[leader])
     scale = compress(relative, "y", study.definition.margin)

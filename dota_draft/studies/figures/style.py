@@ -27,9 +27,9 @@ _COLOURS = (BLUE, ORANGE, GREEN, "#CC79A7", "#E69F00", "#56B4E9", "#000000")
 _MARKERS = "os^DvP*X"
 
 
-def literal(text: str, width: int = 60) -> str:
+def literal(text: str, width: int = 60, lines: int = 3) -> str:
     """Wrapped, and never read as mathematics."""
-    return textwrap.fill(text, width, max_lines=3, break_on_hyphens=False).replace("$", r"\$")
+    return textwrap.fill(text, width, max_lines=lines, break_on_hyphens=False).replace("$", r"\$")
 
 
 def titled(title: str, source: str, height: float, width: float = WIDTH) -> Figure:

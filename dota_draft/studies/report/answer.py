@@ -10,7 +10,7 @@ from dota_draft.studies.standings import BEHIND, NOT_COMPARED, ONE_SEED, TIED, T
 from dota_draft.studies.statistics import DIFFERS, EQUIVALENT, MOST_SEEDS, UNDECIDED
 from dota_draft.studies.wording import amount, capitalised, listed, meaning, names, quoted, rival, rough, subject
 
-_NUMBERS = {2: "two", 3: "three", 4: "four", 5: "five", 6: "six"}
+_NUMBERS = {2: "two", 3: "three", 4: "four", 5: "five", 6: "six", 7: "seven", 8: "eight", 9: "nine"}
 _FOLDS_GIVE = 4  # times the precision, in matches: nine times as many, with twice the variance
 
 

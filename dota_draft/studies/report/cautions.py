@@ -18,12 +18,17 @@ def _all_runs(study: AblationResults) -> list[StoredRun]:
     return [run for arm in study.runs for run in study.runs_of(arm)]
 
 
+def _is_imported(study: AblationResults) -> bool:
+    return any(IMPORTED_TAG in run.data.tags for run in _all_runs(study))
+
+
 def _missing(study: AblationResults) -> Iterator[str]:
     if study.missing:
         reasons = {True: "its run was deleted", False: "not finished"}
         cells = [f"{quoted(c.arm)}, seed {c.seed} ({c.error or reasons[bool(c.run_id)]})" for c in study.missing]
-        total, command = len(study.record.cells), study.record.command
-        yield f"{len(cells)} of {total} cells are missing: {listed(cells, separator='; ')}. Repeat: `{command}`"
+        total = len(study.record.cells)
+        repeat = "" if _is_imported(study) else f" Repeat: `{study.record.command}`"
+        yield f"{len(cells)} of {total} cells are missing: {listed(cells, separator='; ')}.{repeat}"
     single = [arm for arm, seeds in study.runs.items() if len(seeds) < 2]
     if single:
         yield f"One seed gives no interval, so there is none for {names(single)}."
@@ -66,7 +71,7 @@ def _code(study: AblationResults) -> Iterator[str]:
                 codes[measurement.name].add(reading.code)
                 if not reading.current:
                     stale[arm] = None
-    if any(IMPORTED_TAG in run.data.tags for run in _all_runs(study)):
+    if _is_imported(study):
         yield IMPORTED
     elif stale:
         yield (

@@ -9,7 +9,8 @@ from dota_draft.studies.report.contents import Results, main_tables, summary_of
 from dota_draft.studies.standings import LEADS
 from dota_draft.terminal import print_table, printable
 
-_WIDEST, _ARMS_SHOWN, _PLOT = 120, 8, 22  # columns, rows, and columns of the plot
+_ARMS_SHOWN = 8
+_WIDEST, _PLOT, _LONGEST_NAME = 120, 22, 70  # columns. A longer name only pushes its own row along
 
 
 def _print(text: str, indent: str = "") -> None:
@@ -23,7 +24,7 @@ def _plot(study: AblationResults) -> Iterator[str]:
     """Each arm's gap to the leader and its interval, on a linear scale."""
     rows = study.standings.head(_ARMS_SHOWN).rows(named=True)
     ends = [0, *(row[end] for row in rows for end in ("gap", "low", "high") if row[end] is not None)]
-    name_width, measure = min(max(len(row["arm"]) for row in rows), 40), study.measure
+    name_width, measure = min(max(len(row["arm"]) for row in rows), _LONGEST_NAME), study.measure
 
     def column(gap: float) -> int:
         return round((gap - min(ends)) / (max(ends) - min(ends) or 1) * (_PLOT - 1))
@@ -36,7 +37,7 @@ def _plot(study: AblationResults) -> Iterator[str]:
             gap = f"{measure.number(row['gap'])} ± {measure.number(row['high'] - row['gap'])}"
         if row["gap"] is not None or row["standing"] == LEADS:
             marks[column(row["gap"] or 0)] = "●"
-        name, plot = printable(row["arm"])[:name_width], "".join(marks.values())
+        name, plot = printable(row["arm"]), "".join(marks.values())
         yield f"{name:{name_width}}  {measure.number(row['value']):>9}  {plot} {gap:17} {row['standing']}"
     if (hidden := len(study.standings) - len(rows)) > 0:
         yield f"and {hidden} more"

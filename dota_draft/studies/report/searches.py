@@ -73,7 +73,8 @@ def search_summary(search: SearchResults) -> Summary:
     if search.imported:
         cautions.append(IMPORTED)
     if not search.finished:
-        cautions.append(f"The search has not finished. Repeat: `{search.record.command}`")
+        repeat = "" if search.imported else f" Repeat: `{search.record.command}`"
+        cautions.append(f"The search has not finished.{repeat}")
     return Summary(answer, cautions, _TERMS)
 
 
