@@ -10,6 +10,7 @@ from dota_draft.data.snapshot import SPLITS, Manifest, Snapshot
 from dota_draft.draft.heroes import MAX_HERO_ID, roster
 from dota_draft.draft.patches import patch_starts
 from dota_draft.draft.ranks import MEDALS
+from dota_draft.draft.states import TEAM_SIZE
 from dota_draft.ingest.headers import shown
 from dota_draft.ingest.rejects import STEP
 
@@ -101,8 +102,8 @@ def description_lines(manifest: Manifest, facts: dict[str, Any]) -> list[str]:
 
 
 def _headers(headers: list[str]) -> str:
-    first, last = (header if header.isprintable() else repr(header) for header in (headers[0], headers[-1]))
-    return f"{first} to {last}" if headers[1:] else first
+    names = [header if header.isprintable() else repr(header) for header in headers]
+    return " and ".join(names) if len(names) < TEAM_SIZE else f"{names[0]} to {names[-1]}"
 
 
 def _table_lines(origin: dict[str, Any]) -> list[str]:

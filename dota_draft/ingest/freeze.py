@@ -95,7 +95,7 @@ def _select(parsed: Parsed, cohort: Cohort, modes_asked: bool, rejects: Rejects)
     repeats = merge_repeats(parsed)
     drop(repeats.duplicates, "duplicate", "match_id")
     drop(repeats.conflicts, "conflicting_duplicate", "match_id")
-    tested = ["match_id"]
+    tested = []
     for reason, column, passes in cohort.tests(parsed):
         absent = parsed[column] == ABSENT
         if column in ("start_time", "avg_rank_tier") or (modes_asked and column in _OPTIONS_OF):

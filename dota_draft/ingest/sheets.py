@@ -67,9 +67,9 @@ def read_sheet(path: Path) -> Sheet:
             if not tables:
                 raise UserError("it holds no table.")
             boards = [table for table in tables if _has_boards(table.sample)] or tables[:1]
-            if boards[1:]:
+            if len(boards) > 1:
                 raise UserError(f"it holds several tables of boards, such as {boards[1].name}. Give one.")
-            _find_layout(boards[0].sample)
+            _find_layout(boards[0].sample)  # to refuse before reading it all
             blocks = list(boards[0].blocks(boards[0].sample.columns))
             if not any(len(block.positions) for block in blocks):
                 raise UserError("it has a header but no boards. Write one board a line.")

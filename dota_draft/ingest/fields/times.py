@@ -103,36 +103,43 @@ def _counted_time(text: str) -> int:
     return int(text.partition(".")[0]) if re.fullmatch(r"\d{10,}\.\d+", text) else whole_number(text)
 
 
-def read_times(column: pl.Series) -> dict[str, np.ndarray]:
-    """`start_time` in Unix seconds; and `date_order` and `date_shift`, if any date has day and month in figures."""
-    if isinstance(column.dtype, pl.Datetime | pl.Date):
-        column = column.dt.epoch("s")
-    check_not_rounded(column, "start_time")
-    result: dict[str, np.ndarray] = {}
-    written = np.zeros(0, int)
-    if not column.dtype.is_integer():
-        numbers = (column := as_text(column)).cast(pl.Int64, strict=False)
-        if numbers.null_count() == column.null_count():
-            column = numbers
-        else:
-            written = np.flatnonzero(column.str.contains(_DATE_IN_TEXT).fill_null(False))
-    times = integers(column.clone().scatter(written, None), _counted_time, np.iinfo(np.int64).max)
-    if len(short := np.flatnonzero((times > 0) & (times < 10**8))):  # serial numbers, and dates such as 20260729
-        compact = pl.Series(times[short]).cast(pl.String).str.to_date("%Y%m%d", strict=False).dt.epoch("s")
-        serial = np.where(times[short] < 10**5, (times[short] - _SERIAL_OF_1970) * DAY, 1).clip(1)
-        times[short] = np.where(times[short] > 2 * 10**7, compact.fill_null(1), serial)
-        times[short[times[short] > _FAR_FUTURE]] = UNREADABLE
+def _counted_times(column: pl.Series) -> np.ndarray:
+    """From numbers: Unix seconds or finer, serial numbers such as 46232, and dates such as 20260729."""
+    times = integers(column, _counted_time, np.iinfo(np.int64).max)
     while (fine := times > _FAR_FUTURE).any():  # milliseconds and finer
         times[fine] //= 1000
-    if len(written):
-        read = _written_times(column.gather(written).str.strip_chars())
-        times[written] = read["seconds"].fill_null(1).clip(1).to_numpy()
-        if read["order"].max():
-            result = {"date_order": np.zeros(len(times), np.int8), "date_shift": np.zeros(len(times), np.int16)}
-            result["date_order"][written], result["date_shift"][written] = read["order"], read["shift"]
-    times[((times > 0) & (times < _FIRST_MATCH)) | (times > _FAR_FUTURE)] = UNREADABLE
-    times[times == 0] = EMPTY
-    return {"start_time": times, **result}
+    if len(short := np.flatnonzero((times > 0) & (times < _FIRST_MATCH))):
+        compact = (
+            pl.Series(times[short]).cast(pl.String).str.extract(r"^(20\d{6})$").str.to_date("%Y%m%d", strict=False)
+        )
+        serial = pl.Series((times[short] - _SERIAL_OF_1970) * DAY)
+        times[short] = compact.dt.epoch("s").fill_null(serial).clip(1).to_numpy()
+    return times
+
+
+def read_times(column: pl.Series) -> dict[str, np.ndarray]:
+    """`start_time` in Unix seconds; and `date_order` and `date_shift`, if any date has day and month in figures."""
+    check_not_rounded(column, "start_time")
+    if isinstance(column.dtype, pl.Datetime | pl.Date):
+        column = column.dt.epoch("s")
+    numbers = (column if column.dtype.is_integer() else as_text(column)).cast(pl.Int64, strict=False)
+    if numbers.null_count() == column.null_count():
+        return {"start_time": _in_range(_counted_times(numbers))}
+    text = as_text(column).str.strip_chars()
+    written = text.str.contains(_DATE_IN_TEXT).fill_null(False)
+    dates = _written_times(text.set(~written, ""))
+    seconds = dates["seconds"].fill_null(UNREADABLE).to_numpy()
+    read = {"start_time": _in_range(np.where(written, seconds, _counted_times(text.set(written, None))))}
+    if dates["order"].max():
+        read["date_order"] = dates["order"].to_numpy().astype(np.int8)
+        read["date_shift"] = dates["shift"].to_numpy().astype(np.int16)
+    return read
+
+
+def _in_range(times: np.ndarray) -> np.ndarray:
+    """A time of 0 is how databases write none."""
+    sound = (times >= _FIRST_MATCH) & (times <= _FAR_FUTURE)
+    return np.select([sound, (times == 0) | (times == EMPTY)], [times, EMPTY], UNREADABLE)
 
 
 def settle_dates(parsed: dict[str, np.ndarray], sources: Sequence[str], chosen: str | None) -> None:

@@ -37,7 +37,7 @@ def read_traces(picks: pl.DataFrame, heroes: np.ndarray, game_mode: np.ndarray) 
     Entries with no order, or with one order twice, are not a draft and give NO_PICKS.
     """
     count = len(heroes)
-    in_turn = np.lexsort([picks["order"].to_numpy(), picks["row"].to_numpy()])
+    in_turn = np.argsort((picks["row"] * 2**32 + picks["order"]).to_numpy(), kind="stable")  # mostly sorted already
     rows, sides, picked, order = (picks[name].to_numpy()[in_turn] for name in ("row", "side", "hero", "order"))
     matches = heroes.reshape(count, 2, TEAM_SIZE)[rows, sides.clip(0)] == picked[:, None]
     played = matches.any(1)  # a clash over a hero leaves a pick that nobody played

@@ -17,7 +17,7 @@ from dota_draft.ingest.headers import TEAMS, meanings
 from dota_draft.ingest.tables import SAMPLE_ROWS, Block, Table, distinct_names
 
 MAX_LINE = 16 << 20  # characters in a row; a parsed match with every detail has half a million
-BLOCK = 64 << 20  # characters parsed at a time, divided by the columns read
+BLOCK = 96 << 20  # characters parsed at a time, divided by the columns read
 SAMPLE = 1 << 17  # characters
 HEADER_LINES = 100  # the header is looked for among the first lines
 # The UCI table has no header: the winner, three codes that are not Valve's, then 1, -1 or 0 for each hero.
@@ -73,8 +73,9 @@ def _find_dialect(lines: Sequence[str], columns: ColumnMap) -> _Dialect:
 
 def _chunks(text: IO[str], size: int) -> Iterator[bytes]:
     """About `size` characters at a time, ending at a line end outside quotes."""
-    while chunk := (text.read(size) + read_line(text, MAX_LINE)).encode():
-        lines, quotes, length = [chunk], np.count_nonzero(np.frombuffer(chunk, np.uint8) == ord('"')), 0
+    while chunk := text.read(size).encode():
+        lines, length = [chunk, read_line(text, MAX_LINE).encode()], 0
+        quotes = sum(np.count_nonzero(np.frombuffer(part, np.uint8) == ord('"')) for part in lines)
         while quotes % 2 and length < MAX_LINE and (line := read_line(text, MAX_LINE)):
             lines.append(line.encode())
             quotes, length = quotes + line.count('"'), length + len(line)

@@ -27,7 +27,7 @@ MAX_JSON = 512 << 20  # characters in one document, or one line of JSON Lines
 MAX_DEPTH = 8  # of envelopes, and of dotted names
 MAX_KEYS = 500  # of an object that becomes columns
 TITLE_LINES = 100
-BATCH_RECORDS, BATCH_BYTES, SAMPLE_BYTES = 10_000, 32 << 20, 1 << 20
+BATCH_RECORDS, BATCH_BYTES, SAMPLE_BYTES = 20_000, 32 << 20, 1 << 20
 PART_OF_MATCH, WHOLE_MATCH = 3, 4  # levels of `_likeness`
 _USUAL_LISTS = ("rows", "result", "results", "matches", "games", "data", "items", "records")
 
@@ -148,13 +148,11 @@ def _unwrapped(outer: Record, depth: int) -> Iterator[Any]:
     return chain.from_iterable(lists) if lists else iter([outer])
 
 
-def _is_plain_match(record: Record) -> bool:
+def _is_plain_match(value: Any) -> bool:
     """The usual case, which the keys and one value decide."""
-    return (
-        _likeness(tuple(record)) >= WHOLE_MATCH
-        and "matches" not in record
-        and not all(map(_is_nested, record.values()))
-    )
+    if not isinstance(value, dict) or _likeness(tuple(value)) < WHOLE_MATCH or "matches" in value:
+        return False
+    return not all(map(_is_nested, value.values()))
 
 
 def _records(value: Any, depth: int = 0) -> Iterator[Any]:
@@ -184,8 +182,10 @@ def _numbered_records(text: IO[str], suffix: str) -> Iterator[tuple[int, Any, in
     if by_line and (second := next(lines, None)):
         for at, line in chain([(number, first), second], lines):
             for document in _line_documents(line):
-                for record in _records(document):
-                    yield at, record, len(line) if record is document else 0
+                if _is_plain_match(document):
+                    yield at, document, len(line)
+                else:
+                    yield from ((at, record, _size(record)) for record in _records(document))
         return
     if not by_line:
         whole = first + text.read(MAX_JSON)
@@ -193,7 +193,11 @@ def _numbered_records(text: IO[str], suffix: str) -> Iterator[tuple[int, Any, in
             raise UserError(f"it has over {MAX_JSON:,} characters. Convert it to JSON Lines: jq -c '.[]'.")
         documents = _documents(whole, number)
     for number, record in enumerate(chain.from_iterable(map(_records, documents)), 1):
-        yield number, record, sum(map(len, record.values())) if isinstance(record, dict) else 0
+        yield number, record, _size(record)
+
+
+def _size(record: Any) -> int:
+    return sum(map(len, record.values())) if isinstance(record, dict) else 0
 
 
 def _columns(name: str, values: list[Raw], depth: int = 0) -> Iterator[tuple[str, pl.Series]]:
