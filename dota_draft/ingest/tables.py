@@ -102,7 +102,7 @@ def frame_table(frame: pl.DataFrame, name: str, first_row: int = 1, named: bool 
     return Table([name], flat.head(SAMPLE_ROWS), lambda _: numbered(flat.iter_slices(BLOCK_ROWS), first_row), named)
 
 
-class _NamedError(UserError):
+class SourceError(UserError):
     """Its message already says which source is at fault."""
 
 
@@ -111,10 +111,10 @@ def naming(source: str) -> Iterator[None]:
     """Put a source's name before any mistake found in it."""
     try:
         yield
-    except _NamedError:
+    except SourceError:
         raise
     except UserError as error:
-        raise _NamedError(f"{source}: {error}") from None
+        raise SourceError(f"{source}: {error}") from None
 
 
 def series_of(source: str) -> str:
