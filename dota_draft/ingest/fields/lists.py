@@ -3,9 +3,10 @@
 import ast
 import re
 import warnings
+from array import array
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
-from itertools import chain
+from contextlib import suppress
 from operator import attrgetter
 from typing import Any
 
@@ -66,9 +67,11 @@ def _is_wanted(name: str) -> bool:
 
 
 def _as_column(values: list[Any]) -> pl.Series:
-    kinds = set(map(type, values)) - {type(None)}
-    if kinds in ({int}, {bool}):
-        return pl.Series(values, dtype=pl.Int64 if kinds == {int} else pl.Boolean, strict=False)
+    with suppress(TypeError, OverflowError):  # nearly always whole numbers or flags, with none missing
+        numbers = np.asarray(array("q", values))
+        return pl.Series(numbers).cast(pl.Boolean if values and isinstance(values[0], bool) else pl.Int64)
+    if set(map(type, values)) <= {int, type(None)}:
+        return pl.Series(values, dtype=pl.Int64, strict=False)
     text = [None if value is None else str(value).encode(errors="replace").decode() for value in values]
     return pl.Series(text, dtype=pl.String)
 
@@ -85,15 +88,19 @@ def _text_objects(column: pl.Series) -> tuple[pl.DataFrame, np.ndarray]:
     fields = [(attribute, Any, None) for attribute in attributes.values()]
     entry = msgspec.defstruct("Entry", fields, rename={a: key for key, a in attributes.items()}, gc=False)
     decoder = msgspec.json.Decoder(tuple[entry, ...] | None)  # type: ignore[valid-type]
-    lists = [_decoded(cell, decoder) for cell in column.to_list()]
-    objects, columns = list(chain.from_iterable(filter(None, lists))), []
+    objects: list[Any] = []
+    lengths, columns = [], []
+    for cell in column.to_list():
+        listed = _decoded(cell, decoder)
+        objects += listed or ()
+        lengths.append(-1 if listed is None else len(listed))
     for key, *inner in paths:
         values = list(map(attrgetter(attributes[key]), objects))
         if inner:
             values = [value.get(inner[0]) if isinstance(value, dict) else None for value in values]
         columns.append(_as_column(values))
     frame = pl.DataFrame(dict(zip(distinct_names([".".join(path) for path in paths]), columns, strict=True)))
-    return frame, np.array([-1 if listed is None else len(listed) for listed in lists], int)
+    return frame, np.array(lengths, int)
 
 
 def numbered_groups(headers: Sequence[str]) -> dict[str, dict[str, dict[str, str]]]:

@@ -11,7 +11,7 @@ from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
 from functools import lru_cache, partial
 from itertools import chain, islice
-from typing import IO, Any
+from typing import IO, Any, NamedTuple
 
 import msgspec
 import numpy as np
@@ -27,13 +27,18 @@ MAX_JSON = 512 << 20  # characters in one document, or one line of JSON Lines
 MAX_DEPTH = 8  # of envelopes, and of dotted names
 MAX_KEYS = 500  # of an object that becomes columns
 TITLE_LINES = 100
-BATCH_RECORDS, BATCH_BYTES, SAMPLE_BYTES = 20_000, 32 << 20, 1 << 20
+BATCH_RECORDS, BATCH_BYTES, SAMPLE_BYTES = 20_000, 16 << 20, 1 << 20
 PART_OF_MATCH, WHOLE_MATCH = 3, 4  # levels of `_likeness`
 _USUAL_LISTS = ("rows", "result", "results", "matches", "games", "data", "items", "records")
 
 Record = dict[str, Raw]
 _open = msgspec.json.Decoder(Record | list[Raw] | str | int | float | bool | None).decode
 _NULL, _SPACE = Raw(b"null"), re.compile(r"[\s,]*")
+
+
+class Batch(NamedTuple):
+    positions: list[int]
+    records: list[Any]  # a Record, or whatever else stood in a record's place
 
 
 def _strict(value: Any) -> Raw:
@@ -216,14 +221,14 @@ def _columns(name: str, values: list[Raw], depth: int = 0) -> Iterator[tuple[str
     yield name, text.scatter(quoted, [_open(values[at]) for at in quoted]) if len(quoted) else text
 
 
-def _batch_blocks(batch: list[tuple[int, Any]], unwanted: Collection[str] = ()) -> Iterator[Block]:
+def _batch_blocks(batch: Batch, unwanted: Collection[str] = ()) -> Iterator[Block]:
     """A block for each set of keys, so that listings and details may share a file."""
     shapes = defaultdict(list)
-    for position, record in batch:
-        shapes[frozenset(record) if isinstance(record, dict) else frozenset()].append((position, record))
+    for at, record in enumerate(batch.records):
+        shapes[frozenset(record) if isinstance(record, dict) else frozenset()].append(at)
     for shape, members in shapes.items():
-        keys = [key for key in members[0][1] if key not in unwanted] if shape else []
-        positions, records = np.array([position for position, _ in members]), [record for _, record in members]
+        positions, records = np.array([batch.positions[at] for at in members]), [batch.records[at] for at in members]
+        keys = [key for key in records[0] if key not in unwanted] if shape else []
         columns = [column for key in keys for column in _columns(key, [record[key] for record in records])]
         if columns:
             yield Block(positions, named_frame(columns))
@@ -256,18 +261,18 @@ def with_records_opened(table: Table) -> Table:
 
 
 def json_table(sources: Sequence[Source]) -> Table:
-    def batches(most_records: int, most_bytes: int) -> Iterator[list[tuple[int, Any]]]:
-        batch: list[tuple[int, Any]] = []
-        held = 0
+    def batches(most_records: int, most_bytes: int) -> Iterator[Batch]:
+        batch, held = Batch([], []), 0
         for index, source in enumerate(sources):
             with naming(source.name), source.text() as text:
                 try:
                     for number, record, size in _numbered_records(text, source.suffix):
-                        batch.append((index << ROW_BITS | number, record))
+                        batch.positions.append(index << ROW_BITS | number)
+                        batch.records.append(record)
                         held += size
-                        if len(batch) >= most_records or held > most_bytes:
+                        if len(batch.records) >= most_records or held > most_bytes:
                             yield batch
-                            batch, held = [], 0
+                            batch, held = Batch([], []), 0
                 except msgspec.DecodeError as error:
                     raise UserError(f"this is not valid JSON: {error}.") from None
         yield batch
