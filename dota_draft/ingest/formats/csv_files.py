@@ -75,7 +75,7 @@ def _chunks(text: IO[str], size: int) -> Iterator[bytes]:
     """About `size` characters at a time, ending at a line end outside quotes."""
     while chunk := text.read(size).encode():
         lines, length = [chunk, read_line(text, MAX_LINE).encode()], 0
-        quotes = sum(np.count_nonzero(np.frombuffer(part, np.uint8) == ord('"')) for part in lines)
+        quotes = sum(int(np.count_nonzero(np.frombuffer(part, np.uint8) == ord('"'))) for part in lines)
         while quotes % 2 and length < MAX_LINE and (line := read_line(text, MAX_LINE)):
             lines.append(line.encode())
             quotes, length = quotes + line.count('"'), length + len(line)
