@@ -7,6 +7,7 @@ True}`), or as words (`"arch.width=128"`). Each function imports only what it ne
 import os
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager
+from datetime import date
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -14,7 +15,7 @@ from dota_draft.collect import OPENDOTA, URL_VARIABLE
 from dota_draft.home import groups
 from dota_draft.named_code import name_of
 from dota_draft.tracking.links import UI_PORT
-from dota_draft.words import as_text, flatten
+from dota_draft.words import as_text, as_words, flatten
 from dota_draft.workers.settings import split_workers
 from dota_draft.workers.warm import warm_start
 
@@ -65,9 +66,7 @@ def train(*words: str, **settings: Any) -> "Run":
     """Train one arm, or find the finished run that already has. `arch` may be an `nn.Module` class."""
     from dota_draft.launch import train_one
 
-    if isinstance(settings.get("history"), list | tuple):  # several histories of one run, and no grid
-        settings["history"] = [settings["history"]]
-    workers, others = split_workers(_words(words, settings))
+    workers, others = split_workers([*words, *as_words(flatten(_named("", settings)))])  # here a list is one value
     with _saying_who_advises():
         return train_one(others, workers)
 
@@ -262,8 +261,10 @@ def _named(key: str, value: Any) -> Any:
         return option_for(key, value) if key in groups() else name_of(value)
     if isinstance(value, Path):
         return str(value)
-    if hasattr(value, "item"):  # a NumPy number
-        return value.item()
+    if isinstance(value, date):
+        return value.isoformat()
+    if hasattr(value, "tolist"):  # a NumPy array or number
+        return value.tolist()
     return getattr(value, "id", value)
 
 

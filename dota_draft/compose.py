@@ -65,8 +65,12 @@ def option_for(group: str, code: Any) -> str:
     settings = {p.name: p.default for p in parameters if isinstance(p.default, plain)}
     settings |= {p.name: "???" for p in parameters if p.default is p.empty and p.kind == p.POSITIONAL_OR_KEYWORD}
     name = target.rpartition(".")[2]
-    if name.casefold() in map(str.casefold, options(group)):
-        name = f"own_{name}"
+    # A name that already stands for something else is lengthened, so that two classes never become one arm.
+    stored = ConfigStore.instance().repo.get(group, {})
+    targets = {file.removesuffix(".yaml").casefold(): entry.node["_target_"] for file, entry in stored.items()}
+    targets |= dict.fromkeys(map(str.casefold, options(group)), "")
+    if targets.get(name.casefold(), target) != target:
+        name = target.strip("_").replace(".", "_")
     ConfigStore.instance().store(name, {"_target_": target, **settings}, group)
     return name
 

@@ -59,9 +59,14 @@ def name_of(code: Any) -> str:
     return name
 
 
+def is_importable(name: str) -> bool:
+    """False for what a script, a notebook or a function defines."""
+    return not name.startswith("__main__.") and ".local." not in name
+
+
 def made_here(names: list[str]) -> dict[str, Any]:
     """Those of `names` that another process could not import."""
-    return {name: locate(name) for name in names if name in _unimportable or name.startswith("__main__.")}
+    return {name: locate(name) for name in names if name in _unimportable or not is_importable(name)}
 
 
 def adopt(named: Mapping[str, Any]) -> None:

@@ -10,6 +10,7 @@ from dota_draft.errors import UserError
 from dota_draft.models.card import Card
 from dota_draft.models.saved import read_card
 from dota_draft.models.starter import STARTER_FILE
+from dota_draft.named_code import is_importable, target_names
 from dota_draft.terminal import note
 from dota_draft.tracking.finding import fetch_likely_advisors, find_model, local_models
 
@@ -37,7 +38,7 @@ def _is_update(card: Card) -> bool:
 
 def _is_sound(card: Card) -> bool:
     """A model of one fold was judged on other matches than the rest, and a notebook's loads nowhere else."""
-    importable = not card.config["arch"]["_target_"].startswith("__main__.")
+    importable = all(map(is_importable, target_names([card.config["arch"], card.config.get("augment")])))
     judged_well = not card.worse_than_constant and not card.own.held_out_fold
     return is_ranked(card) and not card.simulated and judged_well and importable
 

@@ -102,7 +102,7 @@ def find_hero(text: str | int) -> int:
         return fits[0]
     if fits:
         names = sorted(map(hero_name, fits))
-        listed = ", ".join(names[:_SUGGESTED]) + ", ..." * (len(names) > _SUGGESTED)
+        listed = ", ".join(names if len(names) <= _SUGGESTED else [*names[:_SUGGESTED], "..."])
         raise UserError(f"{text!r} fits several heroes: {listed}. Type more of the name.")
     meant = {known: hero for hero, keys in spellings().items() for known in (*keys, *beginnings(hero_name(hero)))}
     nearest = dict.fromkeys(hero_name(meant[close]) for close in difflib.get_close_matches(key, meant))

@@ -3,10 +3,8 @@
 import inspect
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
-from functools import cache, cached_property
+from functools import cache, cached_property, partial
 from itertools import combinations
-
-from torch import nn
 
 from dota_draft.data.matches import Matches
 from dota_draft.data.selection import count_rows
@@ -63,8 +61,8 @@ class Cell:
     histories: tuple[SavedModel, ...] = ()  # for the teacher: `history`, and a parent that saw none of these matches
 
     def __getstate__(self) -> dict[str, object]:
-        """A worker works the rest out again, from its own code."""
-        return {name: vars(self)[name] for name in self.__dataclass_fields__}
+        """With its keys, so that a worker stores the run where the command looks for it."""
+        return {name: getattr(self, name) for name in (*self.__dataclass_fields__, "key", "target_key", "code_version")}
 
     @cached_property
     def rows(self) -> list[Span]:
@@ -175,11 +173,11 @@ class Planner:
     def checked(self, cell: Cell) -> Cell:
         config = cell.config
         _check_sizes(cell)
-        self._check_overlap(cell)
+        exams = cell.own_exam.identity, cell.exam.identity
+        self._once(partial(_check_overlap, cell), exams, cell.rows, config.init_from, config.history)
         check_target(config.target, arguments=1)
         parts = config.arch, config.augment, config.optimizer, config.callbacks
-        if self._is_new(*parts, cell.table_size, config.init_from):
-            _check_training(config, new_network(config, cell.table_size, cell.parent))
+        self._once(partial(_check_training, cell), parts, cell.table_size, config.init_from)
         _ = cell.mask, cell.key  # both run the user's code, which may raise
         return cell
 
@@ -188,11 +186,11 @@ class Planner:
             self.snapshots[name] = open_snapshot(name)
         return self.snapshots[name]
 
-    def _is_new(self, *facts: object) -> bool:
-        """So that a check runs once for all the cells that it covers."""
-        known = digest(*facts) in self._checked
-        self._checked.add(digest(*facts))
-        return not known
+    def _once(self, check: Callable[[], None], *facts: object) -> None:
+        """A check that has passed covers every cell with the same facts."""
+        if digest(*facts) not in self._checked:
+            check()
+            self._checked.add(digest(*facts))
 
     def _model(self, reference: str) -> SavedModel:
         if reference not in self._models:
@@ -230,17 +228,16 @@ class Planner:
                 )
         return tuple(models)
 
-    def _check_overlap(self, cell: Cell) -> None:
-        own, exam = cell.own_exam, cell.exam
-        if not self._is_new(own.identity, exam.identity, cell.rows, cell.config.init_from, cell.config.history):
-            return
-        for model in cell.earlier:
-            check_unseen(model.card, cell.snapshot, own.split, own.fold)
-            check_unseen(model.card, cell.snapshot, "test")
-            if cell.config.eval_snapshot:
-                check_unseen(model.card, cell.judged_on, exam.split)
+
+def _check_overlap(cell: Cell) -> None:
+    own, exam = cell.own_exam, cell.exam
+    for model in cell.earlier:
+        check_unseen(model.card, cell.snapshot, own.split, own.fold)
+        check_unseen(model.card, cell.snapshot, "test")
         if cell.config.eval_snapshot:
-            check_ancestor(cell.ancestor, f"A model of '{cell.config.snapshot}'", cell.judged_on, exam.split)
+            check_unseen(model.card, cell.judged_on, exam.split)
+    if cell.config.eval_snapshot:
+        check_ancestor(cell.ancestor, f"A model of '{cell.config.snapshot}'", cell.judged_on, exam.split)
 
 
 def _simulation(config: RunConfig, snapshot: Snapshot) -> Simulation:
@@ -264,8 +261,9 @@ def _starts_warm(config: RunConfig) -> bool:
     return config.warm_start and possible
 
 
-def _check_training(config: RunConfig, network: nn.Module) -> None:
+def _check_training(cell: Cell) -> None:
     """Only what the user chose is tried, since optimisers and Lightning each take a second to import."""
+    config, network = cell.config, new_network(cell.config, cell.table_size, cell.parent)
     if "optimizer" in map(section_of, config.overrides):
         build_optimizers(config.optimizer, network, config.lr, config.weight_decay)
     if config.callbacks:

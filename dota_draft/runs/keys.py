@@ -7,13 +7,16 @@ that are loaded, with all that they refer to, so a notebook's count too and an e
 import ast
 import dis
 import hashlib
+import importlib.util
 import json
 import sys
 import sysconfig
 from collections.abc import Iterator, Mapping
-from functools import cache, cached_property, partial
+from contextlib import suppress
+from dataclasses import fields, is_dataclass
+from functools import cache, cached_property
 from pathlib import Path
-from types import CodeType, FunctionType, MethodType, ModuleType
+from types import CodeType, FunctionType, ModuleType
 from typing import Any
 
 import numpy as np
@@ -25,6 +28,8 @@ _PACKAGE = "dota_draft"
 _ROOT = Path(__file__).parents[2]
 _LIBRARY_FOLDERS = tuple({Path(sysconfig.get_path(name)) for name in ("stdlib", "purelib", "platlib")})
 _PLAIN = (str, bytes, int, float, complex, bool, type(None), range, slice, Path)
+_DEEPEST = 30  # objects within objects. Settings are never that deep, and a library's machinery can go on for ever
+_modules_read: dict[str, tuple[object, bytes]] = {}  # by name: the module's spec when it was read, and its source
 
 
 def digest(*parts: Any) -> str:
@@ -46,8 +51,7 @@ def module_version(*modules: str) -> str:
     while waiting:
         name = waiting.pop()
         if name not in versions and _source_file(name):
-            # A reloaded module has a new spec, and is read again.
-            versions[name], imported = _read_module(name, id(getattr(sys.modules.get(name), "__spec__", None)))
+            versions[name], imported = _read_module(name)
             waiting += imported
     return digest(versions)
 
@@ -59,9 +63,12 @@ def _source_file(module: str) -> Path | None:
     return path if module.startswith(f"{_PACKAGE}.") and module.count(".") > 1 and path.is_file() else None
 
 
-@cache
-def _read_module(name: str, loading: int) -> tuple[str, list[str]]:
-    return _read_source(Path(str(_source_file(name))).read_bytes())
+def _read_module(name: str) -> tuple[str, list[str]]:
+    """As it was when it was loaded. A reloaded module has a new spec, and is read again."""
+    spec = getattr(sys.modules.get(name), "__spec__", None)
+    if name not in _modules_read or _modules_read[name][0] is not spec:
+        _modules_read[name] = spec, Path(str(_source_file(name))).read_bytes()
+    return _read_source(_modules_read[name][1])
 
 
 @cache
@@ -95,6 +102,7 @@ class _OwnCode:
     def __init__(self, package: str) -> None:
         self.package = package  # the user's, even if it is installed, unless it is torch's
         self.seen: dict[int, Any] = {}
+        self.depth = 0
 
     def describe(self, thing: Any) -> Any:
         if isinstance(thing, _PLAIN):
@@ -128,7 +136,7 @@ class _OwnCode:
 
     def _definition(self, thing: type | FunctionType) -> Any:
         module = thing.__module__ or "__main__"
-        name = f"{module}.{thing.__qualname__}"
+        name = f"{module}.{thing.__name__}"
         if not self._first_visit(thing):
             return name
         if not self._is_own(module):
@@ -141,44 +149,59 @@ class _OwnCode:
         return [list(_instructions(thing.__code__)), self.describe(arguments), self._referred_to(thing)]
 
     def _referred_to(self, function: FunctionType) -> list[Any]:
-        """The globals that it names, what it names in the user's modules among them, and what it imports."""
+        """The globals that it names, the modules that it imports, and what it names inside the user's own modules."""
         instructions = list(_instructions(function.__code__))
-        names = sorted({argument for operation, argument in instructions if operation.startswith(("LOAD_", "IMPORT_"))})
-        imported = [
-            locate(name) for operation, name in instructions if operation == "IMPORT_NAME" and self._finds(name)
-        ]
+        names = sorted({name for operation, name in instructions if operation.startswith(("LOAD_", "IMPORT_"))})
         used = {name for operation, name in instructions if operation in ("LOAD_GLOBAL", "LOAD_NAME")}
-        found = [function.__globals__[name] for name in sorted(used & function.__globals__.keys())] + imported
-        for thing in found:  # the list grows as modules are opened
-            if isinstance(thing, ModuleType) and self._is_own(thing.__name__):
-                inside = [vars(thing)[name] for name in names if name in vars(thing)]
-                found += [part for part in inside if not any(part is other for other in found)]
-        return [self.describe(thing) for thing in found]
-
-    def _finds(self, module: str) -> bool:
-        """Whether an import inside a function would work. It may sit in a branch that never runs."""
-        try:
-            return bool(locate(module))
-        except Exception:
-            return False
+        waiting = [function.__globals__[name] for name in sorted(used & function.__globals__.keys())]
+        waiting += _imported_by(instructions, function.__globals__.get("__package__"))
+        described, opened = [], set[ModuleType]()
+        while waiting:
+            thing = waiting.pop(0)
+            described.append(self.describe(thing))
+            if isinstance(thing, ModuleType) and self._is_own(thing.__name__) and thing not in opened:
+                opened.add(thing)
+                waiting += [vars(thing)[name] for name in names if name in vars(thing)]
+        return described
 
     def _instance(self, thing: Any) -> Any:
-        for kind, parts in _WRAPPERS.items():
-            if isinstance(thing, kind):
-                return self.describe([getattr(thing, part) for part in parts])
-        if not self._first_visit(thing):
-            return "repeated"
-        own = self._is_own(type(thing).__module__) or isinstance(thing, torch.nn.Module)
-        state = getattr(thing, "__dict__", {}) if own else {}
-        return [self.describe(type(thing)), self.describe(state), self.describe(getattr(thing, "__wrapped__", None))]
+        if not self._first_visit(thing) or self.depth > _DEEPEST:
+            return type(thing).__name__
+        self.depth += 1
+        described = self.describe([type(thing), _contents(thing), getattr(thing, "__wrapped__", None)])
+        self.depth -= 1
+        return described
 
 
-_WRAPPERS: dict[type, tuple[str, ...]] = {
-    partial: ("func", "args", "keywords"),
-    MethodType: ("__func__", "__self__"),
-    property: ("fget",),
-    cached_property: ("func",),
-}
+def _contents(thing: Any) -> Any:
+    """What makes an object itself: for most, what pickling would keep. None for an open file, a lock and their like."""
+    if isinstance(thing, property | cached_property):
+        return getattr(thing, "fget", None) or getattr(thing, "func", None)
+    if is_dataclass(thing):
+        return [getattr(thing, field.name, None) for field in fields(thing) if field.compare]
+    try:
+        reduced = thing.__reduce_ex__(4)
+    except Exception:
+        return None
+    if isinstance(reduced, str):  # the name of a built-in
+        return reduced
+    return [list(part) if isinstance(part, Iterator) else part for part in reduced]
+
+
+def _imported_by(instructions: list[tuple[str, str]], package: str | None) -> list[ModuleType]:
+    """The modules that a function imports as it runs. An import that fails may sit in a branch that never does."""
+    names = []
+    for at, (operation, name) in enumerate(instructions):
+        if operation == "IMPORT_NAME":
+            dots, taken = "." * int(instructions[at - 2][1]), ast.literal_eval(instructions[at - 1][1]) or ()
+            with suppress(ImportError):
+                module = importlib.util.resolve_name(dots + name, package)
+                names += [module.partition(".")[0], module, *(f"{module}.{part}" for part in taken)]
+    modules = []
+    for name in names:
+        with suppress(Exception):
+            modules.append(locate(name))
+    return [module for module in modules if isinstance(module, ModuleType)]
 
 
 def _is_bookkeeping(name: str, value: Any) -> bool:
@@ -197,8 +220,8 @@ def _instructions(code: CodeType) -> Iterator[tuple[str, str]]:
         elif step.opcode in (*dis.hasjrel, *dis.hasjabs):
             yield step.opname, str(offsets.searchsorted(step.argval))
         elif step.opcode in dis.hasconst:
-            constant = sorted(map(repr, step.argval)) if isinstance(step.argval, frozenset) else step.argval
-            yield "constant", repr(constant)
+            constant = code.co_consts[step.arg or 0]  # not `argval`, which Python 3.11 lacks for keywords' names
+            yield "constant", repr(sorted(map(repr, constant)) if isinstance(constant, frozenset) else constant)
         else:
             yield step.opname, str(step.argval)
 

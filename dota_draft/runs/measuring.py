@@ -4,7 +4,6 @@ A run's tags list them: `measurement.QUESTION.CODE` holds the time and the recor
 function, its settings and the held-out matches; the code is that function's.
 """
 
-import re
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -158,14 +157,19 @@ class Examiner:
 def current_metrics(run: StoredRun, tags: Sequence[str]) -> dict[str, float]:
     """The run's metrics, with those of the measurements `tags` under the plain names even if they came later."""
     metrics = dict(run.data.metrics)
-    for tag in tags:
-        if later := re.match(r"\d+ (later/\w+/)(.*?)(\w+)/(\w+)\.json", run.data.tags[tag]):
-            folder, snapshot, split, name = later.groups()
-            if name == "advice":  # what is undefined at these thresholds must not show the first ones' value
-                replaced = re.compile(rf"{re.escape(snapshot)}advice/({split}|train)/(enemy|teammate)/")
-                metrics = {key: value for key, value in metrics.items() if not replaced.match(key)}
-            metrics |= {key.removeprefix(folder): value for key, value in metrics.items() if key.startswith(folder)}
+    for path in (_path(run, tag) for tag in tags):
+        if not path.startswith("later/"):
+            continue
+        later = "/".join(path.split("/")[:2]) + "/"
+        newer = {name.removeprefix(later): value for name, value in metrics.items() if name.startswith(later)}
+        # What is undefined at these thresholds must not show its value at the first ones.
+        scores = tuple(name.removesuffix("contexts") for name in newer if name.endswith("/contexts"))
+        metrics = {name: value for name, value in metrics.items() if not name.startswith(scores)} | newer
     return metrics
+
+
+def _path(run: StoredRun, tag: str) -> str:
+    return run.data.tags[tag].split()[1]
 
 
 def _question(exam: Exam, measurement: Measurement) -> str:
@@ -179,7 +183,7 @@ def _split_name(exam: Exam) -> str:
 
 def _read(store: Store, run: StoredRun, tag: str) -> Record | None:
     """None if it is absent or damaged."""
-    return _read_path(store, run, run.data.tags[tag].split()[1]) if tag in run.data.tags else None
+    return _read_path(store, run, _path(run, tag)) if tag in run.data.tags else None
 
 
 def _read_path(store: Store, run: StoredRun, path: str) -> Record | None:
@@ -227,7 +231,7 @@ def _store(
     """The first measurement of a name goes under `SPLIT/NAME`, and a later one under `later/ID/SPLIT/NAME`."""
     name = measurement.name.replace("/", "-") + (f"-by-{measurement.by}" if measurement.by else "")
     prefix, file = _folder(run, exam), f"{_split_name(exam)}/{name}.json"
-    taken = {value.split()[1] for key, value in run.data.tags.items() if key.startswith(f"{TAG}.") and key != tag}
+    taken = {_path(run, key) for key in run.data.tags if key.startswith(f"{TAG}.") and key != tag}
     if prefix + file in taken or (FORMAT_TAG not in run.data.tags and _read_path(store, run, prefix + file)):
         prefix = f"later/{digest(tag)[:8]}/{prefix}"
     store.write_json(run, prefix + file, record)

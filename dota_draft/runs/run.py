@@ -21,10 +21,10 @@ if TYPE_CHECKING:
 class Run:
     id: str
     name: str
-    metrics: dict[str, float] = field(repr=False)  # by MLflow name; a curve has its last value
+    metrics: dict[str, float] = field(repr=False, compare=False)  # by MLflow name; a curve has its last value
     params: dict[str, str] = field(repr=False)
-    tags: dict[str, str] = field(repr=False)
-    _model: SavedModel | None = field(default=None, repr=False)
+    tags: dict[str, str] = field(repr=False, compare=False)
+    _model: SavedModel | None = field(default=None, repr=False, compare=False)
 
     @classmethod
     def of(cls, stored: StoredRun) -> "Run":

@@ -33,6 +33,7 @@ from dota_draft.tracking.paths import default_store, runs_folder, sqlite_url, tr
 
 EXPERIMENT = "dota_draft"
 _KIND = {"mlflow.experimentKind": "custom_model_development"}  # the UI then opens on runs, not on LLM traces
+_NO_PROGRESS_BAR = {"MLFLOW_ENABLE_ARTIFACTS_PROGRESS_BAR": "false"}
 _IMPATIENT = {"MLFLOW_HTTP_REQUEST_MAX_RETRIES": "2", "MLFLOW_HTTP_REQUEST_TIMEOUT": "10"}
 
 
@@ -164,7 +165,7 @@ class Store:
         return self._artifacts[run_id]
 
     def read(self, run: StoredRun | str, artifact: str) -> bytes:
-        with tempfile.TemporaryDirectory() as folder:
+        with tempfile.TemporaryDirectory() as folder, default_environment(_NO_PROGRESS_BAR):
             return Path(self.artifacts(run).download_artifacts(artifact, folder)).read_bytes()
 
     def write(self, run: StoredRun | str, artifact: str, contents: bytes) -> None:

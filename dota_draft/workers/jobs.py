@@ -16,6 +16,7 @@ from dota_draft.tracking.lifecycle import Stopped
 from dota_draft.tracking.store import open_store
 
 RETRIES = 2  # of a job whose worker died. It carries on in the same run
+_same_code: set[str] = set()  # versions checked in this worker. Running the user's code may change its globals since
 
 
 class Crashed(Exception):
@@ -59,7 +60,7 @@ def pack(job: Job) -> bytes:
     names = target_names([asdict(job.cell.config), *(measurement.node for measurement in job.wanted)])
     packed = io.BytesIO()
     try:
-        _Packer(packed).dump((made_here(names), job, job.cell.key))
+        _Packer(packed).dump((made_here(names), job))
     except (pickle.PicklingError, TypeError) as error:
         raise UserError(f"Your code cannot be sent to a worker ({error}). Add workers=1.") from None
     return packed.getvalue()
@@ -70,8 +71,10 @@ def attempt_packed(packed: bytes, snapshot: Callable[[str], Snapshot], examiner:
         def persistent_load(self, name: str) -> Snapshot:
             return snapshot(name)
 
-    own_code, job, key = Unpacker(io.BytesIO(packed)).load()
+    own_code, job = Unpacker(io.BytesIO(packed)).load()
     adopt(own_code)
-    if job.cell.key != key:
-        return OSError("A worker's code differs from this command's. Give both the same version, and start again.")
+    if job.cell.code_version not in _same_code:
+        if job.cell.changed().code_version != job.cell.code_version:  # a copy works it out again
+            return OSError("A worker's code differs from this command's. Give both the same version, and start again.")
+        _same_code.add(job.cell.code_version)
     return attempt(job, examiner)

@@ -106,12 +106,16 @@ def state():
     ours = {name: value for name, value in os.environ.items() if name.startswith(("MLFLOW", "OMP", "DOTA", "TTY"))}
     return loggers, hooks, random, ours, sys.path[:], sys.argv[:], torch.get_num_threads(), os.getcwd()
 
-class Sums(nn.Module):
-    def __init__(self, heroes):
-        super().__init__()
-        self.hero = nn.Embedding(heroes, 1)
-    def forward(self, boards, bracket):
-        return self.hero(boards).mean((1, 2))
+def sums(width):
+    class Sums(nn.Module):
+        def __init__(self, heroes):
+            super(Sums, self).__init__()
+            self.hero = nn.Embedding(heroes, width)
+        def forward(self, boards, bracket):
+            return SQUASH(self.hero(boards)).mean((1, 2))
+    return Sums
+
+SQUASH, Sums = torch.tanh, sums(2)
 
 def won(scorer, matches):
     return matches.chances(scorer)

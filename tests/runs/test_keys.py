@@ -9,7 +9,9 @@ import pytest
 from cells import cell_of
 
 from dota_draft import compose
+from dota_draft.errors import UserError
 from dota_draft.evaluation.measures import find_measure
+from dota_draft.models.linear import Linear
 from dota_draft.runs import keys
 from dota_draft.runs.cell import Planner
 from dota_draft.runs.measuring import Examiner
@@ -77,7 +79,7 @@ def test_an_edit_to_the_project_changes_the_stages_that_run_it(tmp_path, monkeyp
         assert old in source
         path.write_text(source.replace(old, new, 1), encoding="utf-8")
         keys._source_file.cache_clear()
-        keys._read_module.cache_clear()
+        keys._modules_read.clear()
         found = all_keys()
         path.write_text(source, encoding="utf-8")
         return found
@@ -99,7 +101,7 @@ def test_an_edit_to_the_project_changes_the_stages_that_run_it(tmp_path, monkeyp
             assert changed(before, after(file, *edit)) == stages, file
     finally:
         keys._source_file.cache_clear()
-        keys._read_module.cache_clear()
+        keys._modules_read.clear()
 
 
 NETWORK = '''
@@ -118,7 +120,16 @@ class Net(nn.Module):
         """Another."""
         return {call}(self.hero(boards))  # a comment
 '''
-POOLING = "SCALE = 2.0\n\ndef pool(tokens):\n    return SCALE * tokens.sum((1, 2))\n\ndef unused():\n    return 1\n"
+POOLING = """
+import torch, types
+SCALE, SQUASH, SETTINGS = 2.0, torch.relu, types.SimpleNamespace(shift=0)
+
+def pool(tokens):
+    return SCALE * SQUASH(tokens.sum((1, 2))).clamp(min=0) + SETTINGS.shift
+
+def unused():
+    return 1
+"""
 EDITS = [
     ("A docstring.", "Reworded.", False),
     ('"""Another."""', "", False),
@@ -126,7 +137,10 @@ EDITS = [
     ("return 1", "return 2", False),
     ("nn.Embedding(heroes, width)", "nn.Embedding(heroes, 2 * width)", True),
     ("tokens.sum", "tokens.mean", True),
-    ("SCALE = 2.0", "SCALE = 3.0", True),
+    ("= 2.0", "= 3.0", True),
+    ("torch.relu", "torch.tanh", True),
+    ("shift=0", "shift=1", True),
+    ("min=0", "max=0", True),
 ]
 
 
@@ -161,3 +175,38 @@ def test_a_users_module_counts_once_it_is_reloaded(imports, call, home, monkeypa
     first = version()
     assert version("tokens.sum", "tokens.mean", reload=False) == first, "the code that would run is still the old"
     assert [version(old, new) != first for old, new, _ in EDITS] == [counts for *_, counts in EDITS]
+
+
+def test_an_import_inside_a_function_counts(home, monkeypatch):
+    monkeypatch.syspath_prepend(home)
+    monkeypatch.setattr(sys, "dont_write_bytecode", True)
+    (home / "my_package").mkdir()
+    (home / "my_package" / "__init__.py").write_text("def mine():\n    from .helper import K\n    return K\n")
+    versions = set()
+    for value in (1, 20):
+        (home / "my_package" / "helper.py").write_text(f"K = {value}")
+        importlib.invalidate_caches()
+        monkeypatch.delitem(sys.modules, "my_package.helper", raising=False)
+        versions.add(keys.code_version("my_package.mine"))
+    assert len(versions) == 2
+
+
+def test_two_classes_of_one_name_are_two_options():
+    def make(width):
+        class Net(Linear):
+            def __init__(self, heroes):
+                super().__init__(heroes, l2=width)
+
+        return Net
+
+    first, second = make(1), make(2)
+    second.__module__ = __name__ + "_other"
+    words = [f"arch={compose.option_for('arch', network)}" for network in (first, second)]
+    assert len({cell_of(word, "simulation.matches=1000").key for word in words}) == 2
+
+
+def test_a_check_that_failed_runs_again():
+    planner, config = Planner(), compose.compose(["arch.width=6", "simulation.matches=1000"])
+    for _ in range(2):
+        with pytest.raises(UserError, match="heads"):
+            planner.prepare(config)

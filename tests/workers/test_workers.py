@@ -26,6 +26,7 @@ from dota_draft.tracking.paths import local_model
 from dota_draft.tracking.store import open_store
 from dota_draft.tracking.tidying import tidy
 from dota_draft.training import fit
+from dota_draft.workers import jobs
 from dota_draft.workers.jobs import attempt, attempt_packed, pack
 from dota_draft.workers.processes import share_cores
 from dota_draft.workers.settings import Workers
@@ -126,6 +127,7 @@ def test_a_run_resumed_after_its_last_epoch_hears_of_every_epoch(store, monkeypa
 def test_a_worker_with_other_code_refuses_the_job(store, monkeypatch):
     job = Job(cell_of(*TINY))
     packed = pack(job)
+    monkeypatch.setattr(jobs, "_same_code", set())
     monkeypatch.setattr(cells, "trainer_version", lambda: "another")
     assert "code differs" in str(attempt_packed(packed, lambda name: job.cell.snapshot, Examiner()))
 
