@@ -24,7 +24,7 @@ if TYPE_CHECKING:
 
 def new_network(config: "RunConfig", heroes: int, parent: "SavedModel | None") -> nn.Module:
     with torch.random.fork_rng(devices=[]):
-        torch.manual_seed(config.seed)
+        torch.default_generator.manual_seed(config.seed)
         network = augmented(build_network(config.arch, heroes), config.augment)
     if parent and parent.card.config.get("augment", {}) == config.augment:
         load_enlarged(network, parent.network.state_dict())

@@ -62,7 +62,10 @@ def run_job(job: Job, examiner: Examiner | None = None) -> str:
     with store_errors():
         close_dead_runs(store)  # before taking the lock, which would make this cell's dead run look alive
         with store.waiting_for(cell.key, f"training {cell.config.run_name}"):
-            earlier = [run.info for run in store.runs_of(cell.key)]
+            # A search's trial stays its own, so that training the winner gives a plain run.
+            earlier = [
+                run.info for run in store.runs_of(cell.key) if "study" in job.tags or "trial" not in run.data.tags
+            ]
             finished = [run.run_id for run in earlier if run.status == "FINISHED"]
             if finished and not job.retrain:
                 run_id = finished[0]

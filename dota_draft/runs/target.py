@@ -39,7 +39,7 @@ def labels_for(cell: "Cell", store: "Store", device: torch.device) -> Labels:
 
 
 def _teach(cell: "Cell", device: torch.device) -> Labels:
-    torch.manual_seed(0)
+    torch.default_generator.manual_seed(0)
     started = time.perf_counter()
     histories = [history_of(model, cell.snapshot.manifest) for model in cell.histories]
     lesson = Lesson(cell.matches, cell.table_size, device, histories)

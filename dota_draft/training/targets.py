@@ -63,7 +63,7 @@ def teacher(lesson: Lesson, co_picks: float, residual: bool, seed: int = 0) -> L
         raise UserError(f"target.co_picks={co_picks} must be from 0 to below 1.")
     if not isinstance(residual, bool):
         raise UserError(f"target.residual={residual} must be true or false.")
-    torch.manual_seed(seed)
+    torch.default_generator.manual_seed(seed)
     matches, model = lesson.matches, Hybrid(lesson.heroes).requires_grad_(False)
     model.factors.zero_()
     newest = by_patch(matches)[-1]

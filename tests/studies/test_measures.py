@@ -177,6 +177,7 @@ def test_a_search_over_masks_prunes_on_its_own_objective(objective, dated, store
     search = api.sweep(space, *dated, trials=1, objective=objective, lr=0.03 + len(objective) / 1000)
     run = api.load_run(search.trials["run_id"][0])
     (trial,) = open_study(storage_url(), f"{space['name']}-{search.parent_id}").trials
+    assert "trial" not in api.train(*dated, recipe=space["name"]).tags, "the winner trains as a plain run"
     if objective == "enemy_gain":  # no curve of log loss stands for it
         assert not trial.intermediate_values
     else:  # the curve's sample is all 200 validation matches, though with other heroes hidden
