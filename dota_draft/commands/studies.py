@@ -2,6 +2,7 @@
 
 import gc
 import json
+import sys
 from collections.abc import Callable
 from typing import Annotated, Any
 
@@ -28,6 +29,7 @@ def _show(study: Any, tables: bool, as_json: bool, quick: bool) -> None:
     if as_json:
         print(json.dumps(as_plain_data(study) | {"report": str(page), "link": link}, indent=2))
         return
+    print(file=sys.stderr)  # parts it from the progress lines
     print_summary(study, tables)
     print(f"Report: {page}")
     more = "" if tables else "Add --tables for the full tables. "

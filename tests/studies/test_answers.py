@@ -43,8 +43,8 @@ def test_a_tie_at_the_top_comes_first_and_failures_are_named(demo):
 
 def test_equal_factors_are_not_ranked_and_nothing_is_left_to_settle(demo):
     said = " ".join(answer(planted(demo, [0.66, 0.67, 0.67, 0.68])))
-    assert said.startswith("“linear complete” has the best") and "is shown to matter more" in said
-    assert not any(word in said for word in ("tied", "Settling", "interact", "constant"))
+    assert said.startswith("“linear complete” has the best") and "matter about equally" in said
+    assert not any(word in said for word in ("tied", "settle", "interact", "constant"))
 
 
 @pytest.mark.parametrize(("measure", "leader"), [("auc", ARMS[3]), ("brier", ARMS[0]), ("enemy_gain", ARMS[3])])

@@ -11,6 +11,7 @@ from dota_draft.studies.statistics import DIFFERS, EQUIVALENT, MOST_SEEDS, UNDEC
 from dota_draft.studies.wording import amount, capitalised, listed, meaning, names, quoted, rival, rough, subject
 
 _NUMBERS = {2: "two", 3: "three", 4: "four", 5: "five", 6: "six", 7: "seven", 8: "eight", 9: "nine"}
+_ALIKE = 1.25  # two factors whose gaps are within this ratio matter about equally
 _FOLDS_GIVE = 4  # times the precision, in matches: nine times as many, with twice the variance
 
 
@@ -112,9 +113,13 @@ def _factors(study: AblationResults) -> Iterator[str]:
     if len(factors := standings.factors(study)) < 2 or None in factors[0].gap.effect.interval:
         return
     first, second, shown = *factors[:2], [factor for factor in factors if factor.gap.verdict == DIFFERS]
+    alike = first.gap.effect.value < _ALIKE * second.gap.effect.value
     if not shown:
-        yield f"No factor is shown to matter. The widest gap is in {first.key}: on average {_step(study, first)}."
-    elif standings.matters_more(study, first, second):
+        yield f"No factor's effect is beyond doubt. On average {_step(study, first)}, and {_step(study, second)}."
+    elif alike and shown[:2] == [first, second]:
+        steps = f"{_step(study, first)}, and {_step(study, second)}"
+        yield f"The choices of {first.key} and {second.key} matter about equally: on average {steps}."
+    elif not alike and standings.matters_more(study, first, second):
         rest = "at most " if len(factors) > 2 else ""
         others = f"{rest}{rough(second.gap.effect.value)} for {listed([factor.key for factor in factors[1:]])}"
         yield f"The choice of {first.key} matters most: on average {_step(study, first)}, against {others}."
@@ -161,12 +166,21 @@ def what_settles(seeds: int, matches: float) -> str:
     return f"{count} and {rough(matches)} times the held-out matches" if matches > 1 else count
 
 
+def _needs(study: AblationResults, place: str) -> str:
+    """What would settle every arm in that place. Empty if there is none."""
+    if not (needs := [standing.needs for standing in _at(study, place) if standing.needs]):
+        return ""
+    seeds, matches = max(seeds for seeds, _ in needs), max(matches for _, matches in needs)
+    can_fold = 1 < matches <= _FOLDS_GIVE and not study.definition.folds and not study.trained_elsewhere
+    return f"{what_settles(seeds, matches)} (try folds=5)" if can_fold else what_settles(seeds, matches)
+
+
 def _to_settle(study: AblationResults) -> Iterator[str]:
-    if needs := [standing.needs for standing in study.places if standing.needs]:
-        seeds, matches = max(seeds for seeds, _ in needs), max(matches for _, matches in needs)
-        can_fold = 1 < matches <= _FOLDS_GIVE and not study.definition.folds and not study.trained_elsewhere
-        hint = ", as folds=5 would give" if can_fold else ""
-        yield f"Settling what is open against the leader would take about {what_settles(seeds, matches)}{hint}."
+    doubts, ties = _needs(study, TRAILS), _needs(study, TIED)
+    if doubts and ties:
+        yield f"About {doubts} would settle who is behind, and {ties} the tie."
+    elif doubts or ties:
+        yield f"About {doubts or ties} would settle {'who is behind' if doubts else 'the tie'}."
 
 
 def answer(study: AblationResults) -> list[str]:
@@ -188,5 +202,6 @@ def terms(study: AblationResults) -> str:
     return (
         "An arm is one set of settings, trained once for each seed. Log loss is in nats, and a coin toss scores 0.693. "
         "Intervals cover the luck of both the seeds and the held-out matches. Tied means that the evidence does not "
-        f"part an arm from the leader, and equivalent that it is shown to be within {margin}."
+        f"part an arm from the leader, and equivalent that it is shown to be within {margin}. Verdicts allow for "
+        "the number of comparisons, so an interval can exclude zero and still leave doubt."
     )

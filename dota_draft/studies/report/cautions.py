@@ -83,8 +83,8 @@ def _code(study: AblationResults) -> Iterator[str]:
 
 
 def _training(study: AblationResults) -> Iterator[str]:
-    if rises := [f"{quoted(arm)} by {rough(rise)} since epoch {best}" for arm, best, _, rise in study.rises.rows()]:
-        yield f"Held-out loss rose late in training, a sign of overfitting: {listed(rises, most=3)}."
+    if rises := [f"{quoted(arm)} by {rough(rise)} from epoch {best}" for arm, best, _, rise in study.rises.rows()]:
+        yield f"Overfitting? Held-out loss rose late: {listed(rises, most=3)}."
     chosen = {arm for arm in study.runs if any("chosen_on" in run.data.tags for run in study.runs_of(arm))}
     if tuned := [name for name, arm in study.arms.items() if arm.tuned or name in chosen]:
         yield f"The settings of {names(tuned)} were CHOSEN ON VALIDATION, which flatters them here."

@@ -45,7 +45,6 @@ def _plot(study: AblationResults) -> Iterator[str]:
 
 def print_summary(study: Results, tables: bool = False) -> None:
     summary = summary_of(study)
-    print()
     _print(f"{study.definition.name}: {study.definition.question}".removesuffix(": "))
     _print(f"Judged on {study.source}")
     print()
