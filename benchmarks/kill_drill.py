@@ -152,7 +152,7 @@ def drill(kills: int, disk: Path | None, seed: int, scratch: Path) -> None:
                 output = log.read_text()
                 struck_early = printed is not None and len(printed.splitlines()) + 1 < len(output.splitlines())
                 check_finished_runs_are_whole(home)
-                if status == 0 or "Compare runs in MLflow" in output:  # it got to its end first
+                if status == 0 or "runs in MLflow" in output:  # it got to its end first
                     assert disk or status or not struck_early, f"'{verb}' ignored {kind}:\n{output}"
                     break
                 landed[f"{verb} {kind}"] += 1
