@@ -44,8 +44,10 @@ def as_starter(model: SavedModel) -> SavedModel:
         retention={"uci-2016": kept},
         credits=CREDITS,
     )
-    # `unexplained` serves only matches of the same fortnight, and its own counts of teammates will do.
-    tables = {name: table for name, table in model.tables.items() if name not in ("unexplained", "teammate_games")}
+    # The first two serve only matches of the same fortnight, and its own counts of teammates will do.
+    tables = {
+        name: table for name, table in model.tables.items() if name not in ("unexplained", "settled", "teammate_games")
+    }
     tables["pair_evidence"] = tables["pair_evidence"].astype(np.float16)  # three digits are plenty
     return replace(model, card=card, tables=tables)
 

@@ -46,8 +46,7 @@ def _belief(model: "SavedModel") -> Belief:
     taught_by_teacher = model.card.config.get("warm_start", model.card.config["choices"].get("target") == "teacher")
     for module in model.network.modules():
         if isinstance(module, Pairwise) and taught_by_teacher:  # those are exact, where the student has been blurred
-            unexplained = tables["unexplained"].float() if "unexplained" in tables else None
-            return Belief(module.taught, games, unexplained)
+            return Belief(module.taught, games, tables.get("unexplained"), tables.get("settled"))
     return read_belief(model.score, games, model.pairs.bracket_games)
 
 

@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from dota_draft.runs.cell import Cell
     from dota_draft.training.targets import Labels
 
-_OF_THE_TEACHERS_TERMS = ("strength_variance", "pair_error", "unexplained")
+_OF_THE_TEACHERS_TERMS = ("strength_variance", "pair_error", "unexplained", "settled")
 _BY_HERO = ("position_rates", "length_shift")
 _WEIGHTS_WORTH = 3000  # matches that `init_from` without a teacher counts for, in saying which heroes are rare
 

@@ -43,6 +43,7 @@ class Belief:
     # (2, heroes, heroes): the wins of each pair beyond what the terms expect, which the prior held back. With them, a
     # later fit can shrink the same evidence again under a better prior. None where only the terms are known.
     unexplained: Tensor | None = None
+    settled: Tensor | None = None  # the part of the pair terms that came from other patches, and is never shrunk again
 
     @classmethod
     def blank(cls, size: int) -> "Belief":
@@ -57,7 +58,8 @@ class Belief:
         rows, cells = (0, size - self.size), (0, size - self.size) * 2
         terms = Terms(self.terms.bias, F.pad(self.terms.strength, rows), F.pad(self.terms.pairs, cells))
         games = Games(F.pad(self.games.heroes, rows), F.pad(self.games.pairs, cells))
-        return Belief(terms, games, None if self.unexplained is None else F.pad(self.unexplained, cells))
+        others = (None if table is None else F.pad(table, cells) for table in (self.unexplained, self.settled))
+        return Belief(terms, games, *others)
 
 
 @dataclass(frozen=True)

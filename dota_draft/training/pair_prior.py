@@ -114,7 +114,7 @@ class PairPrior:
 
     def still_unexplained(self, coefficients: Tensor) -> Tensor:
         """The history's share of `Belief.unexplained` after these changes."""
-        left = self.inherited_slope() + self._in_basis(self.retained) / self.prior - self.inherited_pull(coefficients)
+        left = self._in_basis(self.unexplained) - self.inherited_pull(coefficients)
         return self.basis @ left @ self.basis.t() * self.whiten
 
     def update(self, coefficients: Tensor) -> Tensor:

@@ -183,7 +183,8 @@ def _reworked(belief: Belief, holds: Tensor) -> Belief:
     both_hold = holds.outer(holds)
     terms = belief.terms._replace(pairs=(both_hold * belief.terms.pairs).float())
     games = belief.games._replace(pairs=both_hold.square() * belief.games.pairs)
-    return Belief(terms, games, None if belief.unexplained is None else both_hold * belief.unexplained)
+    others = (None if table is None else both_hold * table for table in (belief.unexplained, belief.settled))
+    return Belief(terms, games, *others)
 
 
 def _typical(games: Tensor) -> Tensor:
@@ -229,7 +230,8 @@ def _retain(matches: Matches, histories: Sequence[Earlier]) -> _Retained:
         pairs += weight * tables
         patterns.append(related[index] * tables)
         if history.belief.unexplained is not None:  # only the same game's evidence can be taken as it stands
-            reopened += relations[index, SAME] * weight * tables
+            settled = history.belief.settled
+            reopened += relations[index, SAME] * weight * (tables if settled is None else tables - settled)
             unexplained += relations[index, SAME] * weight * history.belief.unexplained
     surest = int((related * strength_games.sum(1)).argmax())
     terms = Terms((related[surest] * histories[surest].belief.terms.bias), (strength + rank_effect).float(), pairs)

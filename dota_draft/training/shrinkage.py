@@ -145,4 +145,6 @@ def fit_terms(matches: Matches, inheritance: Inheritance, co_picks: float) -> Fi
             posterior.update_priors()
         errors = posterior.solve(offset)
     terms = Terms(*map(torch.add, retained, posterior.terms(posterior.unknowns)))
-    return Fitted(Belief(terms, posterior.games, posterior.unexplained(errors)), *posterior.errors())
+    settled = retained.pairs - inheritance.reopened
+    belief = Belief(terms, posterior.games, posterior.unexplained(errors), settled if settled.any() else None)
+    return Fitted(belief, *posterior.errors())

@@ -87,6 +87,7 @@ def _tables(learnt: Learnt) -> dict[str, np.ndarray]:
         "strength_variance": fitted.strength_variance,
         "pair_error": fitted.pair_error,
         "unexplained": fitted.belief.unexplained,
+        "settled": fitted.belief.settled,
     }
     if learnt.retention:  # otherwise these are the counts of the matches
         tables |= {"hero_evidence": games.heroes, "pair_evidence": games.pairs}

@@ -90,6 +90,14 @@ def test_a_chain_of_small_fits_ends_near_one_fit_and_counts_each_match_once():
     assert 27_000 < learnt.fitted.belief.games.heroes[0].sum() / 10 <= 30_000
 
 
+def test_a_chain_of_small_fits_across_a_patch_ends_near_one_fit(old):
+    history = old
+    for start in range(0, 20_000, 4000):
+        learnt = fit(day := AFTER[start : start + 4000], history)
+        history = History("yesterday", learnt.fitted.belief, int(day.start_time[-1]))
+    assert true_loss(learnt) < true_loss(fit(AFTER, old)) + 0.0005
+
+
 def test_two_histories_of_one_patch_share_their_weight_before_any_match_can_say_so():
     halves = [
         History("half", fit(part).fitted.belief, int(BEFORE.start_time[-1]))
