@@ -49,7 +49,7 @@ def test_the_transformer_recipe_is_saved_with_its_augmentation_and_can_be_built_
 
 def test_a_users_classes_are_choices_and_their_settings_apply():
     choices = {"optimizer": torch.optim.RMSprop, "augment": Halved, "callbacks": Counter}
-    run = api.train("recipe=quick", "callbacks.step=10", *SMALL, **choices)
+    run = api.train("recipe=quick", "min_lineups=0", "callbacks.step=10", *SMALL, **choices)
     assert run.metrics["batches"] == 10 * 2 * 4
     assert open_store().client.get_run(run.id).data.params["optimizer._target_"].endswith("RMSprop")
     assert isinstance(load_model(find_model(run.id)).network, Halved)
