@@ -22,6 +22,7 @@ pytestmark = pytest.mark.install
 BRIEF = "epochs=2 diagnostics.min_games=2 diagnostics.min_candidates=5"
 SHRINKING = {  # a later word overrides an earlier one
     "collect": "--matches 3000 --traces 5",
+    "update": "--matches 3000",
     "train": BRIEF,
     "ablate": f"{BRIEF} seeds=1",
     "sweep": f"{BRIEF} trials=2",
