@@ -1,6 +1,6 @@
 # `masking` in miniature, for `make demo`.
 question: Does training on partial drafts matter more than the architecture?
-seeds: 3
+seeds: 4
 settings:
   snapshot: simulated
   simulation.matches: 50000

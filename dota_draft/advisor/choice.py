@@ -7,6 +7,7 @@ from pathlib import Path
 from dota_draft.advisor.preferences import pinned_model
 from dota_draft.advisor.source import is_ranked
 from dota_draft.errors import UserError
+from dota_draft.home import home
 from dota_draft.models.card import Card
 from dota_draft.models.saved import read_card
 from dota_draft.models.starter import STARTER_FILE
@@ -97,6 +98,8 @@ def best_model() -> Path:
             "Every model here is simulated, from another game mode, or worse than a constant forecast on some board, "
             f"so it advises only when named, as with --model {example}."
         )
+    else:
+        note(f"There is no model of your own in {home()}. If you have some elsewhere, set DOTA_DRAFT_HOME.")
     return STARTER_FILE
 
 
