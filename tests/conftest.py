@@ -1,3 +1,4 @@
+import gc
 import os
 import sys
 from pathlib import Path
@@ -6,6 +7,7 @@ import pytest
 
 os.environ["MLFLOW_DISABLE_TELEMETRY"] = "true"
 os.environ.setdefault("OMP_NUM_THREADS", "1")  # tests run in parallel, one a core
+gc.set_threshold(200_000)  # as a command does
 
 
 @pytest.fixture(autouse=True)

@@ -91,7 +91,7 @@ def test_dates_bound_the_collection(server):
     start = datetime(2026, 7, 26, tzinfo=UTC).timestamp()
     day = RANKED.filter(pl.col("start_time").is_between(start, start + 86_399))["match_id"].to_list()
     with open_database() as database:
-        stored = {match_id for piece in database.pieces() for match_id in piece.rows}
+        stored = {match_id for piece in database.pieces() for match_id in piece.cells["match_id"][0]}
     assert set(day) <= stored and len(stored) < 1.15 * len(day)
 
 

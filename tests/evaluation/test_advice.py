@@ -121,7 +121,7 @@ def test_metrics_tables_and_figures_need_only_the_record(record, capsys):
     print_advice(record)
     printed = capsys.readouterr().out
     assert all(text in printed for text in ("SIMULATED", "in-sample", "Replay gain", "true regret", "44.4"))
-    figures = {"44.4": coverage_figure(record), hero_name(HUNTER): movers_figure(record, PREY)}
+    figures = {"44%": coverage_figure(record), hero_name(HUNTER): movers_figure(record, PREY)}
     for expected, figure in {**figures, "as the baseline does": movers_figure(record, 1)}.items():
         figure.savefig(BytesIO(), dpi=20)
         words = " ".join(text.get_text() for text in figure.findobj(Text))

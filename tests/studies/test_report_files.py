@@ -88,7 +88,7 @@ def test_a_search_of_the_first_release_keeps_its_winner_too(tmp_path, monkeypatc
 
 
 def test_a_restored_recipe_ignores_a_default_that_came_later(home, schedule, store):
-    """As if the search had been of the first release's Transformer, which had no `signed`."""
+    """As if the search had been of the first release's Transformer, which had no `init`."""
     record = api.load_study(schedule).record.model_copy(deep=True)
     record.definition.name = "early"
     best_trial(record).run_id = run_id = store.client.create_run(store.experiment_id).info.run_id
@@ -99,7 +99,7 @@ def test_a_restored_recipe_ignores_a_default_that_came_later(home, schedule, sto
         run_id, "config.yaml", b"choices: {arch: transformer}\narch: {width: 64, layers: 1, heads: 4, norm: pre}"
     )
     arch = compose([f"recipe={lasting_recipe(store, run_id, record)}"]).arch
-    assert (arch["layers"], arch["signed"]) == (1, 0) and compose([]).arch["signed"] > 0
+    assert (arch["layers"], arch["init"]) == (1, "even") and compose([]).arch["init"] == "by_side"
 
 
 def test_a_log_file_in_a_legacy_code_page_takes_any_text(demo, small, monkeypatch):
