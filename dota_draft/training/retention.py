@@ -228,11 +228,13 @@ def _retain(matches: Matches, histories: Sequence[Earlier]) -> _Retained:
         tables, weight = kinds[SYNERGY].pairs + kinds[COUNTER].pairs, weights[index, 1:, None, None]
         rank_effect += weights[index, 0] * kinds[RANK].strength
         pairs += weight * tables
-        patterns.append(related[index] * tables)
         if history.belief.unexplained is not None:  # only the same game's evidence can be taken as it stands
             settled = history.belief.settled
-            reopened += relations[index, SAME] * weight * (tables if settled is None else tables - settled)
+            as_evidence = relations[index, SAME] * (tables if settled is None else tables - settled)
+            reopened += weight * as_evidence
             unexplained += relations[index, SAME] * weight * history.belief.unexplained
+            tables = tables - as_evidence  # that part shapes the similarity by itself, and must not do so twice
+        patterns.append(related[index] * tables)
     surest = int((related * strength_games.sum(1)).argmax())
     terms = Terms((related[surest] * histories[surest].belief.terms.bias), (strength + rank_effect).float(), pairs)
     inheritance = Inheritance(terms, inherited, reopened, unexplained, torch.cat(patterns))

@@ -12,6 +12,7 @@ from dota_draft.data.simulator import Simulation, World, simulate
 from dota_draft.models.pairwise import Terms, TermSum
 from dota_draft.training.belief import Belief, Games
 from dota_draft.training.history import History, by_patch, learn
+from dota_draft.training.retention import Earlier, inherit
 from dota_draft.training.term_reading import read_belief
 from dota_draft.training.term_sums import term_logits
 
@@ -96,6 +97,14 @@ def test_a_chain_of_small_fits_across_a_patch_ends_near_one_fit(old):
         learnt = fit(day := AFTER[start : start + 4000], history)
         history = History("yesterday", learnt.fitted.belief, int(day.start_time[-1]))
     assert true_loss(learnt) < true_loss(fit(AFTER, old)) + 0.0005
+
+
+def test_a_history_lends_its_similarity_only_from_other_patches():
+    """The same patch's tables shape it already. Counted twice, they would bend a chain further every day."""
+    belief = fit(BEFORE[:10_000]).fitted.belief
+    faint = replace(belief, settled=0.1 * belief.terms.pairs)
+    inheritance, _, _ = inherit(BEFORE[10_000:12_000], [Earlier("yesterday", faint, "same patch")])
+    assert torch.allclose(inheritance.patterns, faint.settled, atol=1e-5)
 
 
 def test_two_histories_of_one_patch_share_their_weight_before_any_match_can_say_so():
