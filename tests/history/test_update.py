@@ -1,6 +1,7 @@
 import json
 import time
 from dataclasses import replace
+from types import SimpleNamespace
 from unittest.mock import Mock
 
 import numpy as np
@@ -11,6 +12,7 @@ from opendota_server import Server, world_of
 from dota_draft import api
 from dota_draft.advisor import Advisor
 from dota_draft.advisor.preferences import pin_model, pinned_model
+from dota_draft.collect import opendota
 from dota_draft.collect.constants import reread_constants
 from dota_draft.data.simulator import Simulation, simulate
 from dota_draft.data.snapshot import snapshot_names
@@ -26,7 +28,8 @@ BRIEF = {"epochs": 1, "min_lineups": 0}
 
 
 @pytest.fixture
-def server():
+def server(monkeypatch):
+    monkeypatch.setattr(opendota, "time", SimpleNamespace(time=time.time, sleep=lambda seconds: None))
     with Server(WORLD, FIRST_DAY + DAY, time.time, per_minute=10**6) as running:
         yield running
     reread_constants()

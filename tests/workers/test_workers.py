@@ -121,7 +121,9 @@ def test_a_run_resumed_after_its_last_epoch_hears_of_every_epoch(store, monkeypa
         run_job(Job(cell))
     result = api.load_run(run_job(Job(cell, on_epoch=lambda epoch, values: heard.append((epoch, values)))))
     assert [epoch for epoch, _ in heard] == [1, 2, 3]
-    assert result.metrics["train/seconds"] >= sum(800 / values["train/matches_per_s"] for _, values in heard)
+    assert result.metrics["train/seconds"] == pytest.approx(
+        sum(800 / values["train/matches_per_s"] for _, values in heard)
+    )
 
 
 def test_a_worker_with_other_code_refuses_the_job(store, monkeypatch):
