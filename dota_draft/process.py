@@ -11,6 +11,9 @@ from dota_draft.credentials import hide_credentials
 from dota_draft.home import home
 
 _GC_THRESHOLD = 200_000  # at Python's default, rescanning the objects of torch and MLflow is a quarter of their import
+# By default an idle thread spins for long. If another program has its core, it then slows its fellows ten times over.
+# With no spin at all, a second thread gains nothing. GNU's OpenMP, which torch has on Linux, allows a middle way.
+_SHORT_SPIN = {"OMP_WAIT_POLICY": "PASSIVE", "GOMP_SPINCOUNT": "700"}
 
 
 def own_this_process() -> None:
@@ -19,8 +22,8 @@ def own_this_process() -> None:
     keep_freed_memory()
     gc.set_threshold(_GC_THRESHOLD)
     atexit.register(gc.freeze)  # or the interpreter scans them all again as it exits
-    # By default an idle thread spins. If another program has its core, it then slows its fellows ten times over.
-    os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
+    if not _SHORT_SPIN.keys() & os.environ.keys():
+        os.environ.update(_SHORT_SPIN)
     os.environ.setdefault("MLFLOW_LOGGING_LEVEL", "CRITICAL")  # it logs the errors that it also raises
     os.environ.setdefault("MLFLOW_ENABLE_ARTIFACTS_PROGRESS_BAR", "false")
     if str(home()) not in sys.path:
