@@ -6,14 +6,12 @@ import gc
 import os
 import platform
 import sys
+from pathlib import Path
 
 from dota_draft.credentials import hide_credentials
 from dota_draft.home import home
 
 _GC_THRESHOLD = 200_000  # at Python's default, rescanning the objects of torch and MLflow is a quarter of their import
-# By default an idle thread spins for long. If another program has its core, it then slows its fellows ten times over.
-# With no spin at all, a second thread gains nothing. GNU's OpenMP, which torch has on Linux, allows a middle way.
-_SHORT_SPIN = {"OMP_WAIT_POLICY": "PASSIVE", "GOMP_SPINCOUNT": "700"}
 
 
 def own_this_process() -> None:
@@ -22,12 +20,24 @@ def own_this_process() -> None:
     keep_freed_memory()
     gc.set_threshold(_GC_THRESHOLD)
     atexit.register(gc.freeze)  # or the interpreter scans them all again as it exits
-    if not _SHORT_SPIN.keys() & os.environ.keys():
-        os.environ.update(_SHORT_SPIN)
+    _limit_spinning()
     os.environ.setdefault("MLFLOW_LOGGING_LEVEL", "CRITICAL")  # it logs the errors that it also raises
     os.environ.setdefault("MLFLOW_ENABLE_ARTIFACTS_PROGRESS_BAR", "false")
     if str(home()) not in sys.path:
         sys.path.append(str(home()))  # for what the user's own modules import as they run
+
+
+def _limit_spinning() -> None:
+    """An idle thread spins while it waits. If another program has its core, it then slows its fellows ten times over.
+
+    With no spin at all a second thread gains nothing, so on Linux a machine with nothing else to run gets a short one.
+    """
+    if "OMP_WAIT_POLICY" in os.environ or "GOMP_SPINCOUNT" in os.environ:
+        return
+    os.environ["OMP_WAIT_POLICY"] = "PASSIVE"
+    load = Path("/proc/loadavg")  # its fourth field is RUNNING/ALL tasks, and this process is one of those running
+    if load.exists() and load.read_text().split()[3].startswith("1/"):
+        os.environ["GOMP_SPINCOUNT"] = "700"
 
 
 def keep_freed_memory() -> None:
