@@ -89,7 +89,7 @@ def ours(case: Case) -> float:
 
 def seconds_to_first_line(command: list[str]) -> float:
     started = time.perf_counter()
-    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL) as process:
+    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT) as process:
         if not process.stdout.readline():
             raise RuntimeError(f"{command} printed nothing")
         seconds = time.perf_counter() - started
