@@ -30,7 +30,7 @@ from dota_draft.models.saved import SavedModel
 from dota_draft.runs.run import Run
 from dota_draft.terminal import note, print_table
 from dota_draft.training.history import History, by_patch, learn
-from dota_draft.training.term_sums import term_logits
+from dota_draft.training.term_sums import MatchSums
 from dota_draft.updating.comparison import compare
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests" / "support"))
@@ -67,7 +67,7 @@ def model_losses(model: SavedModel, matches: Matches) -> np.ndarray:
 
 def teacher_losses(training: Matches, histories: list[History], judged: Matches) -> np.ndarray:
     terms = learn(training, histories, MIN_TABLE_SIZE, co_picks=0.6).fitted.belief.terms
-    return losses(term_logits(terms, judged), judged)
+    return losses(MatchSums(judged, MIN_TABLE_SIZE).logits(terms), judged)
 
 
 def with_margin(differences: np.ndarray) -> str:

@@ -257,8 +257,9 @@ def _named(key: str, value: Any) -> Any:
         return [_named(key, part) for part in value]
     if callable(value):
         from dota_draft.compose import option_for
+        from dota_draft.runs.keys import version_of
 
-        return option_for(key, value) if key in groups() else name_of(value)
+        return option_for(key, value) if key in groups() else name_of(value, version_of)
     if isinstance(value, Path):
         return str(value)
     if isinstance(value, date):

@@ -27,6 +27,7 @@ from dota_draft.errors import UserError, unknown
 from dota_draft.home import groups, home, options, own_conf, shipped
 from dota_draft.named_code import name_of
 from dota_draft.runs.config import RunConfig, keys_of, text_keys
+from dota_draft.runs.keys import version_of
 from dota_draft.training.device import ONE_DEVICE
 from dota_draft.training.optimizers import FROM_THE_RUN
 from dota_draft.words import flatten, key_of
@@ -55,7 +56,7 @@ OmegaConf.register_new_resolver("dota_draft.home", home, replace=True)
 
 def option_for(group: str, code: Any) -> str:
     """Make a class or function an option of a group, with its plain defaults as settings. Returns the option's name."""
-    target = name_of(code)
+    target = name_of(code, version_of)
     parameters = list(inspect.signature(code).parameters.values())
     if group != "callbacks":
         parameters = parameters[1:]  # the first is what the run passes in

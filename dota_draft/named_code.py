@@ -3,7 +3,7 @@
 import inspect
 import pkgutil
 import sys
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from typing import Any
 
@@ -43,8 +43,11 @@ def locate(name: str) -> Any:
         ) from None
 
 
-def name_of(code: Any) -> str:
-    """A name under which `locate` finds this class or function, in this process at least."""
+def name_of(code: Any, version: Callable[[Any], str]) -> str:
+    """A name under which `locate` finds this class or function, in this process at least.
+
+    What a function makes twice alike, as told by `version`, gets one name, and so trains once.
+    """
     if not hasattr(code, "__qualname__"):
         raise UserError(f"{code!r:.80} is not a class or a function. Pass the class or function itself.")
     name = f"{code.__module__}.{code.__qualname__}"
@@ -53,9 +56,10 @@ def name_of(code: Any) -> str:
             return name
     stem = f"{code.__module__}.local.{code.__name__.strip('<>')}"
     name, copies = stem, 1
-    while _unimportable.setdefault(name, code) is not code:
+    while (taken := _unimportable.get(name, code)) is not code and version(taken) != version(code):
         copies += 1
         name = f"{stem}_{copies}"
+    _unimportable[name] = code
     return name
 
 

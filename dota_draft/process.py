@@ -6,25 +6,42 @@ import gc
 import os
 import platform
 import sys
+from functools import cache
 from pathlib import Path
 
 from dota_draft.credentials import hide_credentials
 from dota_draft.home import home
 
-_GC_THRESHOLD = 200_000  # at Python's default, rescanning the objects of torch and MLflow is a quarter of their import
+_GC_THRESHOLD = 50_000  # new objects between two collections
+_MANY_MODULES = 20  # imported between two collections
 
 
 def own_this_process() -> None:
     """Call it before importing torch."""
     hide_credentials()
     keep_freed_memory()
-    gc.set_threshold(_GC_THRESHOLD)
-    atexit.register(gc.freeze)  # or the interpreter scans them all again as it exits
+    _spare_imports_from_collection()
     _limit_spinning()
     os.environ.setdefault("MLFLOW_LOGGING_LEVEL", "CRITICAL")  # it logs the errors that it also raises
     os.environ.setdefault("MLFLOW_ENABLE_ARTIFACTS_PROGRESS_BAR", "false")
     if str(home()) not in sys.path:
         sys.path.append(str(home()))  # for what the user's own modules import as they run
+
+
+@cache
+def _spare_imports_from_collection() -> None:
+    """What an import makes lives as long as the process. Searching it for garbage is a quarter of the import's time."""
+    modules = len(sys.modules)
+
+    def before_collecting(*_: object) -> None:
+        nonlocal modules
+        if len(sys.modules) - modules >= _MANY_MODULES:
+            gc.freeze()
+        modules = len(sys.modules)
+
+    gc.set_threshold(_GC_THRESHOLD)
+    gc.callbacks.append(before_collecting)
+    atexit.register(gc.freeze)  # the interpreter collects once more as it exits
 
 
 def _limit_spinning() -> None:

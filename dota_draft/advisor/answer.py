@@ -6,7 +6,7 @@ Probabilities and rates run from 0 to 1 and are the asking team's. Effects are i
 
 from dataclasses import dataclass, field
 
-from dota_draft.advisor.source import Source
+from dota_draft.advisor.source import Provenance
 from dota_draft.draft.heroes import hero_name
 
 CAVEAT = "Scores are associations in other people's games, not the effect of following this advice."
@@ -148,7 +148,7 @@ class Advice:
     min_games: int
     rare: list[NamedHero] = field(default_factory=list)  # not ranked: under `min_games` and not in the pool
     untrained: list[NamedHero]  # not ranked: no training games
-    model: Source
+    model: Provenance
     evidence: str  # whether this model's advice has been shown to beat a tier list
     warnings: list[str]  # reasons to doubt this answer
     notes: list[str]  # how it was computed
@@ -169,6 +169,6 @@ class Counters:
     partners: list[Matchup]  # likewise, beside it
     rank: str | None
     min_games: int
-    model: Source
+    model: Provenance
     warnings: list[str]
     notes: list[str]

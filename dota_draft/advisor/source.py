@@ -14,7 +14,7 @@ from dota_draft.models.starter import STARTER
 
 
 @dataclass(frozen=True)
-class Source:
+class Provenance:
     run_id: str
     name: str
     snapshot: str
@@ -32,7 +32,7 @@ def is_ranked(card: Card) -> bool:
     return set(card.mode.split(", ")) <= {RANKED_ALL_PICK, MODE_NOT_RECORDED}
 
 
-def describe(card: Card) -> Source:
+def describe(card: Card) -> Provenance:
     dates = [f"{datetime.fromtimestamp(moment, UTC):%Y-%m-%d}" for moment in card.own.start_times or ()]
     patches = " to ".join(dict.fromkeys(card.patches[:1] + card.patches[-1:])) or "unknown"
     kind = "SIMULATED matches" if card.own.simulated else "matches"
@@ -46,7 +46,7 @@ def describe(card: Card) -> Source:
     )
     facts = card.snapshot, card.mode, dates, card.patches, card.matches, card.simulated, card.credits
     summary = "".join(filter(str.isprintable, " | ".join(parts)))  # the card may be a stranger's
-    return Source(card.run_id, card.run_name, *facts, summary=summary)
+    return Provenance(card.run_id, card.run_name, *facts, summary=summary)
 
 
 def model_warnings(card: Card) -> list[str]:

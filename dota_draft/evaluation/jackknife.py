@@ -21,7 +21,7 @@ class Estimate(TypedDict):
     high: float | None
 
 
-class Standing(TypedDict):
+class RankerScore(TypedDict):
     """One ranker's score, and its paired leads in percentage points."""
 
     score: float
@@ -31,7 +31,7 @@ class Standing(TypedDict):
 
 
 class Comparison(TypedDict):
-    rankers: dict[str, Standing]
+    rankers: dict[str, RankerScore]
     replicates: list[float]  # the model's gain with each block left out
     replicates_over_shrunk: list[float]  # and its lead over the shrunk pair table
 
@@ -72,7 +72,7 @@ def compare(names: Sequence[str], scores: np.ndarray) -> Comparison:
         difference = by_name[name] - by_name[rival]
         return estimate(difference[0], difference[1:])
 
-    rankers: dict[str, Standing] = {
+    rankers: dict[str, RankerScore] = {
         name: {
             "score": rounded(by_name[name][0]),
             "gain": lead(name, "baseline"),

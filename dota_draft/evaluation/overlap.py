@@ -67,10 +67,16 @@ def _gap(one: Extent | None, other: Extent | None) -> int | None:
     return max(other[0] - one[1], one[0] - other[1]) if one and other else None
 
 
+def _ids_are_valves(ancestor: Ancestor, matches: Matches) -> bool:
+    """On both sides, so that they can be compared."""
+    ids = _extent(matches.match_id)
+    return bool(ids and ancestor.match_ids and min(ids[0], ancestor.match_ids[0]) >= FIRST_REAL_ID)
+
+
 def clearly_apart(ancestor: Ancestor, judged: Matches) -> bool:
     """By ids and dates alone. One of them must rule an overlap out, and the other must not suggest one."""
     ids, dates = _extent(judged.match_id), _gap(ancestor.start_times, _extent(judged.start_time))
-    if ids and ancestor.match_ids and (ancestor.simulated or min(ids[0], ancestor.match_ids[0]) >= FIRST_REAL_ID):
+    if _ids_are_valves(ancestor, judged) or (ancestor.simulated and ids and ancestor.match_ids):
         return (_gap(ancestor.match_ids, ids) or 0) > 0 and (dates is None or dates > 0)
     return dates is not None and dates > _CLOCK_DOUBT
 
@@ -78,7 +84,7 @@ def clearly_apart(ancestor: Ancestor, judged: Matches) -> bool:
 def certainly_apart(ancestor: Ancestor, judged: Matches) -> bool:
     """Matches with ids from Valve and start times of their own are other matches, even with the same teams."""
     ids, dates = _extent(judged.match_id), _gap(ancestor.start_times, _extent(judged.start_time))
-    if not ids or not ancestor.match_ids or dates is None or min(ids[0], ancestor.match_ids[0]) < FIRST_REAL_ID:
+    if dates is None or not _ids_are_valves(ancestor, judged):
         return False
     return (_gap(ancestor.match_ids, ids) or 0) > 0 and dates > _TIME_ZONES
 
@@ -94,7 +100,7 @@ def possibly_seen(ancestor: Ancestor, matches: Matches) -> np.ndarray | None:
         return np.zeros(len(matches), bool)
     # With its snapshot gone, only the matches after all of its own are safe.
     last_start = ancestor.start_times[1] if ancestor.start_times and matches.start_time.all() else None
-    if ancestor.match_ids and min(ancestor.match_ids[0], matches.match_id.min()) >= FIRST_REAL_ID:
+    if ancestor.match_ids and _ids_are_valves(ancestor, matches):
         return (matches.match_id <= ancestor.match_ids[1]) | (matches.start_time <= (last_start or -1))
     return matches.start_time <= last_start + _CLOCK_DOUBT if last_start else None
 

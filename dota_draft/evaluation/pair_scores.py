@@ -1,7 +1,8 @@
 """Diagnostics for one enemy or one teammate. Tables here are [context, candidate], over the trained heroes only."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
 from itertools import pairwise
 from typing import TypedDict
 
@@ -37,19 +38,19 @@ class Counts:
     block_games: np.ndarray
     block_wins: np.ndarray
 
-    @property
+    @cached_property
     def games(self) -> np.ndarray:
         return self.block_games.sum(0)
 
-    @property
+    @cached_property
     def rates(self) -> np.ndarray:
         return self.block_wins.sum(0) / np.maximum(self.games, 1)
 
 
-def _among(tables: PairTables, heroes: np.ndarray) -> np.ndarray:
+def _stacked(tables: PairTables) -> np.ndarray:
     """(relations, games and wins, contexts, candidates)"""
-    both = [[tables.enemy_games, tables.enemy_wins], [tables.teammate_games, tables.teammate_wins]]
-    return np.array([[table[heroes, heroes[:, None]] for table in relation] for relation in both], dtype=np.int32)
+    both = [[tables.enemy_games.T, tables.enemy_wins.T], [tables.teammate_games.T, tables.teammate_wins.T]]
+    return np.array(both, dtype=np.int32)
 
 
 def _by_relation(blocks: np.ndarray) -> dict[str, Counts]:
@@ -57,14 +58,20 @@ def _by_relation(blocks: np.ndarray) -> dict[str, Counts]:
 
 
 def count_split(matches: Matches, heroes: np.ndarray) -> dict[str, Counts]:
-    size, edges = max(matches.table_size(), int(heroes.max()) + 1), block_edges(len(matches))
-    blocks = [_among(count_pairs(matches[start:stop], size), heroes) for start, stop in pairwise(edges)]
-    return _by_relation(np.stack(blocks))
+    """Heroes are renumbered by their place in `heroes`, and any others share one more number, so tables are small."""
+    count, edges = len(heroes), block_edges(len(matches))
+    numbers = np.full(max(matches.table_size(), int(heroes.max()) + 1), count, np.int16)
+    numbers[heroes] = np.arange(count)
+    blocks = np.empty((len(edges) - 1, len(RELATIONS), 2, count, count), np.int32)
+    for block, (start, stop) in zip(blocks, pairwise(edges), strict=True):
+        renumbered = replace(matches[start:stop], heroes=numbers[matches.heroes[start:stop]])
+        block[:] = _stacked(count_pairs(renumbered, count + 1))[..., :count, :count]
+    return _by_relation(blocks)
 
 
 def count_whole(tables: PairTables, heroes: np.ndarray) -> dict[str, Counts]:
     """As one block, for matches of which only the counts are left."""
-    return _by_relation(_among(tables, heroes)[None])
+    return _by_relation(_stacked(tables)[None, ..., heroes[:, None], heroes])
 
 
 def pair_chances(scorer: Scorer, heroes: np.ndarray, bracket: int) -> np.ndarray:

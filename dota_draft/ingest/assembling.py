@@ -23,7 +23,7 @@ from dota_draft.ingest.fields.layouts import (
 from dota_draft.ingest.fields.numbers import NUMBERS
 from dota_draft.ingest.fields.teams import check_hero_table
 from dota_draft.ingest.headers import header_key, says_bans, words
-from dota_draft.ingest.joining import Joined, Part, read_keys
+from dota_draft.ingest.joining import Contribution, Joined, read_keys
 from dota_draft.ingest.tables import ROW_BITS, SAMPLE_ROWS, Block, Piece, Table, naming
 from dota_draft.ingest.values import LOWEST_VALVE_ID
 
@@ -49,7 +49,7 @@ class _Input:
                 positions = block.positions + (self.first_source << ROW_BITS)
                 yield replace(block, positions=positions), self.layouts.get(headers, self.layout)
 
-    def choose_key(self, block: Block, layout: Layout, parts: Iterable[Part]) -> None:
+    def choose_key(self, block: Block, layout: Layout, parts: Iterable[Contribution]) -> None:
         """A table with both `match_id` and its own `id` is joined by the one that other tables refer to."""
         if self.key not in layout[KEYS]:
             self.key = layout[KEYS][0]
@@ -100,7 +100,7 @@ class Assembly:
         self.columns = columns
         self.sources: list[str] = []
         self.inputs: list[_Input] = []
-        self.parts: dict[_Input, Part] = {}  # of the inputs that are not whole
+        self.parts: dict[_Input, Contribution] = {}  # of the inputs that are not whole
         self.skipped: dict[str, str] = {}  # table -> why
         for table in tables:
             if table.sample.height:
@@ -153,7 +153,7 @@ class Assembly:
         return max(self.inputs, key=lambda each: len(each.layout)).refusal()
 
     def _read_part(self, each: _Input) -> None:
-        part = Part()
+        part = Contribution()
         for block, layout in each.blocks(self.columns):
             if KEYS in layout:
                 each.choose_key(block, layout, self.parts.values())

@@ -43,7 +43,7 @@ class Kind(NamedTuple):
 
 
 @dataclass
-class Part:
+class Contribution:
     """What one table says of its matches, by key."""
 
     has_winner: bool = False
@@ -119,7 +119,7 @@ class Part:
 class Joined:
     """All the parts, ready to look up. Where they differ on a field, a table that has the winner is believed."""
 
-    def __init__(self, parts: list[Part]) -> None:
+    def __init__(self, parts: list[Contribution]) -> None:
         parts = sorted(parts, key=lambda part: not part.has_winner)
         cells: dict[str, list[pl.DataFrame]] = defaultdict(list)
         entries: dict[Kind, list[pl.DataFrame]] = defaultdict(list)

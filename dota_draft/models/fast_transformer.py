@@ -12,7 +12,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from dota_draft.draft.ranks import BRACKETS
-from dota_draft.models.layers import compute_dtype, layer_norm, linear, softmax_over_keys, standardise
+from dota_draft.models.layers import layer_norm, linear, softmax_over_keys, standardise
 from dota_draft.models.token_rows import TokenRows, lay_out, tokens_of
 
 # The classes of `transformer.py`, which imports this module.
@@ -21,11 +21,11 @@ Layer = Any
 
 
 def logits(model: Transformer, boards: Tensor, bracket: Tensor) -> Tensor:
-    every_hero_in_every_slot = model.in_slots(model.hero[:, None]).flatten(0, 1)
+    every_hero_in_every_slot = model.in_slots(model.hero[: int(boards.max()) + 1, None]).flatten(0, 1)
     vocabulary = model.input_norm(torch.cat([model.rank, every_hero_in_every_slot]))
     if len(model.layers) == 1:
         return _read(model, _through_one_layer(model.layers[0], vocabulary, boards, bracket))
-    rows = lay_out(boards, bracket, compute_dtype(vocabulary))
+    rows = lay_out(boards, bracket, vocabulary)
     return _read(model, _through_layers(model.layers, vocabulary, rows)).index_select(0, rows.position)
 
 

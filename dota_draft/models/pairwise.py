@@ -3,6 +3,7 @@
 Every hero term changes sign when the teams change sides, so each match teaches it about both.
 """
 
+import math
 from typing import NamedTuple
 
 import torch
@@ -31,30 +32,48 @@ class Terms(NamedTuple):
 class TermSum(nn.Module):
     """Adds up `Terms` over a board. It has no weights of its own."""
 
-    slots: Tensor
-    table: Tensor
+    row_slots: Tensor
+    column_slots: Tensor
     pair_signs: Tensor
     hero_signs: Tensor
 
     def __init__(self) -> None:
         super().__init__()
         constants = {
-            "slots": _PAIR_SLOTS,
-            "table": torch.tensor([0] * 20 + [1] * 25, dtype=torch.int32)[:, None],
+            "row_slots": _PAIR_SLOTS[0] + torch.tensor([0] * 20 + [10] * 25),  # from 10, in the table of counters
+            "column_slots": _PAIR_SLOTS[1],
             "pair_signs": torch.tensor([1.0] * 10 + [-1.0] * 10 + [1.0] * 25),
             "hero_signs": torch.tensor([1.0] * 5 + [-1.0] * 5),
         }
         for name, values in constants.items():
             self.register_buffer(name, values, persistent=False)
 
+    def _cells(self, size: int, boards: Tensor, bracket: Tensor) -> tuple[Tensor, Tensor]:
+        """Where the boards' terms are in the flattened strengths, (10 × n,), and pairs, (45 × n,)."""
+        heroes = boards.t().int().contiguous()  # (10, n)
+        rows = torch.cat([heroes, heroes + size]).mul_(size)
+        pairs = rows.index_select(0, self.row_slots).add_(heroes.index_select(0, self.column_slots))
+        return (heroes + bracket * size).view(-1), pairs.view(-1)
+
     def forward(self, terms: Terms, boards: Tensor, bracket: Tensor) -> tuple[Tensor, Tensor]:
         """The logits from the bias and strengths, and those from the pairs."""
-        size, heroes = terms.strength.shape[1], boards.t().int().contiguous()  # (10, n)
-        first, second = (heroes.index_select(0, slots) for slots in self.slots)
-        cells = first.add_(self.table * size).mul_(size).add_(second)  # (45, n)
-        pairs = terms.pairs.reshape(-1).index_select(0, cells.view(-1)).view(cells.shape)
-        strengths = terms.strength.reshape(-1).index_select(0, (heroes + bracket * size).view(-1)).view(heroes.shape)
+        strength_cells, pair_cells = self._cells(terms.strength.shape[1], boards, bracket)
+        strengths = terms.strength.reshape(-1).index_select(0, strength_cells).view(len(self.hero_signs), -1)
+        pairs = terms.pairs.reshape(-1).index_select(0, pair_cells).view(len(self.pair_signs), -1)
         return terms.bias.index_select(0, bracket) + strengths.t().mv(self.hero_signs), pairs.t().mv(self.pair_signs)
+
+    def spread(self, errors: Tensor, size: int, boards: Tensor, bracket: Tensor) -> Terms:
+        """The reverse: each board's error, added to the cells that the board uses."""
+        strength_cells, pair_cells = self._cells(size, boards, bracket)
+
+        def totals(cells: Tensor, values: Tensor, *shape: int) -> Tensor:
+            return errors.new_zeros(math.prod(shape)).scatter_add_(0, cells, values.view(-1)).view(shape)
+
+        return Terms(
+            totals(bracket, errors, BRACKETS),
+            totals(strength_cells, self.hero_signs.outer(errors), BRACKETS, size),
+            totals(pair_cells, self.pair_signs.outer(errors), 2, size, size),
+        )
 
 
 class Pairwise(nn.Module):

@@ -13,7 +13,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from dota_draft.draft.ranks import BRACKETS
-from dota_draft.models.layers import compute_dtype
+from dota_draft.models.layers import compute_dtype, group_by_id
 
 SLOTS = 10
 _LONGEST_SHARED_ROW = 16  # beyond this, attention between two boards wastes more than the empty slots did
@@ -22,6 +22,7 @@ _LONGEST_SHARED_ROW = 16  # beyond this, attention between two boards wastes mor
 @dataclass(frozen=True)
 class TokenRows:
     tokens: Tensor  # (R, L) indices into the vocabulary: the brackets, then every hero in every slot
+    vocabulary: int  # its size
     hidden: Tensor  # (R, 1, L, L): 0 where two tokens belong to one board, else -inf
     readouts: slice  # the K places in a row that hold rank tokens
     position: Tensor  # (boards,) where each board is among the R × K
@@ -36,8 +37,7 @@ class TokenRows:
 
     @cached_property
     def by_token(self) -> tuple[Tensor, Tensor]:
-        """The tokens in ascending order, and their places in the flattened rows."""
-        return self.tokens.view(-1).sort(stable=True)
+        return group_by_id(self.tokens.view(-1), self.vocabulary)
 
 
 class _Lookup(torch.autograd.Function):
@@ -45,7 +45,7 @@ class _Lookup(torch.autograd.Function):
 
     @staticmethod
     def forward(ctx: Any, table: Tensor, rows: TokenRows) -> Tensor:
-        ctx.rows, ctx.size, ctx.dtype = rows, len(table), table.dtype
+        ctx.rows, ctx.dtype = rows, table.dtype
         heads, width = table.shape[1:]
         slices = rows.tokens[:, None] * heads + torch.arange(heads)[:, None]  # (R, heads, L)
         found = table.to(compute_dtype(table)).reshape(-1, width).index_select(0, slices.view(-1))
@@ -54,13 +54,13 @@ class _Lookup(torch.autograd.Function):
     @staticmethod
     def backward(ctx: Any, *grads: Tensor) -> tuple[Tensor, None]:
         _, heads, length, width = grads[0].shape
-        ascending, places = ctx.rows.by_token
+        places, starts = ctx.rows.by_token
         head = torch.arange(heads)[:, None]
         members = places + (places // length * (heads - 1) + head) * length
-        starts = torch.searchsorted(ascending, torch.arange(ctx.size)) + head * len(places)
+        starts = starts + head * len(places)
         # One bag for each table row. Unlike index_add, this kernel adds bfloat16 values in float32.
         sums = F.embedding_bag(members.view(-1), grads[0].reshape(-1, width), starts.view(-1), mode="sum")
-        return sums.view(heads, ctx.size, width).transpose(0, 1).to(ctx.dtype), None
+        return sums.view(heads, -1, width).transpose(0, 1).to(ctx.dtype), None
 
 
 def tokens_of(boards: Tensor, bracket: Tensor) -> tuple[Tensor, Tensor]:
@@ -69,7 +69,7 @@ def tokens_of(boards: Tensor, bracket: Tensor) -> tuple[Tensor, Tensor]:
     return tokens, F.pad(boards > 0, (1, 0), value=True)
 
 
-def lay_out(boards: Tensor, bracket: Tensor, dtype: torch.dtype) -> TokenRows:
+def lay_out(boards: Tensor, bracket: Tensor, vocabulary: Tensor) -> TokenRows:
     """The smallest board shares a row with the largest, and so on inwards, one from each end of the row."""
     count = len(boards)
     tokens, visible = tokens_of(boards, bracket)
@@ -93,6 +93,6 @@ def lay_out(boards: Tensor, bracket: Tensor, dtype: torch.dtype) -> TokenRows:
         return values.new_zeros(rows * length + 1).scatter_(0, cell, values.reshape(-1))[:-1].view(rows, length)
 
     owner = fill((from_right + 1).to(torch.int8).expand_as(tokens))  # padding is board 0, and attends to itself
-    hidden = torch.zeros(rows, 1, length, length, dtype=dtype)
+    hidden = torch.zeros(rows, 1, length, length, dtype=compute_dtype(vocabulary))
     hidden.masked_fill_(owner[:, None, :, None] != owner[:, None, None, :], -torch.inf)
-    return TokenRows(fill(tokens), hidden, readouts, position)
+    return TokenRows(fill(tokens), len(vocabulary), hidden, readouts, position)

@@ -102,10 +102,7 @@ class Cell:
 
     @property
     def own_exam(self) -> Exam:
-        """The matches that its own snapshot holds out."""
-        if self.config.selection.folds:
-            return Exam.of(self.snapshot.manifest, "trainval", self.config.selection.held_out_rows(self.snapshot))
-        return Exam.of(self.snapshot.manifest, "val")
+        return Exam.own(self.snapshot.manifest.name, self.ancestor)
 
     @property
     def exam(self) -> Exam:

@@ -17,7 +17,7 @@ EVAL_SPLITS = ("val", "trainval")
 
 
 @dataclass(frozen=True, kw_only=True)
-class Source:
+class Sourcing:
     """Where the matches come from. Keys hold the snapshot's hash in their place, and its rows for a `Selection`."""
 
     snapshot: str | None
@@ -57,7 +57,7 @@ class Judging:
 
 
 @dataclass(frozen=True, kw_only=True)
-class RunConfig(Training, Teaching, Source, Judging):
+class RunConfig(Training, Teaching, Sourcing, Judging):
     selection: Selection  # its keys are typed without that prefix
     device: str  # keys hold its type alone
     choices: dict[str, str]  # the option taken from each of `groups()`

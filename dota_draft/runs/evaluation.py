@@ -45,13 +45,6 @@ class Evaluation:
     measures: pl.DataFrame  # a row for each measure asked for and each part, with a 95% interval for match noise
 
 
-def own_exam(card: Card, split: str) -> Exam:
-    """A model of a fold is judged on that fold: it trained on the rest of the validation split."""
-    if split == "val" and card.own.held_out_fold:
-        return Exam(card.snapshot, card.own.snapshot_hash, "trainval", tuple(card.own.held_out_fold))  # type: ignore[arg-type]
-    return Exam(card.snapshot, card.own.snapshot_hash, split)
-
-
 def _stored_run(card: Card) -> StoredRun | None:
     if not has_store():
         return None
@@ -89,7 +82,8 @@ def evaluate_model(
         raise unknown("diagnostics setting", min(strays), keys_of(Diagnostics))
     diagnostics = Diagnostics(**{**card.config["diagnostics"], **asked})
     wanted = [find_measure(name, diagnostics) for name in measures or (["scored", "5v5"] if by else [])]
-    exam = Exam.of(read_manifest(choose_snapshot(snapshot)), split) if snapshot else own_exam(card, split)
+    own = Exam.own(card.snapshot, card.own, split)
+    exam = Exam.of(read_manifest(choose_snapshot(snapshot)), split) if snapshot else own
     try:
         label = examiner.snapshot(exam, card).manifest.label
     except UserError as error:

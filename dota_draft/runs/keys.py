@@ -96,6 +96,11 @@ def code_version(*names: str) -> str:
     return digest([_OwnCode(name.partition(".")[0]).describe(locate(name)) for name in names])
 
 
+def version_of(code: Any) -> str:
+    """Of a class or function that has no name yet."""
+    return digest(_OwnCode(code.__module__.partition(".")[0]).describe(code))
+
+
 class _OwnCode:
     """Turns a class or function into plain values that differ whenever what it does may differ."""
 

@@ -16,7 +16,7 @@ from dota_draft.draft.states import STATES
 from dota_draft.errors import UserError
 from dota_draft.evaluation.held_out import HeldOut, held_out_for
 from dota_draft.evaluation.measurements import ANSWER_KEY, LOSSES, Measurement, Record
-from dota_draft.models.card import Card
+from dota_draft.models.card import Ancestor, Card
 from dota_draft.models.saved import SavedModel, load_model
 from dota_draft.named_code import locate
 from dota_draft.runs.keys import code_version, digest, module_version
@@ -44,6 +44,14 @@ class Exam:
     @classmethod
     def of(cls, manifest: Manifest, split: str, fold: Span | None = None) -> "Exam":
         return cls(manifest.name, manifest.hash, split, fold)
+
+    @classmethod
+    def own(cls, snapshot: str, trained: Ancestor, split: str = "val") -> "Exam":
+        """What a model's own snapshot holds out. A fold's model trained on the rest of the validation split."""
+        if split == "val" and trained.held_out_fold:
+            start, stop = trained.held_out_fold
+            return cls(snapshot, trained.snapshot_hash, "trainval", (start, stop))
+        return cls(snapshot, trained.snapshot_hash, split)
 
     @property
     def identity(self) -> tuple[Any, ...]:

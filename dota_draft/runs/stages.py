@@ -19,7 +19,7 @@ from dota_draft.models.saved import SavedModel, read_card
 from dota_draft.runs import tags
 from dota_draft.runs.advice_tables import match_tables, tier_list_lead
 from dota_draft.runs.cell import Cell
-from dota_draft.runs.config import Judging, Source, Teaching, Training
+from dota_draft.runs.config import Judging, Sourcing, Teaching, Training
 from dota_draft.runs.inherited import blended, with_inheritance
 from dota_draft.runs.measuring import Examiner
 from dota_draft.runs.model import new_network, train_network
@@ -130,7 +130,7 @@ def _untrained_model(cell: Cell, run_id: str) -> SavedModel:
     card = Card(
         run_id=run_id,
         run_name=config.run_name,
-        config=config.section(Source, Selection, Teaching, Training, Judging) | spelling,
+        config=config.section(Sourcing, Selection, Teaching, Training, Judging) | spelling,
         snapshot=manifest.name,
         mode=manifest.mode,
         matches=len(matches),

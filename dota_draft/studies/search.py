@@ -13,7 +13,7 @@ from dota_draft.data.selection import count_rows
 from dota_draft.errors import UserError, redact
 from dota_draft.evaluation.measures import find_measure, loss_weights
 from dota_draft.runs.cell import Cell, Planner
-from dota_draft.runs.config import Judging, Source, keys_of
+from dota_draft.runs.config import Judging, Sourcing, keys_of
 from dota_draft.runs.measuring import Examiner
 from dota_draft.runs.stages import Job
 from dota_draft.studies.ablation import judged_cell, over_settings
@@ -198,7 +198,7 @@ def _plan(reference: str | Mapping[str, Any], words: Sequence[str], planner: Pla
     if not search.space:
         raise UserError(f"The command fixes every key that '{search.name}' searches. Leave at least one out.")
     if fixed := [
-        key for key in search.space if section_of(key) in (*keys_of(Source, Judging), "seed", "fold", "folds")
+        key for key in search.space if section_of(key) in (*keys_of(Sourcing, Judging), "seed", "fold", "folds")
     ]:
         raise UserError(f"A search cannot choose {fixed[0]}: its trials must share their matches, seed and judging.")
     recipe_path(search.name)

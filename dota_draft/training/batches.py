@@ -17,13 +17,15 @@ from dota_draft.draft.states import TEAM_SIZE
 _BLOCK_MATCHES = 1 << 16
 
 
-class Block(NamedTuple):
+class Examples(NamedTuple):
+    """One batch, or a block of several."""
+
     boards: Tensor  # (n, 10) int64, masked and packed
     bracket: Tensor  # (n,) int64
     target: Tensor  # (n,) float32: the outcome, or a teacher's probability
 
-    def split(self, size: int) -> list["Block"]:
-        return [Block(*columns) for columns in zip(*(column.split(size) for column in self), strict=True)]
+    def split(self, size: int) -> list["Examples"]:
+        return [Examples(*columns) for columns in zip(*(column.split(size) for column in self), strict=True)]
 
 
 class Seeds(NamedTuple):
@@ -84,7 +86,7 @@ class Batches:
     def seeds(self) -> Seeds:
         return Seeds(*np.random.SeedSequence([self.seed, self.epoch]).generate_state(2).tolist())
 
-    def __iter__(self) -> Iterator[Block]:
+    def __iter__(self) -> Iterator[Examples]:
         generator = torch.Generator(self.device).manual_seed(self.seeds().batches)
         shuffled = torch.randperm(self.matches, generator=generator, dtype=torch.int32, device=self.device)
         for rows in shuffled.split(self.drawn_at_once):
@@ -92,4 +94,4 @@ class Batches:
             visible = self.masker.draw(len(rows), generator)
             if self.first_picks:
                 visible = self.first_picks.visible(rows, lineups, visible.view(-1, 2, TEAM_SIZE).sum(2), generator)
-            yield from Block(pack(lineups * visible).long(), bracket.long(), target.float()).split(self.block_size)
+            yield from Examples(pack(lineups * visible).long(), bracket.long(), target.float()).split(self.block_size)

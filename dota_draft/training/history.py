@@ -5,12 +5,14 @@ from dataclasses import dataclass
 from itertools import pairwise
 
 import numpy as np
+import torch
 
 from dota_draft.data.matches import Matches
 from dota_draft.draft.patches import patch_starts, patches_between
 from dota_draft.training.belief import Belief, Inheritance
 from dota_draft.training.retention import Earlier, Retention, inherit
 from dota_draft.training.shrinkage import Fitted, fit_terms
+from dota_draft.training.term_sums import CPU
 
 _DAY = 86_400
 UNCHANGED_FOR = 14 * _DAY  # lettered patches have no dates, so a longer gap may hide one
@@ -58,7 +60,9 @@ def _joins(history: History, patches: list[Matches]) -> int:
     )
 
 
-def learn(matches: Matches, histories: Sequence[History], size: int, co_picks: float) -> Learnt:
+def learn(
+    matches: Matches, histories: Sequence[History], size: int, co_picks: float, device: torch.device = CPU
+) -> Learnt:
     """`size` is the rows of a hero table, and no history's is larger."""
     patches, retention = by_patch(matches), Retention()
     previous: list[History] = []
@@ -66,7 +70,7 @@ def learn(matches: Matches, histories: Sequence[History], size: int, co_picks: f
         sources = previous + [history for history in histories if _joins(history, patches) == at]
         earlier = [Earlier(each.name, each.belief.enlarged(size), age_of(each.last_start, played)) for each in sources]
         inheritance, kept, reworked = inherit(played, earlier) if earlier else (Inheritance.nothing(size), {}, [])
-        fitted = fit_terms(played, inheritance, co_picks)
+        fitted = fit_terms(played, inheritance, co_picks, device)
         retention |= kept
         last_start = int(played.start_time[-1]) if played.start_time.all() else 0
         names = patches_between(last_start, last_start)

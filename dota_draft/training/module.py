@@ -12,7 +12,7 @@ from torch import Tensor, nn
 from torch.optim import Optimizer
 
 from dota_draft.errors import UserError
-from dota_draft.training.batches import Batches, Block
+from dota_draft.training.batches import Batches, Examples
 from dota_draft.training.capture import CapturedStep, can_be_captured
 from dota_draft.training.device import generator_of
 from dota_draft.training.optimizers import build_optimizers
@@ -66,7 +66,7 @@ class DraftModule(pl.LightningModule):
         for generator in {torch.default_generator, generator_of(self.device)}:
             generator.manual_seed(self.batches.seeds().network)
 
-    def training_step(self, block: Block, index: int) -> Tensor:
+    def training_step(self, block: Examples, index: int) -> Tensor:
         self.step.attach_gradients()  # Lightning and callbacks may have cleared them
         losses = []
         for batch in block.split(self.recipe.batch_size):

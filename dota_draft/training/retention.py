@@ -29,7 +29,7 @@ from dota_draft.training.kinds import (
     split_kinds,
     worth_now,
 )
-from dota_draft.training.term_sums import pair_surplus, term_logits
+from dota_draft.training.term_sums import MatchSums
 
 UNRELATED, DISTANT, NEAR, SAME = range(4)
 # By relation and kind: the mean and deviation of the retention.
@@ -92,7 +92,8 @@ def _evidence(matches: Matches, parts: list[list[Terms]], strengths: Tensor) -> 
     histories, size = strengths.shape
     signs = torch.tensor([1.0] * TEAM_SIZE + [-1.0] * TEAM_SIZE).expand(len(matches), -1)
     heroes = torch.zeros(len(matches), size).scatter_(1, torch.from_numpy(matches.heroes).long(), signs)
-    sums = [term_logits(history[kind], matches) for kind in range(len(KINDS)) for history in parts]
+    logits = MatchSums(matches, size).logits
+    sums = [logits(history[kind]) for kind in range(len(KINDS)) for history in parts]
     design = torch.column_stack([heroes, torch.ones(len(matches)), *sums])
     ridge = torch.tensor([0.12**-2] * size + [1.0] * (1 + len(sums)), dtype=torch.float64)
     won, weights = torch.from_numpy(matches.radiant_win).float(), torch.zeros_like(ridge)
@@ -167,7 +168,7 @@ def _unchanged(matches: Matches, retained: _Retained) -> tuple[Tensor, Tensor]:
     new_strength -= _strength_fit(
         evidence, retained.strength, inheritance.games.heroes[STRENGTH], USUAL_SIZES[STRENGTH]
     )
-    slope, pairs = pair_surplus(len(own.known), matches, evidence.errors), inheritance.terms.pairs
+    slope, pairs = MatchSums(matches, len(own.known)).pair_surplus(evidence.errors), inheritance.terms.pairs
     no_pairs = -(pairs * slope + CURVATURE * own.pairs * pairs.square() / 2).sum((0, 2))
     retuned, reworked = relations @ RETUNED, relations @ REWORKED
     unchanged = (1 - retuned - reworked).log().expand_as(no_pairs)

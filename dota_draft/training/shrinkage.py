@@ -16,7 +16,7 @@ from dota_draft.draft.ranks import BRACKETS
 from dota_draft.models.pairwise import Terms
 from dota_draft.training.belief import CURVATURE, Belief, Games, Inheritance, rank_basis
 from dota_draft.training.pair_prior import PairPrior, updated_variance
-from dota_draft.training.term_sums import pair_surplus, term_gradient, term_logits
+from dota_draft.training.term_sums import MatchSums
 
 ROUNDS, PASSES = 4, 4  # in each round: passes over the matches, then an update of the priors
 SIDE_MATCHES = 700  # what a distant patch is worth for Radiant's advantage, which drifts by 0.08 logits or so
@@ -34,10 +34,10 @@ class Fitted:
 class _Posterior:
     """The unknowns are one vector: biases, strength coefficients, and pair coefficients in the prior's basis."""
 
-    def __init__(self, matches: Matches, inheritance: Inheritance, co_picks: float) -> None:
+    def __init__(self, matches: Matches, inheritance: Inheritance, co_picks: float, device: torch.device) -> None:
         retained, inherited = inheritance.terms, inheritance.games
         self.matches, self.size = matches, retained.strength.shape[1]
-        counts = count_pairs(matches, self.size)
+        self.sums, counts = MatchSums(matches, self.size, device), count_pairs(matches, self.size)
         own = Games.counted(counts)
         self.games = own.plus(inherited)
         self.heroes = self.games.known.nonzero()[:, 0]
@@ -79,7 +79,7 @@ class _Posterior:
     def _gradient(self, errors: Tensor) -> Tensor:
         """Of `errors` · logits, with respect to the unknowns."""
         vector = self.unknowns.clone().requires_grad_()
-        return torch.autograd.grad(self.terms(vector), vector, term_gradient(self.size, self.matches, errors))[0]
+        return torch.autograd.grad(self.terms(vector), vector, self.sums.gradient(errors))[0]
 
     @property
     def strength_precision(self) -> Tensor:
@@ -103,7 +103,7 @@ class _Posterior:
             (1 / self.pairs.prior + self.pairs.information) / 2,
         )
         won = torch.from_numpy(self.matches.radiant_win).float()
-        logits = offset + term_logits(self.terms(self.unknowns), self.matches)
+        logits = offset + self.sums.logits(self.terms(self.unknowns))
         direction, last_ascent, last_size = torch.zeros_like(curvature), torch.zeros_like(curvature), 1.0
         for _ in range(PASSES):
             chance = logits.sigmoid()
@@ -111,7 +111,7 @@ class _Posterior:
             scaled = ascent / curvature
             direction = scaled + max(0.0, float(scaled @ (ascent - last_ascent)) / last_size) * direction
             last_ascent, last_size = ascent, float(scaled @ ascent) + 1e-30
-            change = term_logits(self.terms(direction), self.matches)
+            change = self.sums.logits(self.terms(direction))
             bend = (chance * (1 - chance) * change.square()).sum() + direction @ self._pull(direction)
             step = float(ascent @ direction / (bend + 1e-30))
             self.unknowns += step * direction
@@ -120,7 +120,7 @@ class _Posterior:
 
     def unexplained(self, errors: Tensor) -> Tensor:
         inherited = self.place.t() @ self.pairs.still_unexplained(self._split(self.unknowns)[2]) @ self.place
-        return pair_surplus(self.size, self.matches, errors) + inherited.float()
+        return self.sums.pair_surplus(errors) + inherited.float()
 
     def update_priors(self) -> None:
         bias, strength, coefficients = self._split(self.unknowns)
@@ -136,10 +136,10 @@ class _Posterior:
         return (strength @ self.place).float(), (self.pairs.error() @ self.place).float()
 
 
-def fit_terms(matches: Matches, inheritance: Inheritance, co_picks: float) -> Fitted:
+def fit_terms(matches: Matches, inheritance: Inheritance, co_picks: float, device: torch.device) -> Fitted:
     """The most probable terms. `co_picks` is the share of the starting similarity that comes from who is picked."""
-    posterior, retained = _Posterior(matches, inheritance, co_picks), inheritance.terms
-    offset = term_logits(retained, matches)
+    posterior, retained = _Posterior(matches, inheritance, co_picks, device), inheritance.terms
+    offset = posterior.sums.logits(retained)
     for done in range(ROUNDS):
         if done:
             posterior.update_priors()

@@ -70,10 +70,11 @@ def teacher(lesson: Lesson, co_picks: float, residual: bool, seed: int = 0) -> L
     if residual and len(newest) >= _MIN_RESIDUAL_MATCHES:
         # The newest tenth judges the residual, so the pair terms beneath it must not have seen that tenth either.
         older, held = newest[: len(newest) * 9 // 10], newest[len(newest) * 9 // 10 :]
-        model.teach(learn(matches[: -len(held)], lesson.histories, lesson.heroes, co_picks).fitted.belief.terms)
+        without_held = learn(matches[: -len(held)], lesson.histories, lesson.heroes, co_picks, lesson.device)
+        model.teach(without_held.fitted.belief.terms)
         batch_size = min(_RESIDUAL_RECIPE.batch_size, len(older) // 300)  # it takes hundreds of steps to take hold
         _fit_residual(model, older, held, replace(_RESIDUAL_RECIPE, batch_size=batch_size, seed=seed), lesson.device)
-    learnt = learn(matches, lesson.histories, lesson.heroes, co_picks)
+    learnt = learn(matches, lesson.histories, lesson.heroes, co_picks, lesson.device)
     model.teach(learnt.fitted.belief.terms)
     chances = _logits(model.to(lesson.device), matches).sigmoid().numpy()
     facts = {f"history/{name}/{kind}": kept for name, kinds in learnt.retention.items() for kind, kept in kinds.items()}

@@ -12,7 +12,7 @@ from dota_draft.draft.boards import Scorer, pack
 from dota_draft.models.pairwise import Terms
 from dota_draft.training.belief import Belief, Games
 from dota_draft.training.kinds import HALF_KNOWN, USUAL_SIZES, split_kinds
-from dota_draft.training.term_sums import term_gradient, term_logits
+from dota_draft.training.term_sums import MatchSums
 
 BOARDS_A_PAIR, PASSES = 4, 20  # 65,000 boards for 127 heroes: 160 for each pair of teammates
 
@@ -28,14 +28,14 @@ def _random_drafts(heroes: Tensor, brackets: Tensor) -> Matches:
 
 def _least_squares(drafts: Matches, logits: Tensor, size: int) -> Terms:
     """Conjugate gradients from zero, which leave at zero what the boards do not determine."""
-    blank = Belief.blank(size).terms
+    blank, sums = Belief.blank(size).terms, MatchSums(drafts, size)
 
     def as_terms(vector: Tensor) -> Terms:
         parts = vector.split([term.numel() for term in blank])
         return Terms(*(part.view(term.shape) for part, term in zip(parts, blank, strict=True)))
 
     def gradient(errors: Tensor) -> Tensor:
-        bias, strength, (together, against) = term_gradient(size, drafts, errors)
+        bias, strength, (together, against) = sums.gradient(errors)
         pairs = torch.stack([together + together.t(), against - against.t()])
         return torch.cat([bias, strength.flatten(), pairs.flatten()])
 
@@ -48,7 +48,7 @@ def _least_squares(drafts: Matches, logits: Tensor, size: int) -> Terms:
         ascent = gradient(errors)
         ascent_size = float((counted_once * scale) @ ascent.square()) + 1e-30
         direction, last_size = scale * ascent + ascent_size / last_size * direction, ascent_size
-        change = term_logits(as_terms(direction), drafts)
+        change = sums.logits(as_terms(direction))
         step = (errors @ change) / (change @ change + 1e-30)
         vector += step * direction
         errors -= step * change

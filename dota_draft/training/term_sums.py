@@ -1,7 +1,6 @@
-"""`Terms` added up over many matches, and the reverse."""
+"""`Terms` added up over many matches, and the reverse. This is all of a fit's work that grows with the matches."""
 
 from collections.abc import Iterator
-from typing import cast
 
 import torch
 from torch import Tensor
@@ -10,30 +9,35 @@ from dota_draft.data.matches import Matches
 from dota_draft.models.pairwise import Terms, TermSum
 from dota_draft.training.belief import Belief
 
-_CHUNK = 1 << 13
+CPU = torch.device("cpu")
+_CPU_CHUNK, _GPU_CHUNK = 1 << 13, 1 << 20  # matches: to stay in cache, and to launch few kernels
 
 
-def term_logits(terms: Terms, matches: Matches) -> Tensor:
-    add_up = TermSum()
-    return torch.cat([torch.add(*add_up(terms, boards, bracket)) for _, boards, bracket in _chunks(matches)])
+class MatchSums:
+    """The matches stay on `device`. Terms, errors and results are on the CPU."""
 
+    def __init__(self, matches: Matches, size: int, device: torch.device = CPU) -> None:
+        self.size, self.device, self.add_up = size, device, TermSum().to(device)
+        self.chunk = _CPU_CHUNK if device.type == "cpu" else _GPU_CHUNK
+        self.columns = [torch.from_numpy(column).to(device) for column in (matches.heroes, matches.bracket)]
 
-def term_gradient(size: int, matches: Matches, errors: Tensor) -> Terms:
-    """Of `errors` · logits, with respect to each cell of the terms."""
-    leaves, add_up = Terms(*(term.requires_grad_() for term in Belief.blank(size).terms)), TermSum()
-    with torch.enable_grad():
-        for rows, boards, bracket in _chunks(matches):
-            torch.add(*add_up(leaves, boards, bracket)).backward(errors[rows])
-    return Terms(*(cast(Tensor, leaf.grad) for leaf in leaves))
+    def _chunks(self) -> Iterator[tuple[Tensor, Tensor]]:
+        for boards, bracket in zip(*(column.split(self.chunk) for column in self.columns), strict=True):
+            yield boards, bracket.int()
 
+    def logits(self, terms: Terms) -> Tensor:
+        terms = Terms(*(term.to(self.device) for term in terms))
+        return torch.cat([torch.add(*self.add_up(terms, *chunk)) for chunk in self._chunks()]).cpu()
 
-def pair_surplus(size: int, matches: Matches, errors: Tensor) -> Tensor:
-    """(2, heroes, heroes): the sum of `errors` for a hero's team, beside each teammate and against each enemy."""
-    together, against = term_gradient(size, matches, errors).pairs
-    return torch.stack([together + together.t(), against - against.t()])
+    def gradient(self, errors: Tensor) -> Terms:
+        """Of `errors` · logits, with respect to each cell of the terms."""
+        totals = Terms(*(term.to(self.device) for term in Belief.blank(self.size).terms))
+        for chunk, its_errors in zip(self._chunks(), errors.to(self.device).split(self.chunk), strict=True):
+            for total, part in zip(totals, self.add_up.spread(its_errors, self.size, *chunk), strict=True):
+                total += part
+        return Terms(*(total.cpu() for total in totals))
 
-
-def _chunks(matches: Matches) -> Iterator[tuple[slice, Tensor, Tensor]]:
-    for start in range(0, len(matches), _CHUNK):
-        rows = slice(start, start + _CHUNK)
-        yield rows, torch.from_numpy(matches.heroes[rows]), torch.from_numpy(matches.bracket[rows]).int()
+    def pair_surplus(self, errors: Tensor) -> Tensor:
+        """(2, heroes, heroes): the sum of `errors` for a hero's team, beside each teammate and against each enemy."""
+        together, against = self.gradient(errors).pairs
+        return torch.stack([together + together.t(), against - against.t()])

@@ -14,7 +14,7 @@ from dota_draft.training.belief import Belief, Games
 from dota_draft.training.history import History, by_patch, learn
 from dota_draft.training.retention import Earlier, inherit
 from dota_draft.training.term_reading import read_belief
-from dota_draft.training.term_sums import term_logits
+from dota_draft.training.term_sums import MatchSums
 
 SIZE, OLD, NEW = 201, 80_000, 3000
 SETTINGS = Simulation(100_000, synergy=2, counters=2, patches=2, newest_patch=0.2)
@@ -29,7 +29,7 @@ def fit(matches, *histories):
 def true_loss(learnt, patch=1):
     drafts = MATCHES[-10_000:]
     truth = torch.from_numpy(World(SETTINGS, patch).logits(drafts.heroes, drafts.bracket)).float().sigmoid()
-    return float(F.binary_cross_entropy_with_logits(term_logits(learnt.fitted.belief.terms, drafts), truth))
+    return float(F.binary_cross_entropy_with_logits(MatchSums(drafts, SIZE).logits(learnt.fitted.belief.terms), truth))
 
 
 def undated(matches):
@@ -134,7 +134,8 @@ def test_terms_are_read_from_complete_drafts_and_claim_only_the_evidence_that_th
             return torch.add(*TermSum()(terms, boards, bracket.int()))
 
         belief = read_belief(scorer, games, counts.bracket_games)
-        assert (term_logits(belief.terms, AFTER) - term_logits(terms, AFTER)).std() < 0.005
+        logits = MatchSums(AFTER, SIZE).logits
+        assert (logits(belief.terms) - logits(terms)).std() < 0.005
         return belief.games.pairs.sum() / games.pairs.sum()
 
     assert read(old.belief.terms) > 0.9

@@ -129,6 +129,14 @@ def test_term_sum_equals_a_plain_loop():
         assert float(total) == pytest.approx(float(expected), abs=1e-4)
 
 
+def test_spreading_errors_over_the_terms_is_the_gradient_of_their_sum():
+    torch.manual_seed(0)
+    terms = Terms(*(torch.randn(shape, requires_grad=True) for shape in [(8,), (8, 201), (2, 201, 201)]))
+    errors = torch.randn(len(BOARDS))
+    expected = torch.autograd.grad(errors @ sum(TermSum()(terms, BOARDS, BRACKET)), terms)
+    torch.testing.assert_close(tuple(TermSum().spread(errors, 201, BOARDS, BRACKET)), expected)
+
+
 @pytest.mark.parametrize("target", TARGETS)
 def test_an_enlarged_table_scores_as_before(target):
     small, large = random_network(target), build_network(arch(target), 260)

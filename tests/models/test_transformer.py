@@ -111,4 +111,4 @@ def test_bfloat16_gradients_stay_close_to_float32(norm, layers):
 @pytest.mark.parametrize("mask", [masks.uniform, masks.trace])
 def test_rows_of_a_training_batch_have_no_gaps(mask):
     boards, bracket = random_boards(2048, mask)
-    assert lay_out(boards, bracket, torch.float32).tokens.numel() == (boards > 0).sum() + len(boards)
+    assert lay_out(boards, bracket, torch.zeros(318, 16)).tokens.numel() == (boards > 0).sum() + len(boards)

@@ -191,18 +191,17 @@ def test_an_import_inside_a_function_counts(home, monkeypatch):
     assert len(versions) == 2
 
 
-def test_two_classes_of_one_name_are_two_options():
-    def make(width):
+def test_classes_that_one_function_makes_share_a_key_only_if_they_are_alike():
+    def make(penalty):
         class Net(Linear):
             def __init__(self, heroes):
-                super().__init__(heroes, l2=width)
+                super().__init__(heroes, l2=penalty)
 
         return Net
 
-    first, second = make(1), make(2)
-    second.__module__ = __name__ + "_other"
-    words = [f"arch={compose.option_for('arch', network)}" for network in (first, second)]
-    assert len({cell_of(word, "simulation.matches=1000").key for word in words}) == 2
+    words = [f"arch={compose.option_for('arch', make(penalty))}" for penalty in (1, 2, 1)]
+    first, second, first_again = (cell_of(word, "simulation.matches=1000").key for word in words)
+    assert first == first_again != second
 
 
 def test_a_check_that_failed_runs_again():

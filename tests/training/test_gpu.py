@@ -27,6 +27,8 @@ from dota_draft.training.fit import fit
 from dota_draft.training.optimizers import build_optimizers
 from dota_draft.training.recipe import Recipe
 from dota_draft.training.step import Step
+from dota_draft.training.targets import Lesson, teacher
+from dota_draft.training.term_sums import MatchSums
 
 CPU = torch.device("cpu")
 RECIPE = Recipe(0, 12, None, 64, 0.005, 0.01, 0.1, "cosine", 1.0, "float32")
@@ -115,6 +117,15 @@ def test_the_branches_for_a_gpu_compute_the_same(build, monkeypatch):
     expected = outputs_and_gradients(network, boards, bracket)
     monkeypatch.setattr(torch.Tensor, "is_cpu", False)
     torch.testing.assert_close(outputs_and_gradients(network, boards, bracket), expected)
+
+
+def test_the_teachers_passes_keep_to_their_device_until_they_end(monkeypatch):
+    """A `meta` tensor holds no values and cannot be added to one on the CPU."""
+    _, lineups, _, bracket = example(Linear, 300)
+    sums = MatchSums(as_matches(lineups, bracket), 201, torch.device("meta"))
+    monkeypatch.setattr(torch.Tensor, "cpu", lambda tensor: tensor)
+    results = [sums.logits(Hybrid(201).taught), *sums.gradient(torch.ones(300))]
+    assert [tuple(result.shape) for result in results if result.is_meta] == [(300,), (8,), (8, 201), (2, 201, 201)]
 
 
 def test_the_linear_model_uses_no_product_that_autocast_would_round():
@@ -261,3 +272,12 @@ def test_training_on_cuda_learns(build):
     fit(network, matches, matches.radiant_win, masks.complete(()), recipe, torch.device("cuda:0"))
     logits = NetworkScorer(network, np.ones(201), np.ones(8))(lineups, bracket)
     assert ((logits > 0).numpy() == matches.radiant_win).mean() > 0.9
+
+
+@pytest.mark.gpu
+@needs_cuda
+def test_a_teacher_fitted_on_cuda_agrees_with_the_cpus():
+    _, lineups, _, bracket = example(Linear, 20_000)
+    matches = replace(as_matches(lineups, bracket), radiant_win=np.random.default_rng(0).random(20_000) < 0.5)
+    cpu, gpu = (teacher(Lesson(matches, 201, device), 0.6, False) for device in (CPU, torch.device("cuda:0")))
+    np.testing.assert_allclose(gpu.values, cpu.values, atol=1e-4)

@@ -10,7 +10,7 @@ import polars as pl
 from dota_draft.studies.frames import AblationResults
 from dota_draft.studies.report import answer, searches, tables
 from dota_draft.studies.report.cautions import ablation_cautions
-from dota_draft.studies.report.parts import Section, Summary, Table
+from dota_draft.studies.report.parts import ReportTable, Section, Summary
 from dota_draft.studies.trials import SearchResults
 
 Results = AblationResults | SearchResults
@@ -30,7 +30,7 @@ def sections_of(study: Results) -> list[Section]:
     return list(ablation_sections(study))
 
 
-def main_tables(study: Results) -> Iterator[Table]:
+def main_tables(study: Results) -> Iterator[ReportTable]:
     if isinstance(study, SearchResults):
         yield from searches.trial_tables(study)
         return

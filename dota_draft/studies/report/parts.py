@@ -12,7 +12,7 @@ if TYPE_CHECKING:
 
 
 @dataclass(frozen=True)
-class Table:
+class ReportTable:
     title: str
     header: list[str]
     rows: Sequence[Sequence[object]]
@@ -24,7 +24,7 @@ class Section:
     title: str
     notes: list[str]
     figures: dict[str, "Figure"] = field(default_factory=dict)  # by file name
-    tables: list[Table] = field(default_factory=list)
+    tables: list[ReportTable] = field(default_factory=list)
 
 
 @dataclass(frozen=True)

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from dota_draft.studies.record import Trial
 from dota_draft.studies.report.cautions import IMPORTED
-from dota_draft.studies.report.parts import Section, Summary, Table
+from dota_draft.studies.report.parts import ReportTable, Section, Summary
 from dota_draft.studies.trials import SearchResults
 from dota_draft.studies.wording import amount, listed, meaning, names, quoted, subject
 from dota_draft.words import as_words, key_of
@@ -78,7 +78,7 @@ def search_summary(search: SearchResults) -> Summary:
     return Summary(answer, cautions, _TERMS)
 
 
-def trial_tables(search: SearchResults) -> Iterator[Table]:
+def trial_tables(search: SearchResults) -> Iterator[ReportTable]:
     keys, rows = list(search.definition.space), []
     for trial in search.record.trials:
         state = "★ winner" if trial is search.winner else trial.state
@@ -88,9 +88,9 @@ def trial_tables(search: SearchResults) -> Iterator[Table]:
             [trial.number, state, *origin, search.measure.number(trial.value), *settings, f"{trial.seconds:.0f}"]
         )
     header = ["Trial", "State", "Drawn by", "Run", search.definition.objective, *keys, "Seconds"]
-    yield Table(f"Trials: {search.measure.label}, CHOSEN ON VALIDATION", header, rows, text_columns=4)
+    yield ReportTable(f"Trials: {search.measure.label}, CHOSEN ON VALIDATION", header, rows, text_columns=4)
     if stopped := [[trial.number, trial.state, trial.reason] for trial in search.record.trials if trial.reason]:
-        yield Table("Why trials stopped", ["Trial", "State", "Reason"], stopped, text_columns=3)
+        yield ReportTable("Why trials stopped", ["Trial", "State", "Reason"], stopped, text_columns=3)
 
 
 def search_sections(search: SearchResults) -> Iterator[Section]:

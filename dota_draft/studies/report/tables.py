@@ -9,7 +9,7 @@ from dota_draft.evaluation.measures import Measure, find_measure
 from dota_draft.evaluation.record import RANKERS
 from dota_draft.studies.frames import AblationResults
 from dota_draft.studies.report.answer import what_settles
-from dota_draft.studies.report.parts import Table
+from dota_draft.studies.report.parts import ReportTable
 from dota_draft.studies.standings import NOT_COMPARED
 from dota_draft.studies.wording import BREAKDOWN_WORDS, capitalised, rival, sense, with_unit
 
@@ -30,17 +30,17 @@ def _on(study: AblationResults, snapshot: str) -> str:
     return f" on {snapshot}" if len(study.record.snapshots) > 1 else ""
 
 
-def standings_table(study: AblationResults) -> Table:
+def standings_table(study: AblationResults) -> ReportTable:
     measure, rows = study.measure, []
     for row in study.standings.rows(named=True):
         needs = what_settles(row["seeds_needed"], row["matches_needed"]) if row["seeds_needed"] else ""
         numbers = measure.number(row["value"]), measure.number(row["gap"]), interval(row, measure)
         rows.append([row["arm"], row["standing"], *numbers, needs])
     header = ["Arm", "Standing", "Mean", "Behind by", "95% interval", "To settle it, about"]
-    return Table(f"Against the leader in {_heading(measure)}", header, rows, text_columns=2)
+    return ReportTable(f"Against the leader in {_heading(measure)}", header, rows, text_columns=2)
 
 
-def leaderboard_tables(study: AblationResults) -> Iterator[Table]:
+def leaderboard_tables(study: AblationResults) -> Iterator[ReportTable]:
     measures = list(map(find_measure, study.definition.measures))
     header = ["Arm", "Seeds", *(capitalised(_heading(measure)) for measure in measures), "Training, s"]
     for board in study.leaderboard.partition_by("snapshot"):
@@ -51,7 +51,7 @@ def leaderboard_tables(study: AblationResults) -> Iterator[Table]:
         constant = [measure.number(board["constant"][0]) if measure.kind == "loss" else "" for measure in measures]
         if any(constant):
             rows.append(["constant forecast", "", *constant, ""])
-        yield Table(f"Means of seeds{_on(study, board['snapshot'][0])}", header, rows)
+        yield ReportTable(f"Means of seeds{_on(study, board['snapshot'][0])}", header, rows)
 
 
 def _p_value(value: float | None) -> str:
@@ -69,7 +69,7 @@ def _difference_cells(row: dict[str, Any], measure: Measure) -> list[str]:
 _DIFFERENCE = ["Verdict", "Difference", "95% interval", "± seeds", "± matches", "Adjusted p"]
 
 
-def effect_tables(study: AblationResults) -> Iterator[Table]:
+def effect_tables(study: AblationResults) -> Iterator[ReportTable]:
     """A contrast that could not be made, as with a missing arm, has a row that says so."""
     for effects in study.effects.partition_by("snapshot", "measure"):
         snapshot, measure = effects["snapshot"][0], find_measure(effects["measure"][0])
@@ -80,10 +80,10 @@ def effect_tables(study: AblationResults) -> Iterator[Table]:
             elif contrast.snapshot == snapshot:
                 rows.append([contrast.name, contrast.kind, NOT_COMPARED, *("" for _ in _DIFFERENCE[1:])])
         title = f"Differences{_on(study, snapshot)} in {_heading(measure)}"
-        yield Table(title, ["Contrast", "Kind", *_DIFFERENCE], rows, text_columns=3)
+        yield ReportTable(title, ["Contrast", "Kind", *_DIFFERENCE], rows, text_columns=3)
 
 
-def breakdown_tables(study: AblationResults, by: str) -> Iterator[Table]:
+def breakdown_tables(study: AblationResults, by: str) -> Iterator[ReportTable]:
     part = capitalised(BREAKDOWN_WORDS[by])
     for measure in map(find_measure, study.definition.measures):
         here = {"snapshot": study.snapshot, "by": by, "measure": measure.name}
@@ -94,10 +94,14 @@ def breakdown_tables(study: AblationResults, by: str) -> Iterator[Table]:
             rows.append([row["arm"], row["part"], f"{row['matches']:,}", value, interval(row, measure, signed)])
         if rows:
             title = f"Lead over {beaten} in {with_unit(measure.label, measure)}" if beaten else _heading(measure)
-            yield Table(capitalised(title), ["Arm", part, "Matches", "Value", "95% interval"], rows, text_columns=2)
+            yield ReportTable(
+                capitalised(title), ["Arm", part, "Matches", "Value", "95% interval"], rows, text_columns=2
+            )
         differences = study.breakdown_effects.filter(**here).rows(named=True)
         if rows := [[row["contrast"], row["part"], *_difference_cells(row, measure)] for row in differences]:
-            yield Table(f"Differences in {_heading(measure)}", ["Contrast", part, *_DIFFERENCE], rows, text_columns=3)
+            yield ReportTable(
+                f"Differences in {_heading(measure)}", ["Contrast", part, *_DIFFERENCE], rows, text_columns=3
+            )
 
 
 def _advice_title(study: AblationResults, context: str, arm: str) -> str:
@@ -117,7 +121,7 @@ def _optional(value: float | None, pattern: str) -> str:
     return "undefined" if value is None else format(value, pattern)
 
 
-def advice_tables(study: AblationResults) -> Iterator[Table]:
+def advice_tables(study: AblationResults) -> Iterator[ReportTable]:
     """Each arm with its own control, then the rankers that do not depend on the arm."""
     header = ["Ranker", "Score", "Gain", "95% interval", "Over shrunk pairs", "Partial Spearman", "Gain, in-sample"]
     for summary in study.advice_summary.partition_by("context"):
@@ -129,19 +133,21 @@ def advice_tables(study: AblationResults) -> Iterator[Table]:
             if context != "replay":
                 cells += [_optional(row["partial_spearman"], "+.3f"), _optional(row["gain_in_sample"], "+.2f")]
             rows.append(cells)
-        yield Table(_advice_title(study, context, summary["arm"][0]), header[: len(rows[0])], rows)
+        yield ReportTable(_advice_title(study, context, summary["arm"][0]), header[: len(rows[0])], rows)
 
 
-def calibration_table(study: AblationResults) -> Table:
+def calibration_table(study: AblationResults) -> ReportTable:
     means = study.calibration.unique(["arm", "seed", "state"]).group_by("arm", "state").mean()
     worst = means.sort(pl.col("error") - pl.col("noise"), "state").group_by("arm").last()
     cells = {row["arm"]: [row["state"], f"{row['error']:.4f}", f"{row['noise']:.4f}"] for row in worst.rows(named=True)}
     header, rows = ["Arm", "State", "Calibration error", "If perfectly calibrated"], study.ranking
-    return Table("Each arm's worst state, of the scored ones and 5v5", header, [[arm, *cells[arm]] for arm in rows], 2)
+    return ReportTable(
+        "Each arm's worst state, of the scored ones and 5v5", header, [[arm, *cells[arm]] for arm in rows], 2
+    )
 
 
-def runs_table(study: AblationResults) -> Table:
+def runs_table(study: AblationResults) -> ReportTable:
     rows = []
     for name, arm in study.arms.items():
         rows.append([name, " ".join(arm.overrides), " ".join(run.info.run_id[:8] for run in study.runs_of(name))])
-    return Table("In MLflow, by seed", ["Arm", "Settings", "Runs"], rows, text_columns=3)
+    return ReportTable("In MLflow, by seed", ["Arm", "Settings", "Runs"], rows, text_columns=3)
