@@ -95,18 +95,19 @@ class SlotTransformer(nn.Module):
 
     @torch.no_grad()
     def _start_by_side(self, width: int) -> None:
-        """Let the side dominate each token, and attention be sharp enough to tell the sides apart from the first step.
+        """Large queries, small keys, and values that carry each hero's side.
 
         A strong hero helps Radiant on one side and hurts it on the other. While the network treats both sides alike,
-        as it does when all weights are equally small, those two gradients cancel and training sits on a plateau.
+        as it does when all weights are equally small, those two gradients cancel and training sits on a plateau. From
+        this start, attending more to a hero moves the output towards that hero's side, whichever it is.
         """
-        self.hero.mul_(0.1)
+        self.hero.mul_(0.3)
         self.slot.mul_(0.1)
-        self.side.mul_(5)
         for module in self.modules():
             if isinstance(module, nn.MultiheadAttention):
-                nn.init.normal_(module.in_proj_weight, std=width**-0.5)
-                nn.init.normal_(module.out_proj.weight, std=width**-0.5)
+                query, key, value = module.in_proj_weight.chunk(3)
+                for weight, gain in ((query, 4), (key, 0.16), (value, 1), (module.out_proj.weight, 1)):
+                    weight.normal_(std=gain * width**-0.5)
 
     def in_slots(self, heroes: Tensor) -> Tensor:
         """Tokens (..., 10, D) from the embeddings of the heroes in the ten slots."""

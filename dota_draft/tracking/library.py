@@ -26,8 +26,14 @@ __all__ = [
     "StoredRun",
     "ViewType",
     "get_artifact_repository",
+    "import_sql_store",
     "server_application",
 ]
+
+
+def import_sql_store() -> None:
+    """MLflow would on first use, while the store's lock is held, so workers would take turns at it."""
+    import mlflow.store.tracking.sqlalchemy_store  # noqa: F401
 
 
 def server_application(store_uri: str, artifact_root: str) -> tuple[Any, str]:

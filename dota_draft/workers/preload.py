@@ -8,6 +8,8 @@ gc.disable()
 
 import dota_draft.training.fit  # noqa: E402
 import dota_draft.workers.jobs  # noqa: E402, F401
+from dota_draft.tracking.library import import_sql_store  # noqa: E402
 
+import_sql_store()
 gc.freeze()  # a worker's collections then leave these pages shared
 gc.enable()

@@ -7,10 +7,14 @@ import torch
 import torch.nn.functional as F
 from torch import nn
 
+from dota_draft.data.simulator import Simulation, simulate
 from dota_draft.draft import masks
 from dota_draft.draft.boards import Masker
+from dota_draft.models.scoring import network_logits
 from dota_draft.models.token_rows import lay_out
 from dota_draft.models.transformer import NORMS, SlotTransformer
+from dota_draft.training.fit import fit
+from dota_draft.training.recipe import Recipe
 
 
 def random_boards(count, mask=masks.uniform):
@@ -57,17 +61,21 @@ def test_a_subclass_runs_as_it_is_written():
     torch.testing.assert_close(doubled(*batch), 2 * network(*batch) - network.head.bias)
 
 
-@pytest.mark.parametrize(("settings", "cancels"), [({}, True), ({"init": "by_side"}, False), ({"signed": 0.5}, False)])
-def test_the_gradients_of_a_hero_who_wins_on_both_sides_cancel_only_from_the_even_start(settings, cancels):
-    """The cause of the slow start: a hero's wins as Radiant and as Dire pull its embedding opposite ways."""
-    torch.manual_seed(0)
-    network, (boards, bracket) = SlotTransformer(31, **settings), random_boards(2000, masks.complete)
-
-    def gradient(boards_of_interest):
-        return torch.autograd.grad(network(boards, bracket)[boards_of_interest].mean(), network.hero)[0][7]
-
-    as_radiant, as_dire = (gradient((team == 7).any(1)) for team in boards.chunk(2, 1))
-    assert (F.cosine_similarity(as_radiant, as_dire, 0) > 0.9) == cancels
+@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize(("init", "learns"), [("even", False), ("by_side", True)])
+def test_a_short_run_stays_on_the_plateau_only_from_the_even_start(init, learns, seed):
+    """The side with more heroes below id 30 wins."""
+    matches = simulate(Simulation(20_000))
+    won = (matches.heroes[:, :5] < 30).sum(1) > (matches.heroes[:, 5:] < 30).sum(1)
+    torch.manual_seed(seed)
+    network = SlotTransformer(201, width=32, init=init)
+    recipe = Recipe(seed, 1, None, 256, 0.002, 0.01, 0.1, "cosine", 1.0, "float32")
+    fit(network, matches, won, masks.uniform(()), recipe, torch.device("cpu"))
+    logits = network_logits(network, torch.from_numpy(matches.heroes), torch.from_numpy(matches.bracket))
+    outcomes = torch.from_numpy(won).float()
+    constant = F.binary_cross_entropy(outcomes.mean().expand_as(outcomes), outcomes)
+    gain = constant - F.binary_cross_entropy_with_logits(logits, outcomes)
+    assert (gain > 0.005) == learns
 
 
 def gradients(network, logits):
