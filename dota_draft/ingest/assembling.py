@@ -22,7 +22,8 @@ from dota_draft.ingest.fields.layouts import (
 )
 from dota_draft.ingest.fields.numbers import NUMBERS
 from dota_draft.ingest.fields.teams import check_hero_table
-from dota_draft.ingest.headers import header_key, says_bans, words
+from dota_draft.ingest.fields.winners import spells_out_losses, without_minus_one
+from dota_draft.ingest.headers import WINNERS, header_key, says_bans, words
 from dota_draft.ingest.joining import Contribution, Joined, read_keys
 from dota_draft.ingest.tables import ROW_BITS, SAMPLE_ROWS, Block, Piece, Table, naming
 from dota_draft.ingest.values import LOWEST_VALVE_ID
@@ -41,13 +42,19 @@ class _Input:
     key: str = ""  # the column that it is joined by
 
     def blocks(self, columns: ColumnMap) -> Iterator[tuple[Block, Layout]]:
+        winners = [self.layout[name][0] for name in WINNERS if name in self.layout]
+        # A block of records that all say -1 cannot tell by itself whether that is a loss.
+        undecided_by_minus_one = [header for header in winners if spells_out_losses(self.table.sample[header])]
         with naming(self.table.name):
             for block in self.table.blocks(used_headers(self.layout)):
                 headers = tuple(block.frame.columns)
                 if not self.table.uniform and headers not in self.layouts:
                     self.layouts[headers] = columns.layout(block.frame.head(SAMPLE_ROWS))
                 positions = block.positions + (self.first_source << ROW_BITS)
-                yield replace(block, positions=positions), self.layouts.get(headers, self.layout)
+                frame = block.frame.with_columns(
+                    without_minus_one(block.frame[header]) for header in undecided_by_minus_one if header in headers
+                )
+                yield replace(block, positions=positions, frame=frame), self.layouts.get(headers, self.layout)
 
     def choose_key(self, block: Block, layout: Layout, parts: Iterable[Contribution]) -> None:
         """A table with both `match_id` and its own `id` is joined by the one that other tables refer to."""
@@ -106,6 +113,11 @@ class Assembly:
             if table.sample.height:
                 with naming(table.name):
                     self.inputs.append(_Input(table, len(self.sources), columns.layout(table.sample)))
+            elif table.named and not table.uniform and next(table.blocks([]), None):
+                raise UserError(
+                    f"{table.name}: its records have no keys. Write each match as an object, as pandas does with "
+                    "orient='records'."
+                )
             self.sources += table.sources
         layouts = [each.layout for each in self.inputs]
         if layouts and not (any(map(has_lineup, layouts)) and any(map(has_winner, layouts))):
@@ -133,7 +145,7 @@ class Assembly:
                 else:
                     yield block.piece(layout)
         yield from joined.matches(self._left_over(_together(whole_keys)))
-        if self.inputs and len(self.skipped) == len(self.inputs):
+        if self.inputs and all(each.table.name in self.skipped for each in self.inputs):
             raise self._refusal()
         self.columns.check_used()
 
@@ -159,6 +171,8 @@ class Assembly:
                 each.choose_key(block, layout, self.parts.values())
                 with naming(each.table.name):
                     part.add(block, layout, each.key)
+        if part.unjoined_rows:
+            self.skipped[f"{part.unjoined_rows:,} rows of {each.table.name}"] = "no match id, or too many cells"
         varying = part.drop_varying_fields()
         each.layout = without(each.layout, *varying)
         each.layouts = {headers: without(layout, *varying) for headers, layout in each.layouts.items()}

@@ -27,7 +27,7 @@ def _modes(text: str) -> Modes:
     for key, part in zip(keys, text.split(","), strict=True):
         if key not in MODE_IDS and not (key.isdecimal() and len(key) <= 2):
             raise unknown("mode", part, [RANKED, ALL, *(name.lower().replace(" ", "-") for name in MODES.values())])
-    return tuple(sorted({MODE_IDS.get(key) or int(key) for key in keys}))
+    return tuple(sorted({MODE_IDS[key] if key in MODE_IDS else int(key) for key in keys}))
 
 
 def _midnight(text: str, days_later: int = 0) -> int:

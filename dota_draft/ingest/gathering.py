@@ -10,7 +10,7 @@ from dota_draft.errors import UserError
 from dota_draft.ingest.fields.winners import check_winners
 from dota_draft.ingest.parsing import Parsed, parse_piece
 from dota_draft.ingest.rejects import STEP, Rejects
-from dota_draft.ingest.tables import ROW_BITS, Piece, naming
+from dota_draft.ingest.tables import ROW_BITS, Piece, naming, series_of
 from dota_draft.terminal import progress_bar
 
 
@@ -53,14 +53,21 @@ def _source_index(piece: Piece) -> int:
     return int(piece.positions[0]) >> ROW_BITS
 
 
+def _judged_together(source: str) -> str:
+    """The records of a series of JSON files come grouped by their keys, and not file by file."""
+    return series_of(source) if source.lower().removesuffix(".gz").endswith(("json", "jsonl")) else source
+
+
 def gather(sources: Sequence[str], pieces: Iterable[Piece], rejects: Rejects) -> Parsed:
     """The rows that have a line-up and a winner. The rest go to `rejects`."""
     columns, all_kept = _GrowingColumns(), Counter[bool]()
     with progress_bar() as progress:
         task = progress.add_task("Reading", total=len(sources))
-        for index, of_source in groupby((piece for piece in pieces if len(piece.positions)), _source_index):
+        filled = (piece for piece in pieces if len(piece.positions))
+        for _, together in groupby(filled, lambda piece: _judged_together(sources[_source_index(piece)])):
             kept, before = Counter[bool](), rejects.counts.copy()
-            for piece in of_source:
+            for piece in together:
+                index = _source_index(piece)
                 with naming(sources[index]):
                     parsed, rejected = parse_piece(piece)
                     columns.append(parsed)

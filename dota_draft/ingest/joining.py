@@ -11,6 +11,7 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
+from dota_draft.draft.states import TEAM_SIZE
 from dota_draft.errors import UserError
 from dota_draft.ingest.fields.entries import lineup_entries, read_entries
 from dota_draft.ingest.fields.layouts import Layout, has_lineup, has_winner, is_draft, is_long
@@ -18,7 +19,7 @@ from dota_draft.ingest.fields.numbers import NUMBERS
 from dota_draft.ingest.headers import WINNERS
 from dota_draft.ingest.parsing import read_draft, read_winner
 from dota_draft.ingest.tables import Block, Piece
-from dota_draft.ingest.values import BLANKS, EMPTY, UNREADABLE, as_text
+from dota_draft.ingest.values import BLANKS, EMPTY, LOWEST_VALVE_ID, UNREADABLE, as_text
 
 MATCHES_AT_ONCE = 100_000
 DISPUTED = "both sides"  # a winner that cannot be read, so that the match is dropped and listed
@@ -48,6 +49,7 @@ class Contribution:
 
     has_winner: bool = False
     refusal: UserError | None = None  # of its winner column, which matters only if no other table has one
+    unjoined_rows: int = 0  # that hold something, but no key or too many cells
     rows: list[pl.DataFrame] = field(default_factory=list)  # key and position
     cells: dict[str, list[pl.DataFrame]] = field(default_factory=lambda: defaultdict(list))  # key and value, by field
     entries: dict[Kind, list[pl.DataFrame]] = field(default_factory=lambda: defaultdict(list))  # `row` holds the key
@@ -55,6 +57,7 @@ class Contribution:
     def add(self, block: Block, layout: Layout, key: str) -> None:
         keys = read_keys(block.frame[key])
         sound = keys.is_not_null() if block.broken is None else keys.is_not_null() & block.broken.is_null()
+        self.unjoined_rows += sum(any(row) for row in block.frame.filter(~sound).iter_rows())
         if not sound.any():
             return
         block, keys = Block(block.positions[sound.to_numpy()], block.frame.filter(sound)), keys.filter(sound)
@@ -116,10 +119,30 @@ class Contribution:
         return varying
 
 
+def _check_own_numbering(parts: list[Contribution]) -> None:
+    """Tables that each number their matches from 1 would pool the players of unrelated matches."""
+    numbered = [
+        entries.filter(pl.col("row").is_between(0, LOWEST_VALVE_ID), pl.col("hero") > 0).select("row", "hero", part=at)
+        for at, part in enumerate(parts)
+        for kind, held in part.entries.items()
+        for entries in held
+        if not kind.is_draft
+    ]
+    if not numbered:
+        return
+    shared = pl.concat(numbered).group_by("row").agg(pl.col("hero", "part").n_unique()).filter(pl.col("part") > 1)
+    if (shared["hero"] > 2 * TEAM_SIZE).sum() > len(shared) / 2:
+        raise UserError(
+            f"Several tables give the match id {shared['row'].min()!s} and others to different matches. "
+            "Give each match an id of its own, or ingest the tables one at a time."
+        )
+
+
 class Joined:
     """All the parts, ready to look up. Where they differ on a field, a table that has the winner is believed."""
 
     def __init__(self, parts: list[Contribution]) -> None:
+        _check_own_numbering(parts)
         parts = sorted(parts, key=lambda part: not part.has_winner)
         cells: dict[str, list[pl.DataFrame]] = defaultdict(list)
         entries: dict[Kind, list[pl.DataFrame]] = defaultdict(list)

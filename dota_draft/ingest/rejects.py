@@ -21,6 +21,10 @@ from dota_draft.ingest.values import defused
 STEP = 500_000  # rows handled at a time, where a copy of all would be large
 
 
+def rejected_folder() -> Path:
+    return home() / "data" / "rejected"
+
+
 class Rejects:
     """The list grows in a nameless file, which no crash can leave behind."""
 
@@ -76,7 +80,7 @@ class Rejects:
     @contextmanager
     def published(self, name: str) -> Iterator[Path | None]:
         """Room for the list is taken before the block, and the list appears only if the block succeeds."""
-        path = home() / "data" / "rejected" / f"{name}.csv"
+        path = rejected_folder() / f"{name}.csv"
         scratch = path.with_name(".partial")  # one name, so that the next run clears what a killed one left
         path.parent.mkdir(parents=True, exist_ok=True)
         with FileLock(path.with_name(".lock")):

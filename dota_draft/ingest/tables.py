@@ -93,7 +93,10 @@ def as_frame(table: object) -> pl.DataFrame:
     if isinstance(table, pl.DataFrame):
         return table
     if hasattr(table, "__arrow_c_stream__"):
-        return pl.DataFrame(table)
+        try:
+            return pl.DataFrame(table)
+        except (ValueError, TypeError) as error:  # Arrow's
+            raise UserError(f"A column holds several types ({error}). Convert it with astype(str).") from None
     raise UserError(f"A {type(table).__name__} is not a table. Make it one with polars.DataFrame(...).")
 
 

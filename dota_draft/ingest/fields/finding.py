@@ -29,6 +29,7 @@ from dota_draft.ingest.headers import (
     header_key,
     meanings,
     says_bans,
+    shown,
     side_of,
     sideless,
     words,
@@ -125,6 +126,7 @@ def _find_winner(sample: pl.DataFrame, layout: Layout, ignored: set[str]) -> Lay
             candidates += _with_team_names(candidates, free.columns)
         if headers := choose(field, candidates, free, read):
             if fits(read, [free[header] for header in headers]):
+                _check_no_other_winner(free, field, headers, ignored)
                 return {field: headers}
             misfits.append({field: headers})
     if "won" in layout:
@@ -132,6 +134,23 @@ def _find_winner(sample: pl.DataFrame, layout: Layout, ignored: set[str]) -> Lay
     if "players" in layout and "won" in list_fields([sample[header] for header in layout["players"]]):
         return {"won": layout["players"]}
     return misfits[0] if misfits else {}
+
+
+def _check_no_other_winner(sample: pl.DataFrame, field: str, headers: list[str], ignored: set[str]) -> None:
+    """`radiant_win`, `dire_win` and `winner` all say one thing, so a table with several must agree with itself."""
+    winners = radiant_wins([sample[header] for header in headers], field)
+    for other in [name for name in WINNERS if name != field and name not in ignored]:
+        read = partial(radiant_wins, field=other)
+        for candidate in spelled_candidates(other, sample.columns):
+            columns = [sample[header] for header in candidate.headers]
+            if not candidate.sure or not fits(read, columns):
+                continue
+            theirs = read(columns)
+            if ((winners >= 0) & (theirs >= 0) & (winners != theirs)).any():
+                raise UserError(
+                    f"{shown(headers[0])} and {shown(candidate.headers[0])} differ on who won. Delete the matches "
+                    f"that have no winner, or choose with --column {shown(f'{field}={headers[0]}')}."
+                )
 
 
 def _with_team_names(winners: list[Candidate], headers: list[str]) -> list[Candidate]:

@@ -181,7 +181,7 @@ def _seconds(text: str) -> int:
     elif units := re.fullmatch(r"(?:pt)?(?=\d)(?:(\d+) ?h[a-z]* ?)?(?:(\d+) ?m[a-z]* ?)?(?:(\d+) ?s[a-z]*)?", text):
         hours, minutes, seconds = units.groups(0)
     else:
-        return int(float(text)) if re.fullmatch(r"\d{4}\.\d+", text) else whole_number(text)
+        return int(float(text)) if re.fullmatch(r"\d{4}\.\d+|\d{1,3}\.(\d{1,2}|\d{4,})", text) else whole_number(text)
     return days * DAY + 3600 * int(hours) + 60 * int(minutes) + int(seconds)
 
 

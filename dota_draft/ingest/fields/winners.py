@@ -26,13 +26,28 @@ def _named_winners(winner: pl.Series, radiant: pl.Series, dire: pl.Series) -> np
     return np.select([undecided, is_radiant != is_dire], [EMPTY, is_radiant], UNREADABLE)
 
 
+def _word(cell: str) -> str:
+    return cell.strip().casefold().removesuffix(".0")
+
+
+def spells_out_losses(column: pl.Series) -> bool:
+    """If not, as in a column of 1 and -1, then -1 is a loss."""
+    return any(_word(cell) in _NO for cell in as_text(column).drop_nulls().unique())
+
+
+def without_minus_one(column: pl.Series) -> pl.Series:
+    text = as_text(column)
+    spellings = [cell for cell in text.drop_nulls().unique() if _word(cell) == "-1"]
+    return text.set(text.is_in(spellings).fill_null(False), None) if spellings else column
+
+
 def radiant_wins(columns: list[pl.Series], field: str) -> np.ndarray:
     """(n,) 1, 0, EMPTY or UNREADABLE. Under a header that names no side, only a side's name says who won."""
     if len(columns) > 1:
         return _named_winners(*columns)
     header, text = columns[0].name.strip(), as_text(columns[0]).fill_null("")
-    words = {cell: cell.strip().casefold().removesuffix(".0") for cell in text.unique()}
-    truth = TRUTH if any(word in _NO for word in words.values()) else TRUTH | {"-1": 0}  # a column of 1 and -1
+    words = {cell: _word(cell) for cell in text.unique()}
+    truth = TRUTH if spells_out_losses(text) else TRUTH | {"-1": 0}
 
     def meaning(word: str) -> int:
         if word in truth and field == "winner":

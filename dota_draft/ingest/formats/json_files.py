@@ -233,7 +233,8 @@ def _batch_blocks(batch: Batch, unwanted: Collection[str] = ()) -> Iterator[Bloc
         if columns:
             yield Block(positions, named_frame(columns))
         else:
-            faults = [f"not a match: {record}"[:300] for record in records]
+            texts = (record if isinstance(record, str) else msgspec.json.encode(record).decode() for record in records)
+            faults = [f"not a match: {text}"[:300] for text in texts]
             yield Block(positions, pl.DataFrame(), pl.Series(faults))
 
 

@@ -16,6 +16,7 @@ from pathlib import Path, PurePath
 from typing import IO, cast
 
 from dota_draft.errors import UserError
+from dota_draft.ingest.rejects import rejected_folder
 
 WORKBOOKS = (".xlsx", ".xlsm")
 SUFFIXES = (".csv", ".tsv", ".json", ".jsonl", ".ndjson", ".parquet", ".db", ".sqlite", ".sqlite3", *WORKBOOKS)
@@ -125,6 +126,7 @@ def _files(pattern: str) -> list[Path]:
         for path in sorted(found)
         for file in (sorted(path.rglob("*")) if path.is_dir() else [path])
         if file.is_file()
+        and file.parent.resolve() != rejected_folder()  # those rows would come back without what they were dropped for
         and _holds_matches(file.relative_to(path if path.is_dir() else path.parent), (*SUFFIXES, ".zip"))
     ]
     if not files:
