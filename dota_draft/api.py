@@ -209,7 +209,7 @@ def export_study(name: str, output: str | Path = ".") -> Path:
     """Write a study as one file, without its models or matches. `output` is that file, or a folder for it."""
     from dota_draft.housekeeping.sharing import export_study
 
-    return export_study(name, Path(output))
+    return export_study(name, output)
 
 
 def import_study(file: str | Path, name: str | None = None) -> Any:

@@ -40,6 +40,11 @@ def options(group: str) -> list[str]:
     return sorted({path.stem for conf in (shipped("conf"), *own_conf()) for path in (conf / group).glob("*.yaml")})
 
 
+def output_file(output: str | Path, name: str) -> Path:
+    """`output` itself, or `name` inside it if it is a folder or is written as one."""
+    return Path(output, name) if Path(output).is_dir() or str(output).endswith(("/", os.sep)) else Path(output)
+
+
 @contextmanager
 def replacing(path: Path) -> Iterator[Path]:
     """Yield a scratch path that becomes `path` only if the block succeeds, so readers never see half a file."""

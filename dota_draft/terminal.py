@@ -45,12 +45,13 @@ def progress_bar() -> Progress:
 
 
 def print_table(title: str, header: Sequence[str], rows: Iterable[Sequence[object]], text_columns: int = 1) -> None:
-    """The first `text_columns` columns are left-aligned, the rest right-aligned."""
+    """The first `text_columns` columns are left-aligned, the rest right-aligned. A list fills a cell line by line."""
     table = Table(box=box.SIMPLE_HEAD, pad_edge=False, show_edge=False)
     for index, name in enumerate(header):
         table.add_column(printable(name), justify="left" if index < text_columns else "right", overflow="fold")
     for row in rows:
-        table.add_row(*(printable(str(cell)) for cell in row))
+        cells = (cell if isinstance(cell, list) else [cell] for cell in row)
+        table.add_row(*("\n".join(printable(str(line)) for line in lines) for lines in cells))
     print(f"\n{title}")
     Console(markup=False, highlight=False, emoji=False, width=None if sys.stdout.isatty() else 240).print(table)
 

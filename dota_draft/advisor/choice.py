@@ -127,6 +127,8 @@ def saying_if_changed() -> Iterator[None]:
         if now and now != was and now in after:
             keep = f" To keep the earlier one: dota-draft pin {before[was].run_id[:8]}" if was and was in after else ""
             note(f"The advisor is now {after[now].run_id[:8]} ({after[now].run_name}).{keep}")
+        elif was and not now:
+            note("The advisor is now the starter model.")
         for path, card in after.items():
             if card.own.refit and path not in before and path != now:
                 note(f"The refit {card.run_id[:8]} is not the advisor. To make it so: dota-draft pin {card.run_id[:8]}")

@@ -7,6 +7,7 @@ from dota_draft.advisor.question import find_heroes
 from dota_draft.draft.heroes import MAX_HERO_ID, hero_name
 from dota_draft.errors import UserError
 from dota_draft.home import home, replacing
+from dota_draft.models.starter import STARTER, STARTER_FILE
 
 
 def _path(name: str) -> Path:
@@ -23,11 +24,16 @@ def _write(name: str, lines: Iterable[str]) -> None:
 
 
 def pinned_model() -> Path | None:
-    return home() / pinned if (pinned := _read("pin")) else None
+    if (pinned := _read("pin")) == STARTER:
+        return STARTER_FILE
+    return home() / pinned if pinned else None
 
 
 def pin_model(path: Path | None) -> None:
-    """A model inside the home folder is stored by its relative path, so that the folder can move."""
+    """The starter is stored by name, and a model in the home by its relative path, so that the home can move."""
+    if path == STARTER_FILE:
+        _write("pin", [STARTER])
+        return
     paths = [path.resolve()] if path else []
     _write("pin", (str(full.relative_to(home()) if full.is_relative_to(home()) else full) for full in paths))
 

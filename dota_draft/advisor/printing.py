@@ -46,7 +46,7 @@ def _observed(win_rate: float | None, games: int) -> str:
     return f"{win_rate:.1%} of {games:,}" if games else "no games"
 
 
-def _table(title: str, header: Sequence[str], rows: Sequence[Sequence[str]]) -> None:
+def _table(title: str, header: Sequence[str], rows: Sequence[Sequence[str | list[str]]]) -> None:
     """Columns with nothing in them are left out."""
     kept = [column for column in range(len(header)) if any(row[column] for row in rows)]
     cells = [[row[column] for column in kept] for row in rows]
@@ -81,7 +81,7 @@ def _reasons_that_fit(with_replies: bool) -> int:
     return max(0, min(room // REASON_COLUMNS, MAIN_REASONS))
 
 
-def _reasons(pick: Pick, details: bool, sorted_by: int | None, count: int) -> str:
+def _reasons(pick: Pick, details: bool, sorted_by: int | None, count: int) -> str | list[str]:
     """The largest first, after the one that the list is sorted by."""
     parts = [(pick.own_strength, "own strength" if details else "own", pick.win_rate, pick.games, False)]
     for reason in pick.reasons:
@@ -93,10 +93,10 @@ def _reasons(pick: Pick, details: bool, sorted_by: int | None, count: int) -> st
     lines = [f"{effect:+z.1f} {label} ({_observed(rate, games)})" for effect, label, rate, games, _ in parts]
     if round(pick.combination, 1):
         lines.append(f"{pick.combination:+.1f} in combination")
-    return "\n".join(lines)
+    return lines
 
 
-def _pick_row(advice: Advice, pick: Pick, details: bool, sorted_by: int | None) -> list[str]:
+def _pick_row(advice: Advice, pick: Pick, details: bool, sorted_by: int | None) -> list[str | list[str]]:
     place = f"{pick.place} =" if pick.level else str(pick.place)
     name = f"{pick.name} (from history)" if pick.from_history else pick.name
     reply = f"{pick.reply.name} ({pick.reply.likelihood:.0%})" if pick.reply else ""
@@ -161,7 +161,7 @@ def _print_review(advice: Advice, review: Review, details: bool) -> None:
         pairings = pairings[:MAIN_PAIRINGS]
     title = f"{review.verdict} Yours: {_interval(advice)}." if _interval(advice) else review.verdict
     header = ("Each hero, in points for you", "The matchups and partnerships that matter most")
-    _table(title, header, [["\n".join(heroes), "\n".join(pairings)]])
+    _table(title, header, [[heroes, pairings]])
 
 
 def _by_length(curve: LengthCurve) -> str:

@@ -3,7 +3,6 @@
 import json
 from contextlib import suppress
 from dataclasses import asdict
-from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -143,7 +142,7 @@ def _described(card: "Card") -> dict[str, object]:
     return {"model": asdict(describe(card)), "warnings": model_warnings(card)}
 
 
-def _export_study(name: str, output: Path, as_json: bool) -> None:
+def _export_study(name: str, output: str, as_json: bool) -> None:
     path = api.export_study(name, output)
     size = f"{path.stat().st_size / 1e6:.1f} MB"
     told = f"Wrote {path} ({size}), without models or matches. Elsewhere: dota-draft import {path.name}"
@@ -153,14 +152,17 @@ def _export_study(name: str, output: Path, as_json: bool) -> None:
 @app.command()
 def export(
     run: Annotated[str, typer.Argument(help=f"{RUN_HELP} Or a study's name or id.")],
-    output: Annotated[Path, typer.Option("--output", "-o", help="A file, or a folder to name one in.")] = Path(),
+    output: Annotated[str, typer.Option("--output", "-o", help="A file, or a folder to name one in.")] = ".",
     as_json: AsJson = False,
 ) -> None:
     """Write a model as one file that advises anywhere, or a study as one that a co-author can import."""
-    from dota_draft.home import replacing
+    from dota_draft.home import output_file, replacing
     from dota_draft.models.saved import load_model
     from dota_draft.tracking.finding import find_model
 
+    if len(run) < 8 and run in api.studies()["name"]:  # so short a name may also begin a run's id
+        _export_study(run, output, as_json)
+        return
     try:
         source = find_model(run)
     except UserError:
@@ -171,7 +173,7 @@ def export(
     card, contents = load_model(source).card, source.read_bytes()
     # The id comes from the file, which may be a stranger's: only its letters and digits go into a path.
     short = "".join(filter(str.isalnum, card.run_id[:8]))
-    path = output / f"dota-draft-{short}.safetensors" if output.is_dir() else output
+    path = output_file(output, f"dota-draft-{short}.safetensors")
     if path.exists() and path.read_bytes() != contents:
         raise UserError(f"{path} already exists. Delete it, or choose another name with --output.")
     with replacing(path) as scratch:

@@ -6,6 +6,7 @@ from datetime import UTC, datetime
 import polars as pl
 
 from dota_draft.advisor.choice import current_advisor
+from dota_draft.data.snapshot import SIMULATED
 from dota_draft.errors import UserError, unknown
 from dota_draft.runs.measuring import IMPORTED_TAG
 from dota_draft.studies.labels import member_tag, members_page
@@ -49,21 +50,31 @@ def _in_study(store: Store, runs: list[StoredRun], name: str) -> list[StoredRun]
     return [run for run in runs if run.info.run_id in listed or run.data.tags.get(PARENT_TAG) == parent_id]
 
 
+def _has(run: StoredRun, key: str, value: str) -> bool:
+    stored = run.data.params.get(key)
+    if (key, value) == ("snapshot", SIMULATED):  # its name goes on to give the simulation's settings
+        return str(stored).startswith(SIMULATED)
+    return same_value(stored, value)
+
+
 def _selected(store: Store, filters: Mapping[str, str]) -> list[StoredRun]:
     runs = store.search("tags.kind = 'train'")
+    if "study" in filters:
+        runs += store.search("tags.kind = 'imported'")
     known = {"study", "status", *(key for run in runs for key in run.data.params if not key.endswith("_target_"))}
     for key, values in filters.items():
         if runs and key not in known:
             raise unknown("key", key, known)
         if key == "study":
-            runs = _in_study(store, runs, values)
+            ids = {run.info.run_id for name in values.split(",") for run in _in_study(store, runs, name)}
+            runs = [run for run in runs if run.info.run_id in ids]
         elif key == "status":
             statuses = ("finished", "running", "failed", "killed", "pruned")
             if strays := set(values.lower().split(",")) - set(statuses):
                 raise unknown("status", min(strays), statuses)
             runs = [run for run in runs if _status(run) in values.lower().split(",")]
         else:
-            runs = [run for run in runs if any(same_value(run.data.params.get(key), v) for v in values.split(","))]
+            runs = [run for run in runs if any(_has(run, key, value) for value in values.split(","))]
     return runs
 
 

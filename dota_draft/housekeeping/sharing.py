@@ -7,7 +7,7 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 
 from dota_draft.errors import UserError
-from dota_draft.home import replacing
+from dota_draft.home import output_file, replacing
 from dota_draft.housekeeping.deleting import remove_run
 from dota_draft.housekeeping.listing import members
 from dota_draft.housekeeping.study_file import RECORD_PATH, SUFFIX, SharedRun, StudyFile, read_study_file
@@ -59,7 +59,7 @@ def _shared_run(store: Store, run: StoredRun, with_records: bool) -> SharedRun:
     )
 
 
-def export_study(name: str, output: Path) -> Path:
+def export_study(name: str, output: str | Path) -> Path:
     """`output` is a file, or a folder for NAME.study.json.gz."""
     store = require_store()
     with store_errors():
@@ -70,7 +70,7 @@ def export_study(name: str, output: Path) -> Path:
         shared = {run_id: _shared_run(store, run, with_records) for run_id, run in runs.items()}
     finished = parent.info.status == "FINISHED"
     contents = StudyFile(id=parent.info.run_id, finished=finished, record=record, runs=shared).packed()
-    path = output / f"{record.definition.name}{SUFFIX}" if output.is_dir() else output
+    path = output_file(output, f"{record.definition.name}{SUFFIX}")
     if path.exists() and path.read_bytes() != contents:
         raise UserError(f"{path} already exists. Delete it, or choose another name with --output.")
     with replacing(path) as scratch:

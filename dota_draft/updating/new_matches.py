@@ -39,6 +39,7 @@ class NewMatches:
     count: int = 0
     already_seen: int = 0
     from_older_patches: int = 0
+    undated: int = 0
     comparable: bool = True  # false if nothing tells whether the model has seen them
     snapshot: Snapshot | None = None  # None if they are too few
 
@@ -56,9 +57,9 @@ def collect_new(api: OpenDota, card: Card, most: int, explorer: bool, name: str)
 
 def _from_older_patches(card: Card, matches: Matches) -> np.ndarray:
     """They would turn the model back. The starter is no user's choice of patch, so any may replace it."""
-    if card.run_id == STARTER or not card.own.start_times:
+    last = card.own.start_times[1] if card.own.start_times else card.snapshot_last_start
+    if card.run_id == STARTER or not last:
         return np.zeros(len(matches), bool)
-    last = card.own.start_times[1]
     began = max((patch_starts()[name] for name in patches_between(last, last)), default=0)
     return (matches.start_time > 0) & (matches.start_time < began)
 
@@ -78,7 +79,10 @@ def _stored(matches: Matches, incoming: Snapshot) -> Snapshot:
 
 
 def _pick_new(incoming: Snapshot, card: Card) -> NewMatches:
-    matches = incoming.matches
+    matches, dated = incoming.matches, np.flatnonzero(incoming.matches.start_time)
+    if len(dated) > len(matches) / 2:  # a single match with no date would leave the model without a patch
+        matches = matches.take(dated)
+    undated = len(incoming.matches) - len(matches)
     verdicts = [possibly_seen(ancestor, matches) for ancestor in card.lineage]
     comparable = all(verdict is not None for verdict in verdicts)
     seen = np.zeros(len(matches), bool)
@@ -88,7 +92,7 @@ def _pick_new(incoming: Snapshot, card: Card) -> NewMatches:
     older = _from_older_patches(card, matches) & ~seen
     new = matches.take(np.flatnonzero(~seen & ~older))
     snapshot = _stored(new, incoming) if len(new) >= MIN_MATCHES else None
-    return NewMatches(len(new), int(seen.sum()), int(older.sum()), comparable, snapshot)
+    return NewMatches(len(new), int(seen.sum()), int(older.sum()), undated, comparable, snapshot)
 
 
 def new_matches(intake: Intake, card: Card) -> NewMatches:

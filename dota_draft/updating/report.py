@@ -1,5 +1,6 @@
 """What an update did."""
 
+import shlex
 from dataclasses import dataclass, field
 
 from dota_draft.updating.comparison import Losses, Move
@@ -17,6 +18,8 @@ class Update:
     new_matches: int = 0
     already_seen: int = 0
     from_older_patches: int = 0
+    undated: int = 0  # among mostly dated matches
+    file_before: str | None = None  # if the advisor was a pinned file, which its run id would not find
     snapshot: str | None = None  # of the new matches
     losses: Losses | None = None
     retention: dict[str, dict[str, float]] = field(default_factory=dict)  # as on the new model's card
@@ -37,7 +40,11 @@ class Update:
         lines = []
         if added := [*self.new_heroes, *(f"patch {name}" for name in self.new_patches)]:
             lines.append(f"New in the game: {', '.join(added)}")
-        counts = {"already known": self.already_seen, "from older patches": self.from_older_patches}
+        counts = {
+            "already known": self.already_seen,
+            "from older patches": self.from_older_patches,
+            "undated": self.undated,
+        }
         left_out = [f"{count:,} {kind}" for kind, count in counts.items() if count]
         lines.append("Matches: " + "; left out ".join([f"{self.new_matches:,} new", *left_out]))
         if self.losses:
@@ -54,7 +61,8 @@ class Update:
         if self.reworked:
             lines.append(f"Changed so much that their history was dropped: {', '.join(self.reworked)}")
         if self.after:
-            lines.append(f"The advisor is now {self.after[:8]}. To go back: dota-draft pin {self.before[:8]}")
+            before = shlex.quote(self.file_before or self.before[:8])
+            lines.append(f"The advisor is now {self.after[:8]}. To go back: dota-draft pin {before}")
         else:
             lines.append(f"The advisor stays {self.before[:8]}: {self.reason}")
         return lines

@@ -75,7 +75,7 @@ def _objection(old: SavedModel, judged: SavedModel, snapshot: Snapshot, comparab
     """Why the new model should not take over, or nothing."""
     report.losses = compare(old, judged, snapshot.matches[snapshot.manifest.sizes["train"] :])
     if report.losses.worse or judged.card.worse_than_constant:
-        return "the held-out matches show that the new model is worse. They will count in the next update."
+        return "the held-out matches show that the new model is worse. These matches stay new to a later update."
     if not comparable and knows_far_less(judged.card, old.card):
         return (
             "a model of these matches alone knows far less. Add their match ids or start times, so that it can be "
@@ -87,6 +87,9 @@ def _objection(old: SavedModel, judged: SavedModel, snapshot: Snapshot, comparab
 def _build_on(old: SavedModel, advisor: Path, new: NewMatches, words: Sequence[str]) -> Update:
     report = Update(old.card.run_id, _patch(old.card), new_matches=new.count)
     report.already_seen, report.from_older_patches = new.already_seen, new.from_older_patches
+    report.undated = new.undated
+    if advisor not in (local_model(old.card.run_id), STARTER_FILE):
+        report.file_before = str(advisor)
     if not new.snapshot:
         report.reason = f"an update needs {MIN_MATCHES} new matches."
         return report

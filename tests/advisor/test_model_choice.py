@@ -100,3 +100,16 @@ def test_a_damaged_model_gets_a_plain_message(command, model_file, home):
         (home / "bad").write_bytes(contents)
         for verb in (["advise", "--model"], ["serve", "--model"], ["export"], ["pin"]):
             assert "is damaged or is not a model" in command(*verb, home / "bad", fails=True)
+
+
+def test_a_pin_on_the_starter_holds_no_path_of_this_installation(home, dota_draft):
+    finish_run("a1")
+    dota_draft("pin", "starter")
+    assert chosen() == "starter" and (home / "data" / "advisor" / "pin.txt").read_text() == "starter\n"
+
+
+def test_losing_the_last_model_says_that_the_starter_advises(capsys):
+    finish_run("a1")
+    with saying_if_changed():
+        local_model("a1").unlink()
+    assert "now the starter" in capsys.readouterr().err

@@ -147,3 +147,8 @@ def test_a_taught_models_intervals_cover_the_simulated_truth():
             truth = expit(world.logits(np.array([[pick.hero_id, *lineup[1:]]]), np.array([5]))[0])
             covered.append(pick.low <= truth <= pick.high)
     assert 0.85 < np.mean(covered) < 0.99  # wide, for 150 boards of one world; the benchmark measures it
+
+
+def test_the_printed_review_gives_each_hero_a_line(dota_draft):
+    printed = dota_draft("advise", "-a", "jugg,sf,axe,cm,lion", "-e", "necro,pa,pudge,lich,sniper")
+    assert sum("(ally)" in line or "(enemy)" in line for line in printed.splitlines()) == 10

@@ -88,6 +88,15 @@ def test_files_add_only_what_is_new_a_worse_model_is_refused_and_a_pin_moves(tmp
     assert absent and {pick.hero_id for pick in advice.picks if pick.from_history} == absent
 
 
+def test_a_few_undated_matches_are_left_out_and_the_way_back_names_a_pinned_file(tmp_path):
+    (friend := tmp_path / "a friend.safetensors").write_bytes(STARTER_FILE.read_bytes())
+    pin_model(friend)
+    one_blank = WORLD[:300].with_columns(WORLD["start_time"][:300].clone().scatter(7, None))
+    report = api.update(one_blank, **BRIEF)
+    assert (report.new_matches, report.undated) == (299, 1) and report.patch and advisor().own.start_times
+    assert str(report).endswith(f"dota-draft pin '{friend}'")
+
+
 def test_mistakes_are_named(home):
     with pytest.raises(UserError, match="chooses history itself"):
         api.update(WORLD, history="starter")

@@ -81,3 +81,13 @@ def test_a_bad_file_runs_nothing_and_leaves_nothing(exported, home, monkeypatch)
     with pytest.raises(UserError, match="over 1,000 bytes"):
         api.import_study(exported)
     assert api.studies().equals(before) and "named" not in sys.modules and not list(home.rglob("outside.json"))
+
+
+def test_a_study_named_like_the_start_of_a_run_is_exported_and_lists_its_runs(exported, home, dota_draft):
+    own, name = len(api.runs("study=masks")), api.runs()["id"][0][:5]
+    searched = len(api.runs("study=rates"))
+    assert len(api.runs("study=masks,rates")) == own + searched
+    api.import_study(exported, name)
+    assert len(api.runs(f"study={name}")) == own
+    dota_draft("export", name, "-o", f"{home}/new/")
+    assert [path.name for path in (home / "new").iterdir()] == [f"{name}.study.json.gz"]

@@ -42,9 +42,9 @@ def write_report(study: Results, quick: bool = False) -> Path:
         if not (quick and shows(folder, fingerprint(study))):
             note("Drawing the report")
             files = render(study, ["svg"] if quick else FORMATS)
-            replace_report(folder, files)
-            if study.parent_id:
+            if study.parent_id:  # first, since the page in the folder is what says that nothing is left to do
                 store_report(store, study.parent_id, study, files)
+            replace_report(folder, files)
             if isinstance(study, SearchResults):
                 _mend_earlier_searches(store, study.definition.name)
         describe_in_store(study)
