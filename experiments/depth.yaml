@@ -1,5 +1,5 @@
 question: Do deeper Transformers help, and under which norm?
-seeds: 2
+seeds: 3
 settings:  # the Transformer's recipe, made small. Its teacher leaves little noise to hide a difference
   recipe: transformer
   arch.width: 64
