@@ -7,6 +7,8 @@ from contextlib import contextmanager
 from functools import cache
 from pathlib import Path
 
+from dota_draft.errors import UserError
+
 
 def home() -> Path:
     """The folder that holds `data/` and `mlruns/`."""
@@ -40,11 +42,6 @@ def options(group: str) -> list[str]:
     return sorted({path.stem for conf in (shipped("conf"), *own_conf()) for path in (conf / group).glob("*.yaml")})
 
 
-def output_file(output: str | Path, name: str) -> Path:
-    """`output` itself, or `name` inside it if it is a folder or is written as one."""
-    return Path(output, name) if Path(output).is_dir() or str(output).endswith(("/", os.sep)) else Path(output)
-
-
 @contextmanager
 def replacing(path: Path) -> Iterator[Path]:
     """Yield a scratch path that becomes `path` only if the block succeeds, so readers never see half a file."""
@@ -57,3 +54,13 @@ def replacing(path: Path) -> Iterator[Path]:
         scratch.replace(path)
     finally:
         scratch.unlink(missing_ok=True)
+
+
+def write_output(output: str | Path, name: str, contents: bytes) -> Path:
+    """To `output`, or to `name` inside it if it is a folder or is written as one. No other file is overwritten."""
+    path = Path(output, name) if Path(output).is_dir() or str(output).endswith(("/", os.sep)) else Path(output)
+    if path.exists() and path.read_bytes() != contents:
+        raise UserError(f"{path} already exists. Delete it, or choose another name with --output.")
+    with replacing(path) as scratch:
+        scratch.write_bytes(contents)
+    return path

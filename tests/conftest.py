@@ -7,7 +7,7 @@ import pytest
 
 os.environ["MLFLOW_DISABLE_TELEMETRY"] = "true"
 os.environ.setdefault("OMP_NUM_THREADS", "1")  # tests run in parallel, one a core
-gc.set_threshold(200_000)  # as a command does
+gc.set_threshold(200_000)  # or collections slow the imports of torch and MLflow
 
 
 @pytest.fixture(autouse=True)

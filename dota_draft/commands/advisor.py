@@ -156,7 +156,7 @@ def export(
     as_json: AsJson = False,
 ) -> None:
     """Write a model as one file that advises anywhere, or a study as one that a co-author can import."""
-    from dota_draft.home import output_file, replacing
+    from dota_draft.home import write_output
     from dota_draft.models.saved import load_model
     from dota_draft.tracking.finding import find_model
 
@@ -173,11 +173,7 @@ def export(
     card, contents = load_model(source).card, source.read_bytes()
     # The id comes from the file, which may be a stranger's: only its letters and digits go into a path.
     short = "".join(filter(str.isalnum, card.run_id[:8]))
-    path = output_file(output, f"dota-draft-{short}.safetensors")
-    if path.exists() and path.read_bytes() != contents:
-        raise UserError(f"{path} already exists. Delete it, or choose another name with --output.")
-    with replacing(path) as scratch:
-        scratch.write_bytes(contents)
+    path = write_output(output, f"dota-draft-{short}.safetensors", contents)
     if as_json:
         print(json.dumps({"path": str(path), **_described(card)}, indent=2))
         return

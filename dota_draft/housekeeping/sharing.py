@@ -7,7 +7,7 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 
 from dota_draft.errors import UserError
-from dota_draft.home import output_file, replacing
+from dota_draft.home import write_output
 from dota_draft.housekeeping.deleting import remove_run
 from dota_draft.housekeeping.listing import members
 from dota_draft.housekeeping.study_file import RECORD_PATH, SUFFIX, SharedRun, StudyFile, read_study_file
@@ -70,12 +70,7 @@ def export_study(name: str, output: str | Path) -> Path:
         shared = {run_id: _shared_run(store, run, with_records) for run_id, run in runs.items()}
     finished = parent.info.status == "FINISHED"
     contents = StudyFile(id=parent.info.run_id, finished=finished, record=record, runs=shared).packed()
-    path = output_file(output, f"{record.definition.name}{SUFFIX}")
-    if path.exists() and path.read_bytes() != contents:
-        raise UserError(f"{path} already exists. Delete it, or choose another name with --output.")
-    with replacing(path) as scratch:
-        scratch.write_bytes(contents)
-    return path
+    return write_output(output, f"{record.definition.name}{SUFFIX}", contents)
 
 
 def _add_run(store: Store, parent_id: str, study: str, original_id: str, run: SharedRun) -> str:

@@ -1,4 +1,4 @@
-"""`Terms` added up over many matches, and the reverse. This is all of a fit's work that grows with the matches."""
+"""`Terms` added up over many matches, and the reverse."""
 
 from collections.abc import Iterator
 

@@ -88,7 +88,7 @@ def _build_on(old: SavedModel, advisor: Path, new: NewMatches, words: Sequence[s
     report = Update(old.card.run_id, _patch(old.card), new_matches=new.count)
     report.already_seen, report.from_older_patches = new.already_seen, new.from_older_patches
     report.undated = new.undated
-    if advisor not in (local_model(old.card.run_id), STARTER_FILE):
+    if not _found_by_id(advisor, old.card):
         report.file_before = str(advisor)
     if not new.snapshot:
         report.reason = f"an update needs {MIN_MATCHES} new matches."
@@ -115,9 +115,13 @@ def _build_on(old: SavedModel, advisor: Path, new: NewMatches, words: Sequence[s
     return report
 
 
+def _found_by_id(path: Path, card: Card) -> bool:
+    return path in (local_model(card.run_id), STARTER_FILE)
+
+
 def _reference(path: Path, card: Card) -> str:
     """By its id where that finds it, so that the stored command still works when the home has moved."""
-    return card.run_id if path in (local_model(card.run_id), STARTER_FILE) else f"'{path.as_posix()}'"
+    return card.run_id if _found_by_id(path, card) else f"'{path.as_posix()}'"
 
 
 def update_from_files(files: Any, columns: Sequence[str], words: Sequence[str]) -> Update:

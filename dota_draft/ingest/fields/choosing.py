@@ -64,6 +64,11 @@ def fits(read: Callable[[Any], np.ndarray], cells: pl.Series | list[pl.Series], 
     return _enough(_reading(read, cells), sure)
 
 
+def differ(values: np.ndarray, others: np.ndarray) -> bool:
+    """In any row where both could be read."""
+    return bool(((values >= 0) & (others >= 0) & (values != others)).any())
+
+
 def choose(field: str, candidates: Sequence[Candidate], sample: pl.DataFrame, read: Reader) -> list[str]:
     """The best candidate whose values fit, else the best sure one. Equals must agree, as an id and a name do."""
     if len(candidates) == 1 and candidates[0].sure:
@@ -75,8 +80,7 @@ def choose(field: str, candidates: Sequence[Candidate], sample: pl.DataFrame, re
         return []
     (best, values), *others = sorted(usable, key=lambda pair: (pair[0].rank, -np.count_nonzero(pair[1] >= 0)))
     for other, its_values in others:
-        differ = (values >= 0) & (its_values >= 0) & (values != its_values)
-        if other.rank == best.rank and differ.any():
+        if other.rank == best.rank and differ(values, its_values):
             raise UserError(
                 f"both {shown(','.join(best.headers))} and {shown(','.join(other.headers))} could be {field}, "
                 f"and they differ. Choose one with --column {field}=HEADER."

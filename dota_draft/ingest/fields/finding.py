@@ -9,6 +9,7 @@ from dota_draft.errors import UserError
 from dota_draft.ingest.fields.choosing import (
     Candidate,
     choose,
+    differ,
     find_marked_team,
     find_team,
     fits,
@@ -143,10 +144,7 @@ def _check_no_other_winner(sample: pl.DataFrame, field: str, headers: list[str],
         read = partial(radiant_wins, field=other)
         for candidate in spelled_candidates(other, sample.columns):
             columns = [sample[header] for header in candidate.headers]
-            if not candidate.sure or not fits(read, columns):
-                continue
-            theirs = read(columns)
-            if ((winners >= 0) & (theirs >= 0) & (winners != theirs)).any():
+            if candidate.sure and fits(read, columns) and differ(winners, read(columns)):
                 raise UserError(
                     f"{shown(headers[0])} and {shown(candidate.headers[0])} differ on who won. Delete the matches "
                     f"that have no winner, or choose with --column {shown(f'{field}={headers[0]}')}."

@@ -36,9 +36,11 @@ def spells_out_losses(column: pl.Series) -> bool:
 
 
 def without_minus_one(column: pl.Series) -> pl.Series:
+    spellings = [cell for cell in as_text(column.unique()).drop_nulls() if _word(cell) == "-1"]
+    if not spellings:
+        return column
     text = as_text(column)
-    spellings = [cell for cell in text.drop_nulls().unique() if _word(cell) == "-1"]
-    return text.set(text.is_in(spellings).fill_null(False), None) if spellings else column
+    return text.set(text.is_in(spellings).fill_null(False), None)
 
 
 def radiant_wins(columns: list[pl.Series], field: str) -> np.ndarray:
@@ -46,8 +48,9 @@ def radiant_wins(columns: list[pl.Series], field: str) -> np.ndarray:
     if len(columns) > 1:
         return _named_winners(*columns)
     header, text = columns[0].name.strip(), as_text(columns[0]).fill_null("")
-    words = {cell: _word(cell) for cell in text.unique()}
-    truth = TRUTH if spells_out_losses(text) else TRUTH | {"-1": 0}
+    distinct = text.unique()
+    words = {cell: _word(cell) for cell in distinct}
+    truth = TRUTH if spells_out_losses(distinct) else TRUTH | {"-1": 0}
 
     def meaning(word: str) -> int:
         if word in truth and field == "winner":

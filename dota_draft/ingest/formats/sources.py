@@ -121,12 +121,13 @@ def _files(pattern: str) -> list[Path]:
     found = [literal] if literal.exists() else [Path(name) for name in glob.glob(str(literal), recursive=True)]  # noqa: PTH207
     if not found:
         raise UserError(f"No file or folder matches '{pattern}'.")
+    rejected = rejected_folder()  # its rows would come back without what they were dropped for
     files = [
         file
         for path in sorted(found)
         for file in (sorted(path.rglob("*")) if path.is_dir() else [path])
         if file.is_file()
-        and file.parent.resolve() != rejected_folder()  # those rows would come back without what they were dropped for
+        and file.parent.resolve() != rejected
         and _holds_matches(file.relative_to(path if path.is_dir() else path.parent), (*SUFFIXES, ".zip"))
     ]
     if not files:
