@@ -16,7 +16,6 @@ from pathlib import Path
 import numpy as np
 
 from dota_draft import api
-from dota_draft.evaluation.overlap import FIRST_REAL_ID
 from dota_draft.models.saved import SavedModel
 from dota_draft.models.starter import STARTER, STARTER_FILE
 
@@ -28,7 +27,7 @@ CREDITS = [
 MOST_BYTES = 1_000_000
 # The UCI file has neither ids nor dates. These bounds let the overlap guard tell later matches from its own.
 UCI_TIMES = [int(datetime(year, 1, 1, tzinfo=UTC).timestamp()) for year in (2016, 2017)]
-UCI_IDS = [FIRST_REAL_ID, 4 * 10**9]
+UCI_IDS = [10**8, 4 * 10**9]
 
 
 def as_starter(model: SavedModel) -> SavedModel:

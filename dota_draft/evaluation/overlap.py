@@ -5,6 +5,7 @@ import numpy as np
 from dota_draft.data.matches import Matches, teams_hash
 from dota_draft.data.selection import Selection
 from dota_draft.data.snapshot import Snapshot, Span, name_by_hash, open_snapshot
+from dota_draft.draft.match_ids import LOWEST_VALVE_ID
 from dota_draft.errors import UserError
 from dota_draft.models.card import Ancestor, Card, Extent
 
@@ -12,7 +13,6 @@ CHANCE_REPEATS = 1 / 5000  # of the held-out matches. Two real matches share the
 _SAME_LENGTH = 60  # seconds within which two durations may be one, since files round them to minutes
 _CLOCK_DOUBT = 2 * 86_400  # seconds by which a time zone, or a date with no time, may move a start
 _TIME_ZONES = 14 * 3600  # seconds: the furthest from UTC
-FIRST_REAL_ID = 10**8  # Valve's ids passed it in 2013. Smaller ones are taken for row numbers
 
 
 def _extent(values: np.ndarray) -> Extent | None:
@@ -70,7 +70,7 @@ def _gap(one: Extent | None, other: Extent | None) -> int | None:
 def _ids_are_valves(ancestor: Ancestor, matches: Matches) -> bool:
     """On both sides, so that they can be compared."""
     ids = _extent(matches.match_id)
-    return bool(ids and ancestor.match_ids and min(ids[0], ancestor.match_ids[0]) >= FIRST_REAL_ID)
+    return bool(ids and ancestor.match_ids and min(ids[0], ancestor.match_ids[0]) >= LOWEST_VALVE_ID)
 
 
 def clearly_apart(ancestor: Ancestor, judged: Matches) -> bool:

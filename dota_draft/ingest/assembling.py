@@ -7,6 +7,7 @@ from typing import Any
 
 import polars as pl
 
+from dota_draft.draft.match_ids import LOWEST_VALVE_ID
 from dota_draft.errors import UserError
 from dota_draft.ingest.fields.columns import ColumnMap
 from dota_draft.ingest.fields.layouts import (
@@ -26,7 +27,6 @@ from dota_draft.ingest.fields.winners import spells_out_losses, without_minus_on
 from dota_draft.ingest.headers import WINNERS, header_key, says_bans, words
 from dota_draft.ingest.joining import Contribution, Joined, read_keys
 from dota_draft.ingest.tables import ROW_BITS, SAMPLE_ROWS, Block, Piece, Table, naming
-from dota_draft.ingest.values import LOWEST_VALVE_ID
 
 
 def _together(keys: Iterable[pl.Series]) -> pl.Series:

@@ -11,6 +11,7 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
+from dota_draft.draft.match_ids import LOWEST_VALVE_ID
 from dota_draft.draft.states import TEAM_SIZE
 from dota_draft.errors import UserError
 from dota_draft.ingest.fields.entries import lineup_entries, read_entries
@@ -19,7 +20,7 @@ from dota_draft.ingest.fields.numbers import NUMBERS
 from dota_draft.ingest.headers import WINNERS
 from dota_draft.ingest.parsing import read_draft, read_winner
 from dota_draft.ingest.tables import Block, Piece
-from dota_draft.ingest.values import BLANKS, EMPTY, LOWEST_VALVE_ID, UNREADABLE, as_text
+from dota_draft.ingest.values import BLANKS, EMPTY, UNREADABLE, as_text
 
 MATCHES_AT_ONCE = 100_000
 DISPUTED = "both sides"  # a winner that cannot be read, so that the match is dropped and listed

@@ -6,13 +6,13 @@ import numpy as np
 import polars as pl
 
 from dota_draft.data.matches import teams_hash
+from dota_draft.draft.match_ids import LOWEST_VALVE_ID
 from dota_draft.draft.states import TEAM_SIZE
 from dota_draft.ingest.fields.numbers import NUMBERS
 from dota_draft.ingest.fields.times import DAY
 from dota_draft.ingest.fields.winners import is_lopsided
 from dota_draft.ingest.parsing import Parsed
 from dota_draft.ingest.tables import ROW_BITS
-from dota_draft.ingest.values import LOWEST_VALVE_ID
 
 
 @dataclass(frozen=True)

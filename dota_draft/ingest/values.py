@@ -25,7 +25,6 @@ MODES = {
     23: "Turbo",
 }
 ALL_PICK, RANKED_LOBBY = 22, 7
-LOWEST_VALVE_ID = 10_000_000  # passed in 2012; smaller ids number the rows of a file
 
 
 def as_text(column: pl.Series) -> pl.Series:

@@ -20,8 +20,9 @@ from dota_draft.data.snapshot import (
     snapshots_folder,
     write_snapshot,
 )
+from dota_draft.draft.match_ids import LOWEST_VALVE_ID
 from dota_draft.draft.patches import patch_starts, patches_between
-from dota_draft.evaluation.overlap import FIRST_REAL_ID, possibly_seen
+from dota_draft.evaluation.overlap import possibly_seen
 from dota_draft.ingest.cohort import RANKED, Cohort
 from dota_draft.ingest.freeze import Ingested
 from dota_draft.models.card import Card
@@ -47,7 +48,7 @@ class NewMatches:
 def collect_new(api: OpenDota, card: Card, most: int, explorer: bool, name: str) -> Ingested | None:
     """The matches after the last that the model knows, or the newest `most` of them."""
     last_ids = [ancestor.match_ids[1] for ancestor in card.lineage if ancestor.match_ids]
-    after_id = max((last for last in last_ids if last >= FIRST_REAL_ID), default=0)
+    after_id = max((last for last in last_ids if last >= LOWEST_VALVE_ID), default=0)
     collected = collect(api, Request(most, after_id=after_id), explorer)
     note(collected.summary)
     with open_database() as database:

@@ -5,6 +5,7 @@ from functools import partial
 import numpy as np
 import polars as pl
 
+from dota_draft.draft.match_ids import LOWEST_VALVE_ID
 from dota_draft.errors import UserError
 from dota_draft.ingest.fields.choosing import (
     Candidate,
@@ -35,7 +36,7 @@ from dota_draft.ingest.headers import (
     sideless,
     words,
 )
-from dota_draft.ingest.values import EMPTY, LOWEST_VALVE_ID, UNREADABLE, as_text, check_not_rounded
+from dota_draft.ingest.values import EMPTY, UNREADABLE, as_text, check_not_rounded
 
 
 def find_layout(sample: pl.DataFrame, chosen: Layout, ignored: set[str]) -> Layout:

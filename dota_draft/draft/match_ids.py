@@ -1,0 +1,24 @@
+"""Valve's match ids. They count up as matches start, so an id tells roughly when its match was played."""
+
+import numpy as np
+
+LOWEST_VALVE_ID = 10_000_000  # passed in 2012; smaller ids number the rows of a file
+# An id and its match's start, in Unix seconds. All but the first and last are real matches.
+_IDS, _STARTS = np.array(
+    [
+        (LOWEST_VALVE_ID, 1_335_000_000),
+        (4_105_872_202, 1_536_368_466),
+        (5_071_026_415, 1_571_164_956),
+        (5_820_544_839, 1_612_620_488),
+        (8_218_440_865, 1_742_169_600),
+        (8_591_933_650, 1_764_977_774),
+        (8_919_844_714, 1_785_348_559),
+        (9_001_791_903, 1_789_570_641),
+        (27_000_000_000, 2_789_570_641),  # onwards at 18 ids a second, the pace of 2019 to 2026
+    ]
+).T
+
+
+def estimated_starts(ids: np.ndarray | int) -> np.ndarray:
+    """Unix seconds, and 0 for an id that is not Valve's. Far from the matches above it can be months out."""
+    return np.interp(ids, _IDS, _STARTS, left=0, right=0).astype(np.int64)
