@@ -1,14 +1,21 @@
-"""What release 0.1.0 stored opens whole, after being moved. `make_fixtures.py` says how the fixtures were made."""
+"""What each release stored opens whole, after being moved. `make_fixtures.py` says how the fixtures were made."""
 
+import io
 import json
+import lzma
 import shutil
+import sys
 import tarfile
+from functools import cache
 from pathlib import Path
 
+import polars as pl
 import pytest
 from cells import cell_of
+from opendota_server import make_world
 
 from dota_draft import api
+from dota_draft.advisor import Advisor
 from dota_draft.data.pairs import count_pairs
 from dota_draft.draft.states import STATES, state_name
 from dota_draft.errors import UserError
@@ -26,13 +33,27 @@ BRIEF = ["snapshot=collected", "epochs=2", "batch_size=256", "diagnostics.min_ga
 LOSSES = json.loads((HERE / "losses-0.1.0.json").read_text())
 # By architecture: the words that undo a later change of its defaults.
 AS_RELEASED = {"arch=transformer": ["arch.init=even"]}
+first_release = pytest.mark.parametrize("answers", ["0.1.0"], indirect=True)
+second_release = pytest.mark.parametrize("answers", ["0.2.0"], indirect=True)
 
 
-@pytest.fixture(autouse=True)
-def answers(home):
-    with tarfile.open(HERE / "home-0.1.0.tar.xz") as archive:
+@cache
+def uncompressed(release):
+    return lzma.decompress((HERE / f"home-{release}.tar.xz").read_bytes())
+
+
+@pytest.fixture(params=["0.1.0", "0.2.0"])
+def answers(request, home):
+    """Unpacks a release's home, and gives what that release answered."""
+    with tarfile.open(fileobj=io.BytesIO(uncompressed(request.param))) as archive:
         archive.extractall(home, filter="data")
-    return json.loads((home / "answers.json").read_text())
+    yield json.loads((home / "answers.json").read_text())
+    for module in home.glob("*.py"):  # the next test has its own copy
+        sys.modules.pop(module.stem, None)
+
+
+def effects_of(study):
+    return study.effects.select("contrast", "measure", "value", "low", "high").rows()
 
 
 def approximately(rows):
@@ -66,8 +87,7 @@ def test_studies_report_the_same(home, answers, dota_draft, with_snapshots, monk
     if not with_snapshots:  # then the stored records must do
         shutil.rmtree(home / "data")
         assert "Report:" in dota_draft("report", "masks") and "Report:" in dota_draft("report", "rates")
-    effects = api.load_study("masks").effects.select("contrast", "measure", "value", "low", "high")
-    assert effects.rows() == approximately(answers["effects"])
+    assert effects_of(api.load_study("masks")) == approximately(answers["effects"])
     assert api.load_study("rates").trials.select("number", "lr", "value").rows() == approximately(answers["trials"])
 
 
@@ -78,13 +98,14 @@ def test_its_commands_carry_on_in_a_copy_and_leave_the_original_alone(home, answ
     monkeypatch.setenv("DOTA_DRAFT_HOME", str(copy))
     assert api.train("recipe=rates", *BRIEF).params["lr"] == str(min(answers["trials"], key=lambda row: row[2])[1])
     assert set(api.ablate("masks", *BRIEF, seeds=1).leaderboard["arm"]) == {"complete", "uniform"}
-    assert len(api.sweep("rates", *BRIEF, trials=1).trials) == 1
+    assert len(api.sweep("rates", *BRIEF, trials=1).trials) in (1, 3)  # a new search, or the old one if its key holds
     assert api.load_study(study, measures="auc").effects["low"].is_not_null().all()
     assert len(api.load_study(search).trials) == 3
     assert len(api.load_study("runs", arch="linear", snapshot="collected").runs) >= 2
     assert before == {path: path.stat().st_mtime_ns for path in home.rglob("*")}
 
 
+@first_release
 def test_a_copy_fetches_what_it_once_wrote_into_the_original(home, answers, tmp_path_factory, monkeypatch):
     run_id = api.load_run(answers["pinned"]).id  # the store now has this home's address
     copy = shutil.copytree(home, tmp_path_factory.mktemp("copy") / "home")
@@ -94,7 +115,8 @@ def test_a_copy_fetches_what_it_once_wrote_into_the_original(home, answers, tmp_
     assert api.load_run(run_id).model.card.run_id == run_id
 
 
-def test_every_architecture_and_mask_trains_to_the_same_losses():
+@first_release
+def test_every_architecture_and_mask_trains_to_the_same_losses(answers):
     for words, expected in LOSSES.items():
         cell = cell_of(*words.split(), *AS_RELEASED.get(words.split()[0], []), *BRIEF)
         network, matches = new_network(cell.config, cell.table_size, None), cell.matches
@@ -108,10 +130,77 @@ def test_every_architecture_and_mask_trains_to_the_same_losses():
         assert losses == pytest.approx(expected, abs=2e-5), words
 
 
-def test_a_released_transformer_is_built_on_unless_a_newer_setting_changes_its_function(home):
+@first_release
+def test_a_released_transformer_is_built_on_unless_a_newer_setting_changes_its_function(home, answers):
     models = (home / "mlruns" / "models").glob("*.safetensors")
     released = next(path for path in models if read_card(path).config["choices"]["arch"] == "transformer")
     words = [f"arch.{key}={value}" for key, value in read_card(released).config["arch"].items() if key != "_target_"]
     with pytest.raises(UserError, match=r"Add: arch\.signed=0\.0$"):
         cell_of(f"init_from={released}", "arch.signed=0.5", *words, *BRIEF)
     assert cell_of(f"init_from={released}", *words, *BRIEF).parent
+
+
+def test_old_models_serve_as_a_history_and_as_a_start(answers):
+    runs = [api.load_run(run_id) for run_id in answers["predictions"]]
+    judged = [run for run in runs if run.model.card.snapshot == "collected" and "refit_of" not in run.tags]
+    earlier = {run.params["arch"]: run for run in judged}
+    taught = api.train("recipe=best", *BRIEF, history=earlier["hybrid"], min_lineups=0, snapshot=later_snapshot())
+    assert any(name.startswith("history/") for name in taught.metrics)
+
+    start = earlier["set"]
+    unmoved = api.train("arch=set", "arch.width=16", *BRIEF, init_from=start, lr=1e-9)
+    assert unmoved.metrics["val/log_loss/5v5"] == pytest.approx(start.metrics["val/log_loss/5v5"], abs=1e-5)
+
+
+def later_matches():
+    """Played after every match in either home."""
+    later = [pl.col("match_id") + 10**8, pl.col("start_time") + 30 * 86_400]
+    return make_world(1200, hours=4, seed=1).with_columns(later)
+
+
+def later_snapshot():
+    return api.ingest(later_matches(), "newest").name
+
+
+def test_update_carries_on_from_the_old_advisor(answers):
+    update = api.update(later_matches(), epochs=1, min_lineups=0)
+    assert update.before == answers["pinned"] and update.new_matches > 300
+    assert Advisor.load().model.card.run_id == (update.after if update.switched else answers["pinned"])
+
+
+@second_release
+def test_an_updated_advisor_is_updated_again_and_keeps_its_lineage(home, answers):
+    lineage = Advisor.load().model.card.lineage
+    update = api.update(home / "day-3.parquet", epochs=1, min_lineups=0)
+    assert update.switched and update.new_matches == 600
+    assert list(Advisor.load().model.card.lineage[: len(lineage)]) == list(lineage)
+
+
+@second_release
+def test_runs_keep_their_numbers_on_their_own_snapshot_and_on_another(answers):
+    for run_id, metrics in answers["metrics"].items():
+        assert api.load_run(run_id).metrics.items() >= metrics.items()
+    for run_id, snapshot, expected in answers["evaluations"]:
+        measures = api.evaluate(run_id, snapshot, measures=list(expected)).measures
+        assert dict(measures.select("measure", "value").rows()) == pytest.approx(expected, abs=1e-6)
+
+
+@second_release
+@pytest.mark.parametrize("with_code", [True, False])
+def test_a_study_of_own_networks_and_measures_reports_the_same_wherever_it_was_sent(home, answers, with_code):
+    if with_code:
+        assert effects_of(api.load_study("own")) == approximately(answers["own_effects"])
+    else:
+        for module in home.glob("*.py"):
+            module.unlink()
+    assert effects_of(api.load_study("received")) == approximately(answers["own_effects"])
+    exported_again = api.export_study("received", home / "again.study.json.gz")
+    assert effects_of(api.import_study(exported_again, "again")) == approximately(answers["own_effects"])
+
+
+@second_release
+def test_exported_studies_import_into_an_empty_home(home, answers, tmp_path_factory, monkeypatch):
+    monkeypatch.setenv("DOTA_DRAFT_HOME", str(tmp_path_factory.mktemp("empty")))
+    assert effects_of(api.import_study(home / "own.study.json.gz")) == approximately(answers["own_effects"])
+    trials = api.import_study(home / "rates.study.json.gz").trials
+    assert trials.select("number", "lr", "value").rows() == approximately(answers["trials"])
