@@ -3,7 +3,7 @@
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 
-from dota_draft.draft.heroes import hero_name, name_key, roster
+from dota_draft.draft.heroes import hero_name, name_key, roster, shipped_roster
 from dota_draft.draft.nicknames import find_hero
 from dota_draft.draft.ranks import read_bracket, read_medal
 from dota_draft.draft.states import TEAM_SIZE
@@ -14,7 +14,7 @@ Heroes = str | int | Iterable[str | int]  # ids, names, nicknames or prefixes; t
 
 SIDES = ("radiant", "dire")
 ATTRIBUTES = {"strength": "str", "agility": "agi", "intelligence": "int", "universal": "all"}
-ROLES = sorted({role.lower() for hero in roster().values() for role in hero.roles})
+ROLES = sorted({role.lower() for hero in shipped_roster().values() for role in hero.roles})
 POSITION_WORDS = {
     "carry": (1,),
     "mid": (2,),

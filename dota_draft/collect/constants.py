@@ -5,7 +5,7 @@ from datetime import datetime
 from typing import Any
 
 from dota_draft.collect.opendota import OpenDota, changed
-from dota_draft.draft import heroes, nicknames, patches
+from dota_draft.draft import heroes, patches
 from dota_draft.draft.constants import Rows, added_table, read_rows, shipped_table, write_rows
 from dota_draft.errors import UserError
 from dota_draft.terminal import note
@@ -73,14 +73,7 @@ def refresh_constants(api: OpenDota) -> NewConstants:
         shipped = {row[key] for row in read_rows(shipped_table(table))}
         if added := [row for name, row in rows.items() if name not in shipped]:
             write_rows(added_table(table), added)
-    reread_constants()
     return NewConstants(
         [hero.name for hero in heroes.roster().values() if hero.id not in known_heroes],
         [name for name in patches.patch_starts() if name not in known_patches],
     )
-
-
-def reread_constants() -> None:
-    """The tables are otherwise read once in a process."""
-    for table in (heroes.roster, heroes.ids_by_name, nicknames.spellings, patches.patch_starts):
-        table.cache_clear()

@@ -1,13 +1,17 @@
 """The hero and patch tables on disk: those that ship, and what `update` has since added in the home."""
 
 import json
+from collections.abc import Callable
+from functools import lru_cache, wraps
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 from dota_draft.errors import UserError
-from dota_draft.home import home, replacing
+from dota_draft.home import file_version, home, replacing
 
 Rows = list[dict[str, Any]]
+T = TypeVar("T")
+_ADDED = "data/constants/{}.json"
 
 
 def shipped_table(name: str) -> Path:
@@ -15,7 +19,17 @@ def shipped_table(name: str) -> Path:
 
 
 def added_table(name: str) -> Path:
-    return home() / "data" / "constants" / f"{name}.json"
+    return home() / _ADDED.format(name)
+
+
+def cached_until_changed(table: str) -> Callable[[Callable[[], T]], Callable[[], T]]:
+    """Keeps a function's result for as long as the home's additions to that table stay the same."""
+
+    def decorate(read: Callable[[], T]) -> Callable[[], T]:
+        by_version = lru_cache(maxsize=1)(lambda version: read())
+        return wraps(read)(lambda: by_version(file_version(_ADDED.format(table))))
+
+    return decorate
 
 
 def read_rows(path: Path) -> Rows:

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from functools import cache
 
-from dota_draft.draft.constants import added_table, read_rows, shipped_table
+from dota_draft.draft.constants import added_table, cached_until_changed, read_rows, shipped_table
 
 MIN_TABLE_SIZE = 201  # rows of a hero table: id 0 is an empty slot, and ids to 200 always fit
 MAX_HERO_ID = 1023  # pair tables grow with the square of the largest id
@@ -24,7 +24,7 @@ def shipped_roster() -> dict[int, Hero]:
     return {row["id"]: Hero(**row) for row in read_rows(shipped_table("heroes"))}
 
 
-@cache
+@cached_until_changed("heroes")
 def roster() -> dict[int, Hero]:
     """The shipped heroes, and those that `update` has added since."""
     added = {row["id"]: Hero(**row) for row in read_rows(added_table("heroes"))}
@@ -32,7 +32,7 @@ def roster() -> dict[int, Hero]:
 
 
 def hero_name(hero_id: int) -> str:
-    return roster()[hero_id].name if hero_id in roster() else f"Hero {hero_id}"
+    return hero.name if (hero := roster().get(hero_id)) else f"Hero {hero_id}"
 
 
 def name_key(text: str) -> str:
@@ -40,7 +40,7 @@ def name_key(text: str) -> str:
     return "".join(filter(str.isalnum, text.casefold())).removeprefix("npcdotahero")
 
 
-@cache
+@cached_until_changed("heroes")
 def ids_by_name() -> dict[str, int]:
     """Hero id by the `name_key` of each display and internal name."""
     heroes = roster().values()

@@ -2,8 +2,8 @@
 
 import difflib
 import re
-from functools import cache
 
+from dota_draft.draft.constants import cached_until_changed
 from dota_draft.draft.heroes import hero_name, ids_by_name, name_key, roster
 from dota_draft.errors import UserError
 
@@ -73,7 +73,7 @@ _LONGEST = 60  # characters; the longest internal name has 33
 _SUGGESTED = 8
 
 
-@cache
+@cached_until_changed("heroes")
 def spellings() -> dict[int, list[str]]:
     """For each hero, the `name_key` of every name and nickname that means it as it stands."""
     keys = [*ids_by_name().items()]

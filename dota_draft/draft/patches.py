@@ -1,11 +1,9 @@
 """Game patches and their start times, from `dotaconstants`."""
 
-from functools import cache
-
-from dota_draft.draft.constants import added_table, read_rows, shipped_table
+from dota_draft.draft.constants import added_table, cached_until_changed, read_rows, shipped_table
 
 
-@cache
+@cached_until_changed("patches")
 def patch_starts() -> dict[str, int]:
     """Unix start time by patch name, oldest first."""
     rows = read_rows(added_table("patches")) + read_rows(shipped_table("patches"))

@@ -1,14 +1,15 @@
+import shutil
 import time
 
 import pytest
 from opendota_server import START, Server, make_world
 
-from dota_draft.collect.constants import NewConstants, fetch_tables, refresh_constants, reread_constants
+from dota_draft.collect.constants import NewConstants, fetch_tables, refresh_constants
 from dota_draft.collect.opendota import connect
 from dota_draft.draft.constants import read_rows, shipped_table
-from dota_draft.draft.heroes import hero_name, shipped_roster
-from dota_draft.draft.nicknames import find_hero
-from dota_draft.draft.patches import patches_between
+from dota_draft.draft.heroes import hero_name, ids_by_name, shipped_roster
+from dota_draft.draft.nicknames import find_hero, spellings
+from dota_draft.draft.patches import patch_starts, patches_between
 
 NEW_HERO = {"id": 170, "name": "npc_dota_hero_quill", "localized_name": "Quillon", "primary_attr": None, "roles": None}
 
@@ -17,7 +18,6 @@ NEW_HERO = {"id": 170, "name": "npc_dota_hero_quill", "localized_name": "Quillon
 def service(home):
     with Server(make_world(1000, hours=1), START, time.time) as server, connect(server.url, "", None) as api:
         yield server, api
-    reread_constants()
 
 
 def test_the_route_gives_the_shipped_tables_their_form(service):
@@ -44,3 +44,21 @@ def test_a_changed_table_is_named_and_not_stored(home, service, hero, capsys):
     assert refresh_constants(api) == NewConstants([], [])
     assert "/constants reply has changed" in capsys.readouterr().err
     assert not (home / "data").exists()
+
+
+def test_the_tables_follow_the_home(home, service, tmp_path_factory, monkeypatch):
+    server, api = service
+    server.constants["heroes"]["170"] = NEW_HERO
+    server.constants["patch"].append({"name": "9.99", "date": "2040-01-01T00:00:00.000Z"})
+    refresh_constants(api)
+
+    def known():
+        return hero_name(170) == "Quillon", "quillon" in ids_by_name(), 170 in spellings(), "9.99" in patch_starts()
+
+    assert all(known())
+    monkeypatch.setenv("DOTA_DRAFT_HOME", str(tmp_path_factory.mktemp("other")))
+    assert not any(known())
+    monkeypatch.setenv("DOTA_DRAFT_HOME", str(home))
+    assert all(known())
+    shutil.rmtree(home / "data")
+    assert not any(known())

@@ -13,7 +13,6 @@ from dota_draft import api
 from dota_draft.advisor import Advisor
 from dota_draft.advisor.preferences import pin_model, pinned_model
 from dota_draft.collect import opendota
-from dota_draft.collect.constants import reread_constants
 from dota_draft.data.simulator import Simulation, simulate
 from dota_draft.data.snapshot import snapshot_names
 from dota_draft.errors import UserError
@@ -32,7 +31,6 @@ def server(monkeypatch):
     monkeypatch.setattr(opendota, "time", SimpleNamespace(time=time.time, sleep=lambda seconds: None))
     with Server(WORLD, FIRST_DAY + DAY, time.time, per_minute=10**6) as running:
         yield running
-    reread_constants()
 
 
 def advisor():
