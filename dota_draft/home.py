@@ -12,17 +12,17 @@ from dota_draft.errors import UserError
 
 def home() -> Path:
     """The folder that holds `data/` and `mlruns/`."""
-    return Path(_home_as_given()).resolve()
+    return _home_as_given().resolve()
 
 
-def _home_as_given() -> str:
-    return os.path.expanduser(os.environ.get("DOTA_DRAFT_HOME") or ".")
+def _home_as_given() -> Path:
+    return Path(os.environ.get("DOTA_DRAFT_HOME") or ".").expanduser()
 
 
 def file_version(name: str) -> tuple[int, ...] | None:
     """Of a file in the home, or None if it is absent. It differs once the file, or the home, is another."""
     try:
-        found = os.stat(f"{_home_as_given()}/{name}")  # ten times quicker than through `home()`
+        found = (_home_as_given() / name).stat()  # `home()` is too slow to call for every hero
     except OSError:
         return None
     return found.st_dev, found.st_ino, found.st_mtime_ns, found.st_size
