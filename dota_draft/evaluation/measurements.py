@@ -8,14 +8,24 @@ import torch
 
 from dota_draft.draft.boards import Scorer
 from dota_draft.errors import UserError, unknown
-from dota_draft.evaluation.breakdown import BREAKDOWNS, parts
+from dota_draft.evaluation.breakdown import BREAKDOWNS, MIN_MATCHES, parts
 from dota_draft.evaluation.held_out import HeldOut
 from dota_draft.evaluation.log_loss import StateLosses, block_starts
+from dota_draft.evaluation.rankers import TableScorer
 from dota_draft.evaluation.record import advice_metrics, answer_key_metrics, replay_metrics
 from dota_draft.evaluation.settings import Diagnostics
-from dota_draft.named_code import call_target
+from dota_draft.named_code import call_target, locate
 
 Record = dict[str, Any]  # plain JSON
+DIRECTION = "higher_is_better"  # an attribute of a user's measure, a setting in its name, and a key of its record
+_SHIPPED = "dota_draft.evaluation."
+_TRIED_MATCHES = 2000  # on which a measure that declares no direction shows it
+
+
+def checked_direction(value: object, measure: str) -> bool:
+    if not isinstance(value, bool):
+        raise UserError(f"The measure {measure} has {DIRECTION}={value}. Make it true or false.")
+    return value
 
 
 @dataclass(frozen=True)
@@ -38,7 +48,8 @@ class Measurement:
 
     def take(self, scorer: Scorer, matches: HeldOut) -> Record:
         if self.by is None:
-            return self._record(scorer, matches)
+            direction = {} if self.function.startswith(_SHIPPED) else {DIRECTION: self._higher_is_better(matches)}
+            return self._record(scorer, matches) | direction
         return {
             "parts": [
                 {"place": place, "label": label, "record": self._record(scorer, matches.only(rows))}
@@ -47,10 +58,16 @@ class Measurement:
         }
 
     def _record(self, scorer: Scorer, matches: HeldOut) -> Record:
-        result = call_target(self.node, scorer, matches)
-        return result if self.name in _METRICS else self._in_blocks(result, len(matches))
+        if self.name in _METRICS:
+            return call_target(self.node, scorer, matches)
+        values, starts = self._values(scorer, matches), block_starts(len(matches))
+        return {
+            "block_sums": np.add.reduceat(np.nan_to_num(values), starts).tolist(),
+            "block_sizes": np.add.reduceat(~np.isnan(values), starts, dtype=np.int64).tolist(),
+        }
 
-    def _in_blocks(self, result: Any, count: int) -> Record:
+    def _values(self, scorer: Scorer, matches: HeldOut) -> np.ndarray:
+        result, count = call_target(self.node, scorer, matches), len(matches)
         try:
             values = np.asarray(result.detach() if isinstance(result, torch.Tensor) else result, dtype=float)
         except (TypeError, ValueError):
@@ -64,11 +81,27 @@ class Measurement:
             )
         if np.isinf(values).any():
             raise UserError(f"The measure {self.function} gave an infinite value. To leave a match out, give NaN.")
-        starts = block_starts(count)
-        return {
-            "block_sums": np.add.reduceat(np.nan_to_num(values), starts).tolist(),
-            "block_sizes": np.add.reduceat(~np.isnan(values), starts, dtype=np.int64).tolist(),
-        }
+        return values
+
+    def _higher_is_better(self, matches: HeldOut) -> bool | None:
+        """As the function declares. Otherwise, whether it scores right forecasts above wrong ones. None if neither.
+
+        The forecasts are a made-up tier list's, so every arm of a study gets the same answer.
+        """
+        declared = getattr(locate(self.function), DIRECTION, None)
+        if declared is not None:
+            return checked_direction(declared, self.function)
+        strengths = np.random.default_rng(0).normal(0, 0.3, len(matches.counts.hero_games))
+        strengths[0] = 0  # the empty slot
+        tier_list, sample = TableScorer(strengths), matches.only(np.arange(min(len(matches), _TRIED_MATCHES)))
+        favourite_is_radiant = sample.chances(tier_list) > 0.5
+        right, wrong = (
+            self._values(tier_list, replace(sample, radiant_win=won, memo={}))
+            for won in (favourite_is_radiant, ~favourite_is_radiant)
+        )
+        gaps = (right - wrong)[~np.isnan(right - wrong)]
+        is_clear = len(gaps) >= MIN_MATCHES and abs(gaps.mean()) > 3 * gaps.std(ddof=1) / np.sqrt(len(gaps))
+        return bool(gaps.mean() > 0) if is_clear else None
 
     def metrics(self, record: Record, split: str) -> dict[str, float]:
         """The record's headline numbers under their MLflow names."""

@@ -15,9 +15,11 @@ from dota_draft.errors import UserError
 from dota_draft.evaluation.held_out import read_state
 from dota_draft.evaluation.measurements import (
     ANSWER_KEY,
+    DIRECTION,
     LOSSES,
     Measurement,
     Record,
+    checked_direction,
     pair_diagnostics,
     replay_score,
 )
@@ -74,13 +76,23 @@ class Measure:
     name: str
     label: str
     kind: Literal["loss", "gain", "other"]  # a log loss, points over a rival ranker, or neither
-    higher_is_better: bool
+    higher_is_better: bool | None  # None for a user's measure whose direction is not known. Then lower is taken
     measurement: Measurement
     read: Callable[[Record], Blocks | None]  # None if the measure is undefined there
 
     @property
     def unit(self) -> str:
         return {"loss": "nats", "gain": "points", "other": ""}[self.kind]
+
+    @property
+    def direction(self) -> str:
+        if self.higher_is_better is None:
+            return "lower is ASSUMED better"
+        return "higher is better" if self.higher_is_better else "lower is better"
+
+    def directed(self, higher_is_better: bool | None) -> "Measure":
+        """With the direction that a record of it holds, unless its name has given one."""
+        return replace(self, higher_is_better=higher_is_better) if self.higher_is_better is None else self
 
     @property
     def badness(self) -> int:
@@ -165,6 +177,14 @@ def _listed(settings: dict[str, Any]) -> str:
     return f" ({', '.join(f'{key}={value}' for key, value in settings.items())})" if settings else ""
 
 
+def _users_measure(name: str) -> Measure:
+    function, settings = _parse(name)
+    higher_is_better = checked_direction(settings[DIRECTION], function) if DIRECTION in settings else None
+    arguments = {key: value for key, value in settings.items() if key != DIRECTION}
+    label = f"{function.rpartition('.')[2]}{_listed(arguments)}"
+    return Measure(name, label, "other", higher_is_better, Measurement(function, function, arguments), _read_values)
+
+
 def find_measure(name: str, diagnostics: Diagnostics = _DEFAULTS) -> Measure:
     """Nothing is imported yet, so a study that names a user's measure can be read without it."""
     stem, settings = _parse(name)
@@ -185,8 +205,7 @@ def find_measure(name: str, diagnostics: Diagnostics = _DEFAULTS) -> Measure:
         label = f"on {stem} states" if stem in STATE_SETS else f"at {stem}" if stem in STATE_NAMES else f"under {stem}"
         return Measure(name, f"log loss {label}", "loss", False, LOSSES, partial(_read_loss, stem))
     if re.fullmatch(r"(\w+\.)+\w+", stem, re.ASCII):
-        label = f"{stem.rpartition('.')[2]}{_listed(settings)}"
-        return Measure(name, label, "other", False, Measurement(stem, stem, settings), _read_values)
+        return _users_measure(name)
     shipped = ", ".join([*SUMMARIES, *GAINS, *_AT_A_STATE, "real_prefixes"])
     raise UserError(f"Unknown measure '{name}'. Use a state such as 3v2, your own MODULE.FUNCTION, or: {shipped}.")
 

@@ -16,7 +16,16 @@ from dota_draft.evaluation.replay import PICKS, Replay
 from dota_draft.terminal import print_table
 
 _UNDEFINED = "undefined"
+_SPLITS = {"val": "the validation split", "test": "the test split", "trainval": "all but the test split"}
 _PICK_HEADERS = [f"Pick {pick}" for pick in PICKS[:-1]]
+
+
+def held_out_words(matches: int | None, part: str, snapshot_label: str) -> str:
+    """For example `4,711 matches, the validation split of public`. `part` is a split's name, or words of its own."""
+    name, _, facts = snapshot_label.rpartition(" (")
+    kind = "SIMULATED matches" if "SIMULATED" in facts else "matches"
+    counted = kind if matches is None else f"{matches:,} {kind}"
+    return f"{counted}, {_SPLITS.get(part, part)} of {name}"
 
 
 def format_estimate(lead: Estimate) -> str:
@@ -27,7 +36,7 @@ def format_estimate(lead: Estimate) -> str:
 def print_losses(losses: StateLosses) -> None:
     means = losses.means()
     rows = [[radiant, *(f"{means[state_name((radiant, dire))]:.4f}" for dire in range(6))] for radiant in range(6)]
-    title = f"Log loss by visible heroes; the constant forecast scores {means['constant']:.4f}"
+    title = f"Log loss by visible heroes (lower is better); the constant forecast scores {means['constant']:.4f}"
     print_table(title, ["Radiant \\ Dire", *map(str, range(6))], rows)
     print("Weighted by mask: " + ", ".join(f"{name} {means[name]:.4f}" for name in losses.summary_weights))
     if prefixes := losses.real_prefixes:
@@ -57,7 +66,8 @@ def _split_cells(facts: SplitFacts) -> list[str]:
 def _print_pairs(title: str, result: PairResult, in_sample: PairResult | None = None) -> None:
     """`in_sample` adds a column: the gain of the same choices by training win rates."""
     if not result["top_five"]:
-        print(f"\n{title}: undefined, because {result['undefined']}")
+        reason = str(result["undefined"]).replace("diagnostics.min_games=", "--min-games ")  # as `evaluate` takes it
+        print(f"\n{title}: undefined, because {reason}")
         return
     same_pairs = in_sample and in_sample["top_five"]
     rows = []

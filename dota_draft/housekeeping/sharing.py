@@ -13,7 +13,6 @@ from dota_draft.housekeeping.listing import members
 from dota_draft.housekeeping.study_file import RECORD_PATH, SUFFIX, SharedRun, StudyFile, read_study_file
 from dota_draft.runs.measuring import FORMAT_TAG, IMPORTED_TAG, TAG
 from dota_draft.studies.definition import RUNS, validated
-from dota_draft.studies.frames import CURVES
 from dota_draft.studies.loading import find_parent, load_study, parents_in, read_record, require_store
 from dota_draft.studies.pairing import runs_by_id
 from dota_draft.studies.record import PARENT_TAG, AblationRecord, SearchRecord, parent_run, save_record
@@ -46,9 +45,10 @@ def _record_paths(store: Store, run: StoredRun, folder: str | None = None) -> It
 
 
 def _shared_run(store: Store, run: StoredRun, with_records: bool) -> SharedRun:
-    metrics = {name: [(0, value)] for name, value in run.data.metrics.items()}
-    for name in metrics.keys() & CURVES.values():
-        metrics[name] = [(point.step, point.value) for point in store.client.get_metric_history(run.info.run_id, name)]
+    metrics = {}
+    for last in run.data.to_proto().metrics:
+        points = store.client.get_metric_history(run.info.run_id, last.key) if last.step else [last]
+        metrics[last.key] = [(point.step, point.value) for point in points]
     return SharedRun(
         name=run.info.run_name[:250],
         status="KILLED" if run.info.status == "RUNNING" else run.info.status,

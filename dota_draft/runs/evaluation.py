@@ -12,12 +12,12 @@ from dota_draft.errors import UserError, unknown
 from dota_draft.evaluation.answer_key import AnswerKey
 from dota_draft.evaluation.jackknife import mean_of_blocks
 from dota_draft.evaluation.log_loss import StateLosses
-from dota_draft.evaluation.measurements import Measurement, Record, usual_measurements
+from dota_draft.evaluation.measurements import DIRECTION, Measurement, Record, usual_measurements
 from dota_draft.evaluation.measures import Measure, find_measure
 from dota_draft.evaluation.record import AdviceRecord
 from dota_draft.evaluation.replay import Replay
 from dota_draft.evaluation.settings import Diagnostics
-from dota_draft.evaluation.tables import print_answer_key, print_diagnostics, print_losses, print_replay
+from dota_draft.evaluation.tables import held_out_words, print_answer_key, print_diagnostics, print_losses, print_replay
 from dota_draft.models.card import Card
 from dota_draft.models.saved import SavedModel
 from dota_draft.runs.config import keys_of
@@ -28,8 +28,10 @@ from dota_draft.tracking.paths import has_store
 from dota_draft.tracking.store import open_store, store_errors
 from dota_draft.training.device import choose_device
 
-_MEASURE_COLUMNS = {"measure": pl.String, "part": pl.String, "matches": pl.Int64} | dict.fromkeys(
-    ("value", "low", "high"), pl.Float64
+_MEASURE_COLUMNS = (
+    {"measure": pl.String, "part": pl.String, "matches": pl.Int64}
+    | dict.fromkeys(("value", "low", "high"), pl.Float64)
+    | {"higher_is_better": pl.Boolean}
 )
 
 
@@ -38,6 +40,7 @@ class Evaluation:
     card: Card
     snapshot: str  # its label
     split: str
+    source: str  # the matches that judge, in words
     losses: StateLosses
     advice: AdviceRecord
     replay: Replay | None  # None unless asked for
@@ -56,13 +59,22 @@ def _stored_run(card: Card) -> StoredRun | None:
 
 
 def _measure_rows(measure: Measure, whole: Record, in_parts: Record) -> list[tuple[Any, ...]]:
+    measure = measure.directed(whole.get(DIRECTION))
     records = {"all": whole} | {part["label"]: part["record"] for part in in_parts.get("parts", ())}
     rows = []
     for part, record in records.items():
         if blocks := measure.read(record):
-            rows.append((measure.name, part, round(blocks.sizes.sum()), *mean_of_blocks(blocks.values).values()))
+            rows.append(
+                (
+                    measure.name,
+                    part,
+                    round(blocks.sizes.sum()),
+                    *mean_of_blocks(blocks.values).values(),
+                    measure.higher_is_better,
+                )
+            )
         else:
-            rows.append((measure.name, part, 0, None, None, None))
+            rows.append((measure.name, part, 0, None, None, None, measure.higher_is_better))
     return rows
 
 
@@ -88,7 +100,8 @@ def evaluate_model(
         label = examiner.snapshot(exam, card).manifest.label
     except UserError as error:
         raise UserError(f"{error} Name another with --snapshot.") from None
-    examiner.held_out(model, exam)  # refuses matches that the model may have seen, even if a record of them is stored
+    # This refuses matches that the model may have seen, even if a record of them is stored.
+    matches = examiner.held_out(model, exam)
     model.network.to(choose_device("auto"))
     run, taken = _stored_run(card), dict[str, Record]()
 
@@ -109,6 +122,7 @@ def evaluate_model(
         card=card,
         snapshot=label,
         split=split,
+        source=held_out_words(len(matches), "one fold" if exam.fold else split, label),
         losses=StateLosses(**usual["losses"]),
         advice=cast(AdviceRecord, usual["advice"]),
         replay=cast(Replay | None, usual.get("replay")),
@@ -119,7 +133,8 @@ def evaluate_model(
 
 def print_evaluation(evaluation: Evaluation, enemy: int | None = None) -> None:
     card = evaluation.card
-    print(f"Snapshot {evaluation.snapshot}, {evaluation.split} split")
+    print(f"Snapshot {evaluation.snapshot}")
+    print(f"Judged on {evaluation.source}")
     print(f"Model {card.run_id[:8]} ({card.run_name}){', trained on SIMULATED matches' if card.simulated else ''}")
     print_losses(evaluation.losses)
     print_diagnostics(evaluation.advice, enemy)
@@ -128,9 +143,10 @@ def print_evaluation(evaluation: Evaluation, enemy: int | None = None) -> None:
     if evaluation.answer_key:
         print_answer_key(evaluation.answer_key)
     if len(evaluation.measures):
-        rows = [
-            [find_measure(name).label, part, f"{matches:,}", *map(find_measure(name).number, estimate)]
-            for name, part, matches, *estimate in evaluation.measures.rows()
-        ]
+        rows = []
+        for name, part, matches, *estimate, higher_is_better in evaluation.measures.rows():
+            measure = find_measure(name).directed(higher_is_better)
+            label = f"{measure.label} ({measure.direction})"
+            rows.append([label, part, f"{matches:,}", *map(measure.number, estimate)])
         header = ["Measure", "Part", "Matches", "Value", "Low", "High"]
         print_table("Measures, with 95% intervals for match noise", header, rows, text_columns=2)

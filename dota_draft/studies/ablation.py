@@ -9,7 +9,7 @@ from statistics import fmean
 from typing import Any
 
 from dota_draft.compose import compose, expand
-from dota_draft.data.snapshot import SIMULATED
+from dota_draft.data.snapshot import SIMULATED, Manifest
 from dota_draft.errors import UserError, unknown
 from dota_draft.evaluation.measures import measurements_for
 from dota_draft.home import searched_recipe
@@ -122,20 +122,22 @@ def _plan(
 ) -> tuple[AblationRecord, list[Job]]:
     """Check every cell before any trains. Seeds are the outer loop, so a study cut short is still balanced."""
     study, overrides = load(Ablation, reference, words)
-    arms, by_arm = [], {}
+    arms, by_arm, judges = [], {}, dict[str, Manifest]()
     for name, (levels, own_words) in _spell_arms(study, overrides).items():
         try:
             by_arm[name] = _cells_of_arm(own_words, study, planner)
         except UserError as error:
             raise UserError(f"Arm '{name}': {error}") from None
         first = by_arm[name][0][0]
+        # The same matches under two names are one snapshot, which goes by the first name.
+        judge = judges.setdefault(first.exam.snapshot_hash, first.judged_on.manifest)
         arms.append(
             Arm(
                 name=name,
                 levels=levels,
                 overrides=own_words,
-                snapshot=first.exam.snapshot,
-                snapshot_hash=first.exam.snapshot_hash,
+                snapshot=judge.name,
+                snapshot_hash=judge.hash,
                 tuned=name in study.tuned or searched_recipe(first.config.choices["recipe"]).exists(),
                 diagnostics=first.config.diagnostics,
             )
@@ -156,7 +158,7 @@ def _plan(
     ):
         raise UserError("Arms that are judged on one snapshot must share their eval_split.")
     command = repeat_command("ablate", reference, words, [job.cell for job in jobs])
-    labels = {job.cell.exam.snapshot: job.cell.judged_on.manifest.label for job in jobs}
+    labels = {judge.name: judge.label for judge in judges.values()}
     return AblationRecord(command=command, snapshots=labels, definition=study, arms=arms, cells=cells), jobs
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from dota_draft.data.snapshot import list_snapshots
 from dota_draft.errors import UserError
 from dota_draft.runs.measuring import IMPORTED_TAG
 from dota_draft.studies.ablation import ablate
@@ -13,6 +14,17 @@ from dota_draft.words import command, key_of
 from dota_draft.workers.settings import Workers
 
 SEEDS = 5
+
+
+def _check_same_matches(record: SearchRecord) -> None:
+    """A label holds its snapshot's hash."""
+    for manifest in list_snapshots():
+        if record.snapshots.get(manifest.name, manifest.label) != manifest.label:
+            key = "eval_snapshot" if "eval_snapshot" in map(key_of, record.overrides) else "snapshot"
+            raise UserError(
+                f"'{manifest.name}' now holds other matches than those that judged the search. "
+                f"To confirm the winner on them, add {key}={manifest.name}"
+            )
 
 
 def confirm(name: str, words: Sequence[str], workers: Workers) -> str:
@@ -28,6 +40,8 @@ def confirm(name: str, words: Sequence[str], workers: Workers) -> str:
         raise UserError(f"No trial of '{name}' is complete yet. Repeat: {record.command}")
     if searched := [word for word in words if key_of(word) in map(key_of, winner.params)]:
         raise UserError(f"The search chose {key_of(searched[0])}. Leave out {searched[0]}.")
+    if not {"snapshot", "eval_snapshot"} & set(map(key_of, words)):
+        _check_same_matches(record)
     shared = dict(word.split("=", 1) for word in record.overrides if "=" in word)
     search_seed = int(shared.pop("seed", 0))
     shared.pop("fold", None)

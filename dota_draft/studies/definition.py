@@ -13,6 +13,7 @@ from dota_draft.errors import UserError, unknown
 from dota_draft.evaluation.breakdown import BREAKDOWNS
 from dota_draft.evaluation.measures import find_measure
 from dota_draft.home import home, shipped
+from dota_draft.words import command, key_of
 
 MAX_FILE_BYTES = 100_000
 MAX_RUNS = 10_000
@@ -134,6 +135,7 @@ def validated(kind: type[Kind], fields: Mapping[str, Any]) -> Kind:
 
 def load(kind: type[Kind], reference: str | Mapping[str, Any], words: Sequence[str]) -> tuple[Kind, list[str]]:
     """The definition with the `words` that set its own keys applied, and the other words, which are overrides."""
+    from_file = isinstance(reference, str)
     if isinstance(reference, str):
         path = find_file(reference)
         fields = {"name": path.stem} | _read(path)
@@ -141,10 +143,10 @@ def load(kind: type[Kind], reference: str | Mapping[str, Any], words: Sequence[s
         fields = {"name": "study", **reference}
         reference = fields["name"]
     if ("space" in fields) != (kind is Search):
-        right = (
-            "a search. Run it with: dota-draft sweep" if "space" in fields else "an ablation. Try: dota-draft ablate"
-        )
-        raise UserError(f"'{reference}' is {right} {reference}")
+        what, verb = ("a search", "sweep") if "space" in fields else ("an ablation", "ablate")
+        kept = [word for word in words if key_of(word) not in _ON_COMMAND_LINE[kind] or key_of(word) == "name"]
+        how = command(verb, [reference, *kept]) if from_file else f"dota_draft.api.{verb}"
+        raise UserError(f"'{reference}' is {what}. Run it with: {how}")
     own = {key: value for key, _, value in (word.partition("=") for word in words) if key in _ON_COMMAND_LINE[kind]}
     if "minutes" in own:
         fields["trials"] = MAX_RUNS  # unless the command also gives a total

@@ -1,6 +1,7 @@
 """The names and tags by which MLflow's UI shows that runs belong to a study, wherever they were made."""
 
-from collections.abc import Mapping
+import hashlib
+from collections.abc import Mapping, Sequence
 
 from dota_draft.studies.pairing import runs_by_id
 from dota_draft.studies.record import PARENT_TAG, AblationRecord, SearchRecord, Trial
@@ -11,6 +12,8 @@ from dota_draft.tracking.store import Store
 from dota_draft.words import as_words
 
 NAME_TAG, DESCRIPTION_TAG = "mlflow.runName", "mlflow.note.content"
+WRITTEN_TAG = "written_lines"  # a hash of each line that the product last wrote into the description
+_LONGEST_DESCRIPTION = 8000  # MLflow's limit
 
 
 def member_tag(parent_id: str) -> str:
@@ -32,10 +35,32 @@ def retag(store: Store, run: StoredRun, tags: Mapping[str, str]) -> None:
         store.client.log_batch(run.info.run_id, tags=changed)
 
 
+def description_tags(run: StoredRun, paragraphs: Sequence[str]) -> dict[str, str]:
+    """A description of these paragraphs, followed by every line of the present one that a user typed or changed."""
+    written = {*run.data.tags.get(WRITTEN_TAG, "").split(), *map(_line_hash, paragraphs)}
+    lines = run.data.tags.get(DESCRIPTION_TAG, "").splitlines()
+    note = "\n".join(line for line in lines if not line.strip() or _line_hash(line) not in written).strip("\n")
+    own = "\n\n".join(paragraphs)[: max(_LONGEST_DESCRIPTION - len(note) - 2, 0)]  # the user's note is never cut
+    hashes = [_line_hash(line) for line in own.splitlines() if line]
+    return {DESCRIPTION_TAG: f"{own}\n\n{note}".strip("\n"), WRITTEN_TAG: " ".join(hashes)}
+
+
+def _line_hash(line: str) -> str:
+    return hashlib.sha256(line.strip().encode()).hexdigest()[:8]
+
+
 def label_cells(store: Store, parent_id: str, record: AblationRecord) -> None:
     arms = {cell.run_id: cell.arm for cell in record.cells if cell.run_id}
     for run_id, run in runs_by_id(store, list(arms)).items():
         retag(store, run, {member_tag(parent_id): arms[run_id]})
+
+
+def _title(trial: Trial, state: str) -> str:
+    return f"trial {trial.number}" if state == "complete" else f"trial {trial.number} ({state})"
+
+
+def _run_name(record: SearchRecord, trial: Trial, state: str) -> str:
+    return f"{_title(trial, state)} of {record.definition.name}: {' '.join(as_words(trial.params))}"[:200]
 
 
 def label_trials(store: Store, parent_id: str, record: SearchRecord, trials: list[Trial]) -> None:
@@ -44,12 +69,14 @@ def label_trials(store: Store, parent_id: str, record: SearchRecord, trials: lis
     for run_id, run in runs_by_id(store, list(by_run)).items():
         trial = by_run[run_id]
         state = "winner" if winner and run_id == winner.run_id else trial.state
-        title = f"trial {trial.number}" if state == "complete" else f"trial {trial.number} ({state})"
-        tags = {member_tag(parent_id): title}
+        tags = {member_tag(parent_id): _title(trial, state)}
         if run.data.tags.get(PARENT_TAG) == parent_id:  # one that another command made keeps its name
-            tags[NAME_TAG] = f"{title} of {record.definition.name}: {' '.join(as_words(trial.params))}"[:200]
+            earlier_state = run.data.tags.get("trial_state")
+            own_names = [_run_name(record, each, str(earlier_state)) for each in record.trials if each.run_id == run_id]
+            if not earlier_state or run.info.run_name in own_names:  # and so does one that a user has renamed
+                tags[NAME_TAG] = _run_name(record, trial, state)
             tags["trial_state"] = state
             if trial.state == "pruned":
                 reason = as_markdown(trial.reason or "")
-                tags[DESCRIPTION_TAG] = f"Pruned on purpose, which MLflow can show only as Killed. {reason}"
+                tags |= description_tags(run, [f"Pruned on purpose, which MLflow can show only as Killed. {reason}"])
         retag(store, run, tags)

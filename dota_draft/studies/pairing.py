@@ -1,6 +1,7 @@
 """An ablation's finished runs, and paired effects between its arms."""
 
 import json
+import shlex
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -8,20 +9,22 @@ from typing import Any
 
 import numpy as np
 
+from dota_draft.data.snapshot import name_by_hash
 from dota_draft.errors import UserError
-from dota_draft.evaluation.measurements import Measurement, usual_measurements
+from dota_draft.evaluation.measurements import DIRECTION, LOSSES, Measurement, usual_measurements
 from dota_draft.evaluation.measures import Blocks, Measure, find_measure, measurements_for
 from dota_draft.evaluation.record import AdviceRecord
 from dota_draft.evaluation.settings import Diagnostics
+from dota_draft.evaluation.tables import held_out_words
 from dota_draft.runs.config import keys_of
-from dota_draft.runs.measuring import Exam, Examiner
+from dota_draft.runs.measuring import IMPORTED_TAG, Exam, Examiner
 from dota_draft.studies.contrasts import Contrast, contrasts
-from dota_draft.studies.record import AblationRecord, Arm, CellRecord, held_out_words, without_hash
+from dota_draft.studies.record import AblationRecord, Arm, CellRecord
 from dota_draft.studies.replicates import Part, Replicate
 from dota_draft.studies.statistics import Effect, verdicts
 from dota_draft.tracking.library import StoredRun
 from dota_draft.tracking.store import Store
-from dota_draft.words import command
+from dota_draft.words import command, merged
 
 Weights = Mapping[str, float]  # by arm
 
@@ -116,33 +119,81 @@ class PairedArms:
     def training_matches(self, arm: str) -> int:
         return self.advice_record(arm)["training"]["matches"]
 
+    def measure_named(self, name: str) -> Measure:
+        """The direction of a user's measure is read from its record, so that its code need not be here."""
+        measure = find_measure(name)
+        if measure.higher_is_better is not None:
+            return measure
+        reading = self.first(next(iter(self.runs))).readings(measure.measurement)[0]
+        return measure.directed(reading.record.get(DIRECTION))
+
+    @cached_property
+    def measures(self) -> list[Measure]:
+        return [self.measure_named(name) for name in self.definition.measures]
+
     @property
     def measure(self) -> Measure:
         """The one that ranks the arms."""
-        return find_measure(self.definition.measures[0])
+        return self.measures[0]
 
     def margin(self, measure: str) -> float:
         return self.definition.advice_margin if find_measure(measure).kind == "gain" else self.definition.margin
 
+    def report_command(self, *words: str) -> str:
+        """The command that makes this report again, changed by `words`."""
+        name = self.parent_id[:8] if self.parent_id else self.definition.name
+        return command("report", [name, *merged(self.changes, words)])
+
+    def command_with(self, word: str) -> str | None:
+        """The command that runs the study with one setting changed. None if no command made it here."""
+        if self.imported or not self.parent_id or not self.record.command.startswith("dota-draft "):
+            return None
+        _, verb, study, *words = shlex.split(self.record.command)
+        return command(verb, [study, *merged(words, [word])])
+
     @property
-    def report_command(self) -> str:
-        return command("report", [self.parent_id[:8] if self.parent_id else self.definition.name, *self.changes])
+    def imported(self) -> bool:
+        return any(IMPORTED_TAG in replicate.run.data.tags for _, _, replicate in self.each_replicate())
+
+    @property
+    def can_measure(self) -> bool:
+        """Whether its models and matches are here, so that a report can add a measure."""
+        return not self.imported and all(name_by_hash(arm.snapshot_hash) for arm in self.arms.values())
+
+    def _on(self, snapshot: str) -> list[Replicate]:
+        """Each arm that is judged on that snapshot, with its first seed."""
+        return [self.first(name) for name, arm in self.arms.items() if arm.snapshot == snapshot]
 
     @property
     def trained_elsewhere(self) -> str:
         """Under `eval_snapshot`, the snapshots that the arms shown trained on. Otherwise empty."""
-        shown = [self.first(name) for name, arm in self.arms.items() if arm.snapshot == self.snapshot]
+        shown = self._on(self.snapshot)
         if all(each.run.data.tags["snapshot_hash"] == each.exams[0].snapshot_hash for each in shown):
             return ""
         return ", ".join(sorted({each.run.data.params["snapshot"] for each in shown}))
 
+    def held_out_matches(self, snapshot: str | None = None) -> int:
+        """How many matches judge the arms on a snapshot, by default the one shown. It counts all folds."""
+        readings = self._on(snapshot or self.snapshot)[0].readings(LOSSES)
+        return sum(sum(reading.record["block_sizes"]) for reading in readings)
+
+    def _source(self, matches: int, part: str) -> str:
+        source = held_out_words(matches, part, self.record.snapshots[self.snapshot])
+        return f"{source}, after training on {self.trained_elsewhere}" if self.trained_elsewhere else source
+
     @property
     def source(self) -> str:
         """The matches that judge the arms shown, in words."""
-        exam = next(self.first(name) for name, arm in self.arms.items() if arm.snapshot == self.snapshot).exams[0]
-        label = without_hash(self.record.snapshots[self.snapshot])
-        source = f"{held_out_words(exam.split, self.definition.folds)} of {label}"
-        return f"{source}, after training on {self.trained_elsewhere}" if self.trained_elsewhere else source
+        folds, split = self.definition.folds, self._on(self.snapshot)[0].exams[0].split
+        return self._source(self.held_out_matches(), f"{folds} folds" if folds else split)
+
+    @property
+    def first_fold_source(self) -> str:
+        """As `source`, for what shows the first fold alone."""
+        if not self.definition.folds:
+            return self.source
+        matches = sum(self._on(self.snapshot)[0].losses.block_sizes)
+        return self._source(matches, f"the first of {self.definition.folds} folds")
 
     def effect(
         self, weights: Weights, measure: str, minus_constant: bool = False, part: tuple[str, Part] | None = None

@@ -60,7 +60,6 @@ class Watcher:
     url: str
     study: str
     number: int
-    epochs: int
     prune: bool
     started: float  # Unix time at which the trial would have started, had nothing interrupted it
 
@@ -77,10 +76,11 @@ class Watcher:
             self._trial.set_user_attr("seconds", time.time() - self.started)
             if CURVE not in values:  # the objective has none, or the run began outside this search
                 return
-            reached = epoch * STAGES // self.epochs
+            epochs = int(values["train/epochs"])
+            reached = epoch * STAGES // epochs
             for stage in sorted(set(range(1, reached + 1)) - self._reported):
                 self._trial.report(values[CURVE], stage)
                 self._reported.add(stage)
             caught_up = reached == max(self._reported, default=0)  # a resumed trial repeats epochs
             if self.prune and caught_up and reached < STAGES and self._trial.should_prune():
-                raise Stopped(f"Behind the median trial after epoch {epoch} of {self.epochs}.")
+                raise Stopped(f"Behind the median trial after epoch {epoch} of {epochs}.")

@@ -1,7 +1,6 @@
 """What a study's parent run stores. With the runs that it names, it is all that a report needs."""
 
 import itertools
-import re
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any, Literal
@@ -9,6 +8,7 @@ from typing import Any, Literal
 from pydantic import BaseModel
 
 from dota_draft.data.snapshot import SIMULATED
+from dota_draft.evaluation.measures import Measure, find_measure
 from dota_draft.evaluation.settings import Diagnostics
 from dota_draft.runs.cell import Cell
 from dota_draft.runs.keys import digest
@@ -71,17 +71,12 @@ class SearchRecord(Record):
     overrides: list[str]  # of every trial
     arm: str = ""  # what is tuned, such as `set uniform`; empty in format 1
     trials: list[Trial] = []
+    held_out_matches: int | None = None  # None before release 0.3.0
+    higher_is_better: bool | None = None  # of a user's objective, as its first record said
 
-
-def held_out_words(split: str, folds: int | None = None) -> str:
-    if folds:
-        return f"{folds} folds"
-    return "the validation split" if split == "val" else "all but the test split"
-
-
-def without_hash(label: str) -> str:
-    """A snapshot's label, for a title."""
-    return re.sub(r",? ?hash \w+", "", label).removesuffix(" ()")
+    @property
+    def objective(self) -> Measure:
+        return find_measure(self.definition.objective).directed(self.higher_is_better)
 
 
 def repeat_command(verb: str, study: str | Mapping[str, Any], words: Sequence[str], cells: Sequence[Cell]) -> str:

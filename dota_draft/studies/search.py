@@ -1,6 +1,5 @@
 """`dota-draft sweep`: Optuna's TPE over config keys, with each trial an MLflow child run."""
 
-import math
 import time
 from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property
@@ -11,6 +10,7 @@ from optuna.trial import FrozenTrial, TrialState
 
 from dota_draft.data.selection import count_rows
 from dota_draft.errors import UserError, redact
+from dota_draft.evaluation.measurements import DIRECTION
 from dota_draft.evaluation.measures import find_measure, loss_weights
 from dota_draft.runs.cell import Cell, Planner
 from dota_draft.runs.config import Judging, Sourcing, keys_of
@@ -61,7 +61,6 @@ class _Trials:
         self.store, self.parent, self.record, self.search = store, parent, record, record.definition
         self.seed, self.planner = base.config.seed, planner
         self.objective = find_measure(self.search.objective, base.config.diagnostics)
-        self.sign = self.objective.badness  # Optuna always minimises, as the pruner's curves do
         self.clocks: dict[int, tuple[optuna.Trial, float]] = {}  # running trials, and when each would have started
         self.url, self.at_once = storage_url(), 1
         with store.lock("optuna"), storage_errors(self.url, ImportError, ValueError):  # no driver, or a malformed URL
@@ -71,8 +70,14 @@ class _Trials:
         with storage_errors(self.url):
             self._check_storage()
             self._keep_the_larger_command()
+            self.record.higher_is_better = self._earlier.get("higher_is_better")
             self._publish()
             run_jobs(self._jobs(), engine, self._tell)
+
+    @property
+    def sign(self) -> int:
+        """Optuna always minimises, as the pruner's curves do."""
+        return self.record.objective.badness
 
     @cached_property
     def _earlier(self) -> dict[str, Any]:
@@ -131,14 +136,15 @@ class _Trials:
         curves = {}
         if self.objective.kind == "loss" and not cell.config.eval_snapshot:
             curves["objective"] = loss_weights(self.objective.name, cell.snapshot.split("train").trace_sides)
-        epochs = cell.config.epochs_for(math.ceil(count_rows(cell.rows) / cell.config.batch_size))
-        watcher = Watcher(self.url, self.study.study_name, number, epochs, self.search.prune, self.clocks[number][1])
+        watcher = Watcher(self.url, self.study.study_name, number, self.search.prune, self.clocks[number][1])
         return Job(cell, number, tags, [self.objective.measurement], curves, watcher)
 
     def _objective_of(self, run_id: str, cell: Cell) -> float:
         run = self.store.client.get_run(run_id)
-        blocks = self.objective.read(Examiner().measure(self.store, run, cell.exam, self.objective.measurement))
-        if blocks is None:
+        measured = Examiner().measure(self.store, run, cell.exam, self.objective.measurement)
+        self.record.higher_is_better = measured.get(DIRECTION)
+        self._publish()  # before Optuna stores a value whose sign depends on it
+        if (blocks := self.objective.read(measured)) is None:
             raise UserError(f"The {self.objective.label} is undefined here. Change the diagnostics.* settings.")
         return blocks.mean
 
@@ -217,7 +223,9 @@ def _plan(reference: str | Mapping[str, Any], words: Sequence[str], planner: Pla
     command = repeat_command("sweep", reference, words, [base])
     labels = {base.exam.snapshot: base.judged_on.manifest.label}
     arm = arm_name({group: base.config.choices[group] for group in ("arch", "mask") if group not in search.space})
-    return SearchRecord(command=command, snapshots=labels, definition=search, overrides=overrides, arm=arm), base
+    record = SearchRecord(command=command, snapshots=labels, definition=search, overrides=overrides, arm=arm)
+    record.held_out_matches = count_rows([base.exam.rows(base.judged_on)])
+    return record, base
 
 
 def _identity(record: SearchRecord, base: Cell) -> Any:

@@ -13,7 +13,7 @@ from matplotlib.ticker import LogLocator, MaxNLocator, NullFormatter, PercentFor
 from dota_draft.evaluation.figures import BLUE, GREY, ORANGE
 from dota_draft.studies.figures.style import GREEN, NARROW, PLAIN_NUMBERS, literal, tidy, titled
 from dota_draft.studies.trials import SearchResults
-from dota_draft.studies.wording import capitalised, sense, with_unit
+from dota_draft.studies.wording import capitalised, with_unit
 
 _PALE = "#BBBBBB"
 
@@ -41,7 +41,7 @@ def _finish(figure: Figure, search: SearchResults, columns: int) -> Figure:
 
 
 def history(search: SearchResults) -> Figure:
-    figure = titled(f"Trials ({sense(search.measure)}; CHOSEN ON VALIDATION)", search.source, 4.4, NARROW)
+    figure = titled(f"Trials ({search.measure.direction}; CHOSEN ON VALIDATION)", search.source, 4.4, NARROW)
     axes, trials, sign = figure.subplots(), search.trials, search.measure.badness
     _draw_trials(axes, search, trials["number"].to_numpy())
     best = sign * np.fmin.accumulate(sign * trials["value"].to_numpy())
@@ -54,7 +54,9 @@ def history(search: SearchResults) -> Figure:
 def slices(search: SearchResults) -> Figure:
     """The objective against each searched key."""
     space, rows = search.definition.space, math.ceil(len(search.definition.space) / 3)
-    figure = titled("Trials by setting (CHOSEN ON VALIDATION)", search.source, 1.4 + 2.6 * rows)
+    figure = titled(
+        f"Trials by setting ({search.measure.direction}; CHOSEN ON VALIDATION)", search.source, 1.4 + 2.6 * rows
+    )
     for index, (key, values) in enumerate(space.items(), 1):
         axes, drawn = figure.add_subplot(rows, min(len(space), 3), index), [t.params[key] for t in search.record.trials]
         if isinstance(values, list):

@@ -6,8 +6,8 @@ from functools import cached_property
 import numpy as np
 import polars as pl
 
-from dota_draft.evaluation.measures import find_measure
-from dota_draft.studies.record import SearchRecord, held_out_words, without_hash
+from dota_draft.evaluation.tables import held_out_words
+from dota_draft.studies.record import SearchRecord
 from dota_draft.studies.tabulating import counts, frame_of, numbers, texts
 from dota_draft.studies.winner import best_trial
 from dota_draft.words import command, key_of, value_of
@@ -25,19 +25,23 @@ class SearchResults:
 
     def __post_init__(self) -> None:
         self.definition, self.winner = self.record.definition, best_trial(self.record)
-        self.measure = find_measure(self.definition.objective)
+        self.measure = self.record.objective
+        self.measures = [self.measure]
         self.changes: list[str] = []  # a search is reported only as it ran
 
-    @property
     def report_command(self) -> str:
         return command("report", [self.parent_id[:8]])
+
+    def held_out_matches(self) -> int | None:
+        return self.record.held_out_matches
 
     @property
     def source(self) -> str:
         """The matches that judge the trials, in words."""
         settings = {key_of(word): value_of(word) for word in self.record.overrides}
-        held_out = "one fold" if "folds" in settings else held_out_words(settings.get("eval_split", "val"))
-        source = f"{held_out} of {without_hash(next(iter(self.record.snapshots.values())))}"
+        in_folds = "folds" in settings and "eval_snapshot" not in settings
+        part = "one fold" if in_folds else settings.get("eval_split", "val")
+        source = held_out_words(self.held_out_matches(), part, next(iter(self.record.snapshots.values())))
         return f"{source}, after training on {settings['snapshot']}" if "eval_snapshot" in settings else source
 
     @cached_property

@@ -31,7 +31,11 @@ def line_names(study: AblationResults, arms: Collection[str], along: Collection[
 
 def training_windows(study: AblationResults) -> dict[str, Window]:
     """By arm, on the snapshot shown and in the study's order. Empty if they all trained on the same matches."""
-    params = {arm: study.first(arm).run.data.params for arm in study.arms if arm in study.ranking}
+    runs = {arm: study.first(arm).run.data for arm in study.arms if arm in study.ranking}
+    names = {run.tags["snapshot_hash"]: run.params["snapshot"] for run in runs.values()}  # one name for one snapshot
+    if len(set(names.values())) < len(names):  # a reused run may have a name that other matches have since taken
+        names = {content_hash: f"{name}-{content_hash[:8]}" for content_hash, name in names.items()}
+    params = {arm: run.params | {"snapshot": names[run.tags["snapshot_hash"]]} for arm, run in runs.items()}
     varying = [key for key in _WINDOW if len({each.get(key) for each in params.values()}) > 1]
     if not varying:
         return {}

@@ -10,7 +10,6 @@ from omegaconf import OmegaConf
 from dota_draft.compose import compose
 from dota_draft.data.selection import Selection
 from dota_draft.errors import UserError
-from dota_draft.evaluation.measures import find_measure
 from dota_draft.home import options, replacing, searched_recipe
 from dota_draft.named_code import locate
 from dota_draft.runs.config import Teaching, Training
@@ -25,7 +24,7 @@ _IN_A_RECIPE = (Selection, Teaching, Training)
 
 def best_trial(record: SearchRecord) -> Trial | None:
     complete = [trial for trial in record.trials if trial.value is not None]
-    badness = find_measure(record.definition.objective).badness
+    badness = record.objective.badness
     return min(complete, key=lambda trial: badness * (trial.value or 0), default=None)
 
 
@@ -48,7 +47,7 @@ def write_recipe(record: SearchRecord, winner: Trial) -> Path:
             OmegaConf.update(settings, key, value)
     origin = (
         f"# CHOSEN ON VALIDATION: trial {winner.number} of {len(record.trials)} on {', '.join(record.snapshots)}, with "
-        f"{find_measure(record.definition.objective).label} {winner.value:.5f}."
+        f"{record.objective.label} {winner.value:.5f}."
     )
     contents = yaml.safe_dump(OmegaConf.to_container(settings), sort_keys=False)
     path = recipe_path(record.definition.name)

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from dota_draft.evaluation.measurements import DIRECTION
 from dota_draft.evaluation.measures import Measure
 
 BREAKDOWN_WORDS = {"rank": "rank bracket", "date": "date", "length": "game length"}
@@ -42,10 +43,6 @@ def subject(arms: Sequence[str]) -> str:
     return f"{names(arms)} {'is' if len(arms) == 1 else 'are'}"
 
 
-def sense(measure: Measure) -> str:
-    return "higher is better" if measure.higher_is_better else "lower is better"
-
-
 def with_unit(label: str, measure: Measure) -> str:
     return f"{label}, {measure.unit}" if measure.unit else label
 
@@ -69,8 +66,17 @@ def rival(measure: Measure) -> str | None:
 def meaning(measure: Measure) -> str:
     """A few words for a newcomer, to follow the label."""
     if measure.kind == "gain":
-        return f"points of win rate that its advice has over {rival(measure)}"
+        return f"points of win rate that its advice has over {rival(measure)}; {measure.direction}"
     if measure.kind == "other":
-        return sense(measure)
+        return measure.direction
     radiant, _, dire = measure.name.partition("v")
-    return f"forecast error on {_STATE_MEANINGS.get(measure.name, f'{radiant} Radiant and {dire} Dire heroes')}"
+    drafts = _STATE_MEANINGS.get(measure.name, f"{radiant} Radiant and {dire} Dire heroes")
+    return f"forecast error on {drafts}; {measure.direction}"
+
+
+def assumed_direction(measure: Measure) -> str:
+    """The caution for a measure whose direction is not known."""
+    return (
+        f"The direction of {measure.label} is not known, so lower is ASSUMED better. If higher is, name the measure "
+        f"{measure.name}:{DIRECTION}=true, and otherwise :{DIRECTION}=false."
+    )

@@ -36,7 +36,8 @@ def test_a_tie_at_the_top_comes_first_and_failures_are_named(demo):
     said = answer(study)
     assert said[0].startswith("The top two arms are tied.") and "cannot be told from it" in said[0]
     assert "“set complete” and “set uniform” are clearly behind" in said[1]
-    assert "“set uniform” is worse than the constant" in said[1] and "“set complete” learned nothing" in said[1]
+    assert "“set uniform” is worse than the constant" in said[1]
+    assert "In log loss on scored states, “set complete” is level with the constant" in said[1]
     assert said[2].startswith("The choice of arch matters most") and "They interact" in said[2]
     assert "seeds" in said[3] and study.standings["seeds_needed"][1] > 6
 
@@ -51,6 +52,8 @@ def test_equal_factors_are_not_ranked_and_nothing_is_left_to_settle(demo):
 def test_any_measure_ranks_the_arms_its_own_way(demo, measure, leader):
     study = planted(demo, [0.1, 0.4, 0.4, 0.7], measure)
     assert answer(study)[0].startswith(f"“{leader}” has the best {study.measure.label} (")
+    assert ("lower is better" if measure == "brier" else "higher is better") in answer(study)[0]
+    assert "better" not in figures.arms(study).get_suptitle(), "its axis is of gaps, where more is always worse"
     assert study.standings["gap"].to_list()[1:] == pytest.approx([0.3, 0.3, 0.6], abs=0.001)
     bars = [line.get_xdata() for line in figures.arms(study).axes[0].lines if line.get_linewidth() == 2]
     assert np.array(bars) == pytest.approx(study.standings["low", "high"].to_numpy()[1:])

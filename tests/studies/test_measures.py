@@ -1,6 +1,7 @@
 """Measures added to a finished study, users' own among them, and the matches that they are taken on."""
 
 import re
+import shutil
 from dataclasses import replace
 
 import numpy as np
@@ -10,12 +11,13 @@ from scipy import stats
 
 from dota_draft import api
 from dota_draft.data.simulator import Simulation, simulate
-from dota_draft.data.snapshot import write_snapshot
+from dota_draft.data.snapshot import snapshots_folder, write_snapshot
 from dota_draft.errors import UserError
 from dota_draft.runs import stages
 from dota_draft.studies import figures
 from dota_draft.studies.pruning import open_study, storage_url
 from dota_draft.studies.report.cautions import ablation_cautions
+from dota_draft.studies.report.contents import summary_of
 
 PAIR = {"name": "pair", "seeds": 2, "settings": {"arch": "linear", "epochs": 2}, "grid": {"lr": [0.005, 0.02]}}
 
@@ -48,6 +50,53 @@ def squared_error(scorer, matches):
     return (logits.sigmoid() - torch.from_numpy(matches.radiant_win).float()) ** 2
 
 
+def hits(scorer, matches, state="5v5"):
+    return (matches.chances(scorer, state) > 0.5) == matches.radiant_win
+
+
+def boldness(scorer, matches):
+    """It ignores who won, so trying it shows no direction."""
+    return np.where(matches.duration > 2400, abs(matches.chances(scorer) - 0.5), np.nan)
+
+
+def declared_boldness(scorer, matches):
+    return boldness(scorer, matches)
+
+
+declared_boldness.higher_is_better = True
+
+
+@pytest.mark.parametrize(
+    ("measure", "direction"),
+    [
+        ("hits", "higher is better"),
+        ("hits:state=2v1", "higher is better"),
+        ("squared_error", "lower is better"),
+        ("hits:higher_is_better=false", "lower is better"),
+        ("declared_boldness", "higher is better"),
+        ("boldness:higher_is_better=true", "higher is better"),
+        ("boldness", "lower is ASSUMED better"),
+    ],
+)
+def test_a_users_measure_ranks_the_arms_the_right_way_and_says_which(finished, measure, direction):
+    study = api.load_study("pair", measures=f"{__name__}.{measure}")
+    first, second = study.standings["value"]
+    assert first > second if direction == "higher is better" else first < second
+    summary = summary_of(study)
+    assert direction in summary.answer[0]
+    assert ("ASSUMED" in " ".join(summary.cautions)) == (measure == "boldness")
+    assert ("of the 200 held-out matches" in " ".join(summary.cautions)) == ("boldness" in measure)
+
+
+def test_a_search_on_a_users_accuracy_picks_the_highest(dated):
+    rates = {"name": "hitting", "settings": PAIR["settings"], "space": {"lr": {"low": 0.001, "high": 0.3}}}
+    api.sweep(rates, *dated, trials=1, objective=hits)
+    search = api.sweep(rates, *dated, trials=2, objective=hits)
+    assert search.winner.value == search.trials["value"].max() > search.trials["value"].min() > 0
+    assert "higher is better" in summary_of(search).answer[0]
+    assert search.source == "200 matches, the validation split of dated"
+
+
 def test_a_finished_study_takes_new_measures_and_keeps_the_old(finished, dated, store):
     run_id = finished.first("lr=0.02").run.info.run_id
     before = store.client.get_run(run_id).data.metrics, store.read(run_id, "val/advice.json")
@@ -77,7 +126,9 @@ def test_an_evaluation_erases_no_earlier_one(finished, store, dota_draft):
     run_id = finished.first("lr=0.005").run.info.run_id
     assert "Replay gain" in dota_draft("evaluate", run_id, "--replay")
     replay = store.read(run_id, "val/replay.json")
-    assert "Replay gain" not in dota_draft("evaluate", run_id)
+    printed = dota_draft("evaluate", run_id, "--measures", "auc")
+    assert "Replay gain" not in printed and "Judged on 200 matches, the validation split of dated" in printed
+    assert "AUC at 5v5 (higher is better)" in printed
     assert store.read(run_id, "val/replay.json") == replay
 
 
@@ -111,6 +162,7 @@ def test_an_edited_measure_is_taken_again(finished, home, monkeypatch):
         (lambda scorer, matches: 0.5, "one value for each of the 200 matches"),
         (lambda scorer, matches: np.full(len(matches), np.inf), "infinite"),
         (lambda scorer: 0, "does not take"),
+        ("mine.hits:higher_is_better=up", "Make it true or false"),
         ("auc:state=6v6", "not a state"),
         ("scored:state=1v1", "no setting 'state'"),
         ("enemy_gain:min_games=0", "at least 1"),
@@ -144,7 +196,7 @@ def test_arms_with_other_training_matches_are_paired(dated):
     assert study.scores.filter(arm="half", measure="5v5")["value"][0] == pytest.approx(
         run.metrics["on/after/val/log_loss/5v5"]
     )
-    assert study.source == "the validation split of after (1,000 matches), after training on dated"
+    assert study.source == "100 matches, the validation split of after, after training on dated"
     gaps = figures.learning_curve(study).axes[1].containers[0].lines[0].get_xydata()
     paired = [study.effect({arm: 1, "all": -1}, "scored").value for arm in ("last week", "half")]
     assert gaps == pytest.approx(np.column_stack([[467, 800, 1600], [*paired, 0]]))
@@ -156,13 +208,39 @@ def test_folds_judge_on_every_match_outside_the_test_split(dated):
     study = api.ablate({**PAIR, "name": "folded", "seeds": 1}, *dated, folds=3)
     replicates = [study.first(arm) for arm in ("lr=0.02", "lr=0.005")]
     assert [run.data.params["fold"] for run in replicates[0].runs] == ["0", "1", "2"]
-    assert replicates[0].blocks("5v5").sizes.sum() == 1800 and study.source == "3 folds of dated (2,000 matches)"
+    assert replicates[0].blocks("5v5").sizes.sum() == 1800 and study.source == "1,800 matches, 3 folds of dated"
+    assert study.first_fold_source == "600 matches, the first of 3 folds of dated"
     by_fold = [run.data.metrics["val/log_loss/5v5"] for run in replicates[0].runs]
     assert study.leaderboard.filter(arm="lr=0.02")["5v5"][0] == pytest.approx(np.mean(by_fold))
     differences = replicates[0].blocks("5v5").values - replicates[1].blocks("5v5").values
     plain = stats.t.ppf(0.975, 599) * stats.sem(differences)
     assert study.effects.filter(measure="5v5")["match_margin"][0] == pytest.approx(np.sqrt(2) * plain)
-    assert api.evaluate(replicates[0].run.info.run_id).losses.means()["5v5"] == by_fold[0]
+    first_fold = api.evaluate(replicates[0].run.info.run_id)
+    assert (first_fold.losses.means()["5v5"], first_fold.source) == (by_fold[0], "600 matches, one fold of dated")
+
+
+def test_matches_are_known_by_their_hash_and_not_by_their_name(capsys):
+    def replace_snapshot(name, world):
+        shutil.rmtree(snapshots_folder() / name, ignore_errors=True)
+        write_snapshot(name, simulate(Simulation(1000, seed=world)), "", {})
+
+    words, hashes = ["arch=linear", "epochs=1"], []
+    replace_snapshot("reused", world=1)
+    api.sweep({"name": "on_reused", "space": {"lr": [0.1]}}, *words, snapshot="reused", trials=1)
+    for seed in (1, 2):
+        replace_snapshot("reused", world=seed)
+        hashes.append(api.train(*words, snapshot="reused", seed=seed).tags["snapshot_hash"])
+    assert set(api.load_study("runs", snapshot="reused").scores["seed"]) == {2}
+    (suggested,) = re.findall(r"For them: (\S+)", capsys.readouterr().err)
+    assert set(api.load_study("runs", suggested).scores["seed"]) == {1}
+    both = api.load_study("runs", snapshot=["reused", hashes[0][:8]])
+    assert both.leaderboard["seeds"].to_list() == [1, 1] and not len(both.effects)
+    with pytest.raises(UserError, match="now holds other matches"):
+        api.confirm("on_reused")
+
+    replace_snapshot("renamed", world=2)
+    api.train(*words, snapshot="renamed", seed=3)
+    assert api.load_study("runs").leaderboard["seeds"].to_list() == [2]
 
 
 def test_runs_of_different_code_are_not_paired_in_silence(finished, store):

@@ -1,6 +1,7 @@
 import csv
 import json
 import re
+import shlex
 from dataclasses import replace
 from html.parser import HTMLParser
 from pathlib import Path
@@ -18,6 +19,8 @@ from dota_draft.errors import UserError
 from dota_draft.studies import figures
 from dota_draft.studies.ablation import ablate
 from dota_draft.studies.loading import load_study
+from dota_draft.studies.report import page as report_page
+from dota_draft.studies.report.contents import sections_of, summary_of
 
 NOTEBOOKS = sorted((Path(__file__).parents[2] / "notebooks").glob("*.ipynb"))
 
@@ -97,6 +100,31 @@ def test_the_page_is_whole_and_text_stays_text(demo, define, small, home, store)
     again = CliRunner().invoke(app, [*command, "--json"], catch_exceptions=False)
     assert "Drawing" not in again.stderr
     assert json.loads(again.stdout)["effects"] == load_study("awkward").effects.to_dicts()
+
+
+def suggestions(study):
+    """Every command and setting that the report's sentences offer."""
+    summary, notes = summary_of(study), [note for section in sections_of(study) for note in section.notes]
+    text = "\n".join([*summary.answer, *summary.cautions, *notes])
+    commands = [shlex.split(command)[1:] for command in re.findall("`(.*?)`", text)]
+    settings = re.findall(r"(?:add|set|try) ([\w.]+=\w+)", text)
+    return [*commands, *(["report", study.parent_id, setting] for setting in settings)]
+
+
+def test_every_suggested_command_works_when_pasted(demo, home, dota_draft, monkeypatch):
+    monkeypatch.setattr(report_page, "sections_of", lambda study: [])
+    path = home / "Ann's studies (1)" / "pasted.yaml"
+    path.parent.mkdir()
+    path.write_text("{seeds: 1, arms: {'a (b)': {arch: linear}, 'c; d': {arch: set}}}")
+    with pytest.raises(UserError, match="is an ablation") as mistake:
+        dota_draft("sweep", path, "snapshot=simulated", "simulation.matches=2000", "epochs=3", "batch_size=256")
+    dota_draft(*shlex.split(str(mistake.value).partition("dota-draft ")[2]))
+    own = load_study("pasted")
+    imported = api.import_study(api.export_study("pasted", home), "pasted_by_ann")
+    offered = suggestions(own)
+    assert {"measures=replay_gain", "seeds=3"} <= {command[-1] for command in offered}
+    for command in [*suggestions(imported), *offered]:
+        assert "Judged on 200 SIMULATED matches" in dota_draft(*command)
 
 
 def test_a_search_has_a_page_and_the_files_that_it_promises(schedule, store):

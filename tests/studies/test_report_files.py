@@ -12,6 +12,7 @@ from cells import cell_of
 
 from dota_draft import api, cli
 from dota_draft.compose import compose
+from dota_draft.data.snapshot import read_manifest
 from dota_draft.studies.report import page
 from dota_draft.studies.report.files import replace_report
 from dota_draft.studies.winner import best_trial, lasting_recipe
@@ -80,6 +81,7 @@ def test_a_search_of_the_first_release_keeps_its_winner_too(tmp_path, monkeypatc
         archive.extractall(tmp_path, filter="data")
     monkeypatch.setenv("DOTA_DRAFT_HOME", str(tmp_path))
     first, store = api.load_study("rates"), open_store()
+    assert first.held_out_matches() == read_manifest("collected").sizes["val"]
     store.write(first.parent_id, "report.html", b"dota-draft train recipe=rates")
     api.report(api.sweep("rates", "snapshot=collected", "epochs=1", trials=1))
     stored = re.search(rb"dota-draft train ([\w=-]+)", store.read(first.parent_id, "report.html"))[1].decode()

@@ -1,4 +1,5 @@
 import re
+from functools import partial
 
 import pytest
 from cells import cell_of
@@ -7,8 +8,11 @@ from dota_draft import api
 from dota_draft.errors import UserError
 from dota_draft.runs import stages
 from dota_draft.studies import search
+from dota_draft.studies.labels import DESCRIPTION_TAG
 from dota_draft.studies.loading import load_study
+from dota_draft.studies.pruning import open_study, storage_url
 from dota_draft.studies.report.searches import search_summary
+from dota_draft.studies.report.storing import describe_in_store
 from dota_draft.studies.search import sweep
 from dota_draft.studies.winner import best_trial
 from dota_draft.workers import spread
@@ -116,3 +120,42 @@ def test_a_winner_is_confirmed_against_the_untuned_arm_on_fresh_seeds(schedule, 
     assert tuned == store.client.get_run(winner.run_id).data.params | {"seed": "1"}
     assert {key for key in tuned if tuned[key] != untuned[key]} <= winner.params.keys() and tuned != untuned
     assert study.arms["winner"].tuned and study.record.command == f"dota-draft confirm {schedule[:8]} seeds=1"
+
+
+def test_trials_that_follow_a_teacher_report_every_tenth_of_the_epochs_that_they_train(small):
+    """Made-up line-ups lengthen an epoch, so `enough_steps` ends the schedule after 3 of the 30."""
+    settings = {"recipe": "quick", "min_lineups": 6000, "batch_size": 2000, "enough_steps": 9}
+    results = api.sweep({"name": "taught", "settings": settings, "space": {"lr": [0.001]}}, *small, trials=1)
+    (trial,) = open_study(storage_url(), f"taught-{results.parent_id}").trials
+    assert sorted(trial.intermediate_values) == list(range(1, 11))
+    assert len(set(trial.intermediate_values.values())) == 3
+
+
+def test_what_a_user_typed_in_mlflow_survives(schedule, store):
+    results = api.load_study(schedule)
+    pruned = results.trials.filter(state="pruned")["run_id"][0]
+    describe_in_store(results)
+    for run_id in (schedule, pruned):
+        own = store.client.get_run(run_id).data.tags[DESCRIPTION_TAG]
+        store.client.set_tag(run_id, DESCRIPTION_TAG, f"Ask Ann.\n\n{own}\n\n- first\n\n- second")
+    store.client.update_run(pruned, name="the odd one")
+    results.definition.question = "A new question?"
+    for _ in range(2):
+        describe_in_store(results)
+    for run_id, own in ((schedule, "A new question?"), (pruned, "Pruned on purpose")):
+        text = store.client.get_run(run_id).data.tags[DESCRIPTION_TAG]
+        assert text.count(own) == text.count("Ask Ann.") == 1 and text.endswith("- first\n\n- second")
+    assert store.client.get_run(pruned).info.run_name == "the odd one"
+    describe_in_store(api.load_study(schedule))
+    assert "A new question?" not in store.client.get_run(schedule).data.tags[DESCRIPTION_TAG]
+
+
+def test_an_exported_search_keeps_its_curves_whole(schedule, store, tmp_path):
+    def curves(results):
+        history = partial(store.client.get_metric_history, results.winner.run_id)
+        names = store.client.get_run(results.winner.run_id).data.metrics
+        return {name: [(point.step, point.value) for point in history(name)] for name in names}
+
+    imported = api.import_study(api.export_study(schedule, tmp_path), "theirs")
+    assert curves(imported) == curves(api.load_study(schedule))
+    assert len(curves(imported)["curve/log_loss/objective"]) == 4 and imported.source.startswith("200 SIMULATED")

@@ -9,7 +9,6 @@ from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
 
 from dota_draft.evaluation.figures import BLUE, GREY, ORANGE
-from dota_draft.evaluation.measures import find_measure
 from dota_draft.studies.contrasts import PAIR
 from dota_draft.studies.figures.style import (
     GREEN,
@@ -26,7 +25,7 @@ from dota_draft.studies.figures.style import (
 from dota_draft.studies.frames import AblationResults
 from dota_draft.studies.standings import BEHIND, LEADS, TIED
 from dota_draft.studies.statistics import DIFFERS, EQUIVALENT, UNDECIDED
-from dota_draft.studies.wording import capitalised, sense, with_unit
+from dota_draft.studies.wording import capitalised, with_unit
 
 _VERDICTS = {DIFFERS: (ORANGE, "D"), EQUIVALENT: (BLUE, "s"), UNDECIDED: (GREY, "o")}
 _PLACES = {LEADS: (GREEN, "*"), TIED: (BLUE, "o"), EQUIVALENT: (BLUE, "s"), BEHIND: (ORANGE, "D")}
@@ -43,9 +42,7 @@ def arms(study: AblationResults) -> Figure:
     measure, rows = study.measure, study.standings.head(MAX_ARMS).rows(named=True)
     labels = [literal(row["arm"], 22, lines=6) for row in rows]
     row_height = 0.14 + 0.16 * max(2, *(label.count("\n") + 1 for label in labels))
-    figure = titled(
-        f"{capitalised(measure.label)} ({sense(measure)})", study.source, 1.7 + row_height * len(rows), NARROW
-    )
+    figure = titled(f"Gaps to the leader in {measure.label}", study.source, 2.1 + row_height * len(rows), NARROW)
     axes, margin, keys = figure.subplots(), study.margin(measure.name), list[Any]([_MARGIN])
     _mark_zero(axes, margin)
     for height, row in enumerate(rows):
@@ -57,10 +54,12 @@ def arms(study: AblationResults) -> Figure:
             axes.plot(row["gap"], height, marker, color=colour)
         note = f"{measure.number(row['value'])}\n{row['standing']}"
         axes.text(1.03, height, note, transform=axes.get_yaxis_transform(), va="center", size=9, color=colour)
+    heading = f"Mean\n({literal(measure.direction, 14)})"  # the direction is the means', and not the gaps'
+    axes.text(1.03, 1, heading, transform=axes.transAxes, va="bottom", size=8)
     if measure.kind == "loss":
         constant = study.means[study.ranking[0], "constant"] - rows[0]["value"]
         keys.append(axes.axvline(constant, label="constant forecast", **REFERENCE))
-    xlabel = with_unit("Behind the leader", measure) + ", with 95% intervals" + compress(axes, "x", margin)
+    xlabel = with_unit("Worse than the leader by", measure) + ", with 95% intervals" + compress(axes, "x", margin)
     tidy(axes, ylim=(len(rows) - 0.5, -0.5))
     axes.set_xlabel(xlabel, size=9)
     axes.tick_params(axis="x", labelsize=8)
@@ -84,7 +83,7 @@ def effects(study: AblationResults) -> Figure:
     frame = study.effects.filter(snapshot=study.snapshot)
     contrasts = frame.select("kind", "contrast").unique(maintain_order=True).head(MAX_CONTRASTS).rows()
     heights = {name: height for height, (_, name) in enumerate(contrasts)}
-    measures = [find_measure(name) for name in frame["measure"].unique(maintain_order=True)]
+    measures = [study.measure_named(name) for name in frame["measure"].unique(maintain_order=True)]
     labels = [literal(name, 46) if kind == PAIR else f"{kind}:\n{literal(name, 46)}" for kind, name in contrasts]
     row_height = 0.08 + 0.15 * max(label.count("\n") + 1 for label in labels)
     figure = titled("Paired differences with 95% intervals", study.source, 2.5 + row_height * len(labels))
@@ -92,7 +91,7 @@ def effects(study: AblationResults) -> Figure:
         margin = study.margin(measure.name)
         _mark_zero(axes, margin)
         _draw_effects(axes, frame.filter(pl.col("contrast").is_in(list(heights)), measure=measure.name), heights)
-        direction = f"{measure.unit}; {sense(measure)}" if measure.unit else sense(measure)
+        direction = f"{measure.unit}; {measure.direction}" if measure.unit else measure.direction
         axes.set_xlabel(capitalised(direction) + compress(axes, "x", margin), size=8)
         tidy(axes, literal(capitalised(measure.label), 80 // len(measures)), ylim=(len(labels) - 0.4, -0.6), yticks=[])
         axes.hlines(range(len(labels)), 0, 1, "#EEEEEE", linewidth=0.8, transform=axes.get_yaxis_transform(), zorder=0)

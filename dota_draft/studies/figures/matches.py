@@ -9,7 +9,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import NullLocator
 
 from dota_draft.errors import UserError
-from dota_draft.evaluation.measures import Measure, find_measure
+from dota_draft.evaluation.measures import Measure
 from dota_draft.studies.figures.style import (
     REFERENCE,
     Style,
@@ -25,7 +25,7 @@ from dota_draft.studies.figures.style import (
 from dota_draft.studies.frames import AblationResults
 from dota_draft.studies.statistics import Effect
 from dota_draft.studies.windows import line_names, training_windows, window_lines
-from dota_draft.studies.wording import BREAKDOWN_WORDS, capitalised, rival, sense, with_unit
+from dota_draft.studies.wording import BREAKDOWN_WORDS, capitalised, rival, with_unit
 
 
 def _minus(arm: str, reference: str) -> dict[str, float]:
@@ -43,7 +43,7 @@ def _label_leads(axes: Axes, measure: Measure, **settings: Any) -> None:
         axes.axhline(0, **REFERENCE)
         tidy(axes, f"Lead over {beaten} (higher is better)", ylabel=capitalised(measure.unit), **settings)
     else:
-        tidy(axes, capitalised(sense(measure)), ylabel=literal(capitalised(measure.label), 40), **settings)
+        tidy(axes, capitalised(measure.direction), ylabel=literal(capitalised(measure.label), 40), **settings)
 
 
 def _label_gaps(axes: Axes, study: AblationResults, measure: Measure, reference: str, **settings: Any) -> None:
@@ -52,7 +52,7 @@ def _label_gaps(axes: Axes, study: AblationResults, measure: Measure, reference:
     lengths = [np.ptp(bar[:, 1]) for bars in axes.collections for bar in bars.get_segments() if len(bar)]  # type: ignore[attr-defined]
     linear_to = max(study.margin(measure.name), float(np.median(lengths or [0])) / 2)
     ylabel = with_unit("Paired difference", measure) + compress(axes, "y", linear_to)
-    tidy(axes, literal(f"Minus {reference} ({sense(measure)})", 62), ylabel=ylabel, **settings)
+    tidy(axes, literal(f"Minus {reference} ({measure.direction})", 62), ylabel=ylabel, **settings)
 
 
 def _count_axis(axes: Axes, sizes: Sequence[int]) -> None:
@@ -117,7 +117,7 @@ def learning_curve(study: AblationResults) -> Figure:
 
 def breakdown(study: AblationResults, by: str, measure: str | None = None) -> Figure:
     """A measure, by default the first, on each part of the held-out matches: by `rank`, `date` or `length`."""
-    styles, leader, judged = arm_styles(study), study.ranking[0], find_measure(measure or study.measure.name)
+    styles, leader, judged = arm_styles(study), study.ranking[0], study.measure_named(measure or study.measure.name)
     if not (parts := study.first(leader).blocks_by(judged.name, by)):
         raise UserError(f"The {judged.label} is undefined by {BREAKDOWN_WORDS[by]} on these matches.")
     title = f"{capitalised(judged.label)} by {BREAKDOWN_WORDS[by]}, with 95% intervals"

@@ -18,13 +18,9 @@ _CURVES = {
 }
 
 
-def _source(study: AblationResults) -> str:
-    return f"the first of {study.source}" if study.definition.folds else study.source
-
-
 def curves(study: AblationResults) -> Figure:
     """Lines are means of seeds, and bands reach from the lowest seed to the highest."""
-    styles, source = arm_styles(study), _source(study)
+    styles, source = arm_styles(study), study.first_fold_source
     if study.trained_elsewhere:
         source = f"Trained and sampled on {study.trained_elsewhere}"
     figure, grid = panels("Log loss during training: the mean and range of seeds", source, styles, (2, 2), 2.4)
@@ -46,7 +42,7 @@ def curves(study: AblationResults) -> Figure:
 def calibration(study: AblationResults) -> Figure:
     """Observed against predicted Radiant wins, by decile of prediction."""
     styles, title = arm_styles(study), "Calibration by decile of prediction, first seed"
-    figure, grid = panels(title, _source(study), styles | {"perfect calibration": REFERENCE}, (1, 3), 2.9)
+    figure, grid = panels(title, study.first_fold_source, styles | {"perfect calibration": REFERENCE}, (1, 3), 2.9)
     for axes, state in zip(grid, ("2v0", "3v2", "5v5"), strict=True):
         for arm, style in styles.items():
             deciles = study.calibration.filter(arm=arm, state=state, seed=min(study.runs[arm]))

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator, Sequence
 
-from dota_draft.evaluation.measures import find_measure
 from dota_draft.studies import standings
 from dota_draft.studies.contrasts import INTERACTION, PAIR, arm_name
 from dota_draft.studies.frames import AblationResults
@@ -27,7 +26,8 @@ def _leader(study: AblationResults) -> Iterator[str]:
     leader, measure, tied = study.ranking[0], study.measure, _arms(_at(study, TIED, EQUIVALENT))
     best = f"{quoted(leader)} has the best {measure.label} ({meaning(measure)})"
     if len(study.ranking) == 1:
-        yield f"{quoted(leader)} has a {measure.label} of {measure.number(study.means[leader, measure.name])}."
+        value = measure.number(study.means[leader, measure.name])
+        yield f"{quoted(leader)} has a {measure.label} of {value} ({meaning(measure)})."
     elif not tied:
         yield f"{best}."
     else:
@@ -51,14 +51,14 @@ def _others(study: AblationResults) -> Iterator[str]:
             least = f"{rough(gaps[0])} to " if rough(gaps[0]) != rough(gaps[-1]) else ""
             yield f"{subject(_arms(found))} {words}, by {least}{amount(gaps[-1], study.measure)}."
     if found := _at(study, ONE_SEED):
-        yield f"One seed gives no verdict against {names(_arms(found))}: add seeds=3."
+        yield f"One seed gives no verdict against {names(_arms(found))}."
     if found := _at(study, NOT_COMPARED):
         yield f"{subject(_arms(found))} not compared: see the cautions."
 
 
 def _failures(study: AblationResults) -> Iterator[str]:
     """In the ranking measure if that is a log loss, and otherwise in log loss on scored states."""
-    measure = study.measure if study.measure.kind == "loss" else find_measure("scored")
+    measure = study.measure if study.measure.kind == "loss" else study.measure_named("scored")
     margin, worse, idle, unproven = study.definition.margin, [], [], []
     for arm in study.ranking:
         if lead := study.lead(arm, measure.name):
@@ -69,16 +69,15 @@ def _failures(study: AblationResults) -> Iterator[str]:
                 idle.append(arm)
             elif not is_steady(lead, margin) and not (low or 0) > 0:
                 unproven.append(arm)
-    where = "" if measure.name == study.measure.name else f"In {measure.label}: "
     constant = "the constant forecast, which sees no hero"
     for arms, one, several in (
         (worse, "is worse than", "are worse than"),
-        (idle, "learned nothing beyond", "learned nothing beyond"),
+        (idle, "is level with", "are level with"),
         (unproven, "is not shown to beat", "are not shown to beat"),
     ):
         if arms:
-            who = "All arms" if len(arms) == len(study.ranking) > 1 else names(arms)
-            yield f"{where}{who} {one if len(arms) == 1 else several} {constant}."
+            who = "all arms" if len(arms) == len(study.ranking) > 1 else names(arms)
+            yield f"In {measure.label}, {who} {one if len(arms) == 1 else several} {constant}."
             constant = "the constant"
 
 
@@ -148,11 +147,12 @@ def _upsets(study: AblationResults) -> Iterator[str]:
     leader, winners = study.ranking[0], dict[str, list[str]]()
     for contrast, measure, judged in study.planned:
         if contrast.kind == PAIR and leader in contrast.weights and judged.verdict == DIFFERS:
-            (other,) = contrast.weights.keys() - {leader}
-            if contrast.weights[leader] * judged.effect.value * find_measure(measure).badness > 0:
-                winners.setdefault(measure, []).append(other)
+            (rival_arm,) = contrast.weights.keys() - {leader}
+            if contrast.weights[leader] * judged.effect.value * study.measure_named(measure).badness > 0:
+                winners.setdefault(measure, []).append(rival_arm)
     for measure, arms in winners.items():
-        yield f"In {find_measure(measure).label}, {subject(arms)} clearly ahead of {quoted(leader)}."
+        other = study.measure_named(measure)
+        yield f"In {other.label} ({other.direction}), {subject(arms)} clearly ahead of {quoted(leader)}."
 
 
 def _other_snapshots(study: AblationResults) -> Iterator[str]:
@@ -170,9 +170,7 @@ def _needs(study: AblationResults, place: str) -> str:
     """What would settle every arm in that place. Empty if there is none."""
     if not (needs := [standing.needs for standing in _at(study, place) if standing.needs]):
         return ""
-    seeds, matches = max(seeds for seeds, _ in needs), max(matches for _, matches in needs)
-    can_fold = 1 < matches <= _FOLDS_GIVE and not study.definition.folds and not study.trained_elsewhere
-    return f"{what_settles(seeds, matches)} (try folds=5)" if can_fold else what_settles(seeds, matches)
+    return what_settles(max(seeds for seeds, _ in needs), max(matches for _, matches in needs))
 
 
 def _to_settle(study: AblationResults) -> Iterator[str]:
@@ -181,6 +179,15 @@ def _to_settle(study: AblationResults) -> Iterator[str]:
         yield f"About {doubts} would settle who is behind, and {ties} the tie."
     elif doubts or ties:
         yield f"About {doubts or ties} would settle {'who is behind' if doubts else 'the tie'}."
+
+
+def _next_command(study: AblationResults) -> Iterator[str]:
+    matches = max((standing.needs[1] for standing in study.places if standing.needs), default=1)
+    can_fold = 1 < matches <= _FOLDS_GIVE and not study.definition.folds and not study.trained_elsewhere
+    if _at(study, ONE_SEED) and (more_seeds := study.command_with(f"seeds={max(study.definition.seeds, 3)}")):
+        yield f"For more seeds: `{more_seeds}`"
+    elif can_fold and (with_folds := study.command_with("folds=5")):
+        yield f"For more held-out matches: `{with_folds}`"
 
 
 def answer(study: AblationResults) -> list[str]:
@@ -192,6 +199,7 @@ def answer(study: AblationResults) -> list[str]:
         [*_others(study), *_failures(study), *_against_baseline(study), *_upsets(study)],
         [*_factors(study)],
         [*_to_settle(study)],
+        [*_next_command(study)],
     ]
     return [" ".join(sentences) for sentences in paragraphs if sentences]
 

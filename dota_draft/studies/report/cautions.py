@@ -5,10 +5,8 @@ from collections.abc import Iterator
 
 import polars as pl
 
-from dota_draft.evaluation.measures import find_measure
-from dota_draft.runs.measuring import IMPORTED_TAG
 from dota_draft.studies.frames import AblationResults
-from dota_draft.studies.wording import listed, names, quoted, rough
+from dota_draft.studies.wording import assumed_direction, listed, names, quoted, rough
 from dota_draft.tracking.library import StoredRun
 
 IMPORTED = "This study was IMPORTED. Its numbers are those in its sender's file, and were not measured here."
@@ -18,20 +16,21 @@ def _all_runs(study: AblationResults) -> list[StoredRun]:
     return [run for arm in study.runs for run in study.runs_of(arm)]
 
 
-def _is_imported(study: AblationResults) -> bool:
-    return any(IMPORTED_TAG in run.data.tags for run in _all_runs(study))
-
-
 def _missing(study: AblationResults) -> Iterator[str]:
     if study.missing:
         reasons = {True: "its run was deleted", False: "not finished"}
         cells = [f"{quoted(c.arm)}, seed {c.seed} ({c.error or reasons[bool(c.run_id)]})" for c in study.missing]
         total = len(study.record.cells)
-        repeat = "" if _is_imported(study) else f" Repeat: `{study.record.command}`"
+        repeat = "" if study.imported else f" Repeat: `{study.record.command}`"
         yield f"{len(cells)} of {total} cells are missing: {listed(cells, separator='; ')}.{repeat}"
     single = [arm for arm, seeds in study.runs.items() if len(seeds) < 2]
     if single:
         yield f"One seed gives no interval, so there is none for {names(single)}."
+
+
+def usable_reason(study: AblationResults, reason: str) -> str:
+    """Why a measure is undefined. Its remedies need the models and matches, and are left out without them."""
+    return reason if study.can_measure else reason.partition(" Use ")[0]
 
 
 def _why_undefined(study: AblationResults, arm: str, measure: str) -> str:
@@ -39,16 +38,25 @@ def _why_undefined(study: AblationResults, arm: str, measure: str) -> str:
     record = replicate.readings(replicate.measure(measure).measurement)[0].record
     if "pairs" in record:
         record = record["pairs"][measure.partition("_")[0]]["held_out"]
-    return record.get("undefined") or "too few matches have a value."
+    return usable_reason(study, record.get("undefined") or "too few matches have a value.")
 
 
 def _undefined(study: AblationResults) -> Iterator[str]:
-    for measure in map(find_measure, study.definition.measures):
+    for measure in study.measures:
         if arms := study.leaderboard.filter(pl.col(measure.name).is_null())["arm"].to_list():
             where = "" if len(arms) == len(study.arms) else f" for {names(arms)}"
             yield f"The {measure.label} is undefined{where}: {_why_undefined(study, arms[0], measure.name)}"
         elif len({str(study.first(arm).measure(measure.name).measurement) for arm in study.runs}) > 1:
             yield f"Arms with different diagnostics.* settings are not compared in {measure.label}."
+
+
+def _measures(study: AblationResults) -> Iterator[str]:
+    for measure in study.measures:
+        if measure.higher_is_better is None:
+            yield assumed_direction(measure)
+        blocks, matches = study.first(study.ranking[0]).blocks(measure.name), study.held_out_matches()
+        if blocks and (counted := round(blocks.sizes.sum())) < matches:
+            yield f"The {measure.label} counts only {counted:,} of the {matches:,} held-out matches."
 
 
 def _trained_by_different_code(runs: list[StoredRun]) -> bool:
@@ -71,7 +79,7 @@ def _code(study: AblationResults) -> Iterator[str]:
                 codes[measurement.name].add(reading.code)
                 if not reading.current:
                     stale[arm] = None
-    if _is_imported(study):
+    if study.imported:
         yield IMPORTED
     elif stale:
         yield (
@@ -93,4 +101,4 @@ def _training(study: AblationResults) -> Iterator[str]:
 
 
 def ablation_cautions(study: AblationResults) -> list[str]:
-    return [*_missing(study), *_undefined(study), *_code(study), *_training(study)]
+    return [*_missing(study), *_undefined(study), *_measures(study), *_code(study), *_training(study)]

@@ -60,6 +60,8 @@ def as_plain_data(study: Results) -> dict[str, Any]:
     """For `--json`."""
     about = {"name": study.definition.name, "kind": study.record.kind, "id": study.parent_id}
     about |= {"question": study.definition.question, "source": study.source, "command": study.record.command}
+    about["held_out_matches"] = study.held_out_matches()
+    about["higher_is_better"] = {measure.name: measure.higher_is_better for measure in study.measures}
     frames = {name: frame.to_dicts() for name, frame in main_frames(study).items()}
     if isinstance(study, SearchResults):
         return (
@@ -74,5 +76,5 @@ def as_plain_data(study: Results) -> dict[str, Any]:
 def fingerprint(study: Results) -> str:
     """Equal for two reports of the same runs, judged the same way."""
     numbers = [frame.rows() for frame in main_frames(study).values()]
-    contents = study.parent_id, study.changes, study.record.model_dump_json(), summary_of(study), numbers
+    contents = study.parent_id, study.changes, study.record.model_dump_json(), study.source, summary_of(study), numbers
     return hashlib.sha256(repr(contents).encode()).hexdigest()

@@ -1,5 +1,6 @@
 """A search's report: its answer, its table and its sections."""
 
+import shlex
 from collections import Counter
 from collections.abc import Iterator
 
@@ -7,7 +8,7 @@ from dota_draft.studies.record import Trial
 from dota_draft.studies.report.cautions import IMPORTED
 from dota_draft.studies.report.parts import ReportTable, Section, Summary
 from dota_draft.studies.trials import SearchResults
-from dota_draft.studies.wording import amount, listed, meaning, names, quoted, subject
+from dota_draft.studies.wording import amount, assumed_direction, listed, meaning, names, quoted, subject
 from dota_draft.words import as_words, key_of
 
 AMPLE_TRIALS = 30  # with fewer, even a strong effect is often missed
@@ -70,6 +71,8 @@ def search_summary(search: SearchResults) -> Summary:
         "The winner was CHOSEN ON VALIDATION from one seed a trial, so its score there is optimistic and is no verdict "
         "on the recipe. Judge it once on the test split."
     ]
+    if search.winner and search.measure.higher_is_better is None:
+        cautions.append(assumed_direction(search.measure))
     if search.imported:
         cautions.append(IMPORTED)
     if not search.finished:
@@ -88,7 +91,8 @@ def trial_tables(search: SearchResults) -> Iterator[ReportTable]:
             [trial.number, state, *origin, search.measure.number(trial.value), *settings, f"{trial.seconds:.0f}"]
         )
     header = ["Trial", "State", "Drawn by", "Run", search.definition.objective, *keys, "Seconds"]
-    yield ReportTable(f"Trials: {search.measure.label}, CHOSEN ON VALIDATION", header, rows, text_columns=4)
+    title = f"Trials: {search.measure.label} ({search.measure.direction}), CHOSEN ON VALIDATION"
+    yield ReportTable(title, header, rows, text_columns=4)
     if stopped := [[trial.number, trial.state, trial.reason] for trial in search.record.trials if trial.reason]:
         yield ReportTable("Why trials stopped", ["Trial", "State", "Reason"], stopped, text_columns=3)
 
@@ -107,5 +111,5 @@ def search_sections(search: SearchResults) -> Iterator[Section]:
         )
         notes = [note if drawn else _importance(search)]
         yield Section("Which settings matter", notes, drawn | {"slices": figures.slices(search)})
-    note = f"Every trial has: `{' '.join(search.record.overrides)}`"
+    note = f"Every trial has: `{shlex.join(search.record.overrides)}`"
     yield Section("Trials", [note], tables=list(trial_tables(search)))

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from dota_draft.draft.heroes import hero_name
 from dota_draft.evaluation.figures import coverage_figure
 from dota_draft.evaluation.measures import STATE_NAMES
 from dota_draft.studies import figures
@@ -12,6 +13,7 @@ from dota_draft.studies.advice_frames import needs_stand_in
 from dota_draft.studies.figures.style import MAX_ARMS, MAX_CONTRASTS
 from dota_draft.studies.frames import AblationResults
 from dota_draft.studies.report import tables
+from dota_draft.studies.report.cautions import usable_reason
 from dota_draft.studies.report.parts import Section
 from dota_draft.studies.statistics import DIFFERS
 from dota_draft.studies.windows import window_lines
@@ -25,7 +27,8 @@ def _first_fold(study: AblationResults) -> list[str]:
 def _arms(study: AblationResults) -> Section:
     notes, drawn = [], {}
     if len(study.record.snapshots) > 1:
-        notes.append(f"The standings and later sections are of {study.snapshot}. For another, add `snapshot=NAME`.")
+        other = study.report_command(f"snapshot={min(study.record.snapshots.keys() - {study.snapshot})}")
+        notes.append(f"The standings and later sections are of {study.snapshot}. For another: `{other}`")
         drawn["scaling"] = figures.scaling(study)
     if len(study.ranking) > MAX_ARMS:
         notes.append(f"Figures show the best {MAX_ARMS} arms and the first {MAX_CONTRASTS} contrasts.")
@@ -109,11 +112,13 @@ def _advice(study: AblationResults) -> Section:
         notes.append(
             "These matches are too few for the top-five scores, so the replay score stands in: did teams do better "
             "when a ranker preferred their actual pick to a sampled alternative? It is shown for the leader's first "
-            "run, with intervals for match noise alone. For every run, with verdicts, add `measures=replay_gain`."
+            "run, with intervals for match noise alone."
         )
+        if study.can_measure:
+            notes.append(f"For every run, with verdicts: `{study.report_command('measures=replay_gain')}`")
     for context, results in study.advice_record(leader)["pairs"].items():
         if reason := results["held_out"]["undefined"]:
-            notes.append(f"{tables.ADVICE[context]} is undefined, because {reason}")
+            notes.append(f"{tables.ADVICE[context]} is undefined, because {usable_reason(study, reason)}")
     return Section("Advice", notes, tables=list(tables.advice_tables(study)))
 
 
@@ -130,9 +135,11 @@ def ablation_sections(study: AblationResults) -> Iterator[Section]:
     drawn = {"calibration": figures.calibration(study)}
     yield Section("Calibration", notes + _first_fold(study), drawn, [tables.calibration_table(study)])
     yield _advice(study)
+    arm = study.view.arm or study.ranking[0]
+    enemy = hero_name(study.view.enemy or study.advice_record(arm)["commonest_enemy"])
     note = (
         "The heroes that an arm's first seed moves furthest from the tier list once it sees one enemy. "
-        "For another, add `movers=HERO` or `arm=NAME`."
+        f"For another enemy or arm, change them in: `{study.report_command(f'movers={enemy}', f'arm={arm}')}`"
     )
     drawn = {"movers": figures.movers(study, study.view.enemy, study.view.arm)}
     yield Section("Movers", [note, *_first_fold(study)], drawn)

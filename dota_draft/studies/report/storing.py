@@ -8,7 +8,9 @@ from collections.abc import Mapping
 
 from dota_draft.studies.labels import (
     DESCRIPTION_TAG,
+    WRITTEN_TAG,
     as_markdown,
+    description_tags,
     label_cells,
     label_trials,
     member_tag,
@@ -46,7 +48,7 @@ def has_stored_report(parent: StoredRun) -> bool:
     return _FILES_TAG in parent.data.tags
 
 
-def _description(store: Store, parent: StoredRun, study: Results) -> str:
+def _description(store: Store, parent: StoredRun, study: Results) -> list[str]:
     summary, parent_id = summary_of(study), parent.info.run_id
     links = {"Its runs": members_page(store, parent_id)}
     if has_stored_report(parent):
@@ -56,9 +58,9 @@ def _description(store: Store, parent: StoredRun, study: Results) -> str:
     paragraphs = [" · ".join(f"[{text}]({page})" for text, page in links.items())]
     if study.definition.question:
         paragraphs.append(f"**{as_markdown(study.definition.question)}**")
-    for text in [*summary.answer, *summary.cautions]:
+    for text in [f"Judged on {study.source}.", *summary.answer, *summary.cautions]:
         paragraphs.append(re.sub("“(.*?)”", r"**\1**", as_markdown(text.replace("`", ""))))
-    return "\n\n".join(paragraphs)[:7000]
+    return paragraphs
 
 
 def _as_key(setting: str) -> str:
@@ -96,8 +98,11 @@ def _describe(store: Store, parent: StoredRun, study: Results) -> None:
             tags |= {f"winner.{_as_key(key)}": as_text(value) for key, value in study.winner.params.items()}
     else:
         label_cells(store, parent_id, study.record)
-    if not study.changes:
-        tags[DESCRIPTION_TAG] = _description(store, parent, study)
+    # Release 0.2.0 did not mark its own lines, so in its descriptions they cannot be told from a user's.
+    unmarked = WRITTEN_TAG not in parent.data.tags and "[Its runs](" in parent.data.tags.get(DESCRIPTION_TAG, "")
+    if not study.changes and not unmarked:
+        parent = store.client.get_run(parent_id)  # with any note that was typed meanwhile
+        tags |= description_tags(parent, _description(store, parent, study))
     retag(store, parent, tags)
 
 

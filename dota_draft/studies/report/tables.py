@@ -5,13 +5,13 @@ from typing import Any
 
 import polars as pl
 
-from dota_draft.evaluation.measures import Measure, find_measure
+from dota_draft.evaluation.measures import Measure
 from dota_draft.evaluation.record import RANKERS
 from dota_draft.studies.frames import AblationResults
 from dota_draft.studies.report.answer import what_settles
 from dota_draft.studies.report.parts import ReportTable
 from dota_draft.studies.standings import NOT_COMPARED
-from dota_draft.studies.wording import BREAKDOWN_WORDS, capitalised, rival, sense, with_unit
+from dota_draft.studies.wording import BREAKDOWN_WORDS, capitalised, rival, with_unit
 
 ADVICE = {"enemy": "Top five against one enemy", "teammate": "Top five beside one teammate", "replay": "Replay score"}
 
@@ -23,7 +23,7 @@ def interval(row: dict[str, Any], measure: Measure, signed: bool = True) -> str:
 
 
 def _heading(measure: Measure) -> str:
-    return f"{with_unit(measure.label, measure)} ({sense(measure)})"
+    return f"{with_unit(measure.label, measure)} ({measure.direction})"
 
 
 def _on(study: AblationResults, snapshot: str) -> str:
@@ -41,7 +41,7 @@ def standings_table(study: AblationResults) -> ReportTable:
 
 
 def leaderboard_tables(study: AblationResults) -> Iterator[ReportTable]:
-    measures = list(map(find_measure, study.definition.measures))
+    measures = study.measures
     header = ["Arm", "Seeds", *(capitalised(_heading(measure)) for measure in measures), "Training, s"]
     for board in study.leaderboard.partition_by("snapshot"):
         rows: list[Sequence[object]] = []
@@ -51,7 +51,9 @@ def leaderboard_tables(study: AblationResults) -> Iterator[ReportTable]:
         constant = [measure.number(board["constant"][0]) if measure.kind == "loss" else "" for measure in measures]
         if any(constant):
             rows.append(["constant forecast", "", *constant, ""])
-        yield ReportTable(f"Means of seeds{_on(study, board['snapshot'][0])}", header, rows)
+        snapshot = board["snapshot"][0]
+        title = f"Means of seeds{_on(study, snapshot)}, over {study.held_out_matches(snapshot):,} held-out matches"
+        yield ReportTable(title, header, rows)
 
 
 def _p_value(value: float | None) -> str:
@@ -72,7 +74,7 @@ _DIFFERENCE = ["Verdict", "Difference", "95% interval", "± seeds", "± matches"
 def effect_tables(study: AblationResults) -> Iterator[ReportTable]:
     """A contrast that could not be made, as with a missing arm, has a row that says so."""
     for effects in study.effects.partition_by("snapshot", "measure"):
-        snapshot, measure = effects["snapshot"][0], find_measure(effects["measure"][0])
+        snapshot, measure = effects["snapshot"][0], study.measure_named(effects["measure"][0])
         made, rows = {row["contrast"]: row for row in effects.rows(named=True)}, []
         for contrast in study.contrasts:
             if contrast.name in made:
@@ -85,7 +87,7 @@ def effect_tables(study: AblationResults) -> Iterator[ReportTable]:
 
 def breakdown_tables(study: AblationResults, by: str) -> Iterator[ReportTable]:
     part = capitalised(BREAKDOWN_WORDS[by])
-    for measure in map(find_measure, study.definition.measures):
+    for measure in study.measures:
         here = {"snapshot": study.snapshot, "by": by, "measure": measure.name}
         beaten = rival(measure)
         signed, rows = bool(beaten), []
@@ -93,7 +95,8 @@ def breakdown_tables(study: AblationResults, by: str) -> Iterator[ReportTable]:
             value = measure.number(row["value"], signed)
             rows.append([row["arm"], row["part"], f"{row['matches']:,}", value, interval(row, measure, signed)])
         if rows:
-            title = f"Lead over {beaten} in {with_unit(measure.label, measure)}" if beaten else _heading(measure)
+            lead = f"Lead over {beaten} in {with_unit(measure.label, measure)} (higher is better)"
+            title = lead if beaten else _heading(measure)
             yield ReportTable(
                 capitalised(title), ["Arm", part, "Matches", "Value", "95% interval"], rows, text_columns=2
             )
@@ -129,7 +132,7 @@ def advice_tables(study: AblationResults) -> Iterator[ReportTable]:
         for row in summary.rows(named=True):
             labels = RANKERS | {"model": row["arm"], "context_hidden": f"\N{EM SPACE}{RANKERS['context_hidden']}"}
             cells = [labels[row["ranker"]], f"{row['score']:.2f}", f"{row['gain']:+.2f}"]
-            cells += [interval(row, find_measure(f"{context}_gain")), f"{row['over_shrunk']:+.2f}"]
+            cells += [interval(row, study.measure_named(f"{context}_gain")), f"{row['over_shrunk']:+.2f}"]
             if context != "replay":
                 cells += [_optional(row["partial_spearman"], "+.3f"), _optional(row["gain_in_sample"], "+.2f")]
             rows.append(cells)
