@@ -59,7 +59,7 @@ def arms(study: AblationResults) -> Figure:
     if measure.kind == "loss":
         constant = study.means[study.ranking[0], "constant"] - rows[0]["value"]
         keys.append(axes.axvline(constant, label="constant forecast", **REFERENCE))
-    xlabel = with_unit("Worse than the leader by", measure) + ", with 95% intervals" + compress(axes, "x", margin)
+    xlabel = with_unit("Gap", measure) + " (right is worse), with 95% intervals" + compress(axes, "x", margin)
     tidy(axes, ylim=(len(rows) - 0.5, -0.5))
     axes.set_xlabel(xlabel, size=9)
     axes.tick_params(axis="x", labelsize=8)
