@@ -8,6 +8,7 @@ from dota_draft.draft.heroes import MAX_HERO_ID, hero_name
 from dota_draft.errors import UserError
 from dota_draft.home import home, replacing
 from dota_draft.models.starter import STARTER, STARTER_FILE
+from dota_draft.tracking.paths import local_model, model_folders
 
 
 def _path(name: str) -> Path:
@@ -26,7 +27,10 @@ def _write(name: str, lines: Iterable[str]) -> None:
 def pinned_model() -> Path | None:
     if (pinned := _read("pin")) == STARTER:
         return STARTER_FILE
-    return home() / pinned if pinned else None
+    if not pinned:
+        return None
+    path = home() / pinned
+    return local_model(path.stem) if path.parent in model_folders() else path
 
 
 def pin_model(path: Path | None) -> None:

@@ -204,6 +204,8 @@ def _remove_study(store: Store, here: _Home, study: str, kept: Sequence[str]) ->
 
 def _carry_out(here: _Home, plan: Deletion) -> None:
     """A study goes after its runs, so that a deletion which is cut short can be repeated."""
+    if has_store():
+        open_store().require_writable()
     if (pinned := pinned_model()) and pinned in map(local_model, plan.runs):
         pin_model(None)
     for key in plan.teachers:

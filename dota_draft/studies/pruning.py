@@ -15,7 +15,7 @@ from dota_draft.caller import silenced
 from dota_draft.errors import redact
 from dota_draft.tracking.lifecycle import Stopped
 from dota_draft.tracking.paths import runs_folder, sqlite_url
-from dota_draft.tracking.store import StoreFailed
+from dota_draft.tracking.store import Store, StoreFailed, open_store
 
 STORAGE_VARIABLE = "DOTA_DRAFT_OPTUNA_STORAGE"
 CURVE = "curve/log_loss/objective"
@@ -38,8 +38,13 @@ def storage_errors(url: str, *others: type[Exception]) -> Iterator[None]:
         raise StoreFailed(redact(f"Optuna's storage at {url} failed: {reason}")) from None
 
 
-@cache
 def _storage(url: str) -> optuna.storages.RDBStorage:
+    return _storage_beside(open_store(), url)
+
+
+@cache
+def _storage_beside(store: Store, url: str) -> optuna.storages.RDBStorage:
+    """Once `mlruns/` has been deleted or replaced there is a new store, and so a new connection."""
     return optuna.storages.RDBStorage(url, {"pool_pre_ping": True})  # a connection may idle for a whole trial
 
 

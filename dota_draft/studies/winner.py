@@ -76,6 +76,8 @@ def lasting_recipe(store: Store, parent_id: str, record: SearchRecord) -> str | 
         return None
     name = lasting_name(record, winner)
     if not searched_recipe(name).exists():
+        if store.read_only:
+            return None
         try:
             stored = store.read(parent_id, f"{record.definition.name}.yaml").decode()
             later = _later_settings(yaml.safe_load(store.read(str(winner.run_id), "config.yaml")))

@@ -10,7 +10,7 @@ from pathlib import Path
 from dota_draft.errors import UserError
 from dota_draft.home import replacing
 from dota_draft.models.starter import STARTER, STARTER_FILE
-from dota_draft.tracking.paths import MODEL_ARTIFACT, default_store, has_store, local_model, runs_folder
+from dota_draft.tracking.paths import MODEL_ARTIFACT, default_store, has_store, local_model, model_folders, runs_folder
 
 _LISTED = 8
 
@@ -29,13 +29,14 @@ def _standing() -> dict[str, bool]:
 
 def local_models() -> list[Path]:
     """The model of every finished run. A copy that has gone missing is made again from the store."""
-    standing, folder = _standing(), local_model("").parent
-    for run_id in (run_id for run_id, stands in standing.items() if stands and not local_model(run_id).exists()):
-        stored = runs_folder() / "artifacts" / run_id / "artifacts" / MODEL_ARTIFACT
-        if stored.exists():
-            with replacing(local_model(run_id)) as scratch:
+    standing, artifacts = _standing(), runs_folder() / "artifacts"
+    copies = {path.stem: path for folder in model_folders() for path in folder.glob("[!.]*.safetensors")}
+    for run_id in standing.keys() - copies.keys():
+        if standing[run_id] and (stored := artifacts / run_id / "artifacts" / MODEL_ARTIFACT).exists():
+            copies[run_id] = local_model(run_id)
+            with replacing(copies[run_id]) as scratch:
                 shutil.copyfile(stored, scratch)
-    return sorted(path for path in folder.glob("[!.]*.safetensors") if standing.get(path.stem, True))
+    return [path for run_id, path in sorted(copies.items()) if standing.get(run_id, True)]
 
 
 def fetch_likely_advisors() -> None:

@@ -1,6 +1,7 @@
 """The one place that imports MLflow, which decides at that moment whether to send telemetry."""
 
 import warnings
+from importlib.resources import files
 from pathlib import Path
 from typing import Any
 
@@ -25,10 +26,42 @@ __all__ = [
     "RunTag",
     "StoredRun",
     "ViewType",
+    "drop_connections",
     "get_artifact_repository",
     "import_sql_store",
+    "is_database",
+    "schema_revisions",
     "server_application",
+    "upgrade_schema",
 ]
+_SQL_DIALECTS = ("sqlite", "postgresql", "mysql", "mssql")
+
+
+def is_database(uri: str) -> bool:
+    return uri.startswith(_SQL_DIALECTS)
+
+
+def schema_revisions() -> list[str]:
+    """Of every database schema that the installed MLflow knows, the latest first."""
+    from alembic.script import ScriptDirectory
+
+    migrations = ScriptDirectory(str(files("mlflow.store.db_migrations")))
+    return [migration.revision for migration in migrations.walk_revisions()]
+
+
+def upgrade_schema(uri: str) -> None:
+    """`mlflow db upgrade`, which also fills an empty database."""
+    from mlflow.db import commands
+
+    commands.main(["upgrade", uri], standalone_mode=False)
+
+
+def drop_connections(uri: str) -> None:
+    """MLflow keeps them for the life of the process, and they go on reading a database file that was deleted."""
+    from mlflow.store.tracking.sqlalchemy_store import SqlAlchemyStore
+
+    if engine := getattr(SqlAlchemyStore, "_engine_map", {}).get(uri):
+        engine.dispose()
 
 
 def import_sql_store() -> None:

@@ -78,6 +78,7 @@ def tracked_run(
     store: Store, key: str, name: str, params: Mapping[str, str], tags: Mapping[str, str], resume: str | None = None
 ) -> Iterator[ActiveRun]:
     """Start a run, or carry on in the run `resume`. The caller holds `store.lock(key)` throughout."""
+    store.require_writable()
     client, tags = store.client, {"place": store.place, **tags, "key": key, "heartbeat": str(time.time())}
     run = ActiveRun(store, resume or client.create_run(store.experiment_id, tags=tags, run_name=name).info.run_id)
     try:

@@ -1,6 +1,8 @@
 """What is where under `mlruns/`. Advice reads models from there without importing MLflow."""
 
 import os
+import tempfile
+from functools import cache
 from pathlib import Path
 
 from dota_draft.home import home
@@ -16,9 +18,29 @@ def default_store() -> Path:
     return runs_folder() / "mlflow.db"
 
 
+def is_read_only() -> bool:
+    present = [path for path in (runs_folder(), default_store()) if path.exists()] or [home()]
+    return any(path.exists() and not os.access(path, os.W_OK) for path in present)
+
+
+@cache
+def _stand_in(folder: Path) -> tempfile.TemporaryDirectory[str]:
+    return tempfile.TemporaryDirectory(prefix="dota-draft-", ignore_cleanup_errors=True)
+
+
+def working_folder() -> Path:
+    """Where locks and copies go: `mlruns/`, or if that is read-only, a folder that lasts as long as this process."""
+    return Path(_stand_in(runs_folder()).name) if is_read_only() else runs_folder()
+
+
+def model_folders() -> list[Path]:
+    return [folder / "models" for folder in dict.fromkeys([runs_folder(), working_folder()])]
+
+
 def local_model(run_id: str) -> Path:
-    """A copy of the run's model, wherever its store is."""
-    return runs_folder() / "models" / f"{run_id}.safetensors"
+    """A copy of the run's model, wherever its store is. If there is none, the place for one."""
+    places = [folder / f"{run_id}.safetensors" for folder in model_folders()]
+    return next(filter(Path.exists, places), places[-1])
 
 
 def sqlite_url(file: Path) -> str:

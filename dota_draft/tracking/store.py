@@ -1,37 +1,40 @@
 """The MLflow store: SQLite under `mlruns/`, or wherever `MLFLOW_TRACKING_URI` points."""
 
 import json
+import os
+import shlex
 import shutil
 import socket
 import sqlite3
 import tempfile
+import textwrap
 import threading
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
-from urllib.parse import urlparse
-from urllib.request import url2pathname
 
 from filelock import FileLock, Timeout
-from sqlalchemy import make_url
 from sqlalchemy.exc import SQLAlchemyError
 
 from dota_draft.caller import default_environment, silenced
 from dota_draft.errors import UserError, redact
-from dota_draft.home import replacing
+from dota_draft.home import home
 from dota_draft.terminal import note
+from dota_draft.tracking import database
+from dota_draft.tracking.database import EXPERIMENT
 from dota_draft.tracking.library import (
     ArtifactRepository,
     MlflowClient,
     MlflowException,
     StoredRun,
     ViewType,
+    drop_connections,
     get_artifact_repository,
+    is_database,
 )
-from dota_draft.tracking.paths import default_store, runs_folder, sqlite_url, tracking_uri
+from dota_draft.tracking.paths import default_store, is_read_only, runs_folder, sqlite_url, tracking_uri, working_folder
 
-EXPERIMENT = "dota_draft"
 _KIND = {"mlflow.experimentKind": "custom_model_development"}  # the UI then opens on runs, not on LLM traces
 _NO_PROGRESS_BAR = {"MLFLOW_ENABLE_ARTIFACTS_PROGRESS_BAR": "false"}
 _IMPATIENT = {"MLFLOW_HTTP_REQUEST_MAX_RETRIES": "2", "MLFLOW_HTTP_REQUEST_TIMEOUT": "10"}
@@ -47,34 +50,8 @@ def store_errors() -> Iterator[None]:
         with silenced("mlflow"):
             yield
     except (MlflowException, SQLAlchemyError, sqlite3.Error) as error:
-        reason = str(error).splitlines()[0][:300]
+        reason = textwrap.shorten(redact(str(error)).partition("\n")[0], 500, placeholder=" ...")
         raise StoreFailed(redact(f"The MLflow store at {tracking_uri()} failed: {reason}")) from None
-
-
-def _create_database(file: Path) -> None:
-    """Whole or not at all: MLflow cannot open a database whose creation was cut short."""
-    with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder, replacing(file) as scratch:
-        made = Path(folder, file.name)
-        MlflowClient(sqlite_url(made))
-        with closing(sqlite3.connect(made)) as source, closing(sqlite3.connect(scratch)) as copy:
-            source.backup(copy)
-
-
-def _move_artifacts(database: Path, experiment_id: str, old: str, new: str) -> None:
-    """MLflow stores absolute addresses, and has no call that changes them."""
-    with closing(sqlite3.connect(database, timeout=20)) as connection, connection:
-        # Under 0.1.0 a copy of a home wrote its later runs' artifacts into the original. Bring those along.
-        for (run_id,) in connection.execute("SELECT run_uuid FROM runs WHERE experiment_id = ?", (experiment_id,)):
-            there, here = (Path(url2pathname(urlparse(folder).path), run_id) for folder in (old, new))
-            if there.is_dir() and not here.exists():
-                shutil.copytree(there, partial := here.with_name(f".{run_id}"), dirs_exist_ok=True)
-                partial.rename(here)
-        connection.execute(
-            "UPDATE runs SET artifact_uri = :new || substr(artifact_uri, length(:old) + 1) "
-            "WHERE experiment_id = :id AND substr(artifact_uri, 1, length(:old)) = :old",
-            {"id": experiment_id, "old": old, "new": new},
-        )
-        connection.execute("UPDATE experiments SET artifact_location = ? WHERE experiment_id = ?", (new, experiment_id))
 
 
 @contextmanager
@@ -91,38 +68,57 @@ def _first_contact(uri: str, patient: bool) -> Iterator[None]:
 
 
 class Store:
-    def __init__(self, uri: str, folder: Path, patient: bool = False) -> None:
-        self.uri = uri
-        self.folder = folder  # local: locks, checkpoints, teachers, copies of models, and the default store itself
-        self.place = f"{socket.gethostname()}:{folder}"  # runs tagged with it are alive only while their lock is held
+    """A read-only home is read through temporary copies, which take whatever reading it would write."""
+
+    def __init__(self, uri: str, patient: bool = False) -> None:
+        self.folder = working_folder()  # locks, checkpoints, teachers and copies of models
+        self.place = f"{socket.gethostname()}:{self.folder}"  # a run tagged with it lives only while its lock is held
         self._artifacts: dict[str, ArtifactRepository] = {}
         with self.lock("store"), store_errors(), _first_contact(uri, patient):
-            if uri == sqlite_url(default_store()) and not default_store().exists():
-                _create_database(default_store())
-            self.client = MlflowClient(uri)
-            self.experiment_id = self._open_experiment()
+            file = database.sqlite_file(uri)
+            own = file if file and (file.is_relative_to(home()) or file == default_store().resolve()) else None
+            self.read_only = bool(own) and is_read_only()
+            if own and self.read_only:
+                own = self._temporary_copy(own)
+                uri = sqlite_url(own)
+            if own:
+                database.make_current(own, back_up=not self.read_only)
+            elif is_database(uri) and not patient and (not file or file.exists()):  # a worker's command has checked
+                database.check_schema(uri)
+            if file:
+                drop_connections(uri)
+            self.uri, self.client = uri, MlflowClient(uri)
+            self.experiment_id = self._open_experiment(own)
 
-    def _open_experiment(self) -> str:
-        location = None if self.uri.startswith("http") else (self.folder / "artifacts").as_uri()  # a server has its own
+    def _temporary_copy(self, file: Path) -> Path:
+        copy = Path(tempfile.mkdtemp(dir=self.folder), file.name)
+        if file.exists():
+            database.copy_database(file, copy)
+        return copy
+
+    def _open_experiment(self, own: Path | None) -> str:
+        """The home's `own` database may have been moved or copied, along with its artifacts."""
+        artifacts = runs_folder() / "artifacts"
         experiment = self.client.get_experiment_by_name(EXPERIMENT)
-        if experiment is None:
+        if experiment is None:  # a server has its own place for artifacts
+            location = None if self.uri.startswith("http") else artifacts.as_uri()
             return self.client.create_experiment(EXPERIMENT, location, _KIND)
         if experiment.lifecycle_stage == "deleted":
+            store = "" if os.environ.get("MLFLOW_TRACKING_URI") else f"MLFLOW_TRACKING_URI={shlex.quote(self.uri)} "
             raise UserError(
                 f"The MLflow experiment '{EXPERIMENT}' was deleted. Bring it back with: "
-                f"mlflow experiments restore -x {experiment.experiment_id} (MLFLOW_TRACKING_URI={redact(self.uri)})"
+                f"{store}mlflow experiments restore -x {experiment.experiment_id}"
             )
-        moved = experiment.artifact_location != location and experiment.artifact_location.startswith("file:")
-        if location and moved and (database := self._database_in_home()):
-            _move_artifacts(database, experiment.experiment_id, experiment.artifact_location, location)
+        old = experiment.artifact_location
+        if own and old.startswith("file:") and old != artifacts.as_uri():
+            if not self.read_only:
+                database.fetch_stray_artifacts(own, database.folder_at(old), artifacts)
+            database.readdress_artifacts(own, experiment.experiment_id, old, artifacts.as_uri())
         return experiment.experiment_id
 
-    def _database_in_home(self) -> Path | None:
-        """Such a database was moved or copied along with its artifacts."""
-        if not self.uri.startswith("sqlite"):
-            return None
-        database = Path(make_url(self.uri).database or "").resolve()
-        return database if database.is_relative_to(self.folder.parent) else None
+    def require_writable(self) -> None:
+        if self.read_only:
+            raise StoreFailed(f"{home()} is read-only. Work in a copy of it, or set DOTA_DRAFT_HOME to another folder.")
 
     def lock(self, name: str) -> FileLock:
         """Held by one process at a time, and released by the system however that process ends."""
@@ -161,8 +157,17 @@ class Store:
         run_id = run if isinstance(run, str) else run.info.run_id
         if run_id not in self._artifacts:
             address = (self.client.get_run(run) if isinstance(run, str) else run).info.artifact_uri
+            if self.read_only and address.startswith("file:"):
+                address = self._temporary_artifacts(database.folder_at(address))
             self._artifacts[run_id] = get_artifact_repository(address, tracking_uri=self.uri)
         return self._artifacts[run_id]
+
+    def _temporary_artifacts(self, original: Path) -> str:
+        copy = Path(tempfile.mkdtemp(dir=self.folder))
+        for file in filter(Path.is_file, original.rglob("*")):  # `copytree` would make the copy read-only too
+            (target := copy / file.relative_to(original)).parent.mkdir(parents=True, exist_ok=True)
+            shutil.copyfile(file, target)
+        return copy.as_uri()
 
     def read(self, run: StoredRun | str, artifact: str) -> bytes:
         with tempfile.TemporaryDirectory() as folder, default_environment(_NO_PROGRESS_BAR):
@@ -185,12 +190,21 @@ class Store:
             self.client.set_terminated(run_id, status)
 
 
-_opened: dict[tuple[str, Path], Store] = {}
+_opened: dict[tuple[str, Path], tuple[object, Store]] = {}
+
+
+def _state(uri: str) -> object:
+    """What an open store relies on. It has changed if `mlruns/` was deleted or replaced."""
+    file = database.sqlite_file(uri)
+    copied_version = file.stat().st_mtime_ns if file and file.exists() and is_read_only() else None
+    return (working_folder() / "locks").exists(), file and database.fingerprint(file), copied_version
 
 
 def open_store(patient: bool = False) -> Store:
     """A command gives up on a silent server within seconds. Its workers are `patient`, and wait out an outage."""
-    where = tracking_uri(), runs_folder()
-    if where not in _opened:
-        _opened[where] = Store(*where, patient)
-    return _opened[where]
+    uri = tracking_uri()
+    where = uri, runs_folder()
+    if where not in _opened or _opened[where][0] != _state(uri):
+        store = Store(uri, patient)
+        _opened[where] = _state(uri), store
+    return _opened[where][1]

@@ -1,0 +1,115 @@
+"""The database behind MLflow. The home's own is made, upgraded and moved here; another is only checked."""
+
+import shutil
+import sqlite3
+import tempfile
+from contextlib import closing, suppress
+from pathlib import Path
+from typing import Any
+from urllib.parse import urlparse
+from urllib.request import url2pathname
+
+from sqlalchemy import NullPool, create_engine, inspect, make_url, text
+
+from dota_draft.errors import UserError, redact
+from dota_draft.home import replacing
+from dota_draft.terminal import note
+from dota_draft.tracking.library import schema_revisions, upgrade_schema
+from dota_draft.tracking.paths import sqlite_url
+
+EXPERIMENT = "dota_draft"
+_BUSY_SECONDS = 20
+
+
+def sqlite_file(uri: str) -> Path | None:
+    return Path(make_url(uri).database or "").resolve() if uri.startswith("sqlite") else None
+
+
+def copy_database(source: Path, target: Path) -> None:
+    """In one transaction, so `target` may be in use."""
+    with closing(sqlite3.connect(source)) as old, closing(sqlite3.connect(target, timeout=_BUSY_SECONDS)) as new:
+        old.backup(new)
+
+
+def fingerprint(file: Path) -> tuple[Any, ...] | None:
+    """It changes when the file is deleted, or replaced by one that must be opened anew. New runs do not change it."""
+    query = (
+        "SELECT version_num, experiment_id, artifact_location, lifecycle_stage "
+        "FROM alembic_version, experiments WHERE name = ?"
+    )
+    with suppress(OSError, sqlite3.Error):
+        inode = file.stat().st_ino  # first, since connecting would make the file
+        with closing(sqlite3.connect(file, timeout=_BUSY_SECONDS)) as connection:
+            return inode, connection.execute(query, (EXPERIMENT,)).fetchone()
+    return None
+
+
+def _older_schema(uri: str) -> str | None:
+    """The database's schema revision, if the installed MLflow needs a later one."""
+    with create_engine(uri, poolclass=NullPool).connect() as connection:
+        if not inspect(connection).has_table("alembic_version"):
+            return None
+        revision = connection.scalar(text("SELECT version_num FROM alembic_version"))
+    latest, *older = schema_revisions()
+    if revision not in (None, latest, *older):
+        raise UserError(redact(f"The MLflow store at {uri} was written by a newer MLflow. Run: pip install -U mlflow"))
+    return revision if revision in older else None
+
+
+def check_schema(uri: str) -> None:
+    """Others may be using a database outside the home. MLflow would refuse it, or upgrade it with no backup."""
+    try:
+        older = _older_schema(uri)
+    except ImportError as error:
+        raise UserError(f"The MLflow database at {redact(uri)} needs a driver: {error}.") from None
+    if older:
+        raise UserError(
+            f"The MLflow database at {redact(uri)} has an older schema than the installed MLflow needs.\n"
+            'Back it up, then run: mlflow db upgrade "$MLFLOW_TRACKING_URI"'
+        )
+
+
+def make_current(file: Path, back_up: bool) -> None:
+    """Create the database or upgrade its schema. MLflow's steps are no transaction, so they run on a copy."""
+    revision = _older_schema(sqlite_url(file)) if file.exists() else None
+    if file.exists() and not revision:
+        return
+    with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
+        draft = Path(folder, file.name)
+        if revision:
+            copy_database(file, draft)
+        if revision and back_up:
+            with replacing(backup := file.with_name(f"{file.name}.{revision}.backup")) as scratch:
+                copy_database(draft, scratch)
+            note(f"Upgrading {file} for the installed MLflow. It is kept as it was in {backup.name}")
+        upgrade_schema(sqlite_url(draft))
+        if revision:
+            copy_database(draft, file)
+        else:
+            with replacing(file) as scratch:
+                copy_database(draft, scratch)
+
+
+def folder_at(address: str) -> Path:
+    """Of a `file:` address."""
+    return Path(url2pathname(urlparse(address).path))
+
+
+def fetch_stray_artifacts(file: Path, old: Path, new: Path) -> None:
+    """Under 0.1.0 a copy of a home wrote its later runs' artifacts into the original. Bring those along."""
+    with closing(sqlite3.connect(file, timeout=_BUSY_SECONDS)) as connection:
+        for (run_id,) in connection.execute("SELECT run_uuid FROM runs").fetchall():
+            if not (new / run_id).exists() and (old / run_id).is_dir():
+                shutil.copytree(old / run_id, partial := new / f".{run_id}", dirs_exist_ok=True)
+                partial.rename(new / run_id)
+
+
+def readdress_artifacts(file: Path, experiment_id: str, old: str, new: str) -> None:
+    """MLflow stores absolute addresses, and has no call that changes them."""
+    with closing(sqlite3.connect(file, timeout=_BUSY_SECONDS)) as connection, connection:
+        connection.execute(
+            "UPDATE runs SET artifact_uri = :new || substr(artifact_uri, length(:old) + 1) "
+            "WHERE experiment_id = :id AND substr(artifact_uri, 1, length(:old)) = :old",
+            {"id": experiment_id, "old": old, "new": new},
+        )
+        connection.execute("UPDATE experiments SET artifact_location = ? WHERE experiment_id = ?", (new, experiment_id))
