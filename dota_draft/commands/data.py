@@ -41,8 +41,8 @@ def ingest(
         ),
     ] = None,
     dates: Annotated[
-        Literal["day-first", "month-first"] | None,
-        typer.Option(help="How to read 01/02/2026, where the other dates do not show it."),
+        Literal["day-first", "month-first", "year-first"] | None,
+        typer.Option(help="How to read 01/02/26, where the other dates do not show it."),
     ] = None,
     modes: Annotated[str | None, typer.Option(help=MODES_HELP, show_default="ranked, where recorded")] = None,
     patch: Patch = None,

@@ -1,7 +1,7 @@
 """From tables to pieces of matches. Whole tables are appended as they are read; the others are joined by match id."""
 
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, field, replace
 from pathlib import PurePath
 from typing import Any
 
@@ -10,6 +10,7 @@ import polars as pl
 from dota_draft.draft.match_ids import LOWEST_VALVE_ID
 from dota_draft.errors import UserError
 from dota_draft.ingest.fields.columns import ColumnMap
+from dota_draft.ingest.fields.conventions import Survey
 from dota_draft.ingest.fields.layouts import (
     KEYS,
     Layout,
@@ -23,47 +24,54 @@ from dota_draft.ingest.fields.layouts import (
 )
 from dota_draft.ingest.fields.numbers import NUMBERS
 from dota_draft.ingest.fields.teams import check_hero_table
-from dota_draft.ingest.fields.winners import spells_out_losses, without_minus_one
-from dota_draft.ingest.headers import WINNERS, header_key, says_bans, words
+from dota_draft.ingest.headers import header_key, meanings, says_bans, words
 from dota_draft.ingest.joining import Contribution, Joined, read_keys
-from dota_draft.ingest.tables import ROW_BITS, SAMPLE_ROWS, Block, Piece, Table, naming
+from dota_draft.ingest.tables import ROW_BITS, SAMPLE_ROWS, Block, Piece, Table, naming, series_of
 
 
 def _together(keys: Iterable[pl.Series]) -> pl.Series:
     return pl.concat([pl.Series("key", [], pl.Int64), *keys])
 
 
-@dataclass(eq=False)
 class _Input:
-    table: Table
-    first_source: int  # its index among all the tables' sources
-    layout: Layout  # of its sample
-    layouts: dict[tuple[str, ...], Layout] = field(default_factory=dict)  # of its blocks, by their headers
-    key: str = ""  # the column that it is joined by
+    def __init__(self, table: Table, first_source: int, columns: ColumnMap, survey: Survey) -> None:
+        self.table, self.columns, self.survey = table, columns, survey
+        self.first_source = first_source  # its index among all the tables' sources
+        self.layout = self._find_layout(table.sample)
+        self.layouts: dict[tuple[str, ...], Layout] = {}  # of its blocks, by their headers
+        self.key = ""  # the column that it is joined by
 
-    def blocks(self, columns: ColumnMap) -> Iterator[tuple[Block, Layout]]:
-        winners = [self.layout[name][0] for name in WINNERS if name in self.layout]
-        # A block of records that all say -1 cannot tell by itself whether that is a loss.
-        undecided_by_minus_one = [header for header in winners if spells_out_losses(self.table.sample[header])]
+    def _find_layout(self, rows: pl.DataFrame) -> Layout:
+        sample, chosen = rows.head(SAMPLE_ROWS), self.columns.choices(rows.columns)
+        columns = [self.survey.filled(column) for column in sample]
+        fields = {header: [name] for name, headers in chosen.items() for header in headers}
+        return self.columns.layout(
+            pl.DataFrame(
+                [self.survey.respelled(each, fields.get(each.name) or meanings(each.name)) for each in columns]
+            )
+        )
+
+    def blocks(self) -> Iterator[tuple[Block, Layout]]:
         with naming(self.table.name):
             for block in self.table.blocks(used_headers(self.layout)):
                 headers = tuple(block.frame.columns)
                 if not self.table.uniform and headers not in self.layouts:
-                    self.layouts[headers] = columns.layout(block.frame.head(SAMPLE_ROWS))
-                positions = block.positions + (self.first_source << ROW_BITS)
+                    self.layouts[headers] = self._find_layout(block.frame)
+                layout = self.layouts.get(headers, self.layout)
                 frame = block.frame.with_columns(
-                    without_minus_one(block.frame[header]) for header in undecided_by_minus_one if header in headers
+                    self.survey.respelled(block.frame[header], [name])
+                    for header, name in {header: name for name in layout for header in layout[name]}.items()
                 )
-                yield replace(block, positions=positions, frame=frame), self.layouts.get(headers, self.layout)
+                yield Block(block.positions + (self.first_source << ROW_BITS), frame, block.broken), layout
 
-    def choose_key(self, block: Block, layout: Layout, parts: Iterable[Contribution]) -> None:
+    def choose_key(self, layout: Layout, parts: Iterable[Contribution]) -> None:
         """A table with both `match_id` and its own `id` is joined by the one that other tables refer to."""
         if self.key not in layout[KEYS]:
             self.key = layout[KEYS][0]
-            if len(layout[KEYS]) > 1:
-                known = _together(part.keys() for part in parts).implode()
+            if len(layout[KEYS]) > 1 and len(known := _together(part.keys() for part in parts)):
+                columns = ((key, column) for key in layout[KEYS] for column in self.survey.column(key))
                 self.key = next(
-                    (key for key in layout[KEYS] if read_keys(block.frame[key]).is_in(known).any()), self.key
+                    (key for key, cells in columns if read_keys(cells).is_in(known.implode()).any()), self.key
                 )
 
     @property
@@ -109,10 +117,14 @@ class Assembly:
         self.inputs: list[_Input] = []
         self.parts: dict[_Input, Contribution] = {}  # of the inputs that are not whole
         self.skipped: dict[str, str] = {}  # table -> why
-        for table in tables:
+        pages: dict[str, list[Survey]] = defaultdict(list)
+        surveys = [Survey(table, pages[series_of(table.name)]) for table in tables]
+        for survey in surveys:
+            survey.pages.append(survey)
+        for table, survey in zip(tables, surveys, strict=True):
             if table.sample.height:
                 with naming(table.name):
-                    self.inputs.append(_Input(table, len(self.sources), columns.layout(table.sample)))
+                    self.inputs.append(_Input(table, len(self.sources), columns, survey))
             elif table.named and not table.uniform and next(table.blocks([]), None):
                 raise UserError(
                     f"{table.name}: its records have no keys. Write each match as an object, as pandas does with "
@@ -135,11 +147,11 @@ class Assembly:
                 self._skip(each)
         joined, whole_keys = Joined(list(self.parts.values())), []
         for each in whole:
-            for block, layout in each.blocks(self.columns):
+            for block, layout in each.blocks():
                 if not is_whole(layout):
                     yield _not_matches(block)
                 elif self.parts and KEYS in layout:
-                    each.choose_key(block, layout, self.parts.values())
+                    each.choose_key(layout, self.parts.values())
                     whole_keys.append(read_keys(block.frame[each.key]))
                     yield from joined.complete(block.piece(layout), whole_keys[-1])
                 else:
@@ -166,9 +178,9 @@ class Assembly:
 
     def _read_part(self, each: _Input) -> None:
         part = Contribution()
-        for block, layout in each.blocks(self.columns):
+        for block, layout in each.blocks():
             if KEYS in layout:
-                each.choose_key(block, layout, self.parts.values())
+                each.choose_key(layout, self.parts.values())
                 with naming(each.table.name):
                     part.add(block, layout, each.key)
         if part.unjoined_rows:

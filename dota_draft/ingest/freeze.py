@@ -17,8 +17,8 @@ from dota_draft.ingest.cohort import Cohort, mode_names
 from dota_draft.ingest.describe import describe, ingest_lines
 from dota_draft.ingest.fields.times import settle_dates
 from dota_draft.ingest.fields.traces import TraceState
-from dota_draft.ingest.gathering import gather
-from dota_draft.ingest.parsing import Parsed
+from dota_draft.ingest.gathering import MANY, gather
+from dota_draft.ingest.parsing import CONFLICT, Parsed
 from dota_draft.ingest.rejects import STEP, Rejects
 from dota_draft.ingest.repeats import merge_repeats
 from dota_draft.ingest.tables import Piece
@@ -94,7 +94,12 @@ def _select(parsed: Parsed, cohort: Cohort, modes_asked: bool, rejects: Rejects)
 
     repeats = merge_repeats(parsed)
     drop(repeats.duplicates, "duplicate", "match_id")
-    drop(repeats.conflicts, "conflicting_duplicate", "match_id")
+    drop(repeats.conflicts, CONFLICT, "match_id")
+    if rejects.counts[CONFLICT] >= max(MANY, keep.sum() / 4):
+        raise UserError(
+            f"{rejects.counts[CONFLICT]:,} rows have a match id that stands for several different matches, as when it "
+            "numbers a series, or each table counts from 1. Name each game's own id with --column match_id=HEADER."
+        )
     tested = []
     for reason, column, passes in cohort.tests(parsed):
         absent = parsed[column] == ABSENT
@@ -184,7 +189,7 @@ def freeze(
             "rows": len(matches) + rejects.counts.total(),
             "kept": len(matches),
             "dropped": dict(rejects.counts.most_common()),
-            "unreadable_examples": rejects.examples,
+            "unreadable_examples": {why: cell for why, cell in rejects.examples.items() if "unreadable" in why},
             "unchecked": unchecked,
             "traces": len(matches.trace_rows),
             "traces_dropped": _lost_traces(parsed),

@@ -1,17 +1,22 @@
 """From pieces of tables to one set of typed columns, refusing a source that has been misunderstood."""
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from itertools import groupby
 
 import numpy as np
 
+from dota_draft.draft.heroes import MAX_HERO_ID, roster
 from dota_draft.errors import UserError
+from dota_draft.ingest.cohort import MIN_DURATION
 from dota_draft.ingest.fields.winners import check_winners
+from dota_draft.ingest.headers import shown
 from dota_draft.ingest.parsing import Parsed, parse_piece
-from dota_draft.ingest.rejects import STEP, Rejects
+from dota_draft.ingest.rejects import Rejects
 from dota_draft.ingest.tables import ROW_BITS, Piece, naming, series_of
 from dota_draft.terminal import progress_bar
+
+MANY = 10  # fewer faults than this may be chance
 
 
 class _GrowingColumns:
@@ -37,16 +42,52 @@ class _GrowingColumns:
         return {name: np.frombuffer(self.buffers[name], row_type) for name, row_type in self.row_types.items()}
 
 
-def _check_understood(kept: Counter[bool], dropped: Counter[str], examples: dict[str, str]) -> None:
-    """`kept` counts rows by whether Radiant won. Where much cannot be read, they would be a biased few."""
-    for reason, example in examples.items():
-        if dropped[reason] >= 10 and dropped[reason] > kept.total():
-            field = reason.removeprefix("unreadable_").replace("winner", "radiant_win")
-            fix = f"Convert it, name another with --column {field}=HEADER, or ignore it with --column {field}="
-            if field == "row":
-                fix = "Export the file again."
-            raise UserError(f"most rows have an unreadable {field}, such as {example}. {fix}")
-    check_winners(kept[True], kept[False], dropped, examples)
+class _Tally:
+    """What one source gave. A source that was misunderstood would give wrong matches, or a biased few."""
+
+    def __init__(self, rejects: Rejects) -> None:
+        self.rejects, self.dropped_before, self.misread_before = rejects, rejects.counts.copy(), rejects.misread.copy()
+        self.kept = self.radiant_wins = self.timed = self.too_short = 0
+        self.duration_header = ""
+        self.picks = np.zeros(MAX_HERO_ID + 1, int)  # by hero id
+
+    def add(self, piece: Piece, parsed: Parsed) -> None:
+        if "duration" in piece.cells:
+            self.duration_header = piece.cells["duration"][0].name
+        self.kept += len(parsed["radiant_win"])
+        self.radiant_wins += int(np.count_nonzero(parsed["radiant_win"]))
+        self.timed += int(np.count_nonzero(timed := parsed["duration"] > 0))
+        self.too_short += int(np.count_nonzero(timed & (parsed["duration"] <= MIN_DURATION)))
+        self.picks += np.bincount(parsed["heroes"].ravel("K"), minlength=len(self.picks))
+
+    def check(self) -> None:
+        self._check_most_were_read()
+        dropped = self.rejects.counts - self.dropped_before
+        check_winners(self.radiant_wins, self.kept - self.radiant_wins, dropped, self.rejects.examples)
+        strangers = [hero for hero in np.flatnonzero(self.picks).tolist() if hero not in roster()]
+        if len(strangers) > MANY and (share := self.picks[strangers].sum() / self.picks.sum()) > 0.3:
+            raise UserError(
+                f"its hero ids are not Valve's: {share:.0%} of its picks have an id that no hero has, such as "
+                f"{strangers[-1]}. The rest may mean other heroes too. Write Valve's ids or the heroes' names."
+            )
+        if self.too_short >= MANY and self.too_short > 0.9 * self.timed:
+            raise UserError(
+                f"column {shown(self.duration_header)} is not a game's whole length in seconds: nearly all are under "
+                "six minutes. Name another with --column duration=HEADER, or ignore it with --column duration="
+            )
+
+    def _check_most_were_read(self) -> None:
+        for reason, count in (self.rejects.misread - self.misread_before).items():
+            if count >= MANY and count > self.kept:
+                field = reason.removeprefix("unreadable_").replace("winner", "radiant_win")
+                fault = f"an unreadable {field}"
+                fix = f"Convert it, name another with --column {field}=HEADER, or ignore it with --column {field}="
+                if field == "row":
+                    fix = "Export the file again."
+                if reason == "incomplete_lineup":
+                    fault = "a line-up that does not read as five heroes a side"
+                    fix = "Check how heroes and sides are written, or delete those rows."
+                raise UserError(f"most rows have {fault}, such as {self.rejects.examples[reason]}. {fix}")
 
 
 def _source_index(piece: Piece) -> int:
@@ -60,28 +101,26 @@ def _judged_together(source: str) -> str:
 
 def gather(sources: Sequence[str], pieces: Iterable[Piece], rejects: Rejects) -> Parsed:
     """The rows that have a line-up and a winner. The rest go to `rejects`."""
-    columns, all_kept = _GrowingColumns(), Counter[bool]()
+    columns = _GrowingColumns()
     with progress_bar() as progress:
         task = progress.add_task("Reading", total=len(sources))
         filled = (piece for piece in pieces if len(piece.positions))
         for _, together in groupby(filled, lambda piece: _judged_together(sources[_source_index(piece)])):
-            kept, before = Counter[bool](), rejects.counts.copy()
+            tally = _Tally(rejects)
             for piece in together:
                 index = _source_index(piece)
                 with naming(sources[index]):
                     parsed, rejected = parse_piece(piece)
-                    columns.append(parsed)
-                    if rejected is not None:
-                        rejects.add(rejected)
-                    wins = int(np.count_nonzero(parsed["radiant_win"]))
-                    kept.update({True: wins, False: len(parsed["radiant_win"]) - wins})
-                    if (rejects.counts - before).total() > STEP:  # no need to read a huge file to its end
-                        _check_understood(kept, rejects.counts - before, rejects.examples)
+                columns.append(parsed)
+                tally.add(piece, parsed)
+                if rejected is not None:
+                    rejects.add(rejected)
                 progress.update(task, description=f"Read {columns.count:,} matches", completed=index)
-            with naming(sources[index]):
-                _check_understood(kept, rejects.counts - before, rejects.examples)
-            all_kept += kept
+            with naming(sources[index] + " and the tables joined to it" * bool(piece.joined)):
+                tally.check()
     if not columns.row_types:
         raise UserError(f"There are no rows in {', '.join(sources[:3])}.")
-    check_winners(all_kept[True], all_kept[False], rejects.counts, rejects.examples)  # as with one match a file
-    return columns.arrays()
+    parsed = columns.arrays()
+    wins = int(np.count_nonzero(parsed["radiant_win"]))
+    check_winners(wins, columns.count - wins, rejects.counts, rejects.examples)  # as with one match a file
+    return parsed

@@ -11,8 +11,6 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
-from dota_draft.draft.match_ids import LOWEST_VALVE_ID
-from dota_draft.draft.states import TEAM_SIZE
 from dota_draft.errors import UserError
 from dota_draft.ingest.fields.entries import lineup_entries, read_entries
 from dota_draft.ingest.fields.layouts import Layout, has_lineup, has_winner, is_draft, is_long
@@ -120,30 +118,10 @@ class Contribution:
         return varying
 
 
-def _check_own_numbering(parts: list[Contribution]) -> None:
-    """Tables that each number their matches from 1 would pool the players of unrelated matches."""
-    numbered = [
-        entries.filter(pl.col("row").is_between(0, LOWEST_VALVE_ID), pl.col("hero") > 0).select("row", "hero", part=at)
-        for at, part in enumerate(parts)
-        for kind, held in part.entries.items()
-        for entries in held
-        if not kind.is_draft
-    ]
-    if not numbered:
-        return
-    shared = pl.concat(numbered).group_by("row").agg(pl.col("hero", "part").n_unique()).filter(pl.col("part") > 1)
-    if (shared["hero"] > 2 * TEAM_SIZE).sum() > len(shared) / 2:
-        raise UserError(
-            f"Several tables give the match id {shared['row'].min()!s} and others to different matches. "
-            "Give each match an id of its own, or ingest the tables one at a time."
-        )
-
-
 class Joined:
     """All the parts, ready to look up. Where they differ on a field, a table that has the winner is believed."""
 
     def __init__(self, parts: list[Contribution]) -> None:
-        _check_own_numbering(parts)
         parts = sorted(parts, key=lambda part: not part.has_winner)
         cells: dict[str, list[pl.DataFrame]] = defaultdict(list)
         entries: dict[Kind, list[pl.DataFrame]] = defaultdict(list)
@@ -196,5 +174,4 @@ class Joined:
         for batch in rows.iter_slices(MATCHES_AT_ONCE):
             for piece in self.complete(Piece(batch["position"].to_numpy(), {"keys": [batch["key"]]}), batch["key"]):
                 keys = piece.cells["keys"][0]
-                ids = {"match_id": [keys]} if (keys >= 0).all() else {}
-                yield replace(piece, cells=ids | piece.cells)
+                yield replace(piece, cells={"match_id": [keys.set(keys < 0, None)]} | piece.cells)

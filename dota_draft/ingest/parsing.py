@@ -22,9 +22,10 @@ from dota_draft.ingest.values import (
 )
 
 # Columns of one length: position, heroes (n, 10), radiant_win and each of NUMBERS. Where a source has picks, also
-# trace (n, 10) and trace_state; where its dates need them, date_order and date_shift.
+# trace (n, 10) and trace_state; where its dates need them, date_figures.
 Parsed = dict[str, np.ndarray]
-BLANK = "blank_row"
+BLANK, CONFLICT = "blank_row", "conflicting_duplicate"
+MOST_ENTRIES = 15  # of one match, bans aside: clashes over heroes add a few picks, and a second game adds ten
 
 
 def _sides_sorted(heroes: np.ndarray) -> np.ndarray:
@@ -101,7 +102,9 @@ def _best_traces(entries: list[pl.DataFrame], heroes: np.ndarray, game_mode: np.
     return best
 
 
-def _rejected(piece: Piece, at: np.ndarray, reasons: np.ndarray, fields: np.ndarray) -> pl.DataFrame:
+def _rejected(
+    piece: Piece, at: np.ndarray, reasons: np.ndarray, fields: np.ndarray, listed: np.ndarray
+) -> pl.DataFrame:
     """Rows as they were written, each with its reason and the cell at fault."""
     text = {"row": pl.Series([""] * len(at)) if piece.broken is None else piece.broken.gather(at).fill_null("")}
     for name, columns in piece.cells.items():
@@ -111,11 +114,15 @@ def _rejected(piece: Piece, at: np.ndarray, reasons: np.ndarray, fields: np.ndar
             text["radiant_win" if name in WINNERS else name] = pl.select(joined).to_series()
     frame = pl.DataFrame({"position": piece.positions[at], "reason": reasons, "field": fields, **text})
     blank = pl.all_horizontal(pl.col(text).str.strip_chars(", \t\r").str.to_lowercase().is_in(BLANKS))
+    value = pl.coalesce(pl.when(pl.col("field") == name).then(name) for name in text)
+    entries = pl.lit(pl.Series(listed[at]))
     shown = ("match_id", *TEAMS, "radiant_win")
     return frame.select(
         "position",
         reason=pl.when(blank, pl.col("reason") == "incomplete_lineup").then(pl.lit(BLANK)).otherwise("reason"),
-        value=pl.coalesce(pl.when(pl.col("field") == name).then(name) for name in text),
+        value=value.fill_null(
+            pl.when(entries > 0, pl.col("field").is_in(TEAMS)).then(pl.format("{} entries", entries))
+        ),
         **{name: pl.col(name) if name in text else pl.lit(None, pl.String) for name in shown},
     )
 
@@ -130,10 +137,12 @@ def parse_piece(piece: Piece) -> tuple[Parsed, pl.DataFrame | None]:
             parsed[name] = read(cells[name][0]).astype(dtype) if name in cells else np.full(count, ABSENT, dtype)
     lowest = dict(zip(TEAMS, (heroes[:, 0], heroes[:, TEAM_SIZE]), strict=True))
     broken = np.zeros(count, bool) if piece.broken is None else piece.broken.is_not_null().to_numpy()
+    listed = np.max([np.bincount(each["row"], minlength=count) for each in entries] or [np.zeros(count, int)], axis=0)
     faults = [  # the reason, the field at fault, and where; a row gets the first that applies
         ("unreadable_row", "row", broken),
         *((f"unreadable_{team}", team, lowest[team] == UNREADABLE) for team in TEAMS),
         *((f"unreadable_{name}", name, parsed[name] == UNREADABLE) for name in NUMBERS),
+        (CONFLICT, "match_id", (listed > MOST_ENTRIES) & (heroes[:, 0] <= 0) & bool(piece.joined)),
         ("unreadable_winner", "radiant_win", winner == UNREADABLE),
         *(("incomplete_lineup", team, lowest[team] <= 0) for team in TEAMS),
         ("repeated_hero", "", has_repeat(heroes)),
@@ -147,5 +156,5 @@ def parse_piece(piece: Piece) -> tuple[Parsed, pl.DataFrame | None]:
         return parsed, None
     bad = np.flatnonzero(~good)
     first = np.argmax([where[bad] for where in failed], axis=0)
-    rejected = _rejected(piece, bad, np.array(reasons)[first], np.array(fields)[first])
+    rejected = _rejected(piece, bad, np.array(reasons)[first], np.array(fields)[first], listed)
     return {name: column[good] for name, column in parsed.items()}, rejected

@@ -31,7 +31,8 @@ class Rejects:
     def __init__(self, file: IO[bytes], sources: Sequence[str], list_filtered: bool) -> None:
         self.file, self.sources, self.list_filtered = file, pl.Series(sources, dtype=pl.String), list_filtered
         self.counts: Counter[str] = Counter()
-        self.examples: dict[str, str] = {}  # the first unreadable cell of each kind
+        self.examples: dict[str, str] = {}  # the first cell at fault, by reason
+        self.misread: Counter[str] = Counter()  # of the counts, rows that hold something which could not be read
 
     def add(self, rejected: pl.DataFrame) -> None:
         """Rows with their position, reason, the value at fault, id, teams and winner."""
@@ -42,8 +43,10 @@ class Rejects:
             pl.exclude("position"),
         )
         self.counts.update(dict(frame["reason"].value_counts().iter_rows()))
-        unreadable = frame.filter(pl.col("reason").str.starts_with("unreadable")).unique("reason", keep="first")
-        for row in unreadable.iter_rows(named=True):
+        incomplete = (pl.col("reason") == "incomplete_lineup") & pl.col("value").str.contains("[1-9A-Za-z]")
+        misread = frame.filter(pl.col("reason").str.starts_with("unreadable") | incomplete)
+        self.misread.update(dict(misread["reason"].value_counts().iter_rows()))
+        for row in misread.unique("reason", keep="first").iter_rows(named=True):
             self.examples.setdefault(row["reason"], f"{shown(row['value'])} in row {row['row']} of {row['file']}")
         listed = frame.filter(pl.col("reason") != BLANK).with_columns(defused(pl.col(pl.String).str.slice(0, 300)))
         if listed.height:
@@ -62,7 +65,7 @@ class Rejects:
                 heroes.select(
                     position=pl.Series(parsed["position"][at]),
                     reason=pl.lit(reason),
-                    value=pl.when(value >= 0).then(value),
+                    value=pl.when(value >= 0).then(value).cast(pl.String),
                     match_id=pl.when(match_id >= 0).then(match_id),
                     radiant_team=pl.concat_str(heroes.columns[:TEAM_SIZE], separator=" "),
                     dire_team=pl.concat_str(heroes.columns[TEAM_SIZE:], separator=" "),

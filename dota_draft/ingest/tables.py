@@ -13,6 +13,7 @@ from dota_draft.errors import UserError
 ROW_BITS = 40  # a row's position is its source's index above these bits, and its number, from 1, in them
 SAMPLE_ROWS = 300  # that decide which column is which
 BLOCK_ROWS = 200_000
+MAX_KEYS = 500  # of an object that becomes columns
 
 
 @dataclass(frozen=True)

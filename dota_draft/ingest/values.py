@@ -75,11 +75,15 @@ def integers(column: pl.Series, spelled: Callable[[str], int], most: int) -> np.
     return result
 
 
+def as_word(cell: object) -> str:
+    return str(cell).strip().casefold().removesuffix(".0")
+
+
 def from_words(column: pl.Series, meanings: Mapping[str, int]) -> np.ndarray:
     """(n,) int8 for a column of few distinct words, in any case: each one's meaning, EMPTY or UNREADABLE."""
 
     def meaning(cell: object) -> int:
-        word = str(cell).strip().casefold().removesuffix(".0")
+        word = as_word(cell)
         return meanings.get(word, EMPTY if word in BLANKS else UNREADABLE)
 
     if column.dtype == pl.Boolean:
@@ -94,7 +98,7 @@ def check_not_rounded(column: pl.Series, field: str) -> None:
     if column.dtype == pl.Float32:
         raise UserError(f"column {shown(column.name)} is Float32, which rounds it. Store it as Int64.")
     if column.dtype == pl.String:
-        sample = column.head(100).drop_nulls()
+        sample = column.drop_nulls()
         rounded = sample.filter(sample.str.contains(r"^\s*\d([.,]\d{0,5})?[eE]\+?\d+\s*$"))
         if 2 * len(rounded) > len(sample):
             raise UserError(

@@ -8,7 +8,7 @@ from datetime import UTC, datetime
 
 import polars as pl
 import pytest
-from sample_matches import as_csv, as_lines, database, ingest_content, make_matches, mutate, without, workbook
+from sample_matches import as_csv, as_lines, database, ingest_content, make_matches, mutate, parquet, without, workbook
 
 from dota_draft.data.snapshot import open_snapshot
 from dota_draft.draft.heroes import roster
@@ -40,11 +40,6 @@ def players(match):
     heroes = enumerate(match["radiant_team"] + match["dire_team"])
     slots = [{"player_slot": at % 5 + 128 * (at // 5), "hero_id": hero, "name": "O'Neil"} for at, hero in heroes]
     return {"players": slots[::-1]}
-
-
-def parquet(frame):
-    frame.write_parquet(stored := io.BytesIO())
-    return stored.getvalue()
 
 
 def zipped(**members):

@@ -48,6 +48,11 @@ def as_lines(records):
     return "".join(json.dumps(record) + "\n" for record in records)
 
 
+def parquet(frame):
+    frame.write_parquet(stored := io.BytesIO())
+    return stored.getvalue()
+
+
 def _cell(value):
     return str(value) if isinstance(value, list | dict) else value
 

@@ -130,7 +130,16 @@ def _team_candidate(headers: list[str], side: int | None, sample: pl.DataFrame) 
     in_words = first.dtype == pl.List(pl.String) or (
         first.dtype == pl.String and first.str.contains("[A-Za-z]{3}").any()
     )
-    return Candidate(headers, GUESSED + 2, sure) if in_words else None
+    if in_words or (side is not None and len(headers) == TEAM_SIZE and _look_like_ids(sample.select(headers))):
+        return Candidate(headers, GUESSED + 2, sure)
+    return None
+
+
+def _look_like_ids(columns: pl.DataFrame) -> bool:
+    """Valve's ids, from all over the roster. Kills and levels stay low, and last hits and items run past its end."""
+    ids = np.concatenate([_reading(hero_ids, column) for column in columns])
+    ids = ids[ids > 0]
+    return bool(len(ids) and np.isin(ids, list(roster())).mean() > 0.95 and np.quantile(ids, 0.75) > 60)
 
 
 def find_team(sample: pl.DataFrame, side: int | None, read: Reader) -> list[str]:

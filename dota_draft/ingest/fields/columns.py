@@ -36,7 +36,7 @@ class ColumnMap:
                 raise UserError(f"--column {name} is given twice. Keep one.")
         return cls(chosen)
 
-    def _choices(self, headers: Sequence[str]) -> Layout:
+    def choices(self, headers: Sequence[str]) -> Layout:
         """A dotted header may leave out the start of its path, and the envelope around the records."""
 
         def find(wanted: str) -> str | None:
@@ -65,7 +65,7 @@ class ColumnMap:
 
     def layout(self, sample: pl.DataFrame) -> Layout:
         ignored = {name for name, header in self.chosen.items() if not header}
-        return find_layout(sample, self._choices(sample.columns), ignored)
+        return find_layout(sample, self.choices(sample.columns), ignored)
 
     def check_used(self) -> None:
         for name, header in self.chosen.items():

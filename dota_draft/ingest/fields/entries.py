@@ -33,28 +33,15 @@ def _opposite(flags: np.ndarray) -> np.ndarray:
     return np.where(flags >= 0, 1 - flags, flags)
 
 
-def _team_numbers(column: pl.Series) -> np.ndarray:
-    """Valve's 0 and 1, or the 2 and 3 of replays. 1 and 2 could mean either side."""
-    numbers = from_words(column, {"0": 0, "1": 1, "false": 0, "true": 1, "2": 2, "3": 3} | SIDE_NAMES)
-    if (numbers == 3).any() and not np.isin(numbers, (0, 1)).any():
-        return np.where(numbers >= 2, numbers - 2, numbers)
-    if (numbers == 2).any() and not (numbers == 0).any():
-        return np.where(numbers >= 0, UNREADABLE, numbers)
-    return np.where(numbers >= 2, UNREADABLE, numbers)
-
-
 def _slot_sides(column: pl.Series) -> np.ndarray:
     slots = integers(column, whole_number, 255)
-    dire_from = DIRE_SLOTS
-    if slots.max(initial=0) < DIRE_SLOTS:  # ten slots, from 0 or from 1
-        dire_from = TEAM_SIZE if (slots == 0).any() else TEAM_SIZE + 1
-    return np.where(slots >= 0, slots >= dire_from, slots)
+    return np.where(slots >= 0, slots >= TEAM_SIZE, slots)
 
 
 _READERS: dict[str, Callable[[pl.Series], np.ndarray]] = {
     "hero": hero_ids,
     "is_radiant": lambda column: _opposite(from_words(column, TRUTH)),
-    "team_number": _team_numbers,
+    "team_number": lambda column: from_words(column, {"0": 0, "1": 1, "false": 0, "true": 1} | SIDE_NAMES),
     "side": lambda column: from_words(column, SIDE_NAMES),
     "player_slot": _slot_sides,
     "is_pick": lambda column: from_words(column, TRUTH | {"pick": 1, "picked": 1, "ban": 0, "banned": 0}),
@@ -70,16 +57,20 @@ _GUESS_READERS = _READERS | {  # a guessed header needs values that speak for th
 
 def find_entry_fields(sample: pl.DataFrame, chosen: Layout | None = None) -> Layout:
     """The columns of a table whose rows are players, picks or whole teams. Several may tell the same field."""
+
+    def filled(header: str) -> pl.Series:
+        return sample[header].drop_nulls().head(1000)
+
     layout: Layout = {}
     for field in ENTRY_FIELDS:
         ranked = sorted((meanings(name)[field], name) for name in sample.columns if field in meanings(name))
         sure = [name for rank, name in ranked if rank < GUESSED]
-        fitting = [name for name in sure if fits(_READERS[field], sample[name])]
-        guessed = [name for _, name in ranked[len(sure) :] if fits(_GUESS_READERS[field], sample[name], sure=False)]
+        fitting = [name for name in sure if fits(_READERS[field], filled(name))]
+        guessed = [name for _, name in ranked[len(sure) :] if fits(_GUESS_READERS[field], filled(name), sure=False)]
         if found := fitting or guessed[:1] or (sure if field in ("hero", "is_pick") else []):
             layout[field] = found
     layout |= chosen or {}
-    if "hero" not in layout and (team := find_team(sample, None, team_heroes)):
+    if "hero" not in layout and (team := find_team(sample.head(1000), None, team_heroes)):
         layout[TEAM] = team
     return {field: headers for field, headers in layout.items() if headers}
 

@@ -1,5 +1,6 @@
 """Finding a table's layout from its first rows: the line-up, then the winner, the id and the optional fields."""
 
+from contextlib import suppress
 from functools import partial
 
 import numpy as np
@@ -49,6 +50,8 @@ def find_layout(sample: pl.DataFrame, chosen: Layout, ignored: set[str]) -> Layo
     for field in NUMBERS:
         if field not in (*layout, *ignored, "match_id") and (found := _find_number(field, _unused(sample, layout))):
             layout[field] = found
+    if "start_time" in layout:
+        check_not_rounded(sample[layout["start_time"][0]], "start_time")
     return layout
 
 
@@ -108,8 +111,10 @@ def _find_lists(sample: pl.DataFrame) -> Layout:
             lists.append([header for by_key in by_number.values() for header in by_key.values()])
     for headers in lists:
         if headers not in layout.values() and not says_bans(headers[0]):
-            columns = [sample[header] for header in headers]
-            if not is_long(fields := list_fields(columns)):
+            columns, fields = [sample[header] for header in headers], {}
+            with suppress(UserError):  # a list that cannot be read is not one of these
+                fields = list_fields(columns)
+            if not is_long(fields):
                 continue
             if is_draft(fields):
                 layout.setdefault("picks_bans", headers)

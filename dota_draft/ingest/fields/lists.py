@@ -5,9 +5,9 @@ import re
 import warnings
 from array import array
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
-from operator import attrgetter
+from itertools import chain, repeat
 from typing import Any
 
 import msgspec
@@ -15,14 +15,16 @@ import numpy as np
 import polars as pl
 
 from dota_draft.draft.states import TEAM_SIZE
+from dota_draft.errors import UserError
+from dota_draft.ingest.fields.conventions import respelled_by_match
 from dota_draft.ingest.fields.entries import DIRE_SLOTS, as_entries, find_entry_fields, lineups, read_entries
 from dota_draft.ingest.fields.layouts import TEAM, Layout
 from dota_draft.ingest.fields.teams import team_heroes
-from dota_draft.ingest.headers import ENTRY_FIELDS, header_key, meanings, words
-from dota_draft.ingest.tables import distinct_names, flattened
+from dota_draft.ingest.headers import ENTRY_FIELDS, GUESSED, header_key, meanings, shown, words
+from dota_draft.ingest.tables import MAX_KEYS, flattened, named_frame
 
 _MALFORMED = (ValueError, TypeError, SyntaxError, RecursionError, MemoryError, OverflowError)
-_EXAMPLE_BYTES = 200_000  # of lists that are decoded whole, to learn their keys
+_AS_DICTS = msgspec.json.Decoder(list[dict[str, Any]] | None)
 MAX_CELL = 4 << 20  # characters of a list that is written as Python prints it
 
 
@@ -40,67 +42,94 @@ def _decoded(cell: str | None, decoder: msgspec.json.Decoder) -> Any:
     if not cell or cell.isspace():
         return []
     try:
+        if cell.startswith('{"{'):  # a PostgreSQL array of JSON, as in OpenDota's dumps
+            cell = "[" + ",".join(msgspec.json.decode(f"[{cell[1:-1]}]")) + "]"
         return decoder.decode(cell) or []
-    except (msgspec.DecodeError, RecursionError):
+    except msgspec.ValidationError:
+        return None
+    except (*_MALFORMED, msgspec.DecodeError):
         pass
     try:
-        if cell.startswith('{"{'):  # a PostgreSQL array of JSON, as in OpenDota's dumps
-            objects = ",".join(msgspec.json.decode(f"[{cell[1:-1]}]"))
-            return decoder.decode(f"[{objects}]")
         with warnings.catch_warnings(action="ignore"):
             printed = re.sub(r"\b(nan|NaN|null)\b", "None", cell[:MAX_CELL].strip())
-            return msgspec.convert(ast.literal_eval(printed), decoder.type) or []
+            return decoder.decode(msgspec.json.encode(ast.literal_eval(printed))) or []
     except (*_MALFORMED, msgspec.DecodeError):
         return None
-
-
-def _paths(record: Mapping[str, Any], above: tuple[str, ...] = ()) -> Iterator[tuple[str, ...]]:
-    for key, value in record.items():
-        if isinstance(value, dict) and not above:
-            yield from _paths(value, (key,))
-        elif not isinstance(value, dict):
-            yield (*above, key)
 
 
 def _is_wanted(name: str) -> bool:
     return bool(meanings(name).keys() & ENTRY_FIELDS) or header_key(name) in ("id", "heroes", "heroids", "picks")
 
 
-def _as_column(values: list[Any]) -> pl.Series:
+def _key_columns(key: str, values: list[Any]) -> list[tuple[str, pl.Series]]:
+    """One key's values as a column, or as a column for each key of use if they are objects."""
     with suppress(TypeError, OverflowError):  # nearly always whole numbers or flags, with none missing
-        numbers = np.asarray(array("q", values))
-        return pl.Series(numbers).cast(pl.Boolean if values and isinstance(values[0], bool) else pl.Int64)
-    if set(map(type, values)) <= {int, type(None)}:
-        return pl.Series(values, dtype=pl.Int64, strict=False)
-    text = [None if value is None else str(value).encode(errors="replace").decode() for value in values]
-    return pl.Series(text, dtype=pl.String)
+        numbers = pl.Series(np.asarray(array("q", values)))
+        return [(key, numbers.cast(pl.Boolean) if values and isinstance(values[0], bool) else numbers)]
+    types = set(map(type, values))
+    if types <= {int, type(None)}:
+        return [(key, pl.Series(values, dtype=pl.Int64, strict=False))]
+    columns = []
+    if dict in types and "." not in key:
+        objects = [value if isinstance(value, dict) else {} for value in values]
+        for inner in dict.fromkeys(chain.from_iterable(objects)):
+            if _is_wanted(f"{key}.{inner}"):
+                columns += _key_columns(f"{key}.{inner}", [each.get(inner) for each in objects])
+    text = [None if each is None or isinstance(each, dict) else str(each).encode(errors="replace") for each in values]
+    return [*columns, (key, pl.Series(text, dtype=pl.Binary).cast(pl.String))]
+
+
+class _ListDecoder:
+    """Decodes lists of objects as structs, several times quicker than as dicts. Keys are learnt as they come."""
+
+    def __init__(self, header: str) -> None:
+        self.header = header
+        self.types: dict[str, Any] = {}  # by key; `Raw` skips what is large and of no use
+        self.wanted: dict[str, str] = {}  # key -> the struct's attribute
+        self.hero_keys: list[str] = []  # whose value is an object that names a hero
+        self.decoder = self._decoder()
+
+    def _decoder(self) -> msgspec.json.Decoder:
+        keys = {f"key{at}": key for at, key in enumerate(self.types) if re.fullmatch(r"[\w -]+", key)}
+        fields = [(attribute, self.types[key], None) for attribute, key in keys.items()]
+        notice_new_keys = len(keys) == len(self.types) < MAX_KEYS
+        entry = msgspec.defstruct("Entry", fields, rename=keys, gc=False, forbid_unknown_fields=notice_new_keys)
+        return msgspec.json.Decoder(tuple[entry, ...] | None)  # type: ignore[valid-type]
+
+    def _learn(self, key: str, value: Any) -> None:
+        names = [key, *(f"{key}.{inner}" for inner in value)] if isinstance(value, dict) else [key]
+        if any(map(_is_wanted, names)):
+            self.wanted[key] = f"key{len(self.types)}"
+        self.types[key] = msgspec.Raw if key not in self.wanted and isinstance(value, dict | list) else Any
+        if any(meanings(name).get("hero", GUESSED) < GUESSED for name in names[1:]):
+            self.hero_keys.append(key)
+        if len(self.hero_keys) > 2 * TEAM_SIZE:
+            raise UserError(
+                f"the objects in column {shown(self.header)} are keyed by values, such as {shown(self.hero_keys[0])}, "
+                'and not by the names of fields. Write each as {"hero": ...}, with that value as a field of its own.'
+            )
+
+    def decode(self, cell: str | None) -> Any:
+        """None if the list is malformed."""
+        if (listed := _decoded(cell, self.decoder)) is not None:
+            return listed
+        for each in (objects := _decoded(cell, _AS_DICTS)) or ():
+            for key in each:
+                if key not in self.types:
+                    self._learn(key, each[key])
+        if objects:
+            self.decoder = self._decoder()
+        return objects and _decoded(cell, self.decoder)
 
 
 def _text_objects(column: pl.Series) -> tuple[pl.DataFrame, np.ndarray]:
-    """The objects of all the lists, and each list's length, -1 if malformed. Only keys of use are decoded."""
-    loose = msgspec.json.Decoder(list[dict[str, Any]] | None)
-    filled = column.filter(column.str.len_bytes() > 2)
-    step = max(len(filled) // 40, int(filled.str.len_bytes().sum()) // _EXAMPLE_BYTES) + 1
-    examples = [_decoded(cell, loose) for cell in filled.gather_every(step)]
-    seen = dict.fromkeys(path for objects in examples for each in objects or () for path in _paths(each))
-    paths = [path for path in seen if _is_wanted(".".join(path)) and re.fullmatch(r"[\w -]+", "".join(path))]
-    attributes = {key: f"field{at}" for at, key in enumerate(dict.fromkeys(path[0] for path in paths))}
-    fields = [(attribute, Any, None) for attribute in attributes.values()]
-    entry = msgspec.defstruct("Entry", fields, rename={a: key for key, a in attributes.items()}, gc=False)
-    decoder = msgspec.json.Decoder(tuple[entry, ...] | None)  # type: ignore[valid-type]
-    objects: list[Any] = []
-    lengths, columns = [], []
-    for cell in column.to_list():
-        listed = _decoded(cell, decoder)
-        objects += listed or ()
-        lengths.append(-1 if listed is None else len(listed))
-    for key, *inner in paths:
-        values = list(map(attrgetter(attributes[key]), objects))
-        if inner:
-            values = [value.get(inner[0]) if isinstance(value, dict) else None for value in values]
-        columns.append(_as_column(values))
-    frame = pl.DataFrame(dict(zip(distinct_names([".".join(path) for path in paths]), columns, strict=True)))
-    return frame, np.array(lengths, int)
+    """The objects of all the lists, and each list's length, -1 if malformed."""
+    decoder = _ListDecoder(column.name)
+    lists = list(map(decoder.decode, column.to_list()))
+    objects, columns = list(chain.from_iterable(filter(None, lists))), []
+    for key, attribute in decoder.wanted.items():
+        columns += _key_columns(key, list(map(getattr, objects, repeat(attribute), repeat(None))))
+    return named_frame(columns), np.array([-1 if listed is None else len(listed) for listed in lists], int)
 
 
 def numbered_groups(headers: Sequence[str]) -> dict[str, dict[str, dict[str, str]]]:
@@ -142,13 +171,15 @@ def _objects(columns: Sequence[pl.Series]) -> tuple[pl.DataFrame, np.ndarray, np
 
 def list_fields(columns: Sequence[pl.Series]) -> Layout:
     """What the objects in these cells tell."""
-    return find_entry_fields(_objects(columns)[0])
+    frame, rows, _ = _objects(columns)
+    return find_entry_fields(respelled_by_match(frame, rows))
 
 
 def read_lists(columns: Sequence[pl.Series], side: int | None = None) -> pl.DataFrame:
     """The entries in a column of lists of objects. A malformed list gives one entry with no side."""
     frame, rows, malformed = _objects(columns)
-    layout = find_entry_fields(frame.sample(min(frame.height, 1000), seed=0))
+    frame = respelled_by_match(frame, rows)
+    layout = find_entry_fields(frame)
     if TEAM not in layout and {"hero", "heroes", "pick", "picks"}.intersection(words(columns[0].name)):
         ids = [name for name in frame.columns if header_key(name) == "id"]  # a list of heroes need not say 'hero'
         layout["hero"] = layout.get("hero") or ids

@@ -15,7 +15,6 @@ from dota_draft.ingest.values import (
     MODES,
     RANKED_LOBBY,
     UNREADABLE,
-    check_not_rounded,
     integers,
     whole_number,
 )
@@ -60,7 +59,6 @@ _LOBBY_IDS = _by_name(
 
 
 def match_ids(column: pl.Series) -> np.ndarray:
-    check_not_rounded(column, "match_id")
     return integers(column, whole_number, 2**53)
 
 

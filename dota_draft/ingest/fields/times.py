@@ -3,9 +3,7 @@
 import re
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass
-from datetime import UTC, date, datetime
-from enum import IntEnum
+from datetime import date, datetime
 
 import dateutil.parser
 import numpy as np
@@ -13,35 +11,19 @@ import polars as pl
 
 from dota_draft.errors import UserError
 from dota_draft.ingest.headers import words
-from dota_draft.ingest.tables import ROW_BITS, series_of
-from dota_draft.ingest.values import EMPTY, UNREADABLE, as_text, check_not_rounded, integers, whole_number
+from dota_draft.ingest.tables import ROW_BITS, naming, series_of
+from dota_draft.ingest.values import EMPTY, UNREADABLE, as_text, integers, whole_number
 
 DAY = 86_400  # seconds
-DATE_ORDERS = ("day-first", "month-first")
+DATE_ORDERS = ("day-first", "month-first", "year-first")
 _FIRST_MATCH, _FAR_FUTURE = 1_262_304_000, 4_102_444_800  # 2010 and 2100
 _SERIAL_OF_1970 = 25_569  # a spreadsheet counts days from 1899-12-30
-_LONGEST_GAME = 4 * 3600  # a longer time in whole minutes is 'minutes:seconds' that a spreadsheet took for hours
+_LONG_GAME = 2 * 3600  # a longer time in whole minutes is 'minutes:seconds' that a spreadsheet took for hours
 _DATE_IN_TEXT = r"(?i)\d[-/年T]\d|\d:\d|\d\. ?\d\d?\.|[a-z]{3}\W.*\d\d$|\d\W?[a-z]{3}"
 _CLOCK = (
     r"(?i)(?:^|[T\s,_]|\bat\s)(?<hour>\d\d?):(?<minute>\d\d)(?::(?<second>\d\d)(?:[.,]\d+)?)?\s*(?:(?<half>[ap])\.?m\.?)?"
     r"\s*(?:z|utc|gmt)?\s*(?:(?<sign>[+-])(?<zone_hours>\d\d?):?(?<zone_minutes>\d\d)?)?(?:\s*(?:utc|\(.*\))$)?"
 )
-
-
-class DateOrder(IntEnum):
-    """What a date says of the order of day and month in its column."""
-
-    NOTHING = 0  # 2026-07-29, 29 Jul 2026, 05/05/2026
-    DAY_FIRST = 1  # 29/07/2026
-    MONTH_FIRST = 2  # 07/29/2026
-    EITHER = 3  # 01/02/2026, which is read day first until `settle_dates`
-
-
-@dataclass(frozen=True)
-class _Day:
-    number: int  # since 1970
-    order: DateOrder = DateOrder.NOTHING
-    month_first_shift: int = 0  # days to add if the month comes first
 
 
 def _day_number(year: int, month: int, day: int) -> int | None:
@@ -50,35 +32,44 @@ def _day_number(year: int, month: int, day: int) -> int | None:
     return None
 
 
-def _read_day(text: str) -> _Day | None:
+def _readings(figures: int) -> dict[str, int]:
+    """The day since 1970 that a date in figures is, under each order that makes it one on which matches were played.
+
+    `figures` holds its three numbers: 29072026 for 29/07/2026, and 29070026 for 29/07/26.
+    """
+    first, second, last = figures // 10**6, figures // 10**4 % 100, figures % 10**4
+    dates = {"day-first": (last, second, first), "month-first": (last, first, second)}
+    if last < 100:
+        dates["year-first"] = (first, second, last)
+    days = {order: _day_number(2000 + year % 100, month, day) for order, (year, month, day) in dates.items()}
+    return {order: day for order, day in days.items() if day and day * DAY >= _FIRST_MATCH}
+
+
+def _read_day(text: str) -> tuple[int, int] | None:
+    """The day since 1970, and the figures if they come in an order that only their column can show, else 0."""
     text = re.sub(r"[年月]", "-", text).strip(" ,.日")
-    if numeric := re.fullmatch(r"(\d\d?)[-/. ]+(\d\d?)[-/. ]+(?:20)?(\d\d)", text):
-        first, second, year = map(int, numeric.groups())
-        day_first, month_first = _day_number(2000 + year, second, first), _day_number(2000 + year, first, second)
-        if day_first and month_first:
-            return _Day(day_first, DateOrder.NOTHING if first == second else DateOrder.EITHER, month_first - day_first)
-        if day_first:
-            return _Day(day_first, DateOrder.DAY_FIRST)
-        return _Day(month_first, DateOrder.MONTH_FIRST) if month_first else None
+    if numeric := re.fullmatch(r"(\d\d?)[-/. ]+(\d\d?)[-/. ]+((?:20)?\d\d)", text):
+        figures = int(numeric[1]) * 10**6 + int(numeric[2]) * 10**4 + int(numeric[3])
+        return next(((day, figures) for day in _readings(figures).values()), None)
     if len(text) > 40 or ":" in text or not re.search(r"^20\d\d|[A-Za-z]{3}", text):
         return None
     with suppress(ValueError, ArithmeticError):
         # A whole date leaves nothing for the default to fill in.
         parsed = {dateutil.parser.parse(text, default=datetime(year, year, year), ignoretz=True) for year in (1, 3)}
         if len(parsed) == 1:
-            return _Day((parsed.pop().date() - date(1970, 1, 1)).days)
+            return (parsed.pop().date() - date(1970, 1, 1)).days, 0
     return None
 
 
 def _written_times(text: pl.Series) -> pl.DataFrame:
-    """`seconds`, `order` and `shift` of dates in words or figures. Few days are distinct, so each is read once."""
+    """`seconds` and `figures` of written dates. Few days are distinct, so each is read once."""
     text = text.str.replace(r"(\dT\d\d)(\d\d)(\d\d)", "$1:$2:$3")  # ISO 8601 without colons
     day_text = text.str.replace(_CLOCK, " ")
     days = {each: day for each in day_text.unique() if (day := _read_day(each))}
-
-    def of_day(attribute: str) -> pl.Series:
-        values = {each: int(getattr(day, attribute)) for each, day in days.items()}
-        return day_text.replace_strict(values, default=None, return_dtype=pl.Int64)
+    day_numbers, figures = (
+        day_text.replace_strict({each: day[at] for each, day in days.items()}, default=None, return_dtype=pl.Int64)
+        for at in (0, 1)
+    )
 
     def number(name: str) -> pl.Expr:
         return pl.col(name).cast(pl.Int64, strict=False).fill_null(0)
@@ -88,11 +79,7 @@ def _written_times(text: pl.Series) -> pl.DataFrame:
     zone = (3600 * number("zone_hours") + 60 * number("zone_minutes")) * pl.when(sign="-").then(-1).otherwise(1)
     clock = pl.when(number("hour") < 24, number("minute") < 60).then(3600 * hour + 60 * number("minute"))
     parts = text.str.extract_groups(_CLOCK).struct.unnest()
-    return parts.select(
-        seconds=clock + number("second") - zone + pl.lit(of_day("number")) * DAY,
-        order=of_day("order").fill_null(0),
-        shift=of_day("month_first_shift").fill_null(0),
-    )
+    return parts.select(seconds=clock + number("second") - zone + pl.lit(day_numbers) * DAY, figures=figures)
 
 
 def _counted_time(text: str) -> int:
@@ -118,8 +105,7 @@ def _counted_times(column: pl.Series) -> np.ndarray:
 
 
 def read_times(column: pl.Series) -> dict[str, np.ndarray]:
-    """`start_time` in Unix seconds; and `date_order` and `date_shift`, if any date has day and month in figures."""
-    check_not_rounded(column, "start_time")
+    """`start_time` in Unix seconds; and `date_figures`, if any date needs `settle_dates`."""
     if isinstance(column.dtype, pl.Datetime | pl.Date):
         column = column.dt.epoch("s")
     numbers = (column if column.dtype.is_integer() else as_text(column)).cast(pl.Int64, strict=False)
@@ -130,9 +116,8 @@ def read_times(column: pl.Series) -> dict[str, np.ndarray]:
     dates = _written_times(text.set(~written, ""))
     seconds = dates["seconds"].fill_null(UNREADABLE).to_numpy()
     read = {"start_time": _in_range(np.where(written, seconds, _counted_times(text.set(written, None))))}
-    if dates["order"].max():
-        read["date_order"] = dates["order"].to_numpy().astype(np.int8)
-        read["date_shift"] = dates["shift"].to_numpy().astype(np.int16)
+    if dates["figures"].max():
+        read["date_figures"] = dates["figures"].fill_null(0).to_numpy().astype(np.int32)
     return read
 
 
@@ -142,33 +127,54 @@ def _in_range(times: np.ndarray) -> np.ndarray:
     return np.select([sound, (times == 0) | (times == EMPTY)], [times, EMPTY], UNREADABLE)
 
 
+def _possible_orders(figures: np.ndarray) -> list[str]:
+    """The orders that could be meant by all these dates, less those that read them as another does."""
+    readings = [_readings(each) for each in np.unique(figures).tolist()]
+    days = {
+        order: [each[order] for each in readings] for order in DATE_ORDERS if all(order in each for each in readings)
+    }
+    next_year = (date(date.today().year + 1, 1, 1) - date(1970, 1, 1)).days
+    days = {order: read for order, read in days.items() if max(read) < next_year} or days
+    # Taken for years, the days of one month lie decades apart. That does not make the rarer order the right one.
+    if np.ptp(days.get("year-first", 0)) > min(map(np.ptp, days.values()), default=0):
+        del days["year-first"]
+    return list({tuple(read): order for order, read in days.items()}.values())
+
+
 def settle_dates(parsed: dict[str, np.ndarray], sources: Sequence[str], chosen: str | None) -> None:
-    """Read dates such as 01/02/2026 as the rest of their column is written, else as the rest of their series of files.
+    """Read dates such as 01/02/26 as the rest of their column is written, else as the rest of their series of files.
 
     Where neither tells, `chosen` does.
     """
-    if "date_order" not in parsed:
+    if "date_figures" not in parsed:
         return
-    orders, shifts = parsed.pop("date_order"), parsed.pop("date_shift")
-    source = parsed["position"] >> ROW_BITS
-    series = np.unique([series_of(name) for name in sources], return_inverse=True)[1][source]
-    unsure, month_first = orders == DateOrder.EITHER, np.zeros(len(orders), bool)
-    for group in (source, series):
-        shows_day = np.isin(group, np.unique(group[orders == DateOrder.DAY_FIRST]))
-        shows_month = np.isin(group, np.unique(group[orders == DateOrder.MONTH_FIRST]))
-        month_first |= unsure & shows_month & ~shows_day
-        unsure &= shows_day == shows_month
-    if unsure.any() and chosen is None:
-        row = int(unsure.argmax())
-        day = datetime.fromtimestamp(parsed["start_time"][row], UTC)
+    figures = parsed.pop("date_figures")
+    dated = pl.DataFrame({"source": parsed["position"] >> ROW_BITS, "figures": figures}).with_row_index()
+    dated = dated.filter(pl.col("figures") > 0)
+    dated = dated.with_columns(series=pl.Series(list(map(series_of, sources))).gather(dated["source"]))
+    for _, series in dated.group_by("series", maintain_order=True):
+        series_orders = _possible_orders(series["figures"].to_numpy())
+        for (source,), column in series.group_by("source", maintain_order=True):
+            rows = column["index"].to_numpy()
+            orders = _possible_orders(figures[rows])
+            shown = next((each[0] for each in (orders, series_orders) if len(each) == 1), chosen)
+            distinct, at = np.unique(figures[rows], return_inverse=True)
+            with naming(sources[source]):
+                shifts = np.array([_shift(each, shown, orders) for each in distinct.tolist()])
+            parsed["start_time"][rows] += shifts[at] * DAY
+
+
+def _shift(figures: int, order: str | None, possible: Sequence[str]) -> int:
+    """Days from a date's first reading, which it has so far, to its reading in `order`."""
+    readings = _readings(figures)
+    first = next(iter(readings.values()))
+    if order is None and len(set(readings.values())) > 1:
+        flags = " or ".join(f"--dates {each}" for each in possible or readings)
         raise UserError(
-            f"{sources[source[row]]}: its dates do not show whether the day or the month comes first, as in "
-            f"{day:%d/%m/%Y} in row {parsed['position'][row] % 2**ROW_BITS}. "
-            "Add --dates day-first or --dates month-first."
+            "its dates do not show the order of day, month and year, as in "
+            f"{figures // 10**6:02}/{figures // 10**4 % 100:02}/{figures % 10**4:02}. Add {flags}."
         )
-    if chosen == "month-first":
-        month_first |= unsure
-    parsed["start_time"][month_first] += shifts[month_first].astype(np.int64) * DAY
+    return readings.get(order or "", first) - first
 
 
 def _seconds(text: str) -> int:
@@ -178,6 +184,8 @@ def _seconds(text: str) -> int:
         days, text = int(before[1] or before[2] or 0), text[before.end() :]
     if clock := re.fullmatch(r"(?:(\d+):)?(\d+):(\d\d)(?:\.\d+)?", text):
         hours, minutes, seconds = clock.groups(0)
+        if clock[1] and seconds == "00" and days * DAY + 3600 * int(hours) >= _LONG_GAME:
+            return (24 * days + int(hours)) * 60 + int(minutes)
     elif units := re.fullmatch(r"(?:pt)?(?=\d)(?:(\d+) ?h[a-z]* ?)?(?:(\d+) ?m[a-z]* ?)?(?:(\d+) ?s[a-z]*)?", text):
         hours, minutes, seconds = units.groups(0)
     else:
@@ -192,11 +200,4 @@ def durations(column: pl.Series) -> np.ndarray:
         column = (text.cast(pl.Float64, strict=False) * 60).round().cast(pl.String).fill_null(text)
     if isinstance(column.dtype, pl.Duration):
         column = column.dt.total_seconds()
-    seconds = integers(column, _seconds, 60 * _LONGEST_GAME)
-    if seconds.max(initial=0) >= _LONGEST_GAME and not column.dtype.is_numeric():
-        clocks = as_text(column).str.contains(r"\d:\d+:\d").fill_null(False).to_numpy() & (seconds > 0)
-        whole_minutes = clocks & (seconds % 60 == 0)
-        mistaken = whole_minutes if (clocks == whole_minutes).all() else whole_minutes & (seconds >= _LONGEST_GAME)
-        seconds[mistaken] //= 60
-    seconds[seconds > DAY] = UNREADABLE
-    return seconds
+    return integers(column, _seconds, DAY)

@@ -9,12 +9,12 @@ import polars as pl
 
 from dota_draft.errors import UserError
 from dota_draft.ingest.headers import header_key, shown
-from dota_draft.ingest.values import BLANKS, EMPTY, UNREADABLE, as_text
+from dota_draft.ingest.values import BLANKS, EMPTY, UNREADABLE, as_text, as_word
 
-_YES = ("1", "true", "t", "yes", "y", "w", "win", "wins", "won", "victory")
-_NO = ("0", "false", "f", "no", "n", "l", "loss", "lost", "lose", "loses", "defeat")
+YES = ("1", "true", "t", "yes", "y", "w", "win", "wins", "won", "victory")
+NO = ("0", "false", "f", "no", "n", "l", "loss", "lost", "lose", "loses", "defeat")
 _UNDECIDED = (*BLANKS, "-1", "-", "?", "unknown", "draw", "tie", "abandoned")
-TRUTH = dict.fromkeys(_YES, 1) | dict.fromkeys(_NO, 0)
+TRUTH = dict.fromkeys(YES, 1) | dict.fromkeys(NO, 0)
 SIDE_NAMES = {"radiant": 0, "r": 0, "goodguys": 0, "dire": 1, "d": 1, "badguys": 1}
 
 
@@ -26,40 +26,21 @@ def _named_winners(winner: pl.Series, radiant: pl.Series, dire: pl.Series) -> np
     return np.select([undecided, is_radiant != is_dire], [EMPTY, is_radiant], UNREADABLE)
 
 
-def _word(cell: str) -> str:
-    return cell.strip().casefold().removesuffix(".0")
-
-
-def spells_out_losses(column: pl.Series) -> bool:
-    """If not, as in a column of 1 and -1, then -1 is a loss."""
-    return any(_word(cell) in _NO for cell in as_text(column).drop_nulls().unique())
-
-
-def without_minus_one(column: pl.Series) -> pl.Series:
-    spellings = [cell for cell in as_text(column.unique()).drop_nulls() if _word(cell) == "-1"]
-    if not spellings:
-        return column
-    text = as_text(column)
-    return text.set(text.is_in(spellings).fill_null(False), None)
-
-
 def radiant_wins(columns: list[pl.Series], field: str) -> np.ndarray:
     """(n,) 1, 0, EMPTY or UNREADABLE. Under a header that names no side, only a side's name says who won."""
     if len(columns) > 1:
         return _named_winners(*columns)
     header, text = columns[0].name.strip(), as_text(columns[0]).fill_null("")
-    distinct = text.unique()
-    words = {cell: _word(cell) for cell in distinct}
-    truth = TRUTH if spells_out_losses(distinct) else TRUTH | {"-1": 0}
+    words = {cell: as_word(cell) for cell in text.unique()}
 
     def meaning(word: str) -> int:
-        if word in truth and field == "winner":
+        if word in TRUTH and field == "winner":
             raise UserError(
                 f"{shown(word)} in column {shown(header)} does not say which side won. If 1 or true means "
                 f"Radiant, add --column {shown('radiant_win=' + header)}; if Dire, use dire_win."
             )
-        if word in truth:
-            return 1 - truth[word] if field == "dire_win" else truth[word]
+        if word in TRUTH:
+            return 1 - TRUTH[word] if field == "dire_win" else TRUTH[word]
         side = re.sub(r"^(the|team)|(victory|wins?|won)$", "", header_key(word))
         if side in SIDE_NAMES:
             return 1 - SIDE_NAMES[side]

@@ -3,7 +3,7 @@
 import csv
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from itertools import islice
+from itertools import chain, islice
 from typing import IO
 
 import numpy as np
@@ -30,6 +30,7 @@ class _Dialect:
     headers: list[str]
     skipped: int  # lines above the first row
     spaced: bool  # a space follows each separator
+    unquoted: Sequence[str] = ()  # headers that stand over five cells each
     filled: bool = False  # a row whose last cell is empty has lost a cell
 
 
@@ -42,14 +43,16 @@ def _is_uci(cells: Sequence[str]) -> bool:
     return len(cells) == len(UCI_HEADERS) and marks == {"-1", "0", "1"}
 
 
-def _with_unquoted_teams(headers: list[str], rows: list[list[str]]) -> list[str]:
-    """Teams written without quotes take five cells each. If nearly every row says so, they get five headers."""
-    spread = []
-    for header in headers:
-        team = next((team for team in TEAMS if team in meanings(header)), None)
-        spread += [f"{team} {slot + 1}" for slot in range(TEAM_SIZE)] if team else [header]
-    fitting = sum(len(row) == len(spread) for row in rows)
-    return spread if fitting > 0.8 * len(rows) and len(spread) == len(headers) + 2 * (TEAM_SIZE - 1) else headers
+def _unquoted_teams(headers: list[str], rows: list[list[str]], columns: ColumnMap) -> list[str]:
+    """The headers of two teams that take five cells each, if nearly every row says so."""
+    chosen = columns.choices(headers)
+    teams = [
+        header
+        for team in TEAMS
+        for header in chosen.get(team) or [header for header in headers if team in meanings(header)]
+    ]
+    fitting = sum(len(row) == len(headers) + 2 * (TEAM_SIZE - 1) for row in rows)
+    return teams if len(teams) == 2 and fitting > 0.8 * len(rows) else []
 
 
 def _find_dialect(lines: Sequence[str], columns: ColumnMap) -> _Dialect:
@@ -66,9 +69,10 @@ def _find_dialect(lines: Sequence[str], columns: ColumnMap) -> _Dialect:
     if uci and not any(map(meanings, headers)):
         return _Dialect(uci[1], UCI_HEADERS, uci[0], spaced)
     rows = [cells for below, used, cells in splits if below > at and used == separator and any(cells)]
-    spread = _with_unquoted_teams(headers, rows)
-    filled = spread != headers and all(row[-1] for row in rows)
-    return _Dialect(separator, distinct_names(spread), at + 1, spaced, filled)
+    headers = distinct_names(headers)
+    unquoted = _unquoted_teams(headers, rows, columns)
+    filled = bool(unquoted) and all(row[-1] for row in rows)
+    return _Dialect(separator, headers, at + 1, spaced, unquoted, filled)
 
 
 def _chunks(text: IO[str], size: int) -> Iterator[bytes]:
@@ -83,8 +87,11 @@ def _chunks(text: IO[str], size: int) -> Iterator[bytes]:
 
 
 def _parse(chunk: bytes, first_line: int, dialect: _Dialect, wanted: Sequence[str]) -> Block:
-    separator, width = dialect.separator, len(dialect.headers)
-    names = {str(at): header for at, header in enumerate(dialect.headers) if header in wanted}
+    places, width, separator = {}, 0, dialect.separator
+    for header in dialect.headers:
+        places[header] = [str(width + at) for at in range(TEAM_SIZE if header in dialect.unquoted else 1)]
+        width += len(places[header])
+    places = {header: cells for header, cells in places.items() if header in wanted}
     # Numbered columns stand in for the header, with one more to catch rows that spill over.
     numbers = separator.join(map(str, range(width + 1))) + "\n"
     last, spill = str(width - 1), str(width)
@@ -93,7 +100,7 @@ def _parse(chunk: bytes, first_line: int, dialect: _Dialect, wanted: Sequence[st
         frame = pl.read_csv(
             numbers.encode() + tidy,
             separator=separator,
-            columns=sorted({*names, spill, last if dialect.filled else spill}, key=int),
+            columns=sorted({*chain(*places.values()), spill, last if dialect.filled else spill}, key=int),
             infer_schema=False,
             truncate_ragged_lines=True,
         )
@@ -106,7 +113,15 @@ def _parse(chunk: bytes, first_line: int, dialect: _Dialect, wanted: Sequence[st
         short = pl.col(last).is_null() & pl.any_horizontal(pl.all().str.strip_chars() != "")
         broken = pl.when(short).then(pl.lit("fewer cells than the other rows")).otherwise(broken)
     positions = np.arange(first_line, first_line + frame.height)
-    return Block(positions, frame.select(list(names)).rename(names), frame.select(broken).to_series())
+    columns = {
+        header: pl.concat_str(cells, separator=",", ignore_nulls=True) if cells[1:] else pl.col(cells[0])
+        for header, cells in places.items()
+    }
+    return Block(
+        positions,
+        frame.select(column.alias(header) for header, column in columns.items()),
+        frame.select(broken).to_series(),
+    )
 
 
 def csv_table(source: Source, columns: ColumnMap) -> Table:

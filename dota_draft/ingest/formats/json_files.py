@@ -7,11 +7,11 @@ match's details are only skipped.
 import json
 import re
 from collections import defaultdict
-from collections.abc import Collection, Iterator, Sequence
-from dataclasses import replace
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
 from functools import lru_cache, partial
 from itertools import chain, islice
-from typing import IO, Any, NamedTuple
+from typing import IO, Any
 
 import msgspec
 import numpy as np
@@ -21,11 +21,10 @@ from msgspec import Raw
 from dota_draft.errors import UserError
 from dota_draft.ingest.formats.sources import Source, read_line
 from dota_draft.ingest.headers import LISTS, WINNERS, header_key, meanings, side_of
-from dota_draft.ingest.tables import ROW_BITS, SAMPLE_ROWS, Block, Table, named_frame, naming
+from dota_draft.ingest.tables import MAX_KEYS, ROW_BITS, SAMPLE_ROWS, Block, Table, named_frame, naming
 
 MAX_JSON = 512 << 20  # characters in one document, or one line of JSON Lines
 MAX_DEPTH = 8  # of envelopes, and of dotted names
-MAX_KEYS = 500  # of an object that becomes columns
 TITLE_LINES = 100
 BATCH_RECORDS, BATCH_BYTES, SAMPLE_BYTES = 20_000, 16 << 20, 1 << 20
 PART_OF_MATCH, WHOLE_MATCH = 3, 4  # levels of `_likeness`
@@ -36,9 +35,13 @@ _open = msgspec.json.Decoder(Record | list[Raw] | str | int | float | bool | Non
 _NULL, _SPACE = Raw(b"null"), re.compile(r"[\s,]*")
 
 
-class Batch(NamedTuple):
-    positions: list[int]
-    records: list[Any]  # a Record, or whatever else stood in a record's place
+@dataclass
+class _Batch:
+    """Records with the same keys, or whatever else stood in the place of records."""
+
+    positions: list[int] = field(default_factory=list)
+    records: list[Any] = field(default_factory=list)
+    size: int = 0
 
 
 def _strict(value: Any) -> Raw:
@@ -92,7 +95,7 @@ def _leaf_names(record: Record, depth: int = 0) -> Iterator[str]:
 @lru_cache(maxsize=1024)
 def _likeness(names: tuple[str, ...]) -> int:
     """How much a record with these keys looks like a match: 2 for heroes, 2 for a winner and 1 for an id."""
-    fields = {field for name in names if header_key(name) != "id" for field in meanings(name)}
+    fields = {meant for name in names if header_key(name) != "id" for meant in meanings(name)}
     lineup = fields.intersection(LISTS) or {side_of(name) for name in names} >= {0, 1}
     heroes = lineup or fields >= {"hero", "match_id"}  # a player that names its match is a row of a long table
     has_id = "match_id" in fields or ("id" in names and "hero" not in fields)
@@ -209,33 +212,51 @@ def _columns(name: str, values: list[Raw], depth: int = 0) -> Iterator[tuple[str
     """One key's values as text. Lists stay JSON, and an object's keys become columns with dotted names."""
     text = pl.Series(list(map(bytes, values))).cast(pl.String)
     text = text.set(text == "null", None)
-    if depth < MAX_DEPTH and text.str.starts_with("{").all() and text.null_count() < len(text):
-        objects = [_open(value) or {} for value in values]
+    is_object = text.str.starts_with("{").fill_null(False)
+    if depth < MAX_DEPTH and is_object.any():
+        objects: list[Record] = [_open(value) if _is_object(value) else {} for value in values]
         keys = dict.fromkeys(chain.from_iterable(objects))
         if len(keys) <= min(MAX_KEYS, 3 * max(map(len, objects))):  # else the keys are data, as in counts by word
             for key in keys:
                 inner = name if key.startswith("$") else f"{name}.{key}"  # MongoDB writes {"$numberLong": "1"}
                 yield from _columns(inner, [each.get(key, _NULL) for each in objects], depth + 1)
-        return
+        if (text := text.set(is_object, None)).null_count() == len(text):
+            return
     quoted = text.str.starts_with('"').arg_true()
     yield name, text.scatter(quoted, [_open(values[at]) for at in quoted]) if len(quoted) else text
 
 
-def _batch_blocks(batch: Batch, unwanted: Collection[str] = ()) -> Iterator[Block]:
-    """A block for each set of keys, so that listings and details may share a file."""
-    shapes = defaultdict(list)
-    for at, record in enumerate(batch.records):
-        shapes[frozenset(record) if isinstance(record, dict) else frozenset()].append(at)
-    for shape, members in shapes.items():
-        positions, records = np.array([batch.positions[at] for at in members]), [batch.records[at] for at in members]
-        keys = [key for key in records[0] if key not in unwanted] if shape else []
-        columns = [column for key in keys for column in _columns(key, [record[key] for record in records])]
+def _batches(records: Iterable[tuple[int, Any, int]]) -> Iterator[_Batch]:
+    """Records wait for others with their keys, so that a rare kind is not judged by the one or two in some block."""
+    waiting: dict[frozenset[str], _Batch] = defaultdict(_Batch)
+    held = 0
+    for position, record, size in records:
+        batch = waiting[frozenset(record) if isinstance(record, dict) else frozenset()]
+        batch.positions.append(position)
+        batch.records.append(record)
+        batch.size += size
+        held += size
+        if held > BATCH_BYTES or len(batch.records) >= BATCH_RECORDS:
+            batch = waiting.pop(max(waiting, key=lambda keys: waiting[keys].size))
+            held -= batch.size
+            yield batch
+    yield from waiting.values()
+
+
+def _blocks(records: Iterable[tuple[int, Any, int]], unwanted: Collection[str] = ()) -> Iterator[Block]:
+    """A block holds records with one set of keys, so that listings and details may share a file."""
+    earlier: dict[frozenset[str], pl.DataFrame] = defaultdict(pl.DataFrame)  # the columns of their nested keys
+    for batch in _batches(records):
+        keys = [key for key in batch.records[0] if key not in unwanted] if isinstance(batch.records[0], dict) else []
+        columns = [column for key in keys for column in _columns(key, [record[key] for record in batch.records])]
         if columns:
-            yield Block(positions, named_frame(columns))
+            frame = pl.concat([earlier[frozenset(keys)], named_frame(columns)], how="diagonal")
+            earlier[frozenset(keys)] = frame.clear()
+            yield Block(np.array(batch.positions), frame)
         else:
-            texts = (record if isinstance(record, str) else msgspec.json.encode(record).decode() for record in records)
+            texts = (each if isinstance(each, str) else msgspec.json.encode(each).decode() for each in batch.records)
             faults = [f"not a match: {text}"[:300] for text in texts]
-            yield Block(positions, pl.DataFrame(), pl.Series(faults))
+            yield Block(np.array(batch.positions), pl.DataFrame(), pl.Series(faults))
 
 
 def with_records_opened(table: Table) -> Table:
@@ -262,29 +283,26 @@ def with_records_opened(table: Table) -> Table:
 
 
 def json_table(sources: Sequence[Source]) -> Table:
-    def batches(most_records: int, most_bytes: int) -> Iterator[Batch]:
-        batch, held = Batch([], []), 0
+    def records() -> Iterator[tuple[int, Any, int]]:
         for index, source in enumerate(sources):
             with naming(source.name), source.text() as text:
                 try:
                     for number, record, size in _numbered_records(text, source.suffix):
-                        batch.positions.append(index << ROW_BITS | number)
-                        batch.records.append(record)
-                        held += size
-                        if len(batch.records) >= most_records or held > most_bytes:
-                            yield batch
-                            batch, held = Batch([], []), 0
+                        yield index << ROW_BITS | number, record, size
                 except msgspec.DecodeError as error:
                     raise UserError(f"this is not valid JSON: {error}.") from None
-        yield batch
 
     def blocks(wanted: Sequence[str]) -> Iterator[Block]:
         """Keys that were of no use in the sample, and whose names promise none, are not laid out."""
         keys = {name.partition(".")[0] for name in sample.columns} - {name.partition(".")[0] for name in wanted}
         unwanted = {key for key in keys if not meanings(key) and side_of(key) is None}
-        for batch in batches(BATCH_RECORDS, BATCH_BYTES):
-            yield from _batch_blocks(batch, unwanted)
+        return _blocks(records(), unwanted)
 
-    shapes = [block.frame for block in _batch_blocks(next(batches(SAMPLE_ROWS, SAMPLE_BYTES))) if block.frame.width]
+    first, held = [], 0
+    for record in islice(records(), SAMPLE_ROWS):
+        first.append(record)
+        if (held := held + record[2]) > SAMPLE_BYTES:
+            break
+    shapes = [block.frame for block in _blocks(first) if block.frame.width]
     sample = pl.concat(shapes, how="diagonal") if shapes else pl.DataFrame()
     return Table([source.name for source in sources], sample, blocks, sources[0].named, uniform=False)

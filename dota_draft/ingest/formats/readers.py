@@ -7,6 +7,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
 from functools import partial
+from pathlib import Path
 
 import fastexcel
 import polars as pl
@@ -36,15 +37,29 @@ MAX_CELLS = 100_000_000  # in the rectangle that a sheet uses, all of which is h
 LIST_ROWS = 20_000  # a block of rows that may each hold a match's details
 
 
+def _parquet_frames(path: Path, wanted: Sequence[str] | None, size: int) -> Iterator[pl.DataFrame]:
+    """Arrow meets a damaged file with an error where polars may panic, but only polars reads 128-bit integers."""
+
+    def needed(stored: Sequence[str]) -> list[str]:
+        return [name for name in stored if not wanted or any(header.startswith(name.strip()) for header in wanted)]
+
+    try:
+        file = pq.ParquetFile(path)
+    except pa.ArrowNotImplementedError:
+        scan = pl.scan_parquet(path, glob=False)
+        yield from scan.select(needed(scan.collect_schema().names())).collect_batches(chunk_size=size)
+        return
+    with file:
+        for batch in file.iter_batches(size, columns=needed(file.schema_arrow.names)):
+            batch.validate(full=True)
+            yield pl.DataFrame(batch)
+
+
 def _parquet_table(source: Source) -> Table:
     def frames(wanted: Sequence[str] | None, size: int) -> Iterator[pl.DataFrame]:
         try:
-            with source.on_disk() as path, pq.ParquetFile(path) as file:
-                stored = file.schema_arrow.names
-                needed = [name for name in stored if not wanted or any(w.startswith(name.strip()) for w in wanted)]
-                for batch in file.iter_batches(size, columns=needed):
-                    batch.validate(full=True)
-                    yield flattened(pl.DataFrame(batch))
+            with source.on_disk() as path:
+                yield from map(flattened, _parquet_frames(path, wanted, size))
         except (pa.ArrowException, pl.exceptions.PolarsError, OSError, ValueError) as error:
             raise UserError(f"this is not a whole Parquet file ({shown(error)}). Export it again.") from None
 

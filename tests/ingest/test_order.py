@@ -1,0 +1,122 @@
+"""Whatever is decided about a table is decided once, so the order of its rows and the size of a block cannot matter."""
+
+import random
+from datetime import UTC, datetime
+
+import polars as pl
+import pytest
+from sample_matches import as_csv, as_lines, ingest_files, make_matches, parquet, without
+
+from dota_draft.ingest import assembling, joining, tables
+from dota_draft.ingest.formats import csv_files, json_files, readers
+from dota_draft.ingest.intake import ingest
+
+MATCHES = make_matches(40)
+TURNS = [0, 5, 6, 1, 2, 7, 3, 8, 9, 4]  # slots, in the rounds of Ranked All Pick
+
+
+def facts(match):
+    return without(match, "radiant_team", "dire_team")
+
+
+def slots(match):
+    return list(enumerate(match["radiant_team"] + match["dire_team"]))
+
+
+def long(side):
+    return [facts(match) | {"hero_id": hero} | side(slot) for match in MATCHES for slot, hero in slots(match)]
+
+
+def signed(match):
+    return match | {"radiant_win": 1 if match["radiant_win"] else -1}
+
+
+def day_first(match):
+    return match | {"start_time": f"{datetime.fromtimestamp(match['start_time'], UTC):%d/%m/%Y %X}"}
+
+
+def listed(match, first_slot=0, first_team=0, key="hero_id"):
+    players = [{key: hero, "player_slot": first_slot + slot} for slot, hero in slots(match)]
+    picks = [{key: slots(match)[slot][1], "team": first_team + slot // 5} for slot in TURNS]
+    return facts(match) | {"players": players, "picks_bans": picks}
+
+
+def nested(match):
+    return without(match, "duration") | {"info": {"duration": match["duration"]} if match["duration"] else {"x": 1}}
+
+
+UNDECIDED = [
+    match | {"radiant_win": -1 if at % 8 == 0 else int(match["radiant_win"])} for at, match in enumerate(MATCHES)
+]
+UNRANKED = [match | {"avg_rank_tier": None} for match in MATCHES[:25]] + MATCHES[25:]
+UNTIMED = [match | {"duration": None} for match in MATCHES[:2]] + MATCHES[2:]
+MONTHS = [match | {"start_time": 1_783_000_000 + 30_000 * at} for at, match in enumerate(MATCHES)]  # 2 to 16 July
+BRIEF = [match | {"duration": 130 + 10 * at} for at, match in enumerate(MATCHES[:5])] + MATCHES[5:]
+# The rows, the column that sorts them most awkwardly, and the same matches written plainly.
+TABLES = {
+    "slots from 0": (long(lambda slot: {"player_slot": slot}), "player_slot", MATCHES),
+    "slots from 1": (long(lambda slot: {"slot": slot + 1}), "slot", MATCHES),
+    "a replay's teams": (long(lambda slot: {"team": 2 + slot // 5}), "team", MATCHES),
+    "-1 is a loss": (list(map(signed, MATCHES)), "radiant_win", MATCHES),
+    "-1 is no result": (UNDECIDED, "radiant_win", [match for at, match in enumerate(MATCHES) if at % 8]),
+    "day first": (list(map(day_first, MONTHS)), "start_time", MONTHS),
+    "minutes taken for hours": (
+        [match | {"duration": "{:02}:{:02}:00".format(*divmod(match["duration"], 60))} for match in BRIEF],
+        "duration",
+        BRIEF,
+    ),
+    "a guessed column that starts empty": (
+        [without(match, "avg_rank_tier") | {"rank": match["avg_rank_tier"]} for match in UNRANKED],
+        "rank",
+        UNRANKED,
+    ),
+    "lists in two conventions": (
+        [listed(match, 1, 2, "heroId") if at % 7 == 3 else listed(match) for at, match in enumerate(MATCHES)],
+        "duration",
+        list(map(listed, MATCHES)),
+    ),
+    "a nested key that some lack": (list(map(nested, UNTIMED)), "match_id", UNTIMED),
+}
+WRITERS = {"a.csv": as_csv, "a.jsonl": as_lines, "a.parquet": lambda rows: parquet(pl.DataFrame(rows))}
+ONLY_JSON = ("lists in two conventions", "a nested key that some lack")
+
+
+def use_blocks_of(rows, monkeypatch):
+    """The first rows, which choose the columns, are few too."""
+    for module in (assembling, csv_files, json_files, readers, tables):
+        monkeypatch.setattr(module, "SAMPLE_ROWS", 10)
+    monkeypatch.setattr(tables, "BLOCK_ROWS", rows)
+    monkeypatch.setattr(readers, "BLOCK_ROWS", rows)
+    monkeypatch.setattr(csv_files, "BLOCK", 600 * rows)
+    monkeypatch.setattr(json_files, "BATCH_RECORDS", rows)
+    monkeypatch.setattr(joining, "MATCHES_AT_ONCE", rows)
+
+
+@pytest.mark.parametrize("table", TABLES)
+def test_row_order_and_block_size_do_not_matter(home, monkeypatch, table):
+    rows, column, plain = TABLES[table]
+    expected, rng = ingest_files(home, {"plain.jsonl": as_lines(plain)}).hash, random.Random(table)
+    ascending = sorted(rows, key=lambda row: row[column] or 0)
+    files = ["a.jsonl"] * 3 if table in ONLY_JSON else rng.sample(list(WRITERS), 3)
+    for file, order in zip(files, [ascending, ascending[::-1], rng.sample(rows, len(rows))], strict=True):
+        use_blocks_of(rng.randint(len(rows) // 12, len(rows) // 10), monkeypatch)
+        assert ingest_files(home, {file: WRITERS[file](order)}).hash == expected, file
+
+
+@pytest.mark.parametrize("first_slot", [0, 1])
+def test_a_frame_in_unpivot_order_and_its_pages_keep_every_match(home, monkeypatch, first_slot):
+    use_blocks_of(len(MATCHES), monkeypatch)
+    frame = pl.DataFrame(long(lambda slot: {"player_slot": first_slot + slot})).sort("player_slot")
+    pages = {f"part-{at}.parquet": parquet(page) for at, page in enumerate(frame.iter_slices(len(MATCHES)))}
+    assert ingest(frame, "frame").hash == ingest_files(home, pages).hash == ingest(pl.DataFrame(MATCHES), "wide").hash
+
+
+def test_the_id_that_joins_is_found_beyond_the_first_block(monkeypatch):
+    use_blocks_of(10, monkeypatch)
+    matches = pl.DataFrame(map(facts, MATCHES)).with_row_index("id")
+    players = [
+        {"match_id": at, "hero_id": hero, "player_slot": slot}
+        for at in range(30, 40)
+        for slot, hero in slots(MATCHES[at])
+    ]
+    assert ingest([matches, pl.DataFrame(players)], "joined").kept == 10
