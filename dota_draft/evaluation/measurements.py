@@ -79,7 +79,7 @@ class Measurement:
                 f"The measure {self.function} must return one value for each of the {count:,} matches, "
                 f"but gave the shape {values.shape}. Leave the averaging to dota-draft."
             )
-        if np.isinf(values).any():
+        if (np.abs(values) > np.finfo(float).max / max(count, 1)).any():  # infinite, or infinite once summed
             raise UserError(f"The measure {self.function} gave an infinite value. To leave a match out, give NaN.")
         return values
 

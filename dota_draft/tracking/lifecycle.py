@@ -10,6 +10,7 @@ from filelock import Timeout
 from dota_draft.credentials import redacted_traceback
 from dota_draft.errors import UserError, redact
 from dota_draft.tracking.library import Metric, Param, RunTag
+from dota_draft.tracking.metrics import metric
 from dota_draft.tracking.store import Store
 
 FLUSH_SECONDS = 5
@@ -35,10 +36,8 @@ class ActiveRun:
         self._sender.start()
 
     def log_metrics(self, metrics: Mapping[str, float], step: int = 0) -> None:
-        now = int(time.time() * 1000)
-        self._pending += [
-            Metric(key, value, now, step) for key, value in metrics.items() if (key, step) not in self._logged
-        ]
+        points = [metric(name, value, step) for name, value in metrics.items()]
+        self._pending += [point for point in points if (point.key, step) not in self._logged]
 
     def set_tags(self, tags: Mapping[str, str]) -> None:
         self.client.log_batch(self.id, tags=[RunTag(key, value) for key, value in tags.items()])

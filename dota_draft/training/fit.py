@@ -54,8 +54,7 @@ class _Epochs(pl.callbacks.Checkpoint):
     def on_train_epoch_end(self, trainer: pl.Trainer, *_: object) -> None:
         module = self.module
         seconds = time.perf_counter() - module.started + self.logging_seconds
-        values = self.logged.values | {name: float(value) for name, value in trainer.callback_metrics.items()}
-        values.pop("epoch", None)  # Lightning's own
+        values = self.logged.curves(trainer)
         values |= {"train/log_loss": module.log_loss, "train/matches_per_s": module.matches_seen / seconds}
         values["train/epochs"] = module.epochs  # only known here: it follows the line-ups that a teacher adds
         is_last = trainer.should_stop or module.current_epoch + 1 == module.epochs

@@ -2,11 +2,12 @@
 
 import io
 import logging
+import re
 import signal
 import warnings
 import zipfile
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -21,6 +22,10 @@ from pytorch_lightning.utilities.exceptions import MisconfigurationException
 from dota_draft.errors import UserError
 from dota_draft.home import replacing
 from dota_draft.named_code import call_target
+
+_RESERVED = re.compile(
+    r"(val|trainval|test|on|later|curve|scoring|history|callback)/|train/(epochs|matches_per_s|seconds|teacher_seconds)$"
+)
 
 
 def build_callbacks(nodes: Mapping[str, Any]) -> list[pl.Callback]:
@@ -46,7 +51,16 @@ class LatestValues(Logger):
 
     def __init__(self) -> None:
         super().__init__()
-        self.values: dict[str, float] = {}
+        self.values: dict[str, Any] = {}
+
+    def curves(self, trainer: pl.Trainer) -> dict[str, float]:
+        """The values that are numbers. A name that a run has a use for is put under `callback/`."""
+        curves = {}
+        for name, value in (self.values | trainer.callback_metrics).items():
+            if name not in ("epoch", "train/log_loss"):  # Lightning's own, and the module's
+                with suppress(TypeError, ValueError, RuntimeError, OverflowError):
+                    curves[f"callback/{name}" if _RESERVED.match(str(name)) else str(name)] = float(value)
+        return curves
 
     @property
     def name(self) -> str:
