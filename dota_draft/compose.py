@@ -5,7 +5,7 @@ import itertools
 import re
 import threading
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -14,7 +14,7 @@ from hydra.core.config_search_path import ConfigSearchPath
 from hydra.core.config_store import ConfigStore
 from hydra.core.global_hydra import GlobalHydra
 from hydra.core.override_parser.overrides_parser import OverridesParser
-from hydra.core.override_parser.types import Override
+from hydra.core.override_parser.types import Override, Quote, QuotedString
 from hydra.core.plugins import Plugins
 from hydra.errors import HydraException
 from hydra.plugins.search_path_plugin import SearchPathPlugin
@@ -36,7 +36,7 @@ from dota_draft.workers.settings import WORDS
 # The shipped `config.yaml` goes by another name, so that one of the user's own, for another program, cannot hide it.
 PRIMARY = "dota_draft"
 _RUN_CONFIG = TypeAdapter(RunConfig)
-_LAUNCHERS = 'joblib, submitit_local and submitit_slurm come with: pip install ".[launchers]"'
+_LAUNCHERS = 'For joblib, submitit_local or submitit_slurm, run in the project\'s folder: pip install ".[launchers]"'
 _one_at_a_time = threading.RLock()  # Hydra's state is the whole process's
 
 
@@ -87,24 +87,34 @@ def _config_errors() -> Iterator[None]:
 
 
 def quote_names(word: str) -> str:
+    """The word, with Hydra's quotes around a value that is a name or a path, and so may hold any character."""
     key, _, value = word.partition("=")
-    if key_of(word) not in text_keys() or value in ("", "null") or value[0] in "'\"" or "(" in value:
+    if key_of(word) not in text_keys() or value in ("", "null") or value[0] in "'\"":
+        return word
+    with suppress(OSError, RuntimeError):  # too long for a path, or under nobody's ~
+        if Path(value).expanduser().is_file():
+            return f"{key}={_quoted(value)}"
+    if re.fullmatch(r"\w+\(.*\)", value):  # one of Hydra's functions, such as choice(a,b)
         return word
     # Each name, whether alone, among several values or inside a list.
     return f"{key}=" + re.sub(r"""\s*('[^']*'|"[^"]*"|[^,\[\]]+)""", lambda name: _quoted(name[1].strip()), value)
 
 
 def _quoted(name: str) -> str:
-    return name if name in ("null", "") or name[0] in "'\"" else f"'{name}'"
+    return name if name in ("null", "") or name[0] in "'\"" else QuotedString(name, Quote.single).with_quotes()
+
+
+def _parse_word(word: str) -> Override:
+    """A value that Hydra's grammar has no place for is plain text."""
+    key, equals, value = word.partition("=")
+    for spelling in (quote_names(word), key + equals + _quoted(value)):
+        with suppress(HydraException):
+            return OverridesParser.create().parse_overrides([spelling])[0]
+    raise UserError(f"Cannot read '{word}'. Settings are written key=value, as in epochs=4.")
 
 
 def _parse(words: Sequence[str]) -> list[Override]:
-    parsed = []
-    for word in words:
-        try:
-            parsed += OverridesParser.create().parse_overrides([quote_names(word)])
-        except HydraException:
-            raise UserError(f"Cannot read '{word}'. Settings are written key=value, as in epochs=4.") from None
+    parsed = list(map(_parse_word, words))
     if any(override.key_or_group == "device" and override.is_sweep_override() for override in parsed):
         raise UserError(ONE_DEVICE)
     return parsed
@@ -186,7 +196,7 @@ def expand(words: Sequence[str]) -> list[list[str]]:
     values = []
     for override in _parse(words):
         if override.is_sweep_override() and not override.is_discrete_sweep():
-            raise UserError(f"'{override.input_line}' is not a list of values. To search a range: dota-draft sweep.")
+            raise UserError(f"'{override.input_line}' is not a list of values. A range belongs in a search's `space`.")
         swept = override.sweep_string_iterator() if override.is_sweep_override() else None
         values.append([f"{override.get_key_element()}={v}" for v in swept] if swept else [str(override.input_line)])
     return [list(run) for run in itertools.product(*values)]

@@ -72,6 +72,8 @@ def replacing(path: Path) -> Iterator[Path]:
 def write_output(output: str | Path, name: str, contents: bytes) -> Path:
     """To `output`, or to `name` inside it if it is a folder or is written as one. No other file is overwritten."""
     path = Path(output, name) if Path(output).is_dir() or str(output).endswith(("/", os.sep)) else Path(output)
+    if path.suffix.lower() not in ("", ending := Path(name).suffix):
+        raise UserError(f"This writes a {ending} file, so {path.name} would mislead. End the name in {ending}.")
     if path.exists() and path.read_bytes() != contents:
         raise UserError(f"{path} already exists. Delete it, or choose another name with --output.")
     with replacing(path) as scratch:

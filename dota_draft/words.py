@@ -3,6 +3,7 @@
 import json
 import shlex
 from collections.abc import Mapping, Sequence
+from pathlib import Path
 from typing import Any
 
 
@@ -21,7 +22,7 @@ def section_of(word: str) -> str:
 
 
 def as_text(value: Any) -> str:
-    return value if isinstance(value, str) else json.dumps(value)
+    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)  # Hydra reads no \u escapes
 
 
 def as_words(settings: Mapping[str, Any]) -> list[str]:
@@ -33,9 +34,11 @@ def merged(*layers: Sequence[str]) -> list[str]:
     return list({key_of(word): word for layer in layers for word in layer}.values())
 
 
-def command(verb: str, words: Sequence[str]) -> str:
-    """To be pasted into a shell."""
-    return shlex.join(["dota-draft", verb, *words])
+def command(verb: str, words: Sequence[str | Path]) -> str:
+    """To be pasted into a shell. Every suggested command that holds a name or a path is spelt here."""
+    # A path that starts with a dash would be read as an option.
+    spelt = [f"./{word}" if isinstance(word, Path) and str(word).startswith("-") else str(word) for word in words]
+    return shlex.join(["dota-draft", verb, *spelt])
 
 
 def flatten(settings: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:

@@ -92,7 +92,7 @@ class Advisor:
         if min(top, replies) < 0:
             raise UserError(f"top={top} and replies={replies} must each be 0 or more.")
         if only_pool and not favourites:
-            raise UserError("Your hero pool is empty. Add to it on the page, or with: dota-draft pool HERO...")
+            raise UserError("Your hero pool is empty. Add to it on the page, or as in: dota-draft pool axe lina")
         picking = seats[: TEAM_SIZE - len(question.allies)]
         situation = Situation(self.model, question, picking, self._floor(min_games))
 

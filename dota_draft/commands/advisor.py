@@ -10,6 +10,7 @@ import typer
 from dota_draft import api
 from dota_draft.commands.runs import RUN_HELP
 from dota_draft.errors import UserError
+from dota_draft.words import command
 
 if TYPE_CHECKING:
     from dota_draft.advisor import Advisor
@@ -145,7 +146,7 @@ def _described(card: "Card") -> dict[str, object]:
 def _export_study(name: str, output: str, as_json: bool) -> None:
     path = api.export_study(name, output)
     size = f"{path.stat().st_size / 1e6:.1f} MB"
-    told = f"Wrote {path} ({size}), without models or matches. Elsewhere: dota-draft import {path.name}"
+    told = f"Wrote {path} ({size}), without models or matches. To import it: {command('import', [path])}"
     print(json.dumps({"path": str(path)}, indent=2) if as_json else told)
 
 
@@ -178,7 +179,7 @@ def export(
         print(json.dumps({"path": str(path), **_described(card)}, indent=2))
         return
     _print_model(card)
-    print(f"Wrote {path} ({len(contents) / 1e6:.1f} MB). Use it with: dota-draft serve --model {path}")
+    print(f"Wrote {path} ({len(contents) / 1e6:.1f} MB). Use it with: {command('serve', ['--model', path])}")
 
 
 @app.command()
@@ -229,4 +230,4 @@ def pool(
     elif listed:
         print(f"Your pool: {', '.join(hero.name for hero in listed)}")
     else:
-        print("Your pool is empty. Add to it with: dota-draft pool HERO...")
+        print("Your pool is empty. Add heroes to it, as in: dota-draft pool axe lina")

@@ -14,6 +14,7 @@ from dota_draft.errors import UserError
 from dota_draft.home import home
 from dota_draft.terminal import print_table, printable
 from dota_draft.tracking.links import UI_PORT
+from dota_draft.words import command
 
 if TYPE_CHECKING:
     from dota_draft.housekeeping.deleting import Deletion
@@ -116,7 +117,7 @@ def import_study(
     if as_json:
         print(json.dumps({"id": study.parent_id, "name": study.definition.name}, indent=2))
     else:
-        print(f"Imported '{study.definition.name}'. Read it with: dota-draft report {study.definition.name}")
+        print(f"Imported '{study.definition.name}'. Read it with: {command('report', [study.definition.name])}")
 
 
 @app.command()

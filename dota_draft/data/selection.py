@@ -2,7 +2,7 @@
 
 import re
 from dataclasses import dataclass
-from datetime import UTC, datetime, timedelta
+from datetime import UTC, datetime
 
 import numpy as np
 
@@ -52,22 +52,34 @@ class Selection:
             spans = [(0, start), (stop, snapshot.manifest.rows("trainval")[1])]
         spans = _within(spans, 0, len(snapshot.matches))
         if spans and (self.train_since or self.train_until):
-            spans = _within(spans, *self._window(snapshot, last_row=spans[-1][1] - 1))
-        return _newest(spans, round(self.train_fraction * count_rows(spans)))
+            spans = self._in_window(snapshot, spans)
+        count = round(self.train_fraction * count_rows(spans))
+        if spans and not count:
+            raise UserError(
+                f"train_fraction={self.train_fraction} leaves none of {count_rows(spans):,} matches. Raise it."
+            )
+        return _newest(spans, count)
 
-    def _window(self, snapshot: Snapshot, last_row: int) -> Span:
+    def _in_window(self, snapshot: Snapshot, spans: list[Span]) -> list[Span]:
         if snapshot.manifest.order != "start_time":
             raise UserError(
                 f"train_since and train_until need dates, which not all of '{snapshot.manifest.name}' has. "
                 "Use train_fraction."
             )
         times = snapshot.matches.start_time
-        start, stop, newest = 0, len(times), int(times[last_row])
+        start, stop, oldest, newest = 0, len(times), int(times[spans[0][0]]), int(times[spans[-1][1] - 1])
         if self.train_since:
             start = int(np.searchsorted(times, _moment("train_since", self.train_since, newest)))
         if self.train_until:
             stop = int(np.searchsorted(times, _moment("train_until", self.train_until, newest)))
-        return start, stop
+        if kept := _within(spans, start, stop):
+            return kept
+        window = " and ".join(f"{key}={text}" for key in ("train_since", "train_until") if (text := getattr(self, key)))
+        first, last = (f"{datetime.fromtimestamp(time, UTC):%Y-%m-%dT%H:%M}" for time in (oldest, newest))
+        raise UserError(
+            f"With {window}, no match of '{snapshot.manifest.name}' is left to train on. "
+            f"Its training matches run from {first} to {last}."
+        )
 
 
 def _moment(key: str, text: str, newest: int) -> float:
@@ -78,9 +90,8 @@ def _moment(key: str, text: str, newest: int) -> float:
         moment = datetime.fromisoformat(text)
     except ValueError:
         raise UserError(f"Cannot read {key}={text}. Write 2026-07-29, 2026-07-29T19:00, or an age: 48h, 7d.") from None
-    if key == "train_until" and len(text) <= len("2026-07-29"):
-        moment += timedelta(days=1)
-    return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()
+    whole_day = key == "train_until" and len(text) <= len("2026-07-29")
+    return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp() + (_SECONDS["d"] if whole_day else 0)
 
 
 def count_rows(spans: list[Span]) -> int:

@@ -87,7 +87,9 @@ class _Home:
         found += [("snapshot", snapshot) for snapshot in snapshot_names() if snapshot == name]
         found = [each for each in found if kind in ("", each[0])]
         if not found:
-            raise UserError(f"'{thing}' is no run, study or snapshot here. See dota-draft runs, studies and snapshots.")
+            raise UserError(
+                f"'{thing}' is no run, study or snapshot here. The verbs runs, studies and snapshots list them."
+            )
         if len(found) > 1:
             choices = [f"{kind}:{name if kind == 'snapshot' else name[:8]}" for kind, name in found]
             raise UserError(f"'{thing}' fits several things. Name one of: {listed(choices, most=12)}.")

@@ -4,6 +4,7 @@ import hashlib
 import re
 import time
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from pathlib import Path
 
 from dota_draft.errors import UserError
@@ -17,7 +18,7 @@ from dota_draft.studies.loading import find_parent, load_study, parents_in, read
 from dota_draft.studies.pairing import runs_by_id
 from dota_draft.studies.record import PARENT_TAG, AblationRecord, SearchRecord, parent_run, save_record
 from dota_draft.studies.report.contents import all_frames, as_plain_data
-from dota_draft.tracking.library import Metric, Param, StoredRun
+from dota_draft.tracking.library import Metric, MlflowException, Param, StoredRun
 from dota_draft.tracking.lifecycle import ActiveRun
 from dota_draft.tracking.store import Store, StoreFailed, open_store, store_errors
 
@@ -104,6 +105,12 @@ def _fill(store: Store, parent: ActiveRun, shared: StudyFile) -> None:
     as_plain_data(study)
 
 
+def _is_the_stores_fault(error: Exception) -> bool:
+    if isinstance(error, MlflowException):  # which it also raises for a name or a value that it refuses
+        return error.error_code != "INVALID_PARAMETER_VALUE"
+    return isinstance(error, OSError | StoreFailed)
+
+
 def _add_study(store: Store, shared: StudyFile, file_hash: str) -> str:
     parent_id = None
     try:
@@ -113,9 +120,10 @@ def _add_study(store: Store, shared: StudyFile, file_hash: str) -> str:
             parent.set_tags({_FILE_TAG: file_hash})
     except Exception as error:
         if parent_id:
-            _remove_runs(store, parent_id)
-            remove_run(store, store.client.get_run(parent_id))
-        if isinstance(error, OSError | StoreFailed):
+            with suppress(OSError, MlflowException):  # the store may be full. Repeating the import clears up
+                _remove_runs(store, parent_id)
+                remove_run(store, store.client.get_run(parent_id))
+        if _is_the_stores_fault(error):
             raise
         raise UserError(f"The file does not hold a whole study ({error!r:.200}). Nothing was imported.") from None
     if not shared.finished:
@@ -130,7 +138,10 @@ def import_study(path: Path, name: str | None) -> str:
     name = name or record.definition.name
     if name == RUNS:
         raise UserError(f"The name '{RUNS}' is kept for reports of plain runs. Add --name OTHER.")
-    record.definition = validated(type(record.definition), record.definition.model_dump() | {"name": name})  # type: ignore[type-var]
+    try:
+        record.definition = validated(type(record.definition), record.definition.model_dump() | {"name": name})  # type: ignore[type-var]
+    except UserError:
+        raise UserError(f"'{name}' cannot name a study. Give --name a letter, then letters, digits, _ or -.") from None
     with store_errors():
         store = open_store()
         for parent in parents_in(store):

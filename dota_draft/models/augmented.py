@@ -6,6 +6,7 @@ from typing import Any
 from torch import nn
 
 from dota_draft.errors import UserError
+from dota_draft.models.networks import with_sound_methods
 from dota_draft.named_code import call_target, locate
 
 
@@ -26,7 +27,7 @@ def augmented(network: nn.Module, augment: Mapping[str, Any]) -> nn.Module:
     # A model file from someone else names its own target, so nothing else may be called.
     if not (isinstance(wrapper, type) and issubclass(wrapper, Augmented)):
         raise UserError(f"The augmentation '{name}' must be a subclass of dota_draft.models.augmented.Augmented.")
-    return call_target(augment, network)
+    return with_sound_methods(call_target(augment, network))
 
 
 def architecture_of(network: nn.Module) -> nn.Module:

@@ -4,7 +4,9 @@ A network is an `nn.Module` constructed with `heroes`, the rows of its hero tabl
 brackets (n,) to logits (n,) of a Radiant win. It may define `penalty()`, which is added to the summed training loss.
 """
 
+import inspect
 from collections.abc import Mapping
+from contextlib import suppress
 from typing import Any
 
 import torch
@@ -33,10 +35,33 @@ def build_network(arch: Mapping[str, Any], heroes: int) -> nn.Module:
 
     try:
         with nn.modules.module.register_module_parameter_registration_hook(count):
-            return network(heroes=heroes, **settings)
+            built = network(heroes=heroes, **settings)
     except (TypeError, ValueError, RuntimeError, MemoryError) as error:
         reason = f"it is too large. The limit is {MAX_WEIGHTS:,} weights" if is_out_of_memory(error) else error
         raise UserError(f"Cannot build {network.__name__} from {settings}: {str(reason).splitlines()[0]}") from None
+    return with_sound_methods(built)
+
+
+def with_sound_methods(network: nn.Module) -> nn.Module:
+    """The network, once it is known that training can call its `forward`, and its `penalty` if it has one."""
+    name = type(network).__name__
+    if network.forward == nn.Module.forward.__get__(network):
+        raise UserError(f"{name} has no forward. Write: def forward(self, boards, bracket)")
+    for method, arguments in (("forward", ["boards", "bracket"]), ("penalty", [])):
+        try:
+            with suppress(ValueError):  # compiled code may have no signature
+                inspect.signature(getattr(network, method, None) or (lambda: None)).bind(*arguments)
+        except TypeError as error:
+            wanted = f"def {method}({', '.join(['self', *arguments])})"
+            raise UserError(f"Training cannot call {name}.{method}: {error}. Write: {wanted}") from None
+    return network
+
+
+def check_logits(network: nn.Module, logits: object, boards: int) -> None:
+    if not isinstance(logits, Tensor) or logits.shape != (boards,):
+        gave = f"the shape {tuple(logits.shape)}" if isinstance(logits, Tensor) else f"a {type(logits).__name__}"
+        name = type(network).__name__
+        raise UserError(f"{name}.forward must return a tensor of shape ({boards},), a logit a board, but gave {gave}.")
 
 
 def is_out_of_memory(error: Exception) -> bool:

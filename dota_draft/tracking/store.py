@@ -50,7 +50,8 @@ def store_errors() -> Iterator[None]:
         with silenced("mlflow"):
             yield
     except (MlflowException, SQLAlchemyError, sqlite3.Error) as error:
-        reason = textwrap.shorten(redact(str(error)).partition("\n")[0], 500, placeholder=" ...")
+        cause = getattr(error.__cause__, "orig", error)  # the database's own words, without SQLAlchemy's
+        reason = textwrap.shorten(redact(str(cause)).partition("\n")[0], 500, placeholder=" ...")
         raise StoreFailed(redact(f"The MLflow store at {tracking_uri()} failed: {reason}")) from None
 
 

@@ -11,6 +11,7 @@ from torch.optim import Optimizer
 from torch.optim.swa_utils import get_ema_multi_avg_fn
 
 from dota_draft.models.augmented import architecture_of
+from dota_draft.models.networks import check_logits
 from dota_draft.training.batches import Batches
 from dota_draft.training.device import trains_in_bfloat16
 from dota_draft.training.recipe import Recipe
@@ -95,6 +96,7 @@ class Step:
         """Returns the batch's summed log loss."""
         with torch.autocast(self.device.type, torch.bfloat16, enabled=self.in_bfloat16):
             logits = self.network(boards, bracket)
+        check_logits(self.network, logits, len(boards))
         log_loss = F.binary_cross_entropy_with_logits(logits.float(), target, reduction="sum")
         loss = log_loss
         if self.penalty:

@@ -29,7 +29,7 @@ def hourly():
         ({"train_since": "2026-07-29T05:00", "train_until": "2026-07-29T09:00+02:00"}, [(5, 7)]),
         ({"train_since": "48h"}, [(752, 800)]),
         ({"train_since": "3d", "train_until": "1d"}, [(728, 776)]),
-        ({"train_until": "2030-01-01"}, [(0, 800)]),
+        ({"train_until": "9999-12-31"}, [(0, 800)]),
         ({"refit": True, "train_since": "10h"}, [(990, 1000)]),
         ({"folds": 3, "fold": 1}, [(0, 300), (600, 900)]),
         ({"folds": 3, "fold": 1, "train_fraction": 0.75}, [(150, 300), (600, 900)]),
@@ -37,6 +37,14 @@ def hourly():
 )
 def test_training_rows(hourly, settings, rows):
     assert Selection(**settings).training_rows(hourly) == rows
+
+
+@pytest.mark.parametrize(
+    "window", [{"train_since": "2030-01-01"}, {"train_until": "2001-01-01"}, {"train_since": "1d", "train_until": "2d"}]
+)
+def test_an_empty_window_is_told_when_the_matches_were_played(hourly, window):
+    with pytest.raises(UserError, match=r"no match .* run from 2026-07-29T00:00 to 2026-08-31T07:00"):
+        Selection(**window).training_rows(hourly)
 
 
 def test_folds_judge_every_match_outside_the_test_split_once(hourly):

@@ -1,14 +1,17 @@
 import gzip
 import json
+import shlex
 import shutil
 import sys
 
 import pytest
+from sqlalchemy import Engine, event
 
 from dota_draft import api
 from dota_draft.errors import UserError
 from dota_draft.housekeeping import study_file
 from dota_draft.studies.report.contents import all_frames, summary_of
+from dota_draft.tracking.store import open_store
 
 
 @pytest.fixture
@@ -81,6 +84,42 @@ def test_a_bad_file_runs_nothing_and_leaves_nothing(exported, home, monkeypatch)
     with pytest.raises(UserError, match="over 1,000 bytes"):
         api.import_study(exported)
     assert api.studies().equals(before) and "named" not in sys.modules and not list(home.rglob("outside.json"))
+
+
+def test_a_full_disk_is_not_blamed_on_the_file(exported, tmp_path_factory, monkeypatch):
+    monkeypatch.setenv("DOTA_DRAFT_HOME", str(tmp_path_factory.mktemp("small")))
+    open_store()
+
+    def fill_the_disk(connection, cursor, statement, *_):
+        if statement.startswith("INSERT INTO metrics"):
+            cursor.execute("PRAGMA max_page_count = 1")  # SQLite then lets the file grow no more
+
+    event.listen(Engine, "before_cursor_execute", fill_the_disk)
+    try:
+        with pytest.raises(UserError, match=r"store at .* failed: .*disk is full"):
+            api.import_study(exported)
+    finally:
+        event.remove(Engine, "before_cursor_execute", fill_the_disk)
+
+
+def test_what_export_and_import_suggest_works_when_pasted(released, home, dota_draft, monkeypatch):
+    def suggested(output):
+        return shlex.split(output.rpartition(": dota-draft ")[2])
+
+    monkeypatch.chdir(home)
+    import_words = suggested(dota_draft("export", "rates", "--output=-Ann's (new)/"))
+    with pytest.raises(UserError, match=r"cannot name a study\. Give --name"):
+        dota_draft(*import_words, "--name", "two words")
+    assert suggested(dota_draft(*import_words, "--name", "theirs")) == ["report", "theirs"]
+    verb, *model = suggested(dota_draft("export", released["pinned"], "-o", "Ann's (new)/"))
+    assert verb == "serve" and released["pinned"][:8] in dota_draft("advise", *model)
+
+
+def test_an_export_is_not_written_under_another_formats_name(released, home, dota_draft):
+    for thing, name, ending in ((released["pinned"], "m.html", "safetensors"), ("rates", "rates.json", "gz")):
+        with pytest.raises(UserError, match=rf"End the name in \.{ending}"):
+            dota_draft("export", thing, "-o", home / name)
+        assert not (home / name).exists()
 
 
 def test_a_study_named_like_the_start_of_a_run_is_exported_and_lists_its_runs(exported, home, dota_draft):

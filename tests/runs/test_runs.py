@@ -125,6 +125,7 @@ def test_a_multirun_lands_in_one_store_survives_a_failure_and_repeats_nothing(st
         ("snapshot=early warm_start=true", "needs target=teacher"),
         ("snapshot=early train_since=48h", "need dates"),
         ("snapshot=early train_fraction=0.001", "Only 2 matches"),
+        ("snapshot=early train_fraction=0.000001", "leaves none of"),
         ("snapshot=early folds=5", "fold=0 to fold=4"),
         ("snapshot=early eval_snapshot=inside", "may have trained on"),
         ("retrain=twice", "true or false"),

@@ -1,6 +1,8 @@
 """The training choices as users reach them: through configs, the API and saved models."""
 
 import re
+import shlex
+import shutil
 from pathlib import Path
 
 import pytest
@@ -9,14 +11,17 @@ import torch
 from cells import cell_of
 
 from dota_draft import api
+from dota_draft.compose import compose
 from dota_draft.data.simulator import Simulation, simulate
 from dota_draft.draft.boards import swap_sides
 from dota_draft.errors import UserError
 from dota_draft.models.augmented import Augmented, augmented
+from dota_draft.models.linear import Linear
 from dota_draft.models.saved import load_model
 from dota_draft.runs.model import new_network
 from dota_draft.tracking.finding import find_model
 from dota_draft.tracking.store import open_store
+from dota_draft.words import as_words
 
 SMALL = ("simulation.matches=1000", "epochs=2", "batch_size=256")
 BOARDS, RANK = torch.from_numpy(simulate(Simulation(100)).heroes).long(), torch.full((100,), 3)
@@ -53,6 +58,54 @@ def test_a_users_classes_are_choices_and_their_settings_apply():
     assert run.metrics["batches"] == 10 * 2 * 4
     assert open_store().client.get_run(run.id).data.params["optimizer._target_"].endswith("RMSprop")
     assert isinstance(load_model(find_model(run.id)).network, Halved)
+
+
+class Careless(pl.Callback):
+    REFUSED_BY_MLFLOW = ("hit@5", "hit#5", "../up", "a//b", "/", "", "x" * 300, "x" * 301)
+    TAKEN = ("val/log_loss/5v5", "callback/val/log_loss/5v5", "train/seconds")
+
+    def on_train_epoch_end(self, trainer, module):
+        for number, name in enumerate([*self.REFUSED_BY_MLFLOW, *self.TAKEN, "hit_5"]):
+            self.log(name, 100.0 + number)
+        odd = {"text": "good", "none": None, "row": torch.ones(3), "flag": True, 7: torch.tensor(7), "nan": torch.nan}
+        trainer.logger.log_metrics(odd)
+
+
+def test_no_name_or_value_that_a_callback_logs_loses_the_run_or_another_value():
+    metrics = api.train("arch=linear", *SMALL, callbacks=Careless).metrics
+    assert sorted(value for value in metrics.values() if value in range(100, 120)) == list(range(100, 112))
+    assert metrics["val/log_loss/5v5"] < 1 and metrics["callback/val/log_loss/5v5"] == 108
+    assert (metrics["hit_5"], metrics["flag"], metrics["7"]) == (111, 1, 7) and "text" not in metrics
+
+
+@pytest.mark.parametrize(
+    ("methods", "message"),
+    [
+        ({"forward": lambda self, boards: boards}, r"Mine\.forward: .* Write: def forward\(self, boards, bracket\)"),
+        ({"forward": torch.nn.Module.forward}, "Mine has no forward"),
+        ({"penalty": lambda self, size: 0}, r"Write: def penalty\(self\)"),
+        ({"forward": lambda self, boards, bracket: boards[:, :1]}, r"shape \(256,\).* gave the shape \(256, 1\)"),
+        ({"forward": lambda self, boards, bracket: (boards, bracket)}, "gave a tuple"),
+    ],
+)
+def test_a_network_that_cannot_be_called_as_documented_is_told_how(methods, message):
+    with pytest.raises(UserError, match=message):
+        api.train(*SMALL, arch=type("Mine", (Linear,), methods))
+
+
+def test_any_path_names_a_model_and_a_runs_command_repeats_it(home, dota_draft):
+    small = ("arch=linear", *SMALL)
+    model = find_model(api.train(*small).id)
+    for folder in ("Models(1)", "Zoë's [best], 100%"):
+        (home / folder).mkdir()
+        path = shutil.copy(model, home / folder / "m.safetensors")
+        run = api.train(*small, init_from=path)
+        assert run.params["init_from"] in (str(path), str(home / "Models(1)" / "m.safetensors"))
+        assert cell_of(*small, f"init_from={path}").config.init_from == str(path)
+    assert run.id[:8] in dota_draft(*shlex.split(run.tags["command"])[1:])
+    paths = ["Models(1)/m.safetensors", "Zoë's [best], 100%/m.safetensors"]
+    assert compose(as_words({"history": paths})).history == paths
+    assert compose(["+arch.file=Models(1)/é"]).arch["file"] == "Models(1)/é"
 
 
 def test_the_choices_in_the_docs_train(home):
