@@ -29,7 +29,7 @@ from dota_draft.training.fit import Watch, fit
 from dota_draft.training.recipe import Recipe
 
 NETWORKS = {
-    "transformer": lambda dropout=0.0: SlotTransformer(201, init="by_side", dropout=dropout),
+    "transformer": lambda dropout=0.0: SlotTransformer(201, dropout=dropout),
     "set": lambda: SetEncoder(201),
     "linear": lambda: Linear(201),
     "hybrid": lambda: Hybrid(201),

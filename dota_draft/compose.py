@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 import hydra
+import yaml
 from hydra.core.config_search_path import ConfigSearchPath
 from hydra.core.config_store import ConfigStore
 from hydra.core.global_hydra import GlobalHydra
@@ -68,12 +69,21 @@ def option_for(group: str, code: Any) -> str:
     name = target.rpartition(".")[2]
     # A name that already stands for something else is lengthened, so that two classes never become one arm.
     stored = ConfigStore.instance().repo.get(group, {})
-    targets = {file.removesuffix(".yaml").casefold(): entry.node["_target_"] for file, entry in stored.items()}
+    targets = {file.removesuffix(".yaml").casefold(): entry.node[group]["_target_"] for file, entry in stored.items()}
     targets |= dict.fromkeys(map(str.casefold, options(group)), "")
     if targets.get(name.casefold(), target) != target:
         name = target.strip("_").replace(".", "_")
-    ConfigStore.instance().store(name, {"_target_": target, **settings}, group)
+    node = {group: {"_target_": target, **settings}, **_inherited_rates(code)}
+    ConfigStore.instance().store(name, node, group, package="_global_")
     return name
+
+
+def _inherited_rates(code: Any) -> dict[str, float]:
+    """A subclass of a shipped architecture trains at that one's `lr` and `weight_decay`, so that the two compare."""
+    ancestors = {f"{each.__module__}.{each.__name__}" for each in getattr(code, "__mro__", ())}
+    shipped_options = [yaml.safe_load(file.read_bytes()) for file in (shipped("conf") / "arch").glob("*.yaml")]
+    related = [option for option in shipped_options if option.get("arch", option)["_target_"] in ancestors]
+    return {key: option[key] for option in related for key in FROM_THE_RUN if key in option}
 
 
 @contextmanager

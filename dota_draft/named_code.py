@@ -63,6 +63,10 @@ def name_of(code: Any, version: Callable[[Any], str]) -> str:
     return name
 
 
+def is_users(name: str) -> bool:
+    return name.partition(".")[0] not in ("dota_draft", "torch", "pytorch_lightning")
+
+
 def is_importable(name: str) -> bool:
     """False for what a script, a notebook or a function defines."""
     return not name.startswith("__main__.") and ".local." not in name

@@ -53,7 +53,7 @@ def order(trace_sides: np.ndarray) -> Mask:
     return Mask(visits(trace_sides), f"the pick order of {len(trace_sides):,} training traces", in_pick_order=True)
 
 
-def mixed(trace_sides: np.ndarray, complete: float) -> Mask:
+def mixed(trace_sides: np.ndarray, complete: float = 0.7) -> Mask:
     """A share of complete boards, and the rest uniform. A teacher's probability is exact only for a complete board."""
     if not 0 <= complete <= 1:
         raise UserError(f"mask.complete={complete} must be a share from 0 to 1.")

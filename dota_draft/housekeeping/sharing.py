@@ -25,7 +25,7 @@ from dota_draft.tracking.store import Store, StoreFailed, open_store, store_erro
 # What a report reads. The rest name the sender's machine and folders, or would make the run pass for one made here.
 _SHARED_TAGS = (
     *(FORMAT_TAG, "snapshot_hash", "snapshot_label", "simulated", "mask_source", "chosen_on", "test_split_read"),
-    *("trainer_version", "code_version", "git_commit", "arm", "trial"),
+    *("trainer_version", "code_version", "git_commit", "package_commit", "arm", "trial"),
 )
 _FILE_TAG = "imported_file"  # on the parent: the hash of its contents
 

@@ -1,7 +1,9 @@
 """What a saved model says about itself."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
+
+from dota_draft.upgrades import upgraded_config
 
 Extent = list[int]  # the lowest and the highest
 
@@ -61,4 +63,5 @@ class Card:
 
     @classmethod
     def from_dict(cls, stored: dict[str, Any]) -> "Card":
-        return cls(**{**stored, "lineage": [Ancestor(**ancestor) for ancestor in stored["lineage"]]})
+        lineage = [Ancestor(**ancestor) for ancestor in stored["lineage"]]
+        return replace(cls(**stored), config=upgraded_config(stored["config"]), lineage=lineage)

@@ -5,10 +5,12 @@ brackets (n,) to logits (n,) of a Radiant win. It may define `penalty()`, which 
 """
 
 import inspect
-from collections.abc import Mapping
-from contextlib import suppress
+import random
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
@@ -62,6 +64,21 @@ def check_logits(network: nn.Module, logits: object, boards: int) -> None:
         gave = f"the shape {tuple(logits.shape)}" if isinstance(logits, Tensor) else f"a {type(logits).__name__}"
         name = type(network).__name__
         raise UserError(f"{name}.forward must return a tensor of shape ({boards},), a logit a board, but gave {gave}.")
+
+
+@contextmanager
+def seeded(seed: int) -> Iterator[None]:
+    """Seed the generators that a user's code may draw from, and put the caller's back afterwards."""
+    numpys, pythons = np.random.get_state(), random.getstate()
+    with torch.random.fork_rng(devices=[]):
+        torch.default_generator.manual_seed(seed)
+        np.random.seed(seed)
+        random.seed(seed)
+        try:
+            yield
+        finally:
+            np.random.set_state(numpys)
+            random.setstate(pythons)
 
 
 def is_out_of_memory(error: Exception) -> bool:

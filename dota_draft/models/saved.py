@@ -21,7 +21,7 @@ from dota_draft.errors import UserError
 from dota_draft.home import replacing
 from dota_draft.models.augmented import augmented
 from dota_draft.models.card import Card
-from dota_draft.models.networks import build_network
+from dota_draft.models.networks import build_network, seeded
 from dota_draft.models.scoring import NetworkScorer
 from dota_draft.named_code import target_names
 
@@ -113,7 +113,7 @@ def _part(tensors: Mapping[str, Table], prefix: str) -> dict[str, Table]:
 
 
 def _changed_code(card: Card, symptom: str) -> UserError:
-    named = " or ".join(target_names([card.config["arch"], card.config.get("augment")]))
+    named = " or ".join(target_names([card.config["arch"], card.config["augment"]]))
     return UserError(
         f"The code behind {named} has changed since model {card.run_id[:8]} was saved: "
         f"{symptom}. Restore that code and whatever it imports, or train again."
@@ -122,14 +122,15 @@ def _changed_code(card: Card, symptom: str) -> UserError:
 
 def load_model(path: Path) -> SavedModel:
     with _opened(path) as file:
-        header, tensors = file.metadata(), {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
+        # Copies, because a tensor that stays mapped changes when its file is written over.
+        header, tensors = file.metadata(), {name: file.get_tensor(name).clone() for name in file.keys()}  # noqa: SIM118
         if _digest(header["card"], tensors) != header["sha256"]:
             raise ValueError("its contents do not match its hash")
         card = Card.from_dict(json.loads(header["card"]))
         pairs = PairTables(**{name: table.long().numpy() for name, table in _part(tensors, "pairs.").items()})
-        with torch.random.fork_rng(devices=[]):
+        with seeded(card.config["seed"]):
             network = build_network(card.config["arch"], len(pairs.enemy_games))
-            network = augmented(network, card.config.get("augment", {}))
+            network = augmented(network, card.config["augment"])
     try:
         network.load_state_dict(_part(tensors, "network."))
     except RuntimeError:

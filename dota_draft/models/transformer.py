@@ -47,8 +47,6 @@ class Layer(nn.Module):
 
 
 class SlotTransformer(nn.Module):
-    """The defaults that users get are in `conf/arch/transformer.yaml`. Those here serve models saved without a key."""
-
     signs: Tensor
 
     def __init__(
@@ -60,7 +58,7 @@ class SlotTransformer(nn.Module):
         norm: str = "pre",
         dropout: float = 0.0,
         signed: float = 0.0,
-        init: str = "even",
+        init: str = "by_side",
     ) -> None:
         super().__init__()
         check_size(width=width, layers=layers, heads=heads)

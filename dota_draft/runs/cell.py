@@ -1,10 +1,12 @@
 """A cell: one arm with one seed, checked and ready to train, with the keys of its stages."""
 
-import inspect
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import cache, cached_property, partial
 from itertools import combinations
+from typing import Any
+
+import torch
 
 from dota_draft.data.matches import Matches
 from dota_draft.data.selection import count_rows
@@ -15,19 +17,21 @@ from dota_draft.draft.patches import patches_between
 from dota_draft.errors import UserError
 from dota_draft.evaluation.overlap import ancestor_of, check_ancestor, check_unseen, overlap_with
 from dota_draft.models.card import Ancestor, Card
+from dota_draft.models.networks import seeded
 from dota_draft.models.pairwise import Pairwise
 from dota_draft.models.saved import SavedModel, load_model
-from dota_draft.named_code import call_target, check_target, locate, target_names
+from dota_draft.named_code import call_target, check_target, is_users, locate, target_names
 from dota_draft.runs.config import RunConfig, Teaching, Training
 from dota_draft.runs.earlier import fingerprint
-from dota_draft.runs.keys import code_version, digest, module_version
+from dota_draft.runs.keys import code_version, digest, named_files
+from dota_draft.runs.keys.behaviour import first_steps, rehearse, sample_of
 from dota_draft.runs.measuring import Exam
 from dota_draft.runs.model import new_network
 from dota_draft.terminal import note
 from dota_draft.tracking.finding import find_model
 from dota_draft.training.device import choose_device, idle_gpu_note, trains_in_bfloat16
 from dota_draft.training.optimizers import build_optimizers
-from dota_draft.training.targets import outcome
+from dota_draft.training.targets import Lesson, outcome
 from dota_draft.words import key_of, section_of
 
 MIN_TRAINING_MATCHES = 20
@@ -62,7 +66,8 @@ class Cell:
 
     def __getstate__(self) -> dict[str, object]:
         """With its keys, so that a worker stores the run where the command looks for it."""
-        return {name: getattr(self, name) for name in (*self.__dataclass_fields__, "key", "target_key", "code_version")}
+        keys = ("key", "target_key", "code_version", "behaviour")
+        return {name: getattr(self, name) for name in (*self.__dataclass_fields__, *keys)}
 
     @cached_property
     def rows(self) -> list[Span]:
@@ -91,7 +96,8 @@ class Cell:
 
     @cached_property
     def mask(self) -> Mask:
-        mask = call_target(self.config.mask, self.matches.trace_sides)
+        with seeded(0):
+            mask = call_target(self.config.mask, self.matches.trace_sides)
         if not isinstance(mask, Mask):
             raise UserError(f"{self.config.mask['_target_']} must return a dota_draft.draft.masks.Mask.")
         return mask
@@ -115,9 +121,20 @@ class Cell:
 
     @cached_property
     def code_version(self) -> str:
-        """Of all the code that teaches and trains it."""
-        named = target_names(self.config.section(Teaching, Training))
-        return digest(trainer_version(), code_version(*named))[:16]
+        """Of all the code that teaches and trains it, as it is written and loaded."""
+        return digest(trainer_version(), self._teaching_version, code_version(*target_names(self._parts)))[:16]
+
+    @cached_property
+    def behaviour(self) -> str:
+        """What the user's code in it reads and does. The same for every seed, and empty if it has no such code."""
+        config, rehearsals = self.config, []
+        if any(map(is_users, target_names([config.arch, config.augment, config.optimizer]))):
+            training = self.snapshot.split("train")
+            rehearsals.append(rehearse(lambda: first_steps(config, self.table_size, sample_of(training))))
+        if is_users(config.mask["_target_"]):
+            rehearsals.append(rehearse(lambda: [self.mask.probabilities, self.mask.in_pick_order]))
+        found = rehearsals, named_files(*self._parts), self._teaching_behaviour
+        return digest(found)[:16] if any(found) else ""
 
     @cached_property
     def target_key(self) -> str:
@@ -126,13 +143,33 @@ class Cell:
             "history": list(map(fingerprint, self.histories)),
             "patches": patches_between(*self.ancestor.start_times) if self.ancestor.start_times else [],
         }
-        code = module_version("dota_draft.runs.target"), code_version(*target_names(settings))
+        code = self._teaching_version, self._teaching_behaviour
         return digest(self.snapshot.manifest.hash, self.rows, self.table_size, settings, self.device_type, code)
 
     @cached_property
     def key(self) -> str:
-        """The model's. It is equal for two cells that must train the same weights."""
-        return digest(self.target_key, self.config.section(Training), self.config.selection.refit, self.code_version)
+        """The model's. It is equal for two cells that must train the same model."""
+        settings = self.config.section(Training), self.config.selection.refit
+        return digest(self.target_key, settings, self.code_version, self.behaviour)
+
+    @property
+    def _parts(self) -> list[dict[str, Any]]:
+        config = self.config
+        return [config.arch, config.mask, config.augment, config.optimizer, config.callbacks]
+
+    @cached_property
+    def _teaching_version(self) -> str:
+        """Training on who won runs none of the target stage's code."""
+        name = self.config.target["_target_"]
+        return code_version(name) if locate(name) is outcome else code_version(name, "dota_draft.runs.target")
+
+    @cached_property
+    def _teaching_behaviour(self) -> list[Any]:
+        target = self.config.target
+        if not is_users(target["_target_"]):
+            return []
+        lesson = Lesson(sample_of(self.matches), self.table_size, torch.device("cpu"))
+        return [rehearse(lambda: [call_target(target, lesson).values]), named_files(target)]
 
     def changed(self, **settings: object) -> "Cell":
         return replace(self, config=replace(self.config, **settings))  # type: ignore[arg-type]
@@ -140,7 +177,7 @@ class Cell:
 
 def trainer_version() -> str:
     """Of the code that every cell trains with, whatever its architecture."""
-    return module_version("dota_draft.runs.model")[:16]
+    return code_version("dota_draft.runs.model")[:16]
 
 
 @dataclass
@@ -281,12 +318,7 @@ def _check_sizes(cell: Cell) -> None:
 
 
 def _check_same_shape(config: RunConfig, card: Card) -> None:
-    # A setting that the model was saved without had its class's default.
-    declared = inspect.signature(locate(card.config["arch"]["_target_"])).parameters
-    unsaid = {key: declared[key].default for key in config.arch if key in declared}
-    theirs = {
-        key: value for key, value in (unsaid | card.config["arch"]).items() if key not in ("dropout", "l2", "init")
-    }
+    theirs = {key: value for key, value in card.config["arch"].items() if key not in ("dropout", "l2", "init")}
     if differing := [key for key, value in theirs.items() if config.arch.get(key) != value]:
         fixes = [
             f"arch={card.config['choices']['arch']}" if k == "_target_" else f"arch.{k}={theirs[k]}" for k in differing

@@ -42,10 +42,8 @@ def _belief(model: "SavedModel") -> Belief:
     games = Games.counted(model.pairs)
     if "hero_evidence" in tables:
         games = Games(tables["hero_evidence"].double(), tables["pair_evidence"].double())
-    # Before `warm_start` was a setting, every student with tables took them from its teacher.
-    taught_by_teacher = model.card.config.get("warm_start", model.card.config["choices"].get("target") == "teacher")
     for module in model.network.modules():
-        if isinstance(module, Pairwise) and taught_by_teacher:  # those are exact, where the student has been blurred
+        if isinstance(module, Pairwise) and model.card.config["warm_start"]:  # it holds its teacher's exact terms
             return Belief(module.taught, games, tables.get("unexplained"), tables.get("settled"))
     return read_belief(model.score, games, model.pairs.bracket_games)
 

@@ -118,6 +118,8 @@ def evaluate_model(
     for measure in wanted:
         in_parts = record(measure.measurement.in_parts(by)) if by else {}
         rows += _measure_rows(measure, record(measure.measurement), in_parts)
+    if examiner.reused:
+        note(f"Read from the store, since today's code measured them before: {', '.join(sorted(examiner.reused))}")
     return Evaluation(
         card=card,
         snapshot=label,

@@ -1,28 +1,36 @@
 """The measurement stage. Each measurement of a run is taken once from its saved model, and kept beside the others.
 
 A run's tags list them: `measurement.QUESTION.CODE` holds the time and the record's path. The question covers the
-function, its settings and the held-out matches; the code is that function's.
+function, its settings and the held-out matches; the code is that function's version.
 """
 
+import json
+import math
 import time
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from datetime import UTC, datetime
 from typing import Any
 
+import numpy as np
+
+from dota_draft.data.pairs import count_pairs
 from dota_draft.data.simulator import Simulation, choose_snapshot
 from dota_draft.data.snapshot import SIMULATED, Manifest, Snapshot, Span, name_by_hash, open_snapshot
 from dota_draft.draft.states import STATES
 from dota_draft.errors import UserError
 from dota_draft.evaluation.held_out import HeldOut, held_out_for
 from dota_draft.evaluation.measurements import ANSWER_KEY, LOSSES, Measurement, Record
+from dota_draft.evaluation.overlap import CHANCE_REPEATS, repeated
 from dota_draft.models.card import Ancestor, Card
 from dota_draft.models.saved import SavedModel, load_model
-from dota_draft.named_code import locate
-from dota_draft.runs.keys import code_version, digest, module_version
-from dota_draft.terminal import progress_bar
+from dota_draft.named_code import is_users, locate
+from dota_draft.runs.keys import code_version, digest, named_files
+from dota_draft.runs.keys.behaviour import made_up_scorer, rehearse, sample_of
+from dota_draft.terminal import note, progress_bar
 from dota_draft.tracking.finding import fetch_model
 from dota_draft.tracking.library import Metric, MlflowException, RunTag, StoredRun
+from dota_draft.tracking.paths import MODEL_ARTIFACT, local_model
 from dota_draft.tracking.store import Store, store_errors
 from dota_draft.training.device import choose_device
 
@@ -30,6 +38,7 @@ TAG = "measurement"
 FORMAT_TAG = "run_format"  # absent in format 1, which kept one record of losses and one of all advice
 FORMAT = "2"
 IMPORTED_TAG = "imported_from"  # on a run that came in a study file: its id in the store that made it
+_TAKING = "dota_draft.evaluation.measurements.Measurement"  # what every measure is taken through
 
 
 @dataclass(frozen=True)
@@ -77,20 +86,21 @@ class Examiner:
     snapshots: dict[str, Snapshot] = field(default_factory=dict)  # by hash
     _held_out: dict[str, HeldOut] = field(default_factory=dict)
     _codes: dict[str, str] = field(default_factory=dict)
+    _tags: dict[str, str] = field(default_factory=dict)  # by question
+    reused: set[str] = field(default_factory=set)  # the names of measurements that were read from the store
     _model: SavedModel | None = None
 
     def code(self, measurement: Measurement) -> str:
         if measurement.function not in self._codes:
             if not callable(locate(measurement.function)):
                 raise UserError(f"The measure '{measurement.function}' is not a function.")
-            door = module_version("dota_draft.evaluation.measurements")
-            self._codes[measurement.function] = digest(door, code_version(measurement.function))[:12]
+            self._codes[measurement.function] = code_version(_TAKING, measurement.function)[:12]
         return self._codes[measurement.function]
 
-    def snapshot(self, exam: Exam, card: Card) -> Snapshot:
+    def snapshot(self, exam: Exam, card: Card | None = None) -> Snapshot:
         if exam.snapshot_hash not in self.snapshots:
             name = name_by_hash(exam.snapshot_hash, exam.snapshot)
-            if not name and card.own.simulated and card.own.snapshot_hash == exam.snapshot_hash:
+            if not name and card and card.own.simulated and card.own.snapshot_hash == exam.snapshot_hash:
                 choose_snapshot(SIMULATED, Simulation(**card.config["simulation"]))
                 name = name_by_hash(exam.snapshot_hash)
             if not name:
@@ -114,7 +124,22 @@ class Examiner:
             return measurement.take(model.score, matches)
 
     def tag(self, exam: Exam, measurement: Measurement) -> str:
-        return f"{_question(exam, measurement)}.{self.code(measurement)}"
+        if (question := _question(exam, measurement)) not in self._tags:
+            behaviour = self._behaviour(exam, measurement) if is_users(measurement.function) else ""
+            self._tags[question] = f"{question}.{self.code(measurement)}{behaviour}"
+        return self._tags[question]
+
+    def _behaviour(self, exam: Exam, measurement: Measurement) -> str:
+        """What a user's measure reads, and what it says of a made-up model on a few of the matches."""
+        snapshot = self.snapshot(exam)
+        few = sample_of(snapshot.select([exam.rows(snapshot)]))
+        counts = count_pairs(few, snapshot.matches.table_size())
+        matches = HeldOut(
+            **vars(few), snapshot=snapshot, split=exam.split, counts=counts, radiant_rate=0.5, training=few
+        )
+        whole = replace(measurement, by=None)
+        numbers = rehearse(lambda: whole.take(made_up_scorer, matches).values())
+        return f"_{digest(numbers, named_files(measurement.node))[:8]}"
 
     def lacks(self, run: StoredRun, exam: Exam, measurements: Sequence[Measurement]) -> list[Measurement]:
         return [measurement for measurement in measurements if self.tag(exam, measurement) not in run.data.tags]
@@ -126,27 +151,66 @@ class Examiner:
         tag = self.tag(exam, measurement)
         with store_errors():
             if record := _read(store, run, tag):
+                self._say_reused(measurement)
                 return record
             model = model or self._load(run)
             with store.lock(f"measuring-{run.info.run_id}"):
                 run = store.client.get_run(run.info.run_id)
-                if record := _read(store, run, tag):  # another process has just taken it
-                    return record
-                started = time.perf_counter()
-                record = self.take(model, exam, measurement)
-                metrics = measurement.metrics(record, _split_name(exam))
-                if measurement == LOSSES:
-                    boards = len(STATES) * sum(record["block_sizes"])
-                    metrics["scoring/boards_per_s"] = boards / (time.perf_counter() - started)
-                _store(store, run, exam, measurement, tag, record, metrics)
+                # Another process may just have taken it.
+                return _read(store, run, tag) or self._take_and_store(store, run, exam, measurement, model)
+
+    def _take_and_store(
+        self, store: Store, run: StoredRun, exam: Exam, measurement: Measurement, model: SavedModel
+    ) -> Record:
+        tag, started = self.tag(exam, measurement), time.perf_counter()
+        record = self.take(model, exam, measurement)
+        metrics = measurement.metrics(record, _split_name(exam))
+        if measurement == LOSSES:
+            boards = len(STATES) * sum(record["block_sizes"])
+            metrics["scoring/boards_per_s"] = boards / (time.perf_counter() - started)
+        if self._reads_a_test_split(model, exam):
+            _record_test_reading(store, run, exam)
+        is_own = exam.identity == Exam.own(exam.snapshot, model.card.own).identity
+        if measurement.name == "replay" and not measurement.by and is_own and run.info.status == "FINISHED":
+            store_model(store, with_replay(self._load(run), record))
+        exam = replace(exam, snapshot=self.snapshot(exam).manifest.name)
+        _store(store, _vacate_folder(store, run, exam), exam, measurement, tag, record, metrics)
         return record
+
+    def _reads_a_test_split(self, model: SavedModel, exam: Exam) -> bool:
+        """The test matches of the model's own snapshot may also have been ingested under another name."""
+        card = model.card
+        if exam.split == "test" or exam.snapshot_hash == card.own.snapshot_hash:
+            return exam.split == "test"
+        try:
+            test = self.snapshot(Exam.own(card.snapshot, card.own, "test")).split("test")
+        except UserError:  # that snapshot is gone, and its test split with it
+            return False
+        judged = self.held_out(model, exam)
+        return bool(repeated(test, judged).sum() > CHANCE_REPEATS * min(len(test), len(judged)))
+
+    def metrics(self, store: Store, run: StoredRun, exam: Exam, wanted: Sequence[Measurement]) -> dict[str, float]:
+        """The run's metrics, with these measurements' under the plain names, even if others took those names first."""
+        asked: dict[str, float] = {}
+        for measurement in wanted:
+            asked |= measurement.metrics(self.measure(store, run, exam, measurement), _split_name(exam))
+        asked = {_folder(run, exam) + name: value for name, value in asked.items()}
+        # What is undefined at these thresholds must not show its value at the first ones.
+        scores = tuple(name.removesuffix("contexts") for name in asked if name.endswith("/contexts"))
+        return {name: value for name, value in defined_metrics(run).items() if not name.startswith(scores)} | asked
+
+    def _say_reused(self, measurement: Measurement) -> None:
+        if is_users(measurement.function) and measurement.name not in self.reused:
+            note(f"Reusing stored values of {measurement.name}: the same models, matches and code")
+        self.reused.add(measurement.name)
 
     def reading(self, store: Store, run: StoredRun, exam: Exam, measurement: Measurement) -> Reading:
         """As `measure`. If the function, the model or the matches are not at hand, an earlier record will do."""
         try:
             if IMPORTED_TAG in run.data.tags:  # before `lacks`, which imports the function that the file names
                 raise UserError("It was imported, and has only the measurements that its sender took.")
-            if self.lacks(run, exam, [measurement]):
+            needs_matches = is_users(measurement.function) and exam.snapshot_hash not in self.snapshots
+            if needs_matches or self.lacks(run, exam, [measurement]):
                 self.held_out(self._load(run), exam)
         except UserError as error:
             with store_errors():
@@ -162,18 +226,27 @@ class Examiner:
         return self._model
 
 
-def current_metrics(run: StoredRun, tags: Sequence[str]) -> dict[str, float]:
-    """The run's metrics, with those of the measurements `tags` under the plain names even if they came later."""
-    metrics = dict(run.data.metrics)
-    for path in (_path(run, tag) for tag in tags):
-        if not path.startswith("later/"):
-            continue
-        later = "/".join(path.split("/")[:2]) + "/"
-        newer = {name.removeprefix(later): value for name, value in metrics.items() if name.startswith(later)}
-        # What is undefined at these thresholds must not show its value at the first ones.
-        scores = tuple(name.removesuffix("contexts") for name in newer if name.endswith("/contexts"))
-        metrics = {name: value for name, value in metrics.items() if not name.startswith(scores)} | newer
-    return metrics
+def with_replay(model: SavedModel, replay: Record) -> SavedModel:
+    """With its advice's gain over the tier list, which the advisor quotes, unless too few matches were held out."""
+    if not replay["picks"]:
+        return model
+    gain = replay["picks"]["all"]["rankers"]["model"]["gain"]
+    return replace(
+        model, tables=model.tables | {"tier_list_lead": np.array([gain["value"], gain["low"], gain["high"]])}
+    )
+
+
+def store_model(store: Store, model: SavedModel) -> None:
+    """With its run, and as the copy that the advisor reads."""
+    run_id = model.card.run_id
+    model.save(local_model(run_id))
+    store.write(run_id, MODEL_ARTIFACT, local_model(run_id).read_bytes())
+    store.write(run_id, "model.json", json.dumps(asdict(model.card), indent=2).encode())
+
+
+def defined_metrics(run: StoredRun) -> dict[str, float]:
+    """MLflow cannot delete a metric, so one that no longer holds is NaN."""
+    return {name: value for name, value in run.data.metrics.items() if not math.isnan(value)}
 
 
 def _path(run: StoredRun, tag: str) -> str:
@@ -206,7 +279,7 @@ def _earlier(store: Store, run: StoredRun, exam: Exam, measurement: Measurement)
     tags = [tag for tag in run.data.tags if tag.startswith(_question(exam, measurement))]
     for tag in sorted(tags, key=run.data.tags.__getitem__, reverse=True):
         if record := _read(store, run, tag):
-            return Reading(record, tag.rpartition(".")[2], current=False)
+            return Reading(record, tag.rpartition(".")[2].partition("_")[0], current=False)
     if FORMAT_TAG in run.data.tags or measurement.by:
         return None
     return _format_1(store, run, _folder(run, exam) + exam.split, measurement)
@@ -243,16 +316,39 @@ def _store(
     if prefix + file in taken or (FORMAT_TAG not in run.data.tags and _read_path(store, run, prefix + file)):
         prefix = f"later/{digest(tag)[:8]}/{prefix}"
     store.write_json(run, prefix + file, record)
-    now, tags = int(time.time() * 1000), []
-    if exam.split == "test":
-        earlier, reading = (
-            run.data.tags["test_split_read"],
-            f"{exam.snapshot} on {datetime.now(UTC):%Y-%m-%d %H:%M} UTC",
-        )
-        if reading not in earlier:
-            tags.append(RunTag("test_split_read", reading if earlier == "no" else f"{earlier}; {reading}"))
-    fresh = [
-        Metric(prefix + key, value, now, 0) for key, value in metrics.items() if prefix + key not in run.data.metrics
-    ]
+    now = int(time.time() * 1000)
+    shown = defined_metrics(run)
+    fresh = [Metric(prefix + key, value, now, 0) for key, value in metrics.items() if prefix + key not in shown]
     # The tag goes last, so that a record is listed only once it is whole.
-    store.client.log_batch(run.info.run_id, fresh, tags=[*tags, RunTag(tag, f"{now} {prefix}{file}")])
+    store.client.log_batch(run.info.run_id, fresh, tags=[RunTag(tag, f"{now} {prefix}{file}")])
+
+
+def _record_test_reading(store: Store, run: StoredRun, exam: Exam) -> None:
+    matches = exam.snapshot if exam.split == "test" else f"as the {exam.split} split of {exam.snapshot},"
+    earlier, reading = run.data.tags["test_split_read"], f"{matches} on {datetime.now(UTC):%Y-%m-%d %H:%M} UTC"
+    if reading not in earlier:
+        store.client.set_tag(
+            run.info.run_id, "test_split_read", reading if earlier == "no" else f"{earlier}; {reading}"
+        )
+
+
+def _vacate_folder(store: Store, run: StoredRun, exam: Exam) -> StoredRun:
+    """If other matches had this snapshot's name, move what was measured on them from `on/NAME/` to `earlier/ID/`."""
+    folder = _folder(run, exam)
+    paths = {tag: _path(run, tag) for tag in run.data.tags if tag.startswith(f"{TAG}.")}
+    there = {tag: path for tag, path in paths.items() if folder and path.startswith(folder)}
+    # The losses are the first thing measured on any matches.
+    of_these_matches = tuple(_question(replace(exam, split=split), LOSSES) for split in ("val", "trainval", "test"))
+    if not there or any(tag.startswith(of_these_matches) for tag in there):
+        return run
+    now, earlier = int(time.time() * 1000), f"earlier/{digest(there)[:8]}/"
+    for path in there.values():
+        store.write(run, earlier + path, store.read(run, path))
+    shown = {name: value for name, value in defined_metrics(run).items() if name.startswith(folder)}
+    moved = {earlier + name: value for name, value in shown.items()} | dict.fromkeys(shown, math.nan)
+    store.client.log_batch(
+        run.info.run_id,
+        [Metric(name, value, now - 1, 0) for name, value in moved.items()],  # MLflow shows the newest value
+        tags=[RunTag(tag, run.data.tags[tag].replace(" ", f" {earlier}", 1)) for tag in there],
+    )
+    return store.client.get_run(run.info.run_id)

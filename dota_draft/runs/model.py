@@ -1,5 +1,6 @@
-"""The model stage: from a cell and its labels to trained weights. Its key covers all that this module imports."""
+"""The model stage: from a cell and its labels to the model that is saved. Its key covers all that this module names."""
 
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -7,30 +8,57 @@ import torch
 from torch import nn
 
 from dota_draft.data.matches import Matches
+from dota_draft.data.pairs import count_pairs
+from dota_draft.data.selection import Selection
+from dota_draft.draft.patches import patches_between
 from dota_draft.errors import UserError
 from dota_draft.models.augmented import architecture_of, augmented
-from dota_draft.models.networks import build_network, is_out_of_memory, load_enlarged
+from dota_draft.models.card import Card
+from dota_draft.models.networks import build_network, is_out_of_memory, load_enlarged, seeded
+from dota_draft.models.saved import SavedModel
 from dota_draft.models.scoring import network_logits
+from dota_draft.runs.advice_tables import match_tables
+from dota_draft.runs.config import Judging, RunConfig, Sourcing, Teaching, Training
 from dota_draft.runs.earlier import earlier_teammates
+from dota_draft.runs.inherited import blended, with_inheritance
 from dota_draft.training.practice import with_made_up_lineups
 
 if TYPE_CHECKING:
-    from dota_draft.models.saved import SavedModel
     from dota_draft.runs.cell import Cell
-    from dota_draft.runs.config import RunConfig
+    from dota_draft.tracking.store import Store
     from dota_draft.training.fit import Watch
     from dota_draft.training.targets import Labels
 
 
-def new_network(config: "RunConfig", heroes: int, parent: "SavedModel | None") -> nn.Module:
-    with torch.random.fork_rng(devices=[]):
-        torch.default_generator.manual_seed(config.seed)
+def new_network(config: RunConfig, heroes: int, parent: SavedModel | None) -> nn.Module:
+    with seeded(config.seed):
         network = augmented(build_network(config.arch, heroes), config.augment)
-    if parent and parent.card.config.get("augment", {}) == config.augment:
+    if parent and parent.card.config["augment"] == config.augment:
         load_enlarged(network, parent.network.state_dict())
     elif parent:
         load_enlarged(architecture_of(network), architecture_of(parent.network).state_dict())
     return network
+
+
+def untrained_model(cell: "Cell", run_id: str) -> SavedModel:
+    config, manifest, matches, own = cell.config, cell.snapshot.manifest, cell.matches, cell.ancestor
+    spelling = {"device": config.device, "choices": config.choices, "overrides": config.overrides}
+    card = Card(
+        run_id=run_id,
+        run_name=config.run_name,
+        config=config.section(Sourcing, Selection, Teaching, Training, Judging) | spelling,
+        snapshot=manifest.name,
+        mode=manifest.mode,
+        matches=len(matches),
+        radiant_rate=float(matches.radiant_win.mean()),
+        patches=patches_between(*own.start_times) if own.start_times else [],
+        snapshot_created=manifest.created,
+        snapshot_last_start=manifest.last_start,
+        val_log_loss={},
+        worse_than_constant=[],
+        lineage=cell.lineage,
+    )
+    return SavedModel(new_network(config, cell.table_size, cell.parent), count_pairs(matches, cell.table_size), card)
 
 
 def _lessons(cell: "Cell", labels: "Labels") -> tuple[Matches, np.ndarray]:
@@ -62,3 +90,9 @@ def train_network(network: nn.Module, cell: "Cell", labels: "Labels", device: to
             raise UserError("Training ran out of memory. Lower batch_size, or make the network smaller.") from None
         raise
     return len(lineups)
+
+
+def with_tables(model: SavedModel, cell: "Cell", labels: "Labels", store: "Store") -> SavedModel:
+    """The trained model, with all that the advisor needs besides its weights."""
+    model = with_inheritance(model, cell, labels)
+    return replace(model, tables=model.tables | blended(match_tables(cell, store), cell, model))

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 from dota_draft.errors import UserError
 from dota_draft.models.saved import SavedModel, load_model
 from dota_draft.named_code import made_here
-from dota_draft.runs.measuring import Examiner, current_metrics
+from dota_draft.runs.measuring import Examiner, defined_metrics
 from dota_draft.runs.stages import Job
 from dota_draft.tracking.finding import fetch_model, find_run_id
 from dota_draft.tracking.library import StoredRun
@@ -28,7 +28,9 @@ class Run:
 
     @classmethod
     def of(cls, stored: StoredRun) -> "Run":
-        return cls(stored.info.run_id, stored.info.run_name, stored.data.metrics, stored.data.params, stored.data.tags)
+        return cls(
+            stored.info.run_id, stored.info.run_name, defined_metrics(stored), stored.data.params, stored.data.tags
+        )
 
     @property
     def model(self) -> SavedModel:
@@ -56,7 +58,7 @@ def run_of_job(job: Job, run_id: str, examiner: Examiner) -> Run:
     with store_errors():
         stored = open_store().client.get_run(run_id)
     run, config = Run.of(stored), job.cell.config
-    run.metrics = current_metrics(stored, [examiner.tag(job.cell.exam, wanted) for wanted in job.wanted])
+    run.metrics = examiner.metrics(open_store(), stored, job.cell.exam, job.wanted)
     run.params |= {"eval_snapshot": str(config.eval_snapshot), "eval_split": config.eval_split}
     if made_here([config.arch["_target_"]]):
         _ = run.model  # now, while the notebook's class is still the one that it trained with

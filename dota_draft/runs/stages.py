@@ -1,33 +1,26 @@
 """A cell from config to a FINISHED run: teach, train, measure, save. A stage that is already stored is not repeated."""
 
-import json
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 
 import numpy as np
 import torch
 import yaml
 
-from dota_draft.data.pairs import count_pairs
-from dota_draft.data.selection import Selection
-from dota_draft.draft.patches import patches_between
+from dota_draft.errors import UserError
 from dota_draft.evaluation.log_loss import StateLosses, curve_losses
 from dota_draft.evaluation.measurements import LOSSES, Measurement, replay_score, usual_measurements
 from dota_draft.models.card import Card
-from dota_draft.models.saved import SavedModel, read_card
+from dota_draft.models.saved import SavedModel, load_model, read_card
 from dota_draft.runs import tags
-from dota_draft.runs.advice_tables import match_tables, tier_list_lead
 from dota_draft.runs.cell import Cell
-from dota_draft.runs.config import Judging, Sourcing, Teaching, Training
-from dota_draft.runs.inherited import blended, with_inheritance
-from dota_draft.runs.measuring import Examiner
-from dota_draft.runs.model import new_network, train_network
+from dota_draft.runs.measuring import Examiner, store_model, with_replay
+from dota_draft.runs.model import train_network, untrained_model, with_tables
 from dota_draft.runs.target import TEACHER_SECONDS, labels_for
 from dota_draft.terminal import note, progress_bar
 from dota_draft.tracking.finding import fetch_model
 from dota_draft.tracking.lifecycle import ActiveRun, Stopped, close_dead_runs, tracked_run
-from dota_draft.tracking.paths import MODEL_ARTIFACT, local_model
 from dota_draft.tracking.store import Store, open_store, store_errors
 from dota_draft.training.device import choose_device
 from dota_draft.training.targets import Labels
@@ -67,8 +60,9 @@ def run_job(job: Job, examiner: Examiner | None = None) -> str:
                 run.info for run in store.runs_of(cell.key) if "study" in job.tags or "trial" not in run.data.tags
             ]
             finished = [run.run_id for run in earlier if run.status == "FINISHED"]
-            if finished and not job.retrain:
+            if finished and not job.retrain and is_reproduced(cell, finished[0]):
                 run_id = finished[0]
+                note(f"Reusing run {run_id[:8]} for {cell.config.run_name}: the same settings, matches and code")
             else:
                 interrupted = earlier[0].run_id if earlier and earlier[0].status != "FINISHED" else None
                 run_id = _new_run(job, store, examiner, interrupted)
@@ -76,6 +70,14 @@ def run_job(job: Job, examiner: Examiner | None = None) -> str:
         for measurement in examiner.lacks(run, cell.exam, job.wanted):
             examiner.measure(store, run, cell.exam, measurement)
     return run_id
+
+
+def is_reproduced(cell: Cell, run_id: str) -> bool:
+    """Whether today's code gives the answers stored with a finished run's model. A key covers shipped code in full."""
+    try:
+        return not cell.behaviour or bool(load_model(fetch_model(run_id)))
+    except UserError:
+        return False
 
 
 def _judged_twin(job: Job, examiner: Examiner) -> Card:
@@ -92,10 +94,10 @@ def _new_run(job: Job, store: Store, examiner: Examiner, resume: str | None) -> 
         store, cell.key, name, tags.parameters(cell), {**tags.tags(cell, device), **job.tags}, resume
     ) as run:
         note(f"{'Resuming' if resume else 'Training'} {name} as run {run.id[:8]}")
-        model = _untrained_model(cell, run.id)
+        model = untrained_model(cell, run.id)
         store.write(run.id, "config.yaml", yaml.safe_dump(model.card.config, sort_keys=False).encode())
         labels = _train(job, store, run, model, device)
-        model = with_inheritance(model, cell, labels)
+        model = with_tables(model, cell, labels, store)
         if twin:
             losses, worse = twin.val_log_loss, twin.worse_than_constant
             run.set_tags({"refit_of": twin.run_id, "evaluable": f"not on {cell.config.snapshot}"})
@@ -103,46 +105,17 @@ def _new_run(job: Job, store: Store, examiner: Examiner, resume: str | None) -> 
             judged = _measure_own(cell, store, run.id, model, examiner)
             losses, worse = judged.means(), judged.worse_than_constant()
         created = datetime.now(UTC).isoformat()
-        card = replace(model.card, val_log_loss=losses, worse_than_constant=worse, created=created)
-        for_advice = advice_tables(cell, store, examiner, twin.run_id if twin else run.id)
-        tables = model.tables | blended(for_advice, cell, model)
-        replace(model, card=card, tables=tables).save(local_model(run.id))
-        store.write(run.id, MODEL_ARTIFACT, local_model(run.id).read_bytes())
-        store.write(run.id, "model.json", json.dumps(asdict(card), indent=2).encode())
+        model = replace(
+            model, card=replace(model.card, val_log_loss=losses, worse_than_constant=worse, created=created)
+        )
+        if twin or (cell.config.diagnostics.replay and not cell.config.eval_snapshot):
+            # A refit is for a player, so its advice is always tested, on its twin.
+            judged_run = store.client.get_run(twin.run_id if twin else run.id)
+            replay = examiner.measure(store, judged_run, cell.own_exam, replay_score(cell.config.diagnostics))
+            model = with_replay(model, replay)
+        store_model(store, model)
     store.checkpoint(run.id).unlink(missing_ok=True)
     return run.id
-
-
-def advice_tables(cell: Cell, store: Store, examiner: Examiner, judged_id: str) -> dict[str, np.ndarray]:
-    """`judged_id` is the run itself, or a refit's twin. A refit is for a player, so its advice is always tested."""
-    config, tables = cell.config, match_tables(cell, store)
-    if config.selection.refit or (config.diagnostics.replay and not config.eval_snapshot):
-        replay = examiner.measure(
-            store, store.client.get_run(judged_id), cell.own_exam, replay_score(config.diagnostics)
-        )
-        tables |= tier_list_lead(replay)
-    return tables
-
-
-def _untrained_model(cell: Cell, run_id: str) -> SavedModel:
-    config, manifest, matches, own = cell.config, cell.snapshot.manifest, cell.matches, cell.ancestor
-    spelling = {"device": config.device, "choices": config.choices, "overrides": config.overrides}
-    card = Card(
-        run_id=run_id,
-        run_name=config.run_name,
-        config=config.section(Sourcing, Selection, Teaching, Training, Judging) | spelling,
-        snapshot=manifest.name,
-        mode=manifest.mode,
-        matches=len(matches),
-        radiant_rate=float(matches.radiant_win.mean()),
-        patches=patches_between(*own.start_times) if own.start_times else [],
-        snapshot_created=manifest.created,
-        snapshot_last_start=manifest.last_start,
-        val_log_loss={},
-        worse_than_constant=[],
-        lineage=cell.lineage,
-    )
-    return SavedModel(new_network(config, cell.table_size, cell.parent), count_pairs(matches, cell.table_size), card)
 
 
 def _curves(job: Job, model: SavedModel) -> Callable[[], dict[str, float]]:

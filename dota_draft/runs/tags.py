@@ -12,13 +12,14 @@ import torch
 
 from dota_draft.data.selection import Selection
 from dota_draft.data.snapshot import SIMULATED
-from dota_draft.home import searched_recipe
+from dota_draft.home import home, searched_recipe
 from dota_draft.runs.cell import Cell, trainer_version
 from dota_draft.runs.config import Judging, Teaching, Training
 from dota_draft.runs.measuring import FORMAT, FORMAT_TAG
 from dota_draft.words import as_words, command, flatten, key_of, merged
 
 _CHECKOUT = Path(__file__).parents[2]
+_NO_COMMIT = "not a checkout"
 _LIBRARIES = ("dota-draft", "torch", "pytorch-lightning", "hydra-core", "mlflow", "numpy", "polars", "scipy", "optuna")
 
 
@@ -38,6 +39,7 @@ def tags(cell: Cell, device: torch.device) -> dict[str, str]:
         "command": repeat_command(cell),
         "target_key": cell.target_key,
         "code_version": cell.code_version,
+        "behaviour": cell.behaviour,
         "trainer_version": trainer_version(),
         "snapshot_hash": manifest.hash,
         "snapshot_label": manifest.label,
@@ -45,7 +47,8 @@ def tags(cell: Cell, device: torch.device) -> dict[str, str]:
         "mask_source": cell.mask.source,
         "test_split_read": "trained on it (refit)" if cell.config.selection.refit else "no",
         "device": f"{device} ({hardware}, {torch.get_num_threads()} threads)",
-        **_environment(),
+        **commits(),
+        **_versions(),
     }
     if searched_recipe(cell.config.choices["recipe"]).exists():
         found["chosen_on"] = "validation"
@@ -64,11 +67,21 @@ def repeat_command(cell: Cell) -> str:
     return command("train", merged(as_words(pinned), rest))
 
 
+def commits() -> dict[str, str]:
+    """Of the user's own repository, which holds the home or else the current folder, and of this package's."""
+    users = _commit(home()) or _commit(Path.cwd())
+    packages = _commit(_CHECKOUT) if (_CHECKOUT / ".git").exists() else None
+    return {"git_commit": users or _NO_COMMIT, "package_commit": packages or _NO_COMMIT}
+
+
+def _commit(folder: Path) -> str | None:
+    if not shutil.which("git"):
+        return None
+    describe = ["git", "-C", str(folder), "describe", "--always", "--dirty", "--abbrev=12"]
+    return subprocess.run(describe, capture_output=True, text=True).stdout.strip()
+
+
 @cache
-def _environment() -> dict[str, str]:
-    commit = "not a checkout"
-    if (_CHECKOUT / ".git").exists() and shutil.which("git"):
-        describe = ["git", "describe", "--always", "--dirty", "--abbrev=12"]
-        commit = subprocess.run(describe, cwd=_CHECKOUT, capture_output=True, text=True).stdout.strip()
+def _versions() -> dict[str, str]:
     versions = {f"version.{library}": version(library) for library in _LIBRARIES}
-    return {"git_commit": commit, "version.python": platform.python_version(), **versions}
+    return {"version.python": platform.python_version(), **versions}

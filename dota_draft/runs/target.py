@@ -64,7 +64,7 @@ def _read(path: "Path", heroes: int) -> Labels | None:
     """None if it is absent or damaged: it can always be fitted again."""
     try:
         with safe_open(path, "pt") as file:
-            tensors = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
+            tensors = {name: file.get_tensor(name).clone() for name in file.keys()}  # noqa: SIM118
             facts, card = (json.loads(file.metadata()[name]) for name in ("facts", "card"))
     except (FileNotFoundError, SafetensorError):
         return None

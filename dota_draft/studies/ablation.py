@@ -15,7 +15,7 @@ from dota_draft.evaluation.measures import measurements_for
 from dota_draft.home import searched_recipe
 from dota_draft.runs.cell import Cell, Planner
 from dota_draft.runs.measuring import Examiner
-from dota_draft.runs.stages import Job
+from dota_draft.runs.stages import Job, is_reproduced
 from dota_draft.studies.contrasts import arm_name, contrasts
 from dota_draft.studies.definition import MAX_RUNS, Ablation, load
 from dota_draft.studies.labels import label_cells, member_tag
@@ -193,6 +193,8 @@ def _unfinished(store: Store, record: AblationRecord, jobs: Sequence[Job]) -> li
     for cell, job in zip(record.cells, jobs, strict=True):
         run = finished.get(cell.key)
         cell.run_id = run.info.run_id if run else None
+        if run and not is_reproduced(job.cell, run.info.run_id):
+            run = cell.run_id = None
         if not run or examiner.lacks(run, job.cell.exam, job.wanted):
             unfinished.append(job)
     return unfinished

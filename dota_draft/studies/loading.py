@@ -159,7 +159,8 @@ def _record_of_runs(runs: Sequence[StoredRun], snapshot_names: Mapping[str, str]
         kind = "SIMULATED matches, " if tags["simulated"] == "true" else ""
         labels[params["snapshot"]] = f"{params['snapshot']} ({kind}hash {tags['snapshot_hash'][:12]})"
         # A repeated seed is no new evidence, and older code is not the same recipe.
-        alike = [run for run in (newest, *older) if run.data.tags["code_version"] == tags["code_version"]]
+        code = ("code_version", "behaviour")
+        alike = [run for run in (newest, *older) if all(run.data.tags.get(key) == tags.get(key) for key in code)]
         for seed, run in sorted({int(run.data.params["seed"]): run for run in reversed(alike)}.items()):
             cells.append(CellRecord(arm=arms[-1].name, seed=seed, key=run.data.tags["key"], run_id=run.info.run_id))
     study = Ablation(name=RUNS, question="How do these runs compare?", seeds=len({cell.seed for cell in cells}))

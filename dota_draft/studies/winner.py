@@ -1,6 +1,5 @@
 """A search's best trial, written as a recipe that `train` accepts."""
 
-import inspect
 from pathlib import Path
 from typing import Any
 
@@ -11,11 +10,11 @@ from dota_draft.compose import compose
 from dota_draft.data.selection import Selection
 from dota_draft.errors import UserError
 from dota_draft.home import options, replacing, searched_recipe
-from dota_draft.named_code import locate
 from dota_draft.runs.config import Teaching, Training
 from dota_draft.studies.record import SearchRecord, Trial
 from dota_draft.tracking.library import MlflowException
 from dota_draft.tracking.store import Store
+from dota_draft.upgrades import upgraded_config
 from dota_draft.words import as_words, flatten, key_of, merged
 
 _HEADER = "# @package _global_\n# Written by `dota-draft sweep`."
@@ -63,11 +62,8 @@ def lasting_name(record: SearchRecord, winner: Trial) -> str:
 
 
 def _later_settings(trained: dict[str, Any]) -> dict[str, Any]:
-    """Settings that its architecture has gained since a run was `trained`, at the values that its model loads with."""
-    today = compose([f"arch={trained['choices']['arch']}"]).arch
-    parameters = inspect.signature(locate(today["_target_"])).parameters
-    defaults = {key: each.default for key, each in parameters.items() if each.default is not each.empty}
-    return {key: defaults[key] for key in today if key in defaults and key not in trained["arch"]}
+    """Settings that its architecture has gained since a run was `trained`, at the values that the run had."""
+    return {key: value for key, value in upgraded_config(trained)["arch"].items() if key not in trained["arch"]}
 
 
 def lasting_recipe(store: Store, parent_id: str, record: SearchRecord) -> str | None:
@@ -81,7 +77,7 @@ def lasting_recipe(store: Store, parent_id: str, record: SearchRecord) -> str | 
         try:
             stored = store.read(parent_id, f"{record.definition.name}.yaml").decode()
             later = _later_settings(yaml.safe_load(store.read(str(winner.run_id), "config.yaml")))
-        except (MlflowException, OSError, UserError):  # its run was deleted, or its architecture is not here
+        except (MlflowException, OSError):  # its run was deleted
             return None
         comments, settings = [line for line in stored.splitlines() if line.startswith("#")], yaml.safe_load(stored)
         if later:

@@ -38,7 +38,9 @@ def build_optimizers(node: Mapping[str, Any], network: nn.Module, lr: float, wei
     return optimizers
 
 
-def muon(weights: list[Tensor], lr: float, weight_decay: float, matrix_lr: float, momentum: float) -> list[Optimizer]:
+def muon(
+    weights: list[Tensor], lr: float, weight_decay: float, matrix_lr: float = 0.003, momentum: float = 0.9
+) -> list[Optimizer]:
     """Muon for the layers' matrices and the hero table, and AdamW for the rest."""
     if not 0 <= matrix_lr < math.inf:
         raise UserError(f"optimizer.matrix_lr={matrix_lr} must be 0 or more.")

@@ -54,7 +54,7 @@ def outcome(lesson: Lesson) -> Labels:
     return Labels(lesson.matches.radiant_win)
 
 
-def teacher(lesson: Lesson, co_picks: float, residual: bool, seed: int = 0) -> Labels:
+def teacher(lesson: Lesson, co_picks: float = 0.6, residual: bool = True, seed: int = 0) -> Labels:
     """A complete-draft model's probabilities, for the newest patch among the lesson's matches.
 
     If the teacher is right, the best forecast for a partial board is unchanged and the noise of the outcomes is gone.

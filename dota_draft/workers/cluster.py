@@ -23,6 +23,7 @@ from dota_draft.process import own_this_process
 from dota_draft.runs.cell import this_machine
 from dota_draft.runs.measuring import Examiner
 from dota_draft.runs.stages import Job
+from dota_draft.runs.tags import commits
 from dota_draft.terminal import note
 from dota_draft.tracking.finding import fetch_model
 from dota_draft.tracking.paths import local_model, tracking_uri
@@ -130,8 +131,9 @@ class Cluster:
         store = open_store()
         while not self._stopped:
             with suppress(Timeout), store.lock(job.cell.key).acquire(timeout=1):
-                ending = self._run(replace(job, tags={**job.tags, "place": store.place}))
+                ending = self._run(replace(job, tags={**job.tags, **commits(), "place": store.place}))
                 if isinstance(ending, str):
+                    local_model(ending).unlink(missing_ok=True)  # a new measurement may have added to the model
                     fetch_model(ending)  # fetches the copy that the advisor reads
                 return ending
         return Crashed("Cancelled.")

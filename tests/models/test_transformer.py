@@ -27,7 +27,7 @@ def random_boards(count, mask=masks.uniform):
 def perturbed(**settings):
     """Large random weights, so that no bias or norm is at a value that would hide a mistake."""
     torch.manual_seed(0)
-    network = SlotTransformer(31, width=16, signed=0.5, **settings)
+    network = SlotTransformer(31, width=16, signed=0.5, init="even", **settings)
     for weight in network.parameters():
         weight.data += 0.2 * torch.randn_like(weight)
     return network

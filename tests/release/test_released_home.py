@@ -136,7 +136,7 @@ def test_a_released_transformer_is_built_on_unless_a_newer_setting_changes_its_f
     released = next(path for path in models if read_card(path).config["choices"]["arch"] == "transformer")
     words = [f"arch.{key}={value}" for key, value in read_card(released).config["arch"].items() if key != "_target_"]
     with pytest.raises(UserError, match=r"Add: arch\.signed=0\.0$"):
-        cell_of(f"init_from={released}", "arch.signed=0.5", *words, *BRIEF)
+        cell_of(f"init_from={released}", *words, "arch.signed=0.5", *BRIEF)
     assert cell_of(f"init_from={released}", *words, *BRIEF).parent
 
 

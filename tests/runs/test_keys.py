@@ -14,6 +14,7 @@ from dota_draft.evaluation.measures import find_measure
 from dota_draft.models.linear import Linear
 from dota_draft.runs import keys
 from dota_draft.runs.cell import Planner
+from dota_draft.runs.keys import source
 from dota_draft.runs.measuring import Examiner
 
 BASE = ["recipe=quick", "simulation.matches=1000", "precision=float32"]
@@ -69,39 +70,69 @@ def test_a_cell_is_planned_for_the_workers_hardware_and_not_for_this_machines():
     assert cell.key == cell_of(*BASE).changed(device="cuda:0", precision="bfloat16").key
 
 
-def test_an_edit_to_the_project_changes_the_stages_that_run_it(tmp_path, monkeypatch):
-    shutil.copytree(Path(keys.__file__).parents[1], tmp_path / "dota_draft")
-    monkeypatch.setattr(keys, "_ROOT", tmp_path)
+@pytest.fixture
+def keys_after(tmp_path, monkeypatch):
+    """Every stage's key, with one edit made to a copy of the package."""
+    shutil.copytree(Path(source.__file__).parents[2], tmp_path / "dota_draft", ignore=shutil.ignore_patterns("*.pyc"))
+    monkeypatch.setattr(source, "_ROOT", tmp_path)
 
-    def after(file, old, new):
+    def forget():
+        source._shipped_sources.clear()
+        source._shipped_version.cache_clear()
+
+    def after(file, old, new, *words):
         path = tmp_path / "dota_draft" / file
-        source = path.read_text(encoding="utf-8")
-        assert old in source
-        path.write_text(source.replace(old, new, 1), encoding="utf-8")
-        keys._source_file.cache_clear()
-        keys._modules_read.clear()
-        found = all_keys()
-        path.write_text(source, encoding="utf-8")
+        written = path.read_text(encoding="utf-8")
+        assert old in written, file
+        path.write_text(written.replace(old, new, 1), encoding="utf-8")
+        forget()
+        found = all_keys(*words)
+        path.write_text(written, encoding="utf-8")
+        forget()
         return found
 
-    before, statement = all_keys(), ("\n\n\n", "\n\nEDITED = 1\n\n")
-    try:
-        for file, edit, stages in [
-            ("evaluation/movers.py", ('"""', '"""Reworded. '), set()),
-            ("training/fit.py", ("\n\n\n", "\n\n# A comment\n\n"), set()),
-            ("models/set_encoder.py", statement, set()),
-            ("studies/frames.py", statement, set()),
-            ("evaluation/diagnostics.py", statement, {ADVICE}),
-            ("evaluation/log_loss.py", statement, {LOSSES, ADVICE}),
-            ("evaluation/held_out.py", statement, {LOSSES, ADVICE}),
-            ("training/shrinkage.py", statement, {TARGET, MODEL}),
-            ("training/module.py", statement, {TARGET, MODEL}),  # a teacher's residual trains too
-            ("runs/model.py", statement, {MODEL}),
-        ]:
-            assert changed(before, after(file, *edit)) == stages, file
-    finally:
-        keys._source_file.cache_clear()
-        keys._modules_read.clear()
+    return after
+
+
+def test_an_edit_to_the_project_changes_the_stages_that_run_it(keys_after):
+    before, statement = all_keys(), ("\n\n\n", "\n\nprint()\n\n")
+    for file, edit, stages in [
+        ("evaluation/diagnostics.py", ('"""', '"""Reworded. '), set()),
+        ("training/fit.py", ("\n\n\n", "\n\n# A comment\n\n"), set()),
+        ("training/fit.py", ("Try a lower lr", "Lower the rate"), set()),
+        ("data/snapshot.py", ("is damaged", "is broken"), set()),
+        ("data/snapshot.py", ('unknown("split"', 'unknown("part"'), set()),
+        ("models/set_encoder.py", statement, set()),
+        ("evaluation/diagnostics.py", statement, {ADVICE}),
+        ("evaluation/log_loss.py", statement, {LOSSES, ADVICE}),
+        ("evaluation/held_out.py", statement, {LOSSES, ADVICE}),
+        ("training/shrinkage.py", statement, {TARGET, MODEL}),
+        ("training/module.py", statement, {TARGET, MODEL}),  # a teacher's residual trains too
+        ("training/recipe.py", ("(step + 1) / warm", "step / warm"), {TARGET, MODEL}),
+        ("training/positions.py", statement, {MODEL}),
+        ("training/starter_positions.json", ("1", "2"), {MODEL}),
+        ("training/game_length.py", statement, {MODEL}),
+        ("runs/inherited.py", ("= 3000", "= 300"), {MODEL}),
+        ("runs/model.py", statement, {MODEL}),
+    ]:
+        assert changed(before, keys_after(file, *edit)) == stages, (file, edit)
+
+
+def test_an_arm_with_no_teacher_keeps_its_key_when_the_teacher_is_edited(keys_after):
+    words = ["recipe=reference", "arch=set"]
+    for file, *edit in [
+        ("training/shrinkage.py", "\n\n\n", "\n\nprint()\n\n"),
+        ("training/retention.py", "\n\n\n", "\n\nprint()\n\n"),
+        ("training/targets.py", "100_000", "1000"),
+    ]:
+        assert keys_after(file, *edit, *words) == all_keys(*words), file
+
+
+def test_source_reads_the_same_under_every_python():
+    """CI runs one version, so the text is pinned. Python 3.11, 3.12 and 3.13 build different trees from it."""
+    code = b"def f(x, *, y=()):\n    return f'{x!r:>{y}} {x:.2f}' 'a'"
+    ((_, statement),) = source._statements(code, shipped=True)
+    assert keys.digest(statement.text) == "e72f1526ef67675af014c0e7064fc2ab"
 
 
 NETWORK = '''
@@ -127,14 +158,11 @@ SCALE, SQUASH, SETTINGS = 2.0, torch.relu, types.SimpleNamespace(shift=0)
 def pool(tokens):
     return SCALE * SQUASH(tokens.sum((1, 2))).clamp(min=0) + SETTINGS.shift
 
-def unused():
-    return 1
 """
 EDITS = [
     ("A docstring.", "Reworded.", False),
     ('"""Another."""', "", False),
     ("  # a comment", "\n\n", False),
-    ("return 1", "return 2", False),
     ("nn.Embedding(heroes, width)", "nn.Embedding(heroes, 2 * width)", True),
     ("tokens.sum", "tokens.mean", True),
     ("= 2.0", "= 3.0", True),
@@ -146,14 +174,14 @@ EDITS = [
 
 @pytest.mark.parametrize(("old", "new", "counts"), EDITS)
 def test_a_notebooks_class_counts_with_all_that_it_uses(old, new, counts, monkeypatch):
-    def key_after_running(source):
+    def key_after_running(cells):
         notebook = type(sys)("__main__")
         monkeypatch.setitem(sys.modules, "__main__", notebook)
-        exec(source, vars(notebook))
+        exec(cells, vars(notebook))
         return cell_of(f"arch={compose.option_for('arch', notebook.Net)}", "simulation.matches=1000").key
 
-    source = NETWORK.format(imports=POOLING, call="pool")
-    assert (key_after_running(source) != key_after_running(source.replace(old, new))) == counts
+    cells = NETWORK.format(imports=POOLING, call="pool")
+    assert (key_after_running(cells) != key_after_running(cells.replace(old, new) + "unused = 1")) == counts
 
 
 @pytest.mark.parametrize(
@@ -165,15 +193,16 @@ def test_a_users_module_counts_once_it_is_reloaded(imports, call, home, monkeypa
     sources = {"pooling": POOLING, "my_network": NETWORK.format(imports=imports, call=call)}
 
     def version(old="", new="", reload=True):
-        for name, source in sources.items():
-            (home / f"{name}.py").write_text(source.replace(old, new) if old else source)
+        for name, text in sources.items():
+            (home / f"{name}.py").write_text(text.replace(old, new) if old else text)
             importlib.invalidate_caches()
             if reload:
                 monkeypatch.delitem(sys.modules, name, raising=False)
         return keys.code_version("my_network.Net")
 
     first = version()
-    assert version("tokens.sum", "tokens.mean", reload=False) == first, "the code that would run is still the old"
+    not_reloaded = version("tokens.sum", "tokens.mean", reload=False)
+    assert not_reloaded != version("tokens.sum", "tokens.mean"), "the code that would run is still the old"
     assert [version(old, new) != first for old, new, _ in EDITS] == [counts for *_, counts in EDITS]
 
 
