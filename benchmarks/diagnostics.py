@@ -22,13 +22,13 @@ from dota_draft.data.simulator import BRACKET_MIX, SIDE_ADVANTAGE, Simulation, W
 from dota_draft.data.snapshot import RANKED_ALL_PICK, Manifest, Snapshot
 from dota_draft.draft.boards import Masker, Scorer
 from dota_draft.draft.states import SCORED_STATES, equally
-from dota_draft.evaluation.answer_key import REGRET_MATCHES, true_regret
 from dota_draft.evaluation.diagnostics import diagnose
 from dota_draft.evaluation.held_out import HeldOut
 from dota_draft.evaluation.jackknife import Estimate
-from dota_draft.evaluation.pair_scores import RELATIONS, PairResult, count_split, judge_pairs, pair_chances
-from dota_draft.evaluation.rankers import TableScorer, references, score_boards
-from dota_draft.evaluation.replay import pick_orders, replay
+from dota_draft.evaluation.picks.answer_key import REGRET_MATCHES, true_regret
+from dota_draft.evaluation.picks.pair_scores import RELATIONS, PairResult, count_split, judge_pairs, pair_chances
+from dota_draft.evaluation.picks.rankers import TableScorer, references, score_boards
+from dota_draft.evaluation.picks.replay import pick_orders, replay
 from dota_draft.evaluation.settings import Diagnostics
 from dota_draft.terminal import note, print_table
 

@@ -11,8 +11,7 @@ import numpy as np
 from scipy.special import expit
 
 from dota_draft.data.simulator import Simulation, World, simulate
-from dota_draft.evaluation.log_loss import block_starts
-from dota_draft.evaluation.measures import Blocks
+from dota_draft.evaluation.jackknife import Blocks
 from dota_draft.studies.statistics import Effect
 from dota_draft.terminal import print_table
 
@@ -40,16 +39,11 @@ def fold_losses(signs: np.ndarray, won: np.ndarray, rows: slice) -> dict[float, 
 
 def effects(signs: np.ndarray, won: np.ndarray, folds: int) -> dict[str, Effect]:
     size = len(won) // folds
-    by_fold, starts = (
-        [fold_losses(signs, won, slice(k * size, (k + 1) * size)) for k in range(folds)],
-        block_starts(size),
-    )
+    by_fold = [fold_losses(signs, won, slice(k * size, (k + 1) * size)) for k in range(folds)]
     found = {}
     for name, (first, second) in PAIRS.items():
-        gaps = [np.add.reduceat(losses[first] - losses[second], starts) for losses in by_fold]
-        found[name] = Effect.of(
-            Blocks.joined([Blocks(sums, np.diff(starts, append=size)) for sums in gaps]).values[None]
-        )
+        gaps = Blocks.joined([Blocks.of(losses[first] - losses[second]) for losses in by_fold])
+        found[name] = Effect.of(gaps.values[None])
     return found
 
 

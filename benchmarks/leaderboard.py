@@ -21,8 +21,8 @@ from dota_draft.data.snapshot import open_snapshot
 from dota_draft.draft.boards import Scorer
 from dota_draft.draft.ranks import BRACKETS
 from dota_draft.draft.states import SCORED_STATES, STATES, state_name
+from dota_draft.evaluation.forecasts import StateLosses, state_losses
 from dota_draft.evaluation.held_out import HeldOut
-from dota_draft.evaluation.log_loss import StateLosses, state_losses
 from dota_draft.evaluation.measurements import pair_diagnostics, replay_score
 from dota_draft.evaluation.settings import Diagnostics
 from dota_draft.evaluation.tables import format_estimate

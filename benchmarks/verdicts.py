@@ -8,7 +8,7 @@ from itertools import product
 
 import numpy as np
 
-from dota_draft.evaluation.log_loss import BLOCKS
+from dota_draft.evaluation.jackknife import BLOCKS
 from dota_draft.studies.statistics import DIFFERS, EQUIVALENT, Effect, verdicts
 from dota_draft.terminal import print_table
 

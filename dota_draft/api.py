@@ -26,8 +26,8 @@ if TYPE_CHECKING:
     from dota_draft.ingest.freeze import Ingested
     from dota_draft.runs.evaluation import Evaluation
     from dota_draft.runs.run import Run
-    from dota_draft.studies.frames import AblationResults
-    from dota_draft.studies.trials import SearchResults
+    from dota_draft.studies.ablation.results import AblationResults
+    from dota_draft.studies.search.results import SearchResults
     from dota_draft.updating.report import Update
 
 __all__ = [
@@ -110,28 +110,28 @@ def evaluate(
 def ablate(study: Study, *words: str, **settings: Any) -> "AblationResults":
     """Train and measure whatever the study lacks. A list of values makes an axis of its grid."""
     with warm_start(words, settings):
-        from dota_draft.studies import ablation
+        from dota_draft.studies.ablation import running
 
         workers, others = split_workers(_words(words, settings))
         with _saying_who_advises():
-            parent_id = ablation.ablate(_named("", study), others, workers)
+            parent_id = running.ablate(_named("", study), others, workers)
     return _described(parent_id)
 
 
 def sweep(study: Study, *words: str, **settings: Any) -> "SearchResults":
     """Search with Optuna until the trials or minutes asked for are reached, and write the winner as a recipe."""
-    from dota_draft.studies import search
+    from dota_draft.studies.search import running
 
     workers, others = split_workers(_words(words, settings))
     with _saying_who_advises():
-        parent_id = search.sweep(_named("", study), others, workers)
+        parent_id = running.sweep(_named("", study), others, workers)
     return _described(parent_id)
 
 
 def confirm(search: str, *words: str, **settings: Any) -> "AblationResults":
     """Compare a search's winner with the untuned arm, on fresh seeds. Settings are those of `ablate`."""
     with warm_start(words, settings):
-        from dota_draft.studies import confirmation
+        from dota_draft.studies.search import confirmation
 
         workers, others = split_workers(_words(words, settings))
         with _saying_who_advises():

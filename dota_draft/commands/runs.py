@@ -37,7 +37,7 @@ def evaluate(
 ) -> None:
     """Judge a model on held-out matches: log loss by state, calibration and advice."""
     from dota_draft.draft.nicknames import find_hero
-    from dota_draft.evaluation.movers import movers_against
+    from dota_draft.evaluation.picks.pair_scores import movers_against
     from dota_draft.runs.evaluation import print_evaluation
 
     enemy = None if movers is None else find_hero(movers)

@@ -1,5 +1,7 @@
 """Measures of a scorer's advice, beside controls and rivals. docs/metrics.md explains each number."""
 
+from typing import Any, TypedDict
+
 import numpy as np
 
 from dota_draft.data.matches import Matches
@@ -7,15 +9,57 @@ from dota_draft.data.simulator import world_of
 from dota_draft.draft.boards import Scorer
 from dota_draft.draft.masks import MIN_TRACES
 from dota_draft.draft.orders import fit_eagerness
-from dota_draft.evaluation.answer_key import AnswerKey, answer_key, no_answer_key
-from dota_draft.evaluation.coverage import state_coverage
+from dota_draft.evaluation.coverage import Coverage, state_coverage
 from dota_draft.evaluation.held_out import HeldOut, once
-from dota_draft.evaluation.movers import find_movers
-from dota_draft.evaluation.pair_scores import RELATIONS, Counts, count_split, count_whole, judge_pairs, pair_chances
-from dota_draft.evaluation.rankers import hide_context, references
-from dota_draft.evaluation.record import FORMAT, AdviceRecord, RelationResult, SplitFacts
-from dota_draft.evaluation.replay import Replay, replay
+from dota_draft.evaluation.picks.answer_key import AnswerKey, answer_key, no_answer_key
+from dota_draft.evaluation.picks.pair_scores import (
+    RELATIONS,
+    Counts,
+    Movers,
+    PairResult,
+    count_split,
+    count_whole,
+    find_movers,
+    judge_pairs,
+    pair_chances,
+)
+from dota_draft.evaluation.picks.rankers import hide_context, references
+from dota_draft.evaluation.picks.replay import Replay, replay
 from dota_draft.evaluation.settings import Diagnostics
+
+FORMAT = 1
+
+
+class SplitFacts(TypedDict):
+    matches: int
+    rank_mix: list[float]  # share of matches in each bracket
+    first_start: int | None  # Unix seconds
+    last_start: int | None
+
+
+class RelationResult(TypedDict):
+    """The same rankers, counted three ways."""
+
+    training: PairResult  # in-sample
+    held_out: PairResult
+    training_on_held_out_pairs: PairResult  # the held-out split's candidates and rankings, with training win rates
+
+
+class AdviceRecord(TypedDict):
+    format: int
+    snapshot: str
+    snapshot_hash: str
+    simulated: bool
+    split: str  # the held-out one
+    settings: dict[str, Any]
+    heroes: int  # those with training games: the only candidates and contexts
+    trained_here: bool  # if not, the training matches are unknown, so training results have no interval or dates
+    training: SplitFacts
+    held_out: SplitFacts
+    pairs: dict[str, RelationResult]  # enemy and teammate
+    coverage: Coverage
+    movers: dict[str, Movers]  # by enemy id
+    commonest_enemy: int
 
 
 def _trained_heroes(matches: HeldOut) -> np.ndarray:

@@ -11,8 +11,8 @@ from numpy.typing import ArrayLike
 
 from dota_draft.draft.heroes import hero_name
 from dota_draft.draft.states import PREFIX_STATES, STATES, State
-from dota_draft.evaluation.movers import movers_against
-from dota_draft.evaluation.record import AdviceRecord
+from dota_draft.evaluation.diagnostics import AdviceRecord
+from dota_draft.evaluation.picks.pair_scores import movers_against
 
 BLUE, ORANGE, GREY = "#0072B2", "#D55E00", "#555555"  # the first two stay apart under every common colour blindness
 

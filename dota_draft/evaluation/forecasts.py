@@ -1,14 +1,117 @@
-"""Measures of a scorer's forecasts. All but the first give one value a match, exactly as a user's measure does."""
+"""Measures of a scorer's forecasts. Those after `losses` give one value a match, exactly as a user's measure does."""
 
-from dataclasses import asdict
-from typing import Any
+from dataclasses import asdict, dataclass
+from typing import Any, TypedDict
 
 import numpy as np
+import torch
 
+from dota_draft.data.matches import Matches
+from dota_draft.draft import masks
 from dota_draft.draft.boards import Scorer
-from dota_draft.evaluation.calibration import decile_edges
+from dota_draft.draft.states import COMPLETE, SCORED_STATES, STATES, state_name
 from dota_draft.evaluation.held_out import HeldOut
-from dota_draft.evaluation.log_loss import prefix_losses, state_losses
+from dota_draft.evaluation.jackknife import Blocks, block_edges
+from dota_draft.evaluation.log_loss import FrozenBoards, match_losses, prefix_losses
+
+BINS = 10
+
+
+class Quality(TypedDict):
+    brier: float
+    auc: float | None  # None if one side won every match
+    accuracy: float
+    calibration_error: float  # mean |predicted - observed| over the bins, weighted by matches
+    calibration_noise: float  # the error that a perfectly calibrated model would show on this many matches
+    bin_matches: list[int]
+    bin_predicted: list[float]
+    bin_observed: list[float]
+
+
+def decile_edges(ascending: np.ndarray) -> np.ndarray:
+    """The lowest prediction of each bin."""
+    return np.unique(ascending[np.arange(BINS) * len(ascending) // BINS])
+
+
+def quality(probability: np.ndarray, won: np.ndarray) -> Quality:
+    """Bins are deciles of the prediction. Equal predictions share a bin, and count as half a correct AUC pair."""
+    ascending, of_wins = np.sort(probability), np.sort(probability[won])
+    wins, losses = len(of_wins), len(won) - len(of_wins)
+    rank_sum = sum(np.searchsorted(ascending, of_wins, side).sum() for side in ("left", "right")) / 2 + wins / 2
+    edges = decile_edges(ascending)
+    starts = np.searchsorted(ascending, edges)
+    matches = np.diff(starts, append=len(won))
+    predicted = np.add.reduceat(ascending, starts) / matches
+    observed = np.diff(np.searchsorted(of_wins, edges), append=wins) / matches
+    return Quality(
+        brier=float(np.square(probability - won).mean()),
+        auc=float((rank_sum - wins * (wins + 1) / 2) / (wins * losses)) if wins and losses else None,
+        accuracy=float(((probability > 0.5) == won).mean()),
+        calibration_error=float(np.average(abs(predicted - observed), weights=matches)),
+        calibration_noise=float(
+            np.average(np.sqrt(2 / np.pi * predicted * (1 - predicted) / matches), weights=matches)
+        ),
+        bin_matches=matches.tolist(),
+        bin_predicted=predicted.tolist(),
+        bin_observed=observed.tolist(),
+    )
+
+
+@dataclass(frozen=True)
+class StateLosses:
+    """Plain lists, stored with each run as JSON."""
+
+    block_sizes: list[int]
+    block_sums: dict[str, list[float]]  # by state name, and "constant" for the constant forecast
+    summary_weights: dict[str, list[float]]  # uniform, trace and scored, over `STATES`
+    quality: dict[str, Quality]  # at the scored states and 5v5
+    real_prefixes: dict[str, float] | None  # traces, log_loss and constant; None without traces
+
+    def blocks(self, name: str) -> Blocks:
+        """Of one state, or of the constant."""
+        return Blocks(np.array(self.block_sums[name]), np.array(self.block_sizes))
+
+    def means(self) -> dict[str, float]:
+        """Log loss by state, by summary, and for the constant."""
+        means = {name: sum(sums) / sum(self.block_sizes) for name, sums in self.block_sums.items()}
+        by_state = [means[state_name(state)] for state in STATES]
+        return means | {name: float(np.dot(weights, by_state)) for name, weights in self.summary_weights.items()}
+
+    def worse_than_constant(self) -> list[str]:
+        """States that lose to the constant by over 0.0005 nats and 3 standard errors, since 36 are compared."""
+        excess = {name: self.blocks(name) - self.blocks("constant") for name in map(state_name, STATES)}
+        return [name for name, gap in excess.items() if gap.mean > max(3 * gap.standard_error, 0.0005)]
+
+    def metrics(self, split: str) -> dict[str, float]:
+        metrics = {f"{split}/log_loss/{name}": mean for name, mean in self.means().items()}
+        for state, values in self.quality.items():
+            for name in ("brier", "auc", "accuracy", "calibration_error"):
+                if (value := values[name]) is not None:
+                    metrics[f"{split}/{name}/{state}"] = value
+        if self.real_prefixes:
+            metrics[f"{split}/log_loss/real_prefixes"] = self.real_prefixes["log_loss"]
+        return metrics
+
+
+def state_losses(scorer: Scorer, matches: Matches, radiant_rate: float, trace_sides: np.ndarray) -> StateLosses:
+    """`radiant_rate` and `trace_sides` are the training split's: the constant, and the `trace` summary's weights."""
+    frozen, count = FrozenBoards(matches), len(matches)
+    edges = block_edges(count)
+    constant = match_losses(torch.tensor(radiant_rate, dtype=torch.float64).logit(eps=1e-6).expand(count), frozen.won)
+    sums, qualities = {"constant": np.add.reduceat(constant, edges[:-1]).tolist()}, {}
+    for state in STATES:
+        logits = frozen.logits(scorer, state)
+        sums[state_name(state)] = np.add.reduceat(match_losses(logits, frozen.won), edges[:-1]).tolist()
+        if state in (*SCORED_STATES, COMPLETE):
+            qualities[state_name(state)] = quality(logits.double().sigmoid().numpy(), matches.radiant_win)
+    summaries = {
+        m.__name__: m(trace_sides).probabilities.ravel().tolist() for m in (masks.uniform, masks.trace, masks.scored)
+    }
+    prefixes = None
+    if traces := len(matches.trace_rows):
+        baseline = float(constant[matches.trace_rows].mean())
+        prefixes = {"traces": traces, "log_loss": float(prefix_losses(scorer, matches).mean()), "constant": baseline}
+    return StateLosses(np.diff(edges).tolist(), sums, summaries, qualities, prefixes)
 
 
 def losses(scorer: Scorer, matches: HeldOut) -> dict[str, Any]:

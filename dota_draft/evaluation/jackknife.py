@@ -1,16 +1,24 @@
-"""Intervals that resample matches: each of up to 100 consecutive blocks of a split is left out in turn.
+"""The one way to put an interval on a measure: cut the matches into consecutive blocks, and leave each out in turn.
 
-The blocks depend only on the split's size. Two runs' replicates on one snapshot therefore pair up: subtract them, or
-average them over seeds, and pass the result to `estimate`.
+| What is measured | How to get its `Blocks` |
+|---|---|
+| A mean of one value a match | `Blocks.of(values)` |
+| Any other statistic | Work it out on `leave_out(block_sums)`, and pass that to `Blocks.from_replicates` |
+
+The blocks depend only on the number of matches, so two models' `Blocks` pair up: subtract them.
 """
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import TypedDict
 
 import numpy as np
 from scipy.special import stdtrit
 
-BLOCKS = 100
+ALPHA = 0.05  # intervals are 95%
+BLOCKS = 200
+GAIN_BLOCKS = 100  # for the gains over rival rankers, whose blocks can each hold whole pair tables
+MIN_MATCHES = 20  # with fewer, an interval's normal approximation fails
 
 
 class Estimate(TypedDict):
@@ -21,24 +29,9 @@ class Estimate(TypedDict):
     high: float | None
 
 
-class RankerScore(TypedDict):
-    """One ranker's score, and its paired leads in percentage points."""
-
-    score: float
-    gain: Estimate  # over the baseline
-    over_hidden: Estimate  # over the model with the context hidden
-    over_shrunk: Estimate  # over the shrunk pair table
-
-
-class Comparison(TypedDict):
-    rankers: dict[str, RankerScore]
-    replicates: list[float]  # the model's gain with each block left out
-    replicates_over_shrunk: list[float]  # and its lead over the shrunk pair table
-
-
-def block_edges(count: int) -> np.ndarray:
+def block_edges(count: int, most: int = BLOCKS) -> np.ndarray:
     """Where each block of `count` matches starts, and where the last one ends."""
-    blocks = max(min(BLOCKS, count), 1)
+    blocks = max(min(most, count), 1)
     return np.arange(blocks + 1) * count // blocks
 
 
@@ -48,45 +41,73 @@ def leave_out(block_sums: np.ndarray) -> np.ndarray:
     return np.concatenate([total, total - block_sums])
 
 
+def standard_error(values: np.ndarray) -> float | None:
+    """Of the mean of independent values, such as those of blocks or of seeds. None if there is only one."""
+    return float(values.std(ddof=1) / np.sqrt(len(values))) if len(values) > 1 else None
+
+
+def t_quantile(count: int | np.ndarray, alpha: float | np.ndarray = ALPHA) -> np.ndarray:
+    """The standard errors in half of an interval, for a mean of `count` values."""
+    return -stdtrit(count - 1, alpha / 2)
+
+
 def rounded(value: float) -> float:
     return round(float(value), 6) + 0.0  # adding zero turns -0.0 into 0.0
 
 
+@dataclass(frozen=True)
+class Blocks:
+    """A measure summed over each block, and the number of matches that count there."""
+
+    sums: np.ndarray
+    sizes: np.ndarray
+
+    @classmethod
+    def of(cls, values: np.ndarray) -> "Blocks":
+        """From one value a match. NaN leaves a match out."""
+        starts, counted = block_edges(len(values))[:-1], ~np.isnan(values)
+        sizes = np.add.reduceat(counted, starts, dtype=np.int64)
+        return cls(np.add.reduceat(np.where(counted, values, 0.0), starts)[sizes > 0], sizes[sizes > 0])
+
+    @classmethod
+    def from_replicates(cls, value: float, replicates: Sequence[float] | np.ndarray, matches: int = 1) -> "Blocks":
+        """From a statistic's value on all `matches`, and its values with each block left out."""
+        left_out = np.array(replicates)
+        pseudo_values = value - (len(left_out) - 1) * (left_out - left_out.mean())
+        sizes = np.full(len(left_out), matches / len(left_out))
+        return cls(pseudo_values * sizes, sizes)
+
+    @classmethod
+    def joined(cls, folds: Sequence["Blocks"]) -> "Blocks":
+        return cls(np.concatenate([fold.sums for fold in folds]), np.concatenate([fold.sizes for fold in folds]))
+
+    def __sub__(self, other: "Blocks") -> "Blocks":
+        """The paired difference of two measures that count the same matches."""
+        return Blocks(self.sums - other.sums, self.sizes)
+
+    @property
+    def mean(self) -> float:
+        return float(self.sums.sum() / self.sizes.sum())
+
+    @property
+    def values(self) -> np.ndarray:
+        """One a block. Their mean is the measure, and their scatter is its match noise whatever the blocks' sizes."""
+        return self.mean + (self.sums - self.mean * self.sizes) / self.sizes.mean()
+
+    @property
+    def standard_error(self) -> float:
+        """Infinite with one block, which shows nothing."""
+        error = standard_error(self.values)
+        return np.inf if error is None else error
+
+    @property
+    def estimate(self) -> Estimate:
+        if len(self.sums) < 2:
+            return {"value": rounded(self.mean), "low": None, "high": None}
+        margin = t_quantile(len(self.sums)) * self.standard_error
+        return {"value": rounded(self.mean), "low": rounded(self.mean - margin), "high": rounded(self.mean + margin)}
+
+
 def estimate(value: float, replicates: Sequence[float] | np.ndarray) -> Estimate:
-    if len(replicates) < 2:
-        return {"value": rounded(value), "low": None, "high": None}
-    freedom = len(replicates) - 1
-    margin = stdtrit(freedom, 0.975) * np.sqrt(freedom * np.var(replicates))
-    return {"value": rounded(value), "low": rounded(value - margin), "high": rounded(value + margin)}
-
-
-def mean_of_blocks(values: np.ndarray) -> Estimate:
-    return estimate(values.mean(), (values.sum() - values) / max(len(values) - 1, 1))
-
-
-def compare(names: Sequence[str], scores: np.ndarray) -> Comparison:
-    """`scores` is (1 + blocks, rankers): each ranker's score on all matches, then without each block."""
-    by_name = dict(zip(names, scores.T, strict=True))
-
-    def lead(name: str, rival: str) -> Estimate:
-        difference = by_name[name] - by_name[rival]
-        return estimate(difference[0], difference[1:])
-
-    rankers: dict[str, RankerScore] = {
-        name: {
-            "score": rounded(by_name[name][0]),
-            "gain": lead(name, "baseline"),
-            "over_hidden": lead(name, "context_hidden"),
-            "over_shrunk": lead(name, "shrunk_pairs"),
-        }
-        for name in names
-    }
-
-    def replicates(rival: str) -> list[float]:
-        return [rounded(difference) for difference in (by_name["model"] - by_name[rival])[1:]]
-
-    return {
-        "rankers": rankers,
-        "replicates": replicates("baseline"),
-        "replicates_over_shrunk": replicates("shrunk_pairs"),
-    }
+    """From a statistic's value, and its values with each block left out."""
+    return Blocks.from_replicates(value, replicates if len(replicates) else [value]).estimate

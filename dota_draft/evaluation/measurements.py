@@ -7,12 +7,15 @@ import numpy as np
 import torch
 
 from dota_draft.draft.boards import Scorer
+from dota_draft.draft.states import SCORED_STATES, state_name
 from dota_draft.errors import UserError, unknown
-from dota_draft.evaluation.breakdown import BREAKDOWNS, MIN_MATCHES, parts
-from dota_draft.evaluation.held_out import HeldOut
-from dota_draft.evaluation.log_loss import StateLosses, block_starts
-from dota_draft.evaluation.rankers import TableScorer
-from dota_draft.evaluation.record import advice_metrics, answer_key_metrics, replay_metrics
+from dota_draft.evaluation.diagnostics import AdviceRecord
+from dota_draft.evaluation.forecasts import StateLosses
+from dota_draft.evaluation.held_out import BREAKDOWNS, HeldOut, parts
+from dota_draft.evaluation.jackknife import MIN_MATCHES, Blocks, Estimate
+from dota_draft.evaluation.picks.answer_key import AnswerKey
+from dota_draft.evaluation.picks.rankers import TableScorer
+from dota_draft.evaluation.picks.replay import Replay
 from dota_draft.evaluation.settings import Diagnostics
 from dota_draft.named_code import call_target, locate
 
@@ -60,11 +63,8 @@ class Measurement:
     def _record(self, scorer: Scorer, matches: HeldOut) -> Record:
         if self.name in _METRICS:
             return call_target(self.node, scorer, matches)
-        values, starts = self._values(scorer, matches), block_starts(len(matches))
-        return {
-            "block_sums": np.add.reduceat(np.nan_to_num(values), starts).tolist(),
-            "block_sizes": np.add.reduceat(~np.isnan(values), starts, dtype=np.int64).tolist(),
-        }
+        blocks = Blocks.of(self._values(scorer, matches))
+        return {"block_sums": blocks.sums.tolist(), "block_sizes": blocks.sizes.tolist()}
 
     def _values(self, scorer: Scorer, matches: HeldOut) -> np.ndarray:
         result, count = call_target(self.node, scorer, matches), len(matches)
@@ -99,9 +99,9 @@ class Measurement:
             self._values(tier_list, replace(sample, radiant_win=won, memo={}))
             for won in (favourite_is_radiant, ~favourite_is_radiant)
         )
-        gaps = (right - wrong)[~np.isnan(right - wrong)]
-        is_clear = len(gaps) >= MIN_MATCHES and abs(gaps.mean()) > 3 * gaps.std(ddof=1) / np.sqrt(len(gaps))
-        return bool(gaps.mean() > 0) if is_clear else None
+        gap = Blocks.of(right - wrong)
+        is_clear = gap.sizes.sum() >= MIN_MATCHES and abs(gap.mean) > 3 * gap.standard_error
+        return gap.mean > 0 if is_clear else None
 
     def metrics(self, record: Record, split: str) -> dict[str, float]:
         """The record's headline numbers under their MLflow names."""
@@ -113,12 +113,61 @@ class Measurement:
         return {f"{split}/{self.name}": sum(record["block_sums"]) / count} if count else {}
 
 
+def _with_interval(name: str, lead: Estimate) -> dict[str, float | None]:
+    return {name: lead["value"], f"{name}_low": lead["low"], f"{name}_high": lead["high"]}
+
+
+def _defined(metrics: dict[str, float | None]) -> dict[str, float]:
+    return {name: float(value) for name, value in metrics.items() if value is not None}
+
+
+def _advice_metrics(record: AdviceRecord, split: str) -> dict[str, float]:
+    """The model's headline numbers under their MLflow names. The in-sample ones go with the validation split's."""
+    metrics: dict[str, float | None] = {}
+    for relation, results in record["pairs"].items():
+        counted = {split: results["held_out"]}
+        if split == "val":
+            counted["train"] = results["training"]
+        for name, result in counted.items():
+            prefix = f"advice/{name}/{relation}"
+            metrics[f"{prefix}/contexts"] = result["contexts"]
+            if result["top_five"]:
+                model = result["top_five"]["rankers"]["model"]
+                metrics[f"{prefix}/top5"] = model["score"]
+                metrics |= _with_interval(f"{prefix}/top5_gain", model["gain"])
+                metrics[f"{prefix}/top5_over_shrunk"] = model["over_shrunk"]["value"]
+                metrics[f"{prefix}/partial_spearman"] = result["partial_spearman"]["model"]
+    return _defined(metrics)
+
+
+def _replay_metrics(record: Replay, split: str) -> dict[str, float]:
+    if record["undefined"]:
+        return {}
+    prefix, by_pick = f"advice/{split}/replay", {pick: c["rankers"]["model"] for pick, c in record["picks"].items()}
+    overall = by_pick.pop("all")
+    metrics: dict[str, float | None] = {f"{prefix}/score": overall["score"]}
+    metrics |= _with_interval(f"{prefix}/gain", overall["gain"])
+    metrics |= _with_interval(f"{prefix}/over_shrunk", overall["over_shrunk"])
+    metrics |= {f"{prefix}/pick{pick}_gain": model["gain"]["value"] for pick, model in by_pick.items()}
+    return _defined(metrics)
+
+
+def _answer_key_metrics(record: AnswerKey, split: str) -> dict[str, float]:
+    if record["undefined"]:
+        return {}
+    excess = [record["excess_log_loss"][state_name(state)] for state in SCORED_STATES]
+    return {
+        f"advice/{split}/truth/regret": record["regret"]["all"]["model"],
+        f"advice/{split}/truth/excess_log_loss": sum(excess) / len(excess),
+    }
+
+
 # The measurements whose functions give a whole record. Any other gives one value a match.
 _METRICS: dict[str, Any] = {
     "losses": lambda record, split: StateLosses(**record).metrics(split),
-    "advice": advice_metrics,
-    "replay": replay_metrics,
-    "answer_key": answer_key_metrics,
+    "advice": _advice_metrics,
+    "replay": _replay_metrics,
+    "answer_key": _answer_key_metrics,
 }
 _DIAGNOSTICS = "dota_draft.evaluation.diagnostics"
 LOSSES = Measurement("losses", "dota_draft.evaluation.forecasts.losses")

@@ -13,6 +13,7 @@ from dota_draft.draft import masks
 from dota_draft.draft.states import ASKED_STATES, LADDER, PREFIX_STATES, SCORED_STATES, STATES, equally, state_name
 from dota_draft.errors import UserError
 from dota_draft.evaluation.held_out import read_state
+from dota_draft.evaluation.jackknife import Blocks
 from dota_draft.evaluation.measurements import (
     ANSWER_KEY,
     DIRECTION,
@@ -48,27 +49,6 @@ _AT_A_STATE = {
 }
 _FORECASTS = "dota_draft.evaluation.forecasts"
 _DEFAULTS = Diagnostics()
-
-
-@dataclass(frozen=True)
-class Blocks:
-    """A measure summed over consecutive blocks of matches. Runs that were judged on the same matches share them."""
-
-    sums: np.ndarray
-    sizes: np.ndarray
-
-    @classmethod
-    def joined(cls, folds: Sequence["Blocks"]) -> "Blocks":
-        return cls(np.concatenate([fold.sums for fold in folds]), np.concatenate([fold.sizes for fold in folds]))
-
-    @property
-    def mean(self) -> float:
-        return float(self.sums.sum() / self.sizes.sum())
-
-    @property
-    def values(self) -> np.ndarray:
-        """One a block. Their mean is the measure, and their scatter is its match noise whatever the blocks' sizes."""
-        return self.mean + (self.sums - self.mean * self.sizes) / self.sizes.mean()
 
 
 @dataclass(frozen=True)
@@ -133,10 +113,7 @@ def _read_gain(score: str, lead: str, record: Record) -> Blocks | None:
     replicates = comparison and comparison.get("replicates" if lead == "gain" else "replicates_over_shrunk")
     if not replicates or len(replicates) < 2:
         return None
-    left_out = np.array(replicates)
-    pseudo_values = comparison["rankers"]["model"][lead]["value"] - (len(left_out) - 1) * (left_out - left_out.mean())
-    sizes = np.full(len(left_out), matches / len(left_out))
-    return Blocks(pseudo_values * sizes, sizes)
+    return Blocks.from_replicates(comparison["rankers"]["model"][lead]["value"], replicates, matches)
 
 
 def _read_values(record: Record) -> Blocks | None:

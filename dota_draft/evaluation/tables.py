@@ -5,14 +5,14 @@ from datetime import UTC, datetime
 from dota_draft.draft.heroes import hero_name
 from dota_draft.draft.ranks import MEDALS
 from dota_draft.draft.states import TEAM_SIZE, state_name
-from dota_draft.evaluation.answer_key import AnswerKey
 from dota_draft.evaluation.coverage import Coverage
+from dota_draft.evaluation.diagnostics import AdviceRecord, SplitFacts
+from dota_draft.evaluation.forecasts import StateLosses
 from dota_draft.evaluation.jackknife import Estimate
-from dota_draft.evaluation.log_loss import StateLosses
-from dota_draft.evaluation.movers import movers_against
-from dota_draft.evaluation.pair_scores import PairResult
-from dota_draft.evaluation.record import RANKERS, AdviceRecord, SplitFacts
-from dota_draft.evaluation.replay import PICKS, Replay
+from dota_draft.evaluation.picks.answer_key import AnswerKey
+from dota_draft.evaluation.picks.pair_scores import PairResult, movers_against
+from dota_draft.evaluation.picks.rankers import RANKERS
+from dota_draft.evaluation.picks.replay import PICKS, Replay
 from dota_draft.terminal import print_table
 
 _UNDEFINED = "undefined"

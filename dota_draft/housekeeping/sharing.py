@@ -15,8 +15,7 @@ from dota_draft.housekeeping.study_file import RECORD_PATH, SUFFIX, SharedRun, S
 from dota_draft.runs.measuring import FORMAT_TAG, IMPORTED_TAG, TAG
 from dota_draft.studies.definition import RUNS, validated
 from dota_draft.studies.loading import find_parent, load_study, parents_in, read_record, require_store
-from dota_draft.studies.pairing import runs_by_id
-from dota_draft.studies.record import PARENT_TAG, AblationRecord, SearchRecord, parent_run, save_record
+from dota_draft.studies.record import PARENT_TAG, AblationRecord, SearchRecord, parent_run, runs_by_id, save_record
 from dota_draft.studies.report.contents import all_frames, as_plain_data
 from dota_draft.tracking.library import Metric, MlflowException, Param, StoredRun
 from dota_draft.tracking.lifecycle import ActiveRun

@@ -9,13 +9,12 @@ import polars as pl
 from dota_draft.data.simulator import choose_snapshot
 from dota_draft.data.snapshot import read_manifest
 from dota_draft.errors import UserError, unknown
-from dota_draft.evaluation.answer_key import AnswerKey
-from dota_draft.evaluation.jackknife import mean_of_blocks
-from dota_draft.evaluation.log_loss import StateLosses
+from dota_draft.evaluation.diagnostics import AdviceRecord
+from dota_draft.evaluation.forecasts import StateLosses
 from dota_draft.evaluation.measurements import DIRECTION, Measurement, Record, usual_measurements
 from dota_draft.evaluation.measures import Measure, find_measure
-from dota_draft.evaluation.record import AdviceRecord
-from dota_draft.evaluation.replay import Replay
+from dota_draft.evaluation.picks.answer_key import AnswerKey
+from dota_draft.evaluation.picks.replay import Replay
 from dota_draft.evaluation.settings import Diagnostics
 from dota_draft.evaluation.tables import held_out_words, print_answer_key, print_diagnostics, print_losses, print_replay
 from dota_draft.models.card import Card
@@ -69,7 +68,7 @@ def _measure_rows(measure: Measure, whole: Record, in_parts: Record) -> list[tup
                     measure.name,
                     part,
                     round(blocks.sizes.sum()),
-                    *mean_of_blocks(blocks.values).values(),
+                    *blocks.estimate.values(),
                     measure.higher_is_better,
                 )
             )

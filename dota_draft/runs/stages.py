@@ -9,7 +9,8 @@ import torch
 import yaml
 
 from dota_draft.errors import UserError
-from dota_draft.evaluation.log_loss import StateLosses, curve_losses
+from dota_draft.evaluation.forecasts import StateLosses
+from dota_draft.evaluation.log_loss import curve_losses
 from dota_draft.evaluation.measurements import LOSSES, Measurement, replay_score, usual_measurements
 from dota_draft.models.card import Card
 from dota_draft.models.saved import SavedModel, load_model, read_card

@@ -10,7 +10,7 @@ from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Fie
 
 from dota_draft.data.selection import MAX_FOLDS
 from dota_draft.errors import UserError, unknown
-from dota_draft.evaluation.breakdown import BREAKDOWNS
+from dota_draft.evaluation.held_out import BREAKDOWNS
 from dota_draft.evaluation.measures import find_measure
 from dota_draft.home import home, shipped
 from dota_draft.words import command, key_of

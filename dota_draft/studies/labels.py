@@ -3,9 +3,7 @@
 import hashlib
 from collections.abc import Mapping, Sequence
 
-from dota_draft.studies.pairing import runs_by_id
-from dota_draft.studies.record import PARENT_TAG, AblationRecord, SearchRecord, Trial
-from dota_draft.studies.winner import best_trial
+from dota_draft.studies.record import PARENT_TAG, AblationRecord, SearchRecord, Trial, runs_by_id
 from dota_draft.tracking.library import RunTag, StoredRun
 from dota_draft.tracking.links import runs_page
 from dota_draft.tracking.store import Store
@@ -65,7 +63,7 @@ def _run_name(record: SearchRecord, trial: Trial, state: str) -> str:
 
 def label_trials(store: Store, parent_id: str, record: SearchRecord, trials: list[Trial]) -> None:
     """Trials with equal settings share a run, which goes by the first of them."""
-    winner, by_run = best_trial(record), {trial.run_id: trial for trial in reversed(trials) if trial.run_id}
+    winner, by_run = record.winner, {trial.run_id: trial for trial in reversed(trials) if trial.run_id}
     for run_id, run in runs_by_id(store, list(by_run)).items():
         trial = by_run[run_id]
         state = "winner" if winner and run_id == winner.run_id else trial.state

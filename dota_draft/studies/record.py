@@ -14,6 +14,7 @@ from dota_draft.runs.cell import Cell
 from dota_draft.runs.keys import digest
 from dota_draft.runs.measuring import Exam
 from dota_draft.studies.definition import Ablation, Scalar, Search
+from dota_draft.tracking.library import StoredRun
 from dota_draft.tracking.lifecycle import ActiveRun, close_dead_runs, tracked_run
 from dota_draft.tracking.store import Store
 from dota_draft.words import command, key_of
@@ -78,6 +79,12 @@ class SearchRecord(Record):
     def objective(self) -> Measure:
         return find_measure(self.definition.objective).directed(self.higher_is_better)
 
+    @property
+    def winner(self) -> Trial | None:
+        """The best complete trial."""
+        complete, badness = [trial for trial in self.trials if trial.value is not None], self.objective.badness
+        return min(complete, key=lambda trial: badness * (trial.value or 0), default=None)
+
 
 def repeat_command(verb: str, study: str | Mapping[str, Any], words: Sequence[str], cells: Sequence[Cell]) -> str:
     """It names the default snapshot, since a newer one would take its place."""
@@ -121,3 +128,10 @@ def parent_run(
         resume = earlier[0].info.run_id if earlier else None
         with tracked_run(store, key, _parent_name(store, record, key, words), {}, tags, resume) as parent:
             yield parent
+
+
+def runs_by_id(store: Store, run_ids: Sequence[str]) -> dict[str, StoredRun]:
+    """Those that have not been deleted."""
+    quoted, at_once = [f"'{run_id}'" for run_id in run_ids if run_id.isalnum()], 500
+    batches = (", ".join(quoted[start : start + at_once]) for start in range(0, len(quoted), at_once))
+    return {run.info.run_id: run for batch in batches for run in store.search(f"attributes.run_id IN ({batch})")}

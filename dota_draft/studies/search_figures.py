@@ -12,7 +12,7 @@ from matplotlib.ticker import LogLocator, MaxNLocator, NullFormatter, PercentFor
 
 from dota_draft.evaluation.figures import BLUE, GREY, ORANGE
 from dota_draft.studies.figures.style import GREEN, NARROW, PLAIN_NUMBERS, literal, tidy, titled
-from dota_draft.studies.trials import SearchResults
+from dota_draft.studies.search.results import SearchResults
 from dota_draft.studies.wording import capitalised, with_unit
 
 _PALE = "#BBBBBB"

@@ -6,10 +6,10 @@ from dataclasses import dataclass, replace
 from functools import cache
 
 import numpy as np
-from scipy.special import stdtrit
 from scipy.stats import false_discovery_control
 
-ALPHA = 0.05
+from dota_draft.evaluation.jackknife import ALPHA, standard_error, t_quantile
+
 DIFFERS, EQUIVALENT, UNDECIDED = "differs", "equivalent", "undecided"
 _POWER = 1.43  # a gap that is this many half-widths of its interval from a bound is told from it four times in five
 MOST_SEEDS = 100
@@ -17,12 +17,12 @@ _LEVELS = np.geomspace(1, 1e-12, 1200)  # two-sided error rates at which interva
 
 
 @cache
-def _quantiles(freedom: int) -> np.ndarray:
-    return -stdtrit(freedom, _LEVELS / 2)
+def _quantiles(count: int) -> np.ndarray:
+    return t_quantile(count, _LEVELS)
 
 
 def _margin(error: float | None, count: int) -> float | None:
-    return None if error is None else float(stdtrit(count - 1, 1 - ALPHA / 2) * error)
+    return None if error is None else float(t_quantile(count) * error)
 
 
 @dataclass(frozen=True)
@@ -38,12 +38,12 @@ class Effect:
     def of(cls, values: np.ndarray) -> "Effect":
         """`values` is (seeds, blocks). The two are crossed random effects: every seed is scored on every block."""
         (seeds, blocks), by_seed, by_block = values.shape, values.mean(1), values.mean(0)
-        seed_error = float(by_seed.std(ddof=1) / np.sqrt(seeds)) if seeds > 1 else None
-        if blocks < 2:
-            return cls(by_seed.tolist(), blocks, seed_error, None)
-        # Noise peculiar to one seed on one block is in both scatters. The seeds' keeps it, so it is counted once.
-        shared = (values - by_block).var(1, ddof=1).sum() / (seeds * (seeds - 1)) if seeds > 1 else 0
-        return cls(by_seed.tolist(), blocks, seed_error, float(np.sqrt(max(by_block.var(ddof=1) - shared, 0) / blocks)))
+        match_error = standard_error(by_block)
+        if match_error is not None and seeds > 1:
+            # Noise peculiar to one seed on one block is in both scatters. The seeds' keeps it, so it is counted once.
+            shared = (values - by_block).var(1, ddof=1).sum() / (seeds * (seeds - 1) * blocks)
+            match_error = math.sqrt(max(match_error**2 - shared, 0))
+        return cls(by_seed.tolist(), blocks, standard_error(by_seed), match_error)
 
     def over_folds(self) -> "Effect":
         """With match noise that covers the training sample too.
@@ -81,7 +81,7 @@ class Effect:
         """The two-sided error rate at which the interval just reaches `distance` from the mean."""
         if self.seed_error is None or self.match_error is None:
             return None
-        seeds, matches = _quantiles(len(self.by_seed) - 1), _quantiles(self.blocks - 1)
+        seeds, matches = _quantiles(len(self.by_seed)), _quantiles(self.blocks)
         margins = np.hypot(seeds * self.seed_error, matches * self.match_error)
         return float(np.interp(distance, margins, _LEVELS)) if distance > 0 else 1.0
 
@@ -116,5 +116,5 @@ def needed_to_settle(effect: Effect, margin: float) -> tuple[int, float] | None:
     matches = 1.0 if effect.match_margin < 0.9 * half_width else 2 * (effect.match_margin / half_width) ** 2
     left_for_seeds = math.sqrt(half_width**2 - effect.match_margin**2 / matches)
     counts = np.arange(seeds if matches > 1 else seeds + 1, max(seeds + 1, MOST_SEEDS) + 1)
-    enough = stdtrit(counts - 1, 1 - ALPHA / 2) * effect.seed_error * np.sqrt(seeds / counts) <= left_for_seeds
+    enough = t_quantile(counts) * effect.seed_error * np.sqrt(seeds / counts) <= left_for_seeds
     return int(counts[enough][0] if enough.any() else counts[-1]), matches

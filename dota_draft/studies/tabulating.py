@@ -5,7 +5,7 @@ from typing import Any
 
 import polars as pl
 
-from dota_draft.studies.pairing import Judged
+from dota_draft.studies.ablation.pairing import Judged
 from dota_draft.studies.statistics import Effect
 
 

@@ -14,12 +14,11 @@ from dota_draft.data.snapshot import RANKED_ALL_PICK, Manifest, Snapshot
 from dota_draft.draft.boards import pack
 from dota_draft.draft.heroes import hero_name
 from dota_draft.errors import UserError
-from dota_draft.evaluation import answer_key
 from dota_draft.evaluation.figures import coverage_figure, movers_figure
 from dota_draft.evaluation.jackknife import estimate
 from dota_draft.evaluation.measurements import usual_measurements
-from dota_draft.evaluation.rankers import TableScorer, random_scores, references
-from dota_draft.evaluation.record import RANKERS
+from dota_draft.evaluation.picks import answer_key
+from dota_draft.evaluation.picks.rankers import RANKERS, TableScorer, random_scores, references
 from dota_draft.evaluation.settings import Diagnostics
 from dota_draft.evaluation.tables import print_answer_key, print_diagnostics, print_replay
 

@@ -8,8 +8,8 @@ from scipy.stats import mannwhitneyu
 
 from dota_draft.data.simulator import Simulation, simulate
 from dota_draft.draft.states import SCORED_STATES, STATES, state_name
-from dota_draft.evaluation.calibration import quality
-from dota_draft.evaluation.log_loss import FrozenBoards, state_losses
+from dota_draft.evaluation.forecasts import quality, state_losses
+from dota_draft.evaluation.log_loss import FrozenBoards
 
 MATCHES = simulate(Simulation(450))
 

@@ -13,9 +13,9 @@ from dota_draft.data.pairs import count_pairs
 from dota_draft.data.simulator import BRACKET_MIX, Simulation, World, simulate
 from dota_draft.data.snapshot import open_snapshot, write_snapshot
 from dota_draft.evaluation.diagnostics import diagnose
-from dota_draft.evaluation.jackknife import block_edges
-from dota_draft.evaluation.pair_scores import count_split, judge_pairs, pair_chances, partial_spearman
-from dota_draft.evaluation.rankers import TableScorer, references
+from dota_draft.evaluation.jackknife import GAIN_BLOCKS, block_edges
+from dota_draft.evaluation.picks.pair_scores import count_split, judge_pairs, pair_chances, partial_spearman
+from dota_draft.evaluation.picks.rankers import TableScorer, references
 from dota_draft.evaluation.settings import Diagnostics
 
 HEROES = np.arange(1, 17)
@@ -124,7 +124,7 @@ def gain(model, baseline, matches, heroes, settings):
 def test_replicates_equal_recounting_without_each_block():
     matches, settings = small_league(4000, 1), Diagnostics(1, 5)
     model, baseline = np.random.default_rng(0).random((2, 16, 16))
-    comparison, edges = gain(model, baseline, matches, HEROES, settings), block_edges(len(matches))
+    comparison, edges = gain(model, baseline, matches, HEROES, settings), block_edges(len(matches), GAIN_BLOCKS)
     value = comparison["rankers"]["model"]["gain"]["value"]
     for block in (0, 99):
         rest = matches[edges[1] :] if block == 0 else matches[: edges[99]]

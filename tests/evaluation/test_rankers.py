@@ -8,7 +8,7 @@ from board_maker import make_boards
 from dota_draft.data.pairs import count_pairs
 from dota_draft.data.simulator import Simulation, simulate
 from dota_draft.errors import UserError
-from dota_draft.evaluation.rankers import TableScorer, references, score_boards
+from dota_draft.evaluation.picks.rankers import TableScorer, references, score_boards
 
 
 def test_table_scorer_adds_every_hero_and_pair_once():

@@ -5,8 +5,8 @@ import pytest
 import torch
 
 from dota_draft.data.simulator import BRACKET_MIX, Simulation, World, simulate
-from dota_draft.evaluation.rankers import TableScorer, random_scores
-from dota_draft.evaluation.replay import draw_alternatives, pick_orders, rebuild, replay
+from dota_draft.evaluation.picks.rankers import TableScorer, random_scores
+from dota_draft.evaluation.picks.replay import draw_alternatives, pick_orders, rebuild, replay
 
 SETTINGS = Simulation(8000, synergy=0, counters=4, composition=0)
 CONSTANT = TableScorer(np.zeros(201))

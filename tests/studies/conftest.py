@@ -2,8 +2,8 @@ from contextlib import contextmanager
 
 import pytest
 
-from dota_draft.studies.ablation import ablate
-from dota_draft.studies.search import sweep
+from dota_draft.studies.ablation.running import ablate
+from dota_draft.studies.search.running import sweep
 from dota_draft.tracking.store import open_store
 
 SMALL = ["snapshot=simulated", "simulation.matches=2000", "diagnostics.min_games=2", "diagnostics.min_candidates=5"]

@@ -8,8 +8,8 @@ from dota_draft.errors import UserError
 from dota_draft.home import shipped
 from dota_draft.runs import stages
 from dota_draft.runs.cell import Planner
-from dota_draft.studies import ablation
-from dota_draft.studies.ablation import CellsFailed, ablate
+from dota_draft.studies.ablation import planning
+from dota_draft.studies.ablation.running import CellsFailed, ablate
 from dota_draft.studies.definition import Ablation, load
 from dota_draft.studies.loading import load_study
 from dota_draft.studies.report.cautions import ablation_cautions
@@ -81,14 +81,14 @@ def test_a_failed_cell_is_listed_and_stops_no_other(define, small, store):
 @pytest.mark.parametrize("setting", ["epochs=2", "weight_decay=${seed}"])
 def test_later_seeds_are_what_composing_would_give(setting, small):
     overrides = ["arch=linear", setting, *small]
-    (third,) = ablation._cells_of_arm(overrides, Ablation(name="three", seeds=3), Planner())[2]
-    assert third.config == ablation.judged_cell([*overrides, "seed=2"], Planner()).config
+    (third,) = planning._cells_of_arm(overrides, Ablation(name="three", seeds=3), Planner())[2]
+    assert third.config == planning.judged_cell([*overrides, "seed=2"], Planner()).config
 
 
 def test_a_level_of_the_grid_has_its_own_overrides(define):
     grid = "{arch: [transformer, set], mask: [complete, uniform]}"
     study = define("norms", f"{{grid: {grid}, where: {{arch=transformer: {{arch.norm: input}}}}}}")
-    arms = ablation._spell_arms(*load(Ablation, study, []))
+    arms = planning._spell_arms(*load(Ablation, study, []))
     assert [name for name, (_, overrides) in arms.items() if "arch.norm=input" in overrides] == [
         "transformer complete",
         "transformer uniform",
@@ -96,7 +96,7 @@ def test_a_level_of_the_grid_has_its_own_overrides(define):
 
 
 def test_the_command_line_reshapes_the_grid():
-    arms = ablation._spell_arms(*load(Ablation, "masking", ["arch=set", "epochs=2,4", "lr=0.1"]))
+    arms = planning._spell_arms(*load(Ablation, "masking", ["arch=set", "epochs=2,4", "lr=0.1"]))
     assert len(arms) == 6
     assert set(arms["set complete epochs=4"][1]) == {"arch=set", "mask=complete", "epochs=4", "lr=0.1"}
     assert set(arms["linear uniform epochs=2"][1]) == {"arch=linear", "mask=uniform", "epochs=2", "lr=0.1"}
@@ -106,7 +106,7 @@ def test_the_command_line_reshapes_the_grid():
     ("name", "arms"), [("masking", 5), ("mask_distribution", 4), ("grid", 9), ("schedule_length", 2)]
 )
 def test_shipped_studies_have_distinct_valid_cells(name, arms, small):
-    record, _ = ablation._plan(str(shipped("experiments") / f"{name}.yaml"), [*small, "seeds=1"], Planner())
+    record, _ = planning.plan(str(shipped("experiments") / f"{name}.yaml"), [*small, "seeds=1"], Planner())
     assert len({cell.key for cell in record.cells}) == arms
 
 

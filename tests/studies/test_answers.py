@@ -5,14 +5,14 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from dota_draft.evaluation.measures import Blocks
+from dota_draft.evaluation.jackknife import Blocks
 from dota_draft.studies import figures
 from dota_draft.studies.definition import Range
-from dota_draft.studies.importance import weigh_keys
 from dota_draft.studies.loading import load_study
 from dota_draft.studies.report.answer import answer
 from dota_draft.studies.report.cautions import ablation_cautions
 from dota_draft.studies.report.tables import effect_tables
+from dota_draft.studies.search.importance import weigh_keys
 from dota_draft.studies.statistics import UNDECIDED, Effect, needed_to_settle, verdicts
 
 ARMS = ("linear complete", "linear uniform", "set complete", "set uniform")

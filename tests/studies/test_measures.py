@@ -15,9 +15,9 @@ from dota_draft.data.snapshot import snapshots_folder, write_snapshot
 from dota_draft.errors import UserError
 from dota_draft.runs import stages
 from dota_draft.studies import figures
-from dota_draft.studies.pruning import open_study, storage_url
 from dota_draft.studies.report.cautions import ablation_cautions
 from dota_draft.studies.report.contents import summary_of
+from dota_draft.studies.search.pruning import open_study, storage_url
 
 PAIR = {"name": "pair", "seeds": 2, "settings": {"arch": "linear", "epochs": 2}, "grid": {"lr": [0.005, 0.02]}}
 

@@ -17,7 +17,7 @@ from dota_draft import api
 from dota_draft.cli import app
 from dota_draft.errors import UserError
 from dota_draft.studies import figures
-from dota_draft.studies.ablation import ablate
+from dota_draft.studies.ablation.running import ablate
 from dota_draft.studies.loading import load_study
 from dota_draft.studies.report import page as report_page
 from dota_draft.studies.report.contents import sections_of, summary_of

@@ -15,7 +15,7 @@ from dota_draft.compose import compose
 from dota_draft.data.snapshot import read_manifest
 from dota_draft.studies.report import page
 from dota_draft.studies.report.files import replace_report
-from dota_draft.studies.winner import best_trial, lasting_recipe
+from dota_draft.studies.search.winner import lasting_recipe
 from dota_draft.tracking.store import open_store
 
 DEMO = ["masking", "name=demo", "arch=linear,set", "epochs=3", "batch_size=256"]
@@ -72,7 +72,7 @@ def test_a_second_search_of_one_name_leaves_the_first_its_winner(small, store):
     first = api.sweep(searches[0], *small, trials=1)
     printed = winners_command(first.parent_id)
     api.sweep(searches[1], *small, trials=1)
-    assert cell_of(printed, *small).key == api.load_run(best_trial(first.record).run_id).tags["key"]
+    assert cell_of(printed, *small).key == api.load_run(first.record.winner.run_id).tags["key"]
     assert cell_of("recipe=again", *small).config.lr == 0.2
 
 
@@ -86,14 +86,14 @@ def test_a_search_of_the_first_release_keeps_its_winner_too(tmp_path, monkeypatc
     api.report(api.sweep("rates", "snapshot=collected", "epochs=1", trials=1))
     stored = re.search(rb"dota-draft train ([\w=-]+)", store.read(first.parent_id, "report.html"))[1].decode()
     assert stored == winners_command(first.parent_id)
-    assert cell_of(stored).config.lr == best_trial(first.record).params["lr"]
+    assert cell_of(stored).config.lr == first.record.winner.params["lr"]
 
 
 def test_a_restored_recipe_ignores_a_default_that_came_later(home, schedule, store):
     """As if the search had been of the first release's Transformer, which had no `init`."""
     record = api.load_study(schedule).record.model_copy(deep=True)
     record.definition.name = "early"
-    best_trial(record).run_id = run_id = store.client.create_run(store.experiment_id).info.run_id
+    record.winner.run_id = run_id = store.client.create_run(store.experiment_id).info.run_id
     store.write(
         run_id, "early.yaml", b"# @package _global_\ndefaults: [{override /arch: transformer}]\narch: {layers: 1}"
     )

@@ -7,14 +7,13 @@ from cells import cell_of
 from dota_draft import api
 from dota_draft.errors import UserError
 from dota_draft.runs import stages
-from dota_draft.studies import search
 from dota_draft.studies.labels import DESCRIPTION_TAG
 from dota_draft.studies.loading import load_study
-from dota_draft.studies.pruning import open_study, storage_url
 from dota_draft.studies.report.searches import search_summary
 from dota_draft.studies.report.storing import describe_in_store
-from dota_draft.studies.search import sweep
-from dota_draft.studies.winner import best_trial
+from dota_draft.studies.search import running
+from dota_draft.studies.search.pruning import STORAGE_VARIABLE, open_study, storage_url
+from dota_draft.studies.search.running import sweep
 from dota_draft.workers import spread
 from dota_draft.workers.jobs import Crashed
 
@@ -37,7 +36,7 @@ def test_trials_are_child_runs_and_weak_ones_are_pruned(schedule, store):
 
 def test_the_recipe_is_the_winner(schedule, small, store):
     results = load_study(schedule)
-    winner = best_trial(results.record)
+    winner = results.record.winner
     assert winner.value == results.trials["value"].min()
     assert cell_of("recipe=schedule", *small).key == store.client.get_run(winner.run_id).data.tags["key"]
 
@@ -48,7 +47,7 @@ def test_a_resumed_search_equals_an_unbroken_one(define, small, store, monkeypat
 
     sweep(define("resumed", RATES), [*small, "trials=1"])
     # Trial 1 is interrupted in its run, and trial 2 between its run's end and Optuna's hearing of it.
-    for module, function, trials in ((stages, "_measure_own", 2), (search._Trials, "_objective_of", 3)):
+    for module, function, trials in ((stages, "_measure_own", 2), (running._Trials, "_objective_of", 3)):
         with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
             patch.setattr(module, function, interrupt)
             sweep("resumed", [*small, f"trials={trials}"])
@@ -62,7 +61,7 @@ def test_a_resumed_search_equals_an_unbroken_one(define, small, store, monkeypat
 
 def test_a_search_is_not_restarted_in_another_storage(define, small, home, monkeypatch):
     parent = sweep(define("moved", RATES), [*small, "trials=1"])
-    monkeypatch.setenv(search.STORAGE_VARIABLE, f"sqlite:///{home / 'other.db'}")
+    monkeypatch.setenv(STORAGE_VARIABLE, f"sqlite:///{home / 'other.db'}")
     with pytest.raises(UserError, match="not in the storage"):
         sweep("moved", [*small, "trials=2"])
     assert len(load_study(parent).trials) == 1
@@ -92,7 +91,7 @@ def test_a_collapsed_trial_is_pruned(define, small):
 
 
 def test_a_storage_password_is_never_shown(define, small, store, monkeypatch):
-    monkeypatch.setenv(search.STORAGE_VARIABLE, "nosuchdriver://me:it's hunter2@/trials")
+    monkeypatch.setenv(STORAGE_VARIABLE, "nosuchdriver://me:it's hunter2@/trials")
     with pytest.raises(UserError, match="Optuna's storage") as error:
         sweep(define("secret", RATES), small)
     (parent,) = store.search("tags.study = 'secret'")

@@ -5,7 +5,7 @@ import pytest
 from scipy import stats
 
 from dota_draft.errors import UserError
-from dota_draft.studies.contrasts import INTERACTION, MAIN_EFFECT, PAIR, arm_name, contrasts
+from dota_draft.studies.ablation.contrasts import INTERACTION, MAIN_EFFECT, PAIR, arm_name, contrasts
 from dota_draft.studies.definition import Ablation
 from dota_draft.studies.record import Arm
 from dota_draft.studies.statistics import DIFFERS, EQUIVALENT, UNDECIDED, Effect, verdicts

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import polars as pl
 
-from dota_draft.studies.ablation import ablate
+from dota_draft.studies.ablation.running import ablate
 from dota_draft.studies.loading import load_study
 from dota_draft.tracking.store import open_store
 

@@ -9,7 +9,9 @@ from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
 
 from dota_draft.evaluation.figures import BLUE, GREY, ORANGE
-from dota_draft.studies.contrasts import PAIR
+from dota_draft.studies.ablation.contrasts import PAIR
+from dota_draft.studies.ablation.results import AblationResults
+from dota_draft.studies.ablation.standings import BEHIND, LEADS, TIED
 from dota_draft.studies.figures.style import (
     GREEN,
     MARGIN_COLOUR,
@@ -22,8 +24,6 @@ from dota_draft.studies.figures.style import (
     tidy,
     titled,
 )
-from dota_draft.studies.frames import AblationResults
-from dota_draft.studies.standings import BEHIND, LEADS, TIED
 from dota_draft.studies.statistics import DIFFERS, EQUIVALENT, UNDECIDED
 from dota_draft.studies.wording import capitalised, with_unit
 

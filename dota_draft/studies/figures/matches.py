@@ -10,6 +10,8 @@ from matplotlib.ticker import NullLocator
 
 from dota_draft.errors import UserError
 from dota_draft.evaluation.measures import Measure
+from dota_draft.studies.ablation.results import AblationResults
+from dota_draft.studies.ablation.windows import line_names, training_windows, window_lines
 from dota_draft.studies.figures.style import (
     REFERENCE,
     Style,
@@ -22,9 +24,7 @@ from dota_draft.studies.figures.style import (
     tidy,
     values_and_margins,
 )
-from dota_draft.studies.frames import AblationResults
 from dota_draft.studies.statistics import Effect
-from dota_draft.studies.windows import line_names, training_windows, window_lines
 from dota_draft.studies.wording import BREAKDOWN_WORDS, capitalised, rival, with_unit
 
 

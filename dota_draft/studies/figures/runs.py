@@ -7,8 +7,8 @@ from matplotlib.ticker import MaxNLocator
 from dota_draft.draft.nicknames import find_hero
 from dota_draft.errors import unknown
 from dota_draft.evaluation.figures import movers_figure
+from dota_draft.studies.ablation.results import AblationResults
 from dota_draft.studies.figures.style import REFERENCE, arm_styles, literal, panels, tidy
-from dota_draft.studies.frames import AblationResults
 
 _CURVES = {
     "own_mask": "Held-out sample, each arm's own mask",

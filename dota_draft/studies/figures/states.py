@@ -8,6 +8,7 @@ from matplotlib.figure import Figure
 from dota_draft.draft.states import LADDER, state_name
 from dota_draft.evaluation.figures import draw_state_map
 from dota_draft.evaluation.measures import STATE_NAMES
+from dota_draft.studies.ablation.results import AblationResults
 from dota_draft.studies.figures.style import (
     REFERENCE,
     arm_styles,
@@ -18,7 +19,6 @@ from dota_draft.studies.figures.style import (
     tidy,
     values_and_margins,
 )
-from dota_draft.studies.frames import AblationResults
 
 
 def ladder(study: AblationResults) -> Figure:

@@ -12,7 +12,7 @@ from matplotlib.lines import Line2D
 from matplotlib.ticker import FuncFormatter, MaxNLocator
 
 from dota_draft.evaluation.figures import BLUE, GREY, ORANGE
-from dota_draft.studies.frames import AblationResults
+from dota_draft.studies.ablation.results import AblationResults
 from dota_draft.studies.statistics import Effect
 from dota_draft.studies.wording import capitalised
 

@@ -8,7 +8,7 @@ from dota_draft.studies.report.contents import Results, fingerprint
 from dota_draft.studies.report.files import PAGE, own_files, replace_report
 from dota_draft.studies.report.page import render
 from dota_draft.studies.report.storing import describe_in_store, has_stored_report, store_report
-from dota_draft.studies.trials import SearchResults
+from dota_draft.studies.search.results import SearchResults
 from dota_draft.terminal import note
 from dota_draft.tracking.store import Store, open_store, store_errors
 

@@ -2,10 +2,19 @@
 
 from collections.abc import Iterator, Sequence
 
-from dota_draft.studies import standings
-from dota_draft.studies.contrasts import INTERACTION, PAIR, arm_name
-from dota_draft.studies.frames import AblationResults
-from dota_draft.studies.standings import BEHIND, NOT_COMPARED, ONE_SEED, TIED, TRAILS, Factor, Standing, is_steady
+from dota_draft.studies.ablation import standings
+from dota_draft.studies.ablation.contrasts import INTERACTION, PAIR, arm_name
+from dota_draft.studies.ablation.results import AblationResults
+from dota_draft.studies.ablation.standings import (
+    BEHIND,
+    NOT_COMPARED,
+    ONE_SEED,
+    TIED,
+    TRAILS,
+    Factor,
+    Standing,
+    is_steady,
+)
 from dota_draft.studies.statistics import DIFFERS, EQUIVALENT, MOST_SEEDS, UNDECIDED
 from dota_draft.studies.wording import amount, capitalised, listed, meaning, names, quoted, rival, rough, subject
 

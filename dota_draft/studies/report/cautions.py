@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 import polars as pl
 
-from dota_draft.studies.frames import AblationResults
+from dota_draft.studies.ablation.results import AblationResults
 from dota_draft.studies.wording import assumed_direction, listed, names, quoted, rough
 from dota_draft.tracking.library import StoredRun
 

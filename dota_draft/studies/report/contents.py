@@ -7,11 +7,11 @@ from typing import Any
 
 import polars as pl
 
-from dota_draft.studies.frames import AblationResults
+from dota_draft.studies.ablation.results import AblationResults
 from dota_draft.studies.report import answer, searches, tables
 from dota_draft.studies.report.cautions import ablation_cautions
 from dota_draft.studies.report.parts import ReportTable, Section, Summary
-from dota_draft.studies.trials import SearchResults
+from dota_draft.studies.search.results import SearchResults
 
 Results = AblationResults | SearchResults
 

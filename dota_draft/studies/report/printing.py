@@ -4,9 +4,9 @@ import shutil
 import textwrap
 from collections.abc import Iterator
 
-from dota_draft.studies.frames import AblationResults
+from dota_draft.studies.ablation.results import AblationResults
+from dota_draft.studies.ablation.standings import LEADS
 from dota_draft.studies.report.contents import Results, main_tables, summary_of
-from dota_draft.studies.standings import LEADS
 from dota_draft.terminal import print_table, printable
 
 _ARMS_SHOWN = 8

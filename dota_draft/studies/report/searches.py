@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from dota_draft.studies.record import Trial
 from dota_draft.studies.report.cautions import IMPORTED
 from dota_draft.studies.report.parts import ReportTable, Section, Summary
-from dota_draft.studies.trials import SearchResults
+from dota_draft.studies.search.results import SearchResults
 from dota_draft.studies.wording import amount, assumed_direction, listed, meaning, names, quoted, subject
 from dota_draft.words import as_words, key_of
 

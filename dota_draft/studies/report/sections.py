@@ -9,14 +9,14 @@ from dota_draft.draft.heroes import hero_name
 from dota_draft.evaluation.figures import coverage_figure
 from dota_draft.evaluation.measures import STATE_NAMES
 from dota_draft.studies import figures
-from dota_draft.studies.advice_frames import needs_stand_in
+from dota_draft.studies.ablation.advice_frames import needs_stand_in
+from dota_draft.studies.ablation.results import AblationResults
+from dota_draft.studies.ablation.windows import window_lines
 from dota_draft.studies.figures.style import MAX_ARMS, MAX_CONTRASTS
-from dota_draft.studies.frames import AblationResults
 from dota_draft.studies.report import tables
 from dota_draft.studies.report.cautions import usable_reason
 from dota_draft.studies.report.parts import Section
 from dota_draft.studies.statistics import DIFFERS
-from dota_draft.studies.windows import window_lines
 from dota_draft.studies.wording import BREAKDOWN_WORDS, listed, quoted
 
 

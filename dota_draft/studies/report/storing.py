@@ -19,7 +19,7 @@ from dota_draft.studies.labels import (
 )
 from dota_draft.studies.report.contents import Results, summary_of
 from dota_draft.studies.report.files import PAGE
-from dota_draft.studies.trials import SearchResults
+from dota_draft.studies.search.results import SearchResults
 from dota_draft.tracking.library import Metric, Param, StoredRun
 from dota_draft.tracking.links import run_page, runs_page
 from dota_draft.tracking.store import Store, open_store, store_errors

@@ -6,11 +6,11 @@ from typing import Any
 import polars as pl
 
 from dota_draft.evaluation.measures import Measure
-from dota_draft.evaluation.record import RANKERS
-from dota_draft.studies.frames import AblationResults
+from dota_draft.evaluation.picks.rankers import RANKERS
+from dota_draft.studies.ablation.results import AblationResults
+from dota_draft.studies.ablation.standings import NOT_COMPARED
 from dota_draft.studies.report.answer import what_settles
 from dota_draft.studies.report.parts import ReportTable
-from dota_draft.studies.standings import NOT_COMPARED
 from dota_draft.studies.wording import BREAKDOWN_WORDS, capitalised, rival, with_unit
 
 ADVICE = {"enemy": "Top five against one enemy", "teammate": "Top five beside one teammate", "replay": "Replay score"}

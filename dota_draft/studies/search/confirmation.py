@@ -5,10 +5,9 @@ from collections.abc import Sequence
 from dota_draft.data.snapshot import list_snapshots
 from dota_draft.errors import UserError
 from dota_draft.runs.measuring import IMPORTED_TAG
-from dota_draft.studies.ablation import ablate
+from dota_draft.studies.ablation.running import ablate
 from dota_draft.studies.loading import find_parent, read_record, require_store
 from dota_draft.studies.record import SearchRecord
-from dota_draft.studies.winner import best_trial
 from dota_draft.tracking.store import store_errors
 from dota_draft.words import command, key_of
 from dota_draft.workers.settings import Workers
@@ -36,7 +35,7 @@ def confirm(name: str, words: Sequence[str], workers: Workers) -> str:
         raise UserError(f"'{name}' is an ablation, and has no winner to confirm. Name a search.")
     if IMPORTED_TAG in parent.data.tags:
         raise UserError(f"'{name}' was imported, and its settings could name any code. Run the search here first.")
-    if not (winner := best_trial(record)):
+    if not (winner := record.winner):
         raise UserError(f"No trial of '{name}' is complete yet. Repeat: {record.command}")
     if searched := [word for word in words if key_of(word) in map(key_of, winner.params)]:
         raise UserError(f"The search chose {key_of(searched[0])}. Leave out {searched[0]}.")

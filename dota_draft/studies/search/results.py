@@ -9,7 +9,6 @@ import polars as pl
 from dota_draft.evaluation.tables import held_out_words
 from dota_draft.studies.record import SearchRecord
 from dota_draft.studies.tabulating import counts, frame_of, numbers, texts
-from dota_draft.studies.winner import best_trial
 from dota_draft.words import command, key_of, value_of
 
 MIN_COMPLETE = 4  # for importance
@@ -24,7 +23,7 @@ class SearchResults:
     imported: bool = False
 
     def __post_init__(self) -> None:
-        self.definition, self.winner = self.record.definition, best_trial(self.record)
+        self.definition, self.winner = self.record.definition, self.record.winner
         self.measure = self.record.objective
         self.measures = [self.measure]
         self.changes: list[str] = []  # a search is reported only as it ran
@@ -57,7 +56,7 @@ class SearchResults:
     @cached_property
     def importance(self) -> pl.DataFrame:
         """A row a key, the clearest first. Pruned trials rank last: leaving them out would hide what pruned them."""
-        from dota_draft.studies.importance import ped_anova, weigh_keys  # an ablation's report needs no Optuna
+        from dota_draft.studies.search.importance import ped_anova, weigh_keys  # an ablation's report needs no Optuna
 
         judged, rows = [trial for trial in self.record.trials if trial.state != "failed"], []
         badness = np.array([np.inf if each.value is None else self.measure.badness * each.value for each in judged])

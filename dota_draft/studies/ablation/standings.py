@@ -6,8 +6,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from itertools import combinations
 
-from dota_draft.studies.contrasts import grid_factors
-from dota_draft.studies.pairing import Judged, PairedArms, Weights
+from dota_draft.studies.ablation.contrasts import grid_factors
+from dota_draft.studies.ablation.pairing import Judged, PairedArms, Weights
 from dota_draft.studies.statistics import DIFFERS, EQUIVALENT, Effect, needed_to_settle
 
 LEADS, TIED, TRAILS, BEHIND = "leads", "tied", "may be behind", "behind"

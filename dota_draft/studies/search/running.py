@@ -16,11 +16,10 @@ from dota_draft.runs.cell import Cell, Planner
 from dota_draft.runs.config import Judging, Sourcing, keys_of
 from dota_draft.runs.measuring import Examiner
 from dota_draft.runs.stages import Job
-from dota_draft.studies.ablation import judged_cell, over_settings
-from dota_draft.studies.contrasts import arm_name
+from dota_draft.studies.ablation.contrasts import arm_name
+from dota_draft.studies.ablation.planning import judged_cell, over_settings
 from dota_draft.studies.definition import Range, Scalar, Search, load
 from dota_draft.studies.labels import label_trials, member_tag
-from dota_draft.studies.pruning import STORAGE_VARIABLE, Watcher, open_study, open_trial, storage_errors, storage_url
 from dota_draft.studies.record import (
     PARENT_TAG,
     RECORD_ARTIFACT,
@@ -30,7 +29,15 @@ from dota_draft.studies.record import (
     repeat_command,
     save_record,
 )
-from dota_draft.studies.winner import best_trial, recipe_path, write_recipe
+from dota_draft.studies.search.pruning import (
+    STORAGE_VARIABLE,
+    Watcher,
+    open_study,
+    open_trial,
+    storage_errors,
+    storage_url,
+)
+from dota_draft.studies.search.winner import recipe_path, write_recipe
 from dota_draft.terminal import note
 from dota_draft.tracking.lifecycle import ActiveRun, Stopped
 from dota_draft.tracking.store import Store, open_store, store_errors
@@ -174,7 +181,7 @@ class _Trials:
         trial.set_user_attr("seconds", time.time() - self.clocks[trial.number][1])
         trial.set_user_attr("reason", reason)
         self.study.tell(trial, None if value is None else self.sign * value, state)
-        best_before = best_trial(self.record)
+        best_before = self.record.winner
         self._publish()
         with store_errors():
             changed = [each for each in self.record.trials if each.number == trial.number or each == best_before]
@@ -248,7 +255,7 @@ def sweep(reference: str | Mapping[str, Any], words: Sequence[str], workers: Wor
         store = open_store()
         with store_errors(), parent_run(store, record, _identity(record, base), words) as parent:
             _Trials(store, parent, record, base, planner).run(engine)
-            if not (winner := best_trial(record)):
+            if not (winner := record.winner):
                 last = record.trials[-1].reason
                 raise UserError(f"None of the {len(record.trials)} trials finished. The last: {last}")
             recipe = write_recipe(record, winner)

@@ -6,11 +6,12 @@ from functools import cached_property
 import numpy as np
 import polars as pl
 
-from dota_draft.evaluation.measures import GAINS, STATE_NAMES, SUMMARIES, Blocks
-from dota_draft.studies import advice_frames
-from dota_draft.studies.pairing import PairedArms
-from dota_draft.studies.replicates import Part, Replicate
-from dota_draft.studies.standings import Standing, standings
+from dota_draft.evaluation.jackknife import Blocks
+from dota_draft.evaluation.measures import GAINS, STATE_NAMES, SUMMARIES
+from dota_draft.studies.ablation import advice_frames
+from dota_draft.studies.ablation.pairing import PairedArms
+from dota_draft.studies.ablation.replicates import Part, Replicate
+from dota_draft.studies.ablation.standings import Standing, standings
 from dota_draft.studies.tabulating import (
     EFFECT_COLUMNS,
     VERDICT_COLUMNS,

@@ -1,11 +1,9 @@
-"""`dota-draft ablate`: every arm of a study × seeds, training and measuring only what the store lacks."""
+"""From an ablation's definition to its arms and their cells, each checked before any trains."""
 
 import itertools
 import math
-from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import asdict, replace
-from statistics import fmean
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 from dota_draft.compose import compose, expand
@@ -15,27 +13,11 @@ from dota_draft.evaluation.measures import measurements_for
 from dota_draft.home import searched_recipe
 from dota_draft.runs.cell import Cell, Planner
 from dota_draft.runs.measuring import Examiner
-from dota_draft.runs.stages import Job, is_reproduced
-from dota_draft.studies.contrasts import arm_name, contrasts
+from dota_draft.runs.stages import Job
+from dota_draft.studies.ablation.contrasts import arm_name, contrasts
 from dota_draft.studies.definition import MAX_RUNS, Ablation, load
-from dota_draft.studies.labels import label_cells, member_tag
-from dota_draft.studies.record import (
-    PARENT_TAG,
-    AblationRecord,
-    Arm,
-    CellRecord,
-    parent_key,
-    parent_run,
-    repeat_command,
-    save_record,
-)
-from dota_draft.terminal import note
-from dota_draft.tracking.lifecycle import ActiveRun
-from dota_draft.tracking.store import Store, open_store, store_errors
+from dota_draft.studies.record import AblationRecord, Arm, CellRecord, repeat_command
 from dota_draft.words import as_words, key_of, merged, section_of, value_of
-from dota_draft.workers.jobs import JobResult
-from dota_draft.workers.settings import Workers
-from dota_draft.workers.spread import Engine, open_engine, run_jobs
 
 
 def _levels(words: Sequence[str]) -> dict[str, str]:
@@ -117,7 +99,7 @@ def _cells_of_arm(words: Sequence[str], study: Ablation, planner: Planner) -> li
     ]
 
 
-def _plan(
+def plan(
     reference: str | Mapping[str, Any], words: Sequence[str], planner: Planner
 ) -> tuple[AblationRecord, list[Job]]:
     """Check every cell before any trains. Seeds are the outer loop, so a study cut short is still balanced."""
@@ -160,108 +142,3 @@ def _plan(
     command = repeat_command("ablate", reference, words, [job.cell for job in jobs])
     labels = {judge.name: judge.label for judge in judges.values()}
     return AblationRecord(command=command, snapshots=labels, definition=study, arms=arms, cells=cells), jobs
-
-
-def _identity(store: Store, record: AblationRecord) -> Any:
-    """What a repeat must share to carry on in the same parent run. It may add seeds, but never drops any."""
-    definition = record.definition.model_dump(include={"measures", "by", "baseline", "contrasts"})
-    margins = record.definition.margin, record.definition.advice_margin
-    first = [cell for cell in record.cells if cell.seed == record.definition.first_seed]
-    cells = [(cell.arm, cell.key, cell.exam and cell.exam.identity) for cell in first]
-    identity = [definition, margins, cells, [asdict(arm.diagnostics) for arm in record.arms if arm.diagnostics]]
-    earlier = store.runs_of(parent_key(record, identity))
-    if earlier and int(earlier[0].data.tags.get("seeds", 0)) > record.definition.seeds:
-        return [*identity, record.definition.seeds]
-    return identity
-
-
-def _time_left(waiting: Sequence[CellRecord], seconds: Mapping[str, list[float]], at_once: int) -> str:
-    """An arm that has not run yet is taken to be like the others."""
-    overall = list(itertools.chain(*seconds.values()))
-    left = sum(fmean(seconds.get(cell.arm) or overall) for cell in waiting) / min(at_once, len(waiting))
-    return f"about {left / 60:.0f} min left" if left > 100 else f"about {left:.0f} s left"
-
-
-def _unfinished(store: Store, record: AblationRecord, jobs: Sequence[Job]) -> list[Job]:
-    """The jobs that have something left to train or to measure. The cells that are trained get their run's id."""
-    finished = {
-        run.data.tags["key"]: run
-        for snapshot_hash in {job.cell.snapshot.manifest.hash for job in jobs}
-        for run in store.search(f"tags.snapshot_hash = '{snapshot_hash}' and attributes.status = 'FINISHED'")[::-1]
-    }
-    unfinished, examiner = [], Examiner()
-    for cell, job in zip(record.cells, jobs, strict=True):
-        run = finished.get(cell.key)
-        cell.run_id = run.info.run_id if run else None
-        if run and not is_reproduced(job.cell, run.info.run_id):
-            run = cell.run_id = None
-        if not run or examiner.lacks(run, job.cell.exam, job.wanted):
-            unfinished.append(job)
-    return unfinished
-
-
-def _longest_first(jobs: Sequence[Job], seconds: Mapping[str, list[float]]) -> Iterator[Job]:
-    """Within a seed, by the times so far, so that the workers end together. An arm not yet timed goes first."""
-    waiting = list(jobs)
-    while waiting:
-        job = min(waiting, key=lambda job: (job.cell.config.seed, -fmean(seconds.get(job.tags["arm"]) or [math.inf])))
-        waiting = [other for other in waiting if other is not job]
-        yield job
-
-
-def _run_missing(store: Store, parent: ActiveRun, record: AblationRecord, jobs: Sequence[Job], engine: Engine) -> None:
-    jobs = [
-        replace(job, tags={**job.tags, PARENT_TAG: parent.id, member_tag(parent.id): job.tags["arm"]})
-        for job in _unfinished(store, record, jobs)
-    ]
-    save_record(parent, record)
-    label_cells(store, parent.id, record)
-    waiting = {job.number: record.cells[job.number] for job in jobs}
-    total, seconds = len(record.cells), defaultdict[str, list[float]](list)
-    to_train = sum(not cell.run_id for cell in waiting.values())
-    folds = f" × {record.definition.folds} folds" if record.definition.folds else ""
-    to_measure = f", and {len(waiting) - to_train} more to measure" if len(waiting) > to_train else ""
-    size = f"{len(record.arms)} arms × {record.definition.seeds} seeds{folds}"
-    note(f"{size}: {to_train} of {total} cells to train{to_measure}")
-
-    def record_result(result: JobResult) -> None:
-        cell = waiting.pop(result.job.number)
-        cell.run_id, cell.error = result.run_id, result.reason
-        save_record(parent, record)
-        seconds[cell.arm].append(result.seconds)
-        ending = f"FAILED: {cell.error}" if cell.error else f"took {result.seconds:.0f} s"
-        left = f"; {_time_left(list(waiting.values()), seconds, result.at_once)}" if waiting else ""
-        note(f"[{total - len(waiting)}/{total}] {cell.arm}, seed {cell.seed} {ending}{left}")
-
-    run_jobs(_longest_first(jobs, seconds), engine, record_result)
-
-
-class CellsFailed(UserError):
-    """Raised once the other cells have run. The parent run is FAILED, and can be reported."""
-
-    def __init__(self, record: AblationRecord, parent_id: str) -> None:
-        failed = [f"\n  {cell.arm}, seed {cell.seed}: {cell.error}" for cell in record.cells if cell.error]
-        super().__init__(f"{len(failed)} of {len(record.cells)} cells failed:{''.join(failed)}")
-        self.parent_id, self.any_finished = parent_id, len(failed) < len(record.cells)
-
-
-def ablate(
-    reference: str | Mapping[str, Any],
-    words: Sequence[str],
-    workers: Workers = Workers(),  # noqa: B008
-    command: str | None = None,
-) -> str:
-    """Run a study, and return its parent run's id. `command` repeats it, if `ablate` does not."""
-    with open_engine(workers, side_by_side=True) as engine:
-        planner = Planner(engine.hardware)
-        record, jobs = _plan(reference, words, planner)
-        record.command = command or record.command
-        for snapshot in planner.snapshots.values():
-            note(f"Snapshot {snapshot.manifest.label}")
-        store = open_store()
-        with store_errors(), parent_run(store, record, _identity(store, record), words) as parent:
-            parent.set_tags({"seeds": str(record.definition.seeds)})
-            _run_missing(store, parent, record, jobs, engine)
-            if any(cell.error for cell in record.cells):
-                raise CellsFailed(record, parent.id)
-    return parent.id

@@ -6,10 +6,10 @@ from contextlib import suppress
 import polars as pl
 
 from dota_draft.errors import UserError
-from dota_draft.evaluation.jackknife import Comparison
 from dota_draft.evaluation.measurements import pair_diagnostics, replay_score
-from dota_draft.studies.pairing import PairedArms
-from dota_draft.studies.replicates import Replicate
+from dota_draft.evaluation.picks.rankers import Comparison
+from dota_draft.studies.ablation.pairing import PairedArms
+from dota_draft.studies.ablation.replicates import Replicate
 from dota_draft.studies.tabulating import counts, frame_of, numbers, texts
 
 _OWN = ("model", "context_hidden")  # the other rankers do not depend on the arm

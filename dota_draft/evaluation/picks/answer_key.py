@@ -10,10 +10,10 @@ from dota_draft.data.matches import Matches
 from dota_draft.data.simulator import World
 from dota_draft.draft.boards import Scorer
 from dota_draft.draft.states import STATES, TEAM_SIZE, state_name
-from dota_draft.evaluation.jackknife import Comparison, block_edges, leave_out, rounded
-from dota_draft.evaluation.pair_scores import top_shares
-from dota_draft.evaluation.rankers import score_boards
-from dota_draft.evaluation.replay import PICKS, Decisions, compare_picks, has_only, pick_orders, rebuild
+from dota_draft.evaluation.jackknife import GAIN_BLOCKS, block_edges, leave_out, rounded
+from dota_draft.evaluation.picks.pair_scores import top_shares
+from dota_draft.evaluation.picks.rankers import Comparison, score_boards
+from dota_draft.evaluation.picks.replay import PICKS, Decisions, compare_picks, has_only, pick_orders, rebuild
 
 # How many of the split's first matches are used, and how many ways each board's hidden heroes are filled in.
 LOSS_MATCHES, LOSS_COMPLETIONS = 4000, 16
@@ -78,7 +78,7 @@ def true_regret(
         chosen = (top_shares(scores, available, 1) * chances).sum(2)
         worth.append(chosen.reshape(len(rankers), 2, -1).mean(1).T)
         best.append(chances.max(1).mean())
-    edges = block_edges(len(orders))
+    edges = block_edges(len(orders), GAIN_BLOCKS)
     totals, counts = leave_out(np.add.reduceat(np.stack(worth, 1), edges[:-1])), leave_out(np.diff(edges))
     picks = compare_picks(list(rankers), totals / counts[:, None, None])
     regret = {

@@ -3,8 +3,8 @@
 from collections.abc import Collection
 from dataclasses import dataclass
 
-from dota_draft.studies.contrasts import arm_name
-from dota_draft.studies.frames import AblationResults
+from dota_draft.studies.ablation.contrasts import arm_name
+from dota_draft.studies.ablation.results import AblationResults
 from dota_draft.words import key_of, section_of, value_of
 
 _WINDOW = ("snapshot", "train_fraction", "train_since", "train_until")

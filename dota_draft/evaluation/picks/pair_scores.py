@@ -13,12 +13,15 @@ from scipy.stats import rankdata
 from dota_draft.data.matches import Matches
 from dota_draft.data.pairs import PairTables, count_pairs
 from dota_draft.draft.boards import Scorer
+from dota_draft.draft.heroes import hero_name
 from dota_draft.draft.states import TEAM_SIZE
-from dota_draft.evaluation.jackknife import Comparison, block_edges, compare, rounded
-from dota_draft.evaluation.rankers import score_boards, team_chances
+from dota_draft.errors import UserError
+from dota_draft.evaluation.jackknife import GAIN_BLOCKS, block_edges, rounded
+from dota_draft.evaluation.picks.rankers import Comparison, compare, score_boards, team_chances
 from dota_draft.evaluation.settings import TOP, Diagnostics
 
 RELATIONS = ("enemy", "teammate")
+MOVERS = 9  # heroes listed in each direction
 # With fewer contexts, or fewer games a pair, the score is mostly the luck of a handful of heroes.
 USABLE_CONTEXTS, USABLE_GAMES = 30, 30
 
@@ -59,7 +62,7 @@ def _by_relation(blocks: np.ndarray) -> dict[str, Counts]:
 
 def count_split(matches: Matches, heroes: np.ndarray) -> dict[str, Counts]:
     """Heroes are renumbered by their place in `heroes`, and any others share one more number, so tables are small."""
-    count, edges = len(heroes), block_edges(len(matches))
+    count, edges = len(heroes), block_edges(len(matches), GAIN_BLOCKS)
     numbers = np.full(max(matches.table_size(), int(heroes.max()) + 1), count, np.int16)
     numbers[heroes] = np.arange(count)
     blocks = np.empty((len(edges) - 1, len(RELATIONS), 2, count, count), np.int32)
@@ -167,3 +170,45 @@ def judge_pairs(
     for name, table in zip(scores, ranked, strict=True):
         result["partial_spearman"][name] = partial_spearman(table, rates, scores["baseline"][rows], eligible)
     return result
+
+
+class Movers(TypedDict):
+    """Whom a model moves furthest from the tier list once it sees one enemy, the most promoted hero first."""
+
+    enemy_games: int
+    enemy_win_rate: float  # per cent, on training
+    heroes: list[int]
+    baseline_place: list[float]
+    model_place: list[float]
+    matchup: list[float | None]  # points: training win rate against this enemy minus overall; None with no games
+    games: list[int]  # in that matchup
+
+
+def movers_against(movers: dict[str, Movers], enemy: int) -> Movers:
+    if str(enemy) not in movers:
+        raise UserError(f"{hero_name(enemy)} has no training games, so it has no movers. Choose another enemy.")
+    return movers[str(enemy)]
+
+
+def find_movers(model: np.ndarray, baseline: np.ndarray, training: PairTables, heroes: np.ndarray) -> dict[str, Movers]:
+    """By the enemy's id, as text because JSON keys are. The scores are [enemy, candidate] over `heroes`."""
+    others = ~np.eye(len(heroes), dtype=bool)
+    played = training.hero_games[heroes]
+    overall = 100 * training.hero_wins[heroes] / played
+    movers: dict[str, Movers] = {}
+    for row, (before, after) in enumerate(zip(places(baseline, others), places(model, others), strict=True)):
+        rise = before - after
+        order = np.lexsort((after, -rise))
+        moved = np.concatenate([order[rise[order] > 0][:MOVERS], order[rise[order] < 0][-MOVERS:]])
+        games, wins = (table[heroes[moved], heroes[row]] for table in (training.enemy_games, training.enemy_wins))
+        matchup = (100 * wins / np.maximum(games, 1) - overall[moved]).round(2).tolist()
+        movers[str(heroes[row])] = {
+            "enemy_games": int(played[row]),
+            "enemy_win_rate": round(float(overall[row]), 2),
+            "heroes": heroes[moved].tolist(),
+            "baseline_place": before[moved].tolist(),
+            "model_place": after[moved].tolist(),
+            "matchup": [points if count else None for points, count in zip(matchup, games, strict=True)],
+            "games": games.tolist(),
+        }
+    return movers

@@ -11,16 +11,17 @@ import numpy as np
 
 from dota_draft.data.snapshot import name_by_hash
 from dota_draft.errors import UserError
+from dota_draft.evaluation.diagnostics import AdviceRecord
+from dota_draft.evaluation.jackknife import Blocks
 from dota_draft.evaluation.measurements import DIRECTION, LOSSES, Measurement, usual_measurements
-from dota_draft.evaluation.measures import Blocks, Measure, find_measure, measurements_for
-from dota_draft.evaluation.record import AdviceRecord
+from dota_draft.evaluation.measures import Measure, find_measure, measurements_for
 from dota_draft.evaluation.settings import Diagnostics
 from dota_draft.evaluation.tables import held_out_words
 from dota_draft.runs.config import keys_of
 from dota_draft.runs.measuring import IMPORTED_TAG, Exam, Examiner
-from dota_draft.studies.contrasts import Contrast, contrasts
-from dota_draft.studies.record import AblationRecord, Arm, CellRecord
-from dota_draft.studies.replicates import Part, Replicate
+from dota_draft.studies.ablation.contrasts import Contrast, contrasts
+from dota_draft.studies.ablation.replicates import Part, Replicate
+from dota_draft.studies.record import AblationRecord, Arm, CellRecord, runs_by_id
 from dota_draft.studies.statistics import Effect, verdicts
 from dota_draft.tracking.library import StoredRun
 from dota_draft.tracking.store import Store
@@ -52,13 +53,6 @@ def first_diagnostics(run: StoredRun) -> Diagnostics:
     return Diagnostics(
         **{key: json.loads(run.data.params[f"diagnostics.{key}"].lower()) for key in keys_of(Diagnostics)}
     )
-
-
-def runs_by_id(store: Store, run_ids: Sequence[str]) -> dict[str, StoredRun]:
-    """Those that have not been deleted."""
-    quoted, at_once = [f"'{run_id}'" for run_id in run_ids if run_id.isalnum()], 500
-    batches = (", ".join(quoted[start : start + at_once]) for start in range(0, len(quoted), at_once))
-    return {run.info.run_id: run for batch in batches for run in store.search(f"attributes.run_id IN ({batch})")}
 
 
 class PairedArms:

@@ -3,10 +3,11 @@
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple, cast
 
-from dota_draft.evaluation.log_loss import StateLosses
+from dota_draft.evaluation.diagnostics import AdviceRecord
+from dota_draft.evaluation.forecasts import StateLosses
+from dota_draft.evaluation.jackknife import Blocks
 from dota_draft.evaluation.measurements import LOSSES, Measurement, pair_diagnostics
-from dota_draft.evaluation.measures import Blocks, Measure, find_measure
-from dota_draft.evaluation.record import AdviceRecord
+from dota_draft.evaluation.measures import Measure, find_measure
 from dota_draft.evaluation.settings import Diagnostics
 from dota_draft.runs.keys import digest
 from dota_draft.runs.measuring import Exam, Examiner, Reading

@@ -21,12 +21,6 @@ _HEADER = "# @package _global_\n# Written by `dota-draft sweep`."
 _IN_A_RECIPE = (Selection, Teaching, Training)
 
 
-def best_trial(record: SearchRecord) -> Trial | None:
-    complete = [trial for trial in record.trials if trial.value is not None]
-    badness = record.objective.badness
-    return min(complete, key=lambda trial: badness * (trial.value or 0), default=None)
-
-
 def recipe_path(name: str) -> Path:
     """Refuses a name that would replace, or be hidden by, a recipe that no search wrote."""
     if name in options("recipe") and not searched_recipe(name).exists():
@@ -68,7 +62,7 @@ def _later_settings(trained: dict[str, Any]) -> dict[str, Any]:
 
 def lasting_recipe(store: Store, parent_id: str, record: SearchRecord) -> str | None:
     """The name of a finished search's recipe. If this home lacks the file, it is made from the store's copy."""
-    if not (winner := best_trial(record)):
+    if not (winner := record.winner):
         return None
     name = lasting_name(record, winner)
     if not searched_recipe(name).exists():

@@ -1,7 +1,9 @@
 """The controls and rivals that stand beside a model. Each is a `Scorer`, so all go through the same diagnostics."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import combinations
+from typing import TypedDict
 
 import numpy as np
 import torch
@@ -14,9 +16,63 @@ from dota_draft.data.pairs import PairTables
 from dota_draft.draft.boards import Scorer, pack
 from dota_draft.draft.states import TEAM_SIZE
 from dota_draft.errors import UserError
+from dota_draft.evaluation.jackknife import Estimate, estimate, rounded
 from dota_draft.models.scoring import in_chunks
 
 _BATCH = 1 << 13
+# Each ranker's key in a record, and its label.
+RANKERS = {
+    "model": "Model",
+    "shrunk_pairs": "Rival: shrunk pair rates",
+    "raw_pairs": "Rival: raw pair rates",
+    "context_hidden": "Control: context hidden",
+    "baseline": "Control: baseline tier list",
+    "random": "Control: random",
+    "constant": "Control: constant",
+}
+
+
+class RankerScore(TypedDict):
+    """One ranker's score, and its paired leads in percentage points."""
+
+    score: float
+    gain: Estimate  # over the baseline
+    over_hidden: Estimate  # over the model with the context hidden
+    over_shrunk: Estimate  # over the shrunk pair table
+
+
+class Comparison(TypedDict):
+    rankers: dict[str, RankerScore]
+    replicates: list[float]  # the model's gain with each block left out
+    replicates_over_shrunk: list[float]  # and its lead over the shrunk pair table
+
+
+def compare(names: Sequence[str], scores: np.ndarray) -> Comparison:
+    """`scores` is (1 + blocks, rankers): each ranker's score on all matches, then without each block."""
+    by_name = dict(zip(names, scores.T, strict=True))
+
+    def lead(name: str, rival: str) -> Estimate:
+        difference = by_name[name] - by_name[rival]
+        return estimate(difference[0], difference[1:])
+
+    rankers: dict[str, RankerScore] = {
+        name: {
+            "score": rounded(by_name[name][0]),
+            "gain": lead(name, "baseline"),
+            "over_hidden": lead(name, "context_hidden"),
+            "over_shrunk": lead(name, "shrunk_pairs"),
+        }
+        for name in names
+    }
+
+    def replicates(rival: str) -> list[float]:
+        return [rounded(difference) for difference in (by_name["model"] - by_name[rival])[1:]]
+
+    return {
+        "rankers": rankers,
+        "replicates": replicates("baseline"),
+        "replicates_over_shrunk": replicates("shrunk_pairs"),
+    }
 
 
 def score_boards(scorer: Scorer, boards: np.ndarray, brackets: np.ndarray) -> np.ndarray:

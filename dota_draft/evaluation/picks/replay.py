@@ -12,12 +12,11 @@ from dota_draft.data.matches import Matches, lineup_hash
 from dota_draft.draft.boards import Scorer
 from dota_draft.draft.orders import draw_pick_numbers
 from dota_draft.draft.states import TEAM_SIZE, VIEWS
-from dota_draft.evaluation.jackknife import Comparison, block_edges, compare, leave_out
-from dota_draft.evaluation.rankers import score_boards
+from dota_draft.evaluation.jackknife import GAIN_BLOCKS, MIN_MATCHES, block_edges, leave_out
+from dota_draft.evaluation.picks.rankers import Comparison, compare, score_boards
 from dota_draft.terminal import progress_bar
 
 PICKS = (*(str(number + 1) for number in range(TEAM_SIZE)), "all")
-MIN_MATCHES = 20  # with fewer, the interval's normal approximation fails
 _CHUNK = 1 << 14
 
 
@@ -119,7 +118,7 @@ def replay(
     lots = matches.heroes[usable].ravel()  # alternatives are as popular as actual picks
     radiant_wins = int(matches.radiant_win.sum())
     side_advantage = np.log((radiant_wins + 1) / (len(matches) - radiant_wins + 1))
-    edges, done = block_edges(count), 0
+    edges, done = block_edges(count, GAIN_BLOCKS), 0
     sums = np.zeros((len(edges) - 1, TEAM_SIZE, 4, len(rankers)))
     with progress_bar() as bar:
         for start in bar.track(range(0, len(matches), _CHUNK), description="Replaying drafts"):

@@ -1,0 +1,1 @@
+"""Ablations: planning and running their cells, and comparing their arms."""

@@ -1,0 +1,1 @@
+"""Searches: running and pruning their trials, and what becomes of the winner."""
