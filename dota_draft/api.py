@@ -131,7 +131,7 @@ def sweep(study: Study, *words: str, **settings: Any) -> "SearchResults":
 def confirm(search: str, *words: str, **settings: Any) -> "AblationResults":
     """Compare a search's winner with the untuned arm, on fresh seeds. Settings are those of `ablate`."""
     with warm_start(words, settings):
-        from dota_draft.studies.search import confirmation
+        from dota_draft.studies import confirmation
 
         workers, others = split_workers(_words(words, settings))
         with _saying_who_advises():

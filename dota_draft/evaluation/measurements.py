@@ -9,13 +9,10 @@ import torch
 from dota_draft.draft.boards import Scorer
 from dota_draft.draft.states import SCORED_STATES, state_name
 from dota_draft.errors import UserError, unknown
-from dota_draft.evaluation.diagnostics import AdviceRecord
 from dota_draft.evaluation.forecasts import StateLosses
 from dota_draft.evaluation.held_out import BREAKDOWNS, HeldOut, parts
 from dota_draft.evaluation.jackknife import MIN_MATCHES, Blocks, Estimate
-from dota_draft.evaluation.picks.answer_key import AnswerKey
 from dota_draft.evaluation.picks.rankers import TableScorer
-from dota_draft.evaluation.picks.replay import Replay
 from dota_draft.evaluation.settings import Diagnostics
 from dota_draft.named_code import call_target, locate
 
@@ -121,7 +118,7 @@ def _defined(metrics: dict[str, float | None]) -> dict[str, float]:
     return {name: float(value) for name, value in metrics.items() if value is not None}
 
 
-def _advice_metrics(record: AdviceRecord, split: str) -> dict[str, float]:
+def _advice_metrics(record: Record, split: str) -> dict[str, float]:
     """The model's headline numbers under their MLflow names. The in-sample ones go with the validation split's."""
     metrics: dict[str, float | None] = {}
     for relation, results in record["pairs"].items():
@@ -140,7 +137,7 @@ def _advice_metrics(record: AdviceRecord, split: str) -> dict[str, float]:
     return _defined(metrics)
 
 
-def _replay_metrics(record: Replay, split: str) -> dict[str, float]:
+def _replay_metrics(record: Record, split: str) -> dict[str, float]:
     if record["undefined"]:
         return {}
     prefix, by_pick = f"advice/{split}/replay", {pick: c["rankers"]["model"] for pick, c in record["picks"].items()}
@@ -152,7 +149,7 @@ def _replay_metrics(record: Replay, split: str) -> dict[str, float]:
     return _defined(metrics)
 
 
-def _answer_key_metrics(record: AnswerKey, split: str) -> dict[str, float]:
+def _answer_key_metrics(record: Record, split: str) -> dict[str, float]:
     if record["undefined"]:
         return {}
     excess = [record["excess_log_loss"][state_name(state)] for state in SCORED_STATES]

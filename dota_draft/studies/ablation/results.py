@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -9,19 +10,11 @@ import polars as pl
 from dota_draft.evaluation.jackknife import Blocks
 from dota_draft.evaluation.measures import GAINS, STATE_NAMES, SUMMARIES
 from dota_draft.studies.ablation import advice_frames
-from dota_draft.studies.ablation.pairing import PairedArms
+from dota_draft.studies.ablation.pairing import Judged, PairedArms
 from dota_draft.studies.ablation.replicates import Part, Replicate
 from dota_draft.studies.ablation.standings import Standing, standings
-from dota_draft.studies.tabulating import (
-    EFFECT_COLUMNS,
-    VERDICT_COLUMNS,
-    counts,
-    effect_cells,
-    frame_of,
-    numbers,
-    texts,
-    verdict_cells,
-)
+from dota_draft.studies.statistics import Effect
+from dota_draft.studies.tabulating import counts, frame_of, numbers, texts
 from dota_draft.tracking.store import store_errors
 
 CURVES = {
@@ -30,6 +23,16 @@ CURVES = {
     "5v5": "curve/log_loss/5v5",
     "training": "train/log_loss",
 }
+_EFFECT_COLUMNS = numbers("value", "low", "high", "seed_margin", "match_margin") | counts("seeds")
+_VERDICT_COLUMNS = _EFFECT_COLUMNS | texts("verdict") | numbers("adjusted_p") | {"by_seed": pl.List(pl.Float64)}
+
+
+def _effect_row(effect: Effect) -> tuple[Any, ...]:
+    return effect.value, *effect.interval, effect.seed_margin, effect.match_margin, len(effect.by_seed)
+
+
+def _verdict_row(judged: Judged) -> tuple[Any, ...]:
+    return *_effect_row(judged.effect), judged.verdict, judged.adjusted_p, judged.effect.by_seed
 
 
 class AblationResults(PairedArms):
@@ -98,17 +101,17 @@ class AblationResults(PairedArms):
             gains = [measure for measure in self._measured(self.first(name)) if measure in GAINS]
             for measure in dict.fromkeys([*self.definition.measures, *gains]):
                 if lead := self.lead(name, measure):
-                    rows.append((arm.snapshot, name, measure, *effect_cells(lead)))
-        return frame_of(rows, texts("snapshot", "arm", "measure") | EFFECT_COLUMNS)
+                    rows.append((arm.snapshot, name, measure, *_effect_row(lead)))
+        return frame_of(rows, texts("snapshot", "arm", "measure") | _EFFECT_COLUMNS)
 
     @cached_property
     def effects(self) -> pl.DataFrame:
         """Every contrast on every measure. All of them together are the family that verdicts are corrected over."""
         rows = (
-            (contrast.snapshot, contrast.kind, contrast.name, measure, *verdict_cells(judged))
+            (contrast.snapshot, contrast.kind, contrast.name, measure, *_verdict_row(judged))
             for contrast, measure, judged in self.planned
         )
-        return frame_of(rows, texts("snapshot", "kind", "contrast", "measure") | VERDICT_COLUMNS)
+        return frame_of(rows, texts("snapshot", "kind", "contrast", "measure") | _VERDICT_COLUMNS)
 
     def _parts(self, arm: str) -> Iterator[tuple[str, str, Part, Blocks]]:
         for by in self.definition.by:
@@ -120,13 +123,13 @@ class AblationResults(PairedArms):
     def breakdown(self) -> pl.DataFrame:
         """As `gains`, for each part of the matches in each of the study's `by`."""
         rows = [
-            (arm.snapshot, by, part.label, round(blocks.sizes.sum()), name, measure, *effect_cells(lead))
+            (arm.snapshot, by, part.label, round(blocks.sizes.sum()), name, measure, *_effect_row(lead))
             for name, arm in self.arms.items()
             for measure, by, part, blocks in self._parts(name)
             if (lead := self.lead(name, measure, (by, part)))
         ]
         names = texts("snapshot", "by", "part") | counts("matches") | texts("arm", "measure")
-        return frame_of(rows, names | EFFECT_COLUMNS)
+        return frame_of(rows, names | _EFFECT_COLUMNS)
 
     @cached_property
     def breakdown_effects(self) -> pl.DataFrame:
@@ -138,8 +141,8 @@ class AblationResults(PairedArms):
                     if effect := self.effect(contrast.weights, measure, part=(by, part)):
                         names.append((contrast.snapshot, by, part.label, contrast.kind, contrast.name, measure))
                         family.append((effect, measure))
-        rows = ((*name, *verdict_cells(judged)) for name, judged in zip(names, self.judge(family), strict=True))
-        return frame_of(rows, texts("snapshot", "by", "part", "kind", "contrast", "measure") | VERDICT_COLUMNS)
+        rows = ((*name, *_verdict_row(judged)) for name, judged in zip(names, self.judge(family), strict=True))
+        return frame_of(rows, texts("snapshot", "by", "part", "kind", "contrast", "measure") | _VERDICT_COLUMNS)
 
     def _curves(self, *names: str) -> pl.DataFrame:
         with store_errors():
