@@ -144,8 +144,9 @@ def load(kind: type[Kind], reference: str | Mapping[str, Any], words: Sequence[s
         reference = fields["name"]
     if ("space" in fields) != (kind is Search):
         what, verb = ("a search", "sweep") if "space" in fields else ("an ablation", "ablate")
-        kept = [word for word in words if key_of(word) not in _ON_COMMAND_LINE[kind] or key_of(word) == "name"]
-        how = command(verb, [reference, *kept]) if from_file else f"dota_draft.api.{verb}"
+        unsuited = set(_ON_COMMAND_LINE[kind]) - {"name"}
+        suited: list[str] = [word for word in words if key_of(word) not in unsuited]
+        how = command(verb, [str(reference), *suited]) if from_file else f"dota_draft.api.{verb}"
         raise UserError(f"'{reference}' is {what}. Run it with: {how}")
     own = {key: value for key, _, value in (word.partition("=") for word in words) if key in _ON_COMMAND_LINE[kind]}
     if "minutes" in own:

@@ -58,7 +58,7 @@ def all_frames(study: Results) -> dict[str, pl.DataFrame]:
 
 def as_plain_data(study: Results) -> dict[str, Any]:
     """For `--json`."""
-    about = {"name": study.definition.name, "kind": study.record.kind, "id": study.parent_id}
+    about: dict[str, Any] = {"name": study.definition.name, "kind": study.record.kind, "id": study.parent_id}
     about |= {"question": study.definition.question, "source": study.source, "command": study.record.command}
     about["held_out_matches"] = study.held_out_matches()
     about["higher_is_better"] = {measure.name: measure.higher_is_better for measure in study.measures}
