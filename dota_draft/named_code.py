@@ -5,26 +5,38 @@ import pkgutil
 import sys
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
+from importlib.machinery import PathFinder
+from pathlib import Path
 from typing import Any
 
 from dota_draft.errors import UserError
 from dota_draft.home import home
 
 _unimportable: dict[str, Any] = {}  # defined inside a function, or sent to this worker by a notebook
+_home_of: dict[str, Path] = {}  # by name: the modules that were imported from a home, and no other place on the path
 
 
 @contextmanager
 def home_on_path() -> Iterator[None]:
     """The user's own modules are in their home folder."""
-    folder = str(home())
-    if folder in sys.path:
+    folder = home()
+    for name in [name for name, origin in _home_of.items() if origin != folder]:
+        del _home_of[name]  # this home may have another module of that name
+        sys.modules.pop(name, None)
+    if str(folder) in sys.path:
         yield
         return
-    sys.path.append(folder)
+    sys.path.append(str(folder))
+    before = set(sys.modules)
     try:
         yield
     finally:
-        sys.path.remove(folder)
+        sys.path.remove(str(folder))
+        for name in sys.modules.keys() - before:
+            package = name.partition(".")[0]
+            only_there = PathFinder.find_spec(package, [str(folder)]) and not PathFinder.find_spec(package)
+            if package not in before and only_there:
+                _home_of[name] = folder
 
 
 def locate(name: str) -> Any:

@@ -1,5 +1,6 @@
 """A cell: one arm with one seed, checked and ready to train, with the keys of its stages."""
 
+import shlex
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import cache, cached_property, partial
@@ -32,7 +33,7 @@ from dota_draft.tracking.finding import find_model
 from dota_draft.training.device import choose_device, idle_gpu_note, trains_in_bfloat16
 from dota_draft.training.optimizers import build_optimizers
 from dota_draft.training.targets import Lesson, outcome
-from dota_draft.words import key_of, section_of
+from dota_draft.words import as_words, key_of, section_of
 
 MIN_TRAINING_MATCHES = 20
 
@@ -319,8 +320,8 @@ def _check_sizes(cell: Cell) -> None:
 
 def _check_same_shape(config: RunConfig, card: Card) -> None:
     theirs = {key: value for key, value in card.config["arch"].items() if key not in ("dropout", "l2", "init")}
-    if differing := [key for key, value in theirs.items() if config.arch.get(key) != value]:
-        fixes = [
-            f"arch={card.config['choices']['arch']}" if k == "_target_" else f"arch.{k}={theirs[k]}" for k in differing
-        ]
-        raise UserError(f"init_from={config.init_from} has another architecture. Add: {' '.join(fixes)}")
+    if differing := {key: value for key, value in theirs.items() if config.arch.get(key) != value}:
+        # Another architecture brings its own defaults, so then every setting is named.
+        fixes = {"arch": card.config["choices"]["arch"]} if "_target_" in differing else {}
+        fixes |= {f"arch.{key}": value for key, value in (theirs if fixes else differing).items() if key != "_target_"}
+        raise UserError(f"init_from={config.init_from} has another architecture. Add: {shlex.join(as_words(fixes))}")

@@ -30,6 +30,7 @@ from dota_draft.runs.keys.behaviour import made_up_scorer, rehearse, sample_of
 from dota_draft.terminal import note, progress_bar
 from dota_draft.tracking.finding import fetch_model
 from dota_draft.tracking.library import Metric, MlflowException, RunTag, StoredRun
+from dota_draft.tracking.metrics import metric
 from dota_draft.tracking.paths import MODEL_ARTIFACT, local_model
 from dota_draft.tracking.store import Store, store_errors
 from dota_draft.training.device import choose_device
@@ -318,7 +319,7 @@ def _store(
     store.write_json(run, prefix + file, record)
     now = int(time.time() * 1000)
     shown = defined_metrics(run)
-    fresh = [Metric(prefix + key, value, now, 0) for key, value in metrics.items() if prefix + key not in shown]
+    fresh = [metric(prefix + key, value) for key, value in metrics.items() if prefix + key not in shown]
     # The tag goes last, so that a record is listed only once it is whole.
     store.client.log_batch(run.info.run_id, fresh, tags=[RunTag(tag, f"{now} {prefix}{file}")])
 

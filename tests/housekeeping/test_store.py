@@ -16,6 +16,7 @@ from alembic.config import Config
 
 from dota_draft import api
 from dota_draft.errors import UserError
+from dota_draft.named_code import locate
 from dota_draft.tracking import database
 from dota_draft.tracking.library import MlflowException, schema_revisions
 from dota_draft.tracking.paths import sqlite_url
@@ -64,6 +65,14 @@ def test_a_store_that_is_replaced_by_another_homes_is_opened_anew(home, released
     shutil.copytree(other, home / "mlruns", dirs_exist_ok=True)
     assert set(api.runs(status="finished")["id"]) == set(released["predictions"])
     assert len(api.load_study("rates").trials) == 3
+
+
+def test_each_home_has_its_own_modules(tmp_path_factory, monkeypatch):
+    for answer in (1, 2):
+        monkeypatch.setenv("DOTA_DRAFT_HOME", str(folder := tmp_path_factory.mktemp("home")))
+        (folder / "in_each_home.py").write_text("from beside_it import ANSWER")
+        (folder / "beside_it.py").write_text(f"ANSWER = {answer}")
+        assert locate("in_each_home.ANSWER") == answer
 
 
 def test_the_homes_older_schema_is_backed_up_and_upgraded_or_else_left_alone(home, released, monkeypatch, capsys):
