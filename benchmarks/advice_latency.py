@@ -66,7 +66,7 @@ def main() -> None:
     parser.add_argument("--cpu-time", action="store_true", help="time warm answers by CPU, on a busy machine")
     arguments = parser.parse_args()
     advisor = load_advisor(arguments.model)
-    brackets = np.count_nonzero(advisor.model.pairs.bracket_games)
+    brackets = np.count_nonzero(advisor.model.bracket_games)
     print(f"{advisor.source.summary}\n{brackets} rank brackets to average")
     warm(advisor, arguments.boards, time.process_time if arguments.cpu_time else time.perf_counter)
     cold(arguments.model, arguments.starts)

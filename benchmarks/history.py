@@ -1,8 +1,9 @@
 """The figures of docs/history.md. No test split is read.
 
-python benchmarks/history.py gains|worth|patch|updates
+python benchmarks/history.py gains|worth|patch|winners|updates
 
-`gains` needs the snapshots public and vh in the home; `worth`, those of HISTORIES too; `patch`, two-patches.
+`gains` needs the snapshots public and vh in the home; `worth`, those of HISTORIES too; `patch`, two-patches;
+`winners`, divine and two-patches.
 """
 
 import os
@@ -20,18 +21,19 @@ import torch.nn.functional as F
 from matplotlib.figure import Figure
 
 from dota_draft import api
+from dota_draft.advisor.comparison import compare, doubt_about_winners
 from dota_draft.data.matches import Matches
 from dota_draft.data.simulator import Simulation, simulate
 from dota_draft.data.snapshot import RANKED_ALL_PICK, open_snapshot, write_snapshot
 from dota_draft.draft.heroes import MIN_TABLE_SIZE
 from dota_draft.draft.patches import patch_starts
 from dota_draft.evaluation.overlap import repeated
-from dota_draft.models.saved import SavedModel
+from dota_draft.models.saved import SavedModel, load_model
+from dota_draft.models.starter import STARTER_FILE
 from dota_draft.runs.run import Run
 from dota_draft.terminal import note, print_table
 from dota_draft.training.history import History, by_patch, learn
 from dota_draft.training.term_sums import MatchSums
-from dota_draft.updating.comparison import compare
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests" / "support"))
 
@@ -191,6 +193,20 @@ def patch() -> None:
     print_table("After a patch: 5v5", ("Matches", "Default", "Gain over pooling", "Over the new patch alone"), rows)
 
 
+def winners(samples: int = 200) -> None:
+    starter, random, rows = load_model(STARTER_FILE), np.random.default_rng(0), []
+    for name in ("divine", "two-patches"):
+        matches = open_snapshot(name).split("trainval")
+        for count in (50, 200, 1000, 3000):
+            parts = [matches.take(np.sort(random.choice(len(matches), count, replace=False))) for _ in range(samples)]
+            row = [HISTORIES[name], f"{count:,}"]
+            for change in (np.copy, np.logical_not, random.permutation):
+                changed = (replace(part, radiant_win=change(part.radiant_win)) for part in parts)
+                row.append(f"{np.mean([bool(doubt_about_winners(starter, part)) for part in changed]):.1%}")
+            rows.append(row)
+    print_table("Refused by update", ("File", "Matches", "As they are", "Reversed", "Shuffled"), rows)
+
+
 def updates(days: int = 30, a_day: int = 4000, judging: int = 100_000) -> None:
     """The patch comes halfway. The matches after the last day judge."""
     count, first_day = days * a_day + judging, patch_starts()["7.42"] - days // 2 * DAY
@@ -225,7 +241,7 @@ def updates(days: int = 30, a_day: int = 4000, judging: int = 100_000) -> None:
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (gains, worth, patch, updates)}
+    parts = {part.__name__: part for part in (gains, worth, patch, winners, updates)}
     if len(sys.argv) != 2 or sys.argv[1] not in parts:
         raise SystemExit(__doc__)
     parts[sys.argv[1]]()

@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from dota_draft.collect import OPENDOTA, URL_VARIABLE
+from dota_draft.errors import UserError
 from dota_draft.home import groups
 from dota_draft.named_code import name_of
 from dota_draft.tracking.links import UI_PORT
@@ -22,13 +23,14 @@ from dota_draft.workers.warm import warm_start
 if TYPE_CHECKING:
     import polars as pl
 
+    from dota_draft.advisor.update.report import Update
     from dota_draft.housekeeping.deleting import Deletion
     from dota_draft.ingest.freeze import Ingested
+    from dota_draft.models.saved import SavedModel
     from dota_draft.runs.evaluation import Evaluation
     from dota_draft.runs.run import Run
     from dota_draft.studies.ablation.results import AblationResults
     from dota_draft.studies.search.results import SearchResults
-    from dota_draft.updating.report import Update
 
 __all__ = [
     "ablate",
@@ -157,6 +159,8 @@ def update(
     files: Any = None,
     *,
     columns: Sequence[str] = (),
+    dates: str | None = None,
+    modes: str | None = None,
     matches: int = 1_000_000,
     route: str = "explorer",
     max_calls: int | None = None,
@@ -167,12 +171,21 @@ def update(
 
     They come from files or a frame, or else from OpenDota. Further keywords are settings for the training.
     """
-    from dota_draft.updating.steps import update_from_files, update_from_opendota
+    from dota_draft.advisor.update.steps import update_from_files, update_from_opendota
 
+    def train_model(words: Sequence[str]) -> "SavedModel":
+        from dota_draft.launch import train_one  # slow to import, and not needed when nothing is new
+
+        workers, others = split_workers(words)
+        return train_one(others, workers).model
+
+    words = _words((), settings)
     if files is not None:
-        return update_from_files(files, columns, _words((), settings))
+        return update_from_files(files, {"columns": columns, "dates": dates, "modes": modes}, words, train_model)
+    if columns or dates or modes:
+        raise UserError("--column, --dates and --modes say how to read files. Give a file, or leave them out.")
     base_url = base_url or os.environ.get(URL_VARIABLE) or OPENDOTA
-    return update_from_opendota(base_url, matches, route, max_calls, _words((), settings))
+    return update_from_opendota(base_url, matches, route, max_calls, words, train_model)
 
 
 def link(study: "AblationResults | SearchResults") -> str:

@@ -214,7 +214,7 @@ class Advisor:
     def _averages(self, situation: Situation) -> list[str]:
         question = situation.question
         notes = [] if question.side else ["Averaged over Radiant and Dire."]
-        if not self.model.pairs.bracket_games[1:].any():
+        if not self.model.bracket_games[1:].any():
             notes.append("The matches record no ranks, so rank changes nothing.")
         elif not question.bracket:
             notes.append("Averaged over the ranks in the training matches.")

@@ -1,16 +1,17 @@
 """Which model advises."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from dota_draft.advisor.preferences import pinned_model
+from dota_draft.advisor.preferences import pinned_model, store_verdict, stored_verdicts
 from dota_draft.advisor.source import is_ranked
+from dota_draft.draft.patches import patches_between
 from dota_draft.errors import UserError
 from dota_draft.home import home
 from dota_draft.models.card import Card
-from dota_draft.models.saved import read_card
-from dota_draft.models.starter import STARTER_FILE
+from dota_draft.models.saved import load_model, read_card
+from dota_draft.models.starter import STARTER, STARTER_FILE
 from dota_draft.named_code import is_importable, target_names
 from dota_draft.terminal import note
 from dota_draft.tracking.finding import fetch_likely_advisors, find_model, local_models
@@ -19,6 +20,7 @@ FAR_LESS = 1 / 3  # of another model's matches
 # Matches beyond these add little to a model. They add less still if they are from another patch, or undated.
 AMPLE_MATCHES, AMPLE_STALE_MATCHES = 300_000, 30_000
 UPDATE_RECIPE = "update"
+UNCHECKED, PASSED = "unchecked", "passed"  # verdicts on the refit of an update, under its snapshot's hash
 
 
 def readable_cards(quiet: bool) -> dict[Path, Card]:
@@ -39,45 +41,69 @@ def _is_update(card: Card) -> bool:
 
 def _is_sound(card: Card) -> bool:
     """A model of one fold was judged on other matches than the rest, and a notebook's loads nowhere else."""
+    if _is_update(card) and stored_verdicts().get(card.own.snapshot_hash) == UNCHECKED:
+        return False
     importable = all(map(is_importable, target_names([card.config["arch"], card.config.get("augment")])))
     judged_well = not card.worse_than_constant and not card.own.held_out_fold
     return is_ranked(card) and not card.simulated and judged_well and importable
 
 
+def _newest_match(card: Card) -> int:
+    """Unix seconds, over its snapshot's splits and the models that it builds on. 0 if nothing tells."""
+    return max(card.snapshot_last_start or 0, *(ancestor.last_start for ancestor in card.lineage))
+
+
 def knows_far_less(card: Card, other: Card) -> bool:
-    other_is_stale = _newest_match(other) < _newest_match(card) and other.patches[-1:] != card.patches[-1:]
+    other_is_stale = len(patches_between(_newest_match(other), _newest_match(card))) > 1
     return card.matches_known < FAR_LESS * min(
         other.matches_known, AMPLE_STALE_MATCHES if other_is_stale else AMPLE_MATCHES
     )
 
 
-def _newest_match(card: Card) -> int:
-    """Unix seconds, and 0 if its snapshot is undated."""
-    return card.snapshot_last_start or 0
+def _verdict(path: Path, advisor: Path, cards: dict[Path, Card]) -> str | None:
+    """Of `verdict_on`, reached once. A refit has seen its validation matches, so its judged twin stands in for it."""
+    card = cards[path]
+    subject = f"{card.run_id} against {cards[advisor].run_id}"
+    if verdict := stored_verdicts().get(subject):
+        return verdict
+    from dota_draft.advisor.comparison import verdict_on  # slow to import, and seldom needed
+
+    twins = (each for each, other in cards.items() if other.val_log_loss == card.val_log_loss and not other.own.refit)
+    judged = next(twins, None) if card.own.refit else path
+    with suppress(UserError, OSError):  # a model that no longer loads, or a home that is read-only
+        if judged and (verdict := verdict_on(load_model(judged), load_model(advisor))):
+            store_verdict(subject, verdict)
+    return verdict
 
 
-def displaces(card: Card, advisor: Card) -> bool:
-    """Whether a later model takes over. A refit was trained for advice, and anything else is an experiment."""
-    if _is_update(card):  # it is refitted only once held-out matches have passed it
+def _displaces(path: Path, advisor: Path, cards: dict[Path, Card]) -> bool:
+    """A refit was trained for advice, and takes over unless it is shown worse. Any other must be shown better."""
+    card, current = cards[path], cards[advisor]
+    if _is_update(card):  # the update has checked it
         return True
-    if (advisor.own.refit and not card.own.refit) or knows_far_less(card, advisor):
+    if knows_far_less(card, current) or _newest_match(card) < _newest_match(current):
         return False
-    if knows_far_less(advisor, card):
-        return True
-    if card.own.snapshot_hash != advisor.own.snapshot_hash:
-        return (_newest_match(card), card.snapshot_created) > (_newest_match(advisor), advisor.snapshot_created)
-    if card.own.refit != advisor.own.refit:
-        return True
-    return card.val_log_loss["scored"] < advisor.val_log_loss["scored"]
+    players_refit = current.own.refit and current.run_id != STARTER
+    if not card.own.refit:
+        return not players_refit and _verdict(path, advisor, cards) == "better"
+    if players_refit and card.own.snapshot_hash == current.own.snapshot_hash:
+        return card.val_log_loss["scored"] < current.val_log_loss["scored"]
+    return _verdict(path, advisor, cards) != "worse"
 
 
 def _advisor_among(cards: dict[Path, Card]) -> Path | None:
-    """Each sound model in turn, oldest first, displaces the one before it or does not."""
-    advisor = None
-    for path in sorted(cards, key=lambda path: (cards[path].created, cards[path].snapshot_created)):
-        if _is_sound(cards[path]) and (advisor is None or displaces(cards[path], cards[advisor])):
+    """Sound models challenge the advisor in turn, oldest first. None if the starter outlasts them all."""
+    sound = [path for path, card in cards.items() if _is_sound(card)]
+    refits = [path for path in sound if cards[path].own.refit]
+    # Of a snapshot's other models, only the one with the lowest validation loss is tried.
+    worst_first = sorted(sound, key=lambda path: -cards[path].val_log_loss["scored"])
+    others = {cards[path].own.snapshot_hash: path for path in worst_first if not cards[path].own.refit}
+    advisor, cards = STARTER_FILE, cards | {STARTER_FILE: read_card(STARTER_FILE)}
+    challengers = [*others.values(), *refits]
+    for path in sorted(challengers, key=lambda path: (cards[path].created, cards[path].snapshot_created)):
+        if _displaces(path, advisor, cards):
             advisor = path
-    return advisor
+    return None if advisor == STARTER_FILE else advisor
 
 
 def current_advisor() -> Path | None:
@@ -86,7 +112,7 @@ def current_advisor() -> Path | None:
 
 
 def best_model() -> Path:
-    """The starter, if the home has no sound model of its own."""
+    """The starter, unless a model of this home has displaced it."""
     if not local_models():
         fetch_likely_advisors()
     cards = readable_cards(quiet=False)
@@ -94,10 +120,7 @@ def best_model() -> Path:
         return advisor
     if cards:
         example = min(cards.values(), key=lambda card: card.val_log_loss["scored"]).run_id[:8]
-        note(
-            "Every model here is simulated, from another game mode, or worse than a constant forecast on some board, "
-            f"so it advises only when named, as with --model {example}."
-        )
+        note(f"No model here has been shown to be better than the starter. To use one anyway: dota-draft pin {example}")
     else:
         note(f"There is no model of your own in {home()}. If you have some elsewhere, set DOTA_DRAFT_HOME.")
     return STARTER_FILE

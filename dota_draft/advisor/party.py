@@ -17,7 +17,7 @@ _DIFFERENT = 1 - np.eye(TEAM_SIZE)  # [your position, the partner's]
 def synergy_table(model: SavedModel) -> np.ndarray:
     """(size, size) log-odds: what two heroes add to each other on an empty board, in the commonest bracket."""
     heroes, size = np.flatnonzero(model.hero_games), len(model.pairs.hero_games)
-    chances = Chances(model.score, None, "radiant", int(model.pairs.bracket_games.argmax()))
+    chances = Chances(model.score, None, "radiant", int(model.bracket_games.argmax()))
     _, gains = chances.gains(inserted(EMPTY, 0, np.append(0, heroes)), heroes)
     table = np.zeros((size, size))
     table[np.ix_(heroes, heroes)] = gains[1:] - gains[0]

@@ -1,4 +1,4 @@
-"""The pinned model and the hero pool: two text files under `data/advisor/`, which may be edited by hand."""
+"""The pin, the hero pool and verdicts on models: text files under `data/advisor/`, which may be edited by hand."""
 
 from collections.abc import Iterable
 from pathlib import Path
@@ -40,6 +40,15 @@ def pin_model(path: Path | None) -> None:
         return
     paths = [path.resolve()] if path else []
     _write("pin", (str(full.relative_to(home()) if full.is_relative_to(home()) else full) for full in paths))
+
+
+def stored_verdicts() -> dict[str, str]:
+    """What comparing models has shown, by subject. A line is a subject, a space and one word."""
+    return {subject: verdict for subject, _, verdict in (row.rpartition(" ") for row in _read("verdicts").splitlines())}
+
+
+def store_verdict(subject: str, verdict: str) -> None:
+    _write("verdicts", map(" ".join, (stored_verdicts() | {subject: verdict}).items()))
 
 
 def saved_pool() -> set[int]:

@@ -25,12 +25,12 @@ class Situation:
         self.board[: len(question.allies)] = question.allies
         self.board[TEAM_SIZE : TEAM_SIZE + len(question.enemies)] = question.enemies
 
-        self.bracket = question.bracket if question.bracket and model.pairs.bracket_games[question.bracket] else None
+        self.bracket = question.bracket if question.bracket and model.bracket_games[question.bracket] else None
         self.chances = Chances(model.score, Uncertainty.from_tables(model.tables), question.side, self.bracket)
 
         self.has_positions = "position_rates" in model.tables
         if self.has_positions:
-            rank_mix = np.eye(BRACKETS)[self.bracket] if self.bracket else model.pairs.bracket_games
+            rank_mix = np.eye(BRACKETS)[self.bracket] if self.bracket else model.bracket_games
             self.positions = Positions(model.tables["position_rates"], rank_mix)
         else:  # then a hero is as likely as it is popular, at any position
             self.positions = Positions(np.tile(self.games + 1e-3, (1, TEAM_SIZE, 1)), np.ones(1))

@@ -204,7 +204,7 @@ def pin(
     if as_json:
         print(json.dumps({"pinned": bool(pinned_model()), **_described(card)}, indent=2))
         return
-    print("Pinned:" if pinned_model() else "No model is pinned. By validation loss on the latest matches, the best is:")
+    print("Pinned:" if pinned_model() else "No model is pinned. The advisor is:")
     _print_model(card)
 
 

@@ -11,7 +11,7 @@ from dota_draft.draft import masks
 from dota_draft.draft.boards import Scorer
 from dota_draft.draft.states import COMPLETE, SCORED_STATES, STATES, state_name
 from dota_draft.evaluation.held_out import HeldOut
-from dota_draft.evaluation.jackknife import Blocks, block_edges
+from dota_draft.evaluation.jackknife import MIN_MATCHES, Blocks, block_edges
 from dota_draft.evaluation.log_loss import FrozenBoards, match_losses, prefix_losses
 
 BINS = 10
@@ -79,6 +79,8 @@ class StateLosses:
 
     def worse_than_constant(self) -> list[str]:
         """States that lose to the constant by over 0.0005 nats and 3 standard errors, since 36 are compared."""
+        if sum(self.block_sizes) < MIN_MATCHES:
+            return []
         excess = {name: self.blocks(name) - self.blocks("constant") for name in map(state_name, STATES)}
         return [name for name, gap in excess.items() if gap.mean > max(3 * gap.standard_error, 0.0005)]
 

@@ -89,7 +89,7 @@ def certainly_apart(ancestor: Ancestor, judged: Matches) -> bool:
     return (_gap(ancestor.match_ids, ids) or 0) > 0 and dates > _TIME_ZONES
 
 
-def possibly_seen(ancestor: Ancestor, matches: Matches) -> np.ndarray | None:
+def _possibly_seen(ancestor: Ancestor, matches: Matches) -> np.ndarray | None:
     """(matches,): which of these real matches the ancestor may have trained on. None if nothing can tell."""
     if ancestor.simulated or certainly_apart(ancestor, matches):
         return np.zeros(len(matches), bool)
@@ -103,6 +103,16 @@ def possibly_seen(ancestor: Ancestor, matches: Matches) -> np.ndarray | None:
     if ancestor.match_ids and _ids_are_valves(ancestor, matches):
         return (matches.match_id <= ancestor.match_ids[1]) | (matches.start_time <= (last_start or -1))
     return matches.start_time <= last_start + _CLOCK_DOUBT if last_start else None
+
+
+def seen_by(card: Card, matches: Matches) -> np.ndarray | None:
+    """(matches,): which of them the model, or one that it builds on, may have trained on. None if nothing can tell."""
+    seen = np.zeros(len(matches), bool)
+    for ancestor in card.lineage:
+        if (by_ancestor := _possibly_seen(ancestor, matches)) is None:
+            return None
+        seen |= by_ancestor
+    return seen
 
 
 def _overlap(ancestor: Ancestor, snapshot: Snapshot, split: str, rows: Span) -> str | None:

@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field, replace
 from typing import Any
 
+from dota_draft.draft.match_ids import estimated_starts
 from dota_draft.upgrades import upgraded_config
 
 Extent = list[int]  # the lowest and the highest
@@ -24,6 +25,13 @@ class Ancestor:
     @property
     def within_training_split(self) -> bool:
         return not (self.refit or self.held_out_fold)
+
+    @property
+    def last_start(self) -> int:
+        """Unix seconds, estimated from Valve's ids if the matches are undated. 0 if nothing tells."""
+        if self.start_times:
+            return self.start_times[1]
+        return int(estimated_starts(self.match_ids[1])) if self.match_ids else 0
 
 
 @dataclass(frozen=True)

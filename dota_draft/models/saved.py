@@ -45,6 +45,11 @@ class SavedModel:
         return self.tables["hero_games"].astype(np.int64) if "hero_games" in self.tables else self.pairs.hero_games
 
     @cached_property
+    def bracket_games(self) -> np.ndarray:
+        """The same for each rank bracket."""
+        return self.tables.get("bracket_games", self.pairs.bracket_games)
+
+    @cached_property
     def patch_counts(self) -> PairTables:
         """Of the patch that it is for, including the matches of earlier models of that patch."""
         counts = {name: table.astype(np.int64) for name, table in _part(self.tables, PATCH_COUNTS).items()}
@@ -52,7 +57,7 @@ class SavedModel:
 
     @cached_property
     def score(self) -> NetworkScorer:
-        return NetworkScorer(self.network, self.hero_games, self.pairs.bracket_games)
+        return NetworkScorer(self.network, self.hero_games, self.bracket_games)
 
     def save(self, path: Path) -> None:
         tensors = {f"network.{name}": t.detach().cpu().clone() for name, t in self.network.state_dict().items()}

@@ -34,7 +34,7 @@ def last_start_for(card: Card, manifest: Manifest) -> int | None:
     """When its matches end, if that says how close they are to the snapshot's: not for another kind of game."""
     modes = {mode.replace(MODE_NOT_RECORDED, RANKED_ALL_PICK) for mode in (card.mode, manifest.mode)}
     alike = len(modes) == 1 and card.own.simulated == (manifest.simulation is not None)
-    return card.own.start_times[1] if alike and card.own.start_times else None
+    return (card.own.last_start or None) if alike else None
 
 
 def _belief(model: "SavedModel") -> Belief:
@@ -45,7 +45,7 @@ def _belief(model: "SavedModel") -> Belief:
     for module in model.network.modules():
         if isinstance(module, Pairwise) and model.card.config["warm_start"]:  # it holds its teacher's exact terms
             return Belief(module.taught, games, tables.get("unexplained"), tables.get("settled"))
-    return read_belief(model.score, games, model.pairs.bracket_games)
+    return read_belief(model.score, games, model.bracket_games)
 
 
 def history_name(card: Card) -> str:

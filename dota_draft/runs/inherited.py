@@ -19,15 +19,21 @@ _BY_HERO = ("position_rates", "length_shift")
 _WEIGHTS_WORTH = 3000  # matches that `init_from` without a teacher counts for, in saying which heroes are rare
 
 
-def _hero_games(cell: "Cell", own: np.ndarray, labels: "Labels") -> np.ndarray:
-    """Own games, and what the earlier models are worth, shared out as their heroes were played."""
-    theirs = np.sum([padded(model.hero_games, own.shape) for model in cell.earlier], axis=0)
+def _known_games(cell: "Cell", own: PairTables, labels: "Labels") -> dict[str, np.ndarray]:
+    """Own games, and what the earlier models are worth, shared out as their heroes and ranks were played."""
+    heroes = np.sum([padded(model.hero_games, own.hero_games.shape) for model in cell.earlier], axis=0)
     if "hero_evidence" in labels.tables:
-        newest_patch = len(by_patch(cell.matches)[-1])
-        worth = float(labels.tables["hero_evidence"][0].sum()) - 10 * newest_patch
+        worth = float(labels.tables["hero_evidence"][0].sum()) / 10 - len(by_patch(cell.matches)[-1])
     else:
-        worth = min(theirs.sum(), 10 * _WEIGHTS_WORTH)
-    return own + np.ceil(theirs * max(round(worth / 10), 0) * 10 / theirs.sum()).astype(np.int64)
+        worth = min(heroes.sum() / 10, _WEIGHTS_WORTH)
+    matches = max(round(worth), 0)
+    brackets = np.sum([model.bracket_games for model in cell.earlier], axis=0)
+    brackets = np.ceil(brackets * matches / brackets.sum()).astype(np.int64)
+    brackets[0] = 0  # no rank is not a rank to pass on
+    return {
+        "hero_games": own.hero_games + np.ceil(heroes * matches * 10 / heroes.sum()).astype(np.int64),
+        "bracket_games": own.bracket_games + brackets,
+    }
 
 
 def _patch_counts(cell: "Cell") -> PairTables:
@@ -46,7 +52,7 @@ def with_inheritance(model: SavedModel, cell: "Cell", labels: "Labels") -> Saved
     if not cell.config.warm_start:
         tables = {name: table for name, table in tables.items() if name not in _OF_THE_TEACHERS_TERMS}
     if cell.earlier:
-        tables["hero_games"] = _hero_games(cell, model.pairs.hero_games, labels)
+        tables |= _known_games(cell, model.pairs, labels)
     if cell.histories:
         tables["teammate_games"] = (model.pairs.teammate_games + earlier_teammates(cell, labels)).astype(np.float32)
     if labels.card.get("retention"):

@@ -67,7 +67,8 @@ def _lessons(cell: "Cell", labels: "Labels") -> tuple[Matches, np.ndarray]:
     if not labels.teacher:
         return matches, labels.values
     known = labels.teacher.taught_strength.any(0).numpy()
-    lineups = with_made_up_lineups(matches, known, cell.config.min_lineups, earlier_teammates(cell, labels))
+    medals = [medal for model in cell.histories for medal in np.flatnonzero(model.bracket_games) if medal]
+    lineups = with_made_up_lineups(matches, known, cell.config.min_lineups, earlier_teammates(cell, labels), medals)
     if not len(made_up := lineups[len(matches) :]):
         return matches, labels.values
     logits = network_logits(labels.teacher, torch.from_numpy(made_up.heroes), torch.from_numpy(made_up.bracket))

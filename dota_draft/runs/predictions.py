@@ -99,7 +99,7 @@ def _remark(sheet: Sheet, model: SavedModel, boards: np.ndarray, brackets: np.nd
     untrained = (model.hero_games == 0)[boards] & (boards > 0)
     names = ", ".join(hero_name(int(hero)) for hero in np.unique(boards[untrained]))
     ranked, rank_header = brackets != ANY_RANK, sheet.layout.get(RANK, [RANK])[0]
-    unseen_rank = ranked & (model.pairs.bracket_games[brackets] == 0)
+    unseen_rank = ranked & (model.bracket_games[brackets] == 0)
     remarks = {
         "Skipped as blank (an empty board is written [],[])": ~kept,
         "No team is written, so scored as the empty board": kept & no_teams,

@@ -8,6 +8,7 @@ import numpy as np
 import torch
 
 from dota_draft.data.matches import Matches
+from dota_draft.draft.match_ids import estimated_starts
 from dota_draft.draft.patches import patch_starts, patches_between
 from dota_draft.training.belief import Belief, Inheritance
 from dota_draft.training.retention import Earlier, Retention, inherit
@@ -43,10 +44,11 @@ def by_patch(matches: Matches) -> list[Matches]:
 
 
 def age_of(last_start: int | None, matches: Matches) -> str:
-    """A key of `retention.RELATION_CHANCES`."""
-    if not last_start or not matches.start_time.all():
+    """A key of `retention.RELATION_CHANCES`. Valve's ids stand in for missing dates."""
+    starts = matches.start_time if matches.start_time.all() else estimated_starts(matches.match_id)
+    if not last_start or not starts.all():
         return "unknown"
-    nearest = int(np.clip(last_start, matches.start_time[0], matches.start_time[-1]))
+    nearest = int(np.clip(last_start, starts[0], starts[-1]))
     gap = abs(nearest - last_start)
     if gap <= UNCHANGED_FOR and len(patches_between(*sorted([nearest, last_start]))) <= 1:
         return "same patch"

@@ -1,9 +1,10 @@
 """Made-up line-ups for a student that has too few real ones.
 
 A teacher can label any draft. A student overfits a few thousand real ones, and they would leave its rows untrained for
-the heroes that are known only from history.
+the heroes and ranks that are known only from history.
 """
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -11,7 +12,7 @@ import numpy as np
 from dota_draft.data.matches import MATCH_COLUMNS, Matches
 from dota_draft.draft.states import TEAM_SIZE
 
-LINEUPS_FOR_ABSENT_HEROES = 5000  # however many real ones there are
+LINEUPS_FOR_ABSENT = 5000  # heroes or ranks, however many real ones there are
 REPLACED = 0.1  # share of the heroes in a made-up team that come from the whole roster
 ABSENT_FAVOURED = 10  # in those draws
 _MOST_TEAMS = 30_000  # drawn from the counts of teammates
@@ -42,16 +43,22 @@ def _lineups(teams: np.ndarray, rates: np.ndarray, share: float, count: int, ran
     return np.sort(lineups[distinct][:count].reshape(-1, TEAM_SIZE)).reshape(-1, 2 * TEAM_SIZE)
 
 
-def with_made_up_lineups(matches: Matches, known: np.ndarray, enough: int, earlier: np.ndarray) -> Matches:
-    """`matches`, then as many as it takes to have `enough` and to show every `known` hero. Those have no outcome.
+def with_made_up_lineups(
+    matches: Matches, known: np.ndarray, enough: int, earlier: np.ndarray, medals: Sequence[int] = ()
+) -> Matches:
+    """`matches`, then as many as it takes to have `enough` and to show every `known` hero and all `medals`.
 
-    `earlier` (heroes, heroes) counts teammates in the matches behind a history, as far as those still count.
+    `earlier` (heroes, heroes) counts teammates in the matches behind a history, as far as those still count. The
+    made-up matches have no outcome.
     """
     absent = known.copy()
     for start in range(0, len(matches), _CHUNK):
         if absent.any():
             absent[matches.heroes[start : start + _CHUNK]] = False
-    count = max(enough - len(matches), LINEUPS_FOR_ABSENT_HEROES if absent.any() else 0)
+    brackets = matches.bracket
+    if lacks_medals := not matches.bracket_games()[list(medals)].all():
+        brackets = np.union1d(brackets, medals).astype(brackets.dtype)
+    count = max(enough - len(matches), LINEUPS_FOR_ABSENT if absent.any() or lacks_medals else 0)
     if not count:
         return matches
     random = np.random.default_rng(0)
@@ -65,5 +72,5 @@ def with_made_up_lineups(matches: Matches, known: np.ndarray, enough: int, earli
     share = drawn / len(teams)
     heroes = _lineups(teams, rates, REPLACED * (1 - share), count, random)
     made_up = {name: np.zeros(len(heroes), getattr(matches, name).dtype) for name in MATCH_COLUMNS}
-    made_up |= {"heroes": heroes, "bracket": random.choice(matches.bracket, len(heroes))}
+    made_up |= {"heroes": heroes, "bracket": random.choice(brackets, len(heroes))}
     return replace(matches, **{name: np.concatenate([getattr(matches, name), made_up[name]]) for name in made_up})

@@ -1,11 +1,19 @@
 import json
+import shutil
 import subprocess
 import sys
+from copy import deepcopy
+from dataclasses import replace
 
+import pytest
 from small_models import FAR_FUTURE, OLD_PATCH, small_model
+from starter_world import STARTER, matches_after_starter
 
 from dota_draft.advisor import Advisor
 from dota_draft.advisor.choice import saying_if_changed
+from dota_draft.data.selection import Selection
+from dota_draft.data.snapshot import RANKED_ALL_PICK, open_snapshot, write_snapshot
+from dota_draft.evaluation.overlap import ancestor_of
 from dota_draft.tracking.paths import local_model
 
 
@@ -17,44 +25,59 @@ def chosen():
     return Advisor.load().source.run_id
 
 
-def test_the_default_is_the_best_sound_model_on_the_latest_matches(capsys):
-    assert chosen() == "starter"
-    finish_run("a1", simulated=True, loss=0.1)
-    finish_run("a2", mode="Ranked All Pick, Turbo", loss=0.2)
-    finish_run("a3", worse_than_constant=["0v1"], loss=0.3)
-    assert chosen() == "starter" and "only when named, as with --model a1" in capsys.readouterr().err
-    for run_id, card in {
-        "b1": {"start": None, "mode": "not recorded", "loss": 0.4, "snapshot_created": "2030-01-01"},
-        "b2": {"start": OLD_PATCH, "loss": 0.5},
-        "b3": {"loss": 0.69},
-        "b4": {"loss": 0.68},
-        "b5": {"loss": 0.68, "refit": True},
-    }.items():
-        finish_run(run_id, **card)
-        assert chosen() == run_id
-    finish_run("c1", loss=0.685, refit=True)
-    local_model("c2").write_bytes(b"damaged")
-    assert chosen() == "b5"
+def finish_refit(run_id, **card):
+    finish_run(run_id, **{"refit": True, "matches": 50_000} | card)
+
+
+def test_only_a_sound_refit_of_enough_recent_matches_displaces_the_starter_untested(capsys):
+    finish_refit("a1", simulated=True, loss=0.1)
+    finish_refit("a2", mode="Ranked All Pick, Turbo")
+    finish_refit("a3", worse_than_constant=["0v1"])
+    finish_refit("a4", start=None, matches=400_000)
+    finish_refit("a5", start=OLD_PATCH, matches=400_000)
+    finish_refit("a6", matches=4800)
+    finish_run("a7", matches=400_000)
+    assert chosen() == "starter" and "To use one anyway: dota-draft pin a1" in capsys.readouterr().err
+    finish_refit("b1", mode="not recorded")
+    finish_refit("b2", loss=0.685)
+    local_model("b3").write_bytes(b"damaged")
+    assert chosen() == "b1"
 
 
 def test_an_experiment_never_displaces_a_refit_and_little_knowledge_displaces_nothing(capsys):
     def finish(run_id, advisor, **card):
         with saying_if_changed():
-            finish_run(run_id, created=run_id, **card)
+            finish_refit(run_id, created=run_id, **card)
         assert chosen() == advisor
         assert (f"The advisor is now {run_id}" in capsys.readouterr().err) == (run_id == advisor)
 
-    finish("a1", "a1", matches=40_000)
-    finish("a2", "a1", matches=200, start=FAR_FUTURE + 5, refit=True)
-    finish("a3", "a3", matches=47_000, refit=True)
-    finish("a4", "a3", matches=40_000, loss=0.6)
-    finish("a5", "a3", matches=900_000, start=FAR_FUTURE + 6)
-    finish("a6", "a3", matches=200, start=FAR_FUTURE + 7, refit=True)
-    finish("a7", "a7", matches=50_000, start=FAR_FUTURE + 8, refit=True)
+    finish("a1", "a1")
+    finish("a2", "a2", loss=0.67)
+    finish("a3", "a2", refit=False, matches=900_000, start=FAR_FUTURE + 6)
+    finish("a4", "a2", matches=200, start=FAR_FUTURE + 7)
+    finish("a5", "a5", start=FAR_FUTURE + 8)
+
+
+@pytest.mark.parametrize(
+    ("truth", "belief", "refit", "advises"),
+    [(3, 3, False, True), (1, 1.05, False, False), (-3, -3, False, False), (1, 1.05, True, True), (1, 4, True, False)],
+)
+def test_held_out_matches_decide_between_a_run_and_the_starter(home, truth, belief, refit, advises):
+    """The starter's effects are scaled by `truth` in the matches, and by `belief` in the run's model."""
+    manifest = write_snapshot("new", matches_after_starter(8000, kept=truth), RANKED_ALL_PICK, {})
+    network = deepcopy(STARTER.network)
+    network.taught_strength *= belief
+    for run_id in ["judged", "refit"][: 1 + refit]:
+        own = ancestor_of(open_snapshot("new"), Selection(refit=run_id == "refit"))
+        card = replace(STARTER.card, run_id=run_id, lineage=[own], snapshot_last_start=manifest.last_start)
+        replace(STARTER, network=network, card=card).save(local_model(run_id))
+    assert chosen() == (run_id if advises else "starter")
+    shutil.rmtree(home / "data" / "snapshots")
+    assert chosen() == (run_id if advises else "starter")
 
 
 def test_a_pin_holds_until_it_is_cleared(command):
-    finish_run("aaaa")
+    finish_refit("aaaa")
     finish_run("bbbb", simulated=True)
     assert "SIMULATED" in command("pin", "bb")
     assert (chosen(), Advisor.load("aa").source.run_id) == ("bbbb", "aaaa")
@@ -67,7 +90,7 @@ def test_a_pin_holds_until_it_is_cleared(command):
 
 
 def test_an_export_advises_elsewhere_without_the_training_stack(command, home, monkeypatch):
-    finish_run("aaaa")
+    finish_refit("aaaa")
     expected = json.loads(command("advise", "--json"))["picks"]
     (friend := home / "friend").mkdir()
     command("export", "aa", "--output", friend)
@@ -103,13 +126,13 @@ def test_a_damaged_model_gets_a_plain_message(command, model_file, home):
 
 
 def test_a_pin_on_the_starter_holds_no_path_of_this_installation(home, dota_draft):
-    finish_run("a1")
+    finish_refit("a1")
     dota_draft("pin", "starter")
     assert chosen() == "starter" and (home / "data" / "advisor" / "pin.txt").read_text() == "starter\n"
 
 
 def test_losing_the_last_model_says_that_the_starter_advises(capsys):
-    finish_run("a1")
+    finish_refit("a1")
     with saying_if_changed():
         local_model("a1").unlink()
     assert "now the starter" in capsys.readouterr().err

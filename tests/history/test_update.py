@@ -1,28 +1,36 @@
 import json
 import time
+from contextlib import suppress
+from copy import deepcopy
 from dataclasses import replace
 from types import SimpleNamespace
 from unittest.mock import Mock
 
 import numpy as np
+import polars as pl
 import pytest
 from filelock import FileLock
 from opendota_server import Server, world_of
+from starter_world import STARTER, matches_after_starter
 
 from dota_draft import api
 from dota_draft.advisor import Advisor
+from dota_draft.advisor.comparison import doubt_about_winners
 from dota_draft.advisor.preferences import pin_model, pinned_model
+from dota_draft.advisor.update import steps
 from dota_draft.collect import opendota
 from dota_draft.data.simulator import Simulation, simulate
-from dota_draft.data.snapshot import snapshot_names
+from dota_draft.data.snapshot import read_manifest, snapshot_names
 from dota_draft.errors import UserError
 from dota_draft.models.saved import load_model
 from dota_draft.models.starter import STARTER_FILE
-from dota_draft.updating import steps
+from dota_draft.tracking.paths import local_model
 
 DAY, FIRST_DAY = 86_400, 2_208_988_800  # 2040-01-01
 MATCHES = simulate(Simulation(3000))
 WORLD = world_of(replace(MATCHES, start_time=FIRST_DAY + np.arange(3000) * 3 * DAY // 3000))
+FILE = world_of(matches_after_starter(3000)).with_columns(pl.col("match_id") - 8_950_000_000)
+AXE = 2
 BRIEF = {"epochs": 1, "min_lineups": 0}
 
 
@@ -69,30 +77,108 @@ def test_daily_updates_chain_across_a_patch_and_count_no_match_twice(server, mon
 
 
 def test_files_add_only_what_is_new_a_worse_model_is_refused_and_a_pin_moves(tmp_path, dota_draft):
-    api.ingest(WORLD[:1500], "mine")
+    api.ingest(FILE[:1500], "mine")
     mine = api.train(arch="linear", snapshot="mine", refit=True, epochs=8, batch_size=256)
     pin_model(tmp_path / "mlruns" / "models" / f"{mine.id}.safetensors")
-    WORLD[:1520].write_parquet(few := tmp_path / "few.parquet")
+    FILE[:1520].write_parquet(few := tmp_path / "few.parquet")
     report = json.loads(dota_draft("update", str(few), "--json"))
     assert (report["switched"], report["new_matches"], report["already_seen"]) == (False, 20, 1500)
 
-    worse = api.update(WORLD, lr=1.0, warmup=0, **BRIEF)
+    worse = api.update(FILE, lr=1.0, warmup=0, **BRIEF)
     assert not worse.switched and worse.losses.worse and advisor().run_id == mine.id
 
-    few_more = api.update(WORLD[1400:1560], **BRIEF)
+    few_more = api.update(FILE[1400:1560], **BRIEF)
     assert few_more.new_matches == 60 and pinned_model().stem == few_more.after
-    advice = Advisor.load().advise(position="any", min_games=0, top=200)
-    absent = set(np.setdiff1d(MATCHES.heroes[:1500], MATCHES.heroes[1500:1560]).tolist())
-    assert absent and {pick.hero_id for pick in advice.picks if pick.from_history} == absent
 
 
-def test_a_few_undated_matches_are_left_out_and_the_way_back_names_a_pinned_file(tmp_path):
-    (friend := tmp_path / "a friend.safetensors").write_bytes(STARTER_FILE.read_bytes())
+def test_a_few_matches_of_one_rank_and_no_dates_keep_the_other_heroes_and_ranks():
+    without_axe = ~pl.concat_list("radiant_team", "dire_team").list.contains(AXE)
+    few = FILE.filter(without_axe)[:60].drop("start_time").with_columns(avg_rank_tier=75)
+    assert api.update(few, **BRIEF).retention["starter"]["strength"] > 0.9
+    before, after = (
+        {rank: each.advise(rank=rank, position="any", min_games=0, top=200) for rank in ("herald", "divine")}
+        for each in (Advisor(STARTER), Advisor.load())
+    )
+    played = {*few["radiant_team"].explode(), *few["dire_team"].explode()}
+    absent = before["herald"].ranking.keys() - played
+    assert AXE in absent and {pick.hero_id for pick in after["herald"].picks if pick.from_history} == absent
+
+    def rank_effects(advice):
+        return [advice["herald"].ranking[hero] - advice["divine"].ranking[hero] for hero in sorted(played)]
+
+    assert np.corrcoef(rank_effects(before), rank_effects(after))[0, 1] > 0.9
+    assert not any("ranks are averaged" in note for note in after["herald"].notes)
+
+
+def test_bad_dates_are_mended_or_left_out_and_the_way_back_names_a_pinned_file(home):
+    (friend := home / "a friend.safetensors").write_bytes(STARTER_FILE.read_bytes())
     pin_model(friend)
-    one_blank = WORLD[:300].with_columns(WORLD["start_time"][:300].clone().scatter(7, None))
-    report = api.update(one_blank, **BRIEF)
-    assert (report.new_matches, report.undated) == (299, 1) and report.patch and advisor().own.start_times
-    assert str(report).endswith(f"dota-draft pin '{friend}'")
+    starts = FILE["start_time"][:300].clone().scatter(7, None)
+    starts.scatter([100, 299], starts[100] + 30 * DAY)
+    report = api.update(FILE[:300].with_columns(starts), **BRIEF)
+    assert (report.new_matches, report.undated, report.redated, report.misdated) == (298, 1, 1, 1)
+    assert advisor().own.start_times[1] == starts[298] and str(report).endswith(f"dota-draft pin '{friend}'")
+    listed = pl.read_csv(home / "data" / "rejected" / "_update.csv").select("match_id", "reason").rows()
+    assert listed == [(FILE["match_id"][100], "redated_by_id"), (FILE["match_id"][299], "implausible_date")]
+
+
+WON, ID, START = pl.col("radiant_win"), pl.col("match_id"), pl.col("start_time")
+FIVE_YEARS_OF_IDS, FIVE_YEARS = 2_850_000_000, 5 * 365 * DAY
+
+
+@pytest.mark.parametrize(
+    ("file", "said"),
+    [
+        (FILE.with_columns(~WON), "contradict the model"),
+        (FILE.with_columns(WON.shuffle(0)), "no signal"),
+        (FILE.with_columns(WON ^ (START // 10 % 2 == 0)), "no signal"),
+        (FILE.with_columns(ID - FIVE_YEARS_OF_IDS, START - FIVE_YEARS), "older than its patch"),
+        (FILE.with_columns(ID - FIVE_YEARS_OF_IDS).drop("start_time"), "older than its patch"),
+        (FILE.with_columns(START - FIVE_YEARS).drop("match_id"), "older than its patch"),
+        (FILE.with_columns(ID - FIVE_YEARS_OF_IDS), "3,000 with an implausible date"),
+        (FILE.with_columns(START + 7 * FIVE_YEARS).drop("match_id"), "3,000 with an implausible date"),
+    ],
+)
+def test_a_bad_file_changes_nothing_and_says_why(file, said):
+    assert said in str(api.update(file, **BRIEF)) and advisor().run_id == "starter"
+
+
+@pytest.mark.parametrize("count", [50, 300, 3000])
+def test_honest_winners_are_not_doubted_even_after_a_large_patch(count):
+    for seed in range(5):
+        assert not doubt_about_winners(STARTER, matches_after_starter(count, seed, kept=0.7))
+
+
+@pytest.mark.parametrize("interrupted", [True, False])
+def test_a_refit_advises_only_once_it_has_passed_its_own_check(interrupted):
+    def train(words):
+        if "refit=true" not in words:
+            return STARTER
+        own = replace(STARTER.card.own, snapshot_hash=read_manifest(snapshot_names()[0]).hash)
+        config = STARTER.card.config | {"choices": {"recipe": "update"}}
+        card = replace(STARTER.card, run_id="faded", lineage=[own], config=config)
+        faded = replace(STARTER, network=deepcopy(STARTER.network), card=card)
+        faded.network.taught_strength /= 3
+        faded.save(local_model("faded"))
+        if interrupted:
+            raise KeyboardInterrupt
+        return faded
+
+    with suppress(KeyboardInterrupt):
+        assert "far more than these matches support" in steps.update_from_files(FILE[:100], {}, [], train).reason
+    assert local_model("faded").exists() and advisor().run_id == "starter"
+
+
+def test_update_has_the_options_that_it_recommends_and_leaves_snapshots_alone(home, dota_draft):
+    api.ingest(FILE[:60], "update-incoming")
+    text = FILE[:20].with_columns(pl.col("^.*_team$").cast(pl.List(pl.String)).list.join(" "))
+    text.with_columns(game_mode=23, start_time=pl.lit("01/08/2026")).write_csv(file := home / "turbo.csv")
+    with pytest.raises(UserError, match="--dates day-first"):
+        dota_draft("update", file)
+    with pytest.raises(UserError, match="--modes all"):
+        dota_draft("update", file, "--dates", "day-first")
+    assert "20 new" in dota_draft("update", file, "--dates", "day-first", "--modes", "all")
+    assert snapshot_names() == ["update-incoming"]
 
 
 def test_mistakes_are_named(home):

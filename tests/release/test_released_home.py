@@ -3,6 +3,7 @@
 import io
 import json
 import lzma
+import re
 import shutil
 import sys
 import tarfile
@@ -70,7 +71,7 @@ def test_models_give_the_same_answers(home, answers, dota_draft):
         rows = dota_draft("predict", home / "boards.csv", "--model", run_id).splitlines()[1:]
         assert [float(row.rpartition(",")[2]) for row in rows] == pytest.approx(chances, abs=1e-5)
     dota_draft("pin", "--clear")
-    assert "refit" in dota_draft("pin")
+    assert re.search(r"\(update\).* refit|Model starter", dota_draft("pin"))  # a small refit yields to the starter
 
 
 def test_matches_are_the_same(answers, dota_draft):

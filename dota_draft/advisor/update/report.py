@@ -3,7 +3,8 @@
 import shlex
 from dataclasses import dataclass, field
 
-from dota_draft.updating.comparison import Losses, Move
+from dota_draft.advisor.comparison import Losses
+from dota_draft.advisor.update.movers import Move
 
 
 @dataclass(repr=False)
@@ -19,6 +20,8 @@ class Update:
     already_seen: int = 0
     from_older_patches: int = 0
     undated: int = 0  # among mostly dated matches
+    misdated: int = 0  # in the future, or far from what their ids say
+    redated: int = 0  # likewise, but kept: the ids on both sides gave their dates
     file_before: str | None = None  # if the advisor was a pinned file, which its run id would not find
     snapshot: str | None = None  # of the new matches
     losses: Losses | None = None
@@ -44,9 +47,12 @@ class Update:
             "already known": self.already_seen,
             "from older patches": self.from_older_patches,
             "undated": self.undated,
+            "with an implausible date": self.misdated,
         }
         left_out = [f"{count:,} {kind}" for kind, count in counts.items() if count]
         lines.append("Matches: " + "; left out ".join([f"{self.new_matches:,} new", *left_out]))
+        if self.redated:
+            lines.append(f"Implausible dates mended from the match ids: {self.redated:,}")
         if self.losses:
             change = "" if self.patch == self.patch_before else f" (was {self.patch_before or 'unknown'})"
             lines.append(f"Patch: {self.patch or 'unknown'}{change}")
@@ -54,6 +60,10 @@ class Update:
                 f"Log loss on the {self.losses.matches:,} held-out matches: {self.losses.before:.4f} before, "
                 f"{self.losses.after:.4f} after (the change has a standard error of {self.losses.standard_error:.4f})"
             )
+        for name, kept in self.retention.items():
+            shares = ", ".join(f"{kept[kind]:.0%} of {kind}" for kind in ("strength", "synergy", "counter"))
+            fate = f"kept {shares}" if kept["related"] > 0.5 else "dropped, as unrelated to these matches"
+            lines.append(f"History of {name}: {fate}")
         for title, moves in (("Rose", self.rose), ("Fell", self.fell)):
             if moves:
                 listed = ", ".join(f"{move.name} {move.before:.1%} to {move.after:.1%}" for move in moves)

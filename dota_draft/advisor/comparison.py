@@ -1,0 +1,118 @@
+"""The evidence on which one model may take over from another as the advisor."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from dota_draft.data.matches import Matches
+from dota_draft.data.snapshot import name_by_hash, open_snapshot
+from dota_draft.draft.boards import Scorer, pack
+from dota_draft.draft.states import COMPLETE, SCORED_STATES
+from dota_draft.evaluation.jackknife import MIN_MATCHES, Blocks
+from dota_draft.evaluation.log_loss import FrozenBoards
+from dota_draft.evaluation.overlap import seen_by
+from dota_draft.models.saved import SavedModel, load_model
+from dota_draft.models.starter import STARTER_FILE
+
+STANDARD_ERRORS = 3  # before a difference is clear: at two, one sound update a month would be refused
+FAR = 0.25  # as a `Losses.departure`: what halving every effect gives
+RARE_SHARE = 0.01  # of matches: a hero in fewer is rare
+USUAL_SLOPE = 0.6  # how much of the starter's forecasts comes true in real matches of other years
+_MOST_MATCHES = 100_000  # more would only take longer
+
+
+@dataclass(frozen=True)
+class Losses:
+    """Two models' log loss on the same matches, over the boards that an advisor scores."""
+
+    matches: int
+    before: float
+    after: float
+    standard_error: float  # of the difference
+    departure: float  # the variance of the change in forecasts, as a share of the variance of those before
+
+    @property
+    def worse(self) -> bool:
+        return self.matches >= MIN_MATCHES and self.after - self.before > STANDARD_ERRORS * self.standard_error
+
+    @property
+    def better(self) -> bool:
+        return self.before - self.after > STANDARD_ERRORS * self.standard_error
+
+    @property
+    def unfounded(self) -> bool:
+        """The forecasts have changed a great deal, and the matches do not show that they had to."""
+        return self.departure > FAR and not self.better
+
+
+def lenient_scorer(model: SavedModel) -> Scorer:
+    """A hero beyond the model's table is as unknown to it as one with no games."""
+    return lambda boards, bracket: model.score(pack(boards * (boards < len(model.hero_games))), bracket)
+
+
+def common_heroes(model: SavedModel) -> np.ndarray:
+    return np.flatnonzero(model.hero_games > RARE_SHARE * model.hero_games.sum() / 10)
+
+
+def forgotten_heroes(before: SavedModel, after: SavedModel) -> list[int]:
+    return np.setdiff1d(common_heroes(before), np.flatnonzero(after.hero_games)).tolist()
+
+
+def compare(before: SavedModel, after: SavedModel, matches: Matches) -> Losses:
+    boards = FrozenBoards(matches[-_MOST_MATCHES:])
+
+    def logits(model: SavedModel) -> Tensor:
+        """(states, matches)."""
+        return torch.stack([boards.logits(lenient_scorer(model), state) for state in SCORED_STATES]).double()
+
+    old, new = logits(before), logits(after)
+    won = boards.won.double().expand_as(old)
+    old_loss, new_loss = (F.binary_cross_entropy_with_logits(x, won, reduction="none").mean(0) for x in (old, new))
+    error = Blocks.of((new_loss - old_loss).numpy()).standard_error
+    departure = float((new - old).var(1).mean() / old.var(1).mean())
+    return Losses(len(old_loss), float(old_loss.mean()), float(new_loss.mean()), error, departure)
+
+
+def _slope(model: SavedModel, matches: Matches) -> tuple[float, float]:
+    """How much of the model's forecasts came true, from 1 for all to -1 for their opposite, and its standard error."""
+    boards = FrozenBoards(matches[-_MOST_MATCHES:])
+    chances = boards.logits(lenient_scorer(model), COMPLETE).double().sigmoid()
+    spread = chances - chances.mean()
+    size = float(spread.norm()) + 1e-12
+    return float(spread @ boards.won.double()) / size**2, 0.5 / size
+
+
+def doubt_about_winners(advisor: SavedModel, matches: Matches) -> str:
+    """Why these winners cannot be real, or nothing. A model that is trained and judged on them could not tell.
+
+    No patch makes line-ups stop mattering, so real winners bear out much of an earlier model's forecasts. If they bear
+    out the starter's and not the advisor's, the fault is the advisor's.
+    """
+    slope, error = _slope(advisor, matches)
+    if slope > min(USUAL_SLOPE / 2, USUAL_SLOPE - 2.5 * error):
+        return ""
+    if _slope(load_model(STARTER_FILE), matches)[0] > USUAL_SLOPE / 2:
+        return ""
+    if slope < -2 * error:
+        return "these results contradict the model: the teams that it favours lose. Are the winners reversed?"
+    return (
+        "these results carry no signal: the teams that the model favours win no more often than others. "
+        "Do the winners and hero ids belong to their matches?"
+    )
+
+
+def verdict_on(challenger: SavedModel, advisor: SavedModel) -> str | None:
+    """`better`, `worse` or `level`, by the challenger's validation matches. None if their snapshot is gone."""
+    if not (name := name_by_hash(challenger.card.own.snapshot_hash)):
+        return None
+    held_out = open_snapshot(name).split("val")
+    if forgotten_heroes(advisor, challenger) or doubt_about_winners(advisor, held_out):
+        return "worse"
+    seen = seen_by(advisor.card, held_out)
+    if seen is None or np.count_nonzero(~seen) < MIN_MATCHES:
+        return "level"
+    losses = compare(advisor, challenger, held_out.take(np.flatnonzero(~seen)))
+    return "worse" if losses.worse else "better" if losses.better else "level"
