@@ -66,6 +66,5 @@ hydra:  # MLflow holds each run's record, so Hydra makes no folder for a run
     chdir: false
   run:
     dir: .
-  sweep:
-    dir: ${dota_draft.home:}/mlruns/multirun  # the last grid's config, and submitit's job files and logs
+  sweep:  # in mlruns/multirun: the last grid's config, and submitit's job files and logs
     subdir: .

@@ -17,8 +17,7 @@ from dota_draft.home import groups
 from dota_draft.named_code import name_of
 from dota_draft.tracking.links import UI_PORT
 from dota_draft.words import as_text, as_words, flatten
-from dota_draft.workers.settings import split_workers
-from dota_draft.workers.warm import warm_start
+from dota_draft.workers.settings import workers_for
 
 if TYPE_CHECKING:
     import polars as pl
@@ -68,17 +67,16 @@ def train(*words: str, **settings: Any) -> "Run":
     """Train one arm, or find the finished run that already has. `arch` may be an `nn.Module` class."""
     from dota_draft.launch import train_one
 
-    workers, others = split_workers([*words, *as_words(flatten(_named("", settings)))])  # here a list is one value
-    with _saying_who_advises():
+    spelt = [*words, *as_words(flatten(_named("", settings)))]  # here a list is one value
+    with workers_for(spelt) as (workers, others), _saying_who_advises():
         return train_one(others, workers)
 
 
 def train_grid(*words: str, **settings: Any) -> list["Run"]:
     """`train -m`: a run for every combination of the listed values, as in `arch=["set", "linear"]`."""
-    with warm_start(words, settings):
+    with workers_for(_words(words, settings), side_by_side=True) as (workers, others):
         from dota_draft.launch import train_grid
 
-        workers, others = split_workers(_words(words, settings))
         with _saying_who_advises():
             return train_grid(others, workers)
 
@@ -111,10 +109,9 @@ def evaluate(
 
 def ablate(study: Study, *words: str, **settings: Any) -> "AblationResults":
     """Train and measure whatever the study lacks. A list of values makes an axis of its grid."""
-    with warm_start(words, settings):
+    with workers_for(_words(words, settings), side_by_side=True) as (workers, others):
         from dota_draft.studies.ablation import running
 
-        workers, others = split_workers(_words(words, settings))
         with _saying_who_advises():
             parent_id = running.ablate(_named("", study), others, workers)
     return _described(parent_id)
@@ -124,18 +121,16 @@ def sweep(study: Study, *words: str, **settings: Any) -> "SearchResults":
     """Search with Optuna until the trials or minutes asked for are reached, and write the winner as a recipe."""
     from dota_draft.studies.search import running
 
-    workers, others = split_workers(_words(words, settings))
-    with _saying_who_advises():
+    with workers_for(_words(words, settings)) as (workers, others), _saying_who_advises():
         parent_id = running.sweep(_named("", study), others, workers)
     return _described(parent_id)
 
 
 def confirm(search: str, *words: str, **settings: Any) -> "AblationResults":
     """Compare a search's winner with the untuned arm, on fresh seeds. Settings are those of `ablate`."""
-    with warm_start(words, settings):
+    with workers_for(_words(words, settings), side_by_side=True) as (workers, others):
         from dota_draft.studies import confirmation
 
-        workers, others = split_workers(_words(words, settings))
         with _saying_who_advises():
             parent_id = confirmation.confirm(search, others, workers)
     return _described(parent_id)

@@ -4,31 +4,31 @@ import inspect
 import itertools
 import re
 import threading
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
+from copy import deepcopy
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
 import hydra
 import yaml
-from hydra.core.config_search_path import ConfigSearchPath
 from hydra.core.config_store import ConfigStore
 from hydra.core.global_hydra import GlobalHydra
 from hydra.core.override_parser.overrides_parser import OverridesParser
-from hydra.core.override_parser.types import Override, Quote, QuotedString
-from hydra.core.plugins import Plugins
+from hydra.core.override_parser.types import Override, OverrideType, Quote, QuotedString
 from hydra.errors import HydraException
-from hydra.plugins.search_path_plugin import SearchPathPlugin
 from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 from pydantic import TypeAdapter, ValidationError
 
 from dota_draft.data.selection import Selection
 from dota_draft.errors import UserError, unknown
-from dota_draft.home import groups, home, options, own_conf, shipped
+from dota_draft.home import groups, options, own_conf, shipped
 from dota_draft.named_code import name_of
 from dota_draft.runs.config import RunConfig, keys_of, text_keys
 from dota_draft.runs.keys import version_of
+from dota_draft.tracking.paths import runs_folder
 from dota_draft.training.device import ONE_DEVICE
 from dota_draft.training.optimizers import FROM_THE_RUN
 from dota_draft.words import flatten, key_of
@@ -41,18 +41,17 @@ _LAUNCHERS = 'For joblib, submitit_local or submitit_slurm, run in the project\'
 _one_at_a_time = threading.RLock()  # Hydra's state is the whole process's
 
 
-class UserFolder(SearchPathPlugin):
-    """Puts the user's options before the shipped ones. It leaves any other Hydra program in this process alone."""
+def store_primary_config() -> None:
+    """Give Hydra `config.yaml`, with the folders to find options in. The user's come before the shipped one."""
+    primary = yaml.safe_load((shipped("conf") / "config.yaml").read_bytes())
+    folders = [*filter(Path.is_dir, own_conf()), shipped("conf")]
+    primary["hydra"]["searchpath"] = [_literal(f"file://{folder}") for folder in folders]
+    primary["hydra"]["sweep"]["dir"] = _literal(str(runs_folder() / "multirun"))
+    ConfigStore.instance().store(PRIMARY, primary)
 
-    def manipulate_search_path(self, search_path: ConfigSearchPath) -> None:
-        if any(entry.path.endswith(str(shipped("conf"))) for entry in search_path.get_path()):
-            for folder in filter(Path.is_dir, reversed(own_conf())):
-                search_path.prepend("user", f"file://{folder}")
 
-
-Plugins.instance().register(UserFolder)
-ConfigStore.instance().store(PRIMARY, OmegaConf.load(shipped("conf") / "config.yaml"))
-OmegaConf.register_new_resolver("dota_draft.home", home, replace=True)
+def _literal(path: str) -> str:
+    return path.replace("${", "\\${")
 
 
 def option_for(group: str, code: Any) -> str:
@@ -75,6 +74,7 @@ def option_for(group: str, code: Any) -> str:
         name = target.strip("_").replace(".", "_")
     node = {group: {"_target_": target, **settings}, **_inherited_rates(code)}
     ConfigStore.instance().store(name, node, group, package="_global_")
+    _options_composed.cache_clear()
     return name
 
 
@@ -135,10 +135,34 @@ def _compose(words: Sequence[str]) -> DictConfig:
         callers = GlobalHydra.instance().hydra  # if the caller is a Hydra program too
         GlobalHydra.instance().clear()
         try:
-            with hydra.initialize_config_dir(str(shipped("conf")), version_base="1.3"):
+            store_primary_config()
+            with hydra.initialize(config_path=None, version_base="1.3"):
                 return hydra.compose(PRIMARY, list(words), return_hydra_config=True)
         finally:
             GlobalHydra.instance().hydra = callers
+
+
+@lru_cache(maxsize=256)
+def _options_composed(choices: tuple[str, ...], conf_files: tuple[object, ...]) -> tuple[DictConfig, dict[str, str]]:
+    """Hydra takes a tenth of a second, and a study's cells share their options. An edit changes `conf_files`."""
+    composed = _compose(choices)
+    return _ours(composed), dict(composed.hydra.runtime.choices)
+
+
+def _composed(overrides: Sequence[Override]) -> tuple[DictConfig, dict[str, str]]:
+    """The config, and the option that it took from each group."""
+    values = [each for each in overrides if each.key_or_group not in groups()]
+    if all(each.type == OverrideType.CHANGE and not each.is_hydra_override() for each in values):
+        files = [file for folder in (shipped("conf"), *own_conf()) for file in folder.rglob("*.yaml")]
+        choices = tuple(str(each.input_line) for each in overrides if each.key_or_group in groups())
+        composed, taken = deepcopy(_options_composed(choices, tuple((file, file.read_bytes()) for file in files)))
+        OmegaConf.set_struct(composed, True)
+        with suppress(OmegaConfBaseException):  # Hydra will say what is wrong
+            for each in values:
+                OmegaConf.update(composed, each.key_or_group, each.value(), merge=True)
+            return composed, taken
+    composed = _compose([str(override.input_line) for override in overrides])
+    return composed, dict(composed.hydra.runtime.choices)
 
 
 def _check_names(overrides: Sequence[Override]) -> None:
@@ -164,11 +188,11 @@ def _ours(composed: DictConfig) -> DictConfig:
     return OmegaConf.masked_copy(composed, [str(key) for key in composed if key != "hydra"])
 
 
-def typed(composed: DictConfig, hydra_state: DictConfig) -> RunConfig:
-    words = list(hydra_state.overrides.task)
+def typed(composed: DictConfig, taken: Mapping[str, str], words: list[str]) -> RunConfig:
+    """`taken` is the option of each group, and `words` are the overrides."""
     with _config_errors():
         settings: Any = OmegaConf.to_container(_ours(composed), resolve=True, throw_on_missing=True)
-        choices = {group: option for group, option in hydra_state.runtime.choices.items() if group in groups()}
+    choices = {group: option for group, option in taken.items() if group in groups()}
     known, given = set(flatten(settings)), set(map(key_of, words))
     if "epochs" in given and "enough_steps" not in given:
         settings["enough_steps"] = None  # a length that was asked for outranks the recipe's own
@@ -192,13 +216,13 @@ def compose(words: Sequence[str]) -> RunConfig:
         raise UserError(f"'{sweep.input_line}' lists several values. To train each, use train -m or ablate.")
     with _config_errors():
         try:
-            composed = _compose([str(override.input_line) for override in parsed])
+            composed, taken = _composed(parsed)
         except HydraException as error:
             if "Could not find 'hydra/launcher/" in str(error):
                 raise UserError(f"{str(error).splitlines()[0]}. {_LAUNCHERS}") from None
             _check_names([override for override in parsed if not override.is_add()])
             raise
-    return typed(composed, composed.hydra)
+    return typed(composed, taken, [str(override.input_line) for override in parsed])
 
 
 def expand(words: Sequence[str]) -> list[list[str]]:

@@ -9,9 +9,8 @@ import torch
 from hydra.core.hydra_config import HydraConfig
 from omegaconf import DictConfig
 
-from dota_draft.compose import PRIMARY, compose, expand, quote_names, typed
+from dota_draft.compose import PRIMARY, compose, expand, quote_names, store_primary_config, typed
 from dota_draft.errors import UserError, redact
-from dota_draft.home import shipped
 from dota_draft.process import own_this_process
 from dota_draft.runs.cell import Planner
 from dota_draft.runs.measuring import Examiner
@@ -119,7 +118,7 @@ def _launcher_job(composed: DictConfig) -> None:
         torch.set_num_threads(state.launcher.cpus_per_task or 1)  # submitit's local jobs would each take every core
     try:
         open_store(patient=True)
-        job = Job(Planner().prepare(typed(composed, state)))  # type: ignore[arg-type]
+        job = Job(Planner().prepare(typed(composed, state.runtime.choices, list(state.overrides.task))))
         with open_engine(Workers()) as engine:
             run_jobs([job], engine, _note_failure)
     except (UserError, OSError) as error:
@@ -131,6 +130,7 @@ def hydra_main(arguments: Sequence[str]) -> None:
     callers = sys.argv
     sys.argv = [callers[0], *map(quote_names, arguments)]
     try:
-        hydra.main(str(shipped("conf")), PRIMARY, version_base="1.3")(_launcher_job)()
+        store_primary_config()
+        hydra.main(None, PRIMARY, version_base="1.3")(_launcher_job)()
     finally:
         sys.argv = callers

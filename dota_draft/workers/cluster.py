@@ -28,8 +28,9 @@ from dota_draft.terminal import note
 from dota_draft.tracking.finding import fetch_model
 from dota_draft.tracking.paths import local_model, tracking_uri
 from dota_draft.tracking.store import open_store
+from dota_draft.workers.child import worker_environment
 from dota_draft.workers.jobs import RETRIES, Crashed, attempt_packed, pack
-from dota_draft.workers.settings import Workers, worker_environment
+from dota_draft.workers.settings import Workers
 
 _CLOSING_SECONDS = 20
 

@@ -71,10 +71,14 @@ def attempt_packed(packed: bytes, snapshot: Callable[[str], Snapshot], examiner:
         def persistent_load(self, name: str) -> Snapshot:
             return snapshot(name)
 
-    own_code, job = Unpacker(io.BytesIO(packed)).load()
-    adopt(own_code)
-    if job.cell.code_version not in _same_code:
-        if job.cell.changed().code_version != job.cell.code_version:  # a copy works it out again
-            return OSError("A worker's code differs from this command's. Give both the same version, and start again.")
-        _same_code.add(job.cell.code_version)
+    try:
+        own_code, job = Unpacker(io.BytesIO(packed)).load()
+        adopt(own_code)
+        # A copy of the cell works its version out again.
+        is_same = job.cell.code_version in _same_code or job.cell.changed().code_version == job.cell.code_version
+    except Exception as error:  # no other job would fare better
+        return OSError(redact(f"A worker cannot load the run: {error}"))
+    if not is_same:
+        return OSError("A worker's code differs from this command's. Give both the same version, and start again.")
+    _same_code.add(job.cell.code_version)
     return attempt(job, examiner)

@@ -1,10 +1,13 @@
 """The words of a command that say where its runs train. They are no part of any run's config."""
 
 import os
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
+from contextlib import closing, contextmanager
+from dataclasses import dataclass, field
 
 from dota_draft.errors import UserError
+from dota_draft.words import key_of
+from dota_draft.workers.child import Children
 
 WORDS = ("workers", "threads", "ray")
 _MOST = 1024
@@ -15,10 +18,10 @@ class Workers:
     count: int | None = None  # runs at once
     threads: int | None = None  # of each run
     ray: str | None = None  # a cluster's address, or auto
+    children: Children = field(default_factory=Children, compare=False)
 
 
 def split_workers(words: Sequence[str]) -> tuple[Workers, list[str]]:
-    """What `workers=`, `threads=` and `ray=` ask for, and the other words."""
     given = {key: value for key, _, value in (word.partition("=") for word in words) if key in WORDS}
 
     def number(key: str) -> int | None:
@@ -38,7 +41,15 @@ def core_allowance() -> int:
     return int(limit) if limit.isdecimal() and int(limit) else os.cpu_count() or 1
 
 
-def worker_environment(threads: int) -> dict[str, str]:
-    """Libraries read these as they are imported. Progress bars are off, since several would garble one terminal."""
-    pools = ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS", "POLARS_MAX_THREADS")
-    return dict.fromkeys(pools, str(threads)) | {"TTY_COMPATIBLE": "0"}
+@contextmanager
+def workers_for(words: Sequence[str], side_by_side: bool = False) -> Iterator[tuple[Workers, list[str]]]:
+    """What `workers=`, `threads=` and `ray=` ask for, and the other words.
+
+    For a command that trains `side_by_side` by default, workers get ready while it imports.
+    """
+    workers, others = split_workers(words)
+    elsewhere = workers.ray or "hydra/launcher" in map(key_of, others)
+    with closing(workers.children):
+        if side_by_side and not elsewhere and (workers.count or core_allowance()) > 1:
+            workers.children.start_server()
+        yield workers, others

@@ -52,7 +52,9 @@ def open_engine(workers: Workers, jobs: int | None = None, side_by_side: bool = 
         return closing(Here(workers.threads and min(workers.threads, cpu_count())))
     count, threads = share_cores(workers, cpu_count(), usual_cores())
     count = min(count, jobs or count)
-    return closing(Here(threads) if count == 1 else Processes(count, threads, chosen=workers.count is not None))
+    if count == 1:
+        return closing(Here(threads))
+    return closing(Processes(workers.children, count, threads, chosen=workers.count is not None))
 
 
 def _result(engine: Engine, job: Job) -> JobResult:

@@ -1,4 +1,4 @@
-"""What needs no second process. The rest is in tests/cluster."""
+"""Workers on this machine. Ray, the servers and repeated kills are in tests/cluster."""
 
 import errno
 import logging
@@ -7,13 +7,17 @@ import sqlite3
 import sys
 import time
 
+import psutil
 import pytest
+import torch
 from cells import cell_of
+from joblib import cpu_count
 
 from dota_draft import api
 from dota_draft import launch as launching
 from dota_draft.credentials import hide_credentials
 from dota_draft.errors import UserError
+from dota_draft.named_code import locate
 from dota_draft.runs import cell as cells
 from dota_draft.runs import stages
 from dota_draft.runs.measuring import Examiner
@@ -124,6 +128,35 @@ def test_a_run_resumed_after_its_last_epoch_hears_of_every_epoch(store, monkeypa
     assert result.metrics["train/seconds"] == pytest.approx(
         sum(800 / values["train/matches_per_s"] for _, values in heard)
     )
+
+
+DIES_ONCE = """
+import os, pathlib, torch
+from dota_draft.models.linear import Linear
+
+class DiesOnce(Linear):
+    def forward(self, boards, bracket):
+        marker = pathlib.Path(os.environ["DOTA_DRAFT_HOME"], "died")
+        if os.environ.get("TTY_COMPATIBLE") == "0" and not marker.exists():
+            marker.write_text(str(torch.get_num_threads()))
+            os._exit(9)
+        return super().forward(boards, bracket)
+"""
+
+
+@pytest.mark.skipif(cpu_count() < 2, reason="needs two cores")
+def test_by_default_a_grid_takes_every_core_and_outlives_a_workers_death(store, folder, monkeypatch, capsys):
+    (folder / "dies_once.py").write_text(DIES_ONCE)
+    monkeypatch.delenv("OMP_NUM_THREADS")
+    monkeypatch.delenv("TTY_COMPATIBLE", raising=False)
+    monkeypatch.setattr(torch, "get_num_threads", lambda: 2)
+    runs = api.train_grid(*TINY[1:], arch=locate("dies_once.DiesOnce"), seed=[7, 8])
+    said = capsys.readouterr().err
+    assert "Workers: 2, with 1 thread(s) each" in said and " died" in said and (folder / "died").read_text() == "1"
+    assert [run.metrics["val/log_loss/5v5"] for run in runs] == [
+        api.train(*TINY, seed=seed).metrics["val/log_loss/5v5"] for seed in (7, 8)
+    ]
+    assert not [child for child in psutil.Process().children(recursive=True) if "popen_loky" in str(child.cmdline())]
 
 
 def test_a_worker_with_other_code_refuses_the_job(store, monkeypatch):

@@ -116,11 +116,11 @@ class CellsFailed(UserError):
 def ablate(
     reference: str | Mapping[str, Any],
     words: Sequence[str],
-    workers: Workers = Workers(),  # noqa: B008
+    workers: Workers | None = None,
     command: str | None = None,
 ) -> str:
     """Run a study, and return its parent run's id. `command` repeats it, if `ablate` does not."""
-    with open_engine(workers, side_by_side=True) as engine:
+    with open_engine(workers or Workers(), side_by_side=True) as engine:
         planner = Planner(engine.hardware)
         record, jobs = plan(reference, words, planner)
         record.command = command or record.command

@@ -242,8 +242,9 @@ def _identity(record: SearchRecord, base: Cell) -> Any:
     return [base.key, rules, Examiner().tag(base.exam, objective)]
 
 
-def sweep(reference: str | Mapping[str, Any], words: Sequence[str], workers: Workers = Workers()) -> str:  # noqa: B008
+def sweep(reference: str | Mapping[str, Any], words: Sequence[str], workers: Workers | None = None) -> str:
     """Run a search until it holds the trials or minutes asked for, and return its parent run's id."""
+    workers = workers or Workers()
     if workers.ray and storage_url().startswith("sqlite"):
         raise UserError(
             f"Ray's workers report trials to a shared database. Set {STORAGE_VARIABLE}: see docs/cluster.md."
