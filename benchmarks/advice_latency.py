@@ -13,7 +13,7 @@ from functools import partial
 import numpy as np
 
 from dota_draft.advisor import Advisor
-from dota_draft.commands.advisor import load_advisor
+from dota_draft.cli.advisor import load_advisor
 from dota_draft.draft.states import COMPLETE, VIEWS
 
 BANS = 16  # as in Ranked All Pick

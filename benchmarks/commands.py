@@ -22,8 +22,8 @@ from speed import Case, stock
 
 from dota_draft.data.simulator import Simulation, simulate
 from dota_draft.data.snapshot import RANKED_ALL_PICK, read_manifest, snapshot_names, snapshots_folder, write_snapshot
+from dota_draft.store.client import open_store
 from dota_draft.terminal import note, print_table
-from dota_draft.tracking.store import open_store
 
 CHECKOUT, RELEASE = Path(__file__).parents[1], "43474d5"
 SIZES = {"public": 47_111, "vh": 411_174, "untuned": 150_000}

@@ -30,7 +30,7 @@ from dota_draft.draft.patches import patch_starts
 from dota_draft.evaluation.overlap import repeated
 from dota_draft.models.saved import SavedModel, load_model
 from dota_draft.models.starter import STARTER_FILE
-from dota_draft.runs.run import Run
+from dota_draft.run import Run
 from dota_draft.terminal import note, print_table
 from dota_draft.training.history import History, by_patch, learn
 from dota_draft.training.term_sums import MatchSums

@@ -27,9 +27,9 @@ from dota_draft.evaluation.measurements import pair_diagnostics, replay_score
 from dota_draft.evaluation.settings import Diagnostics
 from dota_draft.evaluation.tables import format_estimate
 from dota_draft.models.saved import load_model
+from dota_draft.store.client import open_store
+from dota_draft.store.finding import find_model
 from dota_draft.terminal import print_table
-from dota_draft.tracking.finding import find_model
-from dota_draft.tracking.store import open_store
 
 SHOWN = ("1v0", "1v1", "2v0", "3v2", "4v2", "5v4", "5v5")
 HEROES = prototypes.HEROES

@@ -9,7 +9,7 @@ import time
 from statistics import median
 
 from dota_draft import api
-from dota_draft.commands.studies import GC_THRESHOLD
+from dota_draft.cli.studies import GC_THRESHOLD
 from dota_draft.studies.report import report_folder
 from dota_draft.studies.report.files import remove_report
 

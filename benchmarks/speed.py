@@ -71,7 +71,7 @@ def stock(case: Case, style: str) -> float:
 
 def ours(case: Case) -> float:
     from dota_draft import api
-    from dota_draft.tracking.store import open_store
+    from dota_draft.store.client import open_store
 
     scoring = case.style == "predict"
     matches = MATCHES[case.arch] * (3 if scoring else 1) // case.cost
@@ -101,7 +101,7 @@ def time_start_up(folder: str) -> None:
     import typer.main
 
     from dota_draft.cli import app
-    from dota_draft.tracking.finding import local_models
+    from dota_draft.store.finding import local_models
 
     model, boards = str(local_models()[0]), Path(folder) / "boards.csv"
     boards.write_text("radiant_team,dire_team\n1,2\n")

@@ -15,9 +15,9 @@ from dota_draft.collect import OPENDOTA, URL_VARIABLE
 from dota_draft.errors import UserError
 from dota_draft.home import groups
 from dota_draft.named_code import name_of
-from dota_draft.tracking.links import UI_PORT
+from dota_draft.runs.workers.settings import workers_for
+from dota_draft.store.links import UI_PORT
 from dota_draft.words import as_text, as_words, flatten
-from dota_draft.workers.settings import workers_for
 
 if TYPE_CHECKING:
     import polars as pl
@@ -26,8 +26,8 @@ if TYPE_CHECKING:
     from dota_draft.housekeeping.deleting import Deletion
     from dota_draft.ingest.freeze import Ingested
     from dota_draft.models.saved import SavedModel
+    from dota_draft.run import Run
     from dota_draft.runs.evaluation import Evaluation
-    from dota_draft.runs.run import Run
     from dota_draft.studies.ablation.results import AblationResults
     from dota_draft.studies.search.results import SearchResults
 
@@ -83,7 +83,7 @@ def train_grid(*words: str, **settings: Any) -> list["Run"]:
 
 def load_run(run: str) -> "Run":
     """A finished run, by its id or the start of it."""
-    from dota_draft.runs.run import find_run
+    from dota_draft.run import find_run
 
     return find_run(run)
 
@@ -99,7 +99,7 @@ def evaluate(
     """Judge a run or a model file on held-out matches. The keywords are those under `diagnostics`."""
     from dota_draft.models.saved import load_model
     from dota_draft.runs.evaluation import evaluate_model
-    from dota_draft.tracking.finding import find_model
+    from dota_draft.store.finding import find_model
 
     model = load_model(find_model(str(run))) if isinstance(run, str | Path) else run.model
     listed = [measures] if isinstance(measures, str) or callable(measures) else measures
@@ -185,8 +185,8 @@ def update(
 
 def link(study: "AblationResults | SearchResults") -> str:
     """The address of exactly the study's runs in the MLflow UI."""
+    from dota_draft.store.links import ui_address
     from dota_draft.studies.report.storing import page_of
-    from dota_draft.tracking.links import ui_address
 
     return ui_address() + page_of(study)
 
@@ -229,10 +229,10 @@ def import_study(file: str | Path, name: str | None = None) -> Any:
 
 def ui(study: str | None = None, port: int = UI_PORT) -> None:
     """Serve the MLflow UI on this machine until Ctrl-C, and print its address, or that of a study's runs."""
-    from dota_draft.tracking.lifecycle import close_dead_runs
-    from dota_draft.tracking.links import has_own_ui, runs_page, ui_address
-    from dota_draft.tracking.store import open_store, store_errors
-    from dota_draft.tracking.ui import serve_ui
+    from dota_draft.store.client import open_store, store_errors
+    from dota_draft.store.lifecycle import close_dead_runs
+    from dota_draft.store.links import has_own_ui, runs_page, ui_address
+    from dota_draft.store.ui import serve_ui
 
     with store_errors():
         close_dead_runs(store := open_store())
@@ -264,7 +264,7 @@ def _named(key: str, value: Any) -> Any:
     if isinstance(value, list | tuple | range):
         return [_named(key, part) for part in value]
     if callable(value):
-        from dota_draft.compose import option_for
+        from dota_draft.runs.compose import option_for
         from dota_draft.runs.keys import version_of
 
         return option_for(key, value) if key in groups() else name_of(value, version_of)

@@ -9,20 +9,20 @@ import torch
 from hydra.core.hydra_config import HydraConfig
 from omegaconf import DictConfig
 
-from dota_draft.compose import PRIMARY, compose, expand, quote_names, store_primary_config, typed
 from dota_draft.errors import UserError, redact
 from dota_draft.process import own_this_process
+from dota_draft.run import Run, run_of_job
 from dota_draft.runs.cell import Planner
+from dota_draft.runs.compose import PRIMARY, compose, expand, quote_names, store_primary_config, typed
 from dota_draft.runs.measuring import Examiner
-from dota_draft.runs.run import Run, run_of_job
 from dota_draft.runs.stages import Job, run_job
+from dota_draft.runs.workers.jobs import JobResult
+from dota_draft.runs.workers.settings import Workers
+from dota_draft.runs.workers.spread import open_engine, run_jobs
+from dota_draft.store.client import open_store, store_errors
+from dota_draft.store.tidying import tidy
 from dota_draft.terminal import note
-from dota_draft.tracking.store import open_store, store_errors
-from dota_draft.tracking.tidying import tidy
 from dota_draft.words import key_of, value_of
-from dota_draft.workers.jobs import JobResult
-from dota_draft.workers.settings import Workers
-from dota_draft.workers.spread import open_engine, run_jobs
 
 
 class RunsFailed(UserError):

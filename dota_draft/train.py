@@ -2,7 +2,7 @@
 
 import sys
 
-from dota_draft.commands.training import train
+from dota_draft.cli.training import train
 from dota_draft.terminal import plain_errors
 
 if __name__ == "__main__":

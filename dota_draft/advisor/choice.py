@@ -13,8 +13,8 @@ from dota_draft.models.card import Card
 from dota_draft.models.saved import load_model, read_card
 from dota_draft.models.starter import STARTER, STARTER_FILE
 from dota_draft.named_code import is_importable, target_names
+from dota_draft.store.finding import fetch_likely_advisors, find_model, local_models
 from dota_draft.terminal import note
-from dota_draft.tracking.finding import fetch_likely_advisors, find_model, local_models
 
 FAR_LESS = 1 / 3  # of another model's matches
 # Matches beyond these add little to a model. They add less still if they are from another patch, or undated.

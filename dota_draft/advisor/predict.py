@@ -15,8 +15,8 @@ from dota_draft.ingest.tables import naming
 from dota_draft.ingest.values import as_text, defused
 from dota_draft.models.saved import load_model
 from dota_draft.runs.predictions import BATCH, RESULT, radiant_chances
+from dota_draft.store.finding import find_model
 from dota_draft.terminal import note
-from dota_draft.tracking.finding import find_model
 
 
 def _printable(column: pl.Series) -> pl.Series:

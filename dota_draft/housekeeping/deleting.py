@@ -12,15 +12,15 @@ from dota_draft.data.snapshot import read_manifest, snapshot_names, snapshots_fo
 from dota_draft.errors import UserError
 from dota_draft.home import searched_recipe
 from dota_draft.housekeeping.listing import members
+from dota_draft.store.client import Store, open_store, store_errors
+from dota_draft.store.library import StoredRun
+from dota_draft.store.lifecycle import close_dead_runs
+from dota_draft.store.paths import has_store, local_model
 from dota_draft.studies.loading import parents_in
 from dota_draft.studies.record import PARENT_TAG
 from dota_draft.studies.report import report_folder, shows
 from dota_draft.studies.report.files import remove_report
 from dota_draft.studies.wording import listed
-from dota_draft.tracking.library import StoredRun
-from dota_draft.tracking.lifecycle import close_dead_runs
-from dota_draft.tracking.paths import has_store, local_model
-from dota_draft.tracking.store import Store, open_store, store_errors
 
 _SHORTEST_ID = 4
 

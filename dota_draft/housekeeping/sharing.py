@@ -13,13 +13,13 @@ from dota_draft.housekeeping.deleting import remove_run
 from dota_draft.housekeeping.listing import members
 from dota_draft.housekeeping.study_file import RECORD_PATH, SUFFIX, SharedRun, StudyFile, read_study_file
 from dota_draft.runs.measuring import FORMAT_TAG, IMPORTED_TAG, TAG
+from dota_draft.store.client import Store, StoreFailed, open_store, store_errors
+from dota_draft.store.library import Metric, MlflowException, Param, StoredRun
+from dota_draft.store.lifecycle import ActiveRun
 from dota_draft.studies.definition import RUNS, validated
 from dota_draft.studies.loading import find_parent, load_study, parents_in, read_record, require_store
 from dota_draft.studies.record import PARENT_TAG, AblationRecord, SearchRecord, parent_run, runs_by_id, save_record
 from dota_draft.studies.report.contents import all_frames, as_plain_data
-from dota_draft.tracking.library import Metric, MlflowException, Param, StoredRun
-from dota_draft.tracking.lifecycle import ActiveRun
-from dota_draft.tracking.store import Store, StoreFailed, open_store, store_errors
 
 # What a report reads. The rest name the sender's machine and folders, or would make the run pass for one made here.
 _SHARED_TAGS = (

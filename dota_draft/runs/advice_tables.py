@@ -9,7 +9,7 @@ from safetensors.numpy import load, save
 
 from dota_draft.home import replacing
 from dota_draft.runs.keys import code_version, digest
-from dota_draft.tracking.store import Store
+from dota_draft.store.client import Store
 from dota_draft.training import game_length, positions
 
 if TYPE_CHECKING:

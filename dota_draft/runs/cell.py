@@ -28,8 +28,8 @@ from dota_draft.runs.keys import code_version, digest, named_files
 from dota_draft.runs.keys.behaviour import first_steps, rehearse, sample_of
 from dota_draft.runs.measuring import Exam
 from dota_draft.runs.model import new_network
+from dota_draft.store.finding import find_model
 from dota_draft.terminal import note
-from dota_draft.tracking.finding import find_model
 from dota_draft.training.device import choose_device, idle_gpu_note, trains_in_bfloat16
 from dota_draft.training.optimizers import build_optimizers
 from dota_draft.training.targets import Lesson, outcome

@@ -21,10 +21,10 @@ from dota_draft.models.card import Card
 from dota_draft.models.saved import SavedModel
 from dota_draft.runs.config import keys_of
 from dota_draft.runs.measuring import Exam, Examiner
+from dota_draft.store.client import open_store, store_errors
+from dota_draft.store.library import StoredRun
+from dota_draft.store.paths import has_store
 from dota_draft.terminal import note, print_table
-from dota_draft.tracking.library import StoredRun
-from dota_draft.tracking.paths import has_store
-from dota_draft.tracking.store import open_store, store_errors
 from dota_draft.training.device import choose_device
 
 _MEASURE_COLUMNS = (

@@ -27,12 +27,12 @@ from dota_draft.models.saved import SavedModel, load_model
 from dota_draft.named_code import is_users, locate
 from dota_draft.runs.keys import code_version, digest, named_files
 from dota_draft.runs.keys.behaviour import made_up_scorer, rehearse, sample_of
+from dota_draft.store.client import Store, store_errors
+from dota_draft.store.finding import fetch_model
+from dota_draft.store.library import Metric, MlflowException, RunTag, StoredRun
+from dota_draft.store.metrics import metric
+from dota_draft.store.paths import MODEL_ARTIFACT, local_model
 from dota_draft.terminal import note, progress_bar
-from dota_draft.tracking.finding import fetch_model
-from dota_draft.tracking.library import Metric, MlflowException, RunTag, StoredRun
-from dota_draft.tracking.metrics import metric
-from dota_draft.tracking.paths import MODEL_ARTIFACT, local_model
-from dota_draft.tracking.store import Store, store_errors
 from dota_draft.training.device import choose_device
 
 TAG = "measurement"

@@ -25,7 +25,7 @@ from dota_draft.training.practice import with_made_up_lineups
 
 if TYPE_CHECKING:
     from dota_draft.runs.cell import Cell
-    from dota_draft.tracking.store import Store
+    from dota_draft.store.client import Store
     from dota_draft.training.fit import Watch
     from dota_draft.training.targets import Labels
 

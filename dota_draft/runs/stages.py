@@ -19,10 +19,10 @@ from dota_draft.runs.cell import Cell
 from dota_draft.runs.measuring import Examiner, store_model, with_replay
 from dota_draft.runs.model import train_network, untrained_model, with_tables
 from dota_draft.runs.target import TEACHER_SECONDS, labels_for
+from dota_draft.store.client import Store, open_store, store_errors
+from dota_draft.store.finding import fetch_model
+from dota_draft.store.lifecycle import ActiveRun, Stopped, close_dead_runs, tracked_run
 from dota_draft.terminal import note, progress_bar
-from dota_draft.tracking.finding import fetch_model
-from dota_draft.tracking.lifecycle import ActiveRun, Stopped, close_dead_runs, tracked_run
-from dota_draft.tracking.store import Store, open_store, store_errors
 from dota_draft.training.device import choose_device
 from dota_draft.training.targets import Labels
 

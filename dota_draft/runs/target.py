@@ -21,7 +21,7 @@ if TYPE_CHECKING:
     from pathlib import Path
 
     from dota_draft.runs.cell import Cell
-    from dota_draft.tracking.store import Store
+    from dota_draft.store.client import Store
 
 TEACHER_SECONDS = "train/teacher_seconds"
 _TABLE = "tables."

@@ -5,12 +5,12 @@ from collections.abc import Sequence
 from dota_draft.data.snapshot import list_snapshots
 from dota_draft.errors import UserError
 from dota_draft.runs.measuring import IMPORTED_TAG
+from dota_draft.runs.workers.settings import Workers
+from dota_draft.store.client import store_errors
 from dota_draft.studies.ablation.running import ablate
 from dota_draft.studies.loading import find_parent, read_record, require_store
 from dota_draft.studies.record import SearchRecord
-from dota_draft.tracking.store import store_errors
 from dota_draft.words import command, key_of
-from dota_draft.workers.settings import Workers
 
 SEEDS = 5
 

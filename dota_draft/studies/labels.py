@@ -3,10 +3,10 @@
 import hashlib
 from collections.abc import Mapping, Sequence
 
+from dota_draft.store.client import Store
+from dota_draft.store.library import RunTag, StoredRun
+from dota_draft.store.links import runs_page
 from dota_draft.studies.record import PARENT_TAG, AblationRecord, SearchRecord, Trial, runs_by_id
-from dota_draft.tracking.library import RunTag, StoredRun
-from dota_draft.tracking.links import runs_page
-from dota_draft.tracking.store import Store
 from dota_draft.words import as_words
 
 NAME_TAG, DESCRIPTION_TAG = "mlflow.runName", "mlflow.note.content"

@@ -9,6 +9,10 @@ from dota_draft.errors import UserError, unknown
 from dota_draft.evaluation.settings import Diagnostics
 from dota_draft.runs.config import keys_of
 from dota_draft.runs.measuring import IMPORTED_TAG
+from dota_draft.store.client import Store, open_store, store_errors
+from dota_draft.store.library import MlflowException, StoredRun
+from dota_draft.store.lifecycle import close_dead_runs
+from dota_draft.store.paths import has_store, runs_folder
 from dota_draft.studies.ablation.pairing import View
 from dota_draft.studies.ablation.plain_runs import record_of_runs, select_runs
 from dota_draft.studies.ablation.results import AblationResults
@@ -16,10 +20,6 @@ from dota_draft.studies.definition import RUNS, Ablation, validated
 from dota_draft.studies.record import RECORD_ARTIFACT, AblationRecord, SearchRecord
 from dota_draft.studies.search.results import SearchResults
 from dota_draft.studies.search.winner import lasting_recipe
-from dota_draft.tracking.library import MlflowException, StoredRun
-from dota_draft.tracking.lifecycle import close_dead_runs
-from dota_draft.tracking.paths import has_store, runs_folder
-from dota_draft.tracking.store import Store, open_store, store_errors
 from dota_draft.words import key_of, section_of, value_of
 
 _JUDGING = ("measures", "by", "baseline", "margin", "advice_margin")

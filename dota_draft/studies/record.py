@@ -13,10 +13,10 @@ from dota_draft.evaluation.settings import Diagnostics
 from dota_draft.runs.cell import Cell
 from dota_draft.runs.keys import digest
 from dota_draft.runs.measuring import Exam
+from dota_draft.store.client import Store
+from dota_draft.store.library import StoredRun
+from dota_draft.store.lifecycle import ActiveRun, close_dead_runs, tracked_run
 from dota_draft.studies.definition import Ablation, Scalar, Search
-from dota_draft.tracking.library import StoredRun
-from dota_draft.tracking.lifecycle import ActiveRun, close_dead_runs, tracked_run
-from dota_draft.tracking.store import Store
 from dota_draft.words import command, key_of
 
 RECORD_ARTIFACT = "study.json"

@@ -14,7 +14,7 @@ from dota_draft.advisor.choice import saying_if_changed
 from dota_draft.data.selection import Selection
 from dota_draft.data.snapshot import RANKED_ALL_PICK, open_snapshot, write_snapshot
 from dota_draft.evaluation.overlap import ancestor_of
-from dota_draft.tracking.paths import local_model
+from dota_draft.store.paths import local_model
 
 
 def finish_run(run_id, **card):

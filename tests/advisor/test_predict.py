@@ -12,7 +12,7 @@ from board_maker import make_boards
 from dota_draft.advisor.predict import predict_file
 from dota_draft.errors import UserError
 from dota_draft.models.scoring import ANY_RANK
-from dota_draft.runs.run import Run
+from dota_draft.run import Run
 
 HEADER = "radiant_team,dire_team,avg_rank_tier\n"
 PLAIN = HEADER + '"[8, 1, 2, 3, 4]","[36, 44]",54\n[],[],\n[5],[],41\n'

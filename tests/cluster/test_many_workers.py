@@ -15,9 +15,9 @@ from dota_draft import api
 from dota_draft.errors import UserError
 from dota_draft.models.saved import load_model
 from dota_draft.runs.stages import Job, run_job
-from dota_draft.tracking.finding import local_models
-from dota_draft.tracking.paths import local_model
-from dota_draft.tracking.store import open_store
+from dota_draft.store.client import open_store
+from dota_draft.store.finding import local_models
+from dota_draft.store.paths import local_model
 
 pytestmark = pytest.mark.cluster
 SMALL = ["snapshot=simulated", "simulation.matches=2000", "diagnostics.min_games=2", "diagnostics.min_candidates=5"]

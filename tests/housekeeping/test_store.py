@@ -17,10 +17,10 @@ from alembic.config import Config
 from dota_draft import api
 from dota_draft.errors import UserError
 from dota_draft.named_code import locate
-from dota_draft.tracking import database
-from dota_draft.tracking.library import MlflowException, schema_revisions
-from dota_draft.tracking.paths import sqlite_url
-from dota_draft.tracking.store import open_store
+from dota_draft.store import database
+from dota_draft.store.client import open_store
+from dota_draft.store.library import MlflowException, schema_revisions
+from dota_draft.store.paths import sqlite_url
 
 TINY = ["arch=linear", "epochs=1", "snapshot=simulated", "simulation.matches=1000"]
 

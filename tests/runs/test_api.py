@@ -8,9 +8,9 @@ import pytest
 from torch import nn
 
 from dota_draft import api
-from dota_draft.compose import compose
 from dota_draft.errors import UserError
 from dota_draft.runs import target
+from dota_draft.runs.compose import compose
 
 TINY = {"simulation": {"matches": 1000}, "epochs": 1}
 

@@ -8,11 +8,10 @@ from pathlib import Path
 import pytest
 from cells import cell_of
 
-from dota_draft import compose
 from dota_draft.errors import UserError
 from dota_draft.evaluation.measures import find_measure
 from dota_draft.models.linear import Linear
-from dota_draft.runs import keys
+from dota_draft.runs import compose, keys
 from dota_draft.runs.cell import Planner
 from dota_draft.runs.keys import source
 from dota_draft.runs.measuring import Examiner

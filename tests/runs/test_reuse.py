@@ -11,7 +11,7 @@ import pytest
 import torch
 from cells import cell_of
 
-from dota_draft import api, compose
+from dota_draft import api
 from dota_draft.data.simulator import Simulation, simulate
 from dota_draft.data.snapshot import write_snapshot
 from dota_draft.home import groups, options
@@ -19,8 +19,8 @@ from dota_draft.models.linear import Linear
 from dota_draft.models.saved import load_model
 from dota_draft.models.transformer import SlotTransformer
 from dota_draft.named_code import is_users, locate
-from dota_draft.runs import keys
-from dota_draft.tracking.finding import find_model
+from dota_draft.runs import compose, keys
+from dota_draft.store.finding import find_model
 
 MATCHES = simulate(Simulation(3000))
 TINY = {"snapshot": "early", "epochs": 1}

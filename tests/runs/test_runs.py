@@ -12,19 +12,19 @@ from cells import cell_of
 from mlflow.exceptions import MlflowException
 
 from dota_draft import api
-from dota_draft.compose import compose
 from dota_draft.data.simulator import Simulation, simulate
 from dota_draft.data.snapshot import write_snapshot
 from dota_draft.errors import UserError, redact
 from dota_draft.evaluation.settings import Diagnostics
 from dota_draft.home import options
 from dota_draft.models.saved import load_model
+from dota_draft.runs.compose import compose
 from dota_draft.runs.model import new_network
 from dota_draft.runs.stages import Job, run_job
-from dota_draft.tracking import lifecycle as runs
-from dota_draft.tracking.finding import find_model
-from dota_draft.tracking.paths import local_model
-from dota_draft.tracking.store import open_store
+from dota_draft.store import lifecycle as runs
+from dota_draft.store.client import open_store
+from dota_draft.store.finding import find_model
+from dota_draft.store.paths import local_model
 from dota_draft.training import fit
 
 MATCHES = simulate(Simulation(4000))

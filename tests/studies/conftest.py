@@ -2,9 +2,9 @@ from contextlib import contextmanager
 
 import pytest
 
+from dota_draft.store.client import open_store
 from dota_draft.studies.ablation.running import ablate
 from dota_draft.studies.search.running import sweep
-from dota_draft.tracking.store import open_store
 
 SMALL = ["snapshot=simulated", "simulation.matches=2000", "diagnostics.min_games=2", "diagnostics.min_candidates=5"]
 

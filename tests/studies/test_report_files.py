@@ -11,12 +11,12 @@ import pytest
 from cells import cell_of
 
 from dota_draft import api, cli
-from dota_draft.compose import compose
 from dota_draft.data.snapshot import read_manifest
+from dota_draft.runs.compose import compose
+from dota_draft.store.client import open_store
 from dota_draft.studies.report import page
 from dota_draft.studies.report.files import replace_report
 from dota_draft.studies.search.winner import lasting_recipe
-from dota_draft.tracking.store import open_store
 
 DEMO = ["masking", "name=demo", "arch=linear,set", "epochs=3", "batch_size=256"]
 

@@ -7,6 +7,8 @@ from cells import cell_of
 from dota_draft import api
 from dota_draft.errors import UserError
 from dota_draft.runs import stages
+from dota_draft.runs.workers import spread
+from dota_draft.runs.workers.jobs import Crashed
 from dota_draft.studies.labels import DESCRIPTION_TAG
 from dota_draft.studies.loading import load_study
 from dota_draft.studies.report.searches import search_summary
@@ -14,8 +16,6 @@ from dota_draft.studies.report.storing import describe_in_store
 from dota_draft.studies.search import running
 from dota_draft.studies.search.pruning import STORAGE_VARIABLE, open_study, storage_url
 from dota_draft.studies.search.running import sweep
-from dota_draft.workers import spread
-from dota_draft.workers.jobs import Crashed
 
 RATES = "{settings: {arch: linear, epochs: 2}, startup: 2, space: {lr: {low: 1e-3, high: 1e-1, log: true}}}"
 

@@ -11,7 +11,7 @@ import pytest
 from playwright.sync_api import expect, sync_playwright
 
 from dota_draft import api
-from dota_draft.tracking.links import ui_address
+from dota_draft.store.links import ui_address
 
 WITHOUT_EXEC = "import os; del os.execve, os.execv; from dota_draft.cli import main; main()"
 PATIENCE = 60_000  # milliseconds

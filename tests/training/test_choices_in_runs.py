@@ -11,16 +11,16 @@ import torch
 from cells import cell_of
 
 from dota_draft import api
-from dota_draft.compose import compose
 from dota_draft.data.simulator import Simulation, simulate
 from dota_draft.draft.boards import swap_sides
 from dota_draft.errors import UserError
 from dota_draft.models.augmented import Augmented, augmented
 from dota_draft.models.linear import Linear
 from dota_draft.models.saved import load_model
+from dota_draft.runs.compose import compose
 from dota_draft.runs.model import new_network
-from dota_draft.tracking.finding import find_model
-from dota_draft.tracking.store import open_store
+from dota_draft.store.client import open_store
+from dota_draft.store.finding import find_model
 from dota_draft.words import as_words
 
 SMALL = ("simulation.matches=1000", "epochs=2", "batch_size=256")

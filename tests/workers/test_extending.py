@@ -5,9 +5,9 @@ from pathlib import Path
 
 import polars as pl
 
+from dota_draft.store.client import open_store
 from dota_draft.studies.ablation.running import ablate
 from dota_draft.studies.loading import load_study
-from dota_draft.tracking.store import open_store
 
 PAGE = (Path(__file__).parents[2] / "docs" / "extending.md").read_text(encoding="utf-8")
 SMALL = ["simulation.matches=1000", "epochs=1"]

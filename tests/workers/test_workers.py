@@ -22,18 +22,18 @@ from dota_draft.runs import cell as cells
 from dota_draft.runs import stages
 from dota_draft.runs.measuring import Examiner
 from dota_draft.runs.stages import Job, run_job
+from dota_draft.runs.workers import jobs
+from dota_draft.runs.workers.jobs import attempt, attempt_packed, pack
+from dota_draft.runs.workers.processes import share_cores
+from dota_draft.runs.workers.settings import Workers
+from dota_draft.store import database
+from dota_draft.store.client import open_store
+from dota_draft.store.finding import local_models
+from dota_draft.store.lifecycle import Stopped
+from dota_draft.store.paths import local_model
+from dota_draft.store.tidying import tidy
 from dota_draft.terminal import plain_errors
-from dota_draft.tracking import store as stores
-from dota_draft.tracking.finding import local_models
-from dota_draft.tracking.lifecycle import Stopped
-from dota_draft.tracking.paths import local_model
-from dota_draft.tracking.store import open_store
-from dota_draft.tracking.tidying import tidy
 from dota_draft.training import fit
-from dota_draft.workers import jobs
-from dota_draft.workers.jobs import attempt, attempt_packed, pack
-from dota_draft.workers.processes import share_cores
-from dota_draft.workers.settings import Workers
 
 TINY = ["arch=linear", "epochs=3", "simulation.matches=1000"]
 
@@ -172,7 +172,7 @@ def test_a_store_whose_creation_is_cut_short_is_absent(home, monkeypatch):
         sqlite3.connect(uri.removeprefix("sqlite:///")).execute("CREATE TABLE runs (id)")
         raise OSError(errno.ENOSPC, "full")
 
-    monkeypatch.setattr(stores, "MlflowClient", half_made)
+    monkeypatch.setattr(database, "MlflowClient", half_made)
     with pytest.raises(OSError, match="full"):
         open_store()
     assert os.listdir(home / "mlruns") == ["locks"]  # noqa: PTH208

@@ -25,8 +25,8 @@ from dota_draft.ingest.intake import ingest
 from dota_draft.models.card import Card
 from dota_draft.models.saved import SavedModel, load_model
 from dota_draft.models.starter import STARTER_FILE
+from dota_draft.store.paths import local_model
 from dota_draft.terminal import note
-from dota_draft.tracking.paths import local_model
 from dota_draft.words import key_of, merged
 
 _DECIDED = ("snapshot", "history", "init_from", "recipe", "refit", "folds", "fold", "eval_snapshot")

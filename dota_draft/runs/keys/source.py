@@ -20,7 +20,7 @@ PACKAGE = "dota_draft"
 _ROOT = Path(__file__).parents[3]
 _LIBRARY_FOLDERS = {Path(sysconfig.get_path(name)) for name in ("stdlib", "purelib", "platlib")}
 _NEVER_THE_USERS = {PACKAGE, "torch", "pytorch_lightning", "__main__", *sys.stdlib_module_names}
-_DECIDE_NO_NUMBER = (f"{PACKAGE}.tracking.", f"{PACKAGE}.runs.keys.")
+_DECIDE_NO_NUMBER = (f"{PACKAGE}.store.", f"{PACKAGE}.runs.keys.")
 _MESSAGES = ("UserError", "unknown", "require", "note")  # calls whose arguments only word an error or a remark
 IMPORTS_BY_NAME = {"importlib", "import_module", "__import__", "pkgutil", "runpy", "exec", "instantiate"}
 

@@ -19,12 +19,12 @@ from dota_draft.evaluation.settings import Diagnostics
 from dota_draft.evaluation.tables import held_out_words
 from dota_draft.runs.config import keys_of
 from dota_draft.runs.measuring import IMPORTED_TAG, Exam, Examiner
+from dota_draft.store.client import Store
+from dota_draft.store.library import StoredRun
 from dota_draft.studies.ablation.contrasts import Contrast, contrasts
 from dota_draft.studies.ablation.replicates import Part, Replicate
 from dota_draft.studies.record import AblationRecord, Arm, CellRecord, runs_by_id
 from dota_draft.studies.statistics import Effect, verdicts
-from dota_draft.tracking.library import StoredRun
-from dota_draft.tracking.store import Store
 from dota_draft.words import command, merged
 
 Weights = Mapping[str, float]  # by arm

@@ -6,13 +6,13 @@ from collections.abc import Mapping, Sequence
 from dota_draft.errors import UserError, unknown
 from dota_draft.home import groups
 from dota_draft.runs.config import Judging, keys_of
+from dota_draft.store.client import Store
+from dota_draft.store.library import StoredRun
 from dota_draft.studies.ablation.contrasts import arm_name
 from dota_draft.studies.ablation.pairing import first_diagnostics
 from dota_draft.studies.definition import RUNS, Ablation
 from dota_draft.studies.record import AblationRecord, Arm, CellRecord
 from dota_draft.terminal import note
-from dota_draft.tracking.library import StoredRun
-from dota_draft.tracking.store import Store
 from dota_draft.words import section_of
 
 

@@ -6,12 +6,12 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
-from dota_draft.compose import compose, expand
 from dota_draft.data.snapshot import SIMULATED, Manifest
 from dota_draft.errors import UserError, unknown
 from dota_draft.evaluation.measures import measurements_for
 from dota_draft.home import searched_recipe
 from dota_draft.runs.cell import Cell, Planner
+from dota_draft.runs.compose import compose, expand
 from dota_draft.runs.measuring import Examiner
 from dota_draft.runs.stages import Job
 from dota_draft.studies.ablation.contrasts import arm_name, contrasts

@@ -11,8 +11,8 @@ from dota_draft.evaluation.measures import Measure, find_measure
 from dota_draft.evaluation.settings import Diagnostics
 from dota_draft.runs.keys import digest
 from dota_draft.runs.measuring import Exam, Examiner, Reading
-from dota_draft.tracking.library import StoredRun
-from dota_draft.tracking.store import Store
+from dota_draft.store.client import Store
+from dota_draft.store.library import StoredRun
 
 
 class Part(NamedTuple):

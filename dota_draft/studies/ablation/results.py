@@ -9,13 +9,13 @@ import polars as pl
 
 from dota_draft.evaluation.jackknife import Blocks
 from dota_draft.evaluation.measures import GAINS, STATE_NAMES, SUMMARIES
+from dota_draft.store.client import store_errors
 from dota_draft.studies.ablation import advice_frames
 from dota_draft.studies.ablation.pairing import Judged, PairedArms
 from dota_draft.studies.ablation.replicates import Part, Replicate
 from dota_draft.studies.ablation.standings import Standing, standings
 from dota_draft.studies.statistics import Effect
 from dota_draft.studies.tabulating import counts, frame_of, numbers, texts
-from dota_draft.tracking.store import store_errors
 
 CURVES = {
     "own_mask": "curve/log_loss/own_mask",

@@ -12,6 +12,11 @@ from dota_draft.errors import UserError
 from dota_draft.runs.cell import Planner
 from dota_draft.runs.measuring import Examiner
 from dota_draft.runs.stages import Job, is_reproduced
+from dota_draft.runs.workers.jobs import JobResult
+from dota_draft.runs.workers.settings import Workers
+from dota_draft.runs.workers.spread import Engine, open_engine, run_jobs
+from dota_draft.store.client import Store, open_store, store_errors
+from dota_draft.store.lifecycle import ActiveRun
 from dota_draft.studies.ablation.planning import plan
 from dota_draft.studies.labels import label_cells, member_tag
 from dota_draft.studies.record import (
@@ -23,11 +28,6 @@ from dota_draft.studies.record import (
     save_record,
 )
 from dota_draft.terminal import note
-from dota_draft.tracking.lifecycle import ActiveRun
-from dota_draft.tracking.store import Store, open_store, store_errors
-from dota_draft.workers.jobs import JobResult
-from dota_draft.workers.settings import Workers
-from dota_draft.workers.spread import Engine, open_engine, run_jobs
 
 
 def _identity(store: Store, record: AblationRecord) -> Any:

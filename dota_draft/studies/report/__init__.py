@@ -3,6 +3,7 @@
 from pathlib import Path
 
 from dota_draft.home import home
+from dota_draft.store.client import Store, open_store, store_errors
 from dota_draft.studies.loading import load_study, parents_in
 from dota_draft.studies.report.contents import Results, fingerprint
 from dota_draft.studies.report.files import PAGE, own_files, replace_report
@@ -10,7 +11,6 @@ from dota_draft.studies.report.page import render
 from dota_draft.studies.report.storing import describe_in_store, has_stored_report, store_report
 from dota_draft.studies.search.results import SearchResults
 from dota_draft.terminal import note
-from dota_draft.tracking.store import Store, open_store, store_errors
 
 FORMATS = ("png", "svg", "pdf")
 

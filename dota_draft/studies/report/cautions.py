@@ -5,9 +5,9 @@ from collections.abc import Iterator
 
 import polars as pl
 
+from dota_draft.store.library import StoredRun
 from dota_draft.studies.ablation.results import AblationResults
 from dota_draft.studies.wording import assumed_direction, listed, names, quoted, rough
-from dota_draft.tracking.library import StoredRun
 
 IMPORTED = "This study was IMPORTED. Its numbers are those in its sender's file, and were not measured here."
 

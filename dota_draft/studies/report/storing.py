@@ -6,6 +6,9 @@ import re
 import time
 from collections.abc import Mapping
 
+from dota_draft.store.client import Store, open_store, store_errors
+from dota_draft.store.library import Metric, Param, StoredRun
+from dota_draft.store.links import run_page, runs_page
 from dota_draft.studies.labels import (
     DESCRIPTION_TAG,
     WRITTEN_TAG,
@@ -20,9 +23,6 @@ from dota_draft.studies.labels import (
 from dota_draft.studies.report.contents import Results, summary_of
 from dota_draft.studies.report.files import PAGE
 from dota_draft.studies.search.results import SearchResults
-from dota_draft.tracking.library import Metric, Param, StoredRun
-from dota_draft.tracking.links import run_page, runs_page
-from dota_draft.tracking.store import Store, open_store, store_errors
 from dota_draft.words import as_text
 
 _IDS_IN_A_LINK = 12

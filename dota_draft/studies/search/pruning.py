@@ -13,9 +13,9 @@ from sqlalchemy.exc import SQLAlchemyError
 
 from dota_draft.caller import silenced
 from dota_draft.errors import redact
-from dota_draft.tracking.lifecycle import Stopped
-from dota_draft.tracking.paths import runs_folder, sqlite_url
-from dota_draft.tracking.store import Store, StoreFailed, open_store
+from dota_draft.store.client import Store, StoreFailed, open_store
+from dota_draft.store.lifecycle import Stopped
+from dota_draft.store.paths import runs_folder, sqlite_url
 
 STORAGE_VARIABLE = "DOTA_DRAFT_OPTUNA_STORAGE"
 CURVE = "curve/log_loss/objective"

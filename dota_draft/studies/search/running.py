@@ -16,6 +16,11 @@ from dota_draft.runs.cell import Cell, Planner
 from dota_draft.runs.config import Judging, Sourcing, keys_of
 from dota_draft.runs.measuring import Examiner
 from dota_draft.runs.stages import Job
+from dota_draft.runs.workers.jobs import JobResult
+from dota_draft.runs.workers.settings import Workers
+from dota_draft.runs.workers.spread import Engine, open_engine, run_jobs
+from dota_draft.store.client import Store, open_store, store_errors
+from dota_draft.store.lifecycle import ActiveRun, Stopped
 from dota_draft.studies.ablation.contrasts import arm_name
 from dota_draft.studies.ablation.planning import judged_cell, over_settings
 from dota_draft.studies.definition import Range, Scalar, Search, load
@@ -39,12 +44,7 @@ from dota_draft.studies.search.pruning import (
 )
 from dota_draft.studies.search.winner import recipe_path, write_recipe
 from dota_draft.terminal import note
-from dota_draft.tracking.lifecycle import ActiveRun, Stopped
-from dota_draft.tracking.store import Store, open_store, store_errors
 from dota_draft.words import as_words, key_of, merged, section_of
-from dota_draft.workers.jobs import JobResult
-from dota_draft.workers.settings import Workers
-from dota_draft.workers.spread import Engine, open_engine, run_jobs
 
 _STATES = {TrialState.COMPLETE: "complete", TrialState.PRUNED: "pruned", TrialState.FAIL: "failed"}
 

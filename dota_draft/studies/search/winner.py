@@ -6,14 +6,14 @@ from typing import Any
 import yaml
 from omegaconf import OmegaConf
 
-from dota_draft.compose import compose
 from dota_draft.data.selection import Selection
 from dota_draft.errors import UserError
 from dota_draft.home import options, replacing, searched_recipe
+from dota_draft.runs.compose import compose
 from dota_draft.runs.config import Teaching, Training
+from dota_draft.store.client import Store
+from dota_draft.store.library import MlflowException
 from dota_draft.studies.record import SearchRecord, Trial
-from dota_draft.tracking.library import MlflowException
-from dota_draft.tracking.store import Store
 from dota_draft.upgrades import upgraded_config
 from dota_draft.words import as_words, flatten, key_of, merged
 

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from dota_draft import api
-from dota_draft.commands.runs import RUN_HELP
+from dota_draft.cli.runs import RUN_HELP
 from dota_draft.errors import UserError
 from dota_draft.words import command
 
@@ -159,7 +159,7 @@ def export(
     """Write a model as one file that advises anywhere, or a study as one that a co-author can import."""
     from dota_draft.home import write_output
     from dota_draft.models.saved import load_model
-    from dota_draft.tracking.finding import find_model
+    from dota_draft.store.finding import find_model
 
     if len(run) < 8 and run in api.studies()["name"]:  # so short a name may also begin a run's id
         _export_study(run, output, as_json)

@@ -28,11 +28,11 @@ from dota_draft.home import groups, options, own_conf, shipped
 from dota_draft.named_code import name_of
 from dota_draft.runs.config import RunConfig, keys_of, text_keys
 from dota_draft.runs.keys import version_of
-from dota_draft.tracking.paths import runs_folder
+from dota_draft.runs.workers.settings import WORDS
+from dota_draft.store.paths import runs_folder
 from dota_draft.training.device import ONE_DEVICE
 from dota_draft.training.optimizers import FROM_THE_RUN
 from dota_draft.words import flatten, key_of
-from dota_draft.workers.settings import WORDS
 
 # The shipped `config.yaml` goes by another name, so that one of the user's own, for another program, cannot hide it.
 PRIMARY = "dota_draft"

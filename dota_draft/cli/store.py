@@ -9,11 +9,11 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from dota_draft import api
-from dota_draft.commands.studies import AsJson, Settings
+from dota_draft.cli.studies import AsJson, Settings
 from dota_draft.errors import UserError
 from dota_draft.home import home
+from dota_draft.store.links import UI_PORT
 from dota_draft.terminal import print_table, printable
-from dota_draft.tracking.links import UI_PORT
 from dota_draft.words import command
 
 if TYPE_CHECKING:

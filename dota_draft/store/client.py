@@ -20,10 +20,9 @@ from sqlalchemy.exc import SQLAlchemyError
 from dota_draft.caller import default_environment, silenced
 from dota_draft.errors import UserError, redact
 from dota_draft.home import home
-from dota_draft.terminal import note
-from dota_draft.tracking import database
-from dota_draft.tracking.database import EXPERIMENT
-from dota_draft.tracking.library import (
+from dota_draft.store import database
+from dota_draft.store.database import EXPERIMENT
+from dota_draft.store.library import (
     ArtifactRepository,
     MlflowClient,
     MlflowException,
@@ -33,7 +32,8 @@ from dota_draft.tracking.library import (
     get_artifact_repository,
     is_database,
 )
-from dota_draft.tracking.paths import default_store, is_read_only, runs_folder, sqlite_url, tracking_uri, working_folder
+from dota_draft.store.paths import default_store, is_read_only, runs_folder, sqlite_url, tracking_uri, working_folder
+from dota_draft.terminal import note
 
 _KIND = {"mlflow.experimentKind": "custom_model_development"}  # the UI then opens on runs, not on LLM traces
 _NO_PROGRESS_BAR = {"MLFLOW_ENABLE_ARTIFACTS_PROGRESS_BAR": "false"}

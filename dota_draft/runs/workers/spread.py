@@ -12,12 +12,12 @@ from joblib import cpu_count
 from dota_draft.runs.cell import this_machine
 from dota_draft.runs.measuring import Examiner
 from dota_draft.runs.stages import Job
-from dota_draft.tracking.store import StoreFailed, open_store, store_errors
-from dota_draft.tracking.tidying import tidy
-from dota_draft.workers.cluster import Cluster
-from dota_draft.workers.jobs import JobResult, attempt
-from dota_draft.workers.processes import Processes, share_cores, usual_cores
-from dota_draft.workers.settings import Workers
+from dota_draft.runs.workers.cluster import Cluster
+from dota_draft.runs.workers.jobs import JobResult, attempt
+from dota_draft.runs.workers.processes import Processes, share_cores, usual_cores
+from dota_draft.runs.workers.settings import Workers
+from dota_draft.store.client import StoreFailed, open_store, store_errors
+from dota_draft.store.tidying import tidy
 
 
 class Here:

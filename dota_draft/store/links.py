@@ -3,7 +3,7 @@
 from urllib.parse import quote, urlencode
 
 from dota_draft.errors import redact
-from dota_draft.tracking.paths import tracking_uri
+from dota_draft.store.paths import tracking_uri
 
 LOOPBACK, UI_PORT = "127.0.0.1", 5000
 

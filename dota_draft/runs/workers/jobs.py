@@ -12,8 +12,8 @@ from dota_draft.errors import UserError, redact
 from dota_draft.named_code import adopt, made_here, target_names
 from dota_draft.runs.measuring import Examiner
 from dota_draft.runs.stages import Job, run_job
-from dota_draft.tracking.lifecycle import Stopped
-from dota_draft.tracking.store import open_store
+from dota_draft.store.client import open_store
+from dota_draft.store.lifecycle import Stopped
 
 RETRIES = 2  # of a job whose worker died. It carries on in the same run
 _same_code: set[str] = set()  # versions checked in this worker. Running the user's code may change its globals since

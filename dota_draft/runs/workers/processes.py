@@ -12,11 +12,11 @@ from joblib import cpu_count
 
 from dota_draft.runs.cell import this_machine
 from dota_draft.runs.stages import Job
+from dota_draft.runs.workers.child import Children
+from dota_draft.runs.workers.jobs import RETRIES, Crashed, pack
+from dota_draft.runs.workers.settings import Workers, core_allowance
 from dota_draft.terminal import note
 from dota_draft.training.device import choose_device
-from dota_draft.workers.child import Children
-from dota_draft.workers.jobs import RETRIES, Crashed, pack
-from dota_draft.workers.settings import Workers, core_allowance
 
 _WORKER_BYTES, _MATCH_BYTES = 600e6, 60  # what a worker takes, and what each match of its snapshot adds
 _starting = threading.Lock()

@@ -24,13 +24,13 @@ from dota_draft.runs.cell import this_machine
 from dota_draft.runs.measuring import Examiner
 from dota_draft.runs.stages import Job
 from dota_draft.runs.tags import commits
+from dota_draft.runs.workers.child import worker_environment
+from dota_draft.runs.workers.jobs import RETRIES, Crashed, attempt_packed, pack
+from dota_draft.runs.workers.settings import Workers
+from dota_draft.store.client import open_store
+from dota_draft.store.finding import fetch_model
+from dota_draft.store.paths import local_model, tracking_uri
 from dota_draft.terminal import note
-from dota_draft.tracking.finding import fetch_model
-from dota_draft.tracking.paths import local_model, tracking_uri
-from dota_draft.tracking.store import open_store
-from dota_draft.workers.child import worker_environment
-from dota_draft.workers.jobs import RETRIES, Crashed, attempt_packed, pack
-from dota_draft.workers.settings import Workers
 
 _CLOSING_SECONDS = 20
 

@@ -6,8 +6,8 @@ from contextlib import closing, contextmanager
 from dataclasses import dataclass, field
 
 from dota_draft.errors import UserError
+from dota_draft.runs.workers.child import Children
 from dota_draft.words import key_of
-from dota_draft.workers.child import Children
 
 WORDS = ("workers", "threads", "ray")
 _MOST = 1024

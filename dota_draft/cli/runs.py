@@ -8,7 +8,7 @@ from typing import Annotated
 import typer
 
 from dota_draft import api
-from dota_draft.commands import training
+from dota_draft.cli import training
 
 app = typer.Typer()
 RUN_HELP = "An MLflow run id, a unique prefix of one, or the path of a saved model."

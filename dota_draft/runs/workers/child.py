@@ -88,9 +88,7 @@ def _fork_workers(requests: Connection, lifeline: Connection) -> None:
     """It computes nothing itself, because neither CUDA nor OpenMP survives a fork from a process that has used them."""
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is the command's to handle
     gc.disable()
-    import dota_draft.training.fit
-    import dota_draft.workers.jobs  # noqa: F401
-    from dota_draft.tracking.library import import_sql_store
+    from dota_draft.store.library import import_sql_store
 
     import_sql_store()
     gc.freeze()  # a worker's collections then leave these pages shared
@@ -120,7 +118,7 @@ def _work(jobs: Connection, lifeline: Connection) -> None:
 
         from dota_draft.data.snapshot import open_snapshot
         from dota_draft.runs.measuring import Examiner
-        from dota_draft.workers.jobs import attempt_packed
+        from dota_draft.runs.workers.jobs import attempt_packed
 
         torch.set_num_threads(threads)
         snapshots, examiner = cache(open_snapshot), Examiner()

@@ -5,7 +5,7 @@ import os
 import re
 import time
 
-from dota_draft.tracking.library import Metric
+from dota_draft.store.library import Metric
 
 _LONGEST = 250
 _PART = r"(?!\.\.?(/|$))[\w. -]+" if os.name == "nt" else r"(?!\.\.?(/|$))[\w.: -]+"  # between two slashes

@@ -10,9 +10,9 @@ from fastapi.responses import HTMLResponse
 
 from dota_draft.caller import changed_environment, default_environment
 from dota_draft.errors import UserError
-from dota_draft.tracking.library import NO_TELEMETRY, server_application
-from dota_draft.tracking.links import LOOPBACK, ui_address
-from dota_draft.tracking.store import Store, store_errors
+from dota_draft.store.client import Store, store_errors
+from dota_draft.store.library import NO_TELEMETRY, server_application
+from dota_draft.store.links import LOOPBACK, ui_address
 
 _SETTINGS = {
     "MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false",

@@ -21,9 +21,9 @@ GC_THRESHOLD = 100_000  # at Python's default, rescanning torch's and MLflow's o
 
 
 def _show(study: Any, tables: bool, as_json: bool, quick: bool) -> None:
+    from dota_draft.store.links import has_own_ui
     from dota_draft.studies.report.contents import as_plain_data
     from dota_draft.studies.report.printing import print_summary
-    from dota_draft.tracking.links import has_own_ui
 
     page, link = api.report(study, quick), api.link(study)
     if as_json:

@@ -10,7 +10,7 @@ from pathlib import Path
 from dota_draft.errors import UserError
 from dota_draft.home import replacing
 from dota_draft.models.starter import STARTER, STARTER_FILE
-from dota_draft.tracking.paths import MODEL_ARTIFACT, default_store, has_store, local_model, model_folders, runs_folder
+from dota_draft.store.paths import MODEL_ARTIFACT, default_store, has_store, local_model, model_folders, runs_folder
 
 _LISTED = 8
 
@@ -43,7 +43,7 @@ def fetch_likely_advisors() -> None:
     """From a store elsewhere, for a home with no copies: every refit, and the best run on each snapshot."""
     if not os.environ.get("MLFLOW_TRACKING_URI"):
         return
-    from dota_draft.tracking.store import open_store, store_errors
+    from dota_draft.store.client import open_store, store_errors
 
     with store_errors():
         runs = open_store().search(
@@ -58,7 +58,7 @@ def fetch_likely_advisors() -> None:
 def fetch_model(run_id: str) -> Path:
     """The local copy of a finished run's model, made now if there is none."""
     if not local_model(run_id).exists():
-        from dota_draft.tracking.store import open_store, store_errors
+        from dota_draft.store.client import open_store, store_errors
 
         with store_errors(), replacing(local_model(run_id)) as scratch:
             scratch.write_bytes(open_store().read(run_id, MODEL_ARTIFACT))
@@ -83,7 +83,7 @@ def find_model(reference: str) -> Path:
 
 def find_run_id(reference: str) -> str:
     """Of the finished run whose id starts with `reference`."""
-    from dota_draft.tracking.store import open_store, store_errors
+    from dota_draft.store.client import open_store, store_errors
 
     with store_errors():
         store, trained = open_store(), "tags.kind = 'train'"

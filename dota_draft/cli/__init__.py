@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from dota_draft.commands import advisor, data, runs, store, studies, update
+from dota_draft.cli import advisor, data, runs, store, studies, update
 from dota_draft.terminal import plain_errors
 
 app = typer.Typer(
@@ -40,7 +40,3 @@ def main() -> None:
             if ended.code == 130:  # Typer's silent translation of Ctrl-C
                 raise KeyboardInterrupt from None
             raise
-
-
-if __name__ == "__main__":
-    main()

@@ -6,8 +6,8 @@ from typing import Annotated, Literal
 
 import typer
 
+from dota_draft.cli.data import AsJson, BaseUrl, MaxCalls, Route
 from dota_draft.collect import OPENDOTA
-from dota_draft.commands.data import AsJson, BaseUrl, MaxCalls, Route
 
 app = typer.Typer()
 

@@ -8,10 +8,10 @@ from dota_draft.models.saved import SavedModel, load_model
 from dota_draft.named_code import made_here
 from dota_draft.runs.measuring import Examiner, defined_metrics
 from dota_draft.runs.stages import Job
-from dota_draft.tracking.finding import fetch_model, find_run_id
-from dota_draft.tracking.library import StoredRun
-from dota_draft.tracking.paths import has_store, runs_folder
-from dota_draft.tracking.store import open_store, store_errors
+from dota_draft.store.client import open_store, store_errors
+from dota_draft.store.finding import fetch_model, find_run_id
+from dota_draft.store.library import StoredRun
+from dota_draft.store.paths import has_store, runs_folder
 
 if TYPE_CHECKING:
     import polars as pl

@@ -3,10 +3,10 @@
 import time
 from contextlib import suppress
 
-from dota_draft.tracking.library import MlflowException, ViewType
-from dota_draft.tracking.lifecycle import close_dead_runs
-from dota_draft.tracking.paths import local_model
-from dota_draft.tracking.store import Store
+from dota_draft.store.client import Store
+from dota_draft.store.library import MlflowException, ViewType
+from dota_draft.store.lifecycle import close_dead_runs
+from dota_draft.store.paths import local_model
 
 _ABANDONED_SECONDS = 3600
 

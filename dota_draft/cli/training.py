@@ -10,7 +10,7 @@ from dota_draft.home import groups, options
 from dota_draft.terminal import print_table
 
 if TYPE_CHECKING:
-    from dota_draft.runs.run import Run
+    from dota_draft.run import Run
 
 _USAGE = """\
 Train one arm, or with -m every combination of the listed values, and record each as an MLflow run.

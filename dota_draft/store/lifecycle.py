@@ -9,9 +9,9 @@ from filelock import Timeout
 
 from dota_draft.credentials import redacted_traceback
 from dota_draft.errors import UserError, redact
-from dota_draft.tracking.library import Metric, Param, RunTag
-from dota_draft.tracking.metrics import metric
-from dota_draft.tracking.store import Store
+from dota_draft.store.client import Store
+from dota_draft.store.library import Metric, Param, RunTag
+from dota_draft.store.metrics import metric
 
 FLUSH_SECONDS = 5
 HEARTBEAT_SECONDS = 60

@@ -13,9 +13,9 @@ from sqlalchemy import NullPool, create_engine, inspect, make_url, text
 
 from dota_draft.errors import UserError, redact
 from dota_draft.home import replacing
+from dota_draft.store.library import schema_revisions, upgrade_schema
+from dota_draft.store.paths import sqlite_url
 from dota_draft.terminal import note
-from dota_draft.tracking.library import schema_revisions, upgrade_schema
-from dota_draft.tracking.paths import sqlite_url
 
 EXPERIMENT = "dota_draft"
 _BUSY_SECONDS = 20

@@ -1,0 +1,3 @@
+from dota_draft.cli import main
+
+main()

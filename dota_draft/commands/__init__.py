@@ -1,1 +1,0 @@
-"""The verbs of `dota-draft`. Each imports what it needs when called, so that `--help` stays quick."""

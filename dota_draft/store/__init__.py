@@ -1,0 +1,1 @@
+"""MLflow, behind a typed record of each run: storing, finding, listing and deleting runs."""
