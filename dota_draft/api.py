@@ -171,8 +171,8 @@ def update(
     def train_model(words: Sequence[str]) -> "SavedModel":
         from dota_draft.launch import train_one  # slow to import, and not needed when nothing is new
 
-        workers, others = split_workers(words)
-        return train_one(others, workers).model
+        with workers_for(words) as (workers, others):
+            return train_one(others, workers).model
 
     words = _words((), settings)
     if files is not None:

@@ -63,8 +63,8 @@ def _plain(node: Any, statement: _Statement) -> Any:
         case ast.Import() | ast.ImportFrom():
             statement.imports |= {_imported(node, alias) for alias in node.names}
     # Each version of Python adds fields, which are empty in code that the others can read.
-    parts = {key: _plain(part, statement) for key in node._fields if key != "ctx" and (part := getattr(node, key))}
-    return [type(node).__name__, parts]
+    fields = {key: _plain(part, statement) for key in node._fields if key != "ctx" and (part := getattr(node, key))}
+    return [type(node).__name__, fields]
 
 
 def _is_docstring(node: Any) -> bool:

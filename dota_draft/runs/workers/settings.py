@@ -21,7 +21,7 @@ class Workers:
     children: Children = field(default_factory=Children, compare=False)
 
 
-def split_workers(words: Sequence[str]) -> tuple[Workers, list[str]]:
+def _split(words: Sequence[str]) -> tuple[Workers, list[str]]:
     given = {key: value for key, _, value in (word.partition("=") for word in words) if key in WORDS}
 
     def number(key: str) -> int | None:
@@ -47,7 +47,7 @@ def workers_for(words: Sequence[str], side_by_side: bool = False) -> Iterator[tu
 
     For a command that trains `side_by_side` by default, workers get ready while it imports.
     """
-    workers, others = split_workers(words)
+    workers, others = _split(words)
     elsewhere = workers.ray or "hydra/launcher" in map(key_of, others)
     with closing(workers.children):
         if side_by_side and not elsewhere and (workers.count or core_allowance()) > 1:
