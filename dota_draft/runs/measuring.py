@@ -172,7 +172,8 @@ class Examiner:
         if self._reads_a_test_split(model, exam):
             _record_test_reading(store, run, exam)
         is_own = exam.identity == Exam.own(exam.snapshot, model.card.own).identity
-        if measurement.name == "replay" and not measurement.by and is_own and run.info.status == "FINISHED":
+        can_be_amended = run.info.status == "FINISHED" and not store.read_only
+        if measurement.name == "replay" and not measurement.by and is_own and can_be_amended:
             store_model(store, with_replay(self._load(run), record))
         exam = replace(exam, snapshot=self.snapshot(exam).manifest.name)
         _store(store, _vacate_folder(store, run, exam), exam, measurement, tag, record, metrics)

@@ -131,6 +131,7 @@ for change in (lambda: api.train("arch=linear", "epochs=1"), lambda: api.delete(
         change()
     except UserError as error:
         refusals.append(str(error))
+assert api.evaluate(run_id, replay=True).replay
 boards = pl.read_csv(os.path.join(os.environ["DOTA_DRAFT_HOME"], "boards.csv"))
 print(json.dumps({
     "runs": api.runs(status="finished")["id"].to_list(),
@@ -154,7 +155,7 @@ def test_a_read_only_home_lists_loads_and_exports_though_moved_and_of_an_older_s
         pytest.skip("root cannot give up its right to write here")
     run_id = next(run_id for run_id in released["predictions"] if run_id != released["pinned"])
     set_back(home / "mlruns" / "mlflow.db")
-    shutil.rmtree(home / "mlruns" / "models")
+    (home / "mlruns" / "models" / f"{released['pinned']}.safetensors").unlink()  # the store has it
     output = tmp_path_factory.mktemp("output")
     subprocess.run(["chmod", "-R", "a-w", home], check=True)
     try:
