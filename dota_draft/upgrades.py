@@ -9,4 +9,4 @@ def upgraded_config(config: dict[str, Any]) -> dict[str, Any]:
     """A run's resolved config. A setting that came later gets the value that the run in effect had."""
     if config["arch"]["_target_"] == _TRANSFORMER:
         config = config | {"arch": {"init": "even", "signed": 0.0} | config["arch"]}
-    return {"augment": {}, "warm_start": config["choices"].get("target") == "teacher"} | config
+    return {"augment": {}, "warm_start": config.get("choices", {}).get("target") == "teacher"} | config
