@@ -26,7 +26,7 @@ from dota_draft.models.set_encoder import SetEncoder
 from dota_draft.models.transformer import SlotTransformer
 from dota_draft.training.device import choose_device, idle_gpu_note
 from dota_draft.training.fit import Watch, fit
-from dota_draft.training.recipe import Recipe
+from dota_draft.training.settings import FitSettings
 
 NETWORKS = {
     "transformer": lambda dropout=0.0: SlotTransformer(201, dropout=dropout),
@@ -34,7 +34,7 @@ NETWORKS = {
     "linear": lambda: Linear(201),
     "hybrid": lambda: Hybrid(201),
 }
-RECIPE = Recipe(0, 3, None, 2048, 0.002, 0.01, 0.1, "cosine", 1.0, "auto")
+RECIPE = FitSettings(0, 3, None, 2048, 0.002, 0.01, 0.1, "cosine", 1.0, "auto")
 UNIFORM = masks.uniform(np.empty(0))
 CPU = torch.device("cpu")
 
@@ -64,7 +64,7 @@ def made_up(count: int) -> Matches:
     return Matches(lineups.short()[rows].numpy(), won.numpy(), bracket.numpy(), unknown, unknown, unknown, none, none)
 
 
-def train(network: nn.Module, matches: Matches, recipe: Recipe, device: torch.device, watch: Watch | None = None):
+def train(network: nn.Module, matches: Matches, recipe: FitSettings, device: torch.device, watch: Watch | None = None):
     """A trained copy, on the CPU."""
     network = copy.deepcopy(network)
     fit(network, matches, matches.radiant_win, UNIFORM, recipe, device, watch)
@@ -112,7 +112,7 @@ def check_resuming(matches: Matches, device: torch.device) -> bool:
     return agrees
 
 
-def our_rate(network: nn.Module, matches: Matches, recipe: Recipe, device: torch.device) -> float:
+def our_rate(network: nn.Module, matches: Matches, recipe: FitSettings, device: torch.device) -> float:
     """Matches a second in the last epoch."""
     rates = []
     train(network, matches, recipe, device, Watch(on_epoch=lambda _, v: rates.append(v["train/matches_per_s"])))

@@ -28,8 +28,8 @@ from dota_draft.data.snapshot import RANKED_ALL_PICK, open_snapshot, write_snaps
 from dota_draft.draft.heroes import MIN_TABLE_SIZE
 from dota_draft.draft.patches import patch_starts
 from dota_draft.evaluation.overlap import repeated
+from dota_draft.models import STARTER_FILE
 from dota_draft.models.saved import SavedModel, load_model
-from dota_draft.models.starter import STARTER_FILE
 from dota_draft.run import Run
 from dota_draft.terminal import note, print_table
 from dota_draft.training.history import History, by_patch, learn

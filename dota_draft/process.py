@@ -3,13 +3,15 @@
 import atexit
 import ctypes
 import gc
+import logging
 import os
 import platform
 import sys
 from functools import cache
 from pathlib import Path
+from typing import Any
 
-from dota_draft.credentials import hide_credentials
+from dota_draft.errors import redact, redacted_traceback
 from dota_draft.home import home
 
 _GC_THRESHOLD = 50_000  # new objects between two collections
@@ -26,6 +28,24 @@ def own_this_process() -> None:
     os.environ.setdefault("MLFLOW_ENABLE_ARTIFACTS_PROGRESS_BAR", "false")
     if str(home()) not in sys.path:
         sys.path.append(str(home()))  # for what the user's own modules import as they run
+
+
+@cache
+def hide_credentials() -> None:
+    """In every log record, and in the traceback of an uncaught error: libraries quote a store's URI in both."""
+    plain_record = logging.getLogRecordFactory()
+
+    def record(*arguments: Any, **keywords: Any) -> logging.LogRecord:
+        made = plain_record(*arguments, **keywords)
+        if "://" in f"{made.msg}{made.args}":
+            made.msg, made.args = redact(made.getMessage()), ()
+        if made.exc_info and made.exc_info[1]:
+            made.exc_text = redacted_traceback(made.exc_info[1])  # formatters use this if it is there
+        return made
+
+    logging.setLogRecordFactory(record)
+    if sys.excepthook is sys.__excepthook__:
+        sys.excepthook = lambda kind, error, frames: print(redacted_traceback(error), end="", file=sys.stderr)
 
 
 @cache

@@ -16,8 +16,8 @@ from pathlib import Path
 import numpy as np
 
 from dota_draft import api
+from dota_draft.models import STARTER, STARTER_FILE
 from dota_draft.models.saved import SavedModel
-from dota_draft.models.starter import STARTER, STARTER_FILE
 
 CREDITS = [
     "Public matches of 2026-07-29 from github.com/sradowana-ux/dota-balance-audit "

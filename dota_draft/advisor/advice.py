@@ -22,10 +22,10 @@ from dota_draft.draft.nicknames import find_hero
 from dota_draft.draft.ranks import MEDALS
 from dota_draft.draft.states import TEAM_SIZE
 from dota_draft.errors import UserError
+from dota_draft.models import STARTER
 from dota_draft.models.game_length import GameLength
 from dota_draft.models.saved import SavedModel, load_model
 from dota_draft.models.scoring import check_hero_ids
-from dota_draft.models.starter import STARTER
 
 RARE_SHARE = 0.01  # of matches: the default floor. An average hero is in 8%; the rarest are played by specialists
 

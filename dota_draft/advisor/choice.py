@@ -9,9 +9,9 @@ from dota_draft.advisor.source import is_ranked
 from dota_draft.draft.patches import patches_between
 from dota_draft.errors import UserError
 from dota_draft.home import home
+from dota_draft.models import STARTER, STARTER_FILE
 from dota_draft.models.card import Card
 from dota_draft.models.saved import load_model, read_card
-from dota_draft.models.starter import STARTER, STARTER_FILE
 from dota_draft.named_code import is_importable, target_names
 from dota_draft.store.finding import fetch_likely_advisors, find_model, local_models
 from dota_draft.terminal import note

@@ -14,8 +14,8 @@ from dota_draft.draft.states import COMPLETE, SCORED_STATES
 from dota_draft.evaluation.jackknife import MIN_MATCHES, Blocks
 from dota_draft.evaluation.log_loss import FrozenBoards
 from dota_draft.evaluation.overlap import seen_by
+from dota_draft.models import STARTER_FILE
 from dota_draft.models.saved import SavedModel, load_model
-from dota_draft.models.starter import STARTER_FILE
 
 STANDARD_ERRORS = 3  # before a difference is clear: at two, one sound update a month would be refused
 FAR = 0.25  # as a `Losses.departure`: what halving every effect gives

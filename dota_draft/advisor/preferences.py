@@ -7,7 +7,7 @@ from dota_draft.advisor.question import find_heroes
 from dota_draft.draft.heroes import MAX_HERO_ID, hero_name
 from dota_draft.errors import UserError
 from dota_draft.home import home, replacing
-from dota_draft.models.starter import STARTER, STARTER_FILE
+from dota_draft.models import STARTER, STARTER_FILE
 from dota_draft.store.paths import local_model, model_folders
 
 

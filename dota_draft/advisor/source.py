@@ -9,8 +9,8 @@ import numpy as np
 
 from dota_draft.data.snapshot import MODE_NOT_RECORDED, RANKED_ALL_PICK
 from dota_draft.draft.patches import patch_starts, patches_between
+from dota_draft.models import STARTER
 from dota_draft.models.card import Card
-from dota_draft.models.starter import STARTER
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,7 @@ from datetime import UTC, datetime
 import numpy as np
 
 from dota_draft.data.snapshot import Snapshot, Span
-from dota_draft.errors import UserError
+from dota_draft.errors import UserError, require
 
 MAX_FOLDS = 100
 _SECONDS = {"h": 3600, "d": 86_400}
@@ -25,14 +25,12 @@ class Selection:
     fold: int | None = None  # and hold this one out, counting from 0
 
     def __post_init__(self) -> None:
-        if not 0 < self.train_fraction <= 1:
-            raise UserError(f"train_fraction={self.train_fraction} must be above 0 and at most 1.")
+        require("train_fraction", self.train_fraction, above=0, at_most=1)
         if self.folds is None:
             if self.fold is not None:
                 raise UserError(f"fold={self.fold} needs the number of folds, as in folds=5.")
             return
-        if not 2 <= self.folds <= MAX_FOLDS:
-            raise UserError(f"folds={self.folds} must be from 2 to {MAX_FOLDS}.")
+        require("folds", self.folds, at_least=2, at_most=MAX_FOLDS)
         if self.fold is None or not 0 <= self.fold < self.folds:
             raise UserError(f"Add a fold from fold=0 to fold={self.folds - 1}, or run every fold with ablate.")
         if self.refit:

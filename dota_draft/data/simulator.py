@@ -8,7 +8,6 @@ import numpy as np
 from filelock import FileLock
 
 from dota_draft.data.matches import Matches
-from dota_draft.data.simulated_orders import draw_trace_slots, true_eagerness
 from dota_draft.data.snapshot import (
     BY_UPDATE,
     RANKED_ALL_PICK,
@@ -23,7 +22,7 @@ from dota_draft.draft.heroes import MIN_TABLE_SIZE, shipped_roster
 from dota_draft.draft.patches import patch_starts
 from dota_draft.draft.ranks import BRACKETS
 from dota_draft.draft.states import TEAM_SIZE, ranked_orders
-from dota_draft.errors import UserError
+from dota_draft.errors import UserError, require
 
 MIN_MATCHES, MAX_MATCHES = 100, 200_000_000
 MAX_EFFECT = 1000
@@ -35,6 +34,7 @@ COMPOSITION = np.array([-0.20, -0.10, 0.20, -0.08, -0.10, -0.15], dtype=np.float
 PATCH_NAMES = ("7.35", "7.36", "7.37", "7.38", "7.39", "7.40", "7.41")
 STRENGTH_KEPT, PAIRS_KEPT, REWORKS = 0.8, 0.95, 4  # across a patch: correlations, and heroes who keep nothing
 _PATCH_SECONDS = 14 * 86_400  # over which a patch's matches are spread
+_WITH_STRENGTH = 0.7  # correlation of a hero's eagerness with its strength: strong heroes are contested
 _CHUNK = 1 << 16
 _IDS_PER_SEED = 10**9
 
@@ -56,23 +56,15 @@ class Simulation:
     newest_patch: float = 0.25  # its share of the matches; the older patches share the rest equally
 
     def __post_init__(self) -> None:
-        if not MIN_MATCHES <= self.matches <= MAX_MATCHES:
-            raise UserError(f"simulation.matches={self.matches} must be from {MIN_MATCHES} to {MAX_MATCHES:,}.")
-        if not 0 <= self.seed < 2**32:
-            raise UserError(f"simulation.seed={self.seed} must be from 0 to {2**32 - 1}.")
-        if self.trace_every < 1:
-            raise UserError(f"simulation.trace_every={self.trace_every} must be at least 1.")
-        if not 0 <= self.timing <= 10:
-            raise UserError(f"simulation.timing={self.timing} must be from 0 to 10.")
-        if not 0 <= self.last_pick <= 1:
-            raise UserError(f"simulation.last_pick={self.last_pick} must be a share, from 0 to 1.")
-        if not 1 <= self.patches <= len(PATCH_NAMES):
-            raise UserError(f"simulation.patches={self.patches} must be from 1 to {len(PATCH_NAMES)}.")
-        if not 0 < self.newest_patch < 1:
-            raise UserError(f"simulation.newest_patch={self.newest_patch} must be a share, between 0 and 1.")
-        for key, value in asdict(self).items():
-            if isinstance(value, float) and not abs(value) <= MAX_EFFECT:
-                raise UserError(f"simulation.{key}={value} must be from -{MAX_EFFECT} to {MAX_EFFECT}.")
+        require("simulation.matches", self.matches, at_least=MIN_MATCHES, at_most=MAX_MATCHES)
+        require("simulation.seed", self.seed, at_least=0, below=2**32)
+        require("simulation.trace_every", self.trace_every, at_least=1)
+        require("simulation.timing", self.timing, at_least=0, at_most=10)
+        require("simulation.last_pick", self.last_pick, at_least=0, at_most=1)
+        require("simulation.patches", self.patches, at_least=1, at_most=len(PATCH_NAMES))
+        require("simulation.newest_patch", self.newest_patch, above=0, below=1)
+        for effect in ("synergy", "counters", "composition", "specialists"):
+            require(f"simulation.{effect}", getattr(self, effect), at_least=-MAX_EFFECT, at_most=MAX_EFFECT)
 
     @property
     def patch_rows(self) -> list[range]:
@@ -187,6 +179,37 @@ class World:
             drawn.sort(1)
             pending = pending[(drawn[:, 1:] == drawn[:, :-1]).any(1)]
         return lineups
+
+
+def true_eagerness(strength: np.ndarray, timing: float, seed: int) -> np.ndarray:
+    """(heroes,) as in `draft/orders.py`, from `strength` (brackets, heroes). `timing` spreads its logarithm."""
+    overall = strength.mean(0)
+    standardised = (overall - overall.mean()) / overall.std()
+    habit = np.random.default_rng([seed, 7]).normal(size=len(overall))
+    return np.exp(timing * (_WITH_STRENGTH * standardised + np.sqrt(1 - _WITH_STRENGTH**2) * habit))
+
+
+def draw_trace_slots(
+    lineups: np.ndarray,
+    sides: np.ndarray,
+    eagerness: np.ndarray,
+    counter: np.ndarray,
+    last_pick: float,
+    random: np.random.Generator,
+) -> np.ndarray:
+    """(t, 10): the slot picked at each turn, given who picks at each turn in `sides` (t, 10).
+
+    Teams pick by eagerness. A share `last_pick` of them keep for last the hero who best counters the enemy team.
+    """
+    teams = lineups.reshape(-1, 2, TEAM_SIZE)
+    waits = random.exponential(size=teams.shape) / eagerness[teams]
+    against_enemies = counter[teams[..., None], teams[:, ::-1, None]].sum(3)  # (t, 2, 5)
+    is_best_counter = np.arange(TEAM_SIZE) == against_enemies.argmax(2)[..., None]
+    keeps_it = random.random((len(teams), 2, 1)) < last_pick
+    waits[is_best_counter & keeps_it] = np.inf
+    slots_in_order = waits.argsort(2) + np.array([[0], [TEAM_SIZE]])  # Radiant's five, then Dire's
+    place = sides.argsort(1, kind="stable").argsort(1)  # of each turn among Radiant's turns, then Dire's
+    return np.take_along_axis(slots_in_order.reshape(sides.shape), place, 1).astype(np.int8)
 
 
 def _start_times(settings: Simulation) -> np.ndarray:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from dota_draft.draft.states import COMPLETE, LADDER, SCORED_STATES, STATES, equally, ranked_orders, visits
-from dota_draft.errors import UserError
+from dota_draft.errors import UserError, require
 
 MIN_TRACES = 200
 
@@ -55,8 +55,7 @@ def order(trace_sides: np.ndarray) -> Mask:
 
 def mixed(trace_sides: np.ndarray, complete: float = 0.7) -> Mask:
     """A share of complete boards, and the rest uniform. A teacher's probability is exact only for a complete board."""
-    if not 0 <= complete <= 1:
-        raise UserError(f"mask.complete={complete} must be a share from 0 to 1.")
+    require("mask.complete", complete, at_least=0, at_most=1)
     return Mask(complete * equally([COMPLETE]) + (1 - complete) * equally(STATES))
 
 

@@ -5,13 +5,13 @@ from torch import Tensor, nn
 
 from dota_draft.draft.ranks import BRACKETS
 from dota_draft.draft.states import TEAM_SIZE
-from dota_draft.models.limits import check_penalty
+from dota_draft.errors import require
 
 
 class Linear(nn.Module):
     def __init__(self, heroes: int, l2: float = 10.0) -> None:
         super().__init__()
-        check_penalty(l2)
+        require("arch.l2", l2, at_least=0)
         self.l2 = l2
         self.strength = nn.Parameter(torch.zeros(heroes))
         self.rank = nn.Parameter(torch.zeros(BRACKETS))

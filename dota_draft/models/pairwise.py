@@ -12,8 +12,8 @@ from torch import Tensor, nn
 
 from dota_draft.draft.ranks import BRACKETS
 from dota_draft.draft.states import TEAM_SIZE
+from dota_draft.errors import require
 from dota_draft.models.layers import compute_dtype, linear, sum_rows
-from dota_draft.models.limits import check_penalty, check_size
 
 _TEAMMATES = torch.triu_indices(TEAM_SIZE, TEAM_SIZE, 1)
 _ENEMIES = torch.cartesian_prod(torch.arange(TEAM_SIZE), torch.arange(TEAM_SIZE, 2 * TEAM_SIZE)).t()
@@ -86,8 +86,8 @@ class Pairwise(nn.Module):
 
     def __init__(self, heroes: int, factors: int = 16, l2: float = 20.0) -> None:
         super().__init__()
-        check_size(factors=factors)
-        check_penalty(l2)
+        require("arch.factors", factors, whole=True, at_least=1)
+        require("arch.l2", l2, at_least=0)
         self.l2, self.add_up = l2, TermSum()
         self.register_buffer("taught_bias", torch.zeros(BRACKETS))
         self.register_buffer("taught_strength", torch.zeros(BRACKETS, heroes))
@@ -173,7 +173,8 @@ class Hybrid(Pairwise):
 
     def __init__(self, heroes: int, factors: int = 16, l2: float = 20.0, traits: int = 16, width: int = 64) -> None:
         super().__init__(heroes, factors, l2)
-        check_size(traits=traits, width=width)
+        require("arch.traits", traits, whole=True, at_least=1)
+        require("arch.width", width, whole=True, at_least=1)
         self.residual = TeamResidual(heroes, traits, width)
 
     def start_from(self, teacher: "Hybrid") -> None:

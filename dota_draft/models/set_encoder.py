@@ -6,8 +6,8 @@ from torch import Tensor, nn
 
 from dota_draft.draft.ranks import BRACKETS
 from dota_draft.draft.states import TEAM_SIZE
+from dota_draft.errors import require
 from dota_draft.models.layers import compute_dtype, linear, sum_rows
-from dota_draft.models.limits import check_dropout, check_size
 
 
 class SetEncoder(nn.Module):
@@ -15,8 +15,8 @@ class SetEncoder(nn.Module):
 
     def __init__(self, heroes: int, width: int = 64, dropout: float = 0.0) -> None:
         super().__init__()
-        check_size(width=width)
-        check_dropout(dropout)
+        require("arch.width", width, whole=True, at_least=1)
+        require("arch.dropout", dropout, at_least=0, below=1)
         self.hero = nn.Parameter(0.1 * torch.randn(heroes, width))
         self.rank = nn.Parameter(0.02 * torch.randn(BRACKETS, width))
         self.encode = nn.Sequential(nn.Linear(width, width), nn.GELU(), nn.Linear(width, width))

@@ -10,9 +10,8 @@ from torch import Tensor, nn
 
 from dota_draft.draft.ranks import BRACKETS
 from dota_draft.draft.states import TEAM_SIZE
-from dota_draft.errors import unknown
+from dota_draft.errors import UserError, require, unknown
 from dota_draft.models import fast_transformer
-from dota_draft.models.limits import check_dropout, check_size, is_number, require
 
 NORMS = ("pre", "post", "input")
 INITS = ("even", "by_side")
@@ -61,10 +60,13 @@ class SlotTransformer(nn.Module):
         init: str = "by_side",
     ) -> None:
         super().__init__()
-        check_size(width=width, layers=layers, heads=heads)
-        check_dropout(dropout)
-        require(width % heads == 0, "heads", heads, f"divide arch.width={width}")
-        require(is_number(signed) and 0 <= signed <= 1, "signed", signed, "be a share of the width, from 0 to 1")
+        require("arch.width", width, whole=True, at_least=1)
+        require("arch.layers", layers, whole=True, at_least=1)
+        require("arch.heads", heads, whole=True, at_least=1)
+        require("arch.dropout", dropout, at_least=0, below=1)
+        require("arch.signed", signed, at_least=0, at_most=1)
+        if width % heads:
+            raise UserError(f"arch.heads={heads} must divide arch.width={width}.")
         if norm not in NORMS:
             raise unknown("arch.norm", norm, NORMS)
         if init not in INITS:

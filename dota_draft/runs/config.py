@@ -1,16 +1,14 @@
 """The typed config of one run. Its sections say which stage each key of `conf/config.yaml` belongs to."""
 
 from dataclasses import asdict, dataclass, fields
-from typing import Annotated, Any
-
-from pydantic import Field
+from typing import Any
 
 from dota_draft.data.selection import Selection
 from dota_draft.data.simulator import Simulation
-from dota_draft.errors import UserError, unknown
+from dota_draft.errors import UserError, require, unknown
 from dota_draft.evaluation.settings import Diagnostics
 from dota_draft.home import groups
-from dota_draft.training.recipe import Recipe
+from dota_draft.training.settings import FitSettings
 from dota_draft.words import key_of, section_of
 
 EVAL_SPLITS = ("val", "trainval")
@@ -38,13 +36,13 @@ class Teaching:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Training(Recipe):
+class Training(FitSettings):
     """The model stage."""
 
     arch: dict[str, Any]
     mask: dict[str, Any]
     warm_start: bool
-    min_lineups: Annotated[int, Field(ge=0, le=10**8)]
+    min_lineups: int
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -65,6 +63,7 @@ class RunConfig(Training, Teaching, Sourcing, Judging):
 
     def __post_init__(self) -> None:
         super().__post_init__()
+        require("min_lineups", self.min_lineups, at_least=0, at_most=10**8)
         if self.eval_split not in EVAL_SPLITS:
             raise unknown("eval_split", self.eval_split, EVAL_SPLITS)
         if self.eval_split != "val" and not self.eval_snapshot:

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from dota_draft.errors import UserError
 from dota_draft.home import replacing
-from dota_draft.models.starter import STARTER, STARTER_FILE
+from dota_draft.models import STARTER, STARTER_FILE
 from dota_draft.store.paths import MODEL_ARTIFACT, default_store, has_store, local_model, model_folders, runs_folder
 
 _LISTED = 8

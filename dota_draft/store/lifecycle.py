@@ -7,8 +7,7 @@ from contextlib import contextmanager, suppress
 
 from filelock import Timeout
 
-from dota_draft.credentials import redacted_traceback
-from dota_draft.errors import UserError, redact
+from dota_draft.errors import UserError, redact, redacted_traceback
 from dota_draft.store.client import Store
 from dota_draft.store.library import Metric, Param, RunTag
 from dota_draft.store.metrics import metric

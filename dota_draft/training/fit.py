@@ -15,7 +15,7 @@ from dota_draft.draft.masks import Mask
 from dota_draft.training.batches import Batches
 from dota_draft.training.lightning import LatestValues, build_callbacks, run_trainer
 from dota_draft.training.module import DraftModule, TrainingFailed
-from dota_draft.training.recipe import Recipe
+from dota_draft.training.settings import FitSettings
 
 CHECKPOINT_SECONDS = 2.0  # a checkpoint follows an epoch once this much training is at stake
 _COLLAPSE_SPREAD = 1e-7  # of win probabilities over different line-ups
@@ -64,7 +64,7 @@ class _Epochs(pl.callbacks.Checkpoint):
         module.batches.epoch, measured_at = len(module.history), time.perf_counter()
         self.watch.on_epoch(module.batches.epoch, module.history[-1])
         # Resuming after the last epoch would skip callbacks' `on_train_end`, and forget that one had stopped the run.
-        resumable = not (is_last and module.recipe.callbacks)
+        resumable = not (is_last and module.settings.callbacks)
         if self.watch.checkpoint and resumable and measured_at - self.saved_at > CHECKPOINT_SECONDS:
             trainer.save_checkpoint(self.watch.checkpoint)
             self.saved_at = time.perf_counter()
@@ -88,18 +88,18 @@ def fit(
     matches: Matches,
     target: np.ndarray,
     mask: Mask,
-    recipe: Recipe,
+    settings: FitSettings,
     device: torch.device,
     watch: Watch | None = None,
 ) -> None:
     """Train `network` in place towards `target` (matches,), the outcomes or a teacher's probabilities.
 
-    The result depends on the network's first weights and `recipe.seed`, and not on the caller's random state.
+    The result depends on the network's first weights and `settings.seed`, and not on the caller's random state.
     """
     watch, logged = watch or Watch(), LatestValues()
-    callbacks = build_callbacks(recipe.callbacks)
-    batches = Batches(matches, target, mask, recipe.batch_size, recipe.seed, device, one_at_a_time=bool(callbacks))
-    module = DraftModule(network.train(), batches, recipe)
+    callbacks = build_callbacks(settings.callbacks)
+    batches = Batches(matches, target, mask, settings.batch_size, settings.seed, device, one_at_a_time=bool(callbacks))
+    module = DraftModule(network.train(), batches, settings)
     epochs = _Epochs(module, watch, logged)
     run_trainer(module, module.epochs, device, [*callbacks, epochs], logged if callbacks else None, watch.checkpoint)
     epochs.repeat_history()

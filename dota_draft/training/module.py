@@ -16,7 +16,7 @@ from dota_draft.training.batches import Batches, Examples
 from dota_draft.training.capture import CapturedStep, can_be_captured
 from dota_draft.training.device import generator_of
 from dota_draft.training.optimizers import build_optimizers
-from dota_draft.training.recipe import Recipe
+from dota_draft.training.settings import FitSettings
 from dota_draft.training.step import Step, copy_into
 
 
@@ -30,34 +30,34 @@ class DraftModule(pl.LightningModule):
     With a user's callbacks, a block is one batch and the step goes through Lightning, so that their hooks fire.
     """
 
-    def __init__(self, network: nn.Module, batches: Batches, recipe: Recipe) -> None:
+    def __init__(self, network: nn.Module, batches: Batches, settings: FitSettings) -> None:
         super().__init__()
         self.automatic_optimization = False
-        self.network, self.batches, self.recipe = network, batches, recipe
-        self.epochs = recipe.epochs_for(batches.steps_per_epoch)
+        self.network, self.batches, self.settings = network, batches, settings
+        self.epochs = settings.epochs_for(batches.steps_per_epoch)
         self.steps = self.epochs * batches.steps_per_epoch
         self.steps_done = 0
         self.history: list[dict[str, float]] = []  # curve values of each finished epoch
         self.resumed_average: list[Tensor] = []
 
     def configure_optimizers(self) -> list[Optimizer]:
-        return build_optimizers(self.recipe.optimizer, self.network, self.recipe.lr, self.recipe.weight_decay)
+        return build_optimizers(self.settings.optimizer, self.network, self.settings.lr, self.settings.weight_decay)
 
     def train_dataloader(self) -> Batches:
         return self.batches
 
     def on_train_start(self) -> None:
         """By now Lightning has moved the network and restored any checkpoint."""
-        if self.recipe.callbacks:
+        if self.settings.callbacks:
             wrapped = self.optimizers()
             hooked = cast(list[Optimizer], wrapped if isinstance(wrapped, list) else [wrapped])
-            self.step = Step(self.network, hooked, self.batches, self.recipe, self.manual_backward)
+            self.step = Step(self.network, hooked, self.batches, self.settings, self.manual_backward)
         else:
-            self.step = Step(self.network, self.trainer.optimizers, self.batches, self.recipe)
+            self.step = Step(self.network, self.trainer.optimizers, self.batches, self.settings)
         if self.step.average and self.resumed_average:
             copy_into(self.step.average.sums, self.resumed_average)
         self.run_step: Callable[..., Tensor] = self.step
-        if self.device.type == "cuda" and not self.recipe.callbacks and can_be_captured(self.step):
+        if self.device.type == "cuda" and not self.settings.callbacks and can_be_captured(self.step):
             self.run_step = CapturedStep(self.step)
 
     def on_train_epoch_start(self) -> None:
@@ -69,8 +69,8 @@ class DraftModule(pl.LightningModule):
     def training_step(self, block: Examples, index: int) -> Tensor:
         self.step.attach_gradients()  # Lightning and callbacks may have cleared them
         losses = []
-        for batch in block.split(self.recipe.batch_size):
-            self.step.set_learning_rates(self.recipe.share_of_peak(self.steps_done, self.steps))
+        for batch in block.split(self.settings.batch_size):
+            self.step.set_learning_rates(self.settings.share_of_peak(self.steps_done, self.steps))
             losses.append(self.run_step(*batch))
             self.steps_done += 1
         loss = torch.stack(losses).sum()
@@ -86,7 +86,7 @@ class DraftModule(pl.LightningModule):
         return self.loss_sum / self.matches_seen
 
     def on_train_epoch_end(self) -> None:
-        if self.recipe.callbacks:  # they may monitor this. Validation only judges, so they see none of its losses
+        if self.settings.callbacks:  # they may monitor this. Validation only judges, so they see none of its losses
             self.log("train/log_loss", self.log_loss, logger=False)
 
     @contextmanager

@@ -12,7 +12,7 @@ import torch
 from torch import Tensor, nn
 from torch.optim import AdamW, Optimizer
 
-from dota_draft.errors import UserError
+from dota_draft.errors import UserError, require
 from dota_draft.named_code import locate
 
 FROM_THE_RUN = ("lr", "weight_decay")
@@ -42,10 +42,8 @@ def muon(
     weights: list[Tensor], lr: float, weight_decay: float, matrix_lr: float = 0.003, momentum: float = 0.9
 ) -> list[Optimizer]:
     """Muon for the layers' matrices and the hero table, and AdamW for the rest."""
-    if not 0 <= matrix_lr < math.inf:
-        raise UserError(f"optimizer.matrix_lr={matrix_lr} must be 0 or more.")
-    if not 0 <= momentum < 1:
-        raise UserError(f"optimizer.momentum={momentum} must be from 0 to below 1.")
+    require("optimizer.matrix_lr", matrix_lr, at_least=0)
+    require("optimizer.momentum", momentum, at_least=0, below=1)
     matrices = [weight for weight in weights if _is_matrix(weight)]
     rest = [weight for weight in weights if not _is_matrix(weight)]
     optimizers: list[Optimizer] = []

@@ -14,7 +14,7 @@ from dota_draft.models.augmented import architecture_of
 from dota_draft.models.networks import check_logits
 from dota_draft.training.batches import Batches
 from dota_draft.training.device import trains_in_bfloat16
-from dota_draft.training.recipe import Recipe
+from dota_draft.training.settings import FitSettings
 
 
 class Average:
@@ -44,17 +44,17 @@ class Step:
         network: nn.Module,
         optimizers: Sequence[Optimizer],
         batches: Batches,
-        recipe: Recipe,
+        settings: FitSettings,
         backward: Callable[[Tensor], None] = Tensor.backward,
     ) -> None:
-        self.network, self.optimizers, self.backward, self.clip = network, optimizers, backward, recipe.clip
+        self.network, self.optimizers, self.backward, self.clip = network, optimizers, backward, settings.clip
         self.device = batches.device
-        self.in_bfloat16 = trains_in_bfloat16(recipe.precision, self.device)
+        self.in_bfloat16 = trains_in_bfloat16(settings.precision, self.device)
         self.penalty = getattr(architecture_of(network), "penalty", None)
         self.penalty_per_match = batches.noise / batches.matches
-        self.full_batch = min(recipe.batch_size, batches.matches)
+        self.full_batch = min(settings.batch_size, batches.matches)
         self.weights: list[Tensor] = [weight for weight in network.parameters() if weight.requires_grad]
-        self.average = Average(self.weights, recipe.ema) if recipe.ema else None
+        self.average = Average(self.weights, settings.ema) if settings.ema else None
         self.gradient = torch.zeros(sum(weight.numel() for weight in self.weights), device=self.device)
         self.attach_gradients()
 

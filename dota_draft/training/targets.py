@@ -14,9 +14,9 @@ from dota_draft.errors import UserError
 from dota_draft.models.pairwise import Hybrid
 from dota_draft.models.scoring import network_logits
 from dota_draft.training.history import History, Learnt, by_patch, learn
-from dota_draft.training.recipe import Recipe
+from dota_draft.training.settings import FitSettings
 
-_RESIDUAL_RECIPE = Recipe(
+_RESIDUAL_SETTINGS = FitSettings(
     seed=0,
     epochs=3,
     enough_steps=None,
@@ -72,8 +72,8 @@ def teacher(lesson: Lesson, co_picks: float = 0.6, residual: bool = True, seed: 
         older, held = newest[: len(newest) * 9 // 10], newest[len(newest) * 9 // 10 :]
         without_held = learn(matches[: -len(held)], lesson.histories, lesson.heroes, co_picks, lesson.device)
         model.teach(without_held.fitted.belief.terms)
-        batch_size = min(_RESIDUAL_RECIPE.batch_size, len(older) // 300)  # it takes hundreds of steps to take hold
-        _fit_residual(model, older, held, replace(_RESIDUAL_RECIPE, batch_size=batch_size, seed=seed), lesson.device)
+        batch_size = min(_RESIDUAL_SETTINGS.batch_size, len(older) // 300)  # it takes hundreds of steps to take hold
+        _fit_residual(model, older, held, replace(_RESIDUAL_SETTINGS, batch_size=batch_size, seed=seed), lesson.device)
     learnt = learn(matches, lesson.histories, lesson.heroes, co_picks, lesson.device)
     model.teach(learnt.fitted.belief.terms)
     chances = _logits(model.to(lesson.device), matches).sigmoid().numpy()
@@ -99,7 +99,7 @@ def _logits(network: nn.Module, matches: Matches) -> Tensor:
     return network_logits(network, torch.from_numpy(matches.heroes), torch.from_numpy(matches.bracket))
 
 
-def _fit_residual(model: Hybrid, matches: Matches, held: Matches, recipe: Recipe, device: torch.device) -> None:
+def _fit_residual(model: Hybrid, matches: Matches, held: Matches, settings: FitSettings, device: torch.device) -> None:
     """Train the residual alone, and keep as much of it as the `held` matches clearly support."""
     from dota_draft.training.fit import fit  # Lightning is slow to import
 
@@ -109,7 +109,7 @@ def _fit_residual(model: Hybrid, matches: Matches, held: Matches, recipe: Recipe
     residual.hero.copy_(traits * 5)
     model.l2 = 0.0
     residual.requires_grad_(True)
-    fit(model, matches, matches.radiant_win, masks.complete(np.empty(0)), recipe, device)
+    fit(model, matches, matches.radiant_win, masks.complete(np.empty(0)), settings, device)
     model.requires_grad_(False)
 
     extra = _logits(residual, held).double()

@@ -22,8 +22,8 @@ from dota_draft.collect import opendota
 from dota_draft.data.simulator import Simulation, simulate
 from dota_draft.data.snapshot import read_manifest, snapshot_names
 from dota_draft.errors import UserError
+from dota_draft.models import STARTER_FILE
 from dota_draft.models.saved import load_model
-from dota_draft.models.starter import STARTER_FILE
 from dota_draft.store.paths import local_model
 
 DAY, FIRST_DAY = 86_400, 2_208_988_800  # 2040-01-01

@@ -10,11 +10,11 @@ from torch import nn
 from dota_draft.data.simulator import Simulation, simulate
 from dota_draft.draft import masks
 from dota_draft.draft.boards import Masker
+from dota_draft.models.fast_transformer import lay_out
 from dota_draft.models.scoring import network_logits
-from dota_draft.models.token_rows import lay_out
 from dota_draft.models.transformer import NORMS, SlotTransformer
 from dota_draft.training.fit import fit
-from dota_draft.training.recipe import Recipe
+from dota_draft.training.settings import FitSettings
 
 
 def random_boards(count, mask=masks.uniform):
@@ -69,7 +69,7 @@ def test_a_short_run_stays_on_the_plateau_only_from_the_even_start(init, learns,
     won = (matches.heroes[:, :5] < 30).sum(1) > (matches.heroes[:, 5:] < 30).sum(1)
     torch.manual_seed(seed)
     network = SlotTransformer(201, width=32, init=init)
-    recipe = Recipe(seed, 1, None, 256, 0.002, 0.01, 0.1, "cosine", 1.0, "float32")
+    recipe = FitSettings(seed, 1, None, 256, 0.002, 0.01, 0.1, "cosine", 1.0, "float32")
     fit(network, matches, won, masks.uniform(()), recipe, torch.device("cpu"))
     logits = network_logits(network, torch.from_numpy(matches.heroes), torch.from_numpy(matches.bracket))
     outcomes = torch.from_numpy(won).float()

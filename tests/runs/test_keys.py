@@ -107,7 +107,7 @@ def test_an_edit_to_the_project_changes_the_stages_that_run_it(keys_after):
         ("evaluation/held_out.py", statement, {LOSSES, ADVICE}),
         ("training/shrinkage.py", statement, {TARGET, MODEL}),
         ("training/module.py", statement, {TARGET, MODEL}),  # a teacher's residual trains too
-        ("training/recipe.py", ("(step + 1) / warm", "step / warm"), {TARGET, MODEL}),
+        ("training/settings.py", ("(step + 1) / warm", "step / warm"), {TARGET, MODEL}),
         ("training/positions.py", statement, {MODEL}),
         ("training/starter_positions.json", ("1", "2"), {MODEL}),
         ("training/game_length.py", statement, {MODEL}),

@@ -3,8 +3,8 @@
 import numpy as np
 
 from dota_draft.data.matches import Matches
+from dota_draft.models import STARTER_FILE
 from dota_draft.models.saved import load_model
-from dota_draft.models.starter import STARTER_FILE
 
 STARTER = load_model(STARTER_FILE)
 SECONDS_APART, IDS_A_SECOND = 10, 18

@@ -23,10 +23,10 @@ from dota_draft.training import fit as fitting
 from dota_draft.training.augmentations import Swap
 from dota_draft.training.fit import Watch, fit
 from dota_draft.training.optimizers import Muon, build_optimizers
-from dota_draft.training.recipe import Recipe
+from dota_draft.training.settings import FitSettings
 
 CPU, MATCHES = torch.device("cpu"), simulate(Simulation(500))
-RECIPE = Recipe(0, 3, None, 128, 0.01, 0.01, 0.25, "cosine", 1.0, "float32")
+RECIPE = FitSettings(0, 3, None, 128, 0.01, 0.01, 0.25, "cosine", 1.0, "float32")
 STEPS = 12
 
 

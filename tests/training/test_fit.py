@@ -19,10 +19,10 @@ from dota_draft.training.batches import Batches
 from dota_draft.training.fit import Watch, fit
 from dota_draft.training.history import learn
 from dota_draft.training.module import TrainingFailed
-from dota_draft.training.recipe import Recipe
+from dota_draft.training.settings import FitSettings
 
 CPU, MATCHES, UNIFORM = torch.device("cpu"), simulate(Simulation(1024)), masks.uniform(())
-RECIPE = Recipe(0, 3, None, 256, 0.01, 0.01, 0.25, "cosine", 0.05, "float32")
+RECIPE = FitSettings(0, 3, None, 256, 0.01, 0.01, 0.25, "cosine", 0.05, "float32")
 
 
 def trained(build, recipe=RECIPE, watch=None):

@@ -25,13 +25,13 @@ from dota_draft.training.batches import Batches
 from dota_draft.training.capture import CapturedStep, can_be_captured
 from dota_draft.training.fit import fit
 from dota_draft.training.optimizers import build_optimizers
-from dota_draft.training.recipe import Recipe
+from dota_draft.training.settings import FitSettings
 from dota_draft.training.step import Step
 from dota_draft.training.targets import Lesson, teacher
 from dota_draft.training.term_sums import MatchSums
 
 CPU = torch.device("cpu")
-RECIPE = Recipe(0, 12, None, 64, 0.005, 0.01, 0.1, "cosine", 1.0, "float32")
+RECIPE = FitSettings(0, 12, None, 64, 0.005, 0.01, 0.1, "cosine", 1.0, "float32")
 MUON = {"_target_": "dota_draft.training.optimizers.muon", "matrix_lr": 0.005, "momentum": 0.9}
 every_network = pytest.mark.parametrize("build", [SlotTransformer, SetEncoder, Linear, Hybrid])
 needs_cuda = pytest.mark.skipif(not torch.cuda.is_available(), reason="no CUDA device")

@@ -9,8 +9,7 @@ import pytest
 import torch
 from scipy.stats import chisquare
 
-from dota_draft.data.simulated_orders import true_eagerness
-from dota_draft.data.simulator import Simulation, World, simulate
+from dota_draft.data.simulator import Simulation, World, simulate, true_eagerness
 from dota_draft.draft import masks
 from dota_draft.draft.orders import draw_pick_numbers, fit_eagerness
 from dota_draft.errors import UserError

@@ -15,15 +15,15 @@ from joblib import cpu_count
 
 from dota_draft import api
 from dota_draft import launch as launching
-from dota_draft.credentials import hide_credentials
 from dota_draft.errors import UserError
 from dota_draft.named_code import locate
+from dota_draft.process import hide_credentials
 from dota_draft.runs import cell as cells
 from dota_draft.runs import stages
 from dota_draft.runs.measuring import Examiner
 from dota_draft.runs.stages import Job, run_job
 from dota_draft.runs.workers import jobs
-from dota_draft.runs.workers.jobs import attempt, attempt_packed, pack
+from dota_draft.runs.workers.jobs import attempt, attempt_pickled, pickled
 from dota_draft.runs.workers.processes import share_cores
 from dota_draft.runs.workers.settings import Workers
 from dota_draft.store import database
@@ -161,10 +161,10 @@ def test_by_default_a_grid_takes_every_core_and_outlives_a_workers_death(store, 
 
 def test_a_worker_with_other_code_refuses_the_job(store, monkeypatch):
     job = Job(cell_of(*TINY))
-    packed = pack(job)
+    payload = pickled(job)
     monkeypatch.setattr(jobs, "_same_code", set())
     monkeypatch.setattr(cells, "trainer_version", lambda: "another")
-    assert "code differs" in str(attempt_packed(packed, lambda name: job.cell.snapshot, Examiner()))
+    assert "code differs" in str(attempt_pickled(payload, lambda name: job.cell.snapshot, Examiner()))
 
 
 def test_a_store_whose_creation_is_cut_short_is_absent(home, monkeypatch):

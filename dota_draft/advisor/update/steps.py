@@ -22,9 +22,9 @@ from dota_draft.draft.heroes import hero_name
 from dota_draft.errors import UserError, unknown
 from dota_draft.home import home
 from dota_draft.ingest.intake import ingest
+from dota_draft.models import STARTER_FILE
 from dota_draft.models.card import Card
 from dota_draft.models.saved import SavedModel, load_model
-from dota_draft.models.starter import STARTER_FILE
 from dota_draft.store.paths import local_model
 from dota_draft.terminal import note
 from dota_draft.words import key_of, merged

@@ -46,7 +46,7 @@ class Children:
                 self._start(_fork_workers, theirs, threads=1)
 
     def new_worker(self, threads: int) -> Connection:
-        """Send it a packed job, and it answers with how the job ended."""
+        """Send it a payload job, and it answers with how the job ended."""
         ours, theirs = multiprocessing.Pipe()
         with self._starting, theirs:
             self.start_server()
@@ -118,14 +118,14 @@ def _work(jobs: Connection, lifeline: Connection) -> None:
 
         from dota_draft.data.snapshot import open_snapshot
         from dota_draft.runs.measuring import Examiner
-        from dota_draft.runs.workers.jobs import attempt_packed
+        from dota_draft.runs.workers.jobs import attempt_pickled
 
         torch.set_num_threads(threads)
         snapshots, examiner = cache(open_snapshot), Examiner()
         while True:
-            packed = jobs.recv_bytes()
+            payload = jobs.recv_bytes()
             signal.signal(signal.SIGTERM, _interrupt)
-            ending = attempt_packed(packed, snapshots, examiner)
+            ending = attempt_pickled(payload, snapshots, examiner)
             signal.signal(signal.SIGTERM, signal.SIG_DFL)
             jobs.send(ending)
     os._exit(130)

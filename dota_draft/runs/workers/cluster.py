@@ -25,7 +25,7 @@ from dota_draft.runs.measuring import Examiner
 from dota_draft.runs.stages import Job
 from dota_draft.runs.tags import commits
 from dota_draft.runs.workers.child import worker_environment
-from dota_draft.runs.workers.jobs import RETRIES, Crashed, attempt_packed, pack
+from dota_draft.runs.workers.jobs import RETRIES, Crashed, attempt_pickled, pickled
 from dota_draft.runs.workers.settings import Workers
 from dota_draft.store.client import open_store
 from dota_draft.store.finding import fetch_model
@@ -56,7 +56,7 @@ def _module_folder() -> tempfile.TemporaryDirectory[str]:
 
 
 def _task(
-    packed: bytes, snapshots: list[Any], modules: Mapping[str, bytes], settings: Mapping[str, str]
+    payload: bytes, snapshots: list[Any], modules: Mapping[str, bytes], settings: Mapping[str, str]
 ) -> str | Exception:
     import ray
 
@@ -69,7 +69,7 @@ def _task(
     own_this_process()
     # Copies, because torch refuses to wrap Ray's read-only memory.
     by_name = {snapshot.manifest.name: copy.deepcopy(snapshot) for snapshot in ray.get(snapshots)}
-    ending = attempt_packed(packed, by_name.__getitem__, Examiner())
+    ending = attempt_pickled(payload, by_name.__getitem__, Examiner())
     if isinstance(ending, str):
         local_model(ending).unlink(missing_ok=True)
     return ending
@@ -146,7 +146,9 @@ class Cluster:
         with self._putting:
             for name in snapshots.keys() - self._snapshots.keys():
                 self._snapshots[name] = self._ray.put(snapshots[name])
-        task = self._remote.remote(pack(job), [self._snapshots[name] for name in snapshots], _own_modules(), settings)
+        task = self._remote.remote(
+            pickled(job), [self._snapshots[name] for name in snapshots], _own_modules(), settings
+        )
         try:
             while not self._ray.wait([task], timeout=1)[0]:
                 if self._stopped:

@@ -49,30 +49,30 @@ def attempt(job: Job, examiner: Examiner) -> str | Exception:
         return Crashed(redact(f"{type(error).__name__}: {error}"))
 
 
-class _Packer(cloudpickle.Pickler):
+class _JobPickler(cloudpickle.Pickler):
     """A snapshot goes by name, since each worker gets it once for all of its jobs. A notebook's code goes whole."""
 
     def persistent_id(self, thing: object) -> str | None:
         return thing.manifest.name if isinstance(thing, Snapshot) else None
 
 
-def pack(job: Job) -> bytes:
+def pickled(job: Job) -> bytes:
     names = target_names([asdict(job.cell.config), *(measurement.node for measurement in job.wanted)])
-    packed = io.BytesIO()
+    payload = io.BytesIO()
     try:
-        _Packer(packed).dump((made_here(names), job))
+        _JobPickler(payload).dump((made_here(names), job))
     except (pickle.PicklingError, TypeError) as error:
         raise UserError(f"Your code cannot be sent to a worker ({error}). Add workers=1.") from None
-    return packed.getvalue()
+    return payload.getvalue()
 
 
-def attempt_packed(packed: bytes, snapshot: Callable[[str], Snapshot], examiner: Examiner) -> str | Exception:
-    class Unpacker(pickle.Unpickler):
+def attempt_pickled(payload: bytes, snapshot: Callable[[str], Snapshot], examiner: Examiner) -> str | Exception:
+    class JobUnpickler(pickle.Unpickler):
         def persistent_load(self, name: str) -> Snapshot:
             return snapshot(name)
 
     try:
-        own_code, job = Unpacker(io.BytesIO(packed)).load()
+        own_code, job = JobUnpickler(io.BytesIO(payload)).load()
         adopt(own_code)
         # A copy of the cell works its version out again.
         is_same = job.cell.code_version in _same_code or job.cell.changed().code_version == job.cell.code_version

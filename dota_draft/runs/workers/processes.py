@@ -13,7 +13,7 @@ from joblib import cpu_count
 from dota_draft.runs.cell import this_machine
 from dota_draft.runs.stages import Job
 from dota_draft.runs.workers.child import Children
-from dota_draft.runs.workers.jobs import RETRIES, Crashed, pack
+from dota_draft.runs.workers.jobs import RETRIES, Crashed, pickled
 from dota_draft.runs.workers.settings import Workers, core_allowance
 from dota_draft.terminal import note
 from dota_draft.training.device import choose_device
@@ -64,11 +64,11 @@ class Processes:
             job = replace(job, cell=job.cell.changed(device=str(device)))
         try:
             with self._packing:
-                packed = pack(job)
+                payload = pickled(job)
             for _ in range(1 + RETRIES):
                 with suppress(EOFError, ConnectionError):
                     worker = self._workers.pop(slot, None) or self._children.new_worker(self._threads)
-                    worker.send_bytes(packed)
+                    worker.send_bytes(payload)
                     ending, self._workers[slot] = worker.recv(), worker
                     return ending
                 if self._children.stopped:

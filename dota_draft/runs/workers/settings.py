@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import dataclass, field
 
-from dota_draft.errors import UserError
+from dota_draft.errors import UserError, require
 from dota_draft.runs.workers.child import Children
 from dota_draft.words import key_of
 
@@ -25,9 +25,11 @@ def _split(words: Sequence[str]) -> tuple[Workers, list[str]]:
     given = {key: value for key, _, value in (word.partition("=") for word in words) if key in WORDS}
 
     def number(key: str) -> int | None:
-        if key in given and not (given[key].isdecimal() and len(given[key]) < 9 and 1 <= int(given[key]) <= _MOST):
-            raise UserError(f"{key}={given[key]} must be a whole number from 1 to {_MOST}.")
-        return int(given[key]) if key in given else None
+        if key not in given:
+            return None
+        value = int(given[key]) if given[key].isdecimal() and len(given[key]) < 9 else given[key]
+        require(key, value, whole=True, at_least=1, at_most=_MOST)
+        return int(value)
 
     if given.get("ray") == "":
         raise UserError("ray= needs a cluster's HOST:PORT, or ray=auto on one of its nodes.")

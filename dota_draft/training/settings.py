@@ -4,14 +4,14 @@ import math
 from dataclasses import KW_ONLY, dataclass, field
 from typing import Any
 
-from dota_draft.errors import UserError, unknown
+from dota_draft.errors import require, unknown
 
 DECAYS = ("cosine", "linear", "none")
 PRECISIONS = ("auto", "bfloat16", "float32")
 
 
 @dataclass(frozen=True)
-class Recipe:
+class FitSettings:
     """Defaults are in `conf/config.yaml`."""
 
     seed: int
@@ -31,19 +31,16 @@ class Recipe:
     callbacks: dict[str, Any] = field(default_factory=dict)  # Lightning's
 
     def __post_init__(self) -> None:
-        for key, valid, rule in (
-            ("seed", 0 <= self.seed < 2**32, f"from 0 to {2**32 - 1}"),
-            ("epochs", self.epochs >= 1, "at least 1"),
-            ("enough_steps", self.enough_steps is None or self.enough_steps >= 1, "at least 1, or null"),
-            ("batch_size", self.batch_size >= 1, "at least 1"),
-            ("lr", 0 <= self.lr < math.inf, "0 or more"),
-            ("weight_decay", 0 <= self.weight_decay < math.inf, "0 or more"),
-            ("warmup", 0 <= self.warmup < 1, "a share of the steps, from 0 to below 1"),
-            ("clip", self.clip > 0, "positive"),
-            ("ema", 0 <= self.ema < 1, "a decay from 0 (off) to below 1, such as 0.99"),
-        ):
-            if not valid:
-                raise UserError(f"{key}={getattr(self, key)} must be {rule}.")
+        require("seed", self.seed, at_least=0, below=2**32)
+        require("epochs", self.epochs, at_least=1)
+        if self.enough_steps is not None:
+            require("enough_steps", self.enough_steps, at_least=1)
+        require("batch_size", self.batch_size, at_least=1)
+        require("lr", self.lr, at_least=0)
+        require("weight_decay", self.weight_decay, at_least=0)
+        require("warmup", self.warmup, at_least=0, below=1)
+        require("clip", self.clip, above=0, at_most=math.inf)
+        require("ema", self.ema, at_least=0, below=1)
         if self.decay not in DECAYS:
             raise unknown("decay", self.decay, DECAYS)
         if self.precision not in PRECISIONS:
