@@ -50,7 +50,7 @@ def fifth_hero_network(matches: Matches, size: int) -> torch.nn.Module:
 
 
 def positions_of(advisor: Advisor) -> Positions:
-    return Positions(advisor.model.tables["position_rates"], advisor.model.bracket_games)
+    return Positions(advisor.model.position_rates, advisor.model.bracket_games)
 
 
 def match_labels(advisor: Advisor, path: str) -> None:

@@ -31,9 +31,10 @@ from dota_draft.evaluation.overlap import repeated
 from dota_draft.models import STARTER_FILE
 from dota_draft.models.saved import SavedModel, load_model
 from dota_draft.run import Run
+from dota_draft.teacher.fitting import fit_posterior
+from dota_draft.teacher.history import History, by_patch
+from dota_draft.teacher.term_sums import MatchSums
 from dota_draft.terminal import note, print_table
-from dota_draft.training.history import History, by_patch, learn
-from dota_draft.training.term_sums import MatchSums
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests" / "support"))
 
@@ -68,7 +69,7 @@ def model_losses(model: SavedModel, matches: Matches) -> np.ndarray:
 
 
 def teacher_losses(training: Matches, histories: list[History], judged: Matches) -> np.ndarray:
-    terms = learn(training, histories, MIN_TABLE_SIZE, co_picks=0.6).fitted.belief.terms
+    terms = fit_posterior(training, histories, MIN_TABLE_SIZE, co_picks=0.6).terms
     return losses(MatchSums(judged, MIN_TABLE_SIZE).logits(terms), judged)
 
 
@@ -135,8 +136,8 @@ def worth() -> None:
     for name, title in HISTORIES.items():
         earlier = open_snapshot(name).split("train")
         earlier = earlier.take(np.flatnonzero(~repeated(public.matches, earlier)))
-        belief = learn(earlier, [], MIN_TABLE_SIZE, co_picks=0.6).fitted.belief
-        histories[title] = [History(name, belief, int(earlier.start_time.max()) or None)]
+        posterior = fit_posterior(earlier, [], MIN_TABLE_SIZE, co_picks=0.6)
+        histories[title] = [History(name, posterior, int(earlier.start_time.max()) or None)]
     histories["all six"] = [history for (history,) in histories.values()]
 
     counts = [1000, FEW, 6000, 10_000, 20_000, len(matches) * 4 // 5]

@@ -17,7 +17,7 @@ import numpy as np
 
 from dota_draft import api
 from dota_draft.models import STARTER, STARTER_FILE
-from dota_draft.models.saved import SavedModel
+from dota_draft.models.saved import Evidence, SavedModel
 
 CREDITS = [
     "Public matches of 2026-07-29 from github.com/sradowana-ux/dota-balance-audit "
@@ -43,12 +43,10 @@ def as_starter(model: SavedModel) -> SavedModel:
         retention={"uci-2016": kept},
         credits=CREDITS,
     )
-    # The first two serve only matches of the same fortnight, and its own counts of teammates will do.
-    tables = {
-        name: table for name, table in model.tables.items() if name not in ("unexplained", "settled", "teammate_games")
-    }
-    tables["pair_evidence"] = tables["pair_evidence"].astype(np.float16)  # three digits are plenty
-    return replace(model, card=card, tables=tables)
+    # The rest of the evidence serves only matches of the same fortnight, and its own counts of teammates will do.
+    heroes, pairs = model.evidence.hero_evidence, model.evidence.pair_evidence
+    evidence = Evidence(heroes, None if pairs is None else pairs.astype(np.float16))  # three digits are plenty
+    return replace(model, card=card, evidence=evidence, known=replace(model.known, teammate_games=None))
 
 
 def main() -> None:

@@ -23,7 +23,6 @@ from dota_draft.draft.ranks import MEDALS
 from dota_draft.draft.states import TEAM_SIZE
 from dota_draft.errors import UserError
 from dota_draft.models import STARTER
-from dota_draft.models.game_length import GameLength
 from dota_draft.models.saved import SavedModel, load_model
 from dota_draft.models.scoring import check_hero_ids
 
@@ -45,7 +44,7 @@ class Advisor:
         self.heroes = sorted({*roster(), *self.trained.tolist()})
         self.untrained = sorted(set(roster()).difference(self.trained.tolist()), key=hero_name)
         self.default_floor = int(RARE_SHARE * self.games.sum() / (2 * TEAM_SIZE))
-        self.game_length = GameLength.from_tables(model.tables)
+        self.game_length = model.game_length
 
     @classmethod
     def load(cls, model: str | Path | None = None) -> "Advisor":
@@ -115,7 +114,7 @@ class Advisor:
             min_games=situation.floor,
             untrained=_named(self.untrained),
             model=self.source,
-            evidence=evidence(self.model.tables),
+            evidence=evidence(self.model.tier_list_lead),
             warnings=model_warnings(self.model.card) + self._board_warnings(situation, seats),
             notes=[*self._averages(situation), *self._history_notes(situation), CAVEAT],
         )

@@ -109,7 +109,7 @@ def create_app(advisor: Advisor, site: Site) -> FastAPI:
     async def setup() -> Response:
         heroes = [_hero(advisor, hero) for hero in sorted(advisor.heroes, key=hero_name)]
         choices = {"ranks": RANKS, "roles": ROLES, "attributes": ATTRIBUTES, "min_games": advisor.default_floor}
-        positions = POSITION_NAMES if "position_rates" in advisor.model.tables else []
+        positions = [] if advisor.model.position_rates is None else POSITION_NAMES
         return JSONResponse({"heroes": heroes, "pool": sorted(saved_pool()), "positions": positions, **choices})
 
     @routes.get("/api/advice")

@@ -10,7 +10,6 @@ from dota_draft.draft.ranks import BRACKETS
 from dota_draft.draft.states import TEAM_SIZE
 from dota_draft.models.positions import MIN_RELATIVE_RATE, MIN_SHARE, Positions
 from dota_draft.models.saved import SavedModel
-from dota_draft.models.uncertainty import Uncertainty
 
 
 class Situation:
@@ -26,12 +25,12 @@ class Situation:
         self.board[TEAM_SIZE : TEAM_SIZE + len(question.enemies)] = question.enemies
 
         self.bracket = question.bracket if question.bracket and model.bracket_games[question.bracket] else None
-        self.chances = Chances(model.score, Uncertainty.from_tables(model.tables), question.side, self.bracket)
+        self.chances = Chances(model.score, model.uncertainty, question.side, self.bracket)
 
-        self.has_positions = "position_rates" in model.tables
-        if self.has_positions:
+        self.has_positions = model.position_rates is not None
+        if model.position_rates is not None:
             rank_mix = np.eye(BRACKETS)[self.bracket] if self.bracket else model.bracket_games
-            self.positions = Positions(model.tables["position_rates"], rank_mix)
+            self.positions = Positions(model.position_rates, rank_mix)
         else:  # then a hero is as likely as it is popular, at any position
             self.positions = Positions(np.tile(self.games + 1e-3, (1, TEAM_SIZE, 1)), np.ones(1))
         kept = [seat.positions for seat in seats if seat.positions]

@@ -1,7 +1,6 @@
 """What every answer says about the model behind it."""
 
 import time
-from collections.abc import Mapping
 from dataclasses import dataclass
 from datetime import UTC, datetime
 
@@ -75,11 +74,11 @@ def model_warnings(card: Card) -> list[str]:
     return warnings
 
 
-def evidence(tables: Mapping[str, np.ndarray]) -> str:
+def evidence(tier_list_lead: np.ndarray | None) -> str:
     """Whether held-out matches have shown the model's advice to beat ranking heroes by win rate."""
-    if "tier_list_lead" not in tables:
+    if tier_list_lead is None:
         return "This model's advice has not been shown to beat a tier list. Training with refit=true tests that."
-    lead, low, high = tables["tier_list_lead"].tolist()
+    lead, low, high = tier_list_lead.tolist()
     figures = f"{lead:+.2f} points on held-out drafts, 95% interval {low:+.2f} to {high:+.2f}"
     if low > 0:
         return f"This model's advice has been shown to beat a tier list ({figures})."

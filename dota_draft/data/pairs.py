@@ -27,6 +27,11 @@ class PairTables:
         return self.enemy_wins.sum(1) // TEAM_SIZE
 
 
+def padded(table: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
+    """With zeros for the heroes beyond it."""
+    return np.pad(table, [(0, wanted - length) for length, wanted in zip(table.shape, shape, strict=True)])
+
+
 def count_pairs(matches: Matches, size: int) -> PairTables:
     winners, losers, beaten = np.zeros((3, size * size), dtype=np.int64)
     first, second = np.triu_indices(TEAM_SIZE, 1)

@@ -3,8 +3,7 @@
 Length is an outcome, so this describes a draft. It never enters a forecast or a ranking.
 """
 
-from collections.abc import Mapping
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -28,13 +27,3 @@ class GameLength:
         draft = self.scale * (forecasts[:, None] - self.bias.mean()) + (self.shift[:, boards] @ SIDE_SIGNS).T
         empty_slots = (boards == 0).sum(1, keepdims=True)
         return self.bias + (1 - self.fade * empty_slots) * draft
-
-    def tables(self) -> dict[str, np.ndarray]:
-        arrays = {f"length_{field.name}": getattr(self, field.name) for field in fields(self)}
-        return {name: np.ascontiguousarray(array, np.float32) for name, array in arrays.items()}
-
-    @classmethod
-    def from_tables(cls, tables: Mapping[str, np.ndarray]) -> "GameLength | None":
-        if "length_fade" not in tables:
-            return None
-        return cls(*(tables[f"length_{field.name}"] for field in fields(cls)))

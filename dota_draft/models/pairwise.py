@@ -28,6 +28,10 @@ class Terms(NamedTuple):
     strength: Tensor  # (BRACKETS, heroes)
     pairs: Tensor  # (2, heroes, heroes): synergy (symmetric), then counter [hero, enemy] (antisymmetric)
 
+    @classmethod
+    def zeros(cls, size: int) -> "Terms":
+        return cls(torch.zeros(BRACKETS), torch.zeros(BRACKETS, size), torch.zeros(2, size, size))
+
 
 class TermSum(nn.Module):
     """Adds up `Terms` over a board. It has no weights of its own."""

@@ -4,10 +4,10 @@ import hashlib
 import json
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, fields
 from functools import cached_property
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 import torch
@@ -21,15 +21,44 @@ from dota_draft.errors import UserError
 from dota_draft.home import replacing
 from dota_draft.models.augmented import augmented
 from dota_draft.models.card import Card
+from dota_draft.models.game_length import GameLength
 from dota_draft.models.networks import build_network, seeded
 from dota_draft.models.scoring import NetworkScorer
+from dota_draft.models.uncertainty import Uncertainty
 from dota_draft.named_code import target_names
 
 FORMAT = 2  # format 1 has no probe and no extra tables
-PATCH_COUNTS = "patch_counts."  # in `tables`, before each field of a `PairTables`
 _PROBES = 64  # made-up boards whose logits are stored, to show on loading that the network's code is unchanged
 _PROBE_TOLERANCE = 2e-4  # logits; far above what another processor's rounding gives
-Table = TypeVar("Table", Tensor, np.ndarray)
+
+
+@dataclass(frozen=True)
+class Evidence:
+    """What a later teacher needs to build on this model's teacher. `teacher.posterior` describes each table."""
+
+    hero_evidence: np.ndarray | None = None
+    pair_evidence: np.ndarray | None = None
+    unexplained: np.ndarray | None = None
+    settled: np.ndarray | None = None
+
+
+@dataclass(frozen=True)
+class KnownGames:
+    """A model's own games and what the models that it builds on are worth. None where they add nothing."""
+
+    hero_games: np.ndarray | None = None
+    bracket_games: np.ndarray | None = None
+    teammate_games: np.ndarray | None = None
+
+
+# The file holds these fields of a `SavedModel` as tensors named "tables.", a prefix, and each of the field's own.
+_GROUPS: dict[str, tuple[type, str]] = {
+    "game_length": (GameLength, "length_"),
+    "uncertainty": (Uncertainty, ""),
+    "evidence": (Evidence, ""),
+    "known": (KnownGames, ""),
+    "patch_pairs": (PairTables, "patch_counts."),
+}
 
 
 @dataclass(frozen=True)
@@ -37,23 +66,31 @@ class SavedModel:
     network: nn.Module
     pairs: PairTables  # counted on the matches that it trained on
     card: Card
-    tables: dict[str, np.ndarray] = field(default_factory=dict)  # whatever else advice has learned from the matches
+    position_rates: np.ndarray | None = None  # (BRACKETS, 5, size): each position's distribution over heroes
+    tier_list_lead: np.ndarray | None = None  # of its advice, in points, then the ends of the 95% interval
+    game_length: GameLength | None = None
+    uncertainty: Uncertainty | None = None
+    evidence: Evidence = Evidence()
+    known: KnownGames = KnownGames()
+    patch_pairs: PairTables | None = None  # `patch_counts`, where they differ from `pairs`
 
     @cached_property
     def hero_games(self) -> np.ndarray:
-        """Each hero's own games, and what earlier models add. It can score the heroes that have any."""
-        return self.tables["hero_games"].astype(np.int64) if "hero_games" in self.tables else self.pairs.hero_games
+        """It can score the heroes that have any."""
+        return self.pairs.hero_games if self.known.hero_games is None else self.known.hero_games
 
-    @cached_property
+    @property
     def bracket_games(self) -> np.ndarray:
-        """The same for each rank bracket."""
-        return self.tables.get("bracket_games", self.pairs.bracket_games)
+        return self.pairs.bracket_games if self.known.bracket_games is None else self.known.bracket_games
 
-    @cached_property
+    @property
+    def teammate_games(self) -> np.ndarray:
+        return self.pairs.teammate_games if self.known.teammate_games is None else self.known.teammate_games
+
+    @property
     def patch_counts(self) -> PairTables:
         """Of the patch that it is for, including the matches of earlier models of that patch."""
-        counts = {name: table.astype(np.int64) for name, table in _part(self.tables, PATCH_COUNTS).items()}
-        return PairTables(**counts) if counts else self.pairs
+        return self.patch_pairs or self.pairs
 
     @cached_property
     def score(self) -> NetworkScorer:
@@ -62,13 +99,29 @@ class SavedModel:
     def save(self, path: Path) -> None:
         tensors = {f"network.{name}": t.detach().cpu().clone() for name, t in self.network.state_dict().items()}
         tensors |= {f"pairs.{name}": torch.from_numpy(_narrowed(table)) for name, table in asdict(self.pairs).items()}
-        tensors |= {f"tables.{name}": torch.tensor(table) for name, table in self.tables.items()}
+        tensors |= {f"tables.{name}": torch.tensor(table) for name, table in _tables_of(self).items()}
         boards, brackets = _probe_boards(self.pairs)
         tensors |= {"probe.boards": boards, "probe.brackets": brackets, "probe.logits": self.score(boards, brackets)}
         tensors = {name: tensor.contiguous() for name, tensor in tensors.items()}
         card = json.dumps(asdict(self.card))
         with replacing(path) as scratch:
             scratch.write_bytes(save(tensors, {"format": str(FORMAT), "card": card, "sha256": _digest(card, tensors)}))
+
+
+def _tables_of(model: SavedModel) -> dict[str, np.ndarray]:
+    tables = {"position_rates": model.position_rates, "tier_list_lead": model.tier_list_lead}
+    for name, (_, prefix) in _GROUPS.items():
+        if group := getattr(model, name):
+            tables |= {prefix + part: table for part, table in vars(group).items()}
+    return {name: table for name, table in tables.items() if table is not None}
+
+
+def _fields_from(tables: Mapping[str, np.ndarray]) -> dict[str, Any]:
+    found: dict[str, Any] = {name: tables.get(name) for name in ("position_rates", "tier_list_lead")}
+    for name, (group, prefix) in _GROUPS.items():
+        if parts := {part.name: tables[prefix + part.name] for part in fields(group) if prefix + part.name in tables}:
+            found[name] = group(**parts)
+    return found
 
 
 def _narrowed(counts: np.ndarray) -> np.ndarray:
@@ -113,7 +166,7 @@ def read_card(path: Path) -> Card:
         return Card.from_dict(json.loads(file.metadata()["card"]))
 
 
-def _part(tensors: Mapping[str, Table], prefix: str) -> dict[str, Table]:
+def _part(tensors: Mapping[str, Tensor], prefix: str) -> dict[str, Tensor]:
     return {name.removeprefix(prefix): tensor for name, tensor in tensors.items() if name.startswith(prefix)}
 
 
@@ -141,7 +194,7 @@ def load_model(path: Path) -> SavedModel:
     except RuntimeError:
         raise _changed_code(card, "the weights no longer fit it") from None
     tables = {name: table.numpy() for name, table in _part(tensors, "tables.").items()}
-    model = SavedModel(network.eval(), pairs, card, tables)
+    model = SavedModel(network.eval(), pairs, card, **_fields_from(tables))
     if probe := _part(tensors, "probe."):
         logits = model.score(probe["boards"], probe["brackets"])
         if not torch.allclose(logits, probe["logits"], _PROBE_TOLERANCE, _PROBE_TOLERANCE, equal_nan=True):

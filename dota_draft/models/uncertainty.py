@@ -3,7 +3,6 @@
 The errors of different terms are taken as independent, so a board's variance is the sum of its terms' variances.
 """
 
-from collections.abc import Mapping
 from dataclasses import dataclass
 
 import numpy as np
@@ -19,15 +18,7 @@ class Uncertainty:
     """Variances are in logits². Entry 0, the empty slot, is zero."""
 
     strength_variance: np.ndarray  # (BRACKETS, size); row 0 is for the average over ranks
-    pair_error: (
-        np.ndarray
-    )  # (2, size): a synergy's, then a counter's, variance is the product of its two heroes' entries
-
-    @classmethod
-    def from_tables(cls, tables: Mapping[str, np.ndarray]) -> "Uncertainty | None":
-        if "pair_error" not in tables:
-            return None
-        return cls(tables["strength_variance"].astype(np.float64), tables["pair_error"].astype(np.float64))
+    pair_error: np.ndarray  # (2, size): a synergy's, then a counter's, variance is the product of its heroes' entries
 
     def pair_variance(self, hero: int, other: int, teammates: bool) -> float:
         errors = self.pair_error[0 if teammates else 1]

@@ -1,5 +1,6 @@
 """A cell: one arm with one seed, checked and ready to train, with the keys of its stages."""
 
+import hashlib
 import shlex
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
@@ -8,6 +9,7 @@ from itertools import combinations
 from typing import Any
 
 import torch
+from torch import nn
 
 from dota_draft.data.matches import Matches
 from dota_draft.data.selection import count_rows
@@ -17,17 +19,16 @@ from dota_draft.draft.masks import Mask
 from dota_draft.draft.patches import patches_between
 from dota_draft.errors import UserError
 from dota_draft.evaluation.overlap import ancestor_of, check_ancestor, check_unseen, overlap_with
+from dota_draft.models.augmented import architecture_of, augmented
 from dota_draft.models.card import Ancestor, Card
-from dota_draft.models.networks import seeded
+from dota_draft.models.networks import build_network, load_enlarged, seeded
 from dota_draft.models.pairwise import Pairwise
 from dota_draft.models.saved import SavedModel, load_model
 from dota_draft.named_code import call_target, check_target, is_users, locate, target_names
 from dota_draft.runs.config import RunConfig, Teaching, Training
-from dota_draft.runs.earlier import fingerprint
 from dota_draft.runs.keys import code_version, digest, named_files
 from dota_draft.runs.keys.behaviour import first_steps, rehearse, sample_of
 from dota_draft.runs.measuring import Exam
-from dota_draft.runs.model import new_network
 from dota_draft.store.finding import find_model
 from dota_draft.terminal import note
 from dota_draft.training.device import choose_device, idle_gpu_note, trains_in_bfloat16
@@ -140,8 +141,8 @@ class Cell:
     @cached_property
     def target_key(self) -> str:
         settings = self.config.section(Teaching) | {
-            "init_from": self.parent and fingerprint(self.parent),
-            "history": list(map(fingerprint, self.histories)),
+            "init_from": self.parent and _fingerprint(self.parent),
+            "history": list(map(_fingerprint, self.histories)),
             "patches": patches_between(*self.ancestor.start_times) if self.ancestor.start_times else [],
         }
         code = self._teaching_version, self._teaching_behaviour
@@ -174,6 +175,24 @@ class Cell:
 
     def changed(self, **settings: object) -> "Cell":
         return replace(self, config=replace(self.config, **settings))  # type: ignore[arg-type]
+
+
+def new_network(config: RunConfig, heroes: int, parent: SavedModel | None) -> nn.Module:
+    with seeded(config.seed):
+        network = augmented(build_network(config.arch, heroes), config.augment)
+    if parent and parent.card.config["augment"] == config.augment:
+        load_enlarged(network, parent.network.state_dict())
+    elif parent:
+        load_enlarged(architecture_of(network), architecture_of(parent.network).state_dict())
+    return network
+
+
+def _fingerprint(model: SavedModel) -> str:
+    """Of its weights too, since a model file can be edited and keep its run's id."""
+    hashed = hashlib.sha256(model.card.run_id.encode())
+    for _, weights in sorted(model.network.state_dict().items()):
+        hashed.update(weights.detach().cpu().double().numpy().tobytes())
+    return hashed.hexdigest()
 
 
 def trainer_version() -> str:

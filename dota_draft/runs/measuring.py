@@ -233,9 +233,7 @@ def with_replay(model: SavedModel, replay: Record) -> SavedModel:
     if not replay["picks"]:
         return model
     gain = replay["picks"]["all"]["rankers"]["model"]["gain"]
-    return replace(
-        model, tables=model.tables | {"tier_list_lead": np.array([gain["value"], gain["low"], gain["high"]])}
-    )
+    return replace(model, tier_list_lead=np.array([gain["value"], gain["low"], gain["high"]]))
 
 
 def store_model(store: Store, model: SavedModel) -> None:

@@ -1,46 +1,40 @@
 """The model stage: from a cell and its labels to the model that is saved. Its key covers all that this module names."""
 
+from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
 import numpy as np
 import torch
+from safetensors import SafetensorError
+from safetensors.numpy import load, save
 from torch import nn
 
 from dota_draft.data.matches import Matches
-from dota_draft.data.pairs import count_pairs
+from dota_draft.data.pairs import count_pairs, padded
 from dota_draft.data.selection import Selection
 from dota_draft.draft.patches import patches_between
 from dota_draft.errors import UserError
-from dota_draft.models.augmented import architecture_of, augmented
+from dota_draft.home import replacing
 from dota_draft.models.card import Card
-from dota_draft.models.networks import build_network, is_out_of_memory, load_enlarged, seeded
-from dota_draft.models.saved import SavedModel
-from dota_draft.models.scoring import network_logits
-from dota_draft.runs.advice_tables import match_tables
-from dota_draft.runs.config import Judging, RunConfig, Sourcing, Teaching, Training
-from dota_draft.runs.earlier import earlier_teammates
-from dota_draft.runs.inherited import blended, with_inheritance
-from dota_draft.training.practice import with_made_up_lineups
+from dota_draft.models.game_length import GameLength
+from dota_draft.models.networks import is_out_of_memory
+from dota_draft.models.saved import KnownGames, SavedModel
+from dota_draft.runs.cell import Cell, new_network
+from dota_draft.runs.config import Judging, Sourcing, Teaching, Training
+from dota_draft.runs.keys import code_version, digest
+from dota_draft.store.client import Store
+from dota_draft.training.game_length import learn_game_length
+from dota_draft.training.positions import learn_positions
 
 if TYPE_CHECKING:
-    from dota_draft.runs.cell import Cell
-    from dota_draft.store.client import Store
     from dota_draft.training.fit import Watch
-    from dota_draft.training.targets import Labels
+
+_WEIGHTS_WORTH = 3000  # matches that `init_from` without a teacher counts for, in saying which heroes are rare
 
 
-def new_network(config: RunConfig, heroes: int, parent: SavedModel | None) -> nn.Module:
-    with seeded(config.seed):
-        network = augmented(build_network(config.arch, heroes), config.augment)
-    if parent and parent.card.config["augment"] == config.augment:
-        load_enlarged(network, parent.network.state_dict())
-    elif parent:
-        load_enlarged(architecture_of(network), architecture_of(parent.network).state_dict())
-    return network
-
-
-def untrained_model(cell: "Cell", run_id: str) -> SavedModel:
+def untrained_model(cell: Cell, run_id: str) -> SavedModel:
     config, manifest, matches, own = cell.config, cell.snapshot.manifest, cell.matches, cell.ancestor
     spelling = {"device": config.device, "choices": config.choices, "overrides": config.overrides}
     card = Card(
@@ -57,43 +51,53 @@ def untrained_model(cell: "Cell", run_id: str) -> SavedModel:
         val_log_loss={},
         worse_than_constant=[],
         lineage=cell.lineage,
+        credits=list(dict.fromkeys(credit for earlier in cell.earlier for credit in earlier.card.credits)),
     )
     return SavedModel(new_network(config, cell.table_size, cell.parent), count_pairs(matches, cell.table_size), card)
 
 
-def _lessons(cell: "Cell", labels: "Labels") -> tuple[Matches, np.ndarray]:
-    """The line-ups to train on, and their labels. A teacher labels made-up ones too."""
-    matches = cell.matches
-    if not labels.teacher:
-        return matches, labels.values
-    known = labels.teacher.taught_strength.any(0).numpy()
-    medals = [medal for model in cell.histories for medal in np.flatnonzero(model.bracket_games) if medal]
-    lineups = with_made_up_lineups(matches, known, cell.config.min_lineups, earlier_teammates(cell, labels), medals)
-    if not len(made_up := lineups[len(matches) :]):
-        return matches, labels.values
-    logits = network_logits(labels.teacher, torch.from_numpy(made_up.heroes), torch.from_numpy(made_up.bracket))
-    return lineups, np.concatenate([labels.values, logits.sigmoid().numpy()])
-
-
-def train_network(network: nn.Module, cell: "Cell", labels: "Labels", device: torch.device, watch: "Watch") -> int:
-    """Returns the number of line-ups in an epoch."""
+def train_network(
+    network: nn.Module, cell: Cell, lineups: Matches, labels: np.ndarray, device: torch.device, watch: "Watch"
+) -> None:
     from dota_draft.training.fit import fit  # Lightning is slow to import, and a finished study needs none
 
-    if cell.config.warm_start:
-        if not labels.teacher:
-            raise UserError(f"warm_start=true needs a teacher, and {cell.config.target['_target_']} gave none.")
-        architecture_of(network).start_from(labels.teacher)  # type: ignore[operator]
-    lineups, values = _lessons(cell, labels)
     try:
-        fit(network, lineups, values, cell.mask, cell.config, device, watch)
+        fit(network, lineups, labels, cell.mask, cell.config, device, watch)
     except (RuntimeError, MemoryError) as error:
         if is_out_of_memory(error):
             raise UserError("Training ran out of memory. Lower batch_size, or make the network smaller.") from None
         raise
-    return len(lineups)
 
 
-def with_tables(model: SavedModel, cell: "Cell", labels: "Labels", store: "Store") -> SavedModel:
-    """The trained model, with all that the advisor needs besides its weights."""
-    model = with_inheritance(model, cell, labels)
-    return replace(model, tables=model.tables | blended(match_tables(cell, store), cell, model))
+def _match_tables(cell: Cell, store: Store) -> tuple[np.ndarray, GameLength | None]:
+    """Positions and game length. They depend on the training matches alone, so every arm and seed shares one fit."""
+    key = digest(cell.snapshot.manifest.hash, cell.rows, cell.table_size, code_version(f"{__name__}._match_tables"))
+    path = store.folder / "tables" / f"{key}.safetensors"
+    with store.lock(key):
+        with suppress(FileNotFoundError, SafetensorError):  # they can always be fitted again
+            tables = load(path.read_bytes())
+            return tables.pop("position_rates"), GameLength(**tables) if tables else None
+        rates, length = learn_positions(cell.matches, cell.table_size), learn_game_length(cell.matches, cell.table_size)
+        with replacing(path) as scratch:
+            scratch.write_bytes(save({"position_rates": rates} | (vars(length) if length else {})))
+        return rates, length
+
+
+def with_known_games(model: SavedModel, earlier: Sequence[SavedModel], worth: float | None = None) -> SavedModel:
+    """The `earlier` models are worth so many matches, which are shared out as their heroes and ranks were played."""
+    if not earlier:
+        return model
+    own = model.pairs
+    heroes = np.sum([padded(each.hero_games, own.hero_games.shape) for each in earlier], axis=0)
+    brackets = np.sum([each.bracket_games for each in earlier], axis=0)
+    matches = max(round(min(heroes.sum() / 10, _WEIGHTS_WORTH) if worth is None else worth), 0)
+    heroes = np.ceil(heroes * matches * 10 / heroes.sum()).astype(np.int64)
+    brackets = np.ceil(brackets * matches / brackets.sum()).astype(np.int64)
+    brackets[0] = 0  # the lack of a rank is not passed on
+    return replace(model, known=KnownGames(own.hero_games + heroes, own.bracket_games + brackets))
+
+
+def with_tables(model: SavedModel, cell: Cell, store: Store) -> SavedModel:
+    """The trained model, with what the advisor needs besides its weights."""
+    rates, length = _match_tables(cell, store)
+    return with_known_games(replace(model, position_rates=rates, game_length=length), cell.earlier)

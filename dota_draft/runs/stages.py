@@ -18,7 +18,7 @@ from dota_draft.runs import tags
 from dota_draft.runs.cell import Cell
 from dota_draft.runs.measuring import Examiner, store_model, with_replay
 from dota_draft.runs.model import train_network, untrained_model, with_tables
-from dota_draft.runs.target import TEACHER_SECONDS, labels_for
+from dota_draft.runs.target import TEACHER_SECONDS, labels_for, prepare_student, taught
 from dota_draft.store.client import Store, open_store, store_errors
 from dota_draft.store.finding import fetch_model
 from dota_draft.store.lifecycle import ActiveRun, Stopped, close_dead_runs, tracked_run
@@ -98,7 +98,9 @@ def _new_run(job: Job, store: Store, examiner: Examiner, resume: str | None) -> 
         model = untrained_model(cell, run.id)
         store.write(run.id, "config.yaml", yaml.safe_dump(model.card.config, sort_keys=False).encode())
         labels = _train(job, store, run, model, device)
-        model = with_tables(model, cell, labels, store)
+        model = with_tables(model, cell, store)
+        if labels.teacher:
+            model = taught(model, cell, labels.teacher.posterior)
         if twin:
             losses, worse = twin.val_log_loss, twin.worse_than_constant
             run.set_tags({"refit_of": twin.run_id, "evaluable": f"not on {cell.config.snapshot}"})
@@ -144,7 +146,8 @@ def _train(job: Job, store: Store, run: ActiveRun, model: SavedModel, device: to
 
     with progress_bar() as bar:
         task = bar.add_task(cell.config.run_name, total=None)
-        labels = labels_for(cell, store, device)
+        labels, metrics = labels_for(cell, store, device)
+        lineups, values = prepare_student(model.network, cell, labels)
         watch = Watch(
             curves=_curves(job, model),
             on_epoch=log_epoch,
@@ -152,11 +155,11 @@ def _train(job: Job, store: Store, run: ActiveRun, model: SavedModel, device: to
             checkpoint=checkpoint,
         )
         try:
-            lineups = train_network(model.network, cell, labels, device, watch)
+            train_network(model.network, cell, lineups, values, device, watch)
         except (Stopped, TrainingFailed):  # carrying on would end the same way
             checkpoint.unlink(missing_ok=True)
             raise
-    run.log_metrics({**labels.facts, "train/seconds": labels.facts.get(TEACHER_SECONDS, 0) + lineups * sum(paces)})
+    run.log_metrics({**metrics, "train/seconds": metrics.get(TEACHER_SECONDS, 0) + len(lineups) * sum(paces)})
     return labels
 
 

@@ -78,4 +78,5 @@ def learn_game_length(matches: Matches, size: int) -> GameLength | None:
     # The slope of each fifth's strengths on the overall ones. Matchups are taken to grow and fade as strengths do.
     scale = covariance.mean(1) / covariance.mean()
     shift = strength.T - np.outer(scale, strength.mean(1))
-    return GameLength(edges, scale, bias, shift, _fade(strength.take(cells) * SIDE_SIGNS, bias, fifth, won))
+    fade = _fade(strength.take(cells) * SIDE_SIGNS, bias, fifth, won)
+    return GameLength(*(np.ascontiguousarray(table, np.float32) for table in (edges, scale, bias, shift, fade)))

@@ -1,8 +1,11 @@
-"""What a network is trained towards. A target is a function from a `Lesson` to `Labels`, and never sees the student."""
+"""What a network is trained towards.
+
+A *target* is a function from a `Lesson` to *labels*, and never sees the network. The labels are who won, or else the
+probabilities of a *teacher*, and then the network is its student.
+"""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
-from typing import Any
+from dataclasses import dataclass, replace
 
 import numpy as np
 import torch
@@ -13,7 +16,9 @@ from dota_draft.draft import masks
 from dota_draft.errors import UserError
 from dota_draft.models.pairwise import Hybrid
 from dota_draft.models.scoring import network_logits
-from dota_draft.training.history import History, Learnt, by_patch, learn
+from dota_draft.teacher.fitting import fit_posterior
+from dota_draft.teacher.history import History, by_patch
+from dota_draft.teacher.posterior import Posterior
 from dota_draft.training.settings import FitSettings
 
 _RESIDUAL_SETTINGS = FitSettings(
@@ -42,12 +47,18 @@ class Lesson:
 
 
 @dataclass(frozen=True)
+class Teacher:
+    network: Hybrid  # the posterior's terms, and any residual
+    posterior: Posterior
+
+    def chances(self, matches: Matches) -> np.ndarray:
+        return _logits(self.network, matches).sigmoid().numpy()
+
+
+@dataclass(frozen=True)
 class Labels:
     values: np.ndarray  # (matches,): who won, or a probability of a Radiant win
-    teacher: Hybrid | None = None  # the model that gave the probabilities
-    facts: dict[str, float] = field(default_factory=dict)  # logged with every run that uses these labels
-    tables: dict[str, np.ndarray] = field(default_factory=dict)  # the teacher's evidence and its variances
-    card: dict[str, Any] = field(default_factory=dict)  # what history adds to a model's `Card`
+    teacher: Teacher | None = None  # that gave the probabilities
 
 
 def outcome(lesson: Lesson) -> Labels:
@@ -70,29 +81,15 @@ def teacher(lesson: Lesson, co_picks: float = 0.6, residual: bool = True, seed: 
     if residual and len(newest) >= _MIN_RESIDUAL_MATCHES:
         # The newest tenth judges the residual, so the pair terms beneath it must not have seen that tenth either.
         older, held = newest[: len(newest) * 9 // 10], newest[len(newest) * 9 // 10 :]
-        without_held = learn(matches[: -len(held)], lesson.histories, lesson.heroes, co_picks, lesson.device)
-        model.teach(without_held.fitted.belief.terms)
+        without_held = fit_posterior(matches[: -len(held)], lesson.histories, lesson.heroes, co_picks, lesson.device)
+        model.teach(without_held.terms)
         batch_size = min(_RESIDUAL_SETTINGS.batch_size, len(older) // 300)  # it takes hundreds of steps to take hold
         _fit_residual(model, older, held, replace(_RESIDUAL_SETTINGS, batch_size=batch_size, seed=seed), lesson.device)
-    learnt = learn(matches, lesson.histories, lesson.heroes, co_picks, lesson.device)
-    model.teach(learnt.fitted.belief.terms)
-    chances = _logits(model.to(lesson.device), matches).sigmoid().numpy()
-    facts = {f"history/{name}/{kind}": kept for name, kinds in learnt.retention.items() for kind, kept in kinds.items()}
-    card = {"patches": learnt.patches, "retention": learnt.retention, "reworked": learnt.reworked}
-    return Labels(chances, model.cpu(), facts, _tables(learnt), card)
-
-
-def _tables(learnt: Learnt) -> dict[str, np.ndarray]:
-    fitted, games = learnt.fitted, learnt.fitted.belief.games
-    tables = {
-        "strength_variance": fitted.strength_variance,
-        "pair_error": fitted.pair_error,
-        "unexplained": fitted.belief.unexplained,
-        "settled": fitted.belief.settled,
-    }
-    if learnt.retention:  # otherwise these are the counts of the matches
-        tables |= {"hero_evidence": games.heroes, "pair_evidence": games.pairs}
-    return {name: table.float().numpy() for name, table in tables.items() if table is not None}
+    fitted = Teacher(model, fit_posterior(matches, lesson.histories, lesson.heroes, co_picks, lesson.device))
+    model.to(lesson.device).teach(fitted.posterior.terms)
+    chances = fitted.chances(matches)
+    model.cpu()
+    return Labels(chances, fitted)
 
 
 def _logits(network: nn.Module, matches: Matches) -> Tensor:

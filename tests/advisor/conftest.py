@@ -26,7 +26,7 @@ def model_file(advisor, tmp_path_factory):
 @pytest.fixture(scope="session")
 def full_advisor():
     """Of a model with positions, intervals and game lengths."""
-    return Advisor(replace(small_model("pairwise"), tables=made_up_tables()))
+    return Advisor(replace(small_model("pairwise"), **made_up_tables()))
 
 
 @pytest.fixture(scope="session")

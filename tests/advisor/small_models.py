@@ -18,6 +18,7 @@ from dota_draft.models.card import Ancestor, Card
 from dota_draft.models.game_length import GameLength
 from dota_draft.models.networks import build_network
 from dota_draft.models.saved import SavedModel
+from dota_draft.models.uncertainty import Uncertainty
 from dota_draft.training.positions import starter_shares
 
 CHEN, LARGO, UNLISTED = 66, 155, 180  # rare; never played; played, but not in the roster
@@ -50,7 +51,7 @@ def small_model(arch="set", *, start=FAR_FUTURE, simulated=False, refit=False, l
     card = Card(
         run_id="0123abcd" * 4,
         run_name=arch,
-        config={"arch": node},
+        config={"arch": node, "choices": {}, "seed": 0},
         snapshot="made-up",
         mode=RANKED_ALL_PICK,
         matches=COUNT,
@@ -77,11 +78,12 @@ def made_up_tables():
         bias=np.linspace(0.2, -0.2, 5),
         shift=np.outer(np.linspace(-1, 1, 5), played * rng.normal(0, 0.1, MIN_TABLE_SIZE)),
     )
-    return length.tables() | {
-        "position_rates": np.tile(rates / rates.sum(1, keepdims=True), (BRACKETS, 1, 1)),
-        "strength_variance": played * rng.uniform(1e-4, 4e-4, (BRACKETS, MIN_TABLE_SIZE)),
-        "pair_error": played * rng.uniform(0.01, 0.04, (2, MIN_TABLE_SIZE)),
-    }
+    uncertainty = Uncertainty(
+        strength_variance=played * rng.uniform(1e-4, 4e-4, (BRACKETS, MIN_TABLE_SIZE)),
+        pair_error=played * rng.uniform(0.01, 0.04, (2, MIN_TABLE_SIZE)),
+    )
+    rates = np.tile(rates / rates.sum(1, keepdims=True), (BRACKETS, 1, 1))
+    return {"position_rates": rates, "game_length": length, "uncertainty": uncertainty}
 
 
 OLD_PATCH = patch_starts()["7.40"]

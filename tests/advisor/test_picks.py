@@ -206,8 +206,7 @@ def test_any_hero_can_be_looked_up_and_the_list_sorted_by_one_matchup(full_advis
     ],
 )
 def test_the_answer_says_whether_the_advice_beats_a_tier_list(advisor, lead, said):
-    tables = {"tier_list_lead": np.array(lead)} if lead else {}
-    assert said in Advisor(replace(advisor.model, tables=tables)).advise().evidence
+    assert said in Advisor(replace(advisor.model, tier_list_lead=lead and np.array(lead))).advise().evidence
 
 
 def test_the_command_prints_the_apis_answer(full_advisor, full_model_file, command):

@@ -93,7 +93,7 @@ def test_by_default_only_heroes_for_the_open_position_are_ranked(full_advisor):
 
 
 def test_any_position_gives_the_list_of_a_model_without_positions(full_advisor):
-    plain = Advisor(replace(full_advisor.model, tables={}))
+    plain = Advisor(replace(full_advisor.model, position_rates=None, uncertainty=None))
     ignored = plain.advise(NEEDS_FOUR, position=4)
     assert list(full_advisor.advise(NEEDS_FOUR, position="any").ranking.items()) == list(ignored.ranking.items())
     assert ignored.ranking == plain.advise(NEEDS_FOUR).ranking and "without positions" in ignored.warnings[0]
@@ -135,7 +135,7 @@ def test_a_fifth_pick_has_no_reply_and_a_full_enemy_no_threats(full_advisor):
 def test_every_new_model_carries_one_fit_of_the_positions_and_a_refit_its_twins_test(monkeypatch):
     fits = []
     monkeypatch.setattr(
-        "dota_draft.training.positions.learn_positions", lambda *given: fits.append(given) or learn_positions(*given)
+        "dota_draft.runs.model.learn_positions", lambda *given: fits.append(given) or learn_positions(*given)
     )
     quick = {"simulation.matches": 1000, "epochs": 1}
     plain, refit = (Advisor.load(train(arch="linear", refit=refit, **quick).id) for refit in (False, True))

@@ -59,7 +59,7 @@ def test_counters_recover_planted_effects_with_intervals(planted, full_model_fil
     axe, *rest = planted.counters("necro").against
     assert (axe.name, axe.effect) == ("Axe", pytest.approx(10, abs=0.1))
     assert max(abs(row.effect) for row in rest) < 0.1
-    errors = planted.model.tables["pair_error"]
+    errors = planted.model.uncertainty.pair_error
     margin = 25 * 1.96 * np.sqrt(errors[1, 2] * errors[1, 36])
     assert (axe.low, axe.high) == pytest.approx((axe.effect - margin, axe.effect + margin))
     assert planted.counters("pudge").partners[0].name == "Lion"
@@ -69,13 +69,13 @@ def test_counters_recover_planted_effects_with_intervals(planted, full_model_fil
 
 
 def test_intervals_and_level_picks_agree_with_drawn_errors(full_advisor):
-    tables, rng = full_advisor.model.tables, np.random.default_rng(0)
+    errors, rng = full_advisor.model.uncertainty, np.random.default_rng(0)
     advice = full_advisor.advise(ALLIES[:2], ENEMIES[:3], side="radiant", rank="legend", top=60)
 
     def errors_of(hero, allies, enemies):
-        variance = tables["strength_variance"][5, hero]
-        variance += sum(tables["pair_error"][0, hero] * tables["pair_error"][0, allies])
-        variance += sum(tables["pair_error"][1, hero] * tables["pair_error"][1, enemies])
+        variance = errors.strength_variance[5, hero]
+        variance += sum(errors.pair_error[0, hero] * errors.pair_error[0, allies])
+        variance += sum(errors.pair_error[1, hero] * errors.pair_error[1, enemies])
         return rng.normal(0, np.sqrt(variance), 20_000)
 
     board = rng.normal(0, STUDENT_ERROR, 20_000) + errors_of(8, [], []) + errors_of(11, [8], [])

@@ -101,7 +101,7 @@ def test_a_search_on_ray_prunes_through_postgresql(remote, ray_cluster, home):
     check_search([f"ray={ray_cluster}"])
 
 
-def test_a_multirun_on_ray_carries_a_warm_start_and_a_refit(remote, ray_cluster):
+def test_a_multirun_on_ray_carries_init_from_and_a_refit(remote, ray_cluster):
     words = ["arch=linear", "epochs=2", *SMALL]
     parent = api.train(*words).id
     exported = shutil.copy(local_model(parent), remote / "exported.safetensors")

@@ -12,7 +12,7 @@ from dota_draft.data.simulator import Simulation, simulate
 from dota_draft.data.snapshot import RANKED_ALL_PICK, write_snapshot
 from dota_draft.errors import UserError
 from dota_draft.models.scoring import ANY_RANK
-from dota_draft.training.practice import with_made_up_lineups
+from dota_draft.teacher.practice import with_made_up_lineups
 
 MATCHES = simulate(Simulation(14_000, patches=2, newest_patch=0.5))
 MATCHES = replace(MATCHES, match_id=MATCHES.match_id + 8 * 10**9)

@@ -11,6 +11,7 @@ import polars as pl
 import pytest
 from filelock import FileLock
 from opendota_server import Server, world_of
+from safetensors.numpy import load_file
 from starter_world import STARTER, matches_after_starter
 
 from dota_draft import api
@@ -23,7 +24,6 @@ from dota_draft.data.simulator import Simulation, simulate
 from dota_draft.data.snapshot import read_manifest, snapshot_names
 from dota_draft.errors import UserError
 from dota_draft.models import STARTER_FILE
-from dota_draft.models.saved import load_model
 from dota_draft.store.paths import local_model
 
 DAY, FIRST_DAY = 86_400, 2_208_988_800  # 2040-01-01
@@ -50,8 +50,7 @@ def test_the_starter_is_small_credited_and_advises_in_an_empty_home(home, dota_d
     assert len(answer["picks"]) > 4 and "starter model, and its matches are" in answer["warnings"][0]
     assert "MIT" in answer["model"]["credits"][0] and "CC BY 4.0" in answer["model"]["credits"][1]
     assert STARTER_FILE.stat().st_size < 1_000_000 and not list(home.iterdir())
-    model = load_model(STARTER_FILE)
-    assert max(max(table.shape, default=0) for table in model.tables.values()) <= len(model.hero_games)
+    assert max(max(table.shape, default=0) for table in load_file(STARTER_FILE).values()) <= len(STARTER.hero_games)
 
 
 def test_daily_updates_chain_across_a_patch_and_count_no_match_twice(server, monkeypatch):

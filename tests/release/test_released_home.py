@@ -23,11 +23,11 @@ from dota_draft.errors import UserError
 from dota_draft.evaluation.log_loss import FrozenBoards
 from dota_draft.models.saved import read_card
 from dota_draft.models.scoring import NetworkScorer
-from dota_draft.runs.model import new_network, train_network
+from dota_draft.runs.cell import new_network
+from dota_draft.runs.model import train_network
 from dota_draft.studies import report
 from dota_draft.training.device import choose_device
 from dota_draft.training.fit import Watch
-from dota_draft.training.targets import Labels
 
 HERE = Path(__file__).parent
 BRIEF = ["snapshot=collected", "epochs=2", "batch_size=256", "diagnostics.min_games=2", "diagnostics.min_candidates=5"]
@@ -121,7 +121,7 @@ def test_every_architecture_and_mask_trains_to_the_same_losses(answers):
     for words, expected in LOSSES.items():
         cell = cell_of(*words.split(), *AS_RELEASED.get(words.split()[0], []), *BRIEF)
         network, matches = new_network(cell.config, cell.table_size, None), cell.matches
-        train_network(network, cell, Labels(matches.radiant_win), choose_device("cpu"), Watch())
+        train_network(network, cell, matches, matches.radiant_win, choose_device("cpu"), Watch())
         counts, boards = count_pairs(matches, cell.table_size), FrozenBoards(cell.snapshot.split("val"))
         scorer = NetworkScorer(network, counts.hero_games, counts.bracket_games)
         signed = {

@@ -105,14 +105,14 @@ def test_an_edit_to_the_project_changes_the_stages_that_run_it(keys_after):
         ("evaluation/diagnostics.py", statement, {ADVICE}),
         ("evaluation/log_loss.py", statement, {LOSSES, ADVICE}),
         ("evaluation/held_out.py", statement, {LOSSES, ADVICE}),
-        ("training/shrinkage.py", statement, {TARGET, MODEL}),
+        ("teacher/shrinkage.py", statement, {TARGET, MODEL}),
         ("training/module.py", statement, {TARGET, MODEL}),  # a teacher's residual trains too
         ("training/settings.py", ("(step + 1) / warm", "step / warm"), {TARGET, MODEL}),
         ("training/positions.py", statement, {MODEL}),
         ("training/starter_positions.json", ("1", "2"), {MODEL}),
         ("training/game_length.py", statement, {MODEL}),
-        ("runs/inherited.py", ("= 3000", "= 300"), {MODEL}),
-        ("runs/model.py", statement, {MODEL}),
+        ("teacher/handover.py", statement, {TARGET, MODEL}),
+        ("runs/model.py", ("radiant_win.mean()", "radiant_win.std()"), {MODEL}),
     ]:
         assert changed(before, keys_after(file, *edit)) == stages, (file, edit)
 
@@ -120,8 +120,10 @@ def test_an_edit_to_the_project_changes_the_stages_that_run_it(keys_after):
 def test_an_arm_with_no_teacher_keeps_its_key_when_the_teacher_is_edited(keys_after):
     words = ["recipe=reference", "arch=set"]
     for file, *edit in [
-        ("training/shrinkage.py", "\n\n\n", "\n\nprint()\n\n"),
-        ("training/retention.py", "\n\n\n", "\n\nprint()\n\n"),
+        ("teacher/shrinkage.py", "\n\n\n", "\n\nprint()\n\n"),
+        ("teacher/retention.py", "\n\n\n", "\n\nprint()\n\n"),
+        ("teacher/practice.py", "= 5000", "= 500"),
+        ("teacher/handover.py", "\n\n\n", "\n\nprint()\n\n"),
         ("training/targets.py", "100_000", "1000"),
     ]:
         assert keys_after(file, *edit, *words) == all_keys(*words), file

@@ -216,13 +216,11 @@ def test_metrics_under_a_snapshots_name_are_of_the_matches_that_have_it_now(earl
 
 def test_a_replay_score_taken_later_reaches_the_model(early):
     first = api.train(arch="linear", **TINY)
-    assert "tier_list_lead" not in first.model.tables
+    assert first.model.tier_list_lead is None
     again = api.train(arch="linear", diagnostics={"replay": True}, **TINY)
     gain = api.evaluate(again, replay=True).replay["picks"]["all"]["rankers"]["model"]["gain"]
     assert again.id == first.id
-    assert list(load_model(find_model(first.id)).tables["tier_list_lead"]) == [
-        gain[part] for part in ("value", "low", "high")
-    ]
+    assert list(load_model(find_model(first.id)).tier_list_lead) == [gain[part] for part in ("value", "low", "high")]
 
 
 def test_judging_on_test_matches_under_another_name_is_recorded(early):
@@ -247,7 +245,7 @@ def test_a_run_records_the_users_commit(early, home):
 def test_a_loaded_model_outlives_its_file(home):
     path = shutil.copy(find_model("starter"), home / "model.safetensors")
     model, boards = load_model(path), (torch.arange(1, 11)[None], torch.tensor([3]))
-    tables, logit = {name: table.copy() for name, table in model.tables.items()}, model.score(*boards)
+    rates, logit = model.position_rates.copy(), model.score(*boards)
     path.write_bytes(bytes(path.stat().st_size))
     assert model.score(*boards) == logit
-    assert all(np.array_equal(model.tables[name], table) for name, table in tables.items())
+    assert np.array_equal(model.position_rates, rates)

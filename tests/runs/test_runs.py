@@ -18,8 +18,8 @@ from dota_draft.errors import UserError, redact
 from dota_draft.evaluation.settings import Diagnostics
 from dota_draft.home import options
 from dota_draft.models.saved import load_model
+from dota_draft.runs.cell import new_network
 from dota_draft.runs.compose import compose
-from dota_draft.runs.model import new_network
 from dota_draft.runs.stages import Job, run_job
 from dota_draft.store import lifecycle as runs
 from dota_draft.store.client import open_store
@@ -181,7 +181,7 @@ def test_matches_that_a_model_may_have_seen_are_refused(linear, dota_draft):
         dota_draft("evaluate", linear.id, "--snapshot", "new-hero")
 
 
-def test_a_warm_start_enlarges_the_table_and_inherits_the_lineage(linear, dota_draft):
+def test_init_from_enlarges_the_table_and_inherits_the_lineage(linear, dota_draft):
     with pytest.raises(UserError, match="Add: arch=linear"):
         dota_draft("train", "snapshot=new-hero", f"init_from={linear.id}")
     arm = cell_of(*["arch=linear", "epochs=1", "snapshot=new-hero", f"init_from={linear.id[:9]}"])

@@ -17,8 +17,8 @@ from dota_draft.errors import UserError
 from dota_draft.models.augmented import Augmented, augmented
 from dota_draft.models.linear import Linear
 from dota_draft.models.saved import load_model
+from dota_draft.runs.cell import new_network
 from dota_draft.runs.compose import compose
-from dota_draft.runs.model import new_network
 from dota_draft.store.client import open_store
 from dota_draft.store.finding import find_model
 from dota_draft.words import as_words

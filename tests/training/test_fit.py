@@ -13,11 +13,11 @@ from dota_draft.models.linear import Linear
 from dota_draft.models.pairwise import Hybrid, TermSum
 from dota_draft.models.set_encoder import SetEncoder
 from dota_draft.models.transformer import SlotTransformer
+from dota_draft.teacher.fitting import fit_posterior
 from dota_draft.training import fit as fitting
 from dota_draft.training import targets
 from dota_draft.training.batches import Batches
 from dota_draft.training.fit import Watch, fit
-from dota_draft.training.history import learn
 from dota_draft.training.module import TrainingFailed
 from dota_draft.training.settings import FitSettings
 
@@ -146,7 +146,7 @@ def test_the_penalised_linear_model_reaches_scipys_optimum():
 def true_error(settings, count):
     """Mean squared error of the shrunk terms' logits on new matches, and of the best that strengths alone can do."""
     matches, world = simulate(replace(settings, matches=count + 3000)), World(settings)
-    terms, new = learn(matches[:count], [], 201, 0.6).fitted.belief.terms, matches[count:]
+    terms, new = fit_posterior(matches[:count], [], 201, 0.6).terms, matches[count:]
     alone, pairs = (part.numpy() for part in TermSum()(terms, *columns(new)))
     truth = world.logits(new.heroes, new.bracket)
     return np.mean((alone + pairs - truth) ** 2), np.mean((alone - truth) ** 2)
@@ -164,7 +164,7 @@ def test_the_teacher_keeps_a_residual_only_where_pairs_cannot_explain_the_outcom
     matches = simulate(Simulation(100_000, composition=composition))
     labels = targets.teacher(targets.Lesson(matches, 201, CPU), co_picks=0.6, residual=True)
     for student in (Hybrid(201), Hybrid(201, traits=17, width=65)):
-        student.start_from(labels.teacher)
+        student.start_from(labels.teacher.network)
         logits = student(*columns(matches[:500]))
         assert logits.sigmoid().detach().numpy() == pytest.approx(labels.values[:500], abs=1e-5)
         logits.sum().backward()

@@ -19,6 +19,7 @@ from dota_draft.models.pairwise import Hybrid
 from dota_draft.models.scoring import NetworkScorer
 from dota_draft.models.set_encoder import SetEncoder
 from dota_draft.models.transformer import SlotTransformer
+from dota_draft.teacher.term_sums import MatchSums
 from dota_draft.training import device as devices
 from dota_draft.training.augmentations import Swap
 from dota_draft.training.batches import Batches
@@ -28,7 +29,6 @@ from dota_draft.training.optimizers import build_optimizers
 from dota_draft.training.settings import FitSettings
 from dota_draft.training.step import Step
 from dota_draft.training.targets import Lesson, teacher
-from dota_draft.training.term_sums import MatchSums
 
 CPU = torch.device("cpu")
 RECIPE = FitSettings(0, 12, None, 64, 0.005, 0.01, 0.1, "cosine", 1.0, "float32")

@@ -6,7 +6,7 @@ fitted retention would follow the noise. Heroes that contradict what is retained
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import NamedTuple
 
 import torch
@@ -16,8 +16,8 @@ from dota_draft.data.matches import Matches
 from dota_draft.data.pairs import count_pairs
 from dota_draft.draft.states import TEAM_SIZE
 from dota_draft.models.pairwise import Terms
-from dota_draft.training.belief import CURVATURE, Belief, Games, Inheritance
-from dota_draft.training.kinds import (
+from dota_draft.teacher.history import History, age_of
+from dota_draft.teacher.kinds import (
     COUNTER,
     HALF_KNOWN,
     KINDS,
@@ -29,7 +29,8 @@ from dota_draft.training.kinds import (
     split_kinds,
     worth_now,
 )
-from dota_draft.training.term_sums import MatchSums
+from dota_draft.teacher.posterior import CURVATURE, Games, Inheritance, Posterior, Retention
+from dota_draft.teacher.term_sums import MatchSums
 
 UNRELATED, DISTANT, NEAR, SAME = range(4)
 # By relation and kind: the mean and deviation of the retention.
@@ -57,17 +58,7 @@ _STRENGTH_SIZES = 0.15 * 1.15 ** torch.arange(-4, 5, dtype=torch.float64)  # dev
 _SWEEPS = 3  # over several histories, each judged with the others as they stand
 
 
-@dataclass(frozen=True)
-class Earlier:
-    name: str
-    belief: Belief
-    age: str = "unknown"  # a key of RELATION_CHANCES
-
-
-Retention = dict[str, dict[str, float]]  # by history: the share kept of each kind, and the chance that it is `related`
-
-
-class _Evidence(NamedTuple):
+class _Likelihood(NamedTuple):
     """The matches' log likelihood near its peak, as score · x - x · information · x / 2."""
 
     strength_score: Tensor  # (heroes,)
@@ -84,10 +75,10 @@ class _Retained(NamedTuple):
     strength: Tensor  # (heroes,): the part of its strengths that is the same at every rank
     kept: Tensor  # (histories, kinds)
     relations: Tensor  # (histories, relations): their chances
-    evidence: _Evidence
+    likelihood: _Likelihood
 
 
-def _evidence(matches: Matches, parts: list[list[Terms]], strengths: Tensor) -> _Evidence:
+def _likelihood(matches: Matches, parts: list[list[Terms]], strengths: Tensor) -> _Likelihood:
     """Logistic regression on the side, on each hero, and on the sum of each kind of each history."""
     histories, size = strengths.shape
     signs = torch.tensor([1.0] * TEAM_SIZE + [-1.0] * TEAM_SIZE).expand(len(matches), -1)
@@ -114,12 +105,12 @@ def _evidence(matches: Matches, parts: list[list[Terms]], strengths: Tensor) -> 
         scores.append(precision @ weights[kind])
         informations.append(precision - ridge[kind].diag())
     strength_score = strength_information * strength + errors @ heroes
-    return _Evidence(strength_score, strength_information, torch.stack(scores), torch.stack(informations), errors)
+    return _Likelihood(strength_score, strength_information, torch.stack(scores), torch.stack(informations), errors)
 
 
-def _strength_fit(evidence: _Evidence, mean: Tensor, games: Tensor, deviation: Tensor | float) -> Tensor:
+def _strength_fit(likelihood: _Likelihood, mean: Tensor, games: Tensor, deviation: Tensor | float) -> Tensor:
     """(..., heroes): the log evidence for strengths that are expected at `mean`, on the word of that many games."""
-    score, information = evidence.strength_score, evidence.strength_information
+    score, information = likelihood.strength_score, likelihood.strength_information
     variance = 1 / (deviation**-2 + CURVATURE * games)
     surprise = variance * (score - information * mean).square() / (1 + variance * information)
     return score * mean + (surprise - information * mean.square() - torch.log1p(variance * information)) / 2
@@ -132,7 +123,7 @@ def _log_priors() -> Tensor:
 
 
 def _weigh(
-    evidence: _Evidence, strengths: Tensor, games: list[Tensor], kept: Tensor, index: int, age: str
+    likelihood: _Likelihood, strengths: Tensor, games: list[Tensor], kept: Tensor, index: int, age: str
 ) -> tuple[Tensor, Tensor]:
     """The chance of each relation for one history, and its expected retention of each kind."""
     trials = kept[:, :, None].repeat(1, 1, len(_RETENTIONS))  # (histories, kinds, retentions)
@@ -141,13 +132,13 @@ def _weigh(
 
     weight, worth = combined(games[STRENGTH][:, None], trials[:, STRENGTH, :, None], HALF_KNOWN[STRENGTH])
     sizes, nothing = _STRENGTH_SIZES[:, None, None], torch.zeros(())
-    held = _strength_fit(evidence, (weight * strengths[:, None]).sum(0), worth.sum(0), sizes)
-    anew = _strength_fit(evidence, nothing, nothing, sizes)
+    held = _strength_fit(likelihood, (weight * strengths[:, None]).sum(0), worth.sum(0), sizes)
+    anew = _strength_fit(likelihood, nothing, nothing, sizes)
     for relation, changed in enumerate(RETUNED + REWORKED):
         either = torch.logaddexp(held + (1 - changed).log(), anew + changed.log())
         fits[relation, STRENGTH] += either.sum(2).logsumexp(0)
 
-    for kind, (score, information) in enumerate(zip(evidence.score, evidence.information, strict=True), RANK):
+    for kind, (score, information) in enumerate(zip(likelihood.score, likelihood.information, strict=True), RANK):
         weight, _ = combined(games[kind][:, None], trials[:, kind], HALF_KNOWN[kind])
         fits[:, kind] += score @ weight - (weight * (information @ weight)).sum(0) / 2
 
@@ -159,16 +150,16 @@ def _weigh(
 
 def _unchanged(matches: Matches, retained: _Retained) -> tuple[Tensor, Tensor]:
     """For each hero, the chance that its retained strength still holds, and that the rest of its history does."""
-    inheritance, evidence = retained.inheritance, retained.evidence
+    inheritance, likelihood = retained.inheritance, retained.likelihood
     own = Games.counted(count_pairs(matches, len(retained.strength)))
     relations = retained.relations[retained.kept.sum(1).argmax()]  # of the history that counts most
     nothing = torch.zeros(())
     # Log likelihood ratios against the retained terms. A hero that has been changed tends to overshoot, hence 0.2.
-    new_strength = _strength_fit(evidence, nothing, nothing, 0.2)
+    new_strength = _strength_fit(likelihood, nothing, nothing, 0.2)
     new_strength -= _strength_fit(
-        evidence, retained.strength, inheritance.games.heroes[STRENGTH], USUAL_SIZES[STRENGTH]
+        likelihood, retained.strength, inheritance.games.heroes[STRENGTH], USUAL_SIZES[STRENGTH]
     )
-    slope, pairs = MatchSums(matches, len(own.known)).pair_surplus(evidence.errors), inheritance.terms.pairs
+    slope, pairs = MatchSums(matches, len(own.known)).pair_surplus(likelihood.errors), inheritance.terms.pairs
     no_pairs = -(pairs * slope + CURVATURE * own.pairs * pairs.square() / 2).sum((0, 2))
     retuned, reworked = relations @ RETUNED, relations @ REWORKED
     unchanged = (1 - retuned - reworked).log().expand_as(no_pairs)
@@ -179,13 +170,13 @@ def _unchanged(matches: Matches, retained: _Retained) -> tuple[Tensor, Tensor]:
     return strength_holds, rest_holds
 
 
-def _reworked(belief: Belief, holds: Tensor) -> Belief:
+def _reworked(posterior: Posterior, holds: Tensor) -> Posterior:
     """With each hero's pairs scaled by the chance that they hold."""
     both_hold = holds.outer(holds)
-    terms = belief.terms._replace(pairs=(both_hold * belief.terms.pairs).float())
-    games = belief.games._replace(pairs=both_hold.square() * belief.games.pairs)
-    others = (None if table is None else both_hold * table for table in (belief.unexplained, belief.settled))
-    return Belief(terms, games, *others)
+    terms = posterior.terms._replace(pairs=(both_hold * posterior.terms.pairs).float())
+    games = posterior.games._replace(pairs=both_hold.square() * posterior.games.pairs)
+    others = (None if table is None else both_hold * table for table in (posterior.unexplained, posterior.settled))
+    return Posterior(terms, games, *others)
 
 
 def _typical(games: Tensor) -> Tensor:
@@ -193,23 +184,25 @@ def _typical(games: Tensor) -> Tensor:
     return games.flatten(1).square().sum(1) / games.flatten(1).sum(1).clamp(min=1e-9)
 
 
-def _retain(matches: Matches, histories: Sequence[Earlier]) -> _Retained:
-    size = histories[0].belief.size
+def _retain(matches: Matches, histories: Sequence[History]) -> _Retained:
+    ages = [age_of(history.last_start, matches) for history in histories]
+    matches = matches[-MOST_MATCHES:]
+    size = histories[0].posterior.size
     counts = count_pairs(matches, size)
     own_games = torch.from_numpy(counts.hero_games).double()
     rank_mix = torch.from_numpy(counts.bracket_games / len(matches))
-    parts = [split_kinds(history.belief, own_games, rank_mix) for history in histories]
+    parts = [split_kinds(history.posterior, own_games, rank_mix) for history in histories]
     strengths = torch.stack([kinds[STRENGTH].strength[0] for kinds in parts]).double()  # (histories, heroes)
-    evidence = _evidence(matches, parts, strengths)
+    likelihood = _likelihood(matches, parts, strengths)
 
-    hero_games = torch.stack([history.belief.games.heroes for history in histories], 1)
-    pair_games = torch.stack([history.belief.games.pairs for history in histories], 1)
+    hero_games = torch.stack([history.posterior.games.heroes for history in histories], 1)
+    pair_games = torch.stack([history.posterior.games.pairs for history in histories], 1)
     # Strengths are weighed hero by hero, and each other kind as a whole.
     games = [hero_games[STRENGTH], *map(_typical, (hero_games[RANK], *pair_games))]
     kept, relations = torch.zeros(2, len(histories), 4, dtype=torch.float64)
     for _ in range(_SWEEPS if len(histories) > 1 else 1):
-        for index, history in enumerate(histories):
-            relations[index], kept[index] = _weigh(evidence, strengths, games, kept, index, history.age)
+        for index, age in enumerate(ages):
+            relations[index], kept[index] = _weigh(likelihood, strengths, games, kept, index, age)
     related = 1 - relations[:, UNRELATED]
 
     weights, strength_games = combined(games[STRENGTH], kept[:, STRENGTH, None], HALF_KNOWN[STRENGTH])
@@ -229,26 +222,27 @@ def _retain(matches: Matches, histories: Sequence[Earlier]) -> _Retained:
         tables, weight = kinds[SYNERGY].pairs + kinds[COUNTER].pairs, weights[index, 1:, None, None]
         rank_effect += weights[index, 0] * kinds[RANK].strength
         pairs += weight * tables
-        if history.belief.unexplained is not None:  # only the same game's evidence can be taken as it stands
-            settled = history.belief.settled
+        if history.posterior.unexplained is not None:  # only the same game's evidence can be taken as it stands
+            settled = history.posterior.settled
             as_evidence = relations[index, SAME] * (tables if settled is None else tables - settled)
             reopened += weight * as_evidence
-            unexplained += relations[index, SAME] * weight * history.belief.unexplained
+            unexplained += relations[index, SAME] * weight * history.posterior.unexplained
             tables = tables - as_evidence  # that part shapes the similarity by itself, and must not do so twice
         patterns.append(related[index] * tables)
     surest = int((related * strength_games.sum(1)).argmax())
-    terms = Terms((related[surest] * histories[surest].belief.terms.bias), (strength + rank_effect).float(), pairs)
+    terms = Terms((related[surest] * histories[surest].posterior.terms.bias), (strength + rank_effect).float(), pairs)
     inheritance = Inheritance(terms, inherited, reopened, unexplained, torch.cat(patterns))
-    return _Retained(inheritance, strength, kept, relations, evidence)
+    return _Retained(inheritance, strength, kept, relations, likelihood)
 
 
-def inherit(matches: Matches, histories: Sequence[Earlier]) -> tuple[Inheritance, Retention, list[int]]:
+def inherit(matches: Matches, histories: Sequence[History]) -> tuple[Inheritance, Retention, list[int]]:
     """What the histories say about these matches' patch, what was kept of each, and the heroes clearly reworked."""
-    matches = matches[-MOST_MATCHES:]
     retained = _retain(matches, histories)
-    strength_holds, rest_holds = _unchanged(matches, retained)
+    strength_holds, rest_holds = _unchanged(matches[-MOST_MATCHES:], retained)
     if (rest_holds < 1).any():  # those heroes dragged down the retention of all the others
-        retained = _retain(matches, [replace(each, belief=_reworked(each.belief, rest_holds)) for each in histories])
+        retained = _retain(
+            matches, [replace(each, posterior=_reworked(each.posterior, rest_holds)) for each in histories]
+        )
 
     terms, games = retained.inheritance.terms, retained.inheritance.games
     strength = strength_holds * retained.strength + rest_holds * (terms.strength - retained.strength)

@@ -10,9 +10,9 @@ from torch import Tensor
 from dota_draft.data.matches import Matches
 from dota_draft.draft.boards import Scorer, pack
 from dota_draft.models.pairwise import Terms
-from dota_draft.training.belief import Belief, Games
-from dota_draft.training.kinds import HALF_KNOWN, USUAL_SIZES, split_kinds
-from dota_draft.training.term_sums import MatchSums
+from dota_draft.teacher.kinds import HALF_KNOWN, USUAL_SIZES, split_kinds
+from dota_draft.teacher.posterior import Games, Posterior
+from dota_draft.teacher.term_sums import MatchSums
 
 BOARDS_A_PAIR, PASSES = 4, 20  # 65,000 boards for 127 heroes: 160 for each pair of teammates
 
@@ -28,7 +28,7 @@ def _random_drafts(heroes: Tensor, brackets: Tensor) -> Matches:
 
 def _least_squares(drafts: Matches, logits: Tensor, size: int) -> Terms:
     """Conjugate gradients from zero, which leave at zero what the boards do not determine."""
-    blank, sums = Belief.blank(size).terms, MatchSums(drafts, size)
+    blank, sums = Terms.zeros(size), MatchSums(drafts, size)
 
     def as_terms(vector: Tensor) -> Terms:
         parts = vector.split([term.numel() for term in blank])
@@ -55,21 +55,21 @@ def _least_squares(drafts: Matches, logits: Tensor, size: int) -> Terms:
     return as_terms(vector)
 
 
-def _supported(belief: Belief, rank_mix: Tensor) -> Games:
+def _supported(posterior: Posterior, rank_mix: Tensor) -> Games:
     """A network with no pair terms, say, tells nothing about pairs, however many games it saw."""
-    kinds = split_kinds(belief, belief.games.heroes[0], rank_mix)
+    kinds = split_kinds(posterior, posterior.games.heroes[0], rank_mix)
     squares = [rank_mix @ kind.strength.double().square() for kind in kinds[:2]]
     squares += [kind.pairs.square().sum(0) for kind in kinds[2:]]
     supported = []
     for games, square, usual, half in zip(
-        [*belief.games.heroes, *belief.games.pairs], squares, USUAL_SIZES, HALF_KNOWN, strict=True
+        [*posterior.games.heroes, *posterior.games.pairs], squares, USUAL_SIZES, HALF_KNOWN, strict=True
     ):
         expected = usual**2 * games / (games + half) / 2  # from a good fit to effects that are on the small side
         supported.append(games * ((games * square).sum() / (games * expected).sum().clamp(min=1e-12)).clamp(max=1))
     return Games(torch.stack(supported[:2]), torch.stack(supported[2:]))
 
 
-def read_belief(scorer: Scorer, games: Games, bracket_games: np.ndarray) -> Belief:
+def read_posterior(scorer: Scorer, games: Games, bracket_games: np.ndarray) -> Posterior:
     """Over the heroes and brackets that it has games for. Other brackets get the average over those."""
     rank_mix = torch.from_numpy(bracket_games / bracket_games.sum())
     drafts = _random_drafts(games.known.nonzero()[:, 0], rank_mix.nonzero()[:, 0])
@@ -81,4 +81,4 @@ def read_belief(scorer: Scorer, games: Games, bracket_games: np.ndarray) -> Beli
     terms.pairs[0].diagonal().copy_((2 * beside - beside.sum() / known.sum()) * known)
     for by_bracket in (terms.bias, terms.strength):
         by_bracket[rank_mix == 0] = rank_mix.float() @ by_bracket
-    return Belief(terms, _supported(Belief(terms, games), rank_mix))
+    return Posterior(terms, _supported(Posterior(terms, games), rank_mix))

@@ -11,7 +11,7 @@ import torch
 from torch import Tensor
 
 from dota_draft.draft.states import TEAM_SIZE
-from dota_draft.training.belief import CURVATURE, Inheritance
+from dota_draft.teacher.posterior import CURVATURE, Inheritance
 
 PRIOR_UPDATES = 6  # between two solutions
 STIFFNESS = 0.6  # weight of the starting similarity against the one read from the tables, which overfits alone
@@ -113,7 +113,7 @@ class PairPrior:
         return self._in_basis(self.unexplained) - self._in_basis(self.reopened) / self.prior
 
     def still_unexplained(self, coefficients: Tensor) -> Tensor:
-        """The history's share of `Belief.unexplained` after these changes."""
+        """The history's share of `Posterior.unexplained` after these changes."""
         left = self._in_basis(self.unexplained) - self.inherited_pull(coefficients)
         return self.basis @ left @ self.basis.t() * self.whiten
 
@@ -138,7 +138,7 @@ class PairPrior:
         return implied()
 
     def error(self) -> Tensor:
-        """(2, heroes): see `Fitted.pair_error`."""
+        """(2, heroes): see `Uncertainty.pair_error`."""
         weights = (self.basis / self.root[:, None]).square()
         rows = (weights @ (1 / (1 / self.prior + self.information)) @ weights.t()).mean(2)
         return rows / rows.mean(1, keepdim=True).sqrt()

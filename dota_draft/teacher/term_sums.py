@@ -7,7 +7,6 @@ from torch import Tensor
 
 from dota_draft.data.matches import Matches
 from dota_draft.models.pairwise import Terms, TermSum
-from dota_draft.training.belief import Belief
 
 CPU = torch.device("cpu")
 _CPU_CHUNK, _GPU_CHUNK = 1 << 13, 1 << 20  # matches: to stay in cache, and to launch few kernels
@@ -31,7 +30,7 @@ class MatchSums:
 
     def gradient(self, errors: Tensor) -> Terms:
         """Of `errors` · logits, with respect to each cell of the terms."""
-        totals = Terms(*(term.to(self.device) for term in Belief.blank(self.size).terms))
+        totals = Terms(*(term.to(self.device) for term in Terms.zeros(self.size)))
         for chunk, its_errors in zip(self._chunks(), errors.to(self.device).split(self.chunk), strict=True):
             for total, part in zip(totals, self.add_up.spread(its_errors, self.size, *chunk), strict=True):
                 total += part

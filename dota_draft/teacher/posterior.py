@@ -1,6 +1,6 @@
 """What is known of a patch before its matches are seen, or after: terms, and how many games they are worth."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import torch
@@ -10,8 +10,10 @@ from torch import Tensor
 from dota_draft.data.pairs import PairTables
 from dota_draft.draft.ranks import BRACKETS
 from dota_draft.models.pairwise import Terms
+from dota_draft.models.uncertainty import Uncertainty
 
 CURVATURE = 0.23  # p(1 - p) of a typical forecast: one game's information about a logit
+Retention = dict[str, dict[str, float]]  # by history: the share kept of each kind, and the chance that it is `related`
 
 
 class Games(NamedTuple):
@@ -31,35 +33,41 @@ class Games(NamedTuple):
         return Games(self.heroes + other.heroes, self.pairs + other.pairs)
 
     @property
+    def matches(self) -> float:
+        """What they are worth in all."""
+        return float(self.heroes[0].float().numpy().sum()) / 10
+
+    @property
     def known(self) -> Tensor:
         """(heroes,) bool: those with any evidence."""
         return (self.heroes[0] > 0) | (self.pairs.sum((0, 2)) > 0)
 
 
 @dataclass(frozen=True)
-class Belief:
+class Posterior:
+    """All that a teacher knows of one patch. That of a saved model, read as a history, stops at `settled`."""
+
     terms: Terms
     games: Games
     # (2, heroes, heroes): the wins of each pair beyond what the terms expect, which the prior held back. With them, a
     # later fit can shrink the same evidence again under a better prior. None where only the terms are known.
     unexplained: Tensor | None = None
     settled: Tensor | None = None  # the part of the pair terms that came from other patches, and is never shrunk again
-
-    @classmethod
-    def blank(cls, size: int) -> "Belief":
-        terms = Terms(torch.zeros(BRACKETS), torch.zeros(BRACKETS, size), torch.zeros(2, size, size))
-        return cls(terms, Games(torch.zeros(2, size).double(), torch.zeros(2, size, size).double()))
+    uncertainty: Uncertainty | None = None
+    patches: list[str] = field(default_factory=list)  # the one that it is for; empty if the matches are undated
+    retention: Retention = field(default_factory=dict)
+    reworked: list[int] = field(default_factory=list)  # heroes that lost their history in that patch
 
     @property
     def size(self) -> int:
         return self.terms.strength.shape[1]
 
-    def enlarged(self, size: int) -> "Belief":
+    def enlarged(self, size: int) -> "Posterior":
         rows, cells = (0, size - self.size), (0, size - self.size) * 2
         terms = Terms(self.terms.bias, F.pad(self.terms.strength, rows), F.pad(self.terms.pairs, cells))
         games = Games(F.pad(self.games.heroes, rows), F.pad(self.games.pairs, cells))
         others = (None if table is None else F.pad(table, cells) for table in (self.unexplained, self.settled))
-        return Belief(terms, games, *others)
+        return Posterior(terms, games, *others)
 
 
 @dataclass(frozen=True)
@@ -69,13 +77,13 @@ class Inheritance:
     terms: Terms
     games: Games
     reopened: Tensor  # the part of the pair terms that is shrunk again, under the new prior
-    unexplained: Tensor  # of that part: see `Belief`
+    unexplained: Tensor  # of that part: see `Posterior`
     patterns: Tensor  # any number of earlier pair tables, in which similar heroes look alike
 
     @classmethod
     def nothing(cls, size: int) -> "Inheritance":
-        blank = Belief.blank(size)
-        return cls(blank.terms, blank.games, *torch.zeros(3, 2, size, size))
+        games = Games(torch.zeros(2, size).double(), torch.zeros(2, size, size).double())
+        return cls(Terms.zeros(size), games, *torch.zeros(3, 2, size, size))
 
 
 def rank_basis(bracket_games: Tensor) -> Tensor:

@@ -5,7 +5,7 @@ from torch import Tensor
 
 from dota_draft.draft.states import TEAM_SIZE
 from dota_draft.models.pairwise import Terms
-from dota_draft.training.belief import CURVATURE, Belief
+from dota_draft.teacher.posterior import CURVATURE, Posterior
 
 KINDS = ("strength", "rank", "synergy", "counter")
 STRENGTH, RANK, SYNERGY, COUNTER = range(4)
@@ -14,18 +14,18 @@ USUAL_SIZES = torch.tensor([0.15, 0.03, 0.04, 0.04], dtype=torch.float64)  # by 
 HALF_KNOWN = 1 / (CURVATURE * USUAL_SIZES.square())
 
 
-def split_kinds(belief: Belief, hero_games: Tensor, rank_mix: Tensor) -> list[Terms]:
+def split_kinds(posterior: Posterior, hero_games: Tensor, rank_mix: Tensor) -> list[Terms]:
     """The terms of each kind, split as the new matches see them, so that no kind carries a share of another."""
-    known = belief.games.known.double()
+    known = posterior.games.known.double()
     rate = (hero_games + 1) * known / ((hero_games + 1) @ known)
-    synergy, counter = belief.terms.pairs.double()
+    synergy, counter = posterior.terms.pairs.double()
     beside, against = synergy @ rate, counter @ rate
     synergy = (synergy - beside[:, None] - beside + rate @ beside) * known.outer(known)
     counter = (counter - against[:, None] + against) * known.outer(known)
-    strength = belief.terms.strength + (TEAM_SIZE - 1) * beside + TEAM_SIZE * against
+    strength = posterior.terms.strength + (TEAM_SIZE - 1) * beside + TEAM_SIZE * against
     strength = (strength - (strength @ known)[:, None] / known.sum()) * known
     overall = (rank_mix @ strength).expand_as(strength)
-    blank, nothing = Belief.blank(belief.size).terms, torch.zeros_like(synergy)
+    blank, nothing = Terms.zeros(posterior.size), torch.zeros_like(synergy)
     return [
         blank._replace(strength=overall.float()),
         blank._replace(strength=(strength - overall).float()),

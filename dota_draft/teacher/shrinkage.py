@@ -4,8 +4,6 @@ With a history, the unknowns are the changes from what is retained of it. Each i
 the games that the history is worth for that hero or pair, as if those games were among the matches.
 """
 
-from dataclasses import dataclass
-
 import torch
 import torch.nn.functional as F
 from torch import Tensor
@@ -14,9 +12,10 @@ from dota_draft.data.matches import Matches
 from dota_draft.data.pairs import count_pairs
 from dota_draft.draft.ranks import BRACKETS
 from dota_draft.models.pairwise import Terms
-from dota_draft.training.belief import CURVATURE, Belief, Games, Inheritance, rank_basis
-from dota_draft.training.pair_prior import PairPrior, updated_variance
-from dota_draft.training.term_sums import MatchSums
+from dota_draft.models.uncertainty import Uncertainty
+from dota_draft.teacher.pair_prior import PairPrior, updated_variance
+from dota_draft.teacher.posterior import CURVATURE, Games, Inheritance, Posterior, rank_basis
+from dota_draft.teacher.term_sums import MatchSums
 
 ROUNDS, PASSES = 4, 4  # in each round: passes over the matches, then an update of the priors
 SIDE_MATCHES = 700  # what a distant patch is worth for Radiant's advantage, which drifts by 0.08 logits or so
@@ -24,14 +23,7 @@ SIDE_MATCHES = 700  # what a distant patch is worth for Radiant's advantage, whi
 _STRENGTH_VARIANCES = (0.15**2, 0.03**2, 0.01**2)
 
 
-@dataclass(frozen=True)
-class Fitted:
-    belief: Belief  # its games are the matches' and the inherited ones
-    strength_variance: Tensor  # (BRACKETS, heroes), logits²
-    pair_error: Tensor  # (2, heroes): the variance of pair [a, b] is about the product of its heroes' entries
-
-
-class _Posterior:
+class _Fit:
     """The unknowns are one vector: biases, strength coefficients, and pair coefficients in the prior's basis."""
 
     def __init__(self, matches: Matches, inheritance: Inheritance, co_picks: float, device: torch.device) -> None:
@@ -131,20 +123,19 @@ class _Posterior:
         self.strength_variance = updated_variance(self.strength_variance, start, mean, prior, resolved)
         self.unknowns = self._join(bias, strength, self.pairs.update(coefficients))
 
-    def errors(self) -> tuple[Tensor, Tensor]:
+    def uncertainty(self) -> Uncertainty:
         strength = self.rank_basis.square() @ (1 / (self.strength_precision + self.strength_information))
-        return (strength @ self.place).float(), (self.pairs.error() @ self.place).float()
+        return Uncertainty(*((table @ self.place).float().numpy() for table in (strength, self.pairs.error())))
 
 
-def fit_terms(matches: Matches, inheritance: Inheritance, co_picks: float, device: torch.device) -> Fitted:
+def fit_terms(matches: Matches, inheritance: Inheritance, co_picks: float, device: torch.device) -> Posterior:
     """The most probable terms. `co_picks` is the share of the starting similarity that comes from who is picked."""
-    posterior, retained = _Posterior(matches, inheritance, co_picks, device), inheritance.terms
-    offset = posterior.sums.logits(retained)
+    fit, retained = _Fit(matches, inheritance, co_picks, device), inheritance.terms
+    offset = fit.sums.logits(retained)
     for done in range(ROUNDS):
         if done:
-            posterior.update_priors()
-        errors = posterior.solve(offset)
-    terms = Terms(*map(torch.add, retained, posterior.terms(posterior.unknowns)))
+            fit.update_priors()
+        errors = fit.solve(offset)
+    terms = Terms(*map(torch.add, retained, fit.terms(fit.unknowns)))
     settled = retained.pairs - inheritance.reopened
-    belief = Belief(terms, posterior.games, posterior.unexplained(errors), settled if settled.any() else None)
-    return Fitted(belief, *posterior.errors())
+    return Posterior(terms, fit.games, fit.unexplained(errors), settled if settled.any() else None, fit.uncertainty())
