@@ -13,9 +13,9 @@ import polars as pl
 from dota_draft.errors import UserError
 from dota_draft.home import home
 from dota_draft.ingest.cohort import ALL, MIN_DURATION, RANKED, Cohort, Modes
+from dota_draft.ingest.fields.numbers import ALL_PICK, RANKED_LOBBY
 from dota_draft.ingest.freeze import Ingested, freeze
-from dota_draft.ingest.tables import Piece
-from dota_draft.ingest.values import ALL_PICK, RANKED_LOBBY
+from dota_draft.ingest.tables import Block, Layout
 
 FORMAT = 1
 FIELDS = {
@@ -121,7 +121,7 @@ class MatchDatabase:
         """Matches, and pick lists."""
         return self.sql.execute("SELECT (SELECT count(*) FROM matches), count(picks_bans) FROM picks").fetchone()
 
-    def pieces(self, ids: tuple[int, int] = (0, NO_LIMIT)) -> Iterator[Piece]:
+    def blocks(self, ids: tuple[int, int] = (0, NO_LIMIT)) -> Iterator[Block]:
         """Every match in a range as of one moment, whatever a collector adds meanwhile. A row's number is its id."""
         columns = ", ".join(FIELDS)
         traced = "(SELECT * FROM picks WHERE picks_bans IS NOT NULL)"
@@ -136,7 +136,7 @@ class MatchDatabase:
             cursor = self.sql.execute(f"{query} AND match_id >= ? AND match_id < ?", ids)
             while rows := cursor.fetchmany(50_000):
                 frame = pl.DataFrame(rows, schema, orient="row")
-                yield Piece(frame["match_id"].to_numpy(), {name: [frame[name]] for name in schema})
+                yield Block(frame["match_id"].to_numpy(), frame, layout=Layout({name: [name] for name in schema}))
         self.sql.rollback()
 
 
@@ -167,4 +167,4 @@ def open_database(create: bool = False) -> Iterator[MatchDatabase]:
 
 def snapshot_collected(name: str, cohort: Cohort, ids: tuple[int, int] = (0, NO_LIMIT)) -> Ingested:
     with open_database() as database:
-        return freeze(name, [str(database_path())], database.pieces(ids), cohort)
+        return freeze(name, [str(database_path())], database.blocks(ids), cohort)

@@ -10,10 +10,10 @@ from dota_draft.data.snapshot import MODE_NOT_RECORDED, RANKED_ALL_PICK
 from dota_draft.draft.patches import patch_starts
 from dota_draft.draft.ranks import BRACKETS, bracket_of, read_bracket
 from dota_draft.errors import UserError, unknown
-from dota_draft.ingest.fields.numbers import MODE_IDS
+from dota_draft.ingest.fields.numbers import ALL_PICK, MODE_IDS, MODES, RANKED_LOBBY
 from dota_draft.ingest.headers import header_key
 from dota_draft.ingest.parsing import Parsed
-from dota_draft.ingest.values import ALL_PICK, EMPTY, MODES, RANKED_LOBBY
+from dota_draft.ingest.values import EMPTY
 
 MIN_DURATION = 360  # seconds; a game must last longer
 RANKED, ALL = "ranked", "all"

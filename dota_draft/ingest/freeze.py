@@ -1,4 +1,4 @@
-"""From pieces of tables to a snapshot. Files, frames and the collector's database all come through `freeze`."""
+"""From blocks to a snapshot. Files, frames and the collector's database all come through `freeze`."""
 
 import tempfile
 from collections.abc import Callable, Iterable, Sequence
@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from dota_draft.data.matches import MATCH_COLUMNS, Matches
+from dota_draft.data.matches import MATCH_COLUMNS, Matches, lineup_hash
 from dota_draft.data.snapshot import Manifest, check_new_name, open_snapshot, snapshot_names, write_snapshot
 from dota_draft.draft.ranks import bracket_of
 from dota_draft.errors import UserError
@@ -19,9 +19,9 @@ from dota_draft.ingest.fields.times import settle_dates
 from dota_draft.ingest.fields.traces import TraceState
 from dota_draft.ingest.gathering import MANY, gather
 from dota_draft.ingest.parsing import CONFLICT, Parsed
-from dota_draft.ingest.rejects import STEP, Rejects
+from dota_draft.ingest.rejects import Rejects
 from dota_draft.ingest.repeats import merge_repeats
-from dota_draft.ingest.tables import Piece
+from dota_draft.ingest.tables import Block
 from dota_draft.ingest.values import ABSENT
 from dota_draft.terminal import note
 
@@ -46,39 +46,13 @@ class FileOptions:
 class Ingested:
     """A snapshot, and what making it kept and dropped. It prints as the command's summary."""
 
+    name: str
+    hash: str
+    kept: int
+    dropped: dict[str, int]
+    summary: dict[str, Any]  # what `--json` prints; of this ingest, even if the snapshot existed
     manifest: Manifest
-    origin: dict[str, Any]  # of this ingest, which differs from the manifest's when the snapshot existed
-    description: dict[str, Any]
-    existed: bool
     rejected_file: Path | None
-
-    @property
-    def name(self) -> str:
-        return self.manifest.name
-
-    @property
-    def hash(self) -> str:
-        return self.manifest.hash
-
-    @property
-    def kept(self) -> int:
-        return self.origin["kept"]
-
-    @property
-    def dropped(self) -> dict[str, int]:
-        return self.origin["dropped"]
-
-    @property
-    def summary(self) -> dict[str, Any]:
-        """What `--json` prints."""
-        return {
-            "name": self.name,
-            "hash": self.hash,
-            **self.origin,
-            "existed": self.existed,
-            "rejected_file": self.rejected_file and str(self.rejected_file),
-            "snapshot": self.description,
-        }
 
     def __repr__(self) -> str:
         return "\n".join(ingest_lines(self.manifest, self.summary))
@@ -112,6 +86,9 @@ def _select(parsed: Parsed, cohort: Cohort, modes_asked: bool, rejects: Rejects)
             drop(np.flatnonzero(keep & absent), f"no_{column}", column)
         drop(np.flatnonzero(keep & ~passes & ~absent), reason, column)
         tested.append(column)
+    if not keep.any():
+        hint = " For other modes, add --modes all." if rejects.counts.keys() & {"other_mode", "other_lobby"} else ""
+        raise UserError(f"No match was kept. Dropped: {rejects.explain()}.{hint}")
     del parsed["position"]
     if not keep.all():
         for name in parsed:
@@ -136,33 +113,28 @@ def _as_matches(parsed: Parsed) -> Matches:
     )
 
 
-def _lost_traces(parsed: Parsed) -> dict[str, int]:
-    states, counts = np.unique(parsed.get("trace_state", []), return_counts=True)
+def _counts(parsed: Parsed, rejects: Rejects) -> dict[str, Any]:
+    states = np.bincount(parsed.get("trace_state", np.zeros(0, int)), minlength=len(TraceState)).tolist()
+    lost = [state for state in TraceState if TraceState.NO_PICKS < state < TraceState.VALID and states[state]]
     return {
-        TraceState(state).name.lower(): count
-        for state, count in zip(states.tolist(), counts.tolist(), strict=True)
-        if state not in (TraceState.NO_PICKS, TraceState.VALID)
+        "rows": len(parsed["heroes"]) + rejects.counts.total(),
+        "kept": len(parsed["heroes"]),
+        "dropped": dict(rejects.counts.most_common()),
+        "unreadable_examples": {reason: cell for reason, cell in rejects.examples.items() if "unreadable" in reason},
+        "traces": states[TraceState.VALID],
+        "traces_dropped": {state.name.lower(): states[state] for state in lost},
     }
 
 
-def _fingerprint(matches: Matches) -> list[int]:
+def _fingerprint(matches: Matches) -> tuple[int, int]:
     """Equal for the same matches in any order."""
-    total = 0
-    for start in range(0, len(matches), STEP):
-        part = matches[start : start + STEP]
-        slots = np.zeros((len(part), 10), np.int8)
-        slots[part.trace_rows] = part.trace_slots
-        columns = [np.column_stack([getattr(part, name) for name in MATCH_COLUMNS]), slots]
-        total += int(pl.DataFrame(np.hstack(columns), orient="row").hash_rows().to_numpy().sum())
-    return [len(matches), total % 2**64]
+    columns = {name: getattr(matches, name) for name in MATCH_COLUMNS} | {"heroes": lineup_hash(matches.heroes)}
+    hashes = pl.DataFrame(columns).hash_rows().to_numpy()
+    return int(hashes.sum()), int((hashes[matches.trace_rows] * lineup_hash(matches.trace_slots)).sum())
 
 
 def freeze(
-    name: str,
-    sources: Sequence[str],
-    pieces: Iterable[Piece],
-    cohort: Cohort,
-    files: FileOptions | None = None,
+    name: str, sources: Sequence[str], blocks: Iterable[Block], cohort: Cohort, files: FileOptions | None = None
 ) -> Ingested:
     """Store the cohort's matches as a snapshot. Repeating that succeeds; other content under the name is refused.
 
@@ -175,25 +147,12 @@ def freeze(
         check_new_name(name)
     with tempfile.TemporaryFile() as file:
         rejects = Rejects(file, sources, list_filtered=files is not None)
-        parsed = gather(sources, pieces, rejects)
+        parsed = gather(sources, blocks, rejects)
         settle_dates(parsed, sources, files.dates if files else None)
         unchecked = _select(parsed, cohort, bool(files and files.modes_asked), rejects)
-        if not len(parsed["heroes"]):
-            hint = " For other modes, add --modes all." if rejects.counts.keys() & {"other_mode", "other_lobby"} else ""
-            raise UserError(f"No match was kept. Dropped: {rejects.explain()}.{hint}")
         matches, mode = _as_matches(parsed), mode_names(parsed["game_mode"], parsed["lobby_type"])
-        origin = {
-            "sources": list(sources),
-            "cohort": asdict(cohort),
-            **(files.report() if files else {"columns": {}}),
-            "rows": len(matches) + rejects.counts.total(),
-            "kept": len(matches),
-            "dropped": dict(rejects.counts.most_common()),
-            "unreadable_examples": {why: cell for why, cell in rejects.examples.items() if "unreadable" in why},
-            "unchecked": unchecked,
-            "traces": len(matches.trace_rows),
-            "traces_dropped": _lost_traces(parsed),
-        }
+        origin = {"sources": list(sources), "cohort": asdict(cohort), **(files.report() if files else {"columns": {}})}
+        origin |= _counts(parsed, rejects) | {"unchecked": unchecked}
         if existed and _fingerprint(open_snapshot(name).matches) != _fingerprint(matches):
             raise UserError(
                 f"Snapshot '{name}' already exists with other matches, and is never overwritten. Choose another name."
@@ -203,4 +162,6 @@ def freeze(
                 write_snapshot(name, matches, mode, origin)
     del parsed, matches  # the description reads the stored columns
     stored = open_snapshot(name)
-    return Ingested(stored.manifest, origin, describe(stored), existed, rejected_file)
+    summary = {"name": name, "hash": stored.manifest.hash, **origin, "existed": existed}
+    summary |= {"rejected_file": rejected_file and str(rejected_file), "snapshot": describe(stored)}
+    return Ingested(name, summary["hash"], origin["kept"], origin["dropped"], summary, stored.manifest, rejected_file)

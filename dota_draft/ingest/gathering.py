@@ -1,6 +1,6 @@
-"""From pieces of tables to one set of typed columns, refusing a source that has been misunderstood."""
+"""From blocks to one set of typed columns, refusing a source that has been misunderstood."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from itertools import groupby
 
@@ -9,18 +9,18 @@ import numpy as np
 from dota_draft.draft.heroes import MAX_HERO_ID, roster
 from dota_draft.errors import UserError
 from dota_draft.ingest.cohort import MIN_DURATION
-from dota_draft.ingest.fields.winners import check_winners
+from dota_draft.ingest.fields.winners import is_lopsided
 from dota_draft.ingest.headers import shown
-from dota_draft.ingest.parsing import Parsed, parse_piece
+from dota_draft.ingest.parsing import Parsed, parse_block
 from dota_draft.ingest.rejects import Rejects
-from dota_draft.ingest.tables import ROW_BITS, Piece, naming, series_of
+from dota_draft.ingest.tables import ROW_BITS, Block, naming, series_of
 from dota_draft.terminal import progress_bar
 
 MANY = 10  # fewer faults than this may be chance
 
 
 class _GrowingColumns:
-    """Columns that grow in place; joining the pieces at the end would hold them all twice."""
+    """Columns that grow in place; joining the blocks at the end would hold them all twice."""
 
     def __init__(self) -> None:
         self.buffers: dict[str, bytearray] = defaultdict(bytearray)
@@ -28,7 +28,7 @@ class _GrowingColumns:
         self.count = 0
 
     def append(self, parsed: Parsed) -> None:
-        """A column that only some pieces have is zero in the others."""
+        """A column that only some blocks have is zero in the others."""
         added = len(parsed["position"])
         for name, column in parsed.items():
             if name not in self.row_types:
@@ -42,6 +42,19 @@ class _GrowingColumns:
         return {name: np.frombuffer(self.buffers[name], row_type) for name, row_type in self.row_types.items()}
 
 
+def _check_winners(radiant: int, dire: int, dropped: Counter[str], examples: dict[str, str]) -> None:
+    """Refuse if the rows dropped for want of a winner may be one side's wins, given each side's wins among the rest."""
+    known, unreadable = radiant + dire, dropped["unreadable_winner"]
+    unknown = unreadable + dropped["no_winner"] + dropped["unreadable_row"]
+    one_sided = is_lopsided(radiant, known) and unknown >= known / 10
+    if one_sided or (unreadable >= 5 and unreadable >= known / 50):
+        cause = f"an unreadable winner, such as {examples['unreadable_winner']}" if unreadable else "no winner"
+        raise UserError(
+            f"{unknown:,} rows have {cause}, and Radiant won {radiant:,} of the other {known:,}. "
+            "Dropping them could drop one side's wins. Write true or false in each, or delete those rows."
+        )
+
+
 class _Tally:
     """What one source gave. A source that was misunderstood would give wrong matches, or a biased few."""
 
@@ -51,9 +64,9 @@ class _Tally:
         self.duration_header = ""
         self.picks = np.zeros(MAX_HERO_ID + 1, int)  # by hero id
 
-    def add(self, piece: Piece, parsed: Parsed) -> None:
-        if "duration" in piece.cells:
-            self.duration_header = piece.cells["duration"][0].name
+    def add(self, block: Block, parsed: Parsed) -> None:
+        if "duration" in block.cells:
+            self.duration_header = block.cells["duration"][0].name
         self.kept += len(parsed["radiant_win"])
         self.radiant_wins += int(np.count_nonzero(parsed["radiant_win"]))
         self.timed += int(np.count_nonzero(timed := parsed["duration"] > 0))
@@ -63,7 +76,7 @@ class _Tally:
     def check(self) -> None:
         self._check_most_were_read()
         dropped = self.rejects.counts - self.dropped_before
-        check_winners(self.radiant_wins, self.kept - self.radiant_wins, dropped, self.rejects.examples)
+        _check_winners(self.radiant_wins, self.kept - self.radiant_wins, dropped, self.rejects.examples)
         strangers = [hero for hero in np.flatnonzero(self.picks).tolist() if hero not in roster()]
         if len(strangers) > MANY and (share := self.picks[strangers].sum() / self.picks.sum()) > 0.3:
             raise UserError(
@@ -90,8 +103,8 @@ class _Tally:
                 raise UserError(f"most rows have {fault}, such as {self.rejects.examples[reason]}. {fix}")
 
 
-def _source_index(piece: Piece) -> int:
-    return int(piece.positions[0]) >> ROW_BITS
+def _source_index(block: Block) -> int:
+    return int(block.positions[0]) >> ROW_BITS
 
 
 def _judged_together(source: str) -> str:
@@ -99,28 +112,28 @@ def _judged_together(source: str) -> str:
     return series_of(source) if source.lower().removesuffix(".gz").endswith(("json", "jsonl")) else source
 
 
-def gather(sources: Sequence[str], pieces: Iterable[Piece], rejects: Rejects) -> Parsed:
+def gather(sources: Sequence[str], blocks: Iterable[Block], rejects: Rejects) -> Parsed:
     """The rows that have a line-up and a winner. The rest go to `rejects`."""
     columns = _GrowingColumns()
     with progress_bar() as progress:
         task = progress.add_task("Reading", total=len(sources))
-        filled = (piece for piece in pieces if len(piece.positions))
-        for _, together in groupby(filled, lambda piece: _judged_together(sources[_source_index(piece)])):
+        filled = (block for block in blocks if len(block.positions))
+        for _, together in groupby(filled, lambda block: _judged_together(sources[_source_index(block)])):
             tally = _Tally(rejects)
-            for piece in together:
-                index = _source_index(piece)
+            for block in together:
+                index = _source_index(block)
                 with naming(sources[index]):
-                    parsed, rejected = parse_piece(piece)
+                    parsed, rejected = parse_block(block)
                 columns.append(parsed)
-                tally.add(piece, parsed)
+                tally.add(block, parsed)
                 if rejected is not None:
                     rejects.add(rejected)
                 progress.update(task, description=f"Read {columns.count:,} matches", completed=index)
-            with naming(sources[index] + " and the tables joined to it" * bool(piece.joined)):
+            with naming(sources[index] + " and the tables joined to it" * bool(block.joined)):
                 tally.check()
     if not columns.row_types:
         raise UserError(f"There are no rows in {', '.join(sources[:3])}.")
     parsed = columns.arrays()
     wins = int(np.count_nonzero(parsed["radiant_win"]))
-    check_winners(wins, columns.count - wins, rejects.counts, rejects.examples)  # as with one match a file
+    _check_winners(wins, columns.count - wins, rejects.counts, rejects.examples)  # as with one match a file
     return parsed

@@ -2,11 +2,12 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping, Sequence
 from functools import lru_cache
 
 SIDES = ("radiant", "dire")
 TEAMS = ("radiant_team", "dire_team")
+TEAM = "team"  # the field of a team's heroes, in a table with a row a team
 LISTS = ("players", "picks_bans")  # a cell holds a list of objects
 WINNERS = ("radiant_win", "dire_win", "winner")
 SIDE_FIELDS = ("is_radiant", "team_number", "side", "player_slot")
@@ -56,7 +57,14 @@ ENTRY_FIELDS = {
 FIELDS = MATCH_FIELDS | ENTRY_FIELDS
 # How surely a header means a field: its name, another spelling, either inside a longer header, or one of the guesses.
 EXACT, SPELLED, INSIDE, GUESSED = range(4)
-
+_HINTS = {  # words that make an unused header worth a mention, while its field is missing
+    "match_id": {"id", "match"},
+    "start_time": {"date", "time", "timestamp"},
+    "duration": {"duration", "length"},
+    "game_mode": {"mode"},
+    "lobby_type": {"lobby", "ranked", "skill"},
+    "avg_rank_tier": {"rank", "tier", "medal", "mmr", "bracket"},
+}
 BAN_WORDS = {"ban", "bans", "banned"}
 _SIDE_WORDS = dict.fromkeys(("radiant", "rad", "r", "rh"), 0) | dict.fromkeys(("dire", "d", "dh"), 1)
 _NOT_THE_MATCH = {*SIDES, "league", "tournament", "series", "patch", "team", "player", "hero", "user", "account"}
@@ -125,6 +133,19 @@ def meanings(header: str) -> dict[str, int]:
         for field, rank in _RANKS_BY_KEY.get(key, {}).items():
             found.setdefault(field, max(rank, INSIDE))
     return found
+
+
+def useful_headers(fields: Mapping[str, Sequence[str]], headers: Sequence[str]) -> list[str]:
+    """Unused headers that look as if they hold a field that is missing."""
+    hints = {word for field, hinting in _HINTS.items() if field not in fields for word in hinting}
+    unused = [each for each in headers if not any(each in used for used in fields.values()) and side_of(each) is None]
+    others_ids = [each for each in unused if words(each)[1:] and words(each)[-1] == "id"]  # as league_id
+    return [each for each in unused if hints.intersection(words(each)) and each not in others_ids]
+
+
+def listed(headers: Sequence[str]) -> str:
+    first = ", ".join(shown(header.strip()) for header in headers[:20])
+    return f"{first}, ..." if len(headers) > 20 else first or "no header"
 
 
 def shown(value: object) -> str:

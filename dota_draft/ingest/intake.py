@@ -1,7 +1,7 @@
 """`ingest`: the way in for matches in files or frames."""
 
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from datetime import date
 
 import polars as pl
@@ -9,10 +9,10 @@ import polars as pl
 from dota_draft.errors import UserError, unknown
 from dota_draft.ingest.assembling import Assembly
 from dota_draft.ingest.cohort import Cohort
-from dota_draft.ingest.fields.columns import ColumnMap
+from dota_draft.ingest.fields.columns import ColumnMap, ColumnOptions
 from dota_draft.ingest.fields.times import DATE_ORDERS
+from dota_draft.ingest.formats.files import find_files
 from dota_draft.ingest.formats.readers import open_tables
-from dota_draft.ingest.formats.sources import find_sources
 from dota_draft.ingest.freeze import FileOptions, Ingested, freeze
 from dota_draft.ingest.tables import as_frame, frame_table
 
@@ -23,7 +23,7 @@ def ingest(
     matches: Input | Sequence[Input],
     name: str,
     *,
-    columns: Mapping[str, str | Sequence[str] | None] | Sequence[str] = (),
+    columns: ColumnOptions = (),
     dates: str | None = None,
     modes: str | None = None,
     patch: str | None = None,
@@ -37,7 +37,7 @@ def ingest(
     The keywords are the command's options. `columns` maps a field to its header, to five for a team, or to None.
     """
     filters = [None if value is None else str(value) for value in (modes, patch, since, until, min_rank, max_rank)]
-    cohort, column_map = Cohort.parse(*filters), ColumnMap.parse(columns)
+    cohort, column_map = Cohort.parse(*filters), ColumnMap(columns)
     if dates not in (None, *DATE_ORDERS):
         raise unknown("order of dates", dates, DATE_ORDERS)
     inputs = list(matches) if isinstance(matches, list | tuple) else [matches]
@@ -45,9 +45,8 @@ def ingest(
         raise UserError("There is nothing to ingest. Give a frame or a path.")
     paths = [os.fspath(each) for each in inputs if isinstance(each, str | os.PathLike)]
     frames = [as_frame(each) for each in inputs if not isinstance(each, str | os.PathLike)]
-    with find_sources(paths) as sources:
-        tables = open_tables(sources, column_map)
-        tables += [frame_table(frame, f"frame {number}") for number, frame in enumerate(frames, 1)]
-        assembly = Assembly(tables, column_map)
-        options = FileOptions(dates, modes_asked=modes is not None, report=assembly.report)
-        return freeze(name, assembly.sources or paths, assembly.pieces(), cohort, options)
+    tables = open_tables(find_files(paths), column_map)
+    tables += [frame_table(frame, f"frame {number}") for number, frame in enumerate(frames, 1)]
+    assembly = Assembly(tables, column_map)
+    options = FileOptions(dates, modes_asked=modes is not None, report=assembly.report)
+    return freeze(name, assembly.sources or paths, assembly.blocks(), cohort, options)

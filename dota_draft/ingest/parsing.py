@@ -1,4 +1,4 @@
-"""From a piece of a table to typed rows with a line-up and a winner, and the rest with their reasons."""
+"""From a block to typed rows with a line-up and a winner, and the rest with their reasons."""
 
 import numpy as np
 import polars as pl
@@ -12,14 +12,8 @@ from dota_draft.ingest.fields.times import read_times
 from dota_draft.ingest.fields.traces import read_traces
 from dota_draft.ingest.fields.winners import radiant_wins
 from dota_draft.ingest.headers import LISTS, TEAMS, WINNERS
-from dota_draft.ingest.tables import Piece
-from dota_draft.ingest.values import (
-    ABSENT,
-    BLANKS,
-    EMPTY,
-    UNREADABLE,
-    as_text,
-)
+from dota_draft.ingest.tables import Block
+from dota_draft.ingest.values import ABSENT, BLANKS, EMPTY, UNREADABLE, as_text
 
 # Columns of one length: position, heroes (n, 10), radiant_win and each of NUMBERS. Where a source has picks, also
 # trace (n, 10) and trace_state; where its dates need them, date_figures.
@@ -44,12 +38,12 @@ def _in_listed_order(picks: pl.DataFrame) -> pl.DataFrame:
     return picks.with_columns(order=pl.when(pl.col("order") < 0).then(listed).otherwise("order"))
 
 
-def read_draft(piece: Piece) -> tuple[np.ndarray, list[pl.DataFrame]]:
-    """The heroes, (n, 10) with each side sorted, and every set of entries that the piece has.
+def read_draft(block: Block) -> tuple[np.ndarray, list[pl.DataFrame]]:
+    """The heroes, (n, 10) with each side sorted, and every set of entries that the block has.
 
     Who played comes before the team columns, those before the picks, and those before other tables' entries.
     """
-    count, cells = len(piece.positions), piece.cells
+    count, cells = len(block.positions), block.cells
     lists = {name: read_lists(cells[name]) for name in LISTS if name in cells}
     if "picks_bans" in lists:
         lists["picks_bans"] = _in_listed_order(lists["picks_bans"])
@@ -67,20 +61,19 @@ def read_draft(piece: Piece) -> tuple[np.ndarray, list[pl.DataFrame]]:
         settled[players["row"]] = True
         settled[players.filter(pl.col("side") < 0)["row"]] = False
         heroes[settled] = lineups(players, count)[settled]
-    for entries in (*fallbacks, *piece.joined):
+    for entries in (*fallbacks, *block.joined):
         if (lacking := ~settled & (heroes <= 0).any(1)).any():
             offered = lineups(entries, count)
             taken = lacking & (offered > 0).all(1)
             heroes[taken] = offered[taken]
-    return _sides_sorted(heroes), [*lists.values(), *piece.joined]
+    return _sides_sorted(heroes), [*lists.values(), *block.joined]
 
 
-def read_winner(piece: Piece, entries: list[pl.DataFrame]) -> np.ndarray:
+def read_winner(block: Block, entries: list[pl.DataFrame]) -> np.ndarray:
     """(n,) 1, 0, EMPTY or UNREADABLE: from the match's own column, else from what its players say."""
-    for name in WINNERS:
-        if name in piece.cells:
-            return radiant_wins(piece.cells[name], name)
-    said = np.zeros((len(piece.positions), 2), bool)  # that Dire won, that Radiant won
+    if (field := block.layout.winner) in WINNERS:
+        return radiant_wins(block.cells[field], field)
+    said = np.zeros((len(block.positions), 2), bool)  # that Dire won, that Radiant won
     for each in entries:
         rows, wins = each.filter(pl.col("radiant_win") >= 0).select("row", "radiant_win").to_numpy().T
         said[rows, wins] = True
@@ -103,16 +96,16 @@ def _best_traces(entries: list[pl.DataFrame], heroes: np.ndarray, game_mode: np.
 
 
 def _rejected(
-    piece: Piece, at: np.ndarray, reasons: np.ndarray, fields: np.ndarray, listed: np.ndarray
+    block: Block, at: np.ndarray, reasons: np.ndarray, fields: np.ndarray, listed: np.ndarray
 ) -> pl.DataFrame:
     """Rows as they were written, each with its reason and the cell at fault."""
-    text = {"row": pl.Series([""] * len(at)) if piece.broken is None else piece.broken.gather(at).fill_null("")}
-    for name, columns in piece.cells.items():
+    text = {"row": pl.Series([""] * len(at)) if block.broken is None else block.broken.gather(at).fill_null("")}
+    for name, columns in block.cells.items():
         columns = columns[:1] if name in WINNERS else columns
         if name in (*TEAMS, *WINNERS, *NUMBERS) and len(columns) <= TEAM_SIZE and not holds_objects(columns[0]):
             joined = pl.concat_str([as_text(column.gather(at)) for column in columns], separator=",", ignore_nulls=True)
             text["radiant_win" if name in WINNERS else name] = pl.select(joined).to_series()
-    frame = pl.DataFrame({"position": piece.positions[at], "reason": reasons, "field": fields, **text})
+    frame = pl.DataFrame({"position": block.positions[at], "reason": reasons, "field": fields, **text})
     blank = pl.all_horizontal(pl.col(text).str.strip_chars(", \t\r").str.to_lowercase().is_in(BLANKS))
     value = pl.coalesce(pl.when(pl.col("field") == name).then(name) for name in text)
     entries = pl.lit(pl.Series(listed[at]))
@@ -127,22 +120,22 @@ def _rejected(
     )
 
 
-def parse_piece(piece: Piece) -> tuple[Parsed, pl.DataFrame | None]:
-    count, cells = len(piece.positions), piece.cells
-    heroes, entries = read_draft(piece)
-    winner = read_winner(piece, entries)
+def parse_block(block: Block) -> tuple[Parsed, pl.DataFrame | None]:
+    count, cells = len(block.positions), block.cells
+    heroes, entries = read_draft(block)
+    winner = read_winner(block, entries)
     parsed = read_times(cells["start_time"][0]) if "start_time" in cells else {}
     for name, (read, dtype) in NUMBERS.items():
         if name not in parsed:
             parsed[name] = read(cells[name][0]).astype(dtype) if name in cells else np.full(count, ABSENT, dtype)
     lowest = dict(zip(TEAMS, (heroes[:, 0], heroes[:, TEAM_SIZE]), strict=True))
-    broken = np.zeros(count, bool) if piece.broken is None else piece.broken.is_not_null().to_numpy()
+    broken = np.zeros(count, bool) if block.broken is None else block.broken.is_not_null().to_numpy()
     listed = np.max([np.bincount(each["row"], minlength=count) for each in entries] or [np.zeros(count, int)], axis=0)
     faults = [  # the reason, the field at fault, and where; a row gets the first that applies
         ("unreadable_row", "row", broken),
         *((f"unreadable_{team}", team, lowest[team] == UNREADABLE) for team in TEAMS),
         *((f"unreadable_{name}", name, parsed[name] == UNREADABLE) for name in NUMBERS),
-        (CONFLICT, "match_id", (listed > MOST_ENTRIES) & (heroes[:, 0] <= 0) & bool(piece.joined)),
+        (CONFLICT, "match_id", (listed > MOST_ENTRIES) & (heroes[:, 0] <= 0) & bool(block.joined)),
         ("unreadable_winner", "radiant_win", winner == UNREADABLE),
         *(("incomplete_lineup", team, lowest[team] <= 0) for team in TEAMS),
         ("repeated_hero", "", has_repeat(heroes)),
@@ -150,11 +143,11 @@ def parse_piece(piece: Piece) -> tuple[Parsed, pl.DataFrame | None]:
     ]
     reasons, fields, failed = zip(*faults, strict=True)
     good = ~np.any(failed, axis=0)
-    parsed |= {"heroes": heroes, "radiant_win": winner == 1, "position": piece.positions.astype(np.int64)}
+    parsed |= {"heroes": heroes, "radiant_win": winner == 1, "position": block.positions.astype(np.int64)}
     parsed |= _best_traces(entries, heroes, parsed["game_mode"])
     if good.all():
         return parsed, None
     bad = np.flatnonzero(~good)
     first = np.argmax([where[bad] for where in failed], axis=0)
-    rejected = _rejected(piece, bad, np.array(reasons)[first], np.array(fields)[first], listed)
+    rejected = _rejected(block, bad, np.array(reasons)[first], np.array(fields)[first], listed)
     return {name: column[good] for name, column in parsed.items()}, rejected

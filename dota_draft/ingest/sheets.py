@@ -9,11 +9,11 @@ import polars as pl
 
 from dota_draft.errors import UserError
 from dota_draft.ingest.fields.columns import ColumnMap
-from dota_draft.ingest.fields.layouts import Layout, has_lineup, listed_headers
+from dota_draft.ingest.fields.finding import find_layout
+from dota_draft.ingest.formats.files import find_files
 from dota_draft.ingest.formats.readers import open_tables
-from dota_draft.ingest.formats.sources import find_sources
-from dota_draft.ingest.headers import FIELDS, LISTS, TEAMS, shown
-from dota_draft.ingest.tables import SAMPLE_ROWS, Block, flattened, naming
+from dota_draft.ingest.headers import FIELDS, LISTS, TEAMS, listed, shown
+from dota_draft.ingest.tables import Block, Kind, Layout, flattened, naming
 
 RANK = "avg_rank_tier"
 _BLANK = " \t\r\n\xa0`"  # a table copied from a chat ends in a code fence
@@ -22,11 +22,11 @@ _BLANK = " \t\r\n\xa0`"  # a table copied from a chat ends in a code fence
 def _find_layout(cells: pl.DataFrame) -> Layout:
     """The team columns, which may hold part of a draft; without them, a whole line-up however `ingest` reads it."""
     for wanted in ((*TEAMS, RANK), (*TEAMS, RANK, *LISTS)):
-        layout = ColumnMap({name: "" for name in FIELDS if name not in wanted}).layout(cells.head(SAMPLE_ROWS))
-        if has_lineup(layout):
+        layout = find_layout(cells, ColumnMap({name: None for name in FIELDS if name not in wanted}))
+        if layout.kind is Kind.LINEUP:
             return layout
-    missing = " and one named ".join(team for team in TEAMS if team not in layout)
-    raise UserError(f"it needs a column named {missing}; it has {listed_headers(cells.columns)}.")
+    missing = " and one named ".join(team for team in TEAMS if team not in layout.fields)
+    raise UserError(f"it needs a column named {missing}; it has {listed(cells.columns)}.")
 
 
 @dataclass(frozen=True)
@@ -61,26 +61,23 @@ class Sheet:
 
 
 def read_sheet(path: Path) -> Sheet:
-    with find_sources([str(path)]) as sources:
-        tables = open_tables(sources, ColumnMap())
-        with naming(str(path)):
-            if not tables:
-                raise UserError("it holds no table.")
-            boards = [table for table in tables if _has_boards(table.sample)] or tables[:1]
-            if len(boards) > 1:
-                raise UserError(f"it holds several tables of boards, such as {boards[1].name}. Give one.")
-            _find_layout(boards[0].sample)  # to refuse before reading it all
-            blocks = list(boards[0].blocks(boards[0].sample.columns))
-            if not any(len(block.positions) for block in blocks):
-                raise UserError("it has a header but no boards. Write one board a line.")
-            return _joined_blocks(blocks, is_csv=blocks[0].broken is not None and boards[0].uniform)
-
-
-def _has_boards(sample: pl.DataFrame) -> bool:
-    try:
-        return bool(_find_layout(sample))
-    except UserError:
-        return False
+    tables = open_tables(find_files([str(path)]), ColumnMap())
+    with naming(str(path)):
+        boards, refusals = [], []
+        for table in tables:
+            try:
+                _find_layout(table.sample)
+                boards.append(table)
+            except UserError as refusal:
+                refusals.append(refusal)
+        if not boards:
+            raise refusals[0] if refusals else UserError("it holds no table.")
+        if len(boards) > 1:
+            raise UserError(f"it holds several tables of boards, such as {boards[1].name}. Give one.")
+        blocks = list(boards[0].blocks(boards[0].sample.columns))
+        if not any(len(block.positions) for block in blocks):
+            raise UserError("it has a header but no boards. Write one board a line.")
+        return _joined_blocks(blocks, is_csv=blocks[0].broken is not None and boards[0].uniform)
 
 
 def _joined_blocks(blocks: list[Block], is_csv: bool) -> Sheet:

@@ -1,30 +1,84 @@
-"""What every reader gives: a table whose cells are not yet interpreted, a block at a time."""
+"""A table, the blocks of rows that it is read in, and the layout that says which of its columns hold which fields."""
 
+import dataclasses
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass
+from enum import Enum
+from functools import cached_property
 
 import numpy as np
 import polars as pl
 
 from dota_draft.errors import UserError
+from dota_draft.ingest.headers import LISTS, SIDE_FIELDS, TEAM, TEAMS, WINNERS
 
 ROW_BITS = 40  # a row's position is its source's index above these bits, and its number, from 1, in them
 SAMPLE_ROWS = 300  # that decide which column is which
 BLOCK_ROWS = 200_000
 MAX_KEYS = 500  # of an object that becomes columns
 
+Fields = Mapping[str, list[str]]  # field -> its header, or several such as a team's five
+
+
+class Kind(Enum):
+    """What one row of a table is."""
+
+    MATCH = "a match with its line-up and winner, which needs no other table"
+    LINEUP = "a match's line-up without its winner"
+    FACTS = "anything about a match but its line-up"
+    PLAYER = "one player or one team"
+    PICK = "one pick or ban, of a hero that nobody need have played"
+
+
+LONG = (Kind.PLAYER, Kind.PICK)  # a match takes several rows
+
+
+@dataclass(frozen=True)
+class Layout:
+    fields: Fields
+    key: str | None = None  # the header of the id that ties a row to other tables' rows, even if it is not stored
+
+    @cached_property
+    def winner(self) -> str | None:
+        """The field that says who won."""
+        return next((field for field in (*WINNERS, "won") if field in self.fields), None)
+
+    @cached_property
+    def kind(self) -> Kind:
+        fields = self.fields.keys()
+        if fields & {"hero", TEAM} and fields & SIDE_FIELDS:
+            return Kind.PICK if fields & {"is_pick", "is_ban", "order"} else Kind.PLAYER
+        if fields >= set(TEAMS) or fields & LISTS:
+            return Kind.MATCH if self.winner else Kind.LINEUP
+        return Kind.FACTS
+
+    @cached_property
+    def field_of(self) -> dict[str, str]:
+        """By header, the key's included."""
+        fields = {header: field for field, headers in self.fields.items() for header in headers}
+        return fields | {self.key: "match_id"} if self.key else fields
+
 
 @dataclass(frozen=True)
 class Block:
+    """Some rows of a table. A reader gives the first three attributes, and `assembling` adds the others."""
+
     positions: np.ndarray  # (n,) int64
     frame: pl.DataFrame
     broken: pl.Series | None = None  # (n,) String: what is wrong with a row as a whole, else null
+    layout: Layout = Layout({})
+    joined: Sequence[pl.DataFrame] = ()  # the rows' entries from each other table, best first
 
-    def piece(self, layout: Mapping[str, Sequence[str]]) -> "Piece":
-        cells = {name: [self.frame[header] for header in headers] for name, headers in layout.items()}
-        return Piece(self.positions, cells, self.broken)
+    @cached_property
+    def cells(self) -> dict[str, list[pl.Series]]:
+        """The columns of each field."""
+        return {field: [self.frame[header] for header in headers] for field, headers in self.layout.fields.items()}
+
+    def take(self, rows: np.ndarray) -> "Block":
+        broken = None if self.broken is None else self.broken[rows]
+        return Block(self.positions[rows], self.frame[rows], broken, self.layout)
 
 
 @dataclass(frozen=True)
@@ -36,20 +90,19 @@ class Table:
     blocks: Callable[[Sequence[str]], Iterator[Block]]  # every row, with at least these columns
     named: bool = True  # by the user, and not just found in a folder, archive, workbook or database
     uniform: bool = True  # else each block has the columns of its own records
+    _distinct: dict[str, pl.Series] = dataclasses.field(default_factory=dict, init=False)
 
     @property
     def name(self) -> str:
         return self.sources[0]
 
-
-@dataclass(frozen=True)
-class Piece:
-    """Rows of matches, with their columns assigned to fields."""
-
-    positions: np.ndarray  # (n,) int64
-    cells: dict[str, list[pl.Series]]  # field -> its column, or several such as a team's five, named by their headers
-    broken: pl.Series | None = None  # as in `Block`
-    joined: list[pl.DataFrame] = field(default_factory=list)  # the rows' entries from each other table, best first
+    def distinct(self, header: str) -> pl.Series:
+        """The different cells of a whole column, which is read for them once."""
+        if header not in self._distinct:
+            blocks = self.blocks([header]) if header in self.sample.columns or not self.uniform else ()
+            columns = [block.frame[header].unique() for block in blocks if header in block.frame.columns]
+            self._distinct[header] = pl.concat(columns or [pl.Series(header)]).drop_nulls().unique()
+        return self._distinct[header]
 
 
 def distinct_names(headers: Sequence[str]) -> list[str]:

@@ -13,23 +13,13 @@ from dota_draft.ingest.headers import shown
 # Values are never negative, so these can share their arrays. The larger says more: repeats merge by maximum.
 EMPTY, ABSENT, UNREADABLE = -1, -2, -3  # an empty cell; a source with no such column; text that means nothing
 BLANKS = ("", "nan", "null", "none", "na", "n/a", "#n/a", "<na>", "nat", "\\n")
-MODES = {
-    1: "Legacy All Pick",
-    2: "Captains Mode",
-    3: "Random Draft",
-    4: "Single Draft",
-    5: "All Random",
-    16: "Captains Draft",
-    18: "Ability Draft",
-    22: "All Pick",
-    23: "Turbo",
-}
-ALL_PICK, RANKED_LOBBY = 22, 7
 
 
 def as_text(column: pl.Series) -> pl.Series:
     if column.dtype == pl.String:
         return column
+    if isinstance(column.dtype, pl.Duration):
+        column = column.dt.total_seconds()
     try:
         if isinstance(column.dtype, pl.List | pl.Array):
             return column.cast(pl.List(pl.String)).list.join(",")
@@ -92,16 +82,3 @@ def from_words(column: pl.Series, meanings: Mapping[str, int]) -> np.ndarray:
     distinct = cells.unique().drop_nulls()
     codes = pl.Series([meaning(cell) for cell in distinct], dtype=pl.Int8)
     return cells.replace_strict(distinct, codes, default=EMPTY, return_dtype=pl.Int8).fill_null(EMPTY).to_numpy()
-
-
-def check_not_rounded(column: pl.Series, field: str) -> None:
-    if column.dtype == pl.Float32:
-        raise UserError(f"column {shown(column.name)} is Float32, which rounds it. Store it as Int64.")
-    if column.dtype == pl.String:
-        sample = column.drop_nulls()
-        rounded = sample.filter(sample.str.contains(r"^\s*\d([.,]\d{0,5})?[eE]\+?\d+\s*$"))
-        if 2 * len(rounded) > len(sample):
-            raise UserError(
-                f"a spreadsheet has rounded column {shown(column.name)}, as in {shown(rounded[0])}. "
-                f"Export it in full, or do without it: --column {field}="
-            )

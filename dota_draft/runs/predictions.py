@@ -53,7 +53,7 @@ def _hero_column(sheet: Sheet, names: pl.Series, table_size: int) -> np.ndarray:
 
 
 def _team_slots(sheet: Sheet, team: str) -> list[pl.Series]:
-    columns = [as_text(sheet.cells[header]) for header in sheet.layout[team]]
+    columns = [as_text(sheet.cells[header]) for header in sheet.layout.fields[team]]
     if len(columns) == TEAM_SIZE:
         return columns
     cut = columns[0].str.contains(r"^\s*[\[{(][^\]})]*$").fill_null(False)  # an unquoted list, cut at its first comma
@@ -66,11 +66,11 @@ def _team_slots(sheet: Sheet, team: str) -> list[pl.Series]:
 
 def _read_boards(sheet: Sheet, table_size: int) -> np.ndarray:
     """(n, 10), not yet packed."""
-    teams = [sheet.layout.get(team, []) for team in TEAMS]
+    teams = [sheet.layout.fields.get(team, []) for team in TEAMS]
     if all(0 < len(headers) <= TEAM_SIZE and not holds_objects(sheet.cells[headers[0]]) for headers in teams):
         slots = [names for team in TEAMS for names in _team_slots(sheet, team)]
     else:
-        lineups, _ = read_draft(Block(sheet.numbers, sheet.cells).piece(sheet.layout))
+        lineups, _ = read_draft(Block(sheet.numbers, sheet.cells, layout=sheet.layout))
         sheet.refuse_any((lineups <= 0).any(1), "it has not five heroes a side. Write part of a draft as two lists.")
         slots = [as_text(pl.Series(slot)) for slot in lineups.T]
     boards = np.column_stack([_hero_column(sheet, names, table_size) for names in slots])
@@ -83,9 +83,9 @@ def _read_boards(sheet: Sheet, table_size: int) -> np.ndarray:
 
 
 def _read_brackets(sheet: Sheet) -> np.ndarray:
-    if RANK not in sheet.layout:
+    if RANK not in sheet.layout.fields:
         return np.full(sheet.cells.height, ANY_RANK)
-    tiers = rank_tiers(column := sheet.cells[sheet.layout[RANK][0]])
+    tiers = rank_tiers(column := sheet.cells[sheet.layout.fields[RANK][0]])
     fix = f"Give a medal, a tier from 10 to {MAX_RANK_TIER}, or nothing."
     sheet.refuse_any(tiers == UNREADABLE, RANK + " {} is not a rank. " + fix, column)
     return np.where(tiers > 0, bracket_of(tiers).astype(np.int64), ANY_RANK)
@@ -93,12 +93,10 @@ def _read_brackets(sheet: Sheet) -> np.ndarray:
 
 def _remark(sheet: Sheet, model: SavedModel, boards: np.ndarray, brackets: np.ndarray, kept: np.ndarray) -> None:
     """Say whatever was assumed."""
-    no_teams = ~sheet.is_written(
-        [header for name, headers in sheet.layout.items() if name != RANK for header in headers]
-    )
+    no_teams = ~sheet.is_written([header for header, field in sheet.layout.field_of.items() if field != RANK])
     untrained = (model.hero_games == 0)[boards] & (boards > 0)
     names = ", ".join(hero_name(int(hero)) for hero in np.unique(boards[untrained]))
-    ranked, rank_header = brackets != ANY_RANK, sheet.layout.get(RANK, [RANK])[0]
+    ranked, rank_header = brackets != ANY_RANK, sheet.layout.fields.get(RANK, [RANK])[0]
     unseen_rank = ranked & (model.bracket_games[brackets] == 0)
     remarks = {
         "Skipped as blank (an empty board is written [],[])": ~kept,

@@ -91,7 +91,7 @@ def test_dates_bound_the_collection(server):
     start = datetime(2026, 7, 26, tzinfo=UTC).timestamp()
     day = RANKED.filter(pl.col("start_time").is_between(start, start + 86_399))["match_id"].to_list()
     with open_database() as database:
-        stored = {match_id for piece in database.pieces() for match_id in piece.cells["match_id"][0]}
+        stored = {match_id for block in database.blocks() for match_id in block.cells["match_id"][0]}
     assert set(day) <= stored and len(stored) < 1.15 * len(day)
 
 
@@ -285,9 +285,9 @@ def test_the_database_and_a_file_give_one_snapshot(home, server):
     saved = RANKED.filter(pl.col("match_id").is_in([match[0] for match in stored_matches(home)])).to_dicts()
     from_file = ingest_content(home, json.dumps(saved), "saved.json", min_rank="archon")
     collected = snapshot_collected("collected", Cohort.parse(min_rank="archon"))
-    assert (collected.manifest.hash, collected.origin["dropped"]) == (
+    assert (collected.manifest.hash, collected.summary["dropped"]) == (
         from_file.manifest.hash,
-        from_file.origin["dropped"],
+        from_file.summary["dropped"],
     )
 
 

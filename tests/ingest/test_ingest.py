@@ -56,7 +56,7 @@ def test_each_dropped_row_is_counted_and_listed_with_its_reason(home):
     assert {int(row["row"]): row["reason"] for row in rejected(outcome)} == {
         line: reason for line, (reason, _) in enumerate(faults, 3)
     }
-    assert sum(outcome.origin["dropped"].values()) == len(faults)
+    assert sum(outcome.summary["dropped"].values()) == len(faults)
     assert kept_ids(outcome) == [match["match_id"] for match in sound]
     assert outcome.manifest.mode == RANKED_ALL_PICK
 
@@ -73,13 +73,13 @@ def test_repeats_merge_and_conflicts_drop_in_any_order(home):
     expected = ingest_content(home, as_csv([first, *MATCHES[3:]])).manifest.hash
     for seed in range(5):
         outcome = ingest_content(home, as_csv(random.Random(seed).sample(records, len(records))))
-        assert outcome.origin["dropped"] == {"duplicate": 1, "conflicting_duplicate": 5}
+        assert outcome.summary["dropped"] == {"duplicate": 1, "conflicting_duplicate": 5}
         assert outcome.manifest.hash == expected
 
 
 def test_filters_without_a_column_are_named(home):
     outcome = ingest_content(home, as_csv([without(match, "game_mode", "lobby_type") for match in MATCHES]))
-    assert outcome.origin["unchecked"] == {"game_mode": 30, "lobby_type": 30}
+    assert outcome.summary["unchecked"] == {"game_mode": 30, "lobby_type": 30}
     assert outcome.manifest.mode == MODE_NOT_RECORDED
 
 
@@ -120,7 +120,7 @@ def test_rejected_rows_cannot_run_in_a_spreadsheet(home):
 def test_a_name_takes_only_its_own_matches(home):
     first = ingest_content(home, as_csv(MATCHES), name="taken")
     again = ingest_content(home, json.dumps(MATCHES[::-1]), "other.json", name="taken")
-    assert again.existed and again.manifest == first.manifest
+    assert again.summary["existed"] and again.manifest == first.manifest
     with pytest.raises(UserError, match="never overwritten"):
         ingest_content(home, as_csv([MATCHES[0] | {"duration": 999}, *MATCHES[1:]]), name="taken")
     assert open_snapshot("taken").manifest.hash == first.manifest.hash
@@ -139,7 +139,7 @@ def test_a_failed_ingest_leaves_nothing_and_can_be_repeated(home, monkeypatch, f
         patch.setattr(snapshot, "_content_hash", fail)
         ingest_content(home, as_csv(MATCHES * 2), name="again")
     assert leftovers(home) == []
-    assert ingest_content(home, as_csv(MATCHES * 2), name="again").origin["kept"] == 30
+    assert ingest_content(home, as_csv(MATCHES * 2), name="again").summary["kept"] == 30
 
 
 @pytest.mark.skipif(os.name != "posix", reason="needs SIGKILL")
@@ -151,7 +151,7 @@ from dota_draft.data import snapshot; from dota_draft.ingest import freeze, reje
 {moment} = lambda *_: sys.exit(1) if "torch" in sys.modules else os.kill(os.getpid(), 9)
 main()"""
     assert subprocess.run([sys.executable, "-c", script, "ingest", home / "m.csv", "--name", "k"]).returncode == -9
-    assert ingest([str(home / "m.csv")], "k").origin["kept"] == 30
+    assert ingest([str(home / "m.csv")], "k").summary["kept"] == 30
     assert leftovers(home) == ["k", "k.csv"]
 
 
@@ -195,7 +195,7 @@ def test_the_commands_report_list_and_describe(home):
 )
 def test_real_files(real_data, file, modes, kept, traces):
     outcome = ingest([str(real_data / file)], "real", modes=None if modes == "ranked" else modes)
-    assert (outcome.origin["kept"], outcome.origin["traces"]) == (kept, traces)
-    assert "conflicting_duplicate" not in outcome.origin["dropped"]
+    assert (outcome.summary["kept"], outcome.summary["traces"]) == (kept, traces)
+    assert "conflicting_duplicate" not in outcome.summary["dropped"]
     if file.startswith("captains"):
         assert (visits(open_snapshot("real").matches.trace_sides) > 0).sum() == 16

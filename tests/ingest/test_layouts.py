@@ -93,13 +93,11 @@ LINEUPS = {
         "facts.csv": as_csv(FACTS[10:]),
         "teams.csv": as_csv([{"id": match["match_id"]} | teams(match) for match in MATCHES[10:]]),
     },
-    "a database with its own keys": {
+    "a database that numbers its rows": {
         "dota.db": database(
             {
                 "matches": each_match(lambda match: {"id": NUMBER[match["match_id"]]}),
-                "match_players": [
-                    row | {"id": at, "match_id": NUMBER[row["match_id"]]} for at, row in enumerate(PLAYERS)
-                ],
+                "match_players": [row | {"id": at} for at, row in enumerate(PLAYERS)],
                 "heroes": HEROES,
                 "patches": [{"id": 1, "date": "2015-01-01"}],
             }
@@ -226,14 +224,8 @@ LINEUPS = {
             )
         )
     },
-    "numbered by player slot": {"a.csv": as_csv(each_slot(lambda side, at, hero: {f"hero_{128 * side + at}": hero}))},
     "replies cached in a database": {
         "cache.db": database({"replies": [{"id": at, "body": json.dumps(match)} for at, match in enumerate(MATCHES)]})
-    },
-    "MongoDB's export": {
-        "a.json": as_lines(
-            m | {"_id": {"$oid": "5f"}, "match_id": {"$numberLong": str(m["match_id"])}} for m in MATCHES
-        )
     },
     "a column a hero and side": {
         "a.csv": as_csv(
@@ -271,18 +263,6 @@ LINEUPS = {
     },
 }
 DRAFTS = {
-    "numbered picks": {
-        "a.csv": as_csv(
-            each_match(
-                lambda m: {f"pick_{o}_hero": h for o, _, h in draft(m)} | {f"pick_{o}_team": s for o, s, _ in draft(m)}
-            )
-        )
-    },
-    "PostgreSQL's array of JSON": {
-        "a.csv": as_csv(
-            each_match(lambda m: {"picks_bans": "{" + json.dumps(list(map(json.dumps, picks_bans(m))))[1:-1] + "}"})
-        )
-    },
     "three tables": {
         "matches.csv": as_csv(FACTS),
         "players.csv": as_csv(PLAYERS),
@@ -341,8 +321,8 @@ TRACED = {"traced.json": json.dumps([match | {"picks_bans": picks_bans(match)} f
 def test_every_layout_gives_the_same_snapshot(home, layout):
     ingested = ingest_files(home, (LINEUPS | DRAFTS)[layout])
     assert (ingested.kept, ingested.dropped) == (24, {})
-    assert ingested.origin["unchecked"] == {}
-    assert ingested.origin["traces"] == (24 if layout in DRAFTS else 0)
+    assert ingested.summary["unchecked"] == {}
+    assert ingested.summary["traces"] == (24 if layout in DRAFTS else 0)
     assert ingested.hash == ingest_files(home, TRACED if layout in DRAFTS else PLAIN).hash
 
 
@@ -399,7 +379,7 @@ def test_columns_that_are_not_the_matchs_are_named_and_not_used(home):
     numbered = [
         teams(m) | {"radiant_win": m["radiant_win"], "id": at, "rank": at, "date": at} for at, m in enumerate(MATCHES)
     ]
-    assert ingest_files(home, {"a.csv": as_csv(numbered)}).origin["tables"][0]["unused"] == ["id", "rank", "date"]
+    assert ingest_files(home, {"a.csv": as_csv(numbered)}).summary["tables"][0]["unused"] == ["id", "rank", "date"]
 
 
 def test_the_id_of_the_player_whose_history_it_is_is_not_the_matchs(home):

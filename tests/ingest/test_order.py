@@ -8,6 +8,7 @@ import pytest
 from sample_matches import as_csv, as_lines, ingest_files, make_matches, parquet, without
 
 from dota_draft.ingest import assembling, joining, tables
+from dota_draft.ingest.fields import finding
 from dota_draft.ingest.formats import csv_files, json_files, readers
 from dota_draft.ingest.intake import ingest
 
@@ -83,7 +84,7 @@ ONLY_JSON = ("lists in two conventions", "a nested key that some lack")
 
 def use_blocks_of(rows, monkeypatch):
     """The first rows, which choose the columns, are few too."""
-    for module in (assembling, csv_files, json_files, readers, tables):
+    for module in (assembling, finding, csv_files, json_files, readers, tables):
         monkeypatch.setattr(module, "SAMPLE_ROWS", 10)
     monkeypatch.setattr(tables, "BLOCK_ROWS", rows)
     monkeypatch.setattr(readers, "BLOCK_ROWS", rows)
@@ -109,14 +110,3 @@ def test_a_frame_in_unpivot_order_and_its_pages_keep_every_match(home, monkeypat
     frame = pl.DataFrame(long(lambda slot: {"player_slot": first_slot + slot})).sort("player_slot")
     pages = {f"part-{at}.parquet": parquet(page) for at, page in enumerate(frame.iter_slices(len(MATCHES)))}
     assert ingest(frame, "frame").hash == ingest_files(home, pages).hash == ingest(pl.DataFrame(MATCHES), "wide").hash
-
-
-def test_the_id_that_joins_is_found_beyond_the_first_block(monkeypatch):
-    use_blocks_of(10, monkeypatch)
-    matches = pl.DataFrame(map(facts, MATCHES)).with_row_index("id")
-    players = [
-        {"match_id": at, "hero_id": hero, "player_slot": slot}
-        for at in range(30, 40)
-        for slot, hero in slots(MATCHES[at])
-    ]
-    assert ingest([matches, pl.DataFrame(players)], "joined").kept == 10

@@ -142,7 +142,7 @@ def test_the_uci_table_equals_its_line_ups(home):
     old = [m for m in make_matches(100) if max(m["radiant_team"] + m["dire_team"]) <= 113]
     plain = as_csv([{key: match[key] for key in (*TEAMS, "radiant_win")} for match in old])
     outcome = ingest_content(home, "Results\n" + uci(old[::-1]).replace(",", ";"))
-    assert (outcome.manifest.hash, outcome.origin["kept"]) == (ingest_content(home, plain).manifest.hash, len(old))
+    assert (outcome.manifest.hash, outcome.summary["kept"]) == (ingest_content(home, plain).manifest.hash, len(old))
 
 
 def test_folders_and_globs_read_each_file_once(home):
@@ -151,7 +151,7 @@ def test_folders_and_globs_read_each_file_once(home):
     (home / "in [1]" / "README.md").write_text("Not matches")
     (home / "in [1]" / "deep" / "b.json").write_text(json.dumps(MATCHES[10:]))
     outcome = ingest([str(home / "in [1]"), str(home / "**" / "*.csv")], "both")
-    assert (outcome.origin["rows"], outcome.origin["kept"]) == (30, 30)
+    assert (outcome.summary["rows"], outcome.summary["kept"]) == (30, 30)
 
 
 AMBIGUOUS = {
@@ -227,5 +227,5 @@ def test_damaged_files_are_read_or_cleanly_refused(home, seed):
         except UserError:
             continue
         heroes = open_snapshot(outcome.manifest.name).matches.heroes
-        assert len(heroes) == outcome.origin["kept"] and heroes.min() > 0
+        assert len(heroes) == outcome.summary["kept"] and heroes.min() > 0
         assert all(len(set(lineup)) == 10 for lineup in heroes.tolist())

@@ -49,7 +49,7 @@ def test_picks_are_cleaned_and_kept_in_order(home, picks, mode, expected, write)
     ],
 )
 def test_a_bad_trace_loses_only_the_trace(home, picks_bans, reason):
-    origin = ingest_content(home, json.dumps([MATCH | {"picks_bans": picks_bans}])).origin
+    origin = ingest_content(home, json.dumps([MATCH | {"picks_bans": picks_bans}])).summary
     assert (origin["kept"], origin["traces"], origin["traces_dropped"]) == (1, 0, {reason: 1})
 
 
@@ -69,7 +69,7 @@ def test_picks_give_the_line_up_only_when_there_are_ten(home):
     bare = without(MATCH, "radiant_team", "dire_team")
     records = [bare | {"picks_bans": listed(RANKED)}, bare | {"match_id": 5, "picks_bans": listed(f"D14 {RANKED}")}]
     outcome = ingest_content(home, json.dumps(records))
-    assert (stored_picks(outcome), outcome.origin["dropped"]) == ([RANKED], {"incomplete_lineup": 1})
+    assert (stored_picks(outcome), outcome.summary["dropped"]) == ([RANKED], {"incomplete_lineup": 1})
 
 
 @pytest.mark.parametrize("step", [1, -1])

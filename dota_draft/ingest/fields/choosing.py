@@ -13,26 +13,13 @@ from dota_draft.draft.states import TEAM_SIZE
 from dota_draft.errors import UserError
 from dota_draft.ingest.fields.teams import hero_ids, marked_hero
 from dota_draft.ingest.headers import BAN_WORDS, GUESSED, SPELLED, TEAMS, meanings, shown, side_of, sideless, words
-from dota_draft.ingest.values import EMPTY, UNREADABLE
+from dota_draft.ingest.values import EMPTY, UNREADABLE, as_text
 
 Reader = Callable[[list[pl.Series]], np.ndarray]  # (n,) or (n, 5), negative where empty or unreadable
 
 _HERO_WORDS = {"hero", "heroes", "pick", "picks", "draft", "lineup", "comp", "composition", "character", "champion"}
-_FILLER = {
-    "team",
-    "side",
-    "player",
-    "players",
-    "p",
-    "h",
-    "slot",
-    "position",
-    "pos",
-    "list",
-    "id",
-    "ids",
-    "name",
-    "names",
+_FILLER = {  # that says nothing of what a column holds
+    *("team", "side", "player", "players", "p", "h", "slot", "position", "pos", "list", "id", "ids", "name", "names"),
 }
 _PLACES = {  # that tell a team's five columns apart, as numbers do
     *("carry", "mid", "midlane", "off", "offlane", "offlaner", "safe", "safelane", "support", "soft", "hard", "sup"),
@@ -115,31 +102,30 @@ def _team_candidate(headers: list[str], side: int | None, sample: pl.DataFrame) 
     sure = rank <= SPELLED or (plain and side is not None and len(headers) == TEAM_SIZE)
     if telling and telling[-1] in ("hero", "heroes"):  # best, since radiant_team and radiant_player_1 may name people
         return Candidate(headers, -1 if plain else GUESSED, sure)
-    if (
-        "player" in said
-        and not telling
-        and len(first)
-        and np.isin(_reading(hero_ids, first), [EMPTY, 0, *roster()], invert=True).mean() > 0.1
-    ):
+    if "player" in said and not telling and not fits(_in_roster, first, sure=False):  # accounts, or people's names
         return None
     if sure:
         return Candidate(headers, rank, sure)
     plain_ending = set(_without_slot(headers[0].rpartition(".")[2])) <= _HERO_WORDS | _FILLER
     if plain_ending and (telling or side is not None):
         return Candidate(headers, GUESSED + 1, sure)
-    in_words = first.dtype == pl.List(pl.String) or (
-        first.dtype == pl.String and first.str.contains("[A-Za-z]{3}").any()
-    )
-    if in_words or (side is not None and len(headers) == TEAM_SIZE and _look_like_ids(sample.select(headers))):
+    is_text = first.dtype in (pl.String, pl.List(pl.String))
+    if (is_text and as_text(first).str.contains("[A-Za-z]{3}").any()) or _look_like_ids(sample[headers], side):
         return Candidate(headers, GUESSED + 2, sure)
     return None
 
 
-def _look_like_ids(columns: pl.DataFrame) -> bool:
-    """Valve's ids, from all over the roster. Kills and levels stay low, and last hits and items run past its end."""
-    ids = np.concatenate([_reading(hero_ids, column) for column in columns])
-    ids = ids[ids > 0]
-    return bool(len(ids) and np.isin(ids, list(roster())).mean() > 0.95 and np.quantile(ids, 0.75) > 60)
+def _in_roster(column: pl.Series) -> np.ndarray:
+    ids = hero_ids(column)
+    return np.where(np.isin(ids, [EMPTY, 0, *roster()]), ids, UNREADABLE)
+
+
+def _look_like_ids(columns: pl.DataFrame, side: int | None) -> bool:
+    """Five of Valve's ids, from all over the roster. Kills and levels stay low, and items run past its end."""
+    if side is None or columns.width != TEAM_SIZE:
+        return False
+    ids = np.concatenate([_reading(_in_roster, column) for column in columns])
+    return _enough(ids, sure=False) and bool(np.quantile(ids[ids >= 0], 0.75) > 60)
 
 
 def find_team(sample: pl.DataFrame, side: int | None, read: Reader) -> list[str]:
@@ -154,14 +140,15 @@ def find_team(sample: pl.DataFrame, side: int | None, read: Reader) -> list[str]
     in_families = {header for family in families.values() if len(family) > 1 for header in family}
     groups = [[header] for header in headers if header not in in_families]
     groups += [family for family in families.values() if len(family) == TEAM_SIZE]
-    candidates = [found for group in groups if (found := _team_candidate(group, side, sample))]
+    candidates = [each for group in groups if (each := _team_candidate(group, side, sample))]
     field = "hero" if side is None else TEAMS[side]
-    return choose(field, candidates, sample, lambda columns: team_marks(read(columns)))
+    found = choose(field, candidates, sample, lambda columns: team_marks(read(columns)))
+    return found if found or side is None else _find_marked_team(sample, side, read)
 
 
-def find_marked_team(sample: pl.DataFrame, side: int, read: Reader) -> list[str]:
+def _find_marked_team(sample: pl.DataFrame, side: int, read: Reader) -> list[str]:
     """A column for every hero. Numbers must be Valve's ids, which have gaps, and not places in some list of heroes."""
-    gaps = [hero for hero in range(max(roster())) if hero not in roster()]
+    gaps = list(set(range(max(roster()))).difference(roster()))
     for wanted in (side, None):
         headers = [name for name in sample.columns if side_of(name) == wanted and marked_hero(name) is not None]
         if len(headers) >= _MANY_HEROES:

@@ -12,15 +12,13 @@ import polars as pl
 from dota_draft.draft.heroes import MAX_HERO_ID
 from dota_draft.draft.states import TEAM_SIZE
 from dota_draft.ingest.fields.choosing import find_team, fits
-from dota_draft.ingest.fields.layouts import TEAM, Layout
 from dota_draft.ingest.fields.teams import hero_ids, named_heroes, team_heroes
 from dota_draft.ingest.fields.winners import SIDE_NAMES, TRUTH
-from dota_draft.ingest.headers import ENTRY_FIELDS, GUESSED, SIDE_FIELDS, meanings
+from dota_draft.ingest.headers import ENTRY_FIELDS, GUESSED, SIDE_FIELDS, TEAM, meanings
+from dota_draft.ingest.tables import Fields, Layout
 from dota_draft.ingest.values import EMPTY, UNREADABLE, from_words, integers, whole_number
 
 SCHEMA = {"row": pl.Int64, "side": pl.Int8, "hero": pl.Int16, "order": pl.Int32, "radiant_win": pl.Int8}
-
-DIRE_SLOTS = 128  # Valve numbers Radiant's players from 0 and Dire's from here
 
 
 def as_entries(**columns: np.ndarray) -> pl.DataFrame:
@@ -55,31 +53,26 @@ _GUESS_READERS = _READERS | {  # a guessed header needs values that speak for th
 }
 
 
-def find_entry_fields(sample: pl.DataFrame, chosen: Layout | None = None) -> Layout:
+def entry_fields(rows: pl.DataFrame, chosen: Fields) -> dict[str, list[str]]:
     """The columns of a table whose rows are players, picks or whole teams. Several may tell the same field."""
-
-    def filled(header: str) -> pl.Series:
-        return sample[header].drop_nulls().head(1000)
-
-    layout: Layout = {}
+    filled, fields = {column.name: column.drop_nulls().head(1000) for column in rows if meanings(column.name)}, {}
     for field in ENTRY_FIELDS:
-        ranked = sorted((meanings(name)[field], name) for name in sample.columns if field in meanings(name))
+        ranked = sorted((meanings(name)[field], name) for name in filled if field in meanings(name))
         sure = [name for rank, name in ranked if rank < GUESSED]
-        fitting = [name for name in sure if fits(_READERS[field], filled(name))]
-        guessed = [name for _, name in ranked[len(sure) :] if fits(_GUESS_READERS[field], filled(name), sure=False)]
-        if found := fitting or guessed[:1] or (sure if field in ("hero", "is_pick") else []):
-            layout[field] = found
-    layout |= chosen or {}
-    if "hero" not in layout and (team := find_team(sample.head(1000), None, team_heroes)):
-        layout[TEAM] = team
-    return {field: headers for field, headers in layout.items() if headers}
+        fitting = [name for name in sure if fits(_READERS[field], filled[name])]
+        guessed = [name for _, name in ranked[len(sure) :] if fits(_GUESS_READERS[field], filled[name], sure=False)]
+        if found := chosen.get(field) or fitting or guessed[:1] or (sure if field in ("hero", "is_pick") else []):
+            fields[field] = found
+    if team := chosen.get(TEAM) or ([] if "hero" in fields else find_team(rows.head(1000), None, team_heroes)):
+        fields[TEAM] = team
+    return fields
 
 
 def read_entries(frame: pl.DataFrame, layout: Layout, rows: np.ndarray, side: int | None = None) -> pl.DataFrame:
     """`rows` gives each row's match. `side` is for a list that holds one team."""
 
     def readings(*fields: str) -> list[np.ndarray]:
-        return [_READERS[field](frame[header]) for field in fields for header in layout.get(field, ())]
+        return [_READERS[field](frame[header]) for field in fields for header in layout.fields.get(field, ())]
 
     def first_readable(columns: list[np.ndarray], default: int = EMPTY) -> np.ndarray:
         values = columns[0] if columns else np.full(len(rows), default)
@@ -99,9 +92,9 @@ def read_entries(frame: pl.DataFrame, layout: Layout, rows: np.ndarray, side: in
         "order": first_readable(readings("order")[:1]),
         "radiant_win": np.where((won >= 0) & (sides >= 0), won != sides, EMPTY),
     }
-    if TEAM in layout:
+    if TEAM in layout.fields:
         columns = {name: np.repeat(values, TEAM_SIZE) for name, values in columns.items()}
-        columns["hero"] = team_heroes([frame[header] for header in layout[TEAM]]).ravel()
+        columns["hero"] = team_heroes([frame[header] for header in layout.fields[TEAM]]).ravel()
         picked = np.repeat(picked, TEAM_SIZE)
     return as_entries(**{name: values[picked != 0] for name, values in columns.items()})
 

@@ -1,5 +1,6 @@
 """Finding a table's layout from its first rows: the line-up, then the winner, the id and the optional fields."""
 
+from collections.abc import Sequence
 from contextlib import suppress
 from functools import partial
 
@@ -8,192 +9,139 @@ import polars as pl
 
 from dota_draft.draft.match_ids import LOWEST_VALVE_ID
 from dota_draft.errors import UserError
-from dota_draft.ingest.fields.choosing import (
-    Candidate,
-    choose,
-    differ,
-    find_marked_team,
-    find_team,
-    fits,
-    spelled_candidates,
-    team_marks,
-)
-from dota_draft.ingest.fields.entries import find_entry_fields, lineups
-from dota_draft.ingest.fields.layouts import KEYS, TEAM, Layout, has_teams, is_draft, is_long, used_headers, without
-from dota_draft.ingest.fields.lists import holds_objects, list_fields, numbered_groups, read_lists, read_team
+from dota_draft.ingest.fields.choosing import choose, find_team, fits, spelled_candidates, team_marks
+from dota_draft.ingest.fields.columns import ColumnMap
+from dota_draft.ingest.fields.entries import entry_fields
+from dota_draft.ingest.fields.lists import find_lists, list_layout, read_team
 from dota_draft.ingest.fields.numbers import NUMBERS
-from dota_draft.ingest.fields.winners import radiant_wins
-from dota_draft.ingest.headers import (
-    ENTRY_FIELDS,
-    GUESSED,
-    LISTS,
-    TEAMS,
-    WINNERS,
-    header_key,
-    meanings,
-    says_bans,
-    shown,
-    side_of,
-    sideless,
-    words,
-)
-from dota_draft.ingest.values import EMPTY, UNREADABLE, as_text, check_not_rounded
+from dota_draft.ingest.fields.winners import find_winner
+from dota_draft.ingest.headers import GUESSED, LISTS, SPELLED, TEAMS, WINNERS, header_key, listed, meanings, shown
+from dota_draft.ingest.tables import LONG, SAMPLE_ROWS, Fields, Kind, Layout
+from dota_draft.ingest.values import EMPTY, UNREADABLE, as_text
 
 
-def find_layout(sample: pl.DataFrame, chosen: Layout, ignored: set[str]) -> Layout:
-    """`chosen` holds the user's own choices, and `ignored` the fields not to look for."""
-    layout = _with_lineup(sample, chosen, ignored)
-    if not layout.keys() & WINNERS:
-        layout = without(layout, "won") | _find_winner(sample, layout, ignored)
-    if "match_id" not in ignored:
-        layout = without(layout, "match_id") | _find_ids(sample, layout)
+def find_layout(rows: pl.DataFrame, columns: ColumnMap) -> Layout:
+    sample, ignored = rows.head(SAMPLE_ROWS), columns.ignored
+    fields = _with_lineup(sample, columns.choices(sample.columns), ignored)
+    if not fields.keys() & WINNERS:
+        fields = _without(fields, "won") | _find_winner(sample, fields, ignored)
+    key = None if "match_id" in ignored else _find_key(sample, fields)
+    fields = _without(fields, "match_id")
+    if key and _is_match_id(sample, key, fields, "match_id" in columns.choices(sample.columns)):
+        fields["match_id"] = [key]
     for field in NUMBERS:
-        if field not in (*layout, *ignored, "match_id") and (found := _find_number(field, _unused(sample, layout))):
-            layout[field] = found
-    if "start_time" in layout:
-        check_not_rounded(sample[layout["start_time"][0]], "start_time")
-    return layout
+        if field not in (*fields, *ignored, "match_id") and (found := _find_number(field, _unused(sample, fields))):
+            fields[field] = found
+    if "start_time" in fields:
+        _check_not_rounded(sample[fields["start_time"][0]], "start_time")
+    return Layout(fields, key)
 
 
-def _unused(sample: pl.DataFrame, layout: Layout) -> pl.DataFrame:
-    return sample.drop(used_headers(layout))
+def needs_values(header: str) -> bool:
+    """Whether a column is used only if its values bear out its header, so that empty first rows would lose it."""
+    ranks = meanings(header)
+    on_trial = (rank > SPELLED if field in NUMBERS else field not in (*TEAMS, *LISTS) for field, rank in ranks.items())
+    return any(on_trial) and not ranks.keys() & WINNERS
 
 
-def _with_lineup(sample: pl.DataFrame, chosen: Layout, ignored: set[str]) -> Layout:
+def missing_columns(layout: Layout, headers: Sequence[str]) -> str:
+    missing = [team for team in TEAMS if team not in layout.fields and layout.kind is Kind.FACTS]
+    if not layout.winner:
+        missing.append("radiant_win")
+    missing = missing or ["match_id"]  # that gathers a long table's rows
+    fix = f"Name a column with --column {missing[0]}=HEADER"
+    if missing[0] in TEAMS:
+        fix += " (or five headers joined by commas)"
+        if "match_id" in layout.fields and any("hero" in meanings(header) for header in headers):
+            fix = "If a row is one player or pick, name its side with --column is_radiant=HEADER or team_number=HEADER"
+    return (
+        f"missing {'columns' if missing[1:] else 'column'} {', '.join(missing)}; it has {listed(headers)}. "
+        f"{fix}, or reshape the table in Python and pass it to dota_draft.api.ingest(frame)."
+    )
+
+
+def _without(fields: Fields, *unwanted: str) -> dict[str, list[str]]:
+    return {field: headers for field, headers in fields.items() if field not in unwanted}
+
+
+def _unused(sample: pl.DataFrame, fields: Fields) -> pl.DataFrame:
+    return sample.drop(Layout(fields).field_of)
+
+
+def _with_lineup(sample: pl.DataFrame, chosen: Fields, ignored: set[str]) -> Fields:
     free = _unused(sample, chosen)
-    found = _find_lists(free)
+    found = find_lists(free)
     if chosen.keys() & TEAMS:
-        found = without(found, "players")
+        found.pop("players", None)
     for side, team in enumerate(TEAMS):
-        read = partial(read_team, side=side)
-        if team not in (*chosen, *ignored) and (
-            headers := find_team(free, side, read) or find_marked_team(free, side, read)
-        ):
+        if team not in (*chosen, *ignored) and (headers := find_team(free, side, partial(read_team, side=side))):
             found[team] = headers
-    layout = without(found, *ignored) | chosen
-    if "players" in layout or _teams_hold_heroes(sample, layout):
-        return layout
-    if "picks_bans" in layout:
-        return without(layout, *TEAMS)
-    chosen_entry = {field: headers for field, headers in chosen.items() if field in (*ENTRY_FIELDS, TEAM)}
+    fields = _without(found, *ignored) | dict(chosen)
+    if "players" in fields or _teams_hold_heroes(sample, fields):
+        return fields
+    if "picks_bans" in fields:
+        return _without(fields, *TEAMS)
     unwanted = ignored | {"order"} if "picks_bans" in ignored else ignored
-    entry = without(find_entry_fields(free, chosen_entry), *unwanted)
-    return without(layout, *TEAMS) | entry if is_long(entry) else layout
+    entry = _without(entry_fields(free, chosen), *unwanted)
+    return _without(fields, *TEAMS) | entry if Layout(entry).kind in LONG else fields
 
 
-def _teams_hold_heroes(sample: pl.DataFrame, layout: Layout) -> bool:
+def _teams_hold_heroes(sample: pl.DataFrame, fields: Fields) -> bool:
     """And not something else, such as the teams' names."""
-    if not has_teams(layout):
-        return False
-    try:
-        teams = [read_team([sample[header] for header in layout[team]], side) for side, team in enumerate(TEAMS)]
-    except UserError:
-        return False
-    marks = team_marks(np.concatenate(teams))
-    return bool(np.count_nonzero(marks == UNREADABLE) <= 0.9 * len(marks))
+    with suppress(KeyError, UserError):
+        teams = [read_team([sample[header] for header in fields[team]], side) for side, team in enumerate(TEAMS)]
+        marks = team_marks(np.concatenate(teams))
+        return bool(np.count_nonzero(marks == UNREADABLE) <= 0.9 * len(marks))
+    return False
 
 
-def _find_lists(sample: pl.DataFrame) -> Layout:
-    """`players` and `picks_bans` by name, else any list of heroes with sides, without and with an order."""
-    layout: Layout = {}
-    for column in sample:
-        for field in LISTS:
-            if meanings(column.name).get(field, GUESSED) < GUESSED:
-                is_count = field == "players" and not holds_objects(column) and not column.is_null().all()
-                if not is_count:
-                    layout[field] = [column.name]
-    if len(layout) == len(LISTS):
-        return layout
-    neutral = [header for header in sample.columns if side_of(header) is None or "is" in words(header)]  # is_radiant
-    lists = [[header] for header in neutral if holds_objects(sample[header])]
-    for by_number in numbered_groups(neutral).values():
-        if len(by_number) > 1:
-            lists.append([header for by_key in by_number.values() for header in by_key.values()])
-    for headers in lists:
-        if headers not in layout.values() and not says_bans(headers[0]):
-            columns, fields = [sample[header] for header in headers], {}
-            with suppress(UserError):  # a list that cannot be read is not one of these
-                fields = list_fields(columns)
-            if not is_long(fields):
-                continue
-            if is_draft(fields):
-                layout.setdefault("picks_bans", headers)
-            elif (lineups(read_lists(columns), len(sample)) > 0).mean() > 0.2:  # unlike a list of kills
-                layout.setdefault("players", headers)
-    return layout
-
-
-def _find_winner(sample: pl.DataFrame, layout: Layout, ignored: set[str]) -> Layout:
+def _find_winner(sample: pl.DataFrame, fields: Fields, ignored: set[str]) -> dict[str, list[str]]:
     """A column of the match's own whose values fit, else each player's result, else a column to refuse by name."""
-    free, misfits = _unused(sample, without(layout, "won")), []
-    for field in WINNERS:
-        read = partial(radiant_wins, field=field)
-        candidates = [] if field in ignored else spelled_candidates(field, free.columns)
-        if field == "winner":
-            candidates += _with_team_names(candidates, free.columns)
-        if headers := choose(field, candidates, free, read):
-            if fits(read, [free[header] for header in headers]):
-                _check_no_other_winner(free, field, headers, ignored)
-                return {field: headers}
-            misfits.append({field: headers})
-    if "won" in layout:
-        return {"won": layout["won"]}
-    if "players" in layout and "won" in list_fields([sample[header] for header in layout["players"]]):
-        return {"won": layout["players"]}
-    return misfits[0] if misfits else {}
+    own, fitting = find_winner(_unused(sample, _without(fields, "won")), ignored)
+    if fitting:
+        return own
+    if "won" in fields:
+        return {"won": fields["won"]}
+    if "players" in fields and list_layout([sample[header] for header in fields["players"]]).winner:
+        return {"won": fields["players"]}
+    return own
 
 
-def _check_no_other_winner(sample: pl.DataFrame, field: str, headers: list[str], ignored: set[str]) -> None:
-    """`radiant_win`, `dire_win` and `winner` all say one thing, so a table with several must agree with itself."""
-    winners = radiant_wins([sample[header] for header in headers], field)
-    for other in [name for name in WINNERS if name != field and name not in ignored]:
-        read = partial(radiant_wins, field=other)
-        for candidate in spelled_candidates(other, sample.columns):
-            columns = [sample[header] for header in candidate.headers]
-            if candidate.sure and fits(read, columns) and differ(winners, read(columns)):
-                raise UserError(
-                    f"{shown(headers[0])} and {shown(candidate.headers[0])} differ on who won. Delete the matches "
-                    f"that have no winner, or choose with --column {shown(f'{field}={headers[0]}')}."
-                )
-
-
-def _with_team_names(winners: list[Candidate], headers: list[str]) -> list[Candidate]:
-    """The winner may be a team's name or id, which one column of each side gives too."""
-    naming = [header for header in headers if set(sideless(header)) <= {"team", "name", "id", "tag"}]
-    radiant, dire = ({sideless(header): header for header in naming if side_of(header) == side} for side in (0, 1))
-    return [
-        Candidate([*winner.headers, radiant[kind], dire[kind]], GUESSED + winner.rank, sure=False)
-        for winner in winners
-        for kind in radiant
-        if kind in dire
-    ]
-
-
-def _find_ids(sample: pl.DataFrame, layout: Layout) -> Layout:
-    """Any id may tie tables together, but only a whole number is stored."""
-    free = _unused(sample, layout)
-    stored = layout.get("match_id") or _find_number("match_id", free)
+def _find_key(sample: pl.DataFrame, fields: Fields) -> str | None:
+    """Any id may tie tables together, even one that is text. A bare `id` may be the row's own, so it comes last."""
+    free = _unused(sample, fields)
+    numbers = fields.get("match_id") or _find_number("match_id", free)
     others = sorted(spelled_candidates("match_id", free.columns), key=lambda candidate: candidate.rank)
-    keys = list(dict.fromkeys([*stored, *(candidate.headers[0] for candidate in others)]))
-    if not keys:
-        return {}
-    if is_long(layout):  # its `id` may be the row's, the player's or the hero's
-        keys = [min(keys, key=lambda header: header_key(header) == "id")]
-    if stored and stored[0] in keys and _identifies_matches(sample, stored[0], layout):
-        return {"match_id": stored, KEYS: keys}
-    return {KEYS: keys}
+    keys = [*numbers, *(candidate.headers[0] for candidate in others)]
+    if Layout(fields).kind in LONG and "match_id" not in fields:
+        keys.sort(key=lambda header: header_key(header) == "id")
+    return next(iter(keys), None)
 
 
-def _identifies_matches(sample: pl.DataFrame, header: str, layout: Layout) -> bool:
-    check_not_rounded(sample[header], "match_id")
-    ids = NUMBERS["match_id"].read(sample[header])
+def _is_match_id(sample: pl.DataFrame, key: str, fields: Fields, chosen: bool) -> bool:
+    """Whether a key is a whole number that stands for one match, and so is stored."""
+    guessed = not chosen and meanings(key)["match_id"] >= GUESSED
+    if guessed and not fits(partial(_plausible, "match_id"), sample[key], sure=False):
+        return False
+    _check_not_rounded(sample[key], "match_id")
+    ids = NUMBERS["match_id"].read(sample[key])
     if np.count_nonzero(ids == UNREADABLE) > np.count_nonzero(ids != EMPTY) / 2:
         return False  # text
-    lineup = used_headers({field: layout[field] for field in (*TEAMS, *LISTS) if field in layout})
-    if not lineup or meanings(header).get("match_id", 0) < GUESSED:
-        return True
+    lineup = [header for field in (*TEAMS, *LISTS) for header in fields.get(field, ())]
     # An `id` that stays the same while the heroes change is a player's or a league's.
-    return sample[header].n_unique() > 0.8 * sample.select(lineup).hash_rows().n_unique()
+    return not (guessed and lineup) or sample[key].n_unique() > 0.8 * sample[list(set(lineup))].hash_rows().n_unique()
+
+
+def _check_not_rounded(column: pl.Series, field: str) -> None:
+    if column.dtype == pl.Float32:
+        raise UserError(f"column {shown(column.name)} is Float32, which rounds it. Store it as Int64.")
+    if column.dtype == pl.String:
+        rounded = column.filter(column.str.contains(r"^\s*\d([.,]\d{0,5})?[eE]\+?\d+\s*$"))
+        if 2 * len(rounded) > column.count():
+            raise UserError(
+                f"a spreadsheet has rounded column {shown(column.name)}, as in {shown(rounded[0])}. "
+                f"Export it in full, or do without it: --column {field}="
+            )
 
 
 def _find_number(field: str, sample: pl.DataFrame) -> list[str]:

@@ -17,11 +17,21 @@ import polars as pl
 from dota_draft.draft.states import TEAM_SIZE
 from dota_draft.errors import UserError
 from dota_draft.ingest.fields.conventions import respelled_by_match
-from dota_draft.ingest.fields.entries import DIRE_SLOTS, as_entries, find_entry_fields, lineups, read_entries
-from dota_draft.ingest.fields.layouts import TEAM, Layout
+from dota_draft.ingest.fields.entries import as_entries, entry_fields, lineups, read_entries
 from dota_draft.ingest.fields.teams import team_heroes
-from dota_draft.ingest.headers import ENTRY_FIELDS, GUESSED, header_key, meanings, shown, words
-from dota_draft.ingest.tables import MAX_KEYS, flattened, named_frame
+from dota_draft.ingest.headers import (
+    ENTRY_FIELDS,
+    GUESSED,
+    LISTS,
+    TEAM,
+    header_key,
+    meanings,
+    says_bans,
+    shown,
+    side_of,
+    words,
+)
+from dota_draft.ingest.tables import MAX_KEYS, Kind, Layout, flattened, named_frame
 
 _MALFORMED = (ValueError, TypeError, SyntaxError, RecursionError, MemoryError, OverflowError)
 _AS_DICTS = msgspec.json.Decoder(list[dict[str, Any]] | None)
@@ -42,8 +52,6 @@ def _decoded(cell: str | None, decoder: msgspec.json.Decoder) -> Any:
     if not cell or cell.isspace():
         return []
     try:
-        if cell.startswith('{"{'):  # a PostgreSQL array of JSON, as in OpenDota's dumps
-            cell = "[" + ",".join(msgspec.json.decode(f"[{cell[1:-1]}]")) + "]"
         return decoder.decode(cell) or []
     except msgspec.ValidationError:
         return None
@@ -132,31 +140,26 @@ def _text_objects(column: pl.Series) -> tuple[pl.DataFrame, np.ndarray]:
     return named_frame(columns), np.array([-1 if listed is None else len(listed) for listed in lists], int)
 
 
-def numbered_groups(headers: Sequence[str]) -> dict[str, dict[str, dict[str, str]]]:
-    """Lists spread over columns such as players.0.hero_id: by list, then by number, each key's header."""
+def _numbered_groups(headers: Sequence[str]) -> list[list[dict[str, str]]]:
+    """Lists spread over columns such as players.0.hero_id: for each list and each of its objects, each key's header."""
     groups: dict[str, dict[str, dict[str, str]]] = defaultdict(lambda: defaultdict(dict))
     for header in headers:
-        if parts := re.fullmatch(r"(\D*)(\d{1,3})\W?_?(\D*)", header):
-            before, number, after = parts.groups()
+        if found := re.fullmatch(r"(\D*)(\d{1,3})\W?_?(\D*)", header):
+            before, number, after = found.groups()
             group, key = (before, after) if after else ("", before)  # hero_1 has its key first
             if _is_wanted(key):
                 groups[group][number][key] = header
-    return groups
+    return [list(by_number.values()) for by_number in groups.values() if len(by_number) > 1]
 
 
 def _objects(columns: Sequence[pl.Series]) -> tuple[pl.DataFrame, np.ndarray, np.ndarray]:
     """The objects that the cells list, the row of each, and the rows whose list is malformed."""
     column, every_row = columns[0], np.arange(len(columns[0]))
     if len(columns) > 1:
-        by_header = {each.name: each for each in columns}
-        numbers = next(iter(numbered_groups(list(by_header)).values()))
-        frames = [pl.DataFrame({key: by_header[header] for key, header in keys.items()}) for keys in numbers.values()]
-        if str(DIRE_SLOTS + 4) in numbers:  # the numbers are Valve's player slots
-            frames = [frame.with_columns(player_slot=int(slot)) for frame, slot in zip(frames, numbers, strict=True)]
-        elif "pick" in words(column.name) and "order" not in frames[0].columns:
-            frames = [frame.with_columns(order=int(turn)) for frame, turn in zip(frames, numbers, strict=True)]
+        cells = pl.DataFrame(columns)
+        frames = [pl.DataFrame({key: cells[each[key]] for key in each}) for each in _numbered_groups(cells.columns)[0]]
         frame, rows = pl.concat(frames, how="diagonal_relaxed"), np.tile(every_row, len(frames))
-        written = np.any([each.is_not_null() for each in frame.drop("order", "player_slot", strict=False)], axis=0)
+        written = np.any([each.is_not_null() for each in frame], axis=0)
         return frame.filter(written), rows[written], every_row[:0]
     if column.dtype == pl.String:
         frame, lengths = _text_objects(column)
@@ -169,21 +172,20 @@ def _objects(columns: Sequence[pl.Series]) -> tuple[pl.DataFrame, np.ndarray, np
     return frame, np.repeat(every_row, lengths.clip(0)), every_row[lengths < 0]
 
 
-def list_fields(columns: Sequence[pl.Series]) -> Layout:
+def list_layout(columns: Sequence[pl.Series]) -> Layout:
     """What the objects in these cells tell."""
     frame, rows, _ = _objects(columns)
-    return find_entry_fields(respelled_by_match(frame, rows))
+    return Layout(entry_fields(respelled_by_match(frame, rows), {}))
 
 
 def read_lists(columns: Sequence[pl.Series], side: int | None = None) -> pl.DataFrame:
     """The entries in a column of lists of objects. A malformed list gives one entry with no side."""
     frame, rows, malformed = _objects(columns)
     frame = respelled_by_match(frame, rows)
-    layout = find_entry_fields(frame)
-    if TEAM not in layout and {"hero", "heroes", "pick", "picks"}.intersection(words(columns[0].name)):
-        ids = [name for name in frame.columns if header_key(name) == "id"]  # a list of heroes need not say 'hero'
-        layout["hero"] = layout.get("hero") or ids
-    return pl.concat([read_entries(frame, layout, rows, side), as_entries(row=malformed)])
+    fields = entry_fields(frame, {})
+    if TEAM not in fields and {"hero", "heroes", "pick", "picks"}.intersection(words(columns[0].name)):
+        fields.setdefault("hero", [key for key in frame.columns if header_key(key) == "id"])  # the header says whose
+    return pl.concat([read_entries(frame, Layout(fields), rows, side), as_entries(row=malformed)])
 
 
 def read_team(columns: list[pl.Series], side: int) -> np.ndarray:
@@ -193,3 +195,29 @@ def read_team(columns: list[pl.Series], side: int) -> np.ndarray:
     team = read_lists(columns[:1], 0)
     both = pl.concat([team, team.with_columns(side=pl.lit(1, pl.Int8))])  # `lineups` wants two sides
     return lineups(both, len(columns[0]))[:, :TEAM_SIZE]
+
+
+def find_lists(sample: pl.DataFrame) -> dict[str, list[str]]:
+    """`players` and `picks_bans` by name, else any list of heroes with sides, without and with an order."""
+    fields = {}
+    for column in sample:
+        for field in LISTS:
+            is_count = field == "players" and not holds_objects(column) and not column.is_null().all()
+            if meanings(column.name).get(field, GUESSED) < GUESSED and not is_count:
+                fields[field] = [column.name]
+    if len(fields) == len(LISTS):
+        return fields
+    neutral = [header for header in sample.columns if side_of(header) is None or "is" in words(header)]
+    lists = [[header] for header in neutral if holds_objects(sample[header])]
+    for group in _numbered_groups(neutral):
+        lists.append([header for by_key in group for header in by_key.values()])
+    for headers in lists:
+        if headers not in fields.values() and not says_bans(headers[0]):
+            columns = [sample[header] for header in headers]
+            with suppress(UserError):  # a list that cannot be read is neither
+                kind = list_layout(columns).kind
+                if kind is Kind.PICK:
+                    fields.setdefault("picks_bans", headers)
+                elif kind is Kind.PLAYER and (lineups(read_lists(columns), len(sample)) > 0).mean() > 0.2:
+                    fields.setdefault("players", headers)  # and not a list of kills
+    return fields

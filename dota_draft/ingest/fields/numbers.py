@@ -10,56 +10,35 @@ import polars as pl
 from dota_draft.draft.ranks import MAX_RANK_TIER, read_tier
 from dota_draft.ingest.fields.times import durations, read_times
 from dota_draft.ingest.headers import header_key
-from dota_draft.ingest.values import (
-    ALL_PICK,
-    MODES,
-    RANKED_LOBBY,
-    UNREADABLE,
-    integers,
-    whole_number,
-)
+from dota_draft.ingest.values import UNREADABLE, integers, whole_number
 
-
-def _by_name(names: dict[int, str]) -> dict[str, int]:
-    return {name: code for code, spellings in names.items() for name in spellings.split()}
-
-
+MODES = {
+    1: "Legacy All Pick",
+    2: "Captains Mode",
+    3: "Random Draft",
+    4: "Single Draft",
+    5: "All Random",
+    16: "Captains Draft",
+    18: "Ability Draft",
+    22: "All Pick",
+    23: "Turbo",
+}
+ALL_PICK, RANKED_LOBBY = 22, 7
 # Valve's codes by the words of OpenDota, STRATZ and Dotabuff, as `header_key` gives them.
-MODE_IDS = {header_key(name): mode for mode, name in MODES.items()} | _by_name(
-    {
-        0: "unknown",
-        8: "reversecaptainsmode",
-        11: "midonly",
-        12: "leastplayed",
-        13: "limitedheroes newplayerpool",
-        15: "custom",
-        17: "balanceddraft",
-        19: "event",
-        20: "allrandomdeathmatch",
-        21: "solomid 1v1mid 1v1solomid",
-        ALL_PICK: "alldraft rankedallpick allpickranked",
-        24: "mutation",
-    }
-)
-_LOBBY_IDS = _by_name(
-    {
-        0: "normal unranked public",
-        1: "practice",
-        2: "tournament",
-        3: "tutorial",
-        4: "coopvsbots coopbots botmatch",
-        5: "teammatch",
-        6: "soloqueue",
-        RANKED_LOBBY: "ranked",
-        8: "solomid 1v1mid 1v1solomid",
-        9: "battlecup",
-        12: "event",
-    }
-)
-
-
-def match_ids(column: pl.Series) -> np.ndarray:
-    return integers(column, whole_number, 2**53)
+MODE_IDS = {
+    **{header_key(name): mode for mode, name in MODES.items()},
+    **dict.fromkeys(("alldraft", "rankedallpick", "allpickranked"), ALL_PICK),
+    **dict.fromkeys(("solomid", "1v1mid", "1v1solomid"), 21),
+    **{"unknown": 0, "reversecaptainsmode": 8, "midonly": 11, "leastplayed": 12, "limitedheroes": 13, "custom": 15},
+    **{"newplayerpool": 13, "balanceddraft": 17, "event": 19, "allrandomdeathmatch": 20, "mutation": 24},
+}
+_LOBBY_IDS = {
+    **dict.fromkeys(("normal", "unranked", "public"), 0),
+    **dict.fromkeys(("coopvsbots", "coopbots", "botmatch"), 4),
+    **dict.fromkeys(("solomid", "1v1mid", "1v1solomid"), 8),
+    **{"practice": 1, "tournament": 2, "tutorial": 3, "teammatch": 5, "soloqueue": 6, "battlecup": 9, "event": 12},
+    "ranked": RANKED_LOBBY,
+}
 
 
 def _codes(column: pl.Series, ids: dict[str, int], padding: str) -> np.ndarray:
@@ -70,14 +49,6 @@ def _codes(column: pl.Series, ids: dict[str, int], padding: str) -> np.ndarray:
         return ids[name] if name in ids else whole_number(text)
 
     return integers(column, code, 127)
-
-
-def game_modes(column: pl.Series) -> np.ndarray:
-    return _codes(column, MODE_IDS, r"^(dota)?gamemode")
-
-
-def lobby_types(column: pl.Series) -> np.ndarray:
-    return _codes(column, _LOBBY_IDS, r"^lobbytype|matchmaking$")
 
 
 def rank_tiers(column: pl.Series) -> np.ndarray:
@@ -92,10 +63,10 @@ class Number(NamedTuple):
 
 
 NUMBERS = {
-    "match_id": Number(match_ids, np.int64),
+    "match_id": Number(lambda column: integers(column, whole_number, 2**53), np.int64),
     "start_time": Number(lambda column: read_times(column)["start_time"], np.int64),
     "duration": Number(durations, np.int32),
-    "game_mode": Number(game_modes, np.int8),
-    "lobby_type": Number(lobby_types, np.int8),
+    "game_mode": Number(lambda column: _codes(column, MODE_IDS, r"^(dota)?gamemode"), np.int8),
+    "lobby_type": Number(lambda column: _codes(column, _LOBBY_IDS, r"^lobbytype|matchmaking$"), np.int8),
     "avg_rank_tier": Number(rank_tiers, np.int8),
 }

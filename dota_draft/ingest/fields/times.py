@@ -198,6 +198,4 @@ def durations(column: pl.Series) -> np.ndarray:
     if {"min", "mins", "minutes"}.intersection(words(column.name)):
         text = as_text(column).str.replace(",", ".", literal=True)
         column = (text.cast(pl.Float64, strict=False) * 60).round().cast(pl.String).fill_null(text)
-    if isinstance(column.dtype, pl.Duration):
-        column = column.dt.total_seconds()
     return integers(column, _seconds, DAY)

@@ -1,14 +1,16 @@
-"""Who won, and the check that the rows whose winner cannot be read are not one side's wins."""
+"""Who won: which column says so, and what its cells mean."""
 
 import math
 import re
-from collections import Counter
+from functools import partial
+from itertools import combinations
 
 import numpy as np
 import polars as pl
 
 from dota_draft.errors import UserError
-from dota_draft.ingest.headers import header_key, shown
+from dota_draft.ingest.fields.choosing import Candidate, choose, differ, fits, spelled_candidates
+from dota_draft.ingest.headers import GUESSED, WINNERS, header_key, shown, side_of, sideless
 from dota_draft.ingest.values import BLANKS, EMPTY, UNREADABLE, as_text, as_word
 
 YES = ("1", "true", "t", "yes", "y", "w", "win", "wins", "won", "victory")
@@ -49,20 +51,40 @@ def radiant_wins(columns: list[pl.Series], field: str) -> np.ndarray:
     return text.replace_strict({cell: meaning(word) for cell, word in words.items()}, return_dtype=pl.Int8).to_numpy()
 
 
+def find_winner(sample: pl.DataFrame, ignored: set[str]) -> tuple[dict[str, list[str]], bool]:
+    """The field and headers that say who won, if any, and whether their values fit."""
+    fitting: dict[str, list[str]] = {}
+    misfits: dict[str, list[str]] = {}
+    for field in (name for name in WINNERS if name not in ignored):
+        read = partial(radiant_wins, field=field)
+        candidates = [each for each in spelled_candidates(field, sample.columns) if each.sure or not fitting]
+        if field == "winner" and not fitting:
+            candidates += _with_team_names(candidates, sample.columns)
+        if headers := choose(field, candidates, sample, read):
+            (fitting if fits(read, [sample[header] for header in headers]) else misfits)[field] = headers
+    readings = {field: radiant_wins([sample[header] for header in fitting[field]], field) for field in fitting}
+    for field, other in combinations(fitting, 2):
+        if differ(readings[field], readings[other]):
+            raise UserError(
+                f"{shown(fitting[field][0])} and {shown(fitting[other][0])} differ on who won. Delete the matches "
+                f"that have no winner, or choose with --column {shown(f'{field}={fitting[field][0]}')}."
+            )
+    return dict(list((fitting or misfits).items())[:1]), bool(fitting)
+
+
+def _with_team_names(winners: list[Candidate], headers: list[str]) -> list[Candidate]:
+    """The winner may be a team's name or id, which one column of each side gives too."""
+    naming = [header for header in headers if set(sideless(header)) <= {"team", "name", "id", "tag"}]
+    radiant, dire = ({sideless(each): each for each in naming if side_of(each) == side} for side in (0, 1))
+    return [
+        Candidate([*winner.headers, radiant[kind], dire[kind]], GUESSED + winner.rank, sure=False)
+        for winner in winners
+        for kind in radiant
+        if kind in dire
+    ]
+
+
 def is_lopsided(radiant_wins: int, matches: int) -> bool:
     """Whether one side wins more often than in any real set of matches, and by over two standard errors."""
     lead = abs(radiant_wins - matches / 2)
     return lead > 0.15 * matches and lead > math.sqrt(matches)
-
-
-def check_winners(radiant: int, dire: int, dropped: Counter[str], examples: dict[str, str]) -> None:
-    """Refuse if the rows dropped for want of a winner may be one side's wins, given each side's wins among the rest."""
-    known, unreadable = radiant + dire, dropped["unreadable_winner"]
-    unknown = unreadable + dropped["no_winner"] + dropped["unreadable_row"]
-    one_sided = is_lopsided(radiant, known) and unknown >= known / 10
-    if one_sided or (unreadable >= 5 and unreadable >= known / 50):
-        cause = f"an unreadable winner, such as {examples['unreadable_winner']}" if unreadable else "no winner"
-        raise UserError(
-            f"{unknown:,} rows have {cause}, and Radiant won {radiant:,} of the other {known:,}. "
-            "Dropping them could drop one side's wins. Write true or false in each, or delete those rows."
-        )

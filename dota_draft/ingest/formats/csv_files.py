@@ -12,7 +12,7 @@ import polars as pl
 from dota_draft.draft.states import TEAM_SIZE
 from dota_draft.errors import UserError
 from dota_draft.ingest.fields.columns import ColumnMap
-from dota_draft.ingest.formats.sources import Source, read_line
+from dota_draft.ingest.formats.files import File, read_line
 from dota_draft.ingest.headers import TEAMS, meanings
 from dota_draft.ingest.tables import SAMPLE_ROWS, Block, Table, distinct_names
 
@@ -124,15 +124,15 @@ def _parse(chunk: bytes, first_line: int, dialect: _Dialect, wanted: Sequence[st
     )
 
 
-def csv_table(source: Source, columns: ColumnMap) -> Table:
-    with source.text() as text:
+def csv_table(file: File, columns: ColumnMap) -> Table:
+    with file.text() as text:
         lines = list(islice(iter(lambda: read_line(text, MAX_LINE), ""), HEADER_LINES))
     if not "".join(lines).strip():
-        return Table([source.name], pl.DataFrame(), lambda _: iter(()), source.named)
+        return Table([file.name], pl.DataFrame(), lambda _: iter(()), file.named)
     dialect = _find_dialect(lines, columns)
 
     def blocks(wanted: Sequence[str], size: int = 0) -> Iterator[Block]:
-        with source.text() as text:
+        with file.text() as text:
             for _ in range(dialect.skipped):
                 text.readline()
             line = dialect.skipped + 1
@@ -142,4 +142,4 @@ def csv_table(source: Source, columns: ColumnMap) -> Table:
 
     first = next(blocks(dialect.headers, SAMPLE), None)
     sample = first.frame if first else pl.DataFrame(schema=dict.fromkeys(dialect.headers, pl.String))
-    return Table([source.name], sample.head(SAMPLE_ROWS), blocks, source.named)
+    return Table([file.name], sample.head(SAMPLE_ROWS), blocks, file.named)

@@ -6,9 +6,9 @@ match's details are only skipped.
 
 import json
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Iterator, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from functools import lru_cache, partial
 from itertools import chain, islice
 from typing import IO, Any
@@ -19,7 +19,7 @@ import polars as pl
 from msgspec import Raw
 
 from dota_draft.errors import UserError
-from dota_draft.ingest.formats.sources import Source, read_line
+from dota_draft.ingest.formats.files import File, read_line
 from dota_draft.ingest.headers import LISTS, WINNERS, header_key, meanings, side_of
 from dota_draft.ingest.tables import MAX_KEYS, ROW_BITS, SAMPLE_ROWS, Block, Table, named_frame, naming
 
@@ -31,17 +31,9 @@ PART_OF_MATCH, WHOLE_MATCH = 3, 4  # levels of `_likeness`
 _USUAL_LISTS = ("rows", "result", "results", "matches", "games", "data", "items", "records")
 
 Record = dict[str, Raw]
+Numbered = tuple[int, Any, int]  # a position; a Record, or whatever else stood in a record's place; its rough size
 _open = msgspec.json.Decoder(Record | list[Raw] | str | int | float | bool | None).decode
 _NULL, _SPACE = Raw(b"null"), re.compile(r"[\s,]*")
-
-
-@dataclass
-class _Batch:
-    """Records with the same keys, or whatever else stood in the place of records."""
-
-    positions: list[int] = field(default_factory=list)
-    records: list[Any] = field(default_factory=list)
-    size: int = 0
 
 
 def _strict(value: Any) -> Raw:
@@ -175,8 +167,8 @@ def _records(value: Any, depth: int = 0) -> Iterator[Any]:
         yield from _unwrapped(value, depth)
 
 
-def _numbered_records(text: IO[str], suffix: str) -> Iterator[tuple[int, Any, int]]:
-    """Each record's number, by line in JSON Lines and by position in a document; the record; and its rough size."""
+def _numbered_records(text: IO[str], suffix: str) -> Iterator[Numbered]:
+    """Numbered by line in JSON Lines, and by position in a document."""
     every_line = enumerate(iter(partial(read_line, text, MAX_JSON), ""), 1)
     lines = ((number, line) for number, line in every_line if not line.isspace())
     number, first = next(lines, (0, "[]"))
@@ -218,45 +210,41 @@ def _columns(name: str, values: list[Raw], depth: int = 0) -> Iterator[tuple[str
         keys = dict.fromkeys(chain.from_iterable(objects))
         if len(keys) <= min(MAX_KEYS, 3 * max(map(len, objects))):  # else the keys are data, as in counts by word
             for key in keys:
-                inner = name if key.startswith("$") else f"{name}.{key}"  # MongoDB writes {"$numberLong": "1"}
-                yield from _columns(inner, [each.get(key, _NULL) for each in objects], depth + 1)
+                yield from _columns(f"{name}.{key}", [each.get(key, _NULL) for each in objects], depth + 1)
         if (text := text.set(is_object, None)).null_count() == len(text):
             return
     quoted = text.str.starts_with('"').arg_true()
     yield name, text.scatter(quoted, [_open(values[at]) for at in quoted]) if len(quoted) else text
 
 
-def _batches(records: Iterable[tuple[int, Any, int]]) -> Iterator[_Batch]:
-    """Records wait for others with their keys, so that a rare kind is not judged by the one or two in some block."""
-    waiting: dict[frozenset[str], _Batch] = defaultdict(_Batch)
-    held = 0
-    for position, record, size in records:
-        batch = waiting[frozenset(record) if isinstance(record, dict) else frozenset()]
-        batch.positions.append(position)
-        batch.records.append(record)
-        batch.size += size
-        held += size
-        if held > BATCH_BYTES or len(batch.records) >= BATCH_RECORDS:
-            batch = waiting.pop(max(waiting, key=lambda keys: waiting[keys].size))
-            held -= batch.size
-            yield batch
+def _batches(records: Iterable[Numbered]) -> Iterator[list[Numbered]]:
+    """Records with the same keys. Each waits for more of its kind, so that a rare kind is not judged by one or two."""
+    waiting, sizes, held = defaultdict(list), Counter[frozenset[str]](), 0
+    for numbered in records:
+        _, record, size = numbered
+        keys = frozenset(record if isinstance(record, dict) else ())
+        waiting[keys].append(numbered)
+        sizes[keys] += size
+        if (held := held + size) > BATCH_BYTES or len(waiting[keys]) >= BATCH_RECORDS:
+            [(largest, _)] = sizes.most_common(1)
+            held -= sizes.pop(largest)
+            yield waiting.pop(largest)
     yield from waiting.values()
 
 
-def _blocks(records: Iterable[tuple[int, Any, int]], unwanted: Collection[str] = ()) -> Iterator[Block]:
+def _blocks(numbered: Iterable[Numbered], unwanted: Collection[str] = ()) -> Iterator[Block]:
     """A block holds records with one set of keys, so that listings and details may share a file."""
     earlier: dict[frozenset[str], pl.DataFrame] = defaultdict(pl.DataFrame)  # the columns of their nested keys
-    for batch in _batches(records):
-        keys = [key for key in batch.records[0] if key not in unwanted] if isinstance(batch.records[0], dict) else []
-        columns = [column for key in keys for column in _columns(key, [record[key] for record in batch.records])]
-        if columns:
+    for batch in _batches(numbered):
+        positions, records, _ = zip(*batch, strict=True)
+        keys = [key for key in records[0] if key not in unwanted] if isinstance(records[0], dict) else []
+        if columns := [column for key in keys for column in _columns(key, [record[key] for record in records])]:
             frame = pl.concat([earlier[frozenset(keys)], named_frame(columns)], how="diagonal")
             earlier[frozenset(keys)] = frame.clear()
-            yield Block(np.array(batch.positions), frame)
+            yield Block(np.array(positions), frame)
         else:
-            texts = (each if isinstance(each, str) else msgspec.json.encode(each).decode() for each in batch.records)
-            faults = [f"not a match: {text}"[:300] for text in texts]
-            yield Block(np.array(batch.positions), pl.DataFrame(), pl.Series(faults))
+            texts = (each if isinstance(each, str) else msgspec.json.encode(each).decode() for each in records)
+            yield Block(np.array(positions), pl.DataFrame(), pl.Series(f"not a match: {text}"[:300] for text in texts))
 
 
 def with_records_opened(table: Table) -> Table:
@@ -282,12 +270,12 @@ def with_records_opened(table: Table) -> Table:
     return replace(table, sample=opened(table.sample), blocks=blocks, uniform=False)
 
 
-def json_table(sources: Sequence[Source]) -> Table:
-    def records() -> Iterator[tuple[int, Any, int]]:
-        for index, source in enumerate(sources):
-            with naming(source.name), source.text() as text:
+def json_table(files: Sequence[File]) -> Table:
+    def records() -> Iterator[Numbered]:
+        for index, file in enumerate(files):
+            with naming(file.name), file.text() as text:
                 try:
-                    for number, record, size in _numbered_records(text, source.suffix):
+                    for number, record, size in _numbered_records(text, file.suffix):
                         yield index << ROW_BITS | number, record, size
                 except msgspec.DecodeError as error:
                     raise UserError(f"this is not valid JSON: {error}.") from None
@@ -305,4 +293,4 @@ def json_table(sources: Sequence[Source]) -> Table:
             break
     shapes = [block.frame for block in _blocks(first) if block.frame.width]
     sample = pl.concat(shapes, how="diagonal") if shapes else pl.DataFrame()
-    return Table([source.name for source in sources], sample, blocks, sources[0].named, uniform=False)
+    return Table([file.name for file in files], sample, blocks, files[0].named, uniform=False)

@@ -1,4 +1,4 @@
-"""From sources to tables: which reader each needs, and the formats that a library reads whole."""
+"""From files to tables: which reader each needs, and the formats that a library reads whole."""
 
 import re
 import sqlite3
@@ -17,8 +17,8 @@ import pyarrow.parquet as pq
 from dota_draft.errors import UserError
 from dota_draft.ingest.fields.columns import ColumnMap
 from dota_draft.ingest.formats.csv_files import HEADER_LINES, csv_table
+from dota_draft.ingest.formats.files import WORKBOOKS, File, check_expansion
 from dota_draft.ingest.formats.json_files import json_table, with_records_opened
-from dota_draft.ingest.formats.sources import WORKBOOKS, Source, check_expansion
 from dota_draft.ingest.headers import shown
 from dota_draft.ingest.tables import (
     BLOCK_ROWS,
@@ -44,34 +44,34 @@ def _parquet_frames(path: Path, wanted: Sequence[str] | None, size: int) -> Iter
         return [name for name in stored if not wanted or any(header.startswith(name.strip()) for header in wanted)]
 
     try:
-        file = pq.ParquetFile(path)
+        parquet = pq.ParquetFile(path)
     except pa.ArrowNotImplementedError:
         scan = pl.scan_parquet(path, glob=False)
         yield from scan.select(needed(scan.collect_schema().names())).collect_batches(chunk_size=size)
         return
-    with file:
-        for batch in file.iter_batches(size, columns=needed(file.schema_arrow.names)):
+    with parquet:
+        for batch in parquet.iter_batches(size, columns=needed(parquet.schema_arrow.names)):
             batch.validate(full=True)
             yield pl.DataFrame(batch)
 
 
-def _parquet_table(source: Source) -> Table:
+def _parquet_table(file: File) -> Table:
     def frames(wanted: Sequence[str] | None, size: int) -> Iterator[pl.DataFrame]:
         try:
-            with source.on_disk() as path:
+            with file.on_disk() as path:
                 yield from map(flattened, _parquet_frames(path, wanted, size))
         except (pa.ArrowException, pl.exceptions.PolarsError, OSError, ValueError) as error:
             raise UserError(f"this is not a whole Parquet file ({shown(error)}). Export it again.") from None
 
     sample = next(frames(None, SAMPLE_ROWS), pl.DataFrame())
     size = LIST_ROWS if sample.estimated_size() > 1000 * sample.height else BLOCK_ROWS
-    return Table([source.name], sample, lambda wanted: numbered(frames(wanted, size)), source.named)
+    return Table([file.name], sample, lambda wanted: numbered(frames(wanted, size)), file.named)
 
 
 @contextmanager
-def _database(source: Source) -> Iterator[sqlite3.Connection]:
+def _database(file: File) -> Iterator[sqlite3.Connection]:
     """Read-only. Without a log beside it, nothing is writing, and SQLite need create no files in its folder."""
-    with source.on_disk() as path:
+    with file.on_disk() as path:
         busy = any(path.with_name(path.name + log).exists() for log in ("-wal", "-journal"))
         uri = f"{path.resolve().as_uri()}?{'mode=ro' if busy else 'immutable=1'}"
         try:
@@ -86,12 +86,12 @@ def _quoted(name: str) -> str:
     return '"' + name.replace('"', '""') + '"'
 
 
-def _database_table(source: Source, table: str, stored: list[str]) -> Table:
+def _database_table(file: File, table: str, stored: list[str]) -> Table:
     headers = dict(zip(distinct_names(stored), stored, strict=True))
 
     def frames(wanted: Sequence[str], size: int) -> Iterator[pl.DataFrame]:
         as_text = ", ".join(f"CAST({_quoted(headers[name])} AS TEXT)" for name in wanted)  # a column may mix types
-        with _database(source) as database:
+        with _database(file) as database:
             cursor = database.execute(f"SELECT {as_text} FROM {_quoted(table)}")
             while rows := cursor.fetchmany(size):
                 yield pl.DataFrame(rows, dict.fromkeys(wanted, pl.String), orient="row")
@@ -99,17 +99,17 @@ def _database_table(source: Source, table: str, stored: list[str]) -> Table:
     def blocks(wanted: Sequence[str]) -> Iterator[Block]:
         return numbered(frames(wanted, LIST_ROWS))
 
-    return Table([f"{source.name}/{table}"], next(frames(list(headers), SAMPLE_ROWS), pl.DataFrame()), blocks, False)
+    return Table([f"{file.name}/{table}"], next(frames(list(headers), SAMPLE_ROWS), pl.DataFrame()), blocks, False)
 
 
-def _database_tables(source: Source) -> list[Table]:
+def _database_tables(file: File) -> list[Table]:
     query = """SELECT t.name, c.name FROM sqlite_master t, pragma_table_info(t.name) c
         WHERE t.type = 'table' AND t.rootpage > 0 AND t.name NOT GLOB 'sqlite_*'"""
     columns = defaultdict(list)
-    with _database(source) as database:
+    with _database(file) as database:
         for table, column in database.execute(query):
             columns[str(table)].append(str(column))
-    return [_database_table(source, table, stored) for table, stored in columns.items()]
+    return [_database_table(file, table, stored) for table, stored in columns.items()]
 
 
 def _check_workbook(path: str, size: int) -> None:
@@ -117,15 +117,15 @@ def _check_workbook(path: str, size: int) -> None:
     with zipfile.ZipFile(path) as archive:
         check_expansion(sum(entry.file_size for entry in archive.infolist()), size)
         for name in archive.namelist():
-            with archive.open(name) as part:
-                used = re.search(rb'<dimension ref="[A-Z]+\d+:([A-Z]{1,3})(\d{1,9})"', part.read(4096))
+            with archive.open(name) as member:
+                used = re.search(rb'<dimension ref="[A-Z]+\d+:([A-Z]{1,3})(\d{1,9})"', member.read(4096))
             width = sum((letter - 64) * 26**place for place, letter in enumerate(reversed(used[1]))) if used else 0
             if used and width * int(used[2]) > MAX_CELLS:
                 raise UserError(f"a sheet reaches to cell {(used[1] + used[2]).decode()}. Save its table as CSV.")
 
 
-def _workbook_tables(source: Source, columns: ColumnMap) -> list[Table]:
-    with source.on_disk() as path:
+def _workbook_tables(file: File, columns: ColumnMap) -> list[Table]:
+    with file.on_disk() as path:
         try:
             _check_workbook(str(path), path.stat().st_size)
             book = fastexcel.read_excel(path.read_bytes())
@@ -138,43 +138,43 @@ def _workbook_tables(source: Source, columns: ColumnMap) -> list[Table]:
         if top := [[cell or "" for cell in row] for row in cells.head(HEADER_LINES).rows()]:
             at = max(range(len(top)), key=lambda row: columns.header_score(top[row]))
             frame = cells[at + 1 :].rename(dict(zip(cells.columns, distinct_names(top[at]), strict=True)))
-            tables.append(frame_table(frame, f"{source.name}/{name}", at + 2, named=source.named and len(sheets) == 1))
+            tables.append(frame_table(frame, f"{file.name}/{name}", at + 2, named=file.named and len(sheets) == 1))
     return tables
 
 
-def _format(source: Source) -> str:
-    with source.open() as stream:
+def _format(file: File) -> str:
+    with file.open() as stream:
         start = stream.peek(16)
-    if start.startswith(b"PAR1") or source.suffix == ".parquet":
+    if start.startswith(b"PAR1") or file.suffix == ".parquet":
         return "parquet"
     if start.startswith(b"SQLite format 3"):
         return "sqlite"
-    if source.suffix in WORKBOOKS:
+    if file.suffix in WORKBOOKS:
         return "workbook"
-    with source.text() as text:
+    with file.text() as text:
         opening = text.read(4096)
     if opening.count("\0") > 2:
         raise UserError(
             "this is not CSV, JSON, Parquet, SQLite, *.xlsx or *.zip. "
             "Load it in Python and pass it to dota_draft.api.ingest(frame)."
         )
-    return "json" if "json" in source.suffix or re.match(r'\s*(\[\s*)*(\{\s*"|\])', opening) else "csv"
+    return "json" if "json" in file.suffix or re.match(r'\s*(\[\s*)*(\{\s*"|\])', opening) else "csv"
 
 
-def open_tables(sources: Sequence[Source], columns: ColumnMap) -> list[Table]:
+def open_tables(files: Sequence[File], columns: ColumnMap) -> list[Table]:
     """JSON files whose names differ only in their digits, such as one file a match, are read as one table."""
     tables, json_series = [], defaultdict(list)
-    for source in sources:
-        with naming(source.name):
-            match _format(source):
+    for file in files:
+        with naming(file.name):
+            match _format(file):
                 case "parquet":
-                    tables.append(_parquet_table(source))
+                    tables.append(_parquet_table(file))
                 case "sqlite":
-                    tables += _database_tables(source)
+                    tables += _database_tables(file)
                 case "workbook":
-                    tables += _workbook_tables(source, columns)
+                    tables += _workbook_tables(file, columns)
                 case "json":
-                    json_series[series_of(source.name)].append(source)
+                    json_series[series_of(file.name)].append(file)
                 case "csv":
-                    tables.append(csv_table(source, columns))
+                    tables.append(csv_table(file, columns))
     return [with_records_opened(table) for table in tables] + [json_table(series) for series in json_series.values()]

@@ -10,7 +10,7 @@ import tempfile
 import zipfile
 import zlib
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path, PurePath
 from typing import IO, cast
@@ -37,7 +37,7 @@ def check_expansion(unpacked: int, packed: int) -> None:
 
 
 @dataclass(frozen=True)
-class Source:
+class File:
     name: str
     path: Path
     member: str | None  # inside a zip
@@ -114,10 +114,12 @@ def _holds_matches(relative: PurePath, suffixes: Sequence[str]) -> bool:
     return not hidden and _suffix(relative.name) in suffixes
 
 
-def _files(pattern: str) -> list[Path]:
+def _paths(pattern: str) -> list[Path]:
     literal = Path(pattern).expanduser()
-    if literal.exists() and not literal.is_dir():
+    if literal.is_file():
         return [literal]
+    if literal.exists() and not literal.is_dir():
+        raise UserError(f"'{pattern}' is a pipe or a device, and cannot be read twice. Save it as a file.")
     found = [literal] if literal.exists() else [Path(name) for name in glob.glob(str(literal), recursive=True)]  # noqa: PTH207
     if not found:
         raise UserError(f"No file or folder matches '{pattern}'.")
@@ -135,7 +137,7 @@ def _files(pattern: str) -> list[Path]:
     return files
 
 
-def _members(path: Path) -> list[Source]:
+def _members(path: Path) -> list[File]:
     try:
         with zipfile.ZipFile(path) as archive:
             entries = [entry for entry in archive.infolist() if _holds_matches(PurePath(entry.filename), SUFFIXES)]
@@ -145,7 +147,7 @@ def _members(path: Path) -> list[Source]:
         raise UserError(f"{path} holds no {', '.join(SUFFIXES)} file.")
     size = path.stat().st_size
     return [
-        Source(_printable(f"{path}/{entry.filename}"), path, entry.filename, min(entry.compress_size, size), False)
+        File(_printable(f"{path}/{entry.filename}"), path, entry.filename, min(entry.compress_size, size), False)
         for entry in entries
     ]
 
@@ -154,21 +156,12 @@ def _printable(name: str) -> str:
     return name.encode(errors="replace").decode()  # a path need not be valid Unicode
 
 
-@contextmanager
-def find_sources(patterns: Sequence[str]) -> Iterator[list[Source]]:
-    """Every file and zip member once, however many patterns name it. A pipe is copied, since sources are reread."""
-    named = {Path(pattern).expanduser() for pattern in patterns}
-    paths = {path.resolve(): path for pattern in patterns for path in _files(pattern)}.values()
-    with ExitStack() as copies:
-        sources = []
-        for path in paths:
-            stored = path
-            if not path.is_file():
-                stored = Path(copies.enter_context(tempfile.TemporaryDirectory())) / "piped"
-                with path.open("rb") as pipe, stored.open("wb") as file:
-                    shutil.copyfileobj(pipe, file)
-            if path.suffix.lower() == ".zip":
-                sources += _members(stored)
-            else:
-                sources.append(Source(_printable(str(path)), stored, None, stored.stat().st_size, path in named))
-        yield sources
+def find_files(patterns: Sequence[str]) -> list[File]:
+    """Every file and zip member once, however many patterns name it."""
+    named, files = {Path(pattern).expanduser() for pattern in patterns}, []
+    for path in {path.resolve(): path for pattern in patterns for path in _paths(pattern)}.values():
+        if path.suffix.lower() == ".zip":
+            files += _members(path)
+        else:
+            files.append(File(_printable(str(path)), path, None, path.stat().st_size, path in named))
+    return files
