@@ -11,9 +11,9 @@ from collections.abc import Callable
 from functools import partial
 
 import numpy as np
+import torch
 
 from dota_draft.advisor import Advisor
-from dota_draft.cli.advisor import load_advisor
 from dota_draft.draft.states import COMPLETE, VIEWS
 
 BANS = 16  # as in Ranked All Pick
@@ -65,7 +65,8 @@ def main() -> None:
     parser.add_argument("--starts", type=int, default=3)
     parser.add_argument("--cpu-time", action="store_true", help="time warm answers by CPU, on a busy machine")
     arguments = parser.parse_args()
-    advisor = load_advisor(arguments.model)
+    torch.set_num_threads(1)  # as the commands do
+    advisor = Advisor.load(arguments.model)
     brackets = np.count_nonzero(advisor.model.bracket_games)
     print(f"{advisor.source.summary}\n{brackets} rank brackets to average")
     warm(advisor, arguments.boards, time.process_time if arguments.cpu_time else time.perf_counter)

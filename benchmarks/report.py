@@ -3,13 +3,12 @@
 Usage: python benchmarks/report.py STUDY, in a home where that study has run.
 """
 
-import gc
 import sys
 import time
 from statistics import median
 
 from dota_draft import api
-from dota_draft.cli.studies import GC_THRESHOLD
+from dota_draft.process import own_this_process
 from dota_draft.studies.report import report_folder
 from dota_draft.studies.report.files import remove_report
 
@@ -23,7 +22,7 @@ def seconds(name, quick, keep=False):
 
 
 if __name__ == "__main__":
-    gc.set_threshold(GC_THRESHOLD)
+    own_this_process()  # as the command does
     study = sys.argv[1]
     seconds(study, quick=False)  # the imports, and whatever is measured once
     for label, settings in {

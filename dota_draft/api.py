@@ -1,19 +1,18 @@
-"""What a script or a notebook calls. The commands are thin over it. docs/api.md has examples.
+"""What a script or a notebook calls. Every verb of the command goes through it. docs/api.md has examples.
 
 Settings are those of the command line, as keywords (`epochs=4`), as dicts for dotted keys (`diagnostics={"replay":
 True}`), or as words (`"arch.width=128"`). Each function imports only what it needs, when it is called.
 """
 
-import os
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager
 from datetime import date
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeAlias
 
-from dota_draft.collect import OPENDOTA, URL_VARIABLE
+from dota_draft.advice_options import Heroes
 from dota_draft.errors import UserError
-from dota_draft.home import groups
+from dota_draft.home import groups, write_output
 from dota_draft.named_code import name_of
 from dota_draft.runs.workers.settings import workers_for
 from dota_draft.store.links import UI_PORT
@@ -22,8 +21,14 @@ from dota_draft.words import as_text, as_words, flatten
 if TYPE_CHECKING:
     import polars as pl
 
+    from dota_draft.advisor import Advisor
+    from dota_draft.advisor.answer import Advice, Counters, NamedHero
+    from dota_draft.advisor.source import ModelNotice
     from dota_draft.advisor.update.report import Update
+    from dota_draft.collect.collector import Collected
+    from dota_draft.data.snapshot import Manifest
     from dota_draft.housekeeping.deleting import Deletion
+    from dota_draft.ingest.cohort import Cohort
     from dota_draft.ingest.freeze import Ingested
     from dota_draft.models.saved import SavedModel
     from dota_draft.run import Run
@@ -31,28 +36,11 @@ if TYPE_CHECKING:
     from dota_draft.studies.ablation.results import AblationResults
     from dota_draft.studies.search.results import SearchResults
 
-__all__ = [
-    "ablate",
-    "confirm",
-    "delete",
-    "evaluate",
-    "export_study",
-    "import_study",
-    "ingest",
-    "link",
-    "load_run",
-    "load_study",
-    "report",
-    "runs",
-    "studies",
-    "sweep",
-    "train",
-    "train_grid",
-    "ui",
-    "update",
-]
+DEFAULT_MATCHES = 1_000_000  # that `collect` and `update` ask OpenDota for
+PAGE_PORT = 8322
 
 Study = str | Path | Mapping[str, Any]  # a name in experiments/, a YAML file, or what such a file would hold
+Model: TypeAlias = "Run | str | Path"  # a run, the start of its id, or a model file
 MeasureLike = str | Callable[..., Any]
 
 
@@ -61,6 +49,48 @@ def ingest(matches: Any, name: str, **options: Any) -> "Ingested":
     from dota_draft.ingest.intake import ingest
 
     return ingest(matches, name, **options)
+
+
+def collect(
+    matches: int = DEFAULT_MATCHES,
+    *,
+    traces: int = 0,
+    lag_hours: int = 4,
+    route: str = "explorer",
+    max_calls: int | None = None,
+    base_url: str | None = None,
+    **filters: Any,
+) -> "Collected":
+    """Fetch matches from OpenDota into the local database. The filters are `modes`, `patch`, `since` and `until`."""
+    from dota_draft.collect import collector
+    from dota_draft.collect.opendota import connect, stored_key
+
+    request = collector.Request(matches, traces, _cohort(filters), lag_hours)
+    with connect(base_url, stored_key(), max_calls) as opendota:
+        return collector.collect(opendota, request, route)
+
+
+def snapshot(name: str, **filters: Any) -> "Ingested":
+    """Make the snapshot `name` from the collected matches. The filters are those of `ingest`."""
+    from dota_draft.collect.database import snapshot_collected
+
+    return snapshot_collected(name, _cohort(filters))
+
+
+def snapshots() -> list["Manifest"]:
+    """Oldest first."""
+    from dota_draft.data.snapshot import list_snapshots
+
+    return list_snapshots()
+
+
+def describe_snapshot(name: str) -> tuple["Manifest", dict[str, Any]]:
+    """Its manifest, and what its matches are like: their patches, ranks, heroes and so on."""
+    from dota_draft.data.snapshot import open_snapshot
+    from dota_draft.ingest.describe import describe
+
+    stored = open_snapshot(name)
+    return stored.manifest, describe(stored)
 
 
 def train(*words: str, **settings: Any) -> "Run":
@@ -89,7 +119,7 @@ def load_run(run: str) -> "Run":
 
 
 def evaluate(
-    run: "Run | str | Path",
+    run: Model,
     snapshot: str | None = None,
     split: str = "val",
     measures: MeasureLike | Sequence[MeasureLike] = (),
@@ -97,14 +127,11 @@ def evaluate(
     **diagnostics: Any,
 ) -> "Evaluation":
     """Judge a run or a model file on held-out matches. The keywords are those under `diagnostics`."""
-    from dota_draft.models.saved import load_model
     from dota_draft.runs.evaluation import evaluate_model
-    from dota_draft.store.finding import find_model
 
-    model = load_model(find_model(str(run))) if isinstance(run, str | Path) else run.model
     listed = [measures] if isinstance(measures, str) or callable(measures) else measures
     names = [name for measure in listed for name in _named("measures", measure).split(",")]
-    return evaluate_model(model, snapshot, split, diagnostics, names, by)
+    return evaluate_model(_loaded(run), snapshot, split, diagnostics, names, by)
 
 
 def ablate(study: Study, *words: str, **settings: Any) -> "AblationResults":
@@ -156,7 +183,7 @@ def update(
     columns: Sequence[str] = (),
     dates: str | None = None,
     modes: str | None = None,
-    matches: int = 1_000_000,
+    matches: int = DEFAULT_MATCHES,
     route: str = "explorer",
     max_calls: int | None = None,
     base_url: str | None = None,
@@ -179,8 +206,64 @@ def update(
         return update_from_files(files, {"columns": columns, "dates": dates, "modes": modes}, words, train_model)
     if columns or dates or modes:
         raise UserError("--column, --dates and --modes say how to read files. Give a file, or leave them out.")
-    base_url = base_url or os.environ.get(URL_VARIABLE) or OPENDOTA
     return update_from_opendota(base_url, matches, route, max_calls, words, train_model)
+
+
+def advise(*teams: Heroes, model: "Model | None" = None, **options: Any) -> "Advice":
+    """One question, as `Advisor.advise` takes it. For many, keep an `Advisor`: this loads the model each time."""
+    return _advisor(model).advise(*teams, **options)
+
+
+def counters(hero: str | int, model: "Model | None" = None, **options: Any) -> "Counters":
+    """How every other hero does against this one and beside it. The options are `rank` and `min_games`."""
+    return _advisor(model).counters(hero, **options)
+
+
+def serve(model: "Model | None" = None, port: int = PAGE_PORT, lan: bool = False) -> None:
+    """Serve the advisor's page until Ctrl-C, and print its address."""
+    from dota_draft.advisor.server import serve
+
+    serve(_advisor(model), port, lan)
+
+
+def predict(boards: "pl.DataFrame | str | Path", model: Model) -> "pl.DataFrame":
+    """The boards of a frame or a file, with `p_radiant`. A file's other columns come as text."""
+    from dota_draft.advisor.predictions import predict_file, predict_frame
+
+    if isinstance(boards, str | Path):
+        return predict_file(_loaded(model), Path(boards))
+    return predict_frame(_loaded(model), boards)
+
+
+def pin(model: "Model | None" = None) -> tuple[bool, "ModelNotice"]:
+    """Make this model the advisor, if one is given. Returns whether the advisor is pinned, and which model it is."""
+    from dota_draft.advisor.choice import choose_model
+    from dota_draft.advisor.preferences import pin_model, pinned_model
+    from dota_draft.advisor.source import ModelNotice
+
+    path = choose_model(_named("", model))
+    notice = ModelNotice.of(_loaded(path).card)
+    if model is not None:
+        pin_model(path)
+    return bool(pinned_model()), notice
+
+
+def unpin() -> None:
+    from dota_draft.advisor.preferences import pin_model
+
+    pin_model(None)
+
+
+def pool(heroes: Heroes = (), remove: bool = False, clear: bool = False) -> list["NamedHero"]:
+    """Add heroes to the saved pool, or remove them. `clear` empties it first. Returns the pool, by name."""
+    from dota_draft.advisor.answer import named
+    from dota_draft.advisor.preferences import save_pool, saved_pool
+    from dota_draft.advisor.question import find_heroes
+
+    given, saved = set(find_heroes(heroes)), set() if clear else saved_pool()
+    if given or clear:
+        save_pool(saved - given if remove else saved | given)
+    return sorted(map(named, saved_pool()), key=lambda hero: hero.name)
 
 
 def link(study: "AblationResults | SearchResults") -> str:
@@ -213,6 +296,26 @@ def delete(*things: "Run | str", dry_run: bool = False) -> "Deletion":
         return delete(_named("", things), dry_run)
 
 
+def export(thing: Model, output: str | Path = ".") -> tuple[Path, "ModelNotice | None"]:
+    """Write a model, or else the study of that name, as one file. Returns the file, and which model it holds."""
+    from dota_draft.advisor.source import ModelNotice
+    from dota_draft.store.finding import find_model
+
+    name = _named("", thing)
+    if len(name) < 8 and name in studies()["name"]:  # so short a name may also begin a run's id
+        return export_study(name, output), None
+    try:
+        source = find_model(name)
+    except UserError:
+        if not any(name == known or study.startswith(name) for study, known in studies()["id", "name"].rows()):
+            raise
+        return export_study(name, output), None
+    card = _loaded(source).card
+    # The id comes from the file, which may be a stranger's: only its letters and digits go into a path.
+    short = "".join(filter(str.isalnum, card.run_id[:8]))
+    return write_output(output, f"dota-draft-{short}.safetensors", source.read_bytes()), ModelNotice.of(card)
+
+
 def export_study(name: str, output: str | Path = ".") -> Path:
     """Write a study as one file, without its models or matches. `output` is that file, or a folder for it."""
     from dota_draft.housekeeping.sharing import export_study
@@ -241,6 +344,25 @@ def ui(study: str | None = None, port: int = UI_PORT) -> None:
         print(f"Runs are on an MLflow server, which has its own UI: {ui_address()}{page}")
         return
     serve_ui(store, port, lambda address: print(f"Open {address}{page} (Ctrl-C stops it)", flush=True))
+
+
+def _cohort(filters: Mapping[str, Any]) -> "Cohort":
+    from dota_draft.ingest.cohort import Cohort
+
+    return Cohort.parse(**{key: str(value) for key, value in filters.items() if value is not None})
+
+
+def _loaded(model: Model) -> "SavedModel":
+    from dota_draft.models.saved import load_model
+    from dota_draft.store.finding import find_model
+
+    return load_model(find_model(str(model))) if isinstance(model, str | Path) else model.model
+
+
+def _advisor(model: "Model | None") -> "Advisor":
+    from dota_draft.advisor import Advisor
+
+    return Advisor.load() if model is None else Advisor(_loaded(model))
 
 
 def _described(name: str) -> Any:

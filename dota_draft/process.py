@@ -1,12 +1,16 @@
 """Settings of the whole process. Only a command or a worker makes them: the library leaves its caller's alone."""
 
+import _thread
 import atexit
 import ctypes
 import gc
+import io
 import logging
 import os
 import platform
+import signal
 import sys
+import threading
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -28,6 +32,23 @@ def own_this_process() -> None:
     os.environ.setdefault("MLFLOW_ENABLE_ARTIFACTS_PROGRESS_BAR", "false")
     if str(home()) not in sys.path:
         sys.path.append(str(home()))  # for what the user's own modules import as they run
+
+
+def own_the_terminal() -> None:
+    """For a command: it prints UTF-8, and cleans up after SIGTERM as after Ctrl-C."""
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):  # on Windows, a redirected one has a legacy code page
+            stream.reconfigure(encoding="utf-8", errors="replace")
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    sys.unraisablehook = _interrupt_again
+
+
+def _interrupt_again(lost: "sys.UnraisableHookArgs") -> None:
+    """Python drops an interrupt that lands in a finaliser, and the command would run on."""
+    if lost.exc_type is KeyboardInterrupt:
+        threading.Timer(0.01, _thread.interrupt_main, [signal.SIGTERM]).start()
+    else:
+        sys.__unraisablehook__(lost)
 
 
 @cache

@@ -41,7 +41,7 @@ class Run:
 
     def predict(self, boards: "pl.DataFrame") -> "pl.DataFrame":
         """The frame, with `p_radiant`."""
-        from dota_draft.runs.predictions import predict_frame
+        from dota_draft.advisor.predictions import predict_frame
 
         return predict_frame(self.model, boards)
 

@@ -1,11 +1,7 @@
 """Results go to stdout and progress to stderr. Users' text is never read as markup."""
 
-import _thread
-import io
 import re
-import signal
 import sys
-import threading
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 
@@ -15,7 +11,6 @@ from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, T
 from rich.table import Table
 
 from dota_draft.errors import UserError, redact
-from dota_draft.process import own_this_process
 
 _progress_console = Console(stderr=True, markup=False, highlight=False, emoji=False, soft_wrap=True)
 
@@ -56,25 +51,9 @@ def print_table(title: str, header: Sequence[str], rows: Iterable[Sequence[objec
     Console(markup=False, highlight=False, emoji=False, width=None if sys.stdout.isatty() else 240).print(table)
 
 
-def _interrupt_again(lost: "sys.UnraisableHookArgs") -> None:
-    """Python drops an interrupt that lands in a finaliser, and the command would run on."""
-    if lost.exc_type is KeyboardInterrupt:
-        threading.Timer(0.01, _thread.interrupt_main, [signal.SIGTERM]).start()
-    else:
-        sys.__unraisablehook__(lost)
-
-
 @contextmanager
 def plain_errors() -> Iterator[None]:
-    """Wraps an entry point: a mistake, a full disk or Ctrl-C ends in one message and a non-zero exit."""
-    own_this_process()
-    for stream in (sys.stdout, sys.stderr):
-        if isinstance(stream, io.TextIOWrapper):
-            stream.reconfigure(
-                encoding="utf-8", errors="replace"
-            )  # on Windows, a redirected one has a legacy code page
-    signal.signal(signal.SIGTERM, signal.default_int_handler)  # clean up as for Ctrl-C
-    sys.unraisablehook = _interrupt_again
+    """A mistake, a full disk or Ctrl-C ends in one message and a non-zero exit."""
     try:
         yield
     except BrokenPipeError:

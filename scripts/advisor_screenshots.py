@@ -13,8 +13,7 @@ from PIL import Image
 from playwright.sync_api import sync_playwright
 
 from dota_draft.advisor import Advisor
-from dota_draft.advisor.network import open_site
-from dota_draft.advisor.server import page_server
+from dota_draft.advisor.server import open_site, page_server
 
 PICKING = "ally=cm,axe,juggernaut&enemy=necro,pa&ban=pudge,invoker,slark&side=radiant"
 FINISHED = "ally=cm,axe,juggernaut,snapfire,lich&enemy=necro,pa,mars,rubick,lion&side=radiant"

@@ -1,6 +1,5 @@
 import gc
 import os
-import sys
 from pathlib import Path
 
 import pytest
@@ -28,17 +27,15 @@ def real_data():
 
 
 @pytest.fixture
-def dota_draft(monkeypatch, capsys):
+def dota_draft(capsys):
     """Runs a command in this process. Returns its stdout, or raises the message that the user would get."""
-    from dota_draft import cli
+    from dota_draft.cli import run_verb
     from dota_draft.errors import UserError
 
     def call(*words):
-        monkeypatch.setattr(sys, "argv", ["dota-draft", *map(str, words)])
-        monkeypatch.setattr(sys, "path", [*sys.path])
         capsys.readouterr()
         with pytest.raises(SystemExit) as ended:
-            cli.main()
+            run_verb([str(word) for word in words])
         if ended.value.code:
             raise UserError(ended.value.code)
         call.output = capsys.readouterr()

@@ -1,6 +1,6 @@
 """Ranked, explained picks: `Advisor.load().advise(enemies=["necro"], allies=["cm"])`."""
 
-from dota_draft.advisor.advice import Advisor
+from dota_draft.advisor.advising import Advisor
 from dota_draft.advisor.answer import Advice
 
 __all__ = ["Advice", "Advisor"]

@@ -122,9 +122,7 @@ class Advice:
 
     picks: list[Pick] = field(default_factory=list)  # the best candidates, best first, or in the order of `sort`
     looked_up: list[Pick] = field(default_factory=list)  # whether ranked or not; `place` is where each would stand
-    ranking: dict[int, float] = field(
-        default_factory=dict
-    )  # win probability by hero id for every candidate, best first
+    ranking: dict[int, float] = field(default_factory=dict)  # each candidate's win probability by id, best first
     unranked: dict[int, float] = field(default_factory=dict)  # the same for free heroes that a filter left out
     level_picks: int = 0  # how many candidates cannot be told from the best
     duos: list[Duo] = field(default_factory=list)  # for a party, best first
@@ -138,9 +136,7 @@ class Advice:
     enemies: list[NamedHero]
     bans: list[NamedHero]
     positions: dict[int, int] = field(default_factory=dict)  # by the id of each hero on the board
-    position_certainty: dict[int, float] = field(
-        default_factory=dict
-    )  # likewise: the chance that the hero does play there
+    position_certainty: dict[int, float] = field(default_factory=dict)  # the chance that each does play there
     open_positions: list[int] = field(default_factory=list)  # on the asking team
     ranked_positions: list[int] = field(default_factory=list)  # those that the candidates play; empty for any
     side: str | None  # None: averaged

@@ -3,14 +3,13 @@
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 
+from dota_draft.advice_options import AdviceOptions, Heroes, Name
 from dota_draft.draft.heroes import hero_name, name_key, roster, shipped_roster
 from dota_draft.draft.nicknames import find_hero
 from dota_draft.draft.ranks import read_bracket, read_medal
 from dota_draft.draft.states import TEAM_SIZE
 from dota_draft.errors import UserError, unknown
 from dota_draft.models.positions import POSITIONS
-
-Heroes = str | int | Iterable[str | int]  # ids, names, nicknames or prefixes; text may list several, with commas
 
 SIDES = ("radiant", "dire")
 ATTRIBUTES = {"strength": "str", "agility": "agi", "intelligence": "int", "universal": "all"}
@@ -82,12 +81,8 @@ def _positions(text: str | int) -> tuple[int, ...]:
     return fits[0]
 
 
-def read_seat(
-    position: str | int | None,
-    pool: Iterable[int],
-    only_pool: bool,
-    role: str | None = None,
-    attribute: str | None = None,
+def _read_seat(
+    position: Name, pool: Iterable[int], only_pool: bool, role: str | None = None, attribute: str | None = None
 ) -> Seat:
     """With `only_pool` and no position, the whole pool is ranked: its owner has said what they can play."""
     text = "" if position is None else str(position).strip().lower()
@@ -99,6 +94,17 @@ def read_seat(
         role=_choice("role", role, ROLES),
         attribute=_choice("attribute", attribute, ATTRIBUTES),
     )
+
+
+def read_seats(options: AdviceOptions, pool: Collection[int]) -> list[Seat]:
+    """The player's, and in a party the partner's."""
+    if options.only_pool and not pool:
+        raise UserError("Your hero pool is empty. Add to it on the page, or as in: dota-draft pool axe lina")
+    seats = [_read_seat(options.position, pool, options.only_pool, options.role, options.attribute)]
+    partners_pool = find_heroes(options.partner_pool)
+    if options.party or options.partner_position or partners_pool:
+        seats.append(_read_seat(options.partner_position, partners_pool, only_pool=bool(partners_pool)))
+    return seats
 
 
 @dataclass(frozen=True)
@@ -146,8 +152,9 @@ def _check_distinct(groups: dict[str, list[int]]) -> None:
             entered[hero] = group
 
 
-def read_question(allies: Heroes, enemies: Heroes, bans: Heroes, side: str | None, rank: str | int | None) -> Question:
-    (ours, ours_told), (theirs, theirs_told), banned = _read_team(allies), _read_team(enemies), find_heroes(bans)
+def read_question(options: AdviceOptions) -> Question:
+    (ours, ours_told), (theirs, theirs_told) = _read_team(options.allies), _read_team(options.enemies)
+    banned = find_heroes(options.bans)
     _check_distinct({"an ally": ours, "an enemy": theirs, "a ban": banned})
     for name, team in (("allies", ours), ("enemies", theirs)):
         if len(team) > TEAM_SIZE:
@@ -157,6 +164,6 @@ def read_question(allies: Heroes, enemies: Heroes, bans: Heroes, side: str | Non
         enemies=tuple(sorted(theirs)),
         bans=tuple(sorted(banned)),
         told=ours_told | theirs_told,
-        side=_choice("side", side, SIDES),
-        medal=read_medal(rank),
+        side=_choice("side", options.side, SIDES),
+        medal=read_medal(options.rank),
     )

@@ -1,9 +1,19 @@
-"""The draft as a whole: who is ahead and why, and how that differs between short and long games."""
+"""The parts of an answer that rank no pick: who is ahead and why, game length, and one hero's matchups."""
 
 import numpy as np
 
-from dota_draft.advisor.answer import Contribution, LengthCurve, Pairing, Review, named
-from dota_draft.advisor.chances import EMPTY, Interval, Views, alone, chance_of, log_odds, points_per_logit
+from dota_draft.advisor.answer import Contribution, LengthCurve, Matchup, Pairing, Review, named
+from dota_draft.advisor.chances import (
+    EMPTY,
+    POINTS_PER_LOGIT,
+    Z95,
+    Interval,
+    Views,
+    alone,
+    chance_of,
+    log_odds,
+    points_per_logit,
+)
 from dota_draft.advisor.situation import Situation
 from dota_draft.draft.heroes import hero_name
 from dota_draft.models.game_length import GameLength
@@ -56,3 +66,20 @@ def length_curve(board: Views, length: GameLength) -> LengthCurve:
         f"and {chances[-1]:.0%} of those that passed {minutes[-1]:.0f}."
     )
     return LengthCurve(minutes, chances, summary)
+
+
+def matchups(situation: Situation, subject: int, relation: str) -> list[Matchup]:
+    """Every hero over the floor, with `subject` as its ally or its enemy, the best first."""
+    heroes = situation.free[(situation.games[situation.free] >= situation.floor) & (situation.free != subject)]
+    effects = POINTS_PER_LOGIT * situation.chances.pair_effects(subject, relation, heroes)
+    uncertainty, listed = situation.chances.uncertainty, []
+    for hero, effect in zip(heroes.tolist(), effects.tolist(), strict=True):
+        low = high = None
+        if uncertainty:
+            margin = (
+                POINTS_PER_LOGIT * Z95 * float(np.sqrt(uncertainty.pair_variance(hero, subject, relation == "ally")))
+            )
+            low, high = effect - margin, effect + margin
+        games, win_rate = situation.observed(hero, subject, relation)
+        listed.append(Matchup(hero, hero_name(hero), relation, effect, games, win_rate, low, high))
+    return sorted(listed, key=lambda matchup: -matchup.effect)

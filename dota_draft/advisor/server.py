@@ -1,21 +1,29 @@
-"""The advisor's page and its JSON API."""
+"""The advisor's page and its JSON API, served on loopback, and on request on this machine's local networks."""
 
+import io
 import secrets
-from collections.abc import Awaitable, Callable
-from dataclasses import asdict
+import socket
+import sys
+from collections.abc import Awaitable, Callable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import asdict, dataclass
+from ipaddress import IPv4Address, IPv4Network
 from pathlib import Path
 from typing import Annotated
 
+import psutil
+import segno
 import uvicorn
 from fastapi import APIRouter, FastAPI, Query, Request, Response
 from fastapi.exceptions import RequestValidationError
 from fastapi.responses import JSONResponse
-from pydantic import BaseModel, ConfigDict
+from pydantic import ConfigDict, create_model
 
-from dota_draft.advisor.advice import Advisor
-from dota_draft.advisor.network import Site
+from dota_draft.advice_options import typed_options
+from dota_draft.advisor.advising import Advisor
 from dota_draft.advisor.preferences import save_pool, saved_pool
 from dota_draft.advisor.question import ATTRIBUTES, ROLES
+from dota_draft.advisor.source import ModelNotice
 from dota_draft.draft.heroes import hero_name, name_key, roster
 from dota_draft.draft.nicknames import beginnings, spellings
 from dota_draft.draft.ranks import RANKS
@@ -32,29 +40,77 @@ _HEADERS = {
     "Referrer-Policy": "no-referrer",
     "Cache-Control": "no-cache",
 }
+LOOPBACK = "127.0.0.1"
+# Home routers mostly use the first. Docker, WSL and VPNs mostly use the other two.
+_LOCAL_NETWORKS = [IPv4Network(network) for network in ("192.168.0.0/16", "10.0.0.0/8", "172.16.0.0/12")]
 
 
-class AdviceQuery(BaseModel):
-    """Named as the options of `dota-draft advise` are."""
+@dataclass(frozen=True)
+class Site:
+    listeners: list[socket.socket]  # loopback first
+    prefix: str  # that every path must start with: "/SECRET", or "" on loopback alone
 
-    model_config = ConfigDict(extra="forbid")
-    ally: list[str] = []
-    enemy: list[str] = []
-    ban: list[str] = []
-    side: str | None = None
-    rank: str | None = None
-    position: str | None = None
-    role: str | None = None
-    attribute: str | None = None
-    only_pool: bool = False
-    min_games: int | None = None
-    top: int = 10
-    replies: int = 0
-    sort: str | None = None
-    look_up: list[str] = []
-    party: bool = False
-    partner_position: str | None = None
-    partner_pool: list[str] = []
+    @property
+    def urls(self) -> list[str]:
+        return ["http://{}:{}{}/".format(*listener.getsockname(), self.prefix) for listener in self.listeners]
+
+    @property
+    def hosts(self) -> list[str]:
+        """The Host headers that mean this server."""
+        port = self.listeners[0].getsockname()[1]
+        names = ["localhost", *(listener.getsockname()[0] for listener in self.listeners)]
+        return [f"{name}:{port}".removesuffix(":80") for name in names]
+
+
+def lan_addresses() -> list[str]:
+    """Private addresses only, so that a machine with a public one never serves the internet. The likeliest first."""
+    running = {name for name, state in psutil.net_if_stats().items() if state.isup}
+    addresses = []
+    for interface, entries in psutil.net_if_addrs().items():
+        if interface in running:
+            addresses += [IPv4Address(entry.address) for entry in entries if entry.family == socket.AF_INET]
+    return [str(address) for network in _LOCAL_NETWORKS for address in dict.fromkeys(addresses) if address in network]
+
+
+def _listen(address: str, port: int) -> socket.socket:
+    try:
+        listener = socket.create_server((address, port))
+    except OSError as error:
+        raise UserError(f"Cannot listen on {address}:{port}: {error.strerror}. Choose another with --port.") from None
+    # asyncio sets this only on sockets of its own making. Without it, each answer can wait 40 ms for an ACK.
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    return listener
+
+
+@contextmanager
+def open_site(port: int, lan: bool = False) -> Iterator[Site]:
+    """Port 0 takes any free one. With `lan` the secret is new each time, and is needed on loopback too."""
+    addresses = lan_addresses() if lan else []
+    if lan and not addresses:
+        raise UserError("This machine is on no local network. Connect it to the phone's Wi-Fi, or leave out --lan.")
+    with ExitStack() as opened:
+        loopback = opened.enter_context(_listen(LOOPBACK, port))
+        others = [opened.enter_context(_listen(address, loopback.getsockname()[1])) for address in addresses]
+        yield Site([loopback, *others], f"/{secrets.token_urlsafe(16)}" if lan else "")
+
+
+def print_addresses(site: Site) -> None:
+    here, *elsewhere = site.urls
+    if elsewhere:
+        code = io.StringIO()
+        segno.make(elsewhere[0], error="l").terminal(code, compact=True)
+        if sys.stdout.isatty():  # a log has no use for the code, and may not be able to encode it
+            print(code.getvalue(), end="")
+        print(f"On a phone on the same network, scan the code or open {' or '.join(elsewhere)}")
+        print("Anyone on that network who has the address can see the page and change your pool.")
+    print(f"Open {here} (Ctrl-C stops it)", flush=True)
+
+
+AdviceQuery = create_model(
+    "AdviceQuery",
+    __config__=ConfigDict(extra="forbid"),
+    **{option.word: (option.type, option.default) for option in typed_options()},
+)
 
 
 def _error(status: int, message: str) -> Response:
@@ -88,22 +144,9 @@ def _hero(advisor: Advisor, hero: int) -> dict[str, object]:
     }
 
 
-def create_app(advisor: Advisor, site: Site) -> FastAPI:
+def _routes(advisor: Advisor) -> APIRouter:
     """Handlers are coroutines so that they run one at a time: they share the network and the pool's file."""
-    app, routes = FastAPI(openapi_url=None), APIRouter(prefix=site.prefix)
-    app.add_exception_handler(UserError, lambda _, error: _error(400, str(error)))
-    app.add_exception_handler(OSError, lambda _, error: _error(500, str(error)))
-
-    @app.exception_handler(RequestValidationError)
-    async def invalid(_: Request, error: RequestValidationError) -> Response:
-        first = error.errors()[0]
-        return _error(400, f"{first['loc'][1]}={first['input']!r}: {first['msg']}.")
-
-    @app.middleware("http")
-    async def guard(request: Request, respond: Callable[[Request], Awaitable[Response]]) -> Response:
-        response = _refusal(request, site) or await respond(request)
-        response.headers.update(_HEADERS)
-        return response
+    routes = APIRouter()
 
     @routes.get("/api/setup")
     async def setup() -> Response:
@@ -113,9 +156,9 @@ def create_app(advisor: Advisor, site: Site) -> FastAPI:
         return JSONResponse({"heroes": heroes, "pool": sorted(saved_pool()), "positions": positions, **choices})
 
     @routes.get("/api/advice")
-    async def advice(query: Annotated[AdviceQuery, Query()]) -> Response:
-        options = query.model_dump(exclude={"ally", "enemy", "ban"})
-        return JSONResponse(asdict(advisor.advise(query.ally, query.enemy, query.ban, **options)))
+    async def advice(query: Annotated[AdviceQuery, Query()]) -> Response:  # type: ignore[valid-type]
+        options = {option.name: getattr(query, option.word) for option in typed_options()}
+        return JSONResponse(asdict(advisor.advise(**options)))
 
     @routes.get("/api/pool")
     async def read_pool() -> Response:
@@ -136,10 +179,37 @@ def create_app(advisor: Advisor, site: Site) -> FastAPI:
             return _error(404, "The advisor has no such page.")
         return Response(path.read_bytes(), media_type=_MEDIA_TYPES[path.suffix])
 
-    app.include_router(routes)
+    return routes
+
+
+def _create_app(advisor: Advisor, site: Site) -> FastAPI:
+    app = FastAPI(openapi_url=None)
+    app.add_exception_handler(UserError, lambda _, error: _error(400, str(error)))
+    app.add_exception_handler(OSError, lambda _, error: _error(500, str(error)))
+
+    @app.exception_handler(RequestValidationError)
+    async def invalid(_: Request, error: RequestValidationError) -> Response:
+        first = error.errors()[0]
+        return _error(400, f"{first['loc'][1]}={first['input']!r}: {first['msg']}.")
+
+    @app.middleware("http")
+    async def guard(request: Request, respond: Callable[[Request], Awaitable[Response]]) -> Response:
+        response = _refusal(request, site) or await respond(request)
+        response.headers.update(_HEADERS)
+        return response
+
+    app.include_router(_routes(advisor), prefix=site.prefix)
     return app
 
 
 def page_server(advisor: Advisor, site: Site) -> uvicorn.Server:
     """Start it with `.run(site.listeners)`."""
-    return uvicorn.Server(uvicorn.Config(create_app(advisor, site), log_level="warning", ws="none"))
+    return uvicorn.Server(uvicorn.Config(_create_app(advisor, site), log_level="warning", ws="none"))
+
+
+def serve(advisor: Advisor, port: int, lan: bool) -> None:
+    advisor.advise(party=True)  # a fault in the model or the pool shows now, not on the pick timer
+    with open_site(port, lan) as site, suppress(KeyboardInterrupt):
+        print(ModelNotice.of(advisor.model.card))
+        print_addresses(site)
+        page_server(advisor, site).run(site.listeners)

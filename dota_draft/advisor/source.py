@@ -74,6 +74,21 @@ def model_warnings(card: Card) -> list[str]:
     return warnings
 
 
+@dataclass(frozen=True)
+class ModelNotice:
+    """What `pin`, `export`, `serve` and `predict` say of a model. It prints as they do."""
+
+    model: Provenance
+    warnings: list[str]
+
+    @classmethod
+    def of(cls, card: Card) -> "ModelNotice":
+        return cls(describe(card), model_warnings(card))
+
+    def __str__(self) -> str:
+        return "\n".join([self.model.summary, *(f"Warning: {warning}" for warning in self.warnings)])
+
+
 def evidence(tier_list_lead: np.ndarray | None) -> str:
     """Whether held-out matches have shown the model's advice to beat ranking heroes by win rate."""
     if tier_list_lead is None:

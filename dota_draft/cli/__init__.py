@@ -1,21 +1,23 @@
-"""`dota-draft VERB`."""
+"""`dota-draft VERB`. A verb declares its options, calls `dota_draft.api`, and prints the result."""
 
+import sys
+from collections.abc import Sequence
 from importlib.metadata import version
 from typing import Annotated
 
 import typer
 
-from dota_draft.cli import advisor, data, runs, store, studies, update
+from dota_draft.cli import advisor, data, runs, store, studies
+from dota_draft.process import own_the_terminal, own_this_process
 from dota_draft.terminal import plain_errors
 
 app = typer.Typer(
     help="Tracked ablations of Dota 2 draft models, and the pick advisor they produce.",
     no_args_is_help=True,
-    pretty_exceptions_enable=False,
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for verbs in (data, runs, studies, store, update, advisor):
+for verbs in (data, runs, studies, store, advisor):
     app.add_typer(verbs.app)
 
 
@@ -26,17 +28,25 @@ def _print_version(asked: bool) -> None:
 
 
 @app.callback()
-def options(
+def _before_any_verb(
     _: Annotated[bool, typer.Option("--version", callback=_print_version, help="Print the version and exit.")] = False,
 ) -> None:
     pass
 
 
-def main() -> None:
+def run_verb(words: Sequence[str]) -> None:
+    """Ends in `SystemExit`, and leaves the process as it was."""
     with plain_errors():
         try:
-            app()
+            typer.main.get_command(app).main(words, "dota-draft")  # `app()` would replace sys.excepthook
         except SystemExit as ended:
             if ended.code == 130:  # Typer's silent translation of Ctrl-C
                 raise KeyboardInterrupt from None
             raise
+
+
+def main(verb: Sequence[str] = ()) -> None:
+    """The entry point of a process that is one command."""
+    own_this_process()
+    own_the_terminal()
+    run_verb([*verb, *sys.argv[1:]])

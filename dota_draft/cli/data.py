@@ -1,14 +1,14 @@
-"""Verbs that bring matches in and look at snapshots."""
+"""Verbs that bring matches in, look at snapshots, and build on the advisor with new matches."""
 
-import json
-from typing import TYPE_CHECKING, Annotated, Literal
+from dataclasses import asdict
+from typing import Annotated, Literal
 
 import typer
 
+from dota_draft import api
+from dota_draft.cli.options import AsJson, print_json, print_result
 from dota_draft.collect import OPENDOTA, URL_VARIABLE
-
-if TYPE_CHECKING:
-    from dota_draft.ingest.freeze import Ingested
+from dota_draft.terminal import print_table
 
 app = typer.Typer()
 
@@ -20,14 +20,9 @@ Since = Annotated[str | None, typer.Option(metavar="DATE", help="The first day (
 Until = Annotated[str | None, typer.Option(metavar="DATE", help="The last day (UTC), included.")]
 MinRank = Annotated[str | None, typer.Option(metavar="MEDAL", help="The lowest average rank, such as legend.")]
 MaxRank = Annotated[str | None, typer.Option(metavar="MEDAL", help="The highest average rank.")]
-AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 Route = Annotated[Literal["explorer", "listing"], typer.Option(help="SQL windows, or /publicMatches pages of 100.")]
 MaxCalls = Annotated[int | None, typer.Option(min=1, help="Stop after this many calls. Needed with a key.")]
 BaseUrl = Annotated[str, typer.Option(envvar=URL_VARIABLE)]
-
-
-def _report(ingested: "Ingested", as_json: bool) -> None:
-    print(json.dumps(ingested.summary, indent=2) if as_json else ingested)
 
 
 @app.command()
@@ -53,15 +48,16 @@ def ingest(
     as_json: AsJson = False,
 ) -> None:
     """Make a snapshot from files of matches, plain, gzipped or zipped."""
-    from dota_draft import api
-
-    cohort = {"patch": patch, "since": since, "until": until, "min_rank": min_rank, "max_rank": max_rank}
-    _report(api.ingest(files, name, columns=column or (), dates=dates, modes=modes, **cohort), as_json)
+    filters = {"patch": patch, "since": since, "until": until, "min_rank": min_rank, "max_rank": max_rank}
+    made = api.ingest(files, name, columns=column or (), dates=dates, modes=modes, **filters)
+    print_result(made.summary, made, as_json)
 
 
 @app.command()
 def collect(
-    matches: Annotated[int, typer.Option(min=0, max=10**9, help="Have the newest this many matches.")] = 1_000_000,
+    matches: Annotated[
+        int, typer.Option(min=0, max=10**9, help="Have the newest this many matches.")
+    ] = api.DEFAULT_MATCHES,
     traces: Annotated[int, typer.Option(min=0, help="Pick orders spread over them, at one call each.")] = 0,
     modes: Modes = "ranked",
     patch: Patch = None,
@@ -76,19 +72,11 @@ def collect(
     as_json: AsJson = False,
 ) -> None:
     """Fetch matches from OpenDota into the local database. Resumable. A key is read from OPENDOTA_API_KEY."""
-    from dataclasses import asdict
-
-    from dota_draft.collect.collector import Request, collect
-    from dota_draft.collect.opendota import connect, stored_key
-    from dota_draft.ingest.cohort import Cohort
-
-    request = Request(matches, traces, Cohort.parse(modes, patch, since, until), lag_hours)
-    with connect(base_url, stored_key(), max_calls) as api:
-        collected = collect(api, request, explorer=route == "explorer")
-    if as_json:
-        print(json.dumps(asdict(collected), indent=2))
-    else:
-        print(f"{collected.summary}\nFreeze them for training: dota-draft snapshot --name NAME")
+    filters = {"modes": modes, "patch": patch, "since": since, "until": until}
+    collected = api.collect(
+        matches, traces=traces, lag_hours=lag_hours, route=route, max_calls=max_calls, base_url=base_url, **filters
+    )
+    print_result(collected, f"{collected.summary}\nFreeze them for training: dota-draft snapshot --name NAME", as_json)
 
 
 @app.command()
@@ -103,10 +91,9 @@ def snapshot(
     as_json: AsJson = False,
 ) -> None:
     """Make a snapshot from the collected matches, also while collection runs."""
-    from dota_draft.collect.database import snapshot_collected
-    from dota_draft.ingest.cohort import Cohort
-
-    _report(snapshot_collected(name, Cohort.parse(modes, patch, since, until, min_rank, max_rank)), as_json)
+    filters = {"patch": patch, "since": since, "until": until, "min_rank": min_rank, "max_rank": max_rank}
+    made = api.snapshot(name, modes=modes, **filters)
+    print_result(made.summary, made, as_json)
 
 
 @app.command()
@@ -114,20 +101,17 @@ def snapshots(
     name: Annotated[str | None, typer.Argument(help="The snapshot to describe.")] = None, as_json: AsJson = False
 ) -> None:
     """List the snapshots, or describe one."""
-    from dataclasses import asdict
-
-    from dota_draft.data.snapshot import list_snapshots, open_snapshot
-    from dota_draft.ingest.describe import describe, description_lines, origin_lines, period
-    from dota_draft.terminal import print_table
+    from dota_draft.ingest.describe import description_lines, origin_lines, period
 
     if name:
-        stored = open_snapshot(name)
-        facts, origin = describe(stored), stored.manifest.origin
-        lines = [*description_lines(stored.manifest, facts), *origin_lines(origin)]
-        print(json.dumps({**facts, "origin": origin}, indent=2) if as_json else "\n".join(lines))
+        manifest, facts = api.describe_snapshot(name)
+        if as_json:
+            print_json(facts | {"origin": manifest.origin})
+        else:
+            print(*description_lines(manifest, facts), *origin_lines(manifest.origin), sep="\n")
     elif as_json:
-        print(json.dumps([asdict(manifest) for manifest in list_snapshots()], indent=2))
-    elif manifests := list_snapshots():
+        print_json(api.snapshots())
+    elif manifests := api.snapshots():
         rows = [
             (m.name, "SIMULATED" if m.simulation else m.mode, period(m), m.hash[:12], f"{sum(m.sizes.values()):,}")
             for m in manifests
@@ -135,3 +119,33 @@ def snapshots(
         print_table("Snapshots, oldest first", ("Name", "Mode", "Dates", "Hash", "Matches"), rows, text_columns=4)
     else:
         print("No snapshots yet. Make one with 'dota-draft ingest', or 'dota-draft collect' and 'dota-draft snapshot'.")
+
+
+@app.command()
+def update(
+    files: Annotated[
+        list[str] | None, typer.Argument(help="Files of matches, as for ingest. With none, it asks OpenDota.")
+    ] = None,
+    column: Annotated[list[str] | None, typer.Option(metavar="FIELD=HEADER", help="As for ingest.")] = None,
+    dates: Annotated[Literal["day-first", "month-first"] | None, typer.Option(help="As for ingest.")] = None,
+    modes: Annotated[str | None, typer.Option(help="As for ingest.")] = None,
+    matches: Annotated[
+        int, typer.Option(min=0, max=10**9, help="Collect at most the newest this many. 0 only refreshes the tables.")
+    ] = api.DEFAULT_MATCHES,
+    route: Route = "explorer",
+    max_calls: MaxCalls = None,
+    base_url: BaseUrl = OPENDOTA,
+    as_json: AsJson = False,
+) -> None:
+    """Get new matches, build on the advisor's model with them, and switch to the result unless it is worse."""
+    report = api.update(
+        files or None,
+        columns=column or (),
+        dates=dates,
+        modes=modes,
+        matches=matches,
+        route=route,
+        max_calls=max_calls,
+        base_url=base_url,
+    )
+    print_result(asdict(report) | {"switched": report.switched}, report, as_json)

@@ -1,7 +1,5 @@
 """Verbs that make, judge, use and browse runs."""
 
-import json
-from dataclasses import asdict
 from pathlib import Path
 from typing import Annotated
 
@@ -9,9 +7,9 @@ import typer
 
 from dota_draft import api
 from dota_draft.cli import training
+from dota_draft.cli.options import RUN_HELP, AsJson, print_json
 
 app = typer.Typer()
-RUN_HELP = "An MLflow run id, a unique prefix of one, or the path of a saved model."
 
 
 @app.command(context_settings={"ignore_unknown_options": True, "allow_extra_args": True, "help_option_names": []})
@@ -33,7 +31,7 @@ def evaluate(
     ] = None,
     measures: Annotated[str | None, typer.Option(help="Also these, with intervals: auc,mine.brier.")] = None,
     by: Annotated[str | None, typer.Option(help="Break the measures down by rank, date or length.")] = None,
-    as_json: Annotated[bool, typer.Option("--json", help="Print JSON.")] = False,
+    as_json: AsJson = False,
 ) -> None:
     """Judge a model on held-out matches: log loss by state, calibration and advice."""
     from dota_draft.draft.nicknames import find_hero
@@ -47,7 +45,7 @@ def evaluate(
     if enemy is not None:
         movers_against(evaluation.advice["movers"], enemy)  # raises before anything is printed
     if as_json:
-        print(json.dumps(asdict(evaluation) | {"measures": evaluation.measures.to_dicts()}, indent=2))
+        print_json(evaluation)
     else:
         print_evaluation(evaluation, enemy)
     if enemy is not None:
@@ -62,9 +60,13 @@ def evaluate(
 def predict(
     boards: Annotated[Path, typer.Argument(help="A table with radiant_team, dire_team and optionally avg_rank_tier.")],
     model: Annotated[str, typer.Option(help=RUN_HELP)],
-    as_json: Annotated[bool, typer.Option("--json", help="Print JSON.")] = False,
+    as_json: AsJson = False,
 ) -> None:
     """Print the boards of a file as CSV, with p_radiant, the chance of a Radiant win."""
-    from dota_draft.advisor.predict import predict_file
+    from dota_draft.advisor.predictions import print_csv
 
-    predict_file(boards, model, as_json)
+    rows = api.predict(boards, model)
+    if as_json:
+        print_json(rows)
+    else:
+        print_csv(rows)

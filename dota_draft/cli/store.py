@@ -1,15 +1,13 @@
 """Verbs that browse the store, tidy it, and bring studies into it."""
 
-import json
 import sys
-from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from dota_draft import api
-from dota_draft.cli.studies import AsJson, Settings
+from dota_draft.cli.options import AsJson, Settings, print_json, print_result
 from dota_draft.errors import UserError
 from dota_draft.home import home
 from dota_draft.store.links import UI_PORT
@@ -49,7 +47,7 @@ def runs(
     """
     found = api.runs(*filters or [], sort=sort, reverse=reverse)
     if as_json:
-        print(json.dumps(found.head(limit or len(found)).to_dicts(), indent=2))
+        print_json(found.head(limit or len(found)))
     elif not len(found):
         _none_here(f"run fits {' '.join(filters)}" if filters else "runs", "train")
     else:
@@ -69,7 +67,7 @@ def studies(as_json: AsJson = False) -> None:
     """List the ablations and searches that have run."""
     found = api.studies()
     if as_json:
-        print(json.dumps(found.to_dicts(), indent=2))
+        print_json(found)
     elif not len(found):
         _none_here("studies", "ablate demo")
     else:
@@ -103,7 +101,7 @@ def delete(
     if not dry_run:
         plan = api.delete(*things)
     ending = "Deleted." if plan.deleted else "Nothing was deleted."
-    print(json.dumps(asdict(plan), indent=2) if as_json else ending)
+    print_result(plan, ending, as_json)
 
 
 @app.command("import")
@@ -114,10 +112,11 @@ def import_study(
 ) -> None:
     """Bring in someone else's study, to report on it. It needs no snapshot, and runs none of their code."""
     study = api.import_study(file, name)
-    if as_json:
-        print(json.dumps({"id": study.parent_id, "name": study.definition.name}, indent=2))
-    else:
-        print(f"Imported '{study.definition.name}'. Read it with: {command('report', [study.definition.name])}")
+    print_result(
+        {"id": study.parent_id, "name": study.definition.name},
+        f"Imported '{study.definition.name}'. Read it with: {command('report', [study.definition.name])}",
+        as_json,
+    )
 
 
 @app.command()

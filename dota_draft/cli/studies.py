@@ -1,7 +1,5 @@
 """Verbs that run studies and report them."""
 
-import gc
-import json
 import sys
 from collections.abc import Callable
 from typing import Annotated, Any
@@ -9,15 +7,12 @@ from typing import Annotated, Any
 import typer
 
 from dota_draft import api
+from dota_draft.cli.options import AsJson, Settings, print_json
 from dota_draft.errors import UserError
 
 app = typer.Typer()
 Study = Annotated[str, typer.Argument(help="A name in experiments/, or the path of a YAML file.")]
-Settings = Annotated[list[str] | None, typer.Argument(metavar="[KEY=VALUE]...", show_default=False)]
 Tables = Annotated[bool, typer.Option("--tables", help="Also print the full tables.")]
-AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
-
-GC_THRESHOLD = 100_000  # at Python's default, rescanning torch's and MLflow's objects slows every import and query
 
 
 def _show(study: Any, tables: bool, as_json: bool, quick: bool) -> None:
@@ -27,7 +22,7 @@ def _show(study: Any, tables: bool, as_json: bool, quick: bool) -> None:
 
     page, link = api.report(study, quick), api.link(study)
     if as_json:
-        print(json.dumps(as_plain_data(study) | {"report": str(page), "link": link}, indent=2))
+        print_json(as_plain_data(study) | {"report": page, "link": link})
         return
     print(file=sys.stderr)  # parts it from the progress lines
     print_summary(study, tables)
@@ -38,7 +33,6 @@ def _show(study: Any, tables: bool, as_json: bool, quick: bool) -> None:
 
 
 def _run_and_show(run: Callable[[], Any], tables: bool, as_json: bool) -> None:
-    gc.set_threshold(GC_THRESHOLD)
     try:
         _show(run(), tables, as_json, quick=True)
     except UserError as failure:
@@ -101,5 +95,4 @@ def report(
 
     Example: dota-draft report runs arch=set,linear epochs=4
     """
-    gc.set_threshold(GC_THRESHOLD)
     _show(api.load_study(name, *settings or []), tables, as_json, quick=False)

@@ -1,10 +1,10 @@
 """The `train` verb, whose words are Hydra's and not Typer's."""
 
-import json
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from dota_draft import api
+from dota_draft.cli.options import print_json
 from dota_draft.errors import UserError
 from dota_draft.home import groups, options
 from dota_draft.terminal import print_table
@@ -52,7 +52,7 @@ def train(arguments: Sequence[str]) -> None:
 def _print_runs(runs: Sequence["Run"], as_json: bool) -> None:
     if as_json:
         listed = [{"id": run.id, "name": run.name, "params": run.params, "metrics": run.metrics} for run in runs]
-        print(json.dumps(listed, indent=2))
+        print_json(listed)
         return
     for label in dict.fromkeys(run.tags["snapshot_label"] for run in runs):
         print(f"Snapshot {label}")

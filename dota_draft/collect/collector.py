@@ -4,8 +4,9 @@ import json
 import statistics
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, suppress
 from dataclasses import asdict, dataclass, field
+from pathlib import Path
 
 import numpy as np
 from filelock import FileLock, Timeout
@@ -13,10 +14,11 @@ from filelock import FileLock, Timeout
 from dota_draft.collect.database import NO_LIMIT, MatchDatabase, database_path, open_database
 from dota_draft.collect.opendota import Match, OpenDota, Unavailable, changed, price
 from dota_draft.collect.routes import Explorer, ExplorerDown, Listing, Route, SpellOver
-from dota_draft.errors import UserError
+from dota_draft.errors import UserError, require, unknown
 from dota_draft.ingest.cohort import Cohort
 from dota_draft.terminal import note, progress_bar
 
+ROUTES = ("explorer", "listing")
 IDS_A_SECOND = 17  # 1.5 million a day; only a first guess
 NEAR = 600  # seconds: how closely a time is turned into an id
 LISTING_SPELL = 100  # pages of /publicMatches before /explorer is tried again
@@ -31,6 +33,11 @@ class Request:
     cohort: Cohort = field(default_factory=Cohort)  # its modes and dates
     lag_hours: int = 4  # a match is listed when it ends, so newer ids lack their long games
     after_id: int = 0  # go no further back than this match
+
+    def __post_init__(self) -> None:
+        require("matches", self.matches, whole=True, at_least=0, at_most=10**9)
+        require("traces", self.traces, whole=True, at_least=0)
+        require("lag_hours", self.lag_hours, at_least=3, at_most=8760)
 
     @property
     def key(self) -> str:
@@ -182,15 +189,22 @@ def _collect_traces(api: OpenDota, database: MatchDatabase, request: Request, lo
             advance(1, bool(untried))
 
 
-def collect(api: OpenDota, request: Request, explorer: bool = True) -> Collected:
-    """A repeat of an interrupted request keeps its id range; once finished, a repeat moves up to the newest matches."""
-    path = database_path()
-    path.parent.mkdir(parents=True, exist_ok=True)
+def one_at_a_time(lock: Path, busy: str) -> AbstractContextManager[object]:
+    """Holds the lock, or raises `busy` if another process does."""
+    lock.parent.mkdir(parents=True, exist_ok=True)
     try:
-        lock = FileLock(path.with_name(".collect.lock")).acquire(timeout=0)
+        return FileLock(lock).acquire(timeout=0)
     except Timeout:
-        raise UserError(f"Another collector is writing to {path}. Wait for it, or stop it.") from None
-    with lock, open_database(create=True) as database:
+        raise UserError(busy) from None
+
+
+def collect(api: OpenDota, request: Request, route: str = "explorer") -> Collected:
+    """A repeat of an interrupted request keeps its id range; once finished, a repeat moves up to the newest matches."""
+    if route not in ROUTES:
+        raise unknown("route", route, ROUTES)
+    path = database_path()
+    busy = f"Another collector is writing to {path}. Wait for it, or stop it."
+    with one_at_a_time(path.with_name(".collect.lock"), busy), open_database(create=True) as database:
         matches_before, picks_before = database.totals()
         low, high = 0, NO_LIMIT
 
@@ -207,7 +221,7 @@ def collect(api: OpenDota, request: Request, explorer: bool = True) -> Collected
                 floor, high = resumed or _plan(api, request)
                 database.set_unfinished(request.key, (floor, high))
                 floor = max(floor, request.after_id + 1)
-                if explorer:
+                if route == "explorer":
                     low = _collect_by_either(api, database, request, floor, high)
                 else:
                     low = _collect_matches(Listing(api, request.cohort), database, request, floor, high)

@@ -13,6 +13,7 @@ from typing import Any
 import httpx
 import tenacity
 
+from dota_draft.collect import OPENDOTA, URL_VARIABLE
 from dota_draft.collect.database import FIELDS
 from dota_draft.errors import UserError
 from dota_draft.ingest.headers import TEAMS, shown
@@ -242,8 +243,10 @@ class OpenDota:
 
 
 @contextmanager
-def connect(base_url: str, key: str, max_calls: int | None) -> Iterator[OpenDota]:
+def connect(base_url: str | None, key: str, max_calls: int | None) -> Iterator[OpenDota]:
     """With a key, states the price before any call."""
+    if base_url is None:
+        base_url = os.environ.get(URL_VARIABLE) or OPENDOTA
     try:
         url = httpx.URL(base_url)
     except httpx.InvalidURL:

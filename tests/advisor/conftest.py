@@ -6,9 +6,8 @@ import pytest
 from small_models import made_up_tables, small_model
 
 from dota_draft.advisor import Advisor
-from dota_draft.advisor.network import open_site
-from dota_draft.advisor.server import page_server
-from dota_draft.cli import main
+from dota_draft.advisor.server import open_site, page_server
+from dota_draft.errors import UserError
 
 
 @pytest.fixture(scope="session")
@@ -61,14 +60,14 @@ def address(serving, full_advisor):
 
 
 @pytest.fixture
-def command(monkeypatch, capsys):
-    """Runs `dota-draft` in this process. Gives its stdout, or its message if it fails."""
+def command(dota_draft):
+    """Gives the stdout of a command, or the message of one that `fails`."""
 
-    def run(*arguments, fails=False):
-        monkeypatch.setattr("sys.argv", ["dota-draft", *map(str, arguments)])
-        with pytest.raises(SystemExit) as ended:
-            main()
-        assert bool(ended.value.code) == fails, ended.value.code
-        return ended.value.code if fails else capsys.readouterr().out
+    def run(*words, fails=False):
+        if not fails:
+            return dota_draft(*words)
+        with pytest.raises(UserError) as refused:
+            dota_draft(*words)
+        return str(refused.value)
 
     return run

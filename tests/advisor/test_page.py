@@ -312,7 +312,7 @@ def test_a_bad_address_is_reported_as_text(page, full_advisor):
 
 
 def test_a_model_without_tables_works_behind_the_lans_secret(browser, serving, advisor, monkeypatch):
-    monkeypatch.setattr("dota_draft.advisor.network.lan_addresses", lambda: ["127.0.0.2"])
+    monkeypatch.setattr("dota_draft.advisor.server.lan_addresses", lambda: ["127.0.0.2"])
     with serving(advisor, lan=True) as site, browser.new_page() as page:
         settle(page, site.urls[1])
         page.keyboard.type("cm\n")

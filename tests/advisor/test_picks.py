@@ -154,13 +154,13 @@ def test_names():
         ({"sort": "axe"}, "Axe, who is not on the board"),
         ({"bans": "axe", "look_up": "axe"}, "Axe is already picked or banned"),
         ({"look_up": "largo"}, "Largo has no training games"),
-        ({"min_games": -1}, "0 or more"),
+        ({"min_games": -1}, "at least 0"),
         ({"rank": "legnd"}, "Unknown rank 'legnd'. Did you mean 'legend'"),
         ({"rank": 5}, "Unknown rank '5'"),
         ({"side": "left"}, "Unknown side"),
         ({"role": "mid"}, "Choose from: carry"),
         ({"only_pool": True}, "pool is empty"),
-        ({"top": -1}, "0 or more"),
+        ({"top": -1}, "at least 0"),
     ],
 )
 def test_bad_questions(advisor, question, message):

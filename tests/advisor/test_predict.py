@@ -9,7 +9,6 @@ import pytest
 import torch
 from board_maker import make_boards
 
-from dota_draft.advisor.predict import predict_file
 from dota_draft.errors import UserError
 from dota_draft.models.scoring import ANY_RANK
 from dota_draft.run import Run
@@ -27,14 +26,13 @@ def run(advisor):
 
 
 @pytest.fixture
-def predict(model_file, home, capsys):
+def predict(model_file, home, dota_draft):
     """The printed rows, and stderr."""
 
     def run(text):
         (home / "boards.csv").write_bytes(text.encode() if isinstance(text, str) else text)
-        predict_file(home / "boards.csv", str(model_file))
-        out, err = capsys.readouterr()
-        return list(csv.reader(io.StringIO(out))), err
+        printed = dota_draft("predict", home / "boards.csv", "--model", model_file)
+        return list(csv.reader(io.StringIO(printed))), dota_draft.output.err
 
     return run
 

@@ -6,7 +6,7 @@ from urllib.parse import urlsplit
 import httpx
 import pytest
 
-from dota_draft.advisor import network
+from dota_draft.advisor import server
 from dota_draft.advisor.preferences import saved_pool
 
 REQUESTS = (("GET", "/"), ("GET", "/page.js"), ("GET", "/api/advice"), ("GET", "/api/pool"), ("PUT", "/api/pool/2"))
@@ -58,7 +58,7 @@ def test_media_types_do_not_come_from_the_system(client, monkeypatch):
 
 
 def test_lan_answers_nothing_without_its_secret(serving, advisor, monkeypatch, capsys):
-    monkeypatch.setattr(network, "lan_addresses", lambda: ["127.0.0.2"])  # loopback stands in for the network
+    monkeypatch.setattr(server, "lan_addresses", lambda: ["127.0.0.2"])  # loopback stands in for the network
     with serving(advisor, lan=True) as site, httpx.Client(trust_env=False) as client:
         for url in site.urls:
             bare = url.removesuffix(f"{site.prefix}/")
@@ -70,10 +70,10 @@ def test_lan_answers_nothing_without_its_secret(serving, advisor, monkeypatch, c
         assert all(client.request(method, site.urls[1] + path[1:]).is_success for method, path in REQUESTS)
         assert client.get(site.urls[1], headers={"Host": "evil.example"}).status_code == 403
         monkeypatch.setattr("sys.stdout.isatty", lambda: True)
-        network.print_addresses(site)
+        server.print_addresses(site)
         printed = capsys.readouterr().out
         assert site.urls[1] in printed and "█" in printed
-    with network.open_site(0, lan=True) as again:
+    with server.open_site(0, lan=True) as again:
         assert again.prefix != site.prefix and len(again.prefix) > 20
 
 
@@ -88,6 +88,6 @@ def test_lan_takes_only_private_addresses_that_are_up(monkeypatch, command, mode
     entries = {name: [SimpleNamespace(family=socket.AF_INET, address=at)] for name, at in addresses.items()}
     monkeypatch.setattr("psutil.net_if_addrs", lambda: entries)
     monkeypatch.setattr("psutil.net_if_stats", lambda: {name: SimpleNamespace(isup=name != "old") for name in entries})
-    assert network.lan_addresses() == ["192.168.1.7", "172.17.0.1"]
+    assert server.lan_addresses() == ["192.168.1.7", "172.17.0.1"]
     entries.clear()
     assert "no local network" in command("serve", "--lan", "--port", 0, "--model", model_file, fails=True)

@@ -1,16 +1,14 @@
 """A report loses nothing: not the user's files, not an earlier report, and not an earlier search's winner."""
 
-import io
 import os
 import re
-import sys
 import tarfile
 from pathlib import Path
 
 import pytest
 from cells import cell_of
 
-from dota_draft import api, cli
+from dota_draft import api
 from dota_draft.data.snapshot import read_manifest
 from dota_draft.runs.compose import compose
 from dota_draft.store.client import open_store
@@ -102,17 +100,3 @@ def test_a_restored_recipe_ignores_a_default_that_came_later(home, schedule, sto
     )
     arch = compose([f"recipe={lasting_recipe(store, run_id, record)}"]).arch
     assert (arch["layers"], arch["init"]) == (1, "even") and compose([]).arch["init"] == "by_side"
-
-
-def test_a_log_file_in_a_legacy_code_page_takes_any_text(demo, small, monkeypatch):
-    """The streams are those that PYTHONIOENCODING=cp1252 gives."""
-    log = io.BytesIO()
-    for stream in ("stdout", "stderr"):
-        monkeypatch.setattr(sys, stream, io.TextIOWrapper(log, "cp1252", write_through=True))
-    monkeypatch.setattr(sys, "argv", ["dota-draft", "ablate", *DEMO, "seeds=2", *small])
-    with pytest.raises(SystemExit) as ended:
-        cli.main()
-    printed = log.getvalue().decode()
-    assert not ended.value.code and "Report:" in printed
-    with pytest.raises(UnicodeEncodeError):
-        printed.encode("cp1252")

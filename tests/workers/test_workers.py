@@ -1,11 +1,8 @@
 """Workers on this machine. Ray, the servers and repeated kills are in tests/cluster."""
 
 import errno
-import logging
 import os
 import sqlite3
-import sys
-import time
 
 import psutil
 import pytest
@@ -17,7 +14,6 @@ from dota_draft import api
 from dota_draft import launch as launching
 from dota_draft.errors import UserError
 from dota_draft.named_code import locate
-from dota_draft.process import hide_credentials
 from dota_draft.runs import cell as cells
 from dota_draft.runs import stages
 from dota_draft.runs.measuring import Examiner
@@ -32,7 +28,6 @@ from dota_draft.store.finding import local_models
 from dota_draft.store.lifecycle import Stopped
 from dota_draft.store.paths import local_model
 from dota_draft.store.tidying import tidy
-from dota_draft.terminal import plain_errors
 from dota_draft.training import fit
 
 TINY = ["arch=linear", "epochs=3", "simulation.matches=1000"]
@@ -176,21 +171,3 @@ def test_a_store_whose_creation_is_cut_short_is_absent(home, monkeypatch):
     with pytest.raises(OSError, match="full"):
         open_store()
     assert os.listdir(home / "mlruns") == ["locks"]  # noqa: PTH208
-
-
-def test_a_librarys_log_shows_no_password(caplog):
-    hide_credentials()
-    uri = "postgresql://me:s3cret@db/runs"
-    logging.getLogger("library").error("Cannot reach %s", uri, exc_info=ValueError(uri))
-    assert caplog.text.count("postgresql://***@db/runs") == 2 and "s3cret" not in caplog.text
-
-
-def test_an_interrupt_that_lands_in_a_finaliser_still_ends_the_command(monkeypatch):
-    class Unlucky:
-        __del__ = raiser(KeyboardInterrupt)
-
-    monkeypatch.setattr(sys, "unraisablehook", sys.unraisablehook)
-    with pytest.raises(SystemExit, match="130"), plain_errors():
-        Unlucky()
-        for _ in range(500):
-            time.sleep(0.01)

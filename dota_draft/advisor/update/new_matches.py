@@ -52,11 +52,11 @@ class NewMatches:
     snapshot: Snapshot | None = None  # None if they are too few
 
 
-def collect_new(api: OpenDota, card: Card, most: int, explorer: bool, name: str) -> Ingested | None:
+def collect_new(api: OpenDota, card: Card, most: int, route: str, name: str) -> Ingested | None:
     """The matches after the last that the model knows, or the newest `most` of them."""
     last_ids = [ancestor.match_ids[1] for ancestor in card.lineage if ancestor.match_ids]
     after_id = max((last for last in last_ids if last >= LOWEST_VALVE_ID), default=0)
-    collected = collect(api, Request(most, after_id=after_id), explorer)
+    collected = collect(api, Request(most, after_id=after_id), route)
     note(collected.summary)
     with open_database() as database:
         usable = len(database.finished_games(RANKED, *collected.ids))

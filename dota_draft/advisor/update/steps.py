@@ -1,12 +1,10 @@
 """An update from start to end. Every step is stored whole or not at all, so a repeat carries on."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import AbstractContextManager
 from functools import partial
 from pathlib import Path
 from typing import Any
-
-from filelock import FileLock, Timeout
 
 from dota_draft.advisor.choice import PASSED, UNCHECKED, UPDATE_RECIPE, choose_model, knows_far_less
 from dota_draft.advisor.comparison import Losses, compare, doubt_about_winners, forgotten_heroes
@@ -15,6 +13,7 @@ from dota_draft.advisor.source import is_ranked
 from dota_draft.advisor.update.movers import movers
 from dota_draft.advisor.update.new_matches import MIN_MATCHES, NewMatches, collect_new, new_matches
 from dota_draft.advisor.update.report import Update
+from dota_draft.collect.collector import ROUTES, one_at_a_time
 from dota_draft.collect.constants import refresh_constants
 from dota_draft.collect.opendota import connect, stored_key
 from dota_draft.data.matches import Matches
@@ -35,15 +34,9 @@ _STAY_NEW = "These matches stay new to a later update."
 Train = Callable[[Sequence[str]], SavedModel]  # from settings, as words
 
 
-@contextmanager
-def _one_at_a_time() -> Iterator[None]:
-    (home() / "data").mkdir(parents=True, exist_ok=True)
-    try:
-        lock = FileLock(home() / "data" / ".update.lock").acquire(timeout=0)
-    except Timeout:
-        raise UserError(f"Another update is running in {home()}. Wait for it, or stop it.") from None
-    with lock:
-        yield
+def _one_at_a_time() -> AbstractContextManager[object]:
+    busy = f"Another update is running in {home()}. Wait for it, or stop it."
+    return one_at_a_time(home() / "data" / ".update.lock", busy)
 
 
 def _check_settings(words: Sequence[str]) -> None:
@@ -159,17 +152,17 @@ def update_from_files(files: Any, reading: Mapping[str, Any], words: Sequence[st
 
 
 def update_from_opendota(
-    base_url: str, most: int, route: str, max_calls: int | None, words: Sequence[str], train: Train
+    base_url: str | None, most: int, route: str, max_calls: int | None, words: Sequence[str], train: Train
 ) -> Update:
     """Its dates and winners are Valve's own, and are not doubted as a file's are."""
     _check_settings(words)
-    if route not in ("explorer", "listing"):
-        raise unknown("route", route, ("explorer", "listing"))
+    if route not in ROUTES:
+        raise unknown("route", route, ROUTES)
     with _one_at_a_time():
         old, path = _current_advisor()
         with connect(base_url, stored_key(), max_calls) as api:
             added = refresh_constants(api)
-            intake = partial(collect_new, api, old.card, most, route == "explorer")
+            intake = partial(collect_new, api, old.card, most, route)
             new = new_matches(intake, old.card, check_dates=False) if most > 0 else NewMatches()
         report = _new_report(old.card, path, new)
         report.new_heroes, report.new_patches = added.heroes, added.patches

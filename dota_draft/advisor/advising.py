@@ -3,20 +3,20 @@
 from collections.abc import Iterable, Sequence
 from functools import cached_property
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
+from dota_draft.advice_options import AdviceOptions, Heroes, Name
 from dota_draft.advisor.answer import CAVEAT, Advice, Counters, NamedHero, named
 from dota_draft.advisor.choice import choose_model
-from dota_draft.advisor.matchups import matchups
 from dota_draft.advisor.party import best_duos, synergy_table
-from dota_draft.advisor.picks import Ranking
+from dota_draft.advisor.picks import EnemyPicks, Ranking
 from dota_draft.advisor.preferences import saved_pool
-from dota_draft.advisor.question import Heroes, Seat, find_heroes, read_question, read_seat
-from dota_draft.advisor.review import length_curve, review
+from dota_draft.advisor.question import Seat, find_heroes, read_question, read_seats
+from dota_draft.advisor.review import length_curve, matchups, review
 from dota_draft.advisor.situation import Situation
 from dota_draft.advisor.source import describe, evidence, model_warnings
-from dota_draft.advisor.threats import EnemyPicks
 from dota_draft.draft.heroes import hero_name, roster
 from dota_draft.draft.nicknames import find_hero
 from dota_draft.draft.ranks import MEDALS
@@ -61,84 +61,35 @@ class Advisor:
         enemies: Heroes = (),
         bans: Heroes = (),
         *,
-        side: str | None = None,
-        rank: str | int | None = None,
-        position: str | int | None = None,
-        role: str | None = None,
-        attribute: str | None = None,
         pool: Heroes | None = None,
-        only_pool: bool = False,
-        min_games: int | None = None,
-        top: int = 10,
-        replies: int = 0,
-        sort: str | int | None = None,
-        look_up: Heroes = (),
-        party: bool = False,
-        partner_position: str | int | None = None,
-        partner_pool: Heroes = (),
+        **options: Any,
     ) -> Advice:
         """The `top` picks with their reasons, and the enemy's reply to the first `replies`; or a full team's review.
 
-        The arguments are those of `dota-draft advise`. `pool` defaults to the saved one.
+        The options are those of `dota-draft advise`: see `AdviceOptions`. `pool` defaults to the saved one.
         """
-        question = read_question(allies, enemies, bans, side, rank)
-        favourites = saved_pool() if pool is None else find_heroes(pool)
-        seats = [read_seat(position, favourites, only_pool, role, attribute)]
-        partners_heroes = find_heroes(partner_pool)
-        if party or partner_position or partners_heroes:
-            seats.append(read_seat(partner_position, partners_heroes, only_pool=bool(partners_heroes)))
-        self.check_heroes([*question.taken, *partners_heroes])
-        if min(top, replies) < 0:
-            raise UserError(f"top={top} and replies={replies} must each be 0 or more.")
-        if only_pool and not favourites:
-            raise UserError("Your hero pool is empty. Add to it on the page, or as in: dota-draft pool axe lina")
+        asked = AdviceOptions(allies, enemies, bans, **options)
+        question = read_question(asked)
+        seats = read_seats(asked, saved_pool() if pool is None else find_heroes(pool))
+        self.check_heroes([*question.taken, *(hero for partner in seats[1:] for hero in partner.pool)])
         picking = seats[: TEAM_SIZE - len(question.allies)]
-        situation = Situation(self.model, question, picking, self._floor(min_games))
-
-        as_it_stands = situation.chances.views(situation.board)
-        chance = as_it_stands.chances().item()
-        (interval,) = situation.chances.intervals(situation.board[None], np.array([chance]))
+        situation = Situation(self.model, question, picking, self._floor(asked))
         enemy = EnemyPicks(situation)
-        advice = Advice(
-            best_bans=enemy.threats(),
-            win_probability=chance,
-            low=interval[0],
-            high=interval[1],
-            review=None if picking else review(situation, chance, interval),
-            by_length=length_curve(as_it_stands, self.game_length) if self.game_length else None,
-            allies=_named(question.allies),
-            enemies=_named(question.enemies),
-            bans=_named(question.bans),
-            side=question.side,
-            rank=MEDALS[situation.bracket] if situation.bracket else None,
-            min_games=situation.floor,
-            untrained=_named(self.untrained),
-            model=self.source,
-            evidence=evidence(self.model.tier_list_lead),
-            warnings=model_warnings(self.model.card) + self._board_warnings(situation, seats),
-            notes=[*self._averages(situation), *self._history_notes(situation), CAVEAT],
-        )
-        if situation.has_positions:
-            advice.positions = situation.ours.positions | situation.theirs.positions
-            advice.position_certainty = situation.ours.certainty | situation.theirs.certainty
-            advice.open_positions = situation.ours.open
+        advice = self._as_it_stands(situation, seats, enemy)
         if picking:
             ranking = Ranking(situation, picking[0])
-            shown = ranking.heroes if sort is None else ranking.sorted_by(self._on_board(sort, situation))
-            looked_up = self._free_heroes(look_up, situation)
-            answers = enemy.replies(np.append(shown[: min(top, replies)], looked_up[:replies]))
-            explained = ranking.explain(np.append(looked_up, shown[:top]), answers)
-            advice.looked_up, advice.picks = explained[: len(looked_up)], explained[len(looked_up) :]
+            self._add_picks(advice, ranking, enemy, asked)
             self._add_ranking(advice, ranking)
             if len(picking) == 2:
-                advice.duos = best_duos(ranking, picking[1], self.synergy, top)
-                if top and not advice.duos:
+                advice.duos = best_duos(ranking, picking[1], self.synergy, asked.top)
+                if asked.top and not advice.duos:
                     advice.warnings.append("No two heroes fit both players, so heroes are ranked singly.")
         return advice
 
-    def counters(self, hero: str | int, *, rank: str | int | None = None, min_games: int | None = None) -> Counters:
+    def counters(self, hero: str | int, *, rank: Name = None, min_games: int | None = None) -> Counters:
         """How every other hero does against this one and beside it, apart from both heroes' own strengths."""
-        situation = Situation(self.model, read_question((), (), (), None, rank), [], self._floor(min_games))
+        asked = AdviceOptions(rank=rank, min_games=min_games)
+        situation = Situation(self.model, read_question(asked), [], self._floor(asked))
         (subject,) = self._free_heroes([find_hero(hero)], situation).tolist()
         return Counters(
             hero=named(subject),
@@ -157,10 +108,8 @@ class Advisor:
             if hero not in roster() and not self.games[hero]:
                 raise UserError(f"No hero has the id {hero}. Give a name instead.")
 
-    def _floor(self, min_games: int | None) -> int:
-        if min_games is not None and min_games < 0:
-            raise UserError(f"min_games={min_games} must be 0 or more.")
-        return self.default_floor if min_games is None else min_games
+    def _floor(self, asked: AdviceOptions) -> int:
+        return self.default_floor if asked.min_games is None else asked.min_games
 
     def _on_board(self, name: str | int, situation: Situation) -> int:
         hero = find_hero(name)
@@ -177,6 +126,45 @@ class Advisor:
             if hero not in situation.free:
                 raise UserError(f"{hero_name(hero)} has no training games, so this model cannot score that hero.")
         return np.array(heroes, dtype=np.int64)
+
+    def _as_it_stands(self, situation: Situation, seats: Sequence[Seat], enemy: EnemyPicks) -> Advice:
+        """All of the answer but its picks."""
+        question = situation.question
+        as_it_stands = situation.chances.views(situation.board)
+        chance = as_it_stands.chances().item()
+        (interval,) = situation.chances.intervals(situation.board[None], np.array([chance]))
+        advice = Advice(
+            best_bans=enemy.threats(),
+            win_probability=chance,
+            low=interval[0],
+            high=interval[1],
+            review=review(situation, chance, interval) if len(question.allies) == TEAM_SIZE else None,
+            by_length=length_curve(as_it_stands, self.game_length) if self.game_length else None,
+            allies=_named(question.allies),
+            enemies=_named(question.enemies),
+            bans=_named(question.bans),
+            side=question.side,
+            rank=MEDALS[situation.bracket] if situation.bracket else None,
+            min_games=situation.floor,
+            untrained=_named(self.untrained),
+            model=self.source,
+            evidence=evidence(self.model.tier_list_lead),
+            warnings=model_warnings(self.model.card) + self._board_warnings(situation, seats),
+            notes=[*self._averages(situation), *self._history_notes(situation), CAVEAT],
+        )
+        if situation.has_positions:
+            advice.positions = situation.ours.positions | situation.theirs.positions
+            advice.position_certainty = situation.ours.certainty | situation.theirs.certainty
+            advice.open_positions = situation.ours.open
+        return advice
+
+    def _add_picks(self, advice: Advice, ranking: Ranking, enemy: EnemyPicks, asked: AdviceOptions) -> None:
+        situation = ranking.situation
+        in_order = ranking.heroes if asked.sort is None else ranking.sorted_by(self._on_board(asked.sort, situation))
+        shown, looked_up = in_order[: asked.top], self._free_heroes(asked.look_up, situation)
+        replies = enemy.replies(np.append(shown[: asked.replies], looked_up[: asked.replies]))
+        explained = ranking.explain(np.append(looked_up, shown), replies)
+        advice.looked_up, advice.picks = explained[: len(looked_up)], explained[len(looked_up) :]
 
     def _add_ranking(self, advice: Advice, ranking: Ranking) -> None:
         situation = ranking.situation

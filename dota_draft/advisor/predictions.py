@@ -1,9 +1,14 @@
-"""The chance of a Radiant win for each row of a table of boards, for `run.predict` and `dota-draft predict`."""
+"""The chance of a Radiant win for each row of a table of boards, from a frame or a file."""
+
+import sys
+from pathlib import Path
 
 import numpy as np
 import polars as pl
 import torch
 
+from dota_draft.advisor.answer import CAVEAT
+from dota_draft.advisor.source import ModelNotice
 from dota_draft.draft.boards import pack
 from dota_draft.draft.heroes import hero_name
 from dota_draft.draft.nicknames import find_hero
@@ -15,9 +20,9 @@ from dota_draft.ingest.fields.numbers import rank_tiers
 from dota_draft.ingest.fields.teams import hero_ids, team_tokens
 from dota_draft.ingest.headers import TEAMS, header_key, shown
 from dota_draft.ingest.parsing import has_repeat, read_draft
-from dota_draft.ingest.sheets import RANK, Sheet, frame_sheet
+from dota_draft.ingest.sheets import RANK, Sheet, frame_sheet, read_sheet
 from dota_draft.ingest.tables import Block, as_frame, naming
-from dota_draft.ingest.values import UNREADABLE, as_text
+from dota_draft.ingest.values import UNREADABLE, as_text, defused
 from dota_draft.models.saved import SavedModel
 from dota_draft.models.scoring import ANY_RANK, check_hero_ids
 from dota_draft.terminal import note
@@ -111,7 +116,7 @@ def _remark(sheet: Sheet, model: SavedModel, boards: np.ndarray, brackets: np.nd
             note(f"{remark}: {sheet.tally(rows)}.")
 
 
-def radiant_chances(sheet: Sheet, model: SavedModel, kept: np.ndarray) -> pl.Series:
+def _radiant_chances(sheet: Sheet, model: SavedModel, kept: np.ndarray) -> pl.Series:
     """`p_radiant` of the kept rows. Any bad row is refused before one is scored."""
     heroes, brackets = _read_boards(sheet, len(model.pairs.enemy_games)), _read_brackets(sheet)
     _remark(sheet, model, heroes, brackets, kept)
@@ -127,4 +132,41 @@ def predict_frame(model: SavedModel, boards: pl.DataFrame | pl.LazyFrame) -> pl.
         sheet = frame_sheet(frame)
         if frame.is_empty():
             return frame.with_columns(pl.Series(RESULT, [], pl.Float32))
-        return frame.with_columns(radiant_chances(sheet, model, np.ones(frame.height, bool)))
+        return frame.with_columns(_radiant_chances(sheet, model, np.ones(frame.height, bool)))
+
+
+def _printable(column: pl.Series) -> pl.Series:
+    if column.dtype.is_nested():
+        return pl.Series(column.name, [None if cell is None else str(cell) for cell in column.to_list()], pl.String)
+    if column.dtype in (pl.Duration, pl.Binary):
+        return column.map_elements(str, pl.String)
+    return as_text(column)
+
+
+def _passed_through(sheet: Sheet, kept: np.ndarray) -> list[pl.Series]:
+    """An earlier result is left out, and so are the nameless, empty columns that spreadsheets leave."""
+    headers = [name for name in sheet.cells.columns if name.strip() or sheet.is_written([name]).any()]
+    columns = [_printable(sheet.cells[name].filter(kept)) for name in headers if header_key(name) != header_key(RESULT)]
+    if any(column.str.contains("\N{REPLACEMENT CHARACTER}").any() for column in columns):
+        note("Some text is not UTF-8, and is printed with marks in its place. Save the file as 'CSV UTF-8' to keep it.")
+    return columns
+
+
+def predict_file(model: SavedModel, boards: Path) -> pl.DataFrame:
+    """The file's rows, as text, with `p_radiant`. Blank rows are left out."""
+    sheet = read_sheet(boards)
+    kept = sheet.is_written(sheet.cells.columns)
+    with naming(str(boards)):
+        chances = _radiant_chances(sheet, model, kept)
+    note(f"{ModelNotice.of(model.card)}\n{CAVEAT}")
+    return pl.DataFrame([*_passed_through(sheet, kept), chances])
+
+
+def print_csv(rows: pl.DataFrame) -> None:
+    """No cell of it is one that a spreadsheet would run as a formula."""
+    text = pl.col(pl.String)
+    inert = pl.when(text.str.contains(r"^\s*[-+]?[0-9.,]*([eE][-+]?[0-9]+)?\s*$")).then(text).otherwise(defused(text))
+    header = pl.DataFrame({name: [name.strip()] for name in rows.columns})
+    for frame in (header, *rows.iter_slices(BATCH)):
+        lines = frame.with_columns(inert).write_csv(include_header=False)
+        sys.stdout.buffer.write(lines.encode())  # UTF-8, whatever the console's encoding

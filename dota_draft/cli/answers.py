@@ -20,6 +20,8 @@ from dota_draft.advisor.answer import (
     PlacedHero,
     Review,
 )
+from dota_draft.advisor.source import ModelNotice
+from dota_draft.draft.nicknames import find_hero
 from dota_draft.models.positions import POSITION_NAMES
 from dota_draft.terminal import print_table
 
@@ -182,13 +184,10 @@ def _print_unranked(advice: Advice, details: bool) -> None:
 
 
 def _print_basis(answer: Advice | Counters) -> None:
-    print(answer.model.summary)
-    for warning in answer.warnings:
-        print(f"Warning: {warning}")
-    print(" ".join(answer.notes))
+    print(ModelNotice(answer.model, answer.warnings), " ".join(answer.notes), sep="\n")
 
 
-def print_advice(advice: Advice, details: bool = False, sorted_by: int | None = None) -> None:
+def print_advice(advice: Advice, details: bool, sort: str | None) -> None:
     _print_basis(advice)
     if not advice.review:
         print(advice.evidence)
@@ -200,7 +199,7 @@ def print_advice(advice: Advice, details: bool = False, sorted_by: int | None = 
     if advice.duos:
         _print_duos(advice)
     if advice.looked_up or (advice.picks and (details or not advice.duos)):
-        _print_picks(advice, details, sorted_by)
+        _print_picks(advice, details, find_hero(sort) if sort else None)
     print()
     if advice.best_bans:
         threats = advice.best_bans if details else advice.best_bans[:3]
