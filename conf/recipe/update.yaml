@@ -1,4 +1,4 @@
 # @package _global_
-# `best`, as `dota-draft update` runs it. Its refit always takes over as the advisor, and its judged run never does.
+# `best`, as `dota-draft update` runs it. Its refit advises once the update has checked it; its judged run never does.
 defaults:
   - best

@@ -1,11 +1,14 @@
 """Which model advises."""
 
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from dota_draft.advisor.preferences import pinned_model, store_verdict, stored_verdicts
 from dota_draft.advisor.source import is_ranked
+from dota_draft.data.snapshot import name_by_hash, open_snapshot
+from dota_draft.draft.match_ids import estimated_starts
 from dota_draft.draft.patches import patches_between
 from dota_draft.errors import UserError
 from dota_draft.home import home
@@ -17,7 +20,7 @@ from dota_draft.store.finding import fetch_likely_advisors, find_model, local_mo
 from dota_draft.terminal import note
 
 FAR_LESS = 1 / 3  # of another model's matches
-# Matches beyond these add little to a model. They add less still if they are from another patch, or undated.
+# Matches beyond these add little to a model. They add less still if they are from an earlier patch.
 AMPLE_MATCHES, AMPLE_STALE_MATCHES = 300_000, 30_000
 UPDATE_RECIPE = "update"
 UNCHECKED, PASSED = "unchecked", "passed"  # verdicts on the refit of an update, under its snapshot's hash
@@ -50,7 +53,10 @@ def _is_sound(card: Card) -> bool:
 
 def _newest_match(card: Card) -> int:
     """Unix seconds, over its snapshot's splits and the models that it builds on. 0 if nothing tells."""
-    return max(card.snapshot_last_start or 0, *(ancestor.last_start for ancestor in card.lineage))
+    latest = max(card.snapshot_last_start or 0, *(ancestor.last_start for ancestor in card.lineage))
+    if latest > time.time() and card.own.match_ids:  # one wrong date must not keep a model the newest for good
+        return int(estimated_starts(card.own.match_ids[1])) or latest
+    return latest
 
 
 def knows_far_less(card: Card, other: Card) -> bool:
@@ -66,13 +72,15 @@ def _verdict(path: Path, advisor: Path, cards: dict[Path, Card]) -> str | None:
     subject = f"{card.run_id} against {cards[advisor].run_id}"
     if verdict := stored_verdicts().get(subject):
         return verdict
-    from dota_draft.advisor.comparison import verdict_on  # slow to import, and seldom needed
-
     twins = (each for each, other in cards.items() if other.val_log_loss == card.val_log_loss and not other.own.refit)
     judged = next(twins, None) if card.own.refit else path
+    if not judged or not (snapshot := name_by_hash(card.own.snapshot_hash)):
+        return None
+    from dota_draft.advisor.comparison import verdict_on  # slow to import, and seldom needed
+
     with suppress(UserError, OSError):  # a model that no longer loads, or a home that is read-only
-        if judged and (verdict := verdict_on(load_model(judged), load_model(advisor))):
-            store_verdict(subject, verdict)
+        verdict = verdict_on(load_model(judged), load_model(advisor), open_snapshot(snapshot).split("val"))
+        store_verdict(subject, verdict)
     return verdict
 
 

@@ -8,7 +8,6 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from dota_draft.data.matches import Matches
-from dota_draft.data.snapshot import name_by_hash, open_snapshot
 from dota_draft.draft.boards import Scorer, pack
 from dota_draft.draft.states import COMPLETE, SCORED_STATES
 from dota_draft.evaluation.jackknife import MIN_MATCHES, Blocks
@@ -104,11 +103,8 @@ def doubt_about_winners(advisor: SavedModel, matches: Matches) -> str:
     )
 
 
-def verdict_on(challenger: SavedModel, advisor: SavedModel) -> str | None:
-    """`better`, `worse` or `level`, by the challenger's validation matches. None if their snapshot is gone."""
-    if not (name := name_by_hash(challenger.card.own.snapshot_hash)):
-        return None
-    held_out = open_snapshot(name).split("val")
+def verdict_on(challenger: SavedModel, advisor: SavedModel, held_out: Matches) -> str:
+    """`better`, `worse` or `level`, by matches that the challenger has not seen."""
     if forgotten_heroes(advisor, challenger) or doubt_about_winners(advisor, held_out):
         return "worse"
     seen = seen_by(advisor.card, held_out)

@@ -21,4 +21,4 @@ _IDS, _STARTS = np.array(
 
 def estimated_starts(ids: np.ndarray | int) -> np.ndarray:
     """Unix seconds, and 0 for an id that is not Valve's. Far from the matches above it can be months out."""
-    return np.interp(ids, _IDS, _STARTS, left=0, right=0).astype(np.int64)
+    return np.asarray(np.interp(ids, _IDS, _STARTS, left=0, right=0), np.int64)

@@ -85,7 +85,7 @@ def prepare_student(network: nn.Module, cell: Cell, labels: Labels) -> tuple[Mat
         architecture_of(network).start_from(teacher.network)  # type: ignore[operator]
     known = teacher.posterior.terms.strength.any(0).numpy()
     teammates = earlier_teammates(teacher.posterior, matches, cell.histories)
-    medals = [medal for model in cell.histories for medal in np.flatnonzero(model.bracket_games) if medal]
+    medals = [int(medal) for model in cell.histories for medal in np.flatnonzero(model.bracket_games) if medal]
     lineups = with_made_up_lineups(matches, known, cell.config.min_lineups, teammates, medals)
     if not len(made_up := lineups[len(matches) :]):
         return matches, labels.values

@@ -66,8 +66,10 @@ class Posterior:
         rows, cells = (0, size - self.size), (0, size - self.size) * 2
         terms = Terms(self.terms.bias, F.pad(self.terms.strength, rows), F.pad(self.terms.pairs, cells))
         games = Games(F.pad(self.games.heroes, rows), F.pad(self.games.pairs, cells))
-        others = (None if table is None else F.pad(table, cells) for table in (self.unexplained, self.settled))
-        return Posterior(terms, games, *others)
+        unexplained, settled = (
+            None if table is None else F.pad(table, cells) for table in (self.unexplained, self.settled)
+        )
+        return Posterior(terms, games, unexplained, settled)
 
 
 @dataclass(frozen=True)

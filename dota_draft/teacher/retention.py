@@ -175,8 +175,10 @@ def _reworked(posterior: Posterior, holds: Tensor) -> Posterior:
     both_hold = holds.outer(holds)
     terms = posterior.terms._replace(pairs=(both_hold * posterior.terms.pairs).float())
     games = posterior.games._replace(pairs=both_hold.square() * posterior.games.pairs)
-    others = (None if table is None else both_hold * table for table in (posterior.unexplained, posterior.settled))
-    return Posterior(terms, games, *others)
+    unexplained, settled = (
+        None if table is None else both_hold * table for table in (posterior.unexplained, posterior.settled)
+    )
+    return Posterior(terms, games, unexplained, settled)
 
 
 def _typical(games: Tensor) -> Tensor:

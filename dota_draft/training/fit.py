@@ -39,13 +39,13 @@ class _Epochs(pl.callbacks.Checkpoint):
         self.saved_at, self.logging_seconds, self.repeated = time.perf_counter(), 0.0, False
 
     def on_train_start(self, *_: object) -> None:
-        self.repeat_history()
+        self.repeat_curves()
 
-    def repeat_history(self) -> None:
+    def repeat_curves(self) -> None:
         """Once. Lightning never starts training from the last epoch's checkpoint, so `fit` calls it too."""
         if not self.repeated:
             self.repeated = True
-            for epoch, values in enumerate(self.module.history, 1):
+            for epoch, values in enumerate(self.module.finished_epochs, 1):
                 self.watch.on_epoch(epoch, values)
 
     def on_train_batch_end(self, *_: object) -> None:
@@ -60,9 +60,9 @@ class _Epochs(pl.callbacks.Checkpoint):
         is_last = trainer.should_stop or module.current_epoch + 1 == module.epochs
         with module.kept_weights(for_good=is_last):
             self._check_health()
-            module.history.append(values | self.watch.curves())
-        module.batches.epoch, measured_at = len(module.history), time.perf_counter()
-        self.watch.on_epoch(module.batches.epoch, module.history[-1])
+            module.finished_epochs.append(values | self.watch.curves())
+        module.batches.epoch, measured_at = len(module.finished_epochs), time.perf_counter()
+        self.watch.on_epoch(module.batches.epoch, module.finished_epochs[-1])
         # Resuming after the last epoch would skip callbacks' `on_train_end`, and forget that one had stopped the run.
         resumable = not (is_last and module.settings.callbacks)
         if self.watch.checkpoint and resumable and measured_at - self.saved_at > CHECKPOINT_SECONDS:
@@ -102,5 +102,5 @@ def fit(
     module = DraftModule(network.train(), batches, settings)
     epochs = _Epochs(module, watch, logged)
     run_trainer(module, module.epochs, device, [*callbacks, epochs], logged if callbacks else None, watch.checkpoint)
-    epochs.repeat_history()
+    epochs.repeat_curves()
     network.to(device).eval().zero_grad()

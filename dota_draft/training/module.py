@@ -37,7 +37,7 @@ class DraftModule(pl.LightningModule):
         self.epochs = settings.epochs_for(batches.steps_per_epoch)
         self.steps = self.epochs * batches.steps_per_epoch
         self.steps_done = 0
-        self.history: list[dict[str, float]] = []  # curve values of each finished epoch
+        self.finished_epochs: list[dict[str, float]] = []  # the curve values of each
         self.resumed_average: list[Tensor] = []
 
     def configure_optimizers(self) -> list[Optimizer]:
@@ -101,9 +101,9 @@ class DraftModule(pl.LightningModule):
 
     def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
         average = self.step.average.sums if self.step.average else []
-        checkpoint.update(history=self.history, steps_done=self.steps_done, average=average)
+        checkpoint.update(finished_epochs=self.finished_epochs, steps_done=self.steps_done, average=average)
 
     def on_load_checkpoint(self, checkpoint: dict[str, Any]) -> None:
-        self.history, self.steps_done = checkpoint["history"], checkpoint["steps_done"]
+        self.finished_epochs, self.steps_done = checkpoint["finished_epochs"], checkpoint["steps_done"]
         self.resumed_average = checkpoint["average"]
-        self.batches.epoch = len(self.history)
+        self.batches.epoch = len(self.finished_epochs)

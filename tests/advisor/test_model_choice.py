@@ -58,6 +58,12 @@ def test_an_experiment_never_displaces_a_refit_and_little_knowledge_displaces_no
     finish("a5", "a5", start=FAR_FUTURE + 8)
 
 
+def test_a_date_in_the_future_does_not_make_old_matches_the_newest():
+    of_2019 = replace(STARTER.card.own, snapshot_hash="2019", match_ids=[5_071_000_000, 5_090_000_000])
+    finish_refit("a1", lineage=[replace(of_2019, start_times=[1_571_000_000, FAR_FUTURE])])
+    assert chosen() == "starter"
+
+
 @pytest.mark.parametrize(
     ("truth", "belief", "refit", "advises"),
     [(3, 3, False, True), (1, 1.05, False, False), (-3, -3, False, False), (1, 1.05, True, True), (1, 4, True, False)],

@@ -45,7 +45,8 @@ def redated(matches: Matches, wrong: np.ndarray) -> Matches:
 
 def from_older_patches(card: Card, matches: Matches) -> np.ndarray:
     """(matches,) bool: played before the model's patch began, by their dates or else by their ids."""
-    newest = max(card.lineage, key=lambda ancestor: ancestor.last_start)
+    now = time.time()  # a model that trained on a wrong date must not make every match too old
+    newest = max(card.lineage, key=lambda ancestor: (ancestor.last_start <= now, ancestor.last_start))
     began = max((start for start in patch_starts().values() if start <= newest.last_start), default=0)
     estimates = estimated_starts(matches.match_id)
     if newest.match_ids and (its_estimate := estimated_starts(newest.match_ids[1])):

@@ -5,7 +5,7 @@ import shutil
 import uuid
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from pathlib import Path
 
@@ -13,6 +13,7 @@ import numpy as np
 import polars as pl
 
 from dota_draft.advisor.update.dates import from_older_patches, misdated, redated
+from dota_draft.advisor.update.report import Counts
 from dota_draft.collect.collector import Request, collect
 from dota_draft.collect.database import open_database, snapshot_collected
 from dota_draft.collect.opendota import OpenDota
@@ -42,12 +43,7 @@ Intake = Callable[[str], Ingested | None]  # makes the snapshot of that name, un
 
 @dataclass(frozen=True)
 class NewMatches:
-    count: int = 0
-    already_seen: int = 0
-    from_older_patches: int = 0
-    undated: int = 0
-    misdated: int = 0
-    redated: int = 0
+    counts: Counts = field(default_factory=Counts)
     comparable: bool = True  # false if nothing tells whether the model has seen them
     snapshot: Snapshot | None = None  # None if they are too few
 
@@ -107,8 +103,7 @@ def _pick_new(matches: Matches, incoming: Snapshot, card: Card) -> NewMatches:
     older = from_older_patches(card, matches)
     new = matches.take(np.flatnonzero(~seen & ~older))
     snapshot = _stored(new, incoming) if len(new) >= MIN_MATCHES else None
-    known = int((seen & ~older).sum())
-    return NewMatches(len(new), known, int(older.sum()), undated, comparable=comparable, snapshot=snapshot)
+    return NewMatches(Counts(len(new), int((seen & ~older).sum()), int(older.sum()), undated), comparable, snapshot)
 
 
 @contextmanager
@@ -149,4 +144,5 @@ def new_matches(intake: Intake, card: Card, check_dates: bool) -> NewMatches:
         if wrong.any():
             _list_misdated(incoming.matches.take(np.flatnonzero(wrong)), mended[wrong], listing)
         new = _pick_new(matches.take(np.flatnonzero(~wrong | mended)), incoming, card)
-        return replace(new, misdated=int((wrong & ~mended).sum()), redated=int(mended.sum()))
+        new.counts.misdated, new.counts.redated = int((wrong & ~mended).sum()), int(mended.sum())
+        return new

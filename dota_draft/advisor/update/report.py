@@ -7,8 +7,20 @@ from dota_draft.advisor.comparison import Losses
 from dota_draft.advisor.update.movers import Move
 
 
-@dataclass(repr=False)
-class Update:
+@dataclass
+class Counts:
+    """What became of the matches that were read."""
+
+    new_matches: int = 0
+    already_seen: int = 0
+    from_older_patches: int = 0
+    undated: int = 0  # among mostly dated matches
+    misdated: int = 0  # in the future, or far from what their ids say
+    redated: int = 0  # likewise, but kept: the ids on both sides gave their dates
+
+
+@dataclass(repr=False, kw_only=True)
+class Update(Counts):
     """It prints as the command's summary."""
 
     before: str  # the advisor's run id, or `starter`
@@ -16,12 +28,6 @@ class Update:
     after: str | None = None  # the new advisor's run id, if it switched
     patch: str | None = None  # that the new matches gave a model for
     reason: str = ""  # why it did not switch
-    new_matches: int = 0
-    already_seen: int = 0
-    from_older_patches: int = 0
-    undated: int = 0  # among mostly dated matches
-    misdated: int = 0  # in the future, or far from what their ids say
-    redated: int = 0  # likewise, but kept: the ids on both sides gave their dates
     file_before: str | None = None  # if the advisor was a pinned file, which its run id would not find
     snapshot: str | None = None  # of the new matches
     losses: Losses | None = None

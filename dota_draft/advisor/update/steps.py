@@ -61,13 +61,12 @@ def _patch(card: Card) -> str | None:
 
 
 def _new_report(old: Card, advisor: Path, new: NewMatches) -> Update:
-    report = Update(old.run_id, _patch(old), new_matches=new.count, already_seen=new.already_seen, redated=new.redated)
-    report.from_older_patches, report.undated, report.misdated = new.from_older_patches, new.undated, new.misdated
+    report = Update(before=old.run_id, patch_before=_patch(old), **vars(new.counts))
     if not _found_by_id(advisor, old):
         report.file_before = str(advisor)
     if new.snapshot:
         report.snapshot = new.snapshot.manifest.name
-    elif new.from_older_patches > new.count:
+    elif report.from_older_patches > report.new_matches:
         report.reason = "these matches are older than its patch, and would turn it back."
     else:
         report.reason = f"an update needs {MIN_MATCHES} new matches."
