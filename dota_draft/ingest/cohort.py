@@ -21,12 +21,12 @@ Modes = str | tuple[int, ...]  # RANKED, ALL, or game modes in any lobby
 
 
 def _modes(text: str) -> Modes:
-    keys = [header_key(part) for part in text.split(",")]
+    keys = [header_key(mode) for mode in text.split(",")]
     if keys in ([ALL], [RANKED], ["rankedallpick"]):
         return ALL if keys == [ALL] else RANKED
-    for key, part in zip(keys, text.split(","), strict=True):
+    for key, mode in zip(keys, text.split(","), strict=True):
         if key not in MODE_IDS and not (key.isdecimal() and len(key) <= 2):
-            raise unknown("mode", part, [RANKED, ALL, *(name.lower().replace(" ", "-") for name in MODES.values())])
+            raise unknown("mode", mode, [RANKED, ALL, *(name.lower().replace(" ", "-") for name in MODES.values())])
     return tuple(sorted({MODE_IDS[key] if key in MODE_IDS else int(key) for key in keys}))
 
 

@@ -1,11 +1,13 @@
 """What a snapshot holds, and what an ingest did, as numbers and as text."""
 
+from collections.abc import Iterator
 from datetime import UTC, datetime
 from pathlib import PurePath
 from typing import Any
 
 import numpy as np
 
+from dota_draft.data.matches import Matches
 from dota_draft.data.snapshot import SPLITS, Manifest, Snapshot
 from dota_draft.draft.heroes import MAX_HERO_ID, roster
 from dota_draft.draft.patches import patch_starts
@@ -29,16 +31,27 @@ def period(manifest: Manifest) -> str:
     return f"{utc(manifest.first_start or 0)} to {utc(manifest.last_start or 0)} UTC" if known else "not recorded"
 
 
+def _warnings(matches: Matches, durations: np.ndarray) -> Iterator[str]:
+    if len(durations) >= 50 and (share := (durations > LONG_GAME).mean()) < FEW_LONG_GAMES:
+        yield (
+            f"Skewed to short games: {share:.0%} last over 40 minutes, against about half in Ranked All Pick. "
+            "Short games are easier to predict, so accuracy will look too high. The newest matches of a listing "
+            "are such a sample, because the long ones have not ended."
+        )
+    if len(matches) >= 200 and not 0.35 < (rate := matches.radiant_win.mean()) < 0.65:
+        yield f"Radiant wins {rate:.0%}; about 53% is usual. Check the winner column."
+
+
 def describe(snapshot: Snapshot) -> dict[str, Any]:
     manifest, matches = snapshot.manifest, snapshot.matches
     hero_games, patch_games = np.zeros(MAX_HERO_ID + 1, int), np.zeros(len(patch_starts()) + 1, int)
     for start in range(0, len(matches), STEP):
-        part = matches[start : start + STEP]
-        hero_games += np.bincount(part.heroes.ravel(), minlength=len(hero_games))
-        patches = np.searchsorted(list(patch_starts().values()), part.start_time, side="right")
+        some = matches[start : start + STEP]
+        hero_games += np.bincount(some.heroes.ravel(), minlength=len(hero_games))
+        patches = np.searchsorted(list(patch_starts().values()), some.start_time, side="right")
         patch_games += np.bincount(patches, minlength=len(patch_games))
     heroes, durations = np.flatnonzero(hero_games).tolist(), matches.duration[matches.duration > 0]
-    facts: dict[str, Any] = {
+    return {
         "name": manifest.name,
         "hash": manifest.hash,
         "simulated": manifest.simulation is not None,
@@ -54,21 +67,10 @@ def describe(snapshot: Snapshot) -> dict[str, Any]:
         "duration_quartiles": np.percentile(durations, [25, 50, 75]).tolist() if len(durations) else None,
         "heroes": len(heroes),
         "largest_hero_id": heroes[-1],
-        "heroes_not_in_roster": [hero for hero in heroes if hero not in roster()],
+        "heroes_not_in_roster": sorted(set(heroes).difference(roster())),
         "traces": {split: len(snapshot.split(split).trace_rows) for split in SPLITS},
-        "warnings": [],
+        "warnings": list(_warnings(matches, durations)),
     }
-    if len(durations) >= 50 and (share := (durations > LONG_GAME).mean()) < FEW_LONG_GAMES:
-        facts["warnings"].append(
-            f"Skewed to short games: {share:.0%} last over 40 minutes, against about half in Ranked All Pick. "
-            "Short games are easier to predict, so accuracy will look too high. The newest matches of a listing "
-            "are such a sample, because the long ones have not ended."
-        )
-    if len(matches) >= 200 and not 0.35 < facts["radiant_rate"] < 0.65:
-        facts["warnings"].append(
-            f"Radiant wins {facts['radiant_rate']:.0%}; about 53% is usual. Check the winner column."
-        )
-    return facts
 
 
 def _counts(counts: dict[str, int]) -> str:

@@ -15,8 +15,8 @@ from dota_draft.draft.ranks import bracket_of
 from dota_draft.errors import UserError
 from dota_draft.ingest.cohort import Cohort, mode_names
 from dota_draft.ingest.describe import describe, ingest_lines
+from dota_draft.ingest.fields.entries import TraceState
 from dota_draft.ingest.fields.times import settle_dates
-from dota_draft.ingest.fields.traces import TraceState
 from dota_draft.ingest.gathering import MANY, gather
 from dota_draft.ingest.parsing import CONFLICT, Parsed
 from dota_draft.ingest.rejects import Rejects
@@ -58,33 +58,37 @@ class Ingested:
         return "\n".join(ingest_lines(self.manifest, self.summary))
 
 
-def _select(parsed: Parsed, cohort: Cohort, modes_asked: bool, rejects: Rejects) -> dict[str, int]:
-    """Cut `parsed` down to one copy of each match in the cohort. Returns, by column, the kept rows that lack it."""
+def _drop_repeats(parsed: Parsed, rejects: Rejects) -> np.ndarray:
+    """(n,) whether a row is the one copy of its match that stays."""
     keep = np.ones(len(parsed["position"]), bool)
-
-    def drop(rows: np.ndarray, reason: str, column: str) -> None:
-        rejects.add_filtered(parsed, rows, reason, column)
+    for reason, rows in zip(("duplicate", CONFLICT), merge_repeats(parsed), strict=True):
+        rejects.add_filtered(parsed, rows, reason, "match_id")
         keep[rows] = False
-
-    repeats = merge_repeats(parsed)
-    drop(repeats.duplicates, "duplicate", "match_id")
-    drop(repeats.conflicts, CONFLICT, "match_id")
     if rejects.counts[CONFLICT] >= max(MANY, keep.sum() / 4):
         raise UserError(
-            f"{rejects.counts[CONFLICT]:,} rows have a match id that stands for several different matches, as when it "
-            "numbers a series, or each table counts from 1. Name each game's own id with --column match_id=HEADER."
+            f"{rejects.counts[CONFLICT]:,} rows have a match id that stands for more than one match's heroes, as when "
+            "it numbers a series, each table counts from 1, or bans pass for picks. Name each game's own id with "
+            "--column match_id=HEADER, or what marks the picks with --column is_pick=HEADER."
         )
-    tested = []
+    return keep
+
+
+def _select(parsed: Parsed, cohort: Cohort, modes_asked: bool, rejects: Rejects) -> dict[str, int]:
+    """Cut `parsed` down to one copy of each match in the cohort. Returns, by column, the kept rows that lack it."""
+    keep, tested = _drop_repeats(parsed, rejects), []
     for reason, column, passes in cohort.tests(parsed):
         absent = parsed[column] == ABSENT
+        failures = {reason: ~passes & ~absent}
         if column in ("start_time", "avg_rank_tier") or (modes_asked and column in _OPTIONS_OF):
             if len(absent) and absent.all():
                 raise UserError(
                     f"{_OPTIONS_OF[column]} cannot apply, because no column holds {column}. "
                     f"Leave the option out, or name the column with --column {column}=HEADER."
                 )
-            drop(np.flatnonzero(keep & absent), f"no_{column}", column)
-        drop(np.flatnonzero(keep & ~passes & ~absent), reason, column)
+            failures[f"no_{column}"] = absent
+        for why, failed in failures.items():
+            rejects.add_filtered(parsed, np.flatnonzero(keep & failed), why, column)
+            keep &= ~failed
         tested.append(column)
     if not keep.any():
         hint = " For other modes, add --modes all." if rejects.counts.keys() & {"other_mode", "other_lobby"} else ""

@@ -11,7 +11,7 @@ from dota_draft.errors import UserError
 from dota_draft.ingest.cohort import MIN_DURATION
 from dota_draft.ingest.fields.winners import is_lopsided
 from dota_draft.ingest.headers import shown
-from dota_draft.ingest.parsing import Parsed, parse_block
+from dota_draft.ingest.parsing import INCOMPLETE, Parsed, parse_block
 from dota_draft.ingest.rejects import Rejects
 from dota_draft.ingest.tables import ROW_BITS, Block, naming, series_of
 from dota_draft.terminal import progress_bar
@@ -77,7 +77,7 @@ class _Tally:
         self._check_most_were_read()
         dropped = self.rejects.counts - self.dropped_before
         _check_winners(self.radiant_wins, self.kept - self.radiant_wins, dropped, self.rejects.examples)
-        strangers = [hero for hero in np.flatnonzero(self.picks).tolist() if hero not in roster()]
+        strangers = np.setdiff1d(np.flatnonzero(self.picks), list(roster()))
         if len(strangers) > MANY and (share := self.picks[strangers].sum() / self.picks.sum()) > 0.3:
             raise UserError(
                 f"its hero ids are not Valve's: {share:.0%} of its picks have an id that no hero has, such as "
@@ -97,7 +97,7 @@ class _Tally:
                 fix = f"Convert it, name another with --column {field}=HEADER, or ignore it with --column {field}="
                 if field == "row":
                     fix = "Export the file again."
-                if reason == "incomplete_lineup":
+                if reason == INCOMPLETE:
                     fault = "a line-up that does not read as five heroes a side"
                     fix = "Check how heroes and sides are written, or delete those rows."
                 raise UserError(f"most rows have {fault}, such as {self.rejects.examples[reason]}. {fix}")

@@ -65,10 +65,10 @@ _HINTS = {  # words that make an unused header worth a mention, while its field 
     "lobby_type": {"lobby", "ranked", "skill"},
     "avg_rank_tier": {"rank", "tier", "medal", "mmr", "bracket"},
 }
-BAN_WORDS = {"ban", "bans", "banned"}
+_BAN_WORDS = {"ban", "bans", "banned"}
 _SIDE_WORDS = dict.fromkeys(("radiant", "rad", "r", "rh"), 0) | dict.fromkeys(("dire", "d", "dh"), 1)
 _NOT_THE_MATCH = {*SIDES, "league", "tournament", "series", "patch", "team", "player", "hero", "user", "account"}
-_PARTS = re.compile(r"(radiant|dire(?!c)|hero(?:es)?|players?|picks?|slot|team|\d+)")
+_STEMS = re.compile(r"(radiant|dire(?!c)|hero(?:es)?|players?|picks?|slot|team|\d+)")
 
 
 @lru_cache(maxsize=1 << 14)
@@ -81,7 +81,7 @@ def header_key(header: str) -> str:
 def words(header: str) -> tuple[str, ...]:
     """'Radiant_Position1_heroId' is radiant, position, 1, hero, id."""
     spaced = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", header).casefold()
-    return tuple(re.findall(r"[^\W_]+", _PARTS.sub(r" \1 ", spaced)))
+    return tuple(re.findall(r"[^\W_]+", _STEMS.sub(r" \1 ", spaced)))
 
 
 def side_of(header: str) -> int | None:
@@ -97,7 +97,7 @@ def sideless(header: str) -> tuple[str, ...]:
 def says_bans(header: str) -> bool:
     """Bans alone, unlike picks_bans."""
     said = set(words(header))
-    return bool(said & BAN_WORDS) and not said & {"pick", "picks"}
+    return bool(said & _BAN_WORDS) and not said & {"pick", "picks"}
 
 
 def _shorter_keys(header: str) -> Iterable[str]:
@@ -133,6 +133,15 @@ def meanings(header: str) -> dict[str, int]:
         for field, rank in _RANKS_BY_KEY.get(key, {}).items():
             found.setdefault(field, max(rank, INSIDE))
     return found
+
+
+def surely_means(header: str, field: str) -> bool:
+    return meanings(header).get(field, GUESSED) < GUESSED
+
+
+def is_entry_key(key: str) -> bool:
+    """Whether an object's key may tell something of a player, a pick or a team."""
+    return bool(meanings(key).keys() & ENTRY_FIELDS) or header_key(key) in ("id", "heroes", "heroids", "picks")
 
 
 def useful_headers(fields: Mapping[str, Sequence[str]], headers: Sequence[str]) -> list[str]:

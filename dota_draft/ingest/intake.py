@@ -12,9 +12,9 @@ from dota_draft.ingest.cohort import Cohort
 from dota_draft.ingest.fields.columns import ColumnMap, ColumnOptions
 from dota_draft.ingest.fields.times import DATE_ORDERS
 from dota_draft.ingest.formats.files import find_files
-from dota_draft.ingest.formats.readers import open_tables
+from dota_draft.ingest.formats.readers import frame_table, open_tables
 from dota_draft.ingest.freeze import FileOptions, Ingested, freeze
-from dota_draft.ingest.tables import as_frame, frame_table
+from dota_draft.ingest.tables import as_frame
 
 Input = str | os.PathLike[str] | pl.DataFrame | pl.LazyFrame  # text is a file, a folder or a glob
 

@@ -4,12 +4,11 @@ import numpy as np
 import polars as pl
 
 from dota_draft.draft.states import TEAM_SIZE
-from dota_draft.ingest.fields.entries import lineups
+from dota_draft.ingest.fields.entries import lineups, read_traces
 from dota_draft.ingest.fields.lists import holds_objects, read_lists
 from dota_draft.ingest.fields.numbers import NUMBERS
 from dota_draft.ingest.fields.teams import team_heroes
 from dota_draft.ingest.fields.times import read_times
-from dota_draft.ingest.fields.traces import read_traces
 from dota_draft.ingest.fields.winners import radiant_wins
 from dota_draft.ingest.headers import LISTS, TEAMS, WINNERS
 from dota_draft.ingest.tables import Block
@@ -18,7 +17,7 @@ from dota_draft.ingest.values import ABSENT, BLANKS, EMPTY, UNREADABLE, as_text
 # Columns of one length: position, heroes (n, 10), radiant_win and each of NUMBERS. Where a source has picks, also
 # trace (n, 10) and trace_state; where its dates need them, date_figures.
 Parsed = dict[str, np.ndarray]
-BLANK, CONFLICT = "blank_row", "conflicting_duplicate"
+BLANK, CONFLICT, INCOMPLETE = "blank_row", "conflicting_duplicate", "incomplete_lineup"
 MOST_ENTRIES = 15  # of one match, bans aside: clashes over heroes add a few picks, and a second game adds ten
 
 
@@ -95,28 +94,22 @@ def _best_traces(entries: list[pl.DataFrame], heroes: np.ndarray, game_mode: np.
     return best
 
 
-def _rejected(
-    block: Block, at: np.ndarray, reasons: np.ndarray, fields: np.ndarray, listed: np.ndarray
-) -> pl.DataFrame:
-    """Rows as they were written, each with its reason and the cell at fault."""
-    text = {"row": pl.Series([""] * len(at)) if block.broken is None else block.broken.gather(at).fill_null("")}
+def _rejected(block: Block, reasons: np.ndarray, fields: np.ndarray, listed: np.ndarray) -> pl.DataFrame:
+    """Rows as they were written, each with its reason and the cell at fault, else the number of entries `listed`."""
+    text = {"row": pl.Series([""] * len(reasons)) if block.broken is None else block.broken.fill_null("")}
     for name, columns in block.cells.items():
-        columns = columns[:1] if name in WINNERS else columns
-        if name in (*TEAMS, *WINNERS, *NUMBERS) and len(columns) <= TEAM_SIZE and not holds_objects(columns[0]):
-            joined = pl.concat_str([as_text(column.gather(at)) for column in columns], separator=",", ignore_nulls=True)
-            text["radiant_win" if name in WINNERS else name] = pl.select(joined).to_series()
-    frame = pl.DataFrame({"position": block.positions[at], "reason": reasons, "field": fields, **text})
+        if name in WINNERS:
+            text["radiant_win"] = as_text(columns[0]).fill_null("")
+        elif name in (*TEAMS, *NUMBERS) and len(columns) <= TEAM_SIZE and not holds_objects(columns[0]):
+            text[name] = pl.select(pl.concat_str(map(as_text, columns), separator=",", ignore_nulls=True)).to_series()
+    frame = pl.DataFrame({"position": block.positions, "reason": reasons, "field": fields, "listed": listed, **text})
     blank = pl.all_horizontal(pl.col(text).str.strip_chars(", \t\r").str.to_lowercase().is_in(BLANKS))
-    value = pl.coalesce(pl.when(pl.col("field") == name).then(name) for name in text)
-    entries = pl.lit(pl.Series(listed[at]))
-    shown = ("match_id", *TEAMS, "radiant_win")
+    entries = pl.when(pl.col("listed") > 0, pl.col("field").is_in(TEAMS)).then(pl.format("{} entries", "listed"))
     return frame.select(
         "position",
-        reason=pl.when(blank, pl.col("reason") == "incomplete_lineup").then(pl.lit(BLANK)).otherwise("reason"),
-        value=value.fill_null(
-            pl.when(entries > 0, pl.col("field").is_in(TEAMS)).then(pl.format("{} entries", entries))
-        ),
-        **{name: pl.col(name) if name in text else pl.lit(None, pl.String) for name in shown},
+        reason=pl.when(blank, pl.col("reason") == INCOMPLETE).then(pl.lit(BLANK)).otherwise("reason"),
+        value=pl.coalesce(*(pl.when(pl.col("field") == name).then(name) for name in text), entries),
+        **{name: text.get(name, pl.lit(None, pl.String)) for name in ("match_id", *TEAMS, "radiant_win")},
     )
 
 
@@ -137,7 +130,7 @@ def parse_block(block: Block) -> tuple[Parsed, pl.DataFrame | None]:
         *((f"unreadable_{name}", name, parsed[name] == UNREADABLE) for name in NUMBERS),
         (CONFLICT, "match_id", (listed > MOST_ENTRIES) & (heroes[:, 0] <= 0) & bool(block.joined)),
         ("unreadable_winner", "radiant_win", winner == UNREADABLE),
-        *(("incomplete_lineup", team, lowest[team] <= 0) for team in TEAMS),
+        *((INCOMPLETE, team, lowest[team] <= 0) for team in TEAMS),
         ("repeated_hero", "", has_repeat(heroes)),
         ("no_winner", "", winner == EMPTY),
     ]
@@ -149,5 +142,5 @@ def parse_block(block: Block) -> tuple[Parsed, pl.DataFrame | None]:
         return parsed, None
     bad = np.flatnonzero(~good)
     first = np.argmax([where[bad] for where in failed], axis=0)
-    rejected = _rejected(block, bad, np.array(reasons)[first], np.array(fields)[first], listed)
+    rejected = _rejected(block.take(bad), np.array(reasons)[first], np.array(fields)[first], listed[bad])
     return {name: column[good] for name, column in parsed.items()}, rejected

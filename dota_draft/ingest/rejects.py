@@ -14,7 +14,7 @@ from filelock import FileLock
 from dota_draft.draft.states import TEAM_SIZE
 from dota_draft.home import home
 from dota_draft.ingest.headers import shown
-from dota_draft.ingest.parsing import BLANK, Parsed
+from dota_draft.ingest.parsing import BLANK, INCOMPLETE, Parsed
 from dota_draft.ingest.tables import ROW_BITS
 from dota_draft.ingest.values import defused
 
@@ -43,7 +43,7 @@ class Rejects:
             pl.exclude("position"),
         )
         self.counts.update(dict(frame["reason"].value_counts().iter_rows()))
-        incomplete = (pl.col("reason") == "incomplete_lineup") & pl.col("value").str.contains("[1-9A-Za-z]")
+        incomplete = (pl.col("reason") == INCOMPLETE) & pl.col("value").str.contains("[1-9A-Za-z]")
         misread = frame.filter(pl.col("reason").str.starts_with("unreadable") | incomplete)
         self.misread.update(dict(misread["reason"].value_counts().iter_rows()))
         for row in misread.unique("reason", keep="first").iter_rows(named=True):
@@ -74,11 +74,11 @@ class Rejects:
             )
 
     def explain(self) -> str:
-        parts = []
+        counts = []
         for reason, count in self.counts.most_common():
             example = f", such as {self.examples[reason]}" if reason in self.examples else ""
-            parts.append(f"{count:,} {reason.replace('_', ' ')}{example}")
-        return "; ".join(parts)
+            counts.append(f"{count:,} {reason.replace('_', ' ')}{example}")
+        return "; ".join(counts)
 
     @contextmanager
     def published(self, name: str) -> Iterator[Path | None]:

@@ -1,7 +1,5 @@
 """Rows that are copies of one match, known by its id or by its two teams, whichever side each is on."""
 
-from dataclasses import dataclass
-
 import numpy as np
 import polars as pl
 
@@ -13,14 +11,6 @@ from dota_draft.ingest.fields.times import DAY
 from dota_draft.ingest.fields.winners import is_lopsided
 from dota_draft.ingest.parsing import Parsed
 from dota_draft.ingest.tables import ROW_BITS
-
-
-@dataclass(frozen=True)
-class Repeats:
-    """Row indices."""
-
-    duplicates: np.ndarray  # further copies of a match that stays
-    conflicts: np.ndarray  # every row of an id whose copies disagree on the teams or on which of them won
 
 
 def _sharing(keys: np.ndarray, positions: np.ndarray) -> np.ndarray:
@@ -90,9 +80,10 @@ def _merge(parsed: Parsed, rows: np.ndarray, first: np.ndarray) -> None:
         give_best(["trace", "trace_state"], [-parsed["trace_state"][rows], *(-parsed["trace"][rows].T)])
 
 
-def merge_repeats(parsed: Parsed) -> Repeats:
+def merge_repeats(parsed: Parsed) -> tuple[np.ndarray, np.ndarray]:
     """Merge each match's copies into the first, in place, and return the rows to drop.
 
+    Those are the further copies, and every row of an id whose copies disagree on the teams or on which of them won.
     Nothing but their order says which of two mirrored copies has the true sides, so the first one's are kept.
     """
     teams = teams_hash(parsed["heroes"])
@@ -115,4 +106,4 @@ def merge_repeats(parsed: Parsed) -> Repeats:
         heroes = parsed["heroes"][unsure]
         heads = teams_hash(heroes) % 2 == 1
         _swap_sides(parsed, unsure[heads == (heroes[:, 0] < heroes[:, TEAM_SIZE])])
-    return Repeats(np.sort(np.concatenate(duplicates)), np.sort(np.concatenate(conflicts)))
+    return np.sort(np.concatenate(duplicates)), np.sort(np.concatenate(conflicts))

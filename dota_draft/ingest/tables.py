@@ -16,7 +16,6 @@ from dota_draft.ingest.headers import LISTS, SIDE_FIELDS, TEAM, TEAMS, WINNERS
 
 ROW_BITS = 40  # a row's position is its source's index above these bits, and its number, from 1, in them
 SAMPLE_ROWS = 300  # that decide which column is which
-BLOCK_ROWS = 200_000
 MAX_KEYS = 500  # of an object that becomes columns
 
 Fields = Mapping[str, list[str]]  # field -> its header, or several such as a team's five
@@ -78,7 +77,7 @@ class Block:
 
     def take(self, rows: np.ndarray) -> "Block":
         broken = None if self.broken is None else self.broken[rows]
-        return Block(self.positions[rows], self.frame[rows], broken, self.layout)
+        return Block(self.positions[rows], self.frame[rows] if self.frame.width else self.frame, broken, self.layout)
 
 
 @dataclass(frozen=True)
@@ -134,12 +133,6 @@ def flattened(frame: pl.DataFrame) -> pl.DataFrame:
     return named_frame([leaf for column in frame for leaf in leaves(column.name, column)])
 
 
-def numbered(frames: Iterator[pl.DataFrame], first: int = 1) -> Iterator[Block]:
-    for frame in frames:
-        yield Block(np.arange(first, first + frame.height), frame)
-        first += frame.height
-
-
 def as_frame(table: object) -> pl.DataFrame:
     """From polars, or from anything that speaks Arrow, as pandas and DuckDB do."""
     if isinstance(table, pl.LazyFrame):
@@ -152,11 +145,6 @@ def as_frame(table: object) -> pl.DataFrame:
         except (ValueError, TypeError) as error:  # Arrow's
             raise UserError(f"A column holds several types ({error}). Convert it with astype(str).") from None
     raise UserError(f"A {type(table).__name__} is not a table. Make it one with polars.DataFrame(...).")
-
-
-def frame_table(frame: pl.DataFrame, name: str, first_row: int = 1, named: bool = True) -> Table:
-    flat = flattened(frame)
-    return Table([name], flat.head(SAMPLE_ROWS), lambda _: numbered(flat.iter_slices(BLOCK_ROWS), first_row), named)
 
 
 class SourceError(UserError):

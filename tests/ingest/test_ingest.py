@@ -11,7 +11,6 @@ from sample_matches import as_csv, ingest_content, make_matches, without
 from typer.testing import CliRunner
 
 from dota_draft.cli import app
-from dota_draft.data import snapshot
 from dota_draft.data.snapshot import MODE_NOT_RECORDED, RANKED_ALL_PICK, open_snapshot
 from dota_draft.draft.states import visits
 from dota_draft.errors import UserError
@@ -23,7 +22,7 @@ MATCHES = make_matches()
 
 
 def kept_ids(outcome):
-    return open_snapshot(outcome.manifest.name).matches.match_id.tolist()
+    return open_snapshot(outcome.name).matches.match_id.tolist()
 
 
 def rejected(outcome):
@@ -56,7 +55,7 @@ def test_each_dropped_row_is_counted_and_listed_with_its_reason(home):
     assert {int(row["row"]): row["reason"] for row in rejected(outcome)} == {
         line: reason for line, (reason, _) in enumerate(faults, 3)
     }
-    assert sum(outcome.summary["dropped"].values()) == len(faults)
+    assert sum(outcome.dropped.values()) == len(faults)
     assert kept_ids(outcome) == [match["match_id"] for match in sound]
     assert outcome.manifest.mode == RANKED_ALL_PICK
 
@@ -73,8 +72,8 @@ def test_repeats_merge_and_conflicts_drop_in_any_order(home):
     expected = ingest_content(home, as_csv([first, *MATCHES[3:]])).manifest.hash
     for seed in range(5):
         outcome = ingest_content(home, as_csv(random.Random(seed).sample(records, len(records))))
-        assert outcome.summary["dropped"] == {"duplicate": 1, "conflicting_duplicate": 5}
-        assert outcome.manifest.hash == expected
+        assert outcome.dropped == {"duplicate": 1, "conflicting_duplicate": 5}
+        assert outcome.hash == expected
 
 
 def test_filters_without_a_column_are_named(home):
@@ -136,29 +135,29 @@ def test_a_failed_ingest_leaves_nothing_and_can_be_repeated(home, monkeypatch, f
         raise failure
 
     with monkeypatch.context() as patch, pytest.raises(type(failure)):
-        patch.setattr(snapshot, "_content_hash", fail)
+        patch.setattr(os, "fsync", fail)
         ingest_content(home, as_csv(MATCHES * 2), name="again")
     assert leftovers(home) == []
-    assert ingest_content(home, as_csv(MATCHES * 2), name="again").summary["kept"] == 30
+    assert ingest_content(home, as_csv(MATCHES * 2), name="again").kept == 30
 
 
 @pytest.mark.skipif(os.name != "posix", reason="needs SIGKILL")
-@pytest.mark.parametrize("moment", ["snapshot._content_hash", "freeze.Ingested", "rejects.shutil.copyfileobj"])
+@pytest.mark.parametrize("moment", ["shutil.copyfileobj", "os.fsync", "freeze.describe"])
 def test_a_killed_ingest_can_be_repeated_and_needs_no_torch(home, moment):
     (home / "m.csv").write_text(as_csv(MATCHES * 2))
-    script = f"""import os, sys; from dota_draft.cli import main
-from dota_draft.data import snapshot; from dota_draft.ingest import freeze, rejects
+    script = f"""import os, shutil, sys; from dota_draft.cli import main
+from dota_draft.ingest import freeze
 {moment} = lambda *_: sys.exit(1) if "torch" in sys.modules else os.kill(os.getpid(), 9)
 main()"""
     assert subprocess.run([sys.executable, "-c", script, "ingest", home / "m.csv", "--name", "k"]).returncode == -9
-    assert ingest([str(home / "m.csv")], "k").summary["kept"] == 30
+    assert ingest([str(home / "m.csv")], "k").kept == 30
     assert leftovers(home) == ["k", "k.csv"]
 
 
 @pytest.mark.parametrize("longest", [2100, 4000])
 def test_short_games_are_called_out(home, longest):
     records = [match for match in make_matches(300) if match["duration"] <= longest]
-    warnings = describe(open_snapshot(ingest_content(home, as_csv(records)).manifest.name))["warnings"]
+    warnings = describe(open_snapshot(ingest_content(home, as_csv(records)).name))["warnings"]
     assert ["short games" in text for text in warnings] == [True] * (longest == 2100)
 
 
@@ -195,7 +194,7 @@ def test_the_commands_report_list_and_describe(home):
 )
 def test_real_files(real_data, file, modes, kept, traces):
     outcome = ingest([str(real_data / file)], "real", modes=None if modes == "ranked" else modes)
-    assert (outcome.summary["kept"], outcome.summary["traces"]) == (kept, traces)
-    assert "conflicting_duplicate" not in outcome.summary["dropped"]
+    assert (outcome.kept, outcome.summary["traces"]) == (kept, traces)
+    assert "conflicting_duplicate" not in outcome.dropped
     if file.startswith("captains"):
         assert (visits(open_snapshot("real").matches.trace_sides) > 0).sum() == 16

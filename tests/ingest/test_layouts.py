@@ -5,7 +5,7 @@ import random
 
 import polars as pl
 import pytest
-from sample_matches import as_csv, as_lines, database, ingest_files, make_matches, mutate, without, workbook
+from sample_matches import as_csv, as_lines, database, hash_of, ingest_files, make_matches, mutate, without, workbook
 
 from dota_draft.data.snapshot import open_snapshot
 from dota_draft.draft.heroes import hero_name, roster
@@ -313,8 +313,7 @@ DRAFTS = {
         )
     },
 }
-PLAIN = {"plain.csv": as_csv(MATCHES)}
-TRACED = {"traced.json": json.dumps([match | {"picks_bans": picks_bans(match)} for match in MATCHES])}
+TRACED = [match | {"picks_bans": picks_bans(match)} for match in MATCHES]
 
 
 @pytest.mark.parametrize("layout", LINEUPS | DRAFTS)
@@ -323,11 +322,11 @@ def test_every_layout_gives_the_same_snapshot(home, layout):
     assert (ingested.kept, ingested.dropped) == (24, {})
     assert ingested.summary["unchecked"] == {}
     assert ingested.summary["traces"] == (24 if layout in DRAFTS else 0)
-    assert ingested.hash == ingest_files(home, TRACED if layout in DRAFTS else PLAIN).hash
+    assert ingested.hash == hash_of(home, TRACED if layout in DRAFTS else MATCHES)
 
 
 def test_frames_are_read_and_joined_like_files(home):
-    expected = ingest_files(home, PLAIN).hash
+    expected = hash_of(home, MATCHES)
     nested = pl.DataFrame(MATCHES).select(pl.struct(pl.all()).alias("match"))
     typed = pl.DataFrame(MATCHES).with_columns(pl.from_epoch("start_time"), duration=pl.duration(seconds="duration"))
     for at, frames in enumerate([nested, typed.lazy(), typed.to_arrow(), [pl.DataFrame(FACTS), pl.DataFrame(PLAYERS)]]):
@@ -352,10 +351,7 @@ def test_dotted_paths_name_columns(home):
         for facts, m in zip(FACTS, MATCHES, strict=True)
     ]
     columns = ["radiant_team=data.x.a.b", "dire_team=x.c"]
-    assert (
-        ingest_files(home, {"a.json": json.dumps({"data": nested})}, columns=columns).hash
-        == ingest_files(home, PLAIN).hash
-    )
+    assert ingest_files(home, {"a.json": json.dumps({"data": nested})}, columns=columns).hash == hash_of(home, MATCHES)
 
 
 def test_matches_that_a_table_lacks_are_counted(home):
@@ -389,7 +385,7 @@ def test_the_id_of_the_player_whose_history_it_is_is_not_the_matchs(home):
 
 def test_an_order_within_each_team_is_no_trace(home):
     rows = each_player(lambda m, facts, side, at, hero: facts | {"hero_id": hero, "team": side, "order": at})
-    assert ingest_files(home, {"a.csv": as_csv(rows)}).hash == ingest_files(home, PLAIN).hash
+    assert ingest_files(home, {"a.csv": as_csv(rows)}).hash == hash_of(home, MATCHES)
 
 
 REFUSED = {

@@ -6,7 +6,7 @@ from datetime import UTC, datetime
 
 import polars as pl
 import pytest
-from sample_matches import as_csv, as_lines, ingest_content, ingest_files, make_matches, parquet, without
+from sample_matches import as_csv, as_lines, hash_of, ingest_content, ingest_files, make_matches, parquet, without
 
 from dota_draft.errors import UserError
 
@@ -92,7 +92,7 @@ READ = {
 @pytest.mark.parametrize("case", READ)
 def test_what_was_hard_to_read_gives_the_same_snapshot(home, case):
     files, columns = READ[case]
-    assert ingest_files(home, files, columns=columns).hash == ingest_content(home, as_csv(MATCHES)).hash
+    assert ingest_files(home, files, columns=columns).hash == hash_of(home, MATCHES)
 
 
 def test_a_new_hero_in_every_match_is_kept(home):

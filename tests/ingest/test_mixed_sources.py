@@ -53,7 +53,7 @@ def test_rows_that_cannot_be_joined_are_counted(home):
 
 def test_long_tables_that_each_number_their_matches_are_refused_unless_they_are_copies(home):
     first, second = a_row_a_player(MATCHES[:60], range(1, 61)), a_row_a_player(MATCHES[60:], range(1, 41))
-    with pytest.raises(UserError, match="different matches"):
+    with pytest.raises(UserError, match="each table counts from 1"):
         ingest_files(home, {"a.csv": first, "b.csv": second})
     assert ingest_files(home, {"a.csv": first, "b.csv": first}).kept == 60
 

@@ -5,9 +5,9 @@ from datetime import UTC, datetime
 
 import polars as pl
 import pytest
-from sample_matches import as_csv, as_lines, ingest_files, make_matches, parquet, without
+from sample_matches import as_csv, as_lines, hash_of, ingest_files, make_matches, parquet, without
 
-from dota_draft.ingest import assembling, joining, tables
+from dota_draft.ingest import assembling, joining
 from dota_draft.ingest.fields import finding
 from dota_draft.ingest.formats import csv_files, json_files, readers
 from dota_draft.ingest.intake import ingest
@@ -84,9 +84,8 @@ ONLY_JSON = ("lists in two conventions", "a nested key that some lack")
 
 def use_blocks_of(rows, monkeypatch):
     """The first rows, which choose the columns, are few too."""
-    for module in (assembling, finding, csv_files, json_files, readers, tables):
+    for module in (assembling, finding, csv_files, json_files, readers):
         monkeypatch.setattr(module, "SAMPLE_ROWS", 10)
-    monkeypatch.setattr(tables, "BLOCK_ROWS", rows)
     monkeypatch.setattr(readers, "BLOCK_ROWS", rows)
     monkeypatch.setattr(csv_files, "BLOCK", 600 * rows)
     monkeypatch.setattr(json_files, "BATCH_RECORDS", rows)
@@ -96,11 +95,11 @@ def use_blocks_of(rows, monkeypatch):
 @pytest.mark.parametrize("table", TABLES)
 def test_row_order_and_block_size_do_not_matter(home, monkeypatch, table):
     rows, column, plain = TABLES[table]
-    expected, rng = ingest_files(home, {"plain.jsonl": as_lines(plain)}).hash, random.Random(table)
+    expected, rng = hash_of(home, plain), random.Random(table)
     ascending = sorted(rows, key=lambda row: row[column] or 0)
     files = ["a.jsonl"] * 3 if table in ONLY_JSON else rng.sample(list(WRITERS), 3)
     for file, order in zip(files, [ascending, ascending[::-1], rng.sample(rows, len(rows))], strict=True):
-        use_blocks_of(rng.randint(len(rows) // 12, len(rows) // 10), monkeypatch)
+        use_blocks_of(rng.randint(len(rows) // 10, len(rows) // 6), monkeypatch)
         assert ingest_files(home, {file: WRITERS[file](order)}).hash == expected, file
 
 
@@ -109,4 +108,4 @@ def test_a_frame_in_unpivot_order_and_its_pages_keep_every_match(home, monkeypat
     use_blocks_of(len(MATCHES), monkeypatch)
     frame = pl.DataFrame(long(lambda slot: {"player_slot": first_slot + slot})).sort("player_slot")
     pages = {f"part-{at}.parquet": parquet(page) for at, page in enumerate(frame.iter_slices(len(MATCHES)))}
-    assert ingest(frame, "frame").hash == ingest_files(home, pages).hash == ingest(pl.DataFrame(MATCHES), "wide").hash
+    assert ingest(frame, "frame").hash == ingest_files(home, pages).hash == hash_of(home, MATCHES)

@@ -8,7 +8,18 @@ from datetime import UTC, datetime
 
 import polars as pl
 import pytest
-from sample_matches import as_csv, as_lines, database, ingest_content, make_matches, mutate, parquet, without, workbook
+from sample_matches import (
+    as_csv,
+    as_lines,
+    database,
+    hash_of,
+    ingest_content,
+    make_matches,
+    mutate,
+    parquet,
+    without,
+    workbook,
+)
 
 from dota_draft.data.snapshot import open_snapshot
 from dota_draft.draft.heroes import roster
@@ -119,7 +130,7 @@ SPELLINGS = {
 
 
 def test_a_snapshot_holds_what_the_file_says(home):
-    stored = open_snapshot(ingest_content(home, CSV).manifest.name).matches
+    stored = open_snapshot(ingest_content(home, CSV).name).matches
     assert stored.heroes.tolist() == [sorted(m["radiant_team"]) + sorted(m["dire_team"]) for m in MATCHES]
     assert stored.bracket.tolist() == [match["avg_rank_tier"] // 10 for match in MATCHES]
     for column in ("match_id", "start_time", "duration", "radiant_win"):
@@ -128,21 +139,21 @@ def test_a_snapshot_holds_what_the_file_says(home):
 
 @pytest.mark.parametrize("file", SPELLINGS)
 def test_every_spelling_gives_the_same_hash(home, file):
-    assert ingest_content(home, SPELLINGS[file], file).manifest.hash == ingest_content(home, CSV).manifest.hash
+    assert ingest_content(home, SPELLINGS[file], file).hash == hash_of(home, MATCHES)
 
 
 def test_blocks_may_end_anywhere(home, monkeypatch):
-    expected = ingest_content(home, CSV).manifest.hash
+    expected = hash_of(home, MATCHES)
     monkeypatch.setattr(csv_files, "BLOCK", 1000)
     monkeypatch.setattr(csv_files, "HEADER_LINES", 2)
-    assert ingest_content(home, SPELLINGS["notes.csv"]).manifest.hash == expected
+    assert ingest_content(home, SPELLINGS["notes.csv"]).hash == expected
 
 
 def test_the_uci_table_equals_its_line_ups(home):
     old = [m for m in make_matches(100) if max(m["radiant_team"] + m["dire_team"]) <= 113]
     plain = as_csv([{key: match[key] for key in (*TEAMS, "radiant_win")} for match in old])
     outcome = ingest_content(home, "Results\n" + uci(old[::-1]).replace(",", ";"))
-    assert (outcome.manifest.hash, outcome.summary["kept"]) == (ingest_content(home, plain).manifest.hash, len(old))
+    assert (outcome.manifest.hash, outcome.kept) == (ingest_content(home, plain).manifest.hash, len(old))
 
 
 def test_folders_and_globs_read_each_file_once(home):
@@ -151,7 +162,7 @@ def test_folders_and_globs_read_each_file_once(home):
     (home / "in [1]" / "README.md").write_text("Not matches")
     (home / "in [1]" / "deep" / "b.json").write_text(json.dumps(MATCHES[10:]))
     outcome = ingest([str(home / "in [1]"), str(home / "**" / "*.csv")], "both")
-    assert (outcome.summary["rows"], outcome.summary["kept"]) == (30, 30)
+    assert (outcome.summary["rows"], outcome.kept) == (30, 30)
 
 
 AMBIGUOUS = {
@@ -184,7 +195,7 @@ def test_what_is_ambiguous_names_the_flag_that_settles_it(home, flag):
     with pytest.raises(UserError) as refusal:
         ingest_content(home, content)
     assert flag in str(refusal.value)
-    assert ingest_content(home, content, columns=columns).manifest.hash == ingest_content(home, CSV).manifest.hash
+    assert ingest_content(home, content, columns=columns).hash == hash_of(home, MATCHES)
 
 
 REFUSED = {
@@ -226,6 +237,6 @@ def test_damaged_files_are_read_or_cleanly_refused(home, seed):
             outcome = ingest_content(home, mutate(content, rng), file)
         except UserError:
             continue
-        heroes = open_snapshot(outcome.manifest.name).matches.heroes
-        assert len(heroes) == outcome.summary["kept"] and heroes.min() > 0
+        heroes = open_snapshot(outcome.name).matches.heroes
+        assert len(heroes) == outcome.kept and heroes.min() > 0
         assert all(len(set(lineup)) == 10 for lineup in heroes.tolist())

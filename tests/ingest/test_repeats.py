@@ -4,7 +4,7 @@ import json
 import random
 
 import pytest
-from sample_matches import as_csv, ingest_content, make_matches, without
+from sample_matches import as_csv, hash_of, ingest_content, make_matches, without
 
 from dota_draft.data.snapshot import open_snapshot
 from dota_draft.errors import UserError
@@ -38,7 +38,7 @@ def numbered(matches):
 def test_copies_are_merged_and_counted(home, once, twice):
     ingested = ingest_content(home, json.dumps(twice))
     assert ingested.dropped == {"duplicate": 60}
-    assert ingested.hash == ingest_content(home, json.dumps(once)).hash
+    assert ingested.hash == hash_of(home, once)
 
 
 @pytest.mark.parametrize("mark", ["start_time", "duration", "radiant_win"])
@@ -75,7 +75,7 @@ def winners_as(radiant, dire):
 
 @pytest.mark.parametrize("words", [("Won", "Lost"), ("W", "L"), ("victory", "defeat")])
 def test_words_for_winning_and_losing(home, words):
-    assert ingest_content(home, as_csv(winners_as(*words))).hash == ingest_content(home, as_csv(MATCHES)).hash
+    assert ingest_content(home, as_csv(winners_as(*words))).hash == hash_of(home, MATCHES)
 
 
 @pytest.mark.parametrize(

@@ -2,7 +2,7 @@ from datetime import UTC, datetime, timedelta
 
 import polars as pl
 import pytest
-from sample_matches import as_csv, ingest_files, make_matches, workbook
+from sample_matches import as_csv, hash_of, ingest_files, make_matches, workbook
 
 from dota_draft.errors import UserError
 from dota_draft.ingest.fields.times import durations, read_times
@@ -80,7 +80,7 @@ def dated(matches, form):
 @pytest.mark.parametrize(("form", "flag"), [("%d/%m/%Y", "day-first"), ("%m/%d/%Y", "month-first")])
 def test_one_date_settles_day_and_month_for_its_column_or_a_flag_does(home, monkeypatch, form, flag):
     monkeypatch.setattr(csv_files, "BLOCK", 5000)
-    whole, early = (ingest_files(home, {"a.csv": as_csv(part)}).hash for part in (MATCHES, MATCHES[:20]))
+    whole, early = (hash_of(home, part) for part in (MATCHES, MATCHES[:20]))
     assert ingest_files(home, {"a.csv": dated(MATCHES, form)}).hash == whole
     assert ingest_files(home, {"1.csv": dated(MATCHES[:20], form), "2.csv": dated(MATCHES[20:], form)}).hash == whole
     with pytest.raises(UserError, match=r"ours\.csv: .*--dates day-first or --dates month-first"):
@@ -95,4 +95,4 @@ def test_a_workbooks_own_dates_and_times(home, unit):
         return (match | {"start_time": start, "duration": timedelta(**{unit: match["duration"]})}).values()
 
     book = workbook({"Sheet1": [list(MATCHES[0]), *map(cells, MATCHES)]})
-    assert ingest_files(home, {"a.xlsx": book}).hash == ingest_files(home, {"a.csv": as_csv(MATCHES)}).hash
+    assert ingest_files(home, {"a.xlsx": book}).hash == hash_of(home, MATCHES)

@@ -8,7 +8,7 @@ from sample_matches import as_csv, ingest_content, make_matches, without
 
 from dota_draft.data.snapshot import open_snapshot
 from dota_draft.draft.states import ranked_orders
-from dota_draft.ingest.fields.traces import TraceState, read_traces
+from dota_draft.ingest.fields.entries import TraceState, read_traces
 
 MATCH = make_matches(1)[0] | {"radiant_team": [5, 4, 3, 2, 1], "dire_team": [6, 7, 8, 9, 10]}
 RANKED = "D8 R2 R5 D6 R1 D10 D7 R4 D9 R3"
@@ -23,7 +23,7 @@ def listed(picks):
 
 
 def stored_picks(outcome):
-    matches = open_snapshot(outcome.manifest.name).matches
+    matches = open_snapshot(outcome.name).matches
     traces = zip(matches.trace_rows, matches.trace_slots, strict=True)
     return [" ".join("RD"[slot // 5] + str(matches.heroes[row, slot]) for slot in slots) for row, slots in traces]
 
@@ -69,7 +69,7 @@ def test_picks_give_the_line_up_only_when_there_are_ten(home):
     bare = without(MATCH, "radiant_team", "dire_team")
     records = [bare | {"picks_bans": listed(RANKED)}, bare | {"match_id": 5, "picks_bans": listed(f"D14 {RANKED}")}]
     outcome = ingest_content(home, json.dumps(records))
-    assert (stored_picks(outcome), outcome.summary["dropped"]) == ([RANKED], {"incomplete_lineup": 1})
+    assert (stored_picks(outcome), outcome.dropped) == ([RANKED], {"incomplete_lineup": 1})
 
 
 @pytest.mark.parametrize("step", [1, -1])
@@ -77,4 +77,4 @@ def test_details_add_their_trace_to_a_listing_with_its_rank(home, step):
     details = without(MATCH, "avg_rank_tier") | {"picks_bans": listed(RANKED)}
     outcome = ingest_content(home, json.dumps([MATCH, details][::step]), min_rank="herald")
     assert stored_picks(outcome) == [RANKED]
-    assert open_snapshot(outcome.manifest.name).matches.bracket.tolist() == [MATCH["avg_rank_tier"] // 10]
+    assert open_snapshot(outcome.name).matches.bracket.tolist() == [MATCH["avg_rank_tier"] // 10]

@@ -14,6 +14,7 @@ from dota_draft.draft.heroes import roster
 from dota_draft.ingest.intake import ingest
 
 _names = (f"s{number}" for number in itertools.count())
+_hashes = {}
 
 
 def make_matches(count=30, seed=0):
@@ -97,6 +98,13 @@ def ingest_files(home, files, **options):
     for file, content in files.items():
         (folder / file).write_bytes(content if isinstance(content, bytes) else content.encode())
     return ingest(folder, name, **options)
+
+
+def hash_of(home, matches):
+    """Of these matches written plainly. It is the same in every home, so it is worked out once."""
+    if (text := as_lines(matches)) not in _hashes:
+        _hashes[text] = ingest_files(home, {"plain.jsonl": text}).hash
+    return _hashes[text]
 
 
 def ingest_content(folder, content, file="matches.csv", columns=(), name=None, **cohort):

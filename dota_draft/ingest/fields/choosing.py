@@ -12,12 +12,13 @@ from dota_draft.draft.heroes import roster
 from dota_draft.draft.states import TEAM_SIZE
 from dota_draft.errors import UserError
 from dota_draft.ingest.fields.teams import hero_ids, marked_hero
-from dota_draft.ingest.headers import BAN_WORDS, GUESSED, SPELLED, TEAMS, meanings, shown, side_of, sideless, words
+from dota_draft.ingest.headers import GUESSED, SPELLED, TEAMS, meanings, shown, side_of, sideless, words
 from dota_draft.ingest.values import EMPTY, UNREADABLE, as_text
 
 Reader = Callable[[list[pl.Series]], np.ndarray]  # (n,) or (n, 5), negative where empty or unreadable
 
 _HERO_WORDS = {"hero", "heroes", "pick", "picks", "draft", "lineup", "comp", "composition", "character", "champion"}
+_NOT_HEROES = {"ban", "bans", "banned", "win", "won"}
 _FILLER = {  # that says nothing of what a column holds
     *("team", "side", "player", "players", "p", "h", "slot", "position", "pos", "list", "id", "ids", "name", "names"),
 }
@@ -130,9 +131,7 @@ def _look_like_ids(columns: pl.DataFrame, side: int | None) -> bool:
 
 def find_team(sample: pl.DataFrame, side: int | None, read: Reader) -> list[str]:
     """A side's column, or five that differ only in a number or a role. With no side, columns that name neither."""
-    headers = [
-        header for header in sample.columns if side_of(header) == side and not BAN_WORDS.intersection(words(header))
-    ]
+    headers = [each for each in sample.columns if side_of(each) == side and _NOT_HEROES.isdisjoint(words(each))]
     families = defaultdict(list)
     for header in headers:
         if _without_slot(header) != sideless(header):

@@ -19,18 +19,7 @@ from dota_draft.errors import UserError
 from dota_draft.ingest.fields.conventions import respelled_by_match
 from dota_draft.ingest.fields.entries import as_entries, entry_fields, lineups, read_entries
 from dota_draft.ingest.fields.teams import team_heroes
-from dota_draft.ingest.headers import (
-    ENTRY_FIELDS,
-    GUESSED,
-    LISTS,
-    TEAM,
-    header_key,
-    meanings,
-    says_bans,
-    shown,
-    side_of,
-    words,
-)
+from dota_draft.ingest.headers import LISTS, header_key, is_entry_key, says_bans, shown, side_of, surely_means, words
 from dota_draft.ingest.tables import MAX_KEYS, Kind, Layout, flattened, named_frame
 
 _MALFORMED = (ValueError, TypeError, SyntaxError, RecursionError, MemoryError, OverflowError)
@@ -43,7 +32,7 @@ def holds_objects(column: pl.Series) -> bool:
         return isinstance(column.dtype.inner, pl.Struct)
     if column.dtype != pl.String:
         return False
-    braced = column.drop_nulls().head(1000).str.contains("{", literal=True).any()  # far quicker than the pattern
+    braced = column.str.contains("{", literal=True).any()  # far quicker than the pattern
     return braced and column.str.contains(r"^\s*\[\s*\{").any()
 
 
@@ -65,10 +54,6 @@ def _decoded(cell: str | None, decoder: msgspec.json.Decoder) -> Any:
         return None
 
 
-def _is_wanted(name: str) -> bool:
-    return bool(meanings(name).keys() & ENTRY_FIELDS) or header_key(name) in ("id", "heroes", "heroids", "picks")
-
-
 def _key_columns(key: str, values: list[Any]) -> list[tuple[str, pl.Series]]:
     """One key's values as a column, or as a column for each key of use if they are objects."""
     with suppress(TypeError, OverflowError):  # nearly always whole numbers or flags, with none missing
@@ -81,7 +66,7 @@ def _key_columns(key: str, values: list[Any]) -> list[tuple[str, pl.Series]]:
     if dict in types and "." not in key:
         objects = [value if isinstance(value, dict) else {} for value in values]
         for inner in dict.fromkeys(chain.from_iterable(objects)):
-            if _is_wanted(f"{key}.{inner}"):
+            if is_entry_key(f"{key}.{inner}"):
                 columns += _key_columns(f"{key}.{inner}", [each.get(inner) for each in objects])
     text = [None if each is None or isinstance(each, dict) else str(each).encode(errors="replace") for each in values]
     return [*columns, (key, pl.Series(text, dtype=pl.Binary).cast(pl.String))]
@@ -104,30 +89,28 @@ class _ListDecoder:
         entry = msgspec.defstruct("Entry", fields, rename=keys, gc=False, forbid_unknown_fields=notice_new_keys)
         return msgspec.json.Decoder(tuple[entry, ...] | None)  # type: ignore[valid-type]
 
-    def _learn(self, key: str, value: Any) -> None:
-        names = [key, *(f"{key}.{inner}" for inner in value)] if isinstance(value, dict) else [key]
-        if any(map(_is_wanted, names)):
-            self.wanted[key] = f"key{len(self.types)}"
-        self.types[key] = msgspec.Raw if key not in self.wanted and isinstance(value, dict | list) else Any
-        if any(meanings(name).get("hero", GUESSED) < GUESSED for name in names[1:]):
-            self.hero_keys.append(key)
+    def _learn(self, objects: list[dict[str, Any]]) -> None:
+        for key, value in (item for each in objects for item in each.items() if item[0] not in self.types):
+            inner = [f"{key}.{name}" for name in value] if isinstance(value, dict) else []
+            if any(map(is_entry_key, [key, *inner])):
+                self.wanted[key] = f"key{len(self.types)}"
+            if any(surely_means(name, "hero") for name in inner):
+                self.hero_keys.append(key)
+            self.types[key] = msgspec.Raw if key not in self.wanted and isinstance(value, dict | list) else Any
         if len(self.hero_keys) > 2 * TEAM_SIZE:
             raise UserError(
                 f"the objects in column {shown(self.header)} are keyed by values, such as {shown(self.hero_keys[0])}, "
                 'and not by the names of fields. Write each as {"hero": ...}, with that value as a field of its own.'
             )
+        self.decoder = self._decoder()
 
     def decode(self, cell: str | None) -> Any:
         """None if the list is malformed."""
-        if (listed := _decoded(cell, self.decoder)) is not None:
-            return listed
-        for each in (objects := _decoded(cell, _AS_DICTS)) or ():
-            for key in each:
-                if key not in self.types:
-                    self._learn(key, each[key])
-        if objects:
-            self.decoder = self._decoder()
-        return objects and _decoded(cell, self.decoder)
+        listed = _decoded(cell, self.decoder)
+        if listed is None and (objects := _decoded(cell, _AS_DICTS)):
+            self._learn(objects)
+            return _decoded(cell, self.decoder)
+        return listed
 
 
 def _text_objects(column: pl.Series) -> tuple[pl.DataFrame, np.ndarray]:
@@ -147,7 +130,7 @@ def _numbered_groups(headers: Sequence[str]) -> list[list[dict[str, str]]]:
         if found := re.fullmatch(r"(\D*)(\d{1,3})\W?_?(\D*)", header):
             before, number, after = found.groups()
             group, key = (before, after) if after else ("", before)  # hero_1 has its key first
-            if _is_wanted(key):
+            if is_entry_key(key):
                 groups[group][number][key] = header
     return [list(by_number.values()) for by_number in groups.values() if len(by_number) > 1]
 
@@ -183,7 +166,7 @@ def read_lists(columns: Sequence[pl.Series], side: int | None = None) -> pl.Data
     frame, rows, malformed = _objects(columns)
     frame = respelled_by_match(frame, rows)
     fields = entry_fields(frame, {})
-    if TEAM not in fields and {"hero", "heroes", "pick", "picks"}.intersection(words(columns[0].name)):
+    if {"hero", "heroes", "pick", "picks"}.intersection(words(columns[0].name)):
         fields.setdefault("hero", [key for key in frame.columns if header_key(key) == "id"])  # the header says whose
     return pl.concat([read_entries(frame, Layout(fields), rows, side), as_entries(row=malformed)])
 
@@ -203,7 +186,7 @@ def find_lists(sample: pl.DataFrame) -> dict[str, list[str]]:
     for column in sample:
         for field in LISTS:
             is_count = field == "players" and not holds_objects(column) and not column.is_null().all()
-            if meanings(column.name).get(field, GUESSED) < GUESSED and not is_count:
+            if surely_means(column.name, field) and not is_count:
                 fields[field] = [column.name]
     if len(fields) == len(LISTS):
         return fields

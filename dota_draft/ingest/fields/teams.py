@@ -70,8 +70,8 @@ def team_heroes(columns: list[pl.Series], side: int = 0) -> np.ndarray:
     # Nearly every row is five ids around the file's one separator, and a literal split is far quicker than a pattern.
     sample = " ".join(teams.head(20))
     separator = found[1] if (found := re.search(r"\d(, |[,;| ])\d", sample)) else ","
-    parts = teams.str.strip_chars("[]{}").str.splitn(separator, TEAM_SIZE).struct.unnest()
-    heroes = parts.select(pl.all().cast(pl.Int16, strict=False).fill_null(EMPTY)).to_numpy(writable=True)
+    slots = teams.str.strip_chars("[]{}").str.splitn(separator, TEAM_SIZE).struct.unnest()
+    heroes = slots.select(pl.all().cast(pl.Int16, strict=False).fill_null(EMPTY)).to_numpy(writable=True)
     odd = np.flatnonzero((heroes.view(np.uint16) > MAX_HERO_ID).any(1))
     if len(odd):
         heroes[odd] = _split_any(teams.gather(odd))

@@ -78,8 +78,8 @@ def _written_times(text: pl.Series) -> pl.DataFrame:
     hour = pl.when(half.is_null()).then(number("hour")).otherwise(number("hour") % 12 + 12 * (half == "p"))
     zone = (3600 * number("zone_hours") + 60 * number("zone_minutes")) * pl.when(sign="-").then(-1).otherwise(1)
     clock = pl.when(number("hour") < 24, number("minute") < 60).then(3600 * hour + 60 * number("minute"))
-    parts = text.str.extract_groups(_CLOCK).struct.unnest()
-    return parts.select(seconds=clock + number("second") - zone + pl.lit(day_numbers) * DAY, figures=figures)
+    clocks = text.str.extract_groups(_CLOCK).struct.unnest()
+    return clocks.select(seconds=clock + number("second") - zone + pl.lit(day_numbers) * DAY, figures=figures)
 
 
 def _counted_time(text: str) -> int:
@@ -96,11 +96,9 @@ def _counted_times(column: pl.Series) -> np.ndarray:
     while (fine := times > _FAR_FUTURE).any():  # milliseconds and finer
         times[fine] //= 1000
     if len(short := np.flatnonzero((times > 0) & (times < _FIRST_MATCH))):
-        compact = (
-            pl.Series(times[short]).cast(pl.String).str.extract(r"^(20\d{6})$").str.to_date("%Y%m%d", strict=False)
-        )
+        compact = pl.Series(times[short]).cast(pl.String).str.extract(r"^(20\d{6})$")
         serial = pl.Series((times[short] - _SERIAL_OF_1970) * DAY)
-        times[short] = compact.dt.epoch("s").fill_null(serial).clip(1).to_numpy()
+        times[short] = compact.str.to_date("%Y%m%d", strict=False).dt.epoch("s").fill_null(serial).clip(1).to_numpy()
     return times
 
 
@@ -130,12 +128,11 @@ def _in_range(times: np.ndarray) -> np.ndarray:
 def _possible_orders(figures: np.ndarray) -> list[str]:
     """The orders that could be meant by all these dates, less those that read them as another does."""
     readings = [_readings(each) for each in np.unique(figures).tolist()]
-    days = {
-        order: [each[order] for each in readings] for order in DATE_ORDERS if all(order in each for each in readings)
-    }
+    orders = [order for order in DATE_ORDERS if all(order in each for each in readings)]
+    days = {order: [each[order] for each in readings] for order in orders}
     next_year = (date(date.today().year + 1, 1, 1) - date(1970, 1, 1)).days
     days = {order: read for order, read in days.items() if max(read) < next_year} or days
-    # Taken for years, the days of one month lie decades apart. That does not make the rarer order the right one.
+    # Year first is the rare order. It stays in the running only if it brings the dates closer together.
     if np.ptp(days.get("year-first", 0)) > min(map(np.ptp, days.values()), default=0):
         del days["year-first"]
     return list({tuple(read): order for order, read in days.items()}.values())

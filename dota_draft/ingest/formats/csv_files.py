@@ -3,7 +3,8 @@
 import csv
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from itertools import chain, islice
+from functools import partial
+from itertools import groupby, islice
 from typing import IO
 
 import numpy as np
@@ -27,10 +28,9 @@ UCI_HEADERS = ["radiant_win", "code 1", "code 2", "code 3", *(f"hero {hero}" for
 @dataclass(frozen=True)
 class _Dialect:
     separator: str
-    headers: list[str]
+    cells: list[str]  # the header over each cell of a row; that of an unquoted team stands over five
     skipped: int  # lines above the first row
     spaced: bool  # a space follows each separator
-    unquoted: Sequence[str] = ()  # headers that stand over five cells each
     filled: bool = False  # a row whose last cell is empty has lost a cell
 
 
@@ -45,12 +45,8 @@ def _is_uci(cells: Sequence[str]) -> bool:
 
 def _unquoted_teams(headers: list[str], rows: list[list[str]], columns: ColumnMap) -> list[str]:
     """The headers of two teams that take five cells each, if nearly every row says so."""
-    chosen = columns.choices(headers)
-    teams = [
-        header
-        for team in TEAMS
-        for header in chosen.get(team) or [header for header in headers if team in meanings(header)]
-    ]
+    named = {team: [header for header in headers if team in meanings(header)] for team in TEAMS}
+    teams = [header for team in TEAMS for header in columns.choices(headers).get(team, named[team])]
     fitting = sum(len(row) == len(headers) + 2 * (TEAM_SIZE - 1) for row in rows)
     return teams if len(teams) == 2 and fitting > 0.8 * len(rows) else []
 
@@ -71,57 +67,50 @@ def _find_dialect(lines: Sequence[str], columns: ColumnMap) -> _Dialect:
     rows = [cells for below, used, cells in splits if below > at and used == separator and any(cells)]
     headers = distinct_names(headers)
     unquoted = _unquoted_teams(headers, rows, columns)
-    filled = bool(unquoted) and all(row[-1] for row in rows)
-    return _Dialect(separator, headers, at + 1, spaced, unquoted, filled)
+    cells = [header for header in headers for _ in range(TEAM_SIZE if header in unquoted else 1)]
+    return _Dialect(separator, cells, at + 1, spaced, filled=bool(unquoted) and all(row[-1] for row in rows))
 
 
 def _chunks(text: IO[str], size: int) -> Iterator[bytes]:
     """About `size` characters at a time, ending at a line end outside quotes."""
     while chunk := text.read(size).encode():
         lines, length = [chunk, read_line(text, MAX_LINE).encode()], 0
-        quotes = sum(int(np.count_nonzero(np.frombuffer(part, np.uint8) == ord('"'))) for part in lines)
+        quotes = sum(int(np.count_nonzero(np.frombuffer(each, np.uint8) == ord('"'))) for each in lines)
         while quotes % 2 and length < MAX_LINE and (line := read_line(text, MAX_LINE)):
             lines.append(line.encode())
             quotes, length = quotes + line.count('"'), length + len(line)
         yield b"".join(lines)
 
 
-def _parse(chunk: bytes, first_line: int, dialect: _Dialect, wanted: Sequence[str]) -> Block:
-    places, width, separator = {}, 0, dialect.separator
-    for header in dialect.headers:
-        places[header] = [str(width + at) for at in range(TEAM_SIZE if header in dialect.unquoted else 1)]
-        width += len(places[header])
-    places = {header: cells for header, cells in places.items() if header in wanted}
-    # Numbered columns stand in for the header, with one more to catch rows that spill over.
-    numbers = separator.join(map(str, range(width + 1))) + "\n"
-    last, spill = str(width - 1), str(width)
+def _read_cells(chunk: bytes, first_line: int, dialect: _Dialect, width: int, wanted: set[int]) -> pl.DataFrame:
+    """Numbered columns stand in for the header."""
+    separator = dialect.separator
+    header = separator.join(map(str, range(width))) + "\n"
     tidy = chunk.replace(f'{separator} "'.encode(), f'{separator}"'.encode()) if dialect.spaced else chunk
     try:
-        frame = pl.read_csv(
-            numbers.encode() + tidy,
-            separator=separator,
-            columns=sorted({*chain(*places.values()), spill, last if dialect.filled else spill}, key=int),
-            infer_schema=False,
-            truncate_ragged_lines=True,
-        )
+        read = partial(pl.read_csv, separator=separator, infer_schema=False, truncate_ragged_lines=True)
+        return read(header.encode() + tidy, columns=[str(at) for at in sorted(wanted)])
     except pl.exceptions.PolarsError:
         stray = (number for number, line in enumerate(chunk.split(b"\n"), first_line) if line.count(b'"') % 2)
         where = f"line {number}" if (number := next(stray, None)) else f"a line from {first_line} on"
         raise UserError(f"{where} has a stray or unclosed quote. Mend or delete that line.") from None
-    broken = "more cells than the header: " + pl.col(spill).str.strip_chars().replace("", None)
+
+
+def _parse(chunk: bytes, first_line: int, dialect: _Dialect, wanted: Sequence[str]) -> Block:
+    spill = len(dialect.cells)  # one more cell, to catch rows that spill over
+    places = [at for at, header in enumerate(dialect.cells) if header in wanted]
+    last = spill - 1 if dialect.filled else spill
+    frame = _read_cells(chunk, first_line, dialect, spill + 1, {*places, last, spill})
+    broken = "more cells than the header: " + pl.col(str(spill)).str.strip_chars().replace("", None)
     if dialect.filled:
-        short = pl.col(last).is_null() & pl.any_horizontal(pl.all().str.strip_chars() != "")
+        short = pl.col(str(last)).is_null() & pl.any_horizontal(pl.all().str.strip_chars() != "")
         broken = pl.when(short).then(pl.lit("fewer cells than the other rows")).otherwise(broken)
-    positions = np.arange(first_line, first_line + frame.height)
-    columns = {
-        header: pl.concat_str(cells, separator=",", ignore_nulls=True) if cells[1:] else pl.col(cells[0])
-        for header, cells in places.items()
-    }
-    return Block(
-        positions,
-        frame.select(column.alias(header) for header, column in columns.items()),
-        frame.select(broken).to_series(),
-    )
+    columns = []
+    for header, under in groupby(places, dialect.cells.__getitem__):
+        first, *others = (pl.col(str(at)) for at in under)
+        column = pl.concat_str(first, *others, separator=",", ignore_nulls=True) if others else first
+        columns.append(column.alias(header))
+    return Block(np.arange(first_line, first_line + frame.height), frame.select(columns), frame.select(broken)[:, 0])
 
 
 def csv_table(file: File, columns: ColumnMap) -> Table:
@@ -140,6 +129,6 @@ def csv_table(file: File, columns: ColumnMap) -> Table:
                 yield (block := _parse(chunk, line, dialect, wanted))
                 line += len(block.positions)
 
-    first = next(blocks(dialect.headers, SAMPLE), None)
-    sample = first.frame if first else pl.DataFrame(schema=dict.fromkeys(dialect.headers, pl.String))
+    first = next(blocks(dialect.cells, SAMPLE), None)
+    sample = first.frame if first else pl.DataFrame(schema=dict.fromkeys(dialect.cells, pl.String))
     return Table([file.name], sample.head(SAMPLE_ROWS), blocks, file.named)

@@ -110,7 +110,7 @@ def _suffix(name: str) -> str:
 
 
 def _holds_matches(relative: PurePath, suffixes: Sequence[str]) -> bool:
-    hidden = any(part.startswith((".", "__MACOSX", "~$", "Thumbs.db")) and part != ".." for part in relative.parts)
+    hidden = any(name.startswith((".", "__MACOSX", "~$", "Thumbs.db")) and name != ".." for name in relative.parts)
     return not hidden and _suffix(relative.name) in suffixes
 
 

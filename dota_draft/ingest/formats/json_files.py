@@ -27,7 +27,7 @@ MAX_JSON = 512 << 20  # characters in one document, or one line of JSON Lines
 MAX_DEPTH = 8  # of envelopes, and of dotted names
 TITLE_LINES = 100
 BATCH_RECORDS, BATCH_BYTES, SAMPLE_BYTES = 20_000, 16 << 20, 1 << 20
-PART_OF_MATCH, WHOLE_MATCH = 3, 4  # levels of `_likeness`
+MATCH_LIKE, WHOLE_MATCH = 3, 4  # levels of `_likeness`
 _USUAL_LISTS = ("rows", "result", "results", "matches", "games", "data", "items", "records")
 
 Record = dict[str, Raw]
@@ -142,8 +142,8 @@ def _unwrapped(outer: Record, depth: int) -> Iterator[Any]:
     for key, records in _inner_lists(outer, depth):
         head = list(islice(records, 3))
         likeness = max(map(_record_likeness, head), default=0)
-        by_its_key = key.lower() in _USUAL_LISTS and (own < PART_OF_MATCH or likeness >= WHOLE_MATCH)
-        if by_its_key or likeness >= max(own + 1, PART_OF_MATCH):
+        by_its_key = key.lower() in _USUAL_LISTS and (own < MATCH_LIKE or likeness >= WHOLE_MATCH)
+        if by_its_key or likeness >= max(own + 1, MATCH_LIKE):
             lists.append(chain(head, records))
     return chain.from_iterable(lists) if lists else iter([outer])
 

@@ -10,6 +10,7 @@ from functools import partial
 from pathlib import Path
 
 import fastexcel
+import numpy as np
 import polars as pl
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -20,21 +21,22 @@ from dota_draft.ingest.formats.csv_files import HEADER_LINES, csv_table
 from dota_draft.ingest.formats.files import WORKBOOKS, File, check_expansion
 from dota_draft.ingest.formats.json_files import json_table, with_records_opened
 from dota_draft.ingest.headers import shown
-from dota_draft.ingest.tables import (
-    BLOCK_ROWS,
-    SAMPLE_ROWS,
-    Block,
-    Table,
-    distinct_names,
-    flattened,
-    frame_table,
-    naming,
-    numbered,
-    series_of,
-)
+from dota_draft.ingest.tables import SAMPLE_ROWS, Block, Table, distinct_names, flattened, naming, series_of
 
+BLOCK_ROWS = 200_000
 MAX_CELLS = 100_000_000  # in the rectangle that a sheet uses, all of which is held in memory
 LIST_ROWS = 20_000  # a block of rows that may each hold a match's details
+
+
+def _numbered(frames: Iterator[pl.DataFrame], first: int = 1) -> Iterator[Block]:
+    for frame in frames:
+        yield Block(np.arange(first, first + frame.height), frame)
+        first += frame.height
+
+
+def frame_table(frame: pl.DataFrame, name: str, first_row: int = 1, named: bool = True) -> Table:
+    flat = flattened(frame)
+    return Table([name], flat.head(SAMPLE_ROWS), lambda _: _numbered(flat.iter_slices(BLOCK_ROWS), first_row), named)
 
 
 def _parquet_frames(path: Path, wanted: Sequence[str] | None, size: int) -> Iterator[pl.DataFrame]:
@@ -65,7 +67,7 @@ def _parquet_table(file: File) -> Table:
 
     sample = next(frames(None, SAMPLE_ROWS), pl.DataFrame())
     size = LIST_ROWS if sample.estimated_size() > 1000 * sample.height else BLOCK_ROWS
-    return Table([file.name], sample, lambda wanted: numbered(frames(wanted, size)), file.named)
+    return Table([file.name], sample, lambda wanted: _numbered(frames(wanted, size)), file.named)
 
 
 @contextmanager
@@ -96,10 +98,8 @@ def _database_table(file: File, table: str, stored: list[str]) -> Table:
             while rows := cursor.fetchmany(size):
                 yield pl.DataFrame(rows, dict.fromkeys(wanted, pl.String), orient="row")
 
-    def blocks(wanted: Sequence[str]) -> Iterator[Block]:
-        return numbered(frames(wanted, LIST_ROWS))
-
-    return Table([f"{file.name}/{table}"], next(frames(list(headers), SAMPLE_ROWS), pl.DataFrame()), blocks, False)
+    sample = next(frames(list(headers), SAMPLE_ROWS), pl.DataFrame())
+    return Table([f"{file.name}/{table}"], sample, lambda wanted: _numbered(frames(wanted, LIST_ROWS)), named=False)
 
 
 def _database_tables(file: File) -> list[Table]:
