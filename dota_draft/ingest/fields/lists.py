@@ -24,16 +24,16 @@ from dota_draft.ingest.tables import MAX_KEYS, Kind, Layout, flattened, named_fr
 
 _MALFORMED = (ValueError, TypeError, SyntaxError, RecursionError, MemoryError, OverflowError)
 _AS_DICTS = msgspec.json.Decoder(list[dict[str, Any]] | None)
+_LONGEST_IDS = len("[100, 101, 102, 103, 104]")
 MAX_CELL = 4 << 20  # characters of a list that is written as Python prints it
 
 
 def holds_objects(column: pl.Series) -> bool:
     if isinstance(column.dtype, pl.List | pl.Array):
         return isinstance(column.dtype.inner, pl.Struct)
-    if column.dtype != pl.String:
+    if column.dtype != pl.String or not (column.str.len_bytes() > _LONGEST_IDS).any():  # far quicker than the pattern
         return False
-    braced = column.str.contains("{", literal=True).any()  # far quicker than the pattern
-    return braced and column.str.contains(r"^\s*\[\s*\{").any()
+    return column.str.contains(r"^\s*\[\s*\{").any()
 
 
 def _decoded(cell: str | None, decoder: msgspec.json.Decoder) -> Any:
