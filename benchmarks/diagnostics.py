@@ -27,7 +27,7 @@ from dota_draft.evaluation.held_out import HeldOut
 from dota_draft.evaluation.jackknife import Estimate
 from dota_draft.evaluation.picks.answer_key import REGRET_MATCHES, true_regret
 from dota_draft.evaluation.picks.pair_scores import RELATIONS, PairResult, count_split, judge_pairs, pair_chances
-from dota_draft.evaluation.picks.rankers import TableScorer, references, score_boards
+from dota_draft.evaluation.picks.rankers import TableScorer, rivals_and_controls, score_boards
 from dota_draft.evaluation.picks.replay import pick_orders, replay
 from dota_draft.evaluation.settings import Diagnostics
 from dota_draft.terminal import note, print_table
@@ -74,7 +74,7 @@ def measure_world(settings: Simulation) -> dict[str, dict[str, float]]:
     """Each diagnostic's value by ranker, higher being better, and `truth`: minus the true regret."""
     world, matches, random = World(settings), simulate(settings), np.random.default_rng(settings.seed)
     train, held_out, heroes = matches[:-HELD_OUT], matches[-HELD_OUT:], np.flatnonzero(world.pick_rate)
-    rankers = ranker_range(world, random) | references(count_pairs(train, train.table_size()))
+    rankers = ranker_range(world, random) | rivals_and_controls(count_pairs(train, train.table_size()))
     first = held_out[:REGRET_MATCHES]
     _, regret = true_regret(rankers, world, pick_orders(first, random), first.bracket, heroes)
     values = {"truth": {name: -lost for name, lost in regret["all"].items()}}
@@ -128,7 +128,7 @@ def errors(trials: int) -> None:
         for seed in range(count):
             settings = Simulation(327_680, seed, synergy=0, counters=counters, composition=0)
             world, matches = World(settings), simulate(settings)
-            shrunk = references(count_pairs(matches[:-HELD_OUT], matches.table_size()))["shrunk_pairs"]
+            shrunk = rivals_and_controls(count_pairs(matches[:-HELD_OUT], matches.table_size()))["shrunk_pairs"]
             tier_list = TableScorer(true_tables(world)[0])
             rankers = {"model": shrunk, "shrunk_pairs": shrunk, "baseline": tier_list, "context_hidden": tier_list}
             heroes = np.flatnonzero(world.pick_rate)
@@ -161,7 +161,7 @@ def speed(training: int) -> None:
         began = time.perf_counter()
         tables = count_pairs(snapshot.split("train"), matches.table_size())
         print(f"Pair tables for {training:,} SIMULATED matches: {time.perf_counter() - began:.1f} s")
-        scorer = references(tables)["shrunk_pairs"]
+        scorer = rivals_and_controls(tables)["shrunk_pairs"]
         tracemalloc.start()
         began = time.perf_counter()
         context = {"counts": tables, "radiant_rate": 0.5, "training": snapshot.split("train")}

@@ -22,10 +22,10 @@ from dota_draft.draft.boards import Scorer
 from dota_draft.draft.ranks import BRACKETS
 from dota_draft.draft.states import SCORED_STATES, STATES, state_name
 from dota_draft.evaluation.forecasts import StateLosses, state_losses
+from dota_draft.evaluation.frames import shown
 from dota_draft.evaluation.held_out import HeldOut
 from dota_draft.evaluation.measurements import pair_diagnostics, replay_score
 from dota_draft.evaluation.settings import Diagnostics
-from dota_draft.evaluation.tables import format_estimate
 from dota_draft.models.saved import load_model
 from dota_draft.store.client import open_store
 from dota_draft.store.finding import find_model
@@ -122,7 +122,7 @@ def gains(advice: dict | None) -> list[str]:
     found = (
         [advice["pairs"]["enemy"]["held_out"]["top_five"], advice["replay"]["picks"]["all"]] if advice else [None] * 2
     )
-    return [format_estimate(c["rankers"]["model"][key]) if c else "" for key in ("gain", "over_shrunk") for c in found]
+    return [shown(c["rankers"]["model"][key], "+.2f") if c else "" for key in ("gain", "over_shrunk") for c in found]
 
 
 def main() -> None:

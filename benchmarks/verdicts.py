@@ -9,7 +9,7 @@ from itertools import product
 import numpy as np
 
 from dota_draft.evaluation.jackknife import BLOCKS
-from dota_draft.studies.statistics import DIFFERS, EQUIVALENT, Effect, verdicts
+from dota_draft.studies.statistics import DIFFERS, EQUIVALENT, Effect, judged
 from dota_draft.terminal import print_table
 
 MARGIN, PLANTED, FAMILY = 0.0005, 0.001, 20
@@ -39,7 +39,9 @@ def rates(random: np.random.Generator, seeds: int, noise: tuple[float, ...], cou
 
     def share(verdict: str, effects: list[Effect], together: int = 1) -> float:
         families = (effects[start : start + together] for start in range(0, count - together + 1, together))
-        return np.mean([verdict in dict(verdicts(family, [MARGIN] * together)) for family in families])
+        return np.mean(
+            [any(each.verdict == verdict for each in judged(family, [MARGIN] * together)) for family in families]
+        )
 
     covered = np.mean([effect.interval[0] <= PLANTED <= effect.interval[1] for effect in planted])
     return [

@@ -23,7 +23,7 @@ from dota_draft.evaluation.picks.pair_scores import (
     judge_pairs,
     pair_chances,
 )
-from dota_draft.evaluation.picks.rankers import hide_context, references
+from dota_draft.evaluation.picks.rankers import hide_context, rivals_and_controls
 from dota_draft.evaluation.picks.replay import Replay, replay
 from dota_draft.evaluation.settings import Diagnostics
 
@@ -45,7 +45,7 @@ class RelationResult(TypedDict):
     training_on_held_out_pairs: PairResult  # the held-out split's candidates and rankings, with training win rates
 
 
-class AdviceRecord(TypedDict):
+class PairDiagnostics(TypedDict):
     format: int
     snapshot: str
     snapshot_hash: str
@@ -68,7 +68,7 @@ def _trained_heroes(matches: HeldOut) -> np.ndarray:
 
 @once
 def _rivals(matches: HeldOut) -> dict[str, Scorer]:
-    return references(matches.counts)
+    return rivals_and_controls(matches.counts)
 
 
 @once
@@ -95,7 +95,7 @@ def _facts(bracket_games: np.ndarray, matches: Matches | None) -> SplitFacts:
     }
 
 
-def diagnose(scorer: Scorer, matches: HeldOut, min_games: int, min_candidates: int) -> AdviceRecord:
+def diagnose(scorer: Scorer, matches: HeldOut, min_games: int, min_candidates: int) -> PairDiagnostics:
     """Advice against one enemy and beside one teammate, the movers, and the coverage of states."""
     settings, heroes, manifest = (
         Diagnostics(min_games, min_candidates),

@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 
 from dota_draft.draft.heroes import hero_name
 from dota_draft.draft.states import PREFIX_STATES, STATES, State
-from dota_draft.evaluation.diagnostics import AdviceRecord
+from dota_draft.evaluation.diagnostics import PairDiagnostics
 from dota_draft.evaluation.picks.pair_scores import movers_against
 
 BLUE, ORANGE, GREY = "#0072B2", "#D55E00", "#555555"  # the first two stay apart under every common colour blindness
@@ -42,7 +42,7 @@ def draw_state_map(
     return image
 
 
-def _titled(record: AdviceRecord, title: str, caption: str, size: tuple[float, float]) -> Figure:
+def _titled(record: PairDiagnostics, title: str, caption: str, size: tuple[float, float]) -> Figure:
     figure = Figure(figsize=size)
     source = f"SIMULATED matches ({record['snapshot']})" if record["simulated"] else record["snapshot"]
     figure.suptitle(f"{title}: {source}", weight="bold", wrap=True)
@@ -50,7 +50,7 @@ def _titled(record: AdviceRecord, title: str, caption: str, size: tuple[float, f
     return figure
 
 
-def coverage_figure(record: AdviceRecord) -> Figure:
+def coverage_figure(record: PairDiagnostics) -> Figure:
     """Where the snapshot's traces go, and where each mask puts its probability."""
     coverage = record["coverage"]
     caption = (
@@ -77,7 +77,7 @@ def coverage_figure(record: AdviceRecord) -> Figure:
     return figure
 
 
-def movers_figure(record: AdviceRecord, enemy_id: int, model: str = "") -> Figure:
+def movers_figure(record: PairDiagnostics, enemy_id: int, model: str = "") -> Figure:
     """Whom the model moves most against one enemy, and whether training matchups agree."""
     enemy = hero_name(enemy_id)
     movers = movers_against(record["movers"], enemy_id)

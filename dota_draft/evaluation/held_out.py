@@ -16,7 +16,7 @@ from dota_draft.data.snapshot import Snapshot, Span
 from dota_draft.draft.boards import Scorer
 from dota_draft.draft.ranks import MEDALS
 from dota_draft.draft.states import STATES, State, state_name
-from dota_draft.errors import UserError
+from dota_draft.errors import UserError, unknown
 from dota_draft.evaluation.jackknife import MIN_MATCHES
 from dota_draft.evaluation.log_loss import FrozenBoards
 from dota_draft.evaluation.overlap import check_unseen, trained_rows
@@ -102,6 +102,12 @@ def once(function: Callable[[HeldOut], Result]) -> Callable[[HeldOut], Result]:
         return matches.memo[function]
 
     return remembered
+
+
+def checked_breakdown(by: str) -> str:
+    if by not in BREAKDOWNS:
+        raise unknown("breakdown", by, BREAKDOWNS)
+    return by
 
 
 def parts(matches: HeldOut, by: str) -> list[tuple[int, str, np.ndarray]]:

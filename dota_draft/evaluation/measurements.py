@@ -8,9 +8,9 @@ import torch
 
 from dota_draft.draft.boards import Scorer
 from dota_draft.draft.states import SCORED_STATES, state_name
-from dota_draft.errors import UserError, unknown
+from dota_draft.errors import UserError
 from dota_draft.evaluation.forecasts import StateLosses
-from dota_draft.evaluation.held_out import BREAKDOWNS, HeldOut, parts
+from dota_draft.evaluation.held_out import HeldOut, checked_breakdown, parts
 from dota_draft.evaluation.jackknife import MIN_MATCHES, Blocks, Estimate
 from dota_draft.evaluation.picks.rankers import TableScorer
 from dota_draft.evaluation.settings import Diagnostics
@@ -42,9 +42,7 @@ class Measurement:
         return {"_target_": self.function, **self.settings}
 
     def in_parts(self, by: str) -> "Measurement":
-        if by not in BREAKDOWNS:
-            raise unknown("breakdown", by, BREAKDOWNS)
-        return replace(self, by=by)
+        return replace(self, by=checked_breakdown(by))
 
     def take(self, scorer: Scorer, matches: HeldOut) -> Record:
         if self.by is None:

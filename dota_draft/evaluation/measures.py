@@ -79,11 +79,12 @@ class Measure:
         """+1 if a higher value is worse, -1 if it is better."""
         return -1 if self.higher_is_better else 1
 
-    def number(self, value: float | None, signed: bool = False) -> str:
-        if value is None:
-            return "–"
-        sign, decimals = "+" if signed else "", 2 if self.kind == "gain" else 5
-        return f"{value:{sign}.{decimals}f}"
+    @property
+    def number_format(self) -> str:
+        return ".2f" if self.kind == "gain" else ".5f"
+
+    def number(self, value: float | None) -> str:
+        return "–" if value is None else format(value, self.number_format)
 
 
 def loss_weights(name: str, trace_sides: np.ndarray) -> np.ndarray:
@@ -144,7 +145,7 @@ def _gain(name: str, diagnostics: Diagnostics) -> Measure:
     else:
         measurement = replay_score(diagnostics) if score == "replay" else pair_diagnostics(diagnostics)
     _only(name, settings, *measurement.settings)
-    replace(diagnostics, **settings)  # checks the values
+    diagnostics.changed(settings)  # checks the values
     label = f"{_SCORES[score]} {'gain' if lead == 'gain' else 'lead over shrunk pairs'}{_listed(settings)}"
     measurement = replace(measurement, settings=measurement.settings | settings)
     return Measure(name, label, "gain", True, measurement, partial(_read_gain, score, lead))

@@ -1,11 +1,23 @@
 """What the diagnostics of advice count, and which of the slower ones run."""
 
-from dataclasses import dataclass
+import json
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Any
 
-from dota_draft.errors import UserError
+from dota_draft.errors import UserError, unknown
 
 TOP = 5  # the places that the top-five score counts
-MAX_ALTERNATIVES = 16
+_RANGES = {"min_games": (1, math.inf), "min_candidates": (TOP, math.inf), "alternatives": (1, 16)}
+
+
+def read_setting(text: str) -> Any:
+    """A typed number or truth value as what it is. Any other text stays text."""
+    try:
+        return json.loads(text.lower())
+    except ValueError:
+        return text
 
 
 @dataclass(frozen=True)
@@ -17,12 +29,17 @@ class Diagnostics:
     answer_key: bool = False  # on simulated matches, also compare with the truth
 
     def __post_init__(self) -> None:
-        for key, lowest, highest in (
-            ("min_games", 1, None),
-            ("min_candidates", TOP, None),
-            ("alternatives", 1, MAX_ALTERNATIVES),
-        ):
-            value = getattr(self, key)
-            if not isinstance(value, int) or not lowest <= value <= (highest or value):
-                allowed = f"from {lowest} to {highest}" if highest else f"at least {lowest}"
+        for key, value in vars(self).items():
+            if key not in _RANGES:
+                if value not in (True, False):
+                    raise UserError(f"diagnostics.{key}={value} must be true or false.")
+                continue
+            lowest, highest = _RANGES[key]
+            if not isinstance(value, int) or not lowest <= value <= highest:
+                allowed = f"at least {lowest}" if highest == math.inf else f"from {lowest} to {highest}"
                 raise UserError(f"diagnostics.{key}={value} must be {allowed}, and a whole number.")
+
+    def changed(self, settings: Mapping[str, Any]) -> "Diagnostics":
+        if strays := settings.keys() - vars(self).keys():
+            raise unknown("diagnostics setting", min(strays), vars(self))
+        return replace(self, **settings)

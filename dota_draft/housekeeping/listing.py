@@ -8,6 +8,7 @@ import polars as pl
 from dota_draft.advisor.choice import current_advisor
 from dota_draft.data.snapshot import SIMULATED
 from dota_draft.errors import UserError, unknown
+from dota_draft.evaluation.frames import counts, frame_of, numbers, texts
 from dota_draft.runs.measuring import IMPORTED_TAG
 from dota_draft.store.client import Store, open_store, store_errors
 from dota_draft.store.library import StoredRun
@@ -18,7 +19,6 @@ from dota_draft.studies.ablation.plain_runs import same_value
 from dota_draft.studies.labels import member_tag, members_page
 from dota_draft.studies.loading import find_parent, parents_in, read_record, read_words
 from dota_draft.studies.record import PARENT_TAG, SearchRecord
-from dota_draft.studies.tabulating import counts, frame_of, numbers, texts
 
 NEWEST = "started"
 _LOSS = "val/log_loss/"

@@ -65,14 +65,14 @@ def _check_record(record: AblationRecord | SearchRecord) -> None:
 
 
 def read_study_file(path: Path) -> StudyFile:
-    advice = "Ask for the file that `dota-draft export STUDY` writes."
+    remedy = "Ask for the file that `dota-draft export STUDY` writes."
     if not path.is_file():
-        raise UserError(f"There is no file {path}. {advice}")
+        raise UserError(f"There is no file {path}. {remedy}")
     try:
         with gzip.open(path) as file:
             contents = file.read(MAX_BYTES + 1)
     except (gzip.BadGzipFile, EOFError, zlib.error):
-        raise UserError(f"{path} is damaged, or is not an exported study. {advice}") from None
+        raise UserError(f"{path} is damaged, or is not an exported study. {remedy}") from None
     if len(contents) > MAX_BYTES:
         raise UserError(f"{path} unzips to over {MAX_BYTES:,} bytes, too many for a study.")
     try:
@@ -87,5 +87,5 @@ def read_study_file(path: Path) -> StudyFile:
             raise UserError(f"{path} was exported by a newer dota-draft. Upgrade to read it.") from None
         where = ".".join(map(str, problem["loc"]))
         raise UserError(
-            f"{path} is not an exported study ({where!r:.120}: {problem['msg']!r:.120}). {advice}"
+            f"{path} is not an exported study ({where!r:.120}: {problem['msg']!r:.120}). {remedy}"
         ) from None

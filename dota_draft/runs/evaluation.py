@@ -1,6 +1,6 @@
 """Judging one saved model on request. If its run is in the store, what is measured is kept with that run."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, cast
 
@@ -9,8 +9,9 @@ import polars as pl
 from dota_draft.data.simulator import choose_snapshot
 from dota_draft.data.snapshot import read_manifest
 from dota_draft.errors import UserError, unknown
-from dota_draft.evaluation.diagnostics import AdviceRecord
+from dota_draft.evaluation.diagnostics import PairDiagnostics
 from dota_draft.evaluation.forecasts import StateLosses
+from dota_draft.evaluation.frames import TextTable, capitalised, counts, frame_of, numbers, texts, with_interval
 from dota_draft.evaluation.measurements import DIRECTION, Measurement, Record, usual_measurements
 from dota_draft.evaluation.measures import Measure, find_measure
 from dota_draft.evaluation.picks.answer_key import AnswerKey
@@ -19,19 +20,15 @@ from dota_draft.evaluation.settings import Diagnostics
 from dota_draft.evaluation.tables import held_out_words, print_answer_key, print_diagnostics, print_losses, print_replay
 from dota_draft.models.card import Card
 from dota_draft.models.saved import SavedModel
-from dota_draft.runs.config import keys_of
 from dota_draft.runs.measuring import Exam, Examiner
 from dota_draft.store.client import open_store, store_errors
 from dota_draft.store.library import StoredRun
 from dota_draft.store.paths import has_store
-from dota_draft.terminal import note, print_table
+from dota_draft.terminal import note
 from dota_draft.training.device import choose_device
 
-_MEASURE_COLUMNS = (
-    {"measure": pl.String, "part": pl.String, "matches": pl.Int64}
-    | dict.fromkeys(("value", "low", "high"), pl.Float64)
-    | {"higher_is_better": pl.Boolean}
-)
+_MEASURE_COLUMNS = texts("measure", "part") | counts("matches") | numbers("value", "low", "high")
+_MEASURE_COLUMNS |= {DIRECTION: pl.Boolean}
 
 
 @dataclass(frozen=True)
@@ -41,7 +38,7 @@ class Evaluation:
     split: str
     source: str  # the matches that judge, in words
     losses: StateLosses
-    advice: AdviceRecord
+    advice: PairDiagnostics
     replay: Replay | None  # None unless asked for
     answer_key: AnswerKey | None
     measures: pl.DataFrame  # a row for each measure asked for and each part, with a 95% interval for match noise
@@ -57,24 +54,13 @@ def _stored_run(card: Card) -> StoredRun | None:
     return next(iter(runs), None)
 
 
-def _measure_rows(measure: Measure, whole: Record, in_parts: Record) -> list[tuple[Any, ...]]:
-    measure = measure.directed(whole.get(DIRECTION))
+def _measure_rows(measure: Measure, whole: Record, in_parts: Record) -> Iterator[dict[str, Any]]:
+    about = {"measure": measure.name, DIRECTION: measure.directed(whole.get(DIRECTION)).higher_is_better}
     records = {"all": whole} | {part["label"]: part["record"] for part in in_parts.get("parts", ())}
-    rows = []
     for part, record in records.items():
-        if blocks := measure.read(record):
-            rows.append(
-                (
-                    measure.name,
-                    part,
-                    round(blocks.sizes.sum()),
-                    *blocks.estimate.values(),
-                    measure.higher_is_better,
-                )
-            )
-        else:
-            rows.append((measure.name, part, 0, None, None, None, measure.higher_is_better))
-    return rows
+        blocks = measure.read(record)
+        found = {"matches": round(blocks.sizes.sum()), **blocks.estimate} if blocks else {"matches": 0}
+        yield about | {"part": part} | found
 
 
 def evaluate_model(
@@ -89,9 +75,7 @@ def evaluate_model(
     if split not in ("val", "trainval", "test"):
         raise unknown("held-out split", split, ("val", "trainval", "test"))
     card, examiner = model.card, Examiner()
-    if strays := asked.keys() - set(keys_of(Diagnostics)):
-        raise unknown("diagnostics setting", min(strays), keys_of(Diagnostics))
-    diagnostics = Diagnostics(**{**card.config["diagnostics"], **asked})
+    diagnostics = Diagnostics(**card.config["diagnostics"]).changed(asked)
     wanted = [find_measure(name, diagnostics) for name in measures or (["scored", "5v5"] if by else [])]
     own = Exam.own(card.snapshot, card.own, split)
     exam = Exam.of(read_manifest(choose_snapshot(snapshot)), split) if snapshot else own
@@ -113,7 +97,7 @@ def evaluate_model(
         return taken[tag]
 
     usual = {measurement.name: record(measurement) for measurement in usual_measurements(diagnostics)}
-    rows = []
+    rows: list[dict[str, Any]] = []
     for measure in wanted:
         in_parts = record(measure.measurement.in_parts(by)) if by else {}
         rows += _measure_rows(measure, record(measure.measurement), in_parts)
@@ -125,10 +109,10 @@ def evaluate_model(
         split=split,
         source=held_out_words(len(matches), "one fold" if exam.fold else split, label),
         losses=StateLosses(**usual["losses"]),
-        advice=cast(AdviceRecord, usual["advice"]),
+        advice=cast(PairDiagnostics, usual["advice"]),
         replay=cast(Replay | None, usual.get("replay")),
         answer_key=cast(AnswerKey | None, usual.get("answer_key")),
-        measures=pl.DataFrame(rows, _MEASURE_COLUMNS, orient="row"),
+        measures=frame_of(rows, _MEASURE_COLUMNS),
     )
 
 
@@ -143,11 +127,7 @@ def print_evaluation(evaluation: Evaluation, enemy: int | None = None) -> None:
         print_replay(evaluation.replay, evaluation.split)
     if evaluation.answer_key:
         print_answer_key(evaluation.answer_key)
-    if len(evaluation.measures):
-        rows = []
-        for name, part, matches, *estimate, higher_is_better in evaluation.measures.rows():
-            measure = find_measure(name).directed(higher_is_better)
-            label = f"{measure.label} ({measure.direction})"
-            rows.append([label, part, f"{matches:,}", *map(measure.number, estimate)])
-        header = ["Measure", "Part", "Matches", "Value", "Low", "High"]
-        print_table("Measures, with 95% intervals for match noise", header, rows, text_columns=2)
+    for parts in evaluation.measures.partition_by("measure"):
+        measure = find_measure(parts["measure"][0]).directed(parts[DIRECTION][0])
+        title = f"{capitalised(measure.label)} ({measure.direction}), with 95% intervals for match noise"
+        TextTable(title, parts.select("part", "matches", with_interval("value")), measure.number_format).print()

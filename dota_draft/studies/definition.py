@@ -10,7 +10,7 @@ from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Fie
 
 from dota_draft.data.selection import MAX_FOLDS
 from dota_draft.errors import UserError, unknown
-from dota_draft.evaluation.held_out import BREAKDOWNS
+from dota_draft.evaluation.held_out import checked_breakdown
 from dota_draft.evaluation.measures import find_measure
 from dota_draft.home import home, shipped
 from dota_draft.words import command, key_of
@@ -23,17 +23,11 @@ Scalar = bool | int | float | str | None
 Value = Scalar | list[Scalar]
 
 
-def _check_breakdown(name: str) -> str:
-    if name not in BREAKDOWNS:
-        raise unknown("breakdown", name, BREAKDOWNS)
-    return name
-
-
 _Split = BeforeValidator(lambda names: names.strip("[]").split(",") if isinstance(names, str) else names)
 _Distinct = AfterValidator(lambda names: list(dict.fromkeys(names)))
 MeasureName = Annotated[str, AfterValidator(lambda name: find_measure(name).name)]
 Measures = Annotated[list[MeasureName], Field(min_length=1), _Split, _Distinct]
-Breakdowns = Annotated[list[Annotated[str, AfterValidator(_check_breakdown)]], _Split, _Distinct]
+Breakdowns = Annotated[list[Annotated[str, AfterValidator(checked_breakdown)]], _Split, _Distinct]
 
 
 class _Strict(BaseModel):
@@ -98,15 +92,15 @@ _ON_COMMAND_LINE = {
 }
 
 
-def find_file(reference: str) -> Path:
+def find_file(given: str) -> Path:
     """A path, or a name in the user's `experiments/`, or a name in the shipped one."""
-    if Path(reference).expanduser().is_file():
-        return Path(reference).expanduser()
+    if Path(given).expanduser().is_file():
+        return Path(given).expanduser()
     folders = (shipped("experiments"), home() / "experiments")
     named = {path.stem: path for folder in folders for path in folder.glob("*.yaml")}
-    if reference not in named:
-        raise unknown("study", reference, named)
-    return named[reference]
+    if given not in named:
+        raise unknown("study", given, named)
+    return named[given]
 
 
 def _read(path: Path) -> dict[str, Any]:
@@ -133,21 +127,21 @@ def validated(kind: type[Kind], fields: Mapping[str, Any]) -> Kind:
         raise UserError(f"Bad {where}{given} in study '{fields['name']}': {problem['msg'].lower()}.") from None
 
 
-def load(kind: type[Kind], reference: str | Mapping[str, Any], words: Sequence[str]) -> tuple[Kind, list[str]]:
+def load(kind: type[Kind], given: str | Mapping[str, Any], words: Sequence[str]) -> tuple[Kind, list[str]]:
     """The definition with the `words` that set its own keys applied, and the other words, which are overrides."""
-    from_file = isinstance(reference, str)
-    if isinstance(reference, str):
-        path = find_file(reference)
+    from_file = isinstance(given, str)
+    if isinstance(given, str):
+        path = find_file(given)
         fields = {"name": path.stem} | _read(path)
     else:
-        fields = {"name": "study", **reference}
-        reference = fields["name"]
+        fields = {"name": "study", **given}
+        given = fields["name"]
     if ("space" in fields) != (kind is Search):
         what, verb = ("a search", "sweep") if "space" in fields else ("an ablation", "ablate")
         unsuited = set(_ON_COMMAND_LINE[kind]) - {"name"}
         suited: list[str] = [word for word in words if key_of(word) not in unsuited]
-        how = command(verb, [str(reference), *suited]) if from_file else f"dota_draft.api.{verb}"
-        raise UserError(f"'{reference}' is {what}. Run it with: {how}")
+        how = command(verb, [str(given), *suited]) if from_file else f"dota_draft.api.{verb}"
+        raise UserError(f"'{given}' is {what}. Run it with: {how}")
     own = {key: value for key, _, value in (word.partition("=") for word in words) if key in _ON_COMMAND_LINE[kind]}
     if "minutes" in own:
         fields["trials"] = MAX_RUNS  # unless the command also gives a total

@@ -2,12 +2,11 @@
 
 from collections.abc import Sequence
 
-from pydantic import TypeAdapter, ValidationError
+from pydantic import TypeAdapter
 
 from dota_draft.draft.nicknames import find_hero
 from dota_draft.errors import UserError, unknown
-from dota_draft.evaluation.settings import Diagnostics
-from dota_draft.runs.config import keys_of
+from dota_draft.evaluation.settings import read_setting
 from dota_draft.runs.measuring import IMPORTED_TAG
 from dota_draft.store.client import Store, open_store, store_errors
 from dota_draft.store.library import MlflowException, StoredRun
@@ -69,17 +68,7 @@ def _matches_that_judged(store: Store, record: SearchRecord) -> int | None:
 def _changed_diagnostics(given: dict[str, str]) -> dict[str, object]:
     """Takes the `diagnostics.*` settings out of `given`."""
     keys = [key for key in given if section_of(key) == "diagnostics"]
-    changes = {key.partition(".")[2]: given.pop(key) for key in keys}
-    if strays := changes.keys() - set(keys_of(Diagnostics)):
-        raise unknown("key", f"diagnostics.{min(strays)}", [f"diagnostics.{key}" for key in keys_of(Diagnostics)])
-    try:
-        checked = TypeAdapter(Diagnostics).validate_python(changes)
-    except ValidationError as error:
-        problem = error.errors()[0]
-        raise UserError(
-            f"Bad setting diagnostics.{problem['loc'][0]}={problem['input']}: {problem['msg'].lower()}."
-        ) from None
-    return {key: getattr(checked, key) for key in changes}
+    return {key.partition(".")[2]: read_setting(given.pop(key)) for key in keys}
 
 
 def read_words(words: Sequence[str]) -> dict[str, str]:

@@ -53,20 +53,20 @@ class Trial(BaseModel):
     reason: str | None
 
 
-class Record(BaseModel):
+class StudyRecord(BaseModel):
     format: Literal[1, 2] = 2
     command: str
     snapshots: dict[str, str]  # labels by name, of those that judge
 
 
-class AblationRecord(Record):
+class AblationRecord(StudyRecord):
     kind: Literal["ablation"] = "ablation"
     definition: Ablation
     arms: list[Arm]
     cells: list[CellRecord]
 
 
-class SearchRecord(Record):
+class SearchRecord(StudyRecord):
     kind: Literal["search"] = "search"
     definition: Search
     overrides: list[str]  # of every trial
@@ -96,7 +96,7 @@ def repeat_command(verb: str, study: str | Mapping[str, Any], words: Sequence[st
     return command(verb, [study, *words, *pinned])
 
 
-def save_record(parent: ActiveRun, record: Record) -> None:
+def save_record(parent: ActiveRun, record: StudyRecord) -> None:
     parent.store.write_json(parent.id, RECORD_ARTIFACT, record.model_dump(mode="json"))
 
 

@@ -11,9 +11,10 @@ from matplotlib.patches import Patch
 from matplotlib.ticker import LogLocator, MaxNLocator, NullFormatter, PercentFormatter
 
 from dota_draft.evaluation.figures import BLUE, GREY, ORANGE
+from dota_draft.evaluation.frames import capitalised
 from dota_draft.studies.figures.style import GREEN, NARROW, PLAIN_NUMBERS, literal, tidy, titled
 from dota_draft.studies.search.results import SearchResults
-from dota_draft.studies.wording import capitalised, with_unit
+from dota_draft.studies.wording import with_unit
 
 _PALE = "#BBBBBB"
 

@@ -4,6 +4,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cache
+from typing import Any
 
 import numpy as np
 from scipy.stats import false_discovery_control
@@ -33,6 +34,8 @@ class Effect:
     blocks: int
     seed_error: float | None
     match_error: float | None
+    verdict: str = UNDECIDED  # until `judged` has given one
+    adjusted_p: float | None = None
 
     @classmethod
     def of(cls, values: np.ndarray) -> "Effect":
@@ -61,9 +64,13 @@ class Effect:
         return float(np.mean(self.by_seed))
 
     @property
+    def seeds(self) -> int:
+        return len(self.by_seed)
+
+    @property
     def seed_margin(self) -> float | None:
         """Half the width of a 95% interval for seed noise alone."""
-        return _margin(self.seed_error, len(self.by_seed))
+        return _margin(self.seed_error, self.seeds)
 
     @property
     def match_margin(self) -> float | None:
@@ -77,22 +84,29 @@ class Effect:
         margin = float(np.hypot(self.seed_margin, self.match_margin))
         return self.value - margin, self.value + margin
 
+    @property
+    def row(self) -> dict[str, Any]:
+        """For a frame."""
+        low, high = self.interval
+        margins = {"seed_margin": self.seed_margin, "match_margin": self.match_margin}
+        return vars(self) | margins | {"value": self.value, "low": low, "high": high, "seeds": self.seeds}
+
     def p_value(self, distance: float) -> float | None:
         """The two-sided error rate at which the interval just reaches `distance` from the mean."""
         if self.seed_error is None or self.match_error is None:
             return None
-        seeds, matches = _quantiles(len(self.by_seed)), _quantiles(self.blocks)
+        seeds, matches = _quantiles(self.seeds), _quantiles(self.blocks)
         margins = np.hypot(seeds * self.seed_error, matches * self.match_error)
         return float(np.interp(distance, margins, _LEVELS)) if distance > 0 else 1.0
 
 
-def verdicts(effects: Sequence[Effect], margins: Sequence[float]) -> list[tuple[str, float | None]]:
-    """Each effect's verdict and adjusted p-value, holding false discoveries to 5% over all of `effects`.
+def judged(effects: Sequence[Effect], margins: Sequence[float]) -> list[Effect]:
+    """The effects with their verdicts and adjusted p-values, holding false discoveries to 5% over all of them.
 
     An effect shown to lie within its margin is equivalent, even if it is also shown not to be zero.
     """
     tested = [index for index, effect in enumerate(effects) if None not in effect.interval]
-    results: list[tuple[str, float | None]] = [(UNDECIDED, None)] * len(effects)
+    results = list(effects)
     if not tested:
         return results
     sizes = {index: abs(effects[index].value) for index in tested}
@@ -100,21 +114,21 @@ def verdicts(effects: Sequence[Effect], margins: Sequence[float]) -> list[tuple[
     # Two one-sided tests, of which the one against the nearer margin decides.
     inside = np.array([effects[i].p_value(margins[i] - sizes[i]) for i in tested], dtype=float)
     for index, p, p_inside in zip(tested, nonzero, false_discovery_control(inside / 2), strict=True):
-        results[index] = EQUIVALENT if p_inside < ALPHA else DIFFERS if p < ALPHA else UNDECIDED, float(p)
+        verdict = EQUIVALENT if p_inside < ALPHA else DIFFERS if p < ALPHA else UNDECIDED
+        results[index] = replace(effects[index], verdict=verdict, adjusted_p=float(p))
     return results
 
 
-def needed_to_settle(effect: Effect, margin: float) -> tuple[int, float] | None:
+def needed_to_settle(effect: Effect, margin: float) -> tuple[int, float]:
     """Seeds in all, and held-out matches as a multiple of today's, that would likely bring a verdict.
 
     It takes the effect and both kinds of noise to be as measured, so it is a rough guide.
     """
-    if effect.seed_error is None or effect.match_margin is None:
-        return None
-    size, seeds = abs(effect.value), len(effect.by_seed)
+    seed_error, match_margin = effect.seed_error or 0, effect.match_margin or 0
+    size, seeds = abs(effect.value), effect.seeds
     half_width = max(size, margin - size) / _POWER  # enough to part it from zero, or from the margin
-    matches = 1.0 if effect.match_margin < 0.9 * half_width else 2 * (effect.match_margin / half_width) ** 2
-    left_for_seeds = math.sqrt(half_width**2 - effect.match_margin**2 / matches)
+    matches = 1.0 if match_margin < 0.9 * half_width else 2 * (match_margin / half_width) ** 2
+    left_for_seeds = math.sqrt(half_width**2 - match_margin**2 / matches)
     counts = np.arange(seeds if matches > 1 else seeds + 1, max(seeds + 1, MOST_SEEDS) + 1)
-    enough = t_quantile(counts) * effect.seed_error * np.sqrt(seeds / counts) <= left_for_seeds
+    enough = t_quantile(counts) * seed_error * np.sqrt(seeds / counts) <= left_for_seeds
     return int(counts[enough][0] if enough.any() else counts[-1]), matches

@@ -18,11 +18,6 @@ _STATE_MEANINGS = {
 }
 
 
-def capitalised(text: str) -> str:
-    """Unlike `str.capitalize`, it leaves AUC and Radiant alone."""
-    return text[:1].upper() + text[1:]
-
-
 def quoted(name: str) -> str:
     """An arm's or a setting's name in a sentence. The page shows it in bold."""
     return f"“{name}”"

@@ -18,7 +18,7 @@ from dota_draft.evaluation.figures import coverage_figure, movers_figure
 from dota_draft.evaluation.jackknife import estimate
 from dota_draft.evaluation.measurements import usual_measurements
 from dota_draft.evaluation.picks import answer_key
-from dota_draft.evaluation.picks.rankers import RANKERS, TableScorer, random_scores, references
+from dota_draft.evaluation.picks.rankers import RANKERS, TableScorer, random_scores, rivals_and_controls
 from dota_draft.evaluation.settings import Diagnostics
 from dota_draft.evaluation.tables import print_answer_key, print_diagnostics, print_replay
 
@@ -61,7 +61,7 @@ def record(matches, training):
     """Of a model that is the baseline plus one counter, after a trip through JSON."""
     synergy, counter = np.zeros((2, 201, 201))
     counter[HUNTER, PREY], counter[PREY, HUNTER] = 5, -5
-    model = TableScorer(references(training)["baseline"].strength, (synergy, counter))
+    model = TableScorer(rivals_and_controls(training)["baseline"].strength, (synergy, counter))
     snapshot = in_memory(matches, 8000, 1000, {"matches": len(matches)})
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(answer_key, "REGRET_MATCHES", 5)

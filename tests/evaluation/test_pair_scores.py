@@ -15,7 +15,7 @@ from dota_draft.data.snapshot import open_snapshot, write_snapshot
 from dota_draft.evaluation.diagnostics import diagnose
 from dota_draft.evaluation.jackknife import GAIN_BLOCKS, block_edges
 from dota_draft.evaluation.picks.pair_scores import count_split, judge_pairs, pair_chances, partial_spearman
-from dota_draft.evaluation.picks.rankers import TableScorer, references
+from dota_draft.evaluation.picks.rankers import TableScorer, rivals_and_controls
 from dota_draft.evaluation.settings import Diagnostics
 
 HEROES = np.arange(1, 17)
@@ -150,7 +150,7 @@ def shrunk_table_beats_true_tier_list(seed, counters):
     tier_list = TableScorer(
         (BRACKET_MIX @ world.strength + 5 * world.counter @ world.pick_rate) * (world.pick_rate > 0)
     )
-    shrunk = references(count_pairs(matches[:40_000], 201))["shrunk_pairs"]
+    shrunk = rivals_and_controls(count_pairs(matches[:40_000], 201))["shrunk_pairs"]
     model, baseline = (pair_chances(ranker, heroes, 0)[0] for ranker in (shrunk, tier_list))
     return gain(model, baseline, matches[40_000:], heroes, Diagnostics(100))["rankers"]["model"]["gain"]["low"] > 0
 

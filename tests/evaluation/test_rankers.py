@@ -8,7 +8,7 @@ from board_maker import make_boards
 from dota_draft.data.pairs import count_pairs
 from dota_draft.data.simulator import Simulation, simulate
 from dota_draft.errors import UserError
-from dota_draft.evaluation.picks.rankers import TableScorer, references, score_boards
+from dota_draft.evaluation.picks.rankers import TableScorer, rivals_and_controls, score_boards
 
 
 def test_table_scorer_adds_every_hero_and_pair_once():
@@ -27,7 +27,7 @@ def test_table_scorer_adds_every_hero_and_pair_once():
 
 def test_shrinkage_follows_the_size_of_the_true_effects():
     matches = simulate(Simulation(1 << 17, synergy=0, counters=3, composition=0))
-    rivals, later = references(count_pairs(matches[: 1 << 16], 201)), count_pairs(matches[1 << 16 :], 201)
+    rivals, later = rivals_and_controls(count_pairs(matches[: 1 << 16], 201)), count_pairs(matches[1 << 16 :], 201)
     (raw_synergy, raw_counter), (synergy, counter) = rivals["raw_pairs"].pairs, rivals["shrunk_pairs"].pairs
     assert np.abs(synergy).sum() < 0.05 * np.abs(raw_synergy).sum()
 

@@ -13,7 +13,7 @@ from dota_draft.studies.report.answer import answer
 from dota_draft.studies.report.cautions import ablation_cautions
 from dota_draft.studies.report.tables import effect_tables
 from dota_draft.studies.search.importance import weigh_keys
-from dota_draft.studies.statistics import UNDECIDED, Effect, needed_to_settle, verdicts
+from dota_draft.studies.statistics import UNDECIDED, Effect, judged, needed_to_settle
 
 ARMS = ("linear complete", "linear uniform", "set complete", "set uniform")
 CONSTANT = 0.69
@@ -90,7 +90,7 @@ def test_what_is_said_to_settle_a_gap_mostly_does(seed_noise, match_noise):
 
     def settled(seeds, matches):
         values = gap + random.normal(0, seed_noise, (seeds, 1)) + random.normal(0, match_noise / matches**0.5, 200)
-        return verdicts([Effect.of(values)], [0.0005])[0][0] != UNDECIDED
+        return judged([Effect.of(values)], [0.0005])[0].verdict != UNDECIDED
 
     assert np.mean([settled(3, 1) for _ in range(100)]) < 0.3
     assert 0.65 < np.mean([settled(seeds, matches) for _ in range(100)]) < 0.99

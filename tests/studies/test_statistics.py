@@ -8,7 +8,7 @@ from dota_draft.errors import UserError
 from dota_draft.studies.ablation.contrasts import INTERACTION, MAIN_EFFECT, PAIR, arm_name, contrasts
 from dota_draft.studies.definition import Ablation
 from dota_draft.studies.record import Arm
-from dota_draft.studies.statistics import DIFFERS, EQUIVALENT, UNDECIDED, Effect, verdicts
+from dota_draft.studies.statistics import DIFFERS, EQUIVALENT, UNDECIDED, Effect, judged
 
 
 def noisy(random, truth, seed=0.0, match=0.0, both=0.0, seeds=3, blocks=50):
@@ -51,13 +51,13 @@ def test_seed_and_match_noise_are_told_apart():
     ],
 )
 def test_verdicts(truth, match, seeds, verdict):
-    assert verdicts([noisy(np.random.default_rng(3), truth, match=match, seeds=seeds)], [1])[0][0] == verdict
+    assert judged([noisy(np.random.default_rng(3), truth, match=match, seeds=seeds)], [1])[0].verdict == verdict
 
 
 def test_a_marginal_difference_does_not_survive_many_comparisons():
     marginal, nothing = (Effect([value] * 3, 200, 0.0, 1.0) for value in (2.3, 0.1))
-    assert verdicts([marginal], [0.01])[0][0] == DIFFERS
-    assert verdicts([marginal, *[nothing] * 10], [0.01] * 11)[0][0] == UNDECIDED
+    assert judged([marginal], [0.01])[0].verdict == DIFFERS
+    assert judged([marginal, *[nothing] * 10], [0.01] * 11)[0].verdict == UNDECIDED
 
 
 def grid_of(**factors):

@@ -142,7 +142,7 @@ def _pair_effects(
     return raw, shrunk
 
 
-def references(training: PairTables) -> dict[str, Scorer]:
+def rivals_and_controls(training: PairTables) -> dict[str, Scorer]:
     """The controls and rivals that need nothing but training counts."""
     games = training.hero_games
     strength = _logit(np.divide(training.hero_wins, games, out=np.full(len(games), 0.5), where=games > 0))

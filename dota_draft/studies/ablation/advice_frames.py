@@ -6,40 +6,41 @@ from contextlib import suppress
 import polars as pl
 
 from dota_draft.errors import UserError
+from dota_draft.evaluation.frames import counts, frame_of, numbers, texts
 from dota_draft.evaluation.measurements import pair_diagnostics, replay_score
-from dota_draft.evaluation.picks.rankers import Comparison
+from dota_draft.evaluation.tables import ranker_frame
 from dota_draft.studies.ablation.pairing import PairedArms
 from dota_draft.studies.ablation.replicates import Replicate
-from dota_draft.studies.tabulating import counts, frame_of, numbers, texts
 
 _OWN = ("model", "context_hidden")  # the other rankers do not depend on the arm
 _NUMBERS = numbers("score", "gain", "low", "high", "over_hidden", "over_shrunk", "partial_spearman")
-# The context, the split counted, the rankers, and their partial Spearmans.
-Score = tuple[str, str, Comparison, dict[str, float | None]]
 
 
-def _pair_scores(replicate: Replicate) -> Iterator[Score]:
+def _pair_scores(replicate: Replicate) -> Iterator[tuple[str, str, pl.DataFrame]]:
+    """Each context and split counted, with its rankers."""
     for reading in replicate.readings(pair_diagnostics(replicate.diagnostics)):
         for context, results in reading.record["pairs"].items():
             for counted in ("held_out", "training"):
-                if results[counted]["top_five"]:
-                    yield context, counted, results[counted]["top_five"], results[counted]["partial_spearman"]
+                if top_five := results[counted]["top_five"]:
+                    yield context, counted, ranker_frame(top_five, results[counted]["partial_spearman"])
 
 
-def _replay_scores(replicate: Replicate) -> Iterator[Score]:
+def _replay_scores(replicate: Replicate) -> Iterator[tuple[str, str, pl.DataFrame]]:
     for reading in replicate.readings(replay_score(replicate.diagnostics)):
         if reading.record["picks"]:
-            yield "replay", "held_out", reading.record["picks"]["all"], {}
+            yield "replay", "held_out", ranker_frame(reading.record["picks"]["all"])
 
 
 def needs_stand_in(study: PairedArms, arm: str) -> bool:
     """Whether the study took no diagnostic of this arm's advice that is defined on so few matches."""
     replicate = study.first(arm)
-    has_pairs = any(results["held_out"]["top_five"] for results in replicate.advice["pairs"].values())
+    has_pairs = any(results["held_out"]["top_five"] for results in replicate.pair_diagnostics["pairs"].values())
     return not has_pairs and replay_score(replicate.diagnostics) not in study.measurements(replicate)
 
 
-def _scores(study: PairedArms, ranking: Sequence[str]) -> Iterator[tuple[str, int, Score]]:
+def advice(study: PairedArms, ranking: Sequence[str]) -> pl.DataFrame:
+    rows = []
+    leads = pl.col("gain", "over_hidden", "over_shrunk").struct["value"].name.keep()
     for arm, seed, replicate in study.each_replicate():
         scores = list(_pair_scores(replicate))
         if replay_score(replicate.diagnostics) in study.measurements(replicate):
@@ -48,16 +49,10 @@ def _scores(study: PairedArms, ranking: Sequence[str]) -> Iterator[tuple[str, in
             # One run only: a replay can cost as much as the rest of the report.
             with suppress(UserError):  # its model or matches are not here
                 scores += _replay_scores(replicate.first_fold())
-        yield from ((arm, seed, score) for score in scores)
-
-
-def advice(study: PairedArms, ranking: Sequence[str]) -> pl.DataFrame:
-    rows = []
-    for arm, seed, (context, counted, comparison, spearman) in _scores(study, ranking):
-        for ranker, standing in comparison["rankers"].items():
-            gain = [standing["gain"]["value"], standing["gain"]["low"], standing["gain"]["high"]]
-            leads = standing["over_hidden"]["value"], standing["over_shrunk"]["value"]
-            rows.append((arm, seed, context, counted, ranker, standing["score"], *gain, *leads, spearman.get(ranker)))
+        for context, counted, rankers in scores:
+            about = {"arm": arm, "seed": seed, "context": context, "counted": counted}
+            flat = rankers.with_columns(leads, pl.col("gain").struct.field("low", "high"))
+            rows += [about | row for row in flat.rows(named=True)]
     return frame_of(rows, texts("arm") | counts("seed") | texts("context", "counted", "ranker") | _NUMBERS)
 
 
@@ -83,5 +78,5 @@ def advice_summary(
             if row["runs"] > 1 and not same_for_all_seeds:
                 ends = over_seeds.get((arm, f"{context}_gain")) if ranker == "model" else None
                 row["low"], row["high"] = ends or (None, None)
-            rows.append([row[column] for column in (*keys, "seeds", *_NUMBERS, "gain_in_sample")])
+            rows.append(row)
     return frame_of(rows, texts(*keys) | counts("seeds") | _NUMBERS | numbers("gain_in_sample"))

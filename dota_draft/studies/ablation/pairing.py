@@ -1,21 +1,20 @@
 """An ablation's finished runs, and paired effects between its arms."""
 
-import json
 import shlex
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from dota_draft.data.snapshot import name_by_hash
 from dota_draft.errors import UserError
-from dota_draft.evaluation.diagnostics import AdviceRecord
+from dota_draft.evaluation.diagnostics import PairDiagnostics
 from dota_draft.evaluation.jackknife import Blocks
 from dota_draft.evaluation.measurements import DIRECTION, LOSSES, Measurement, usual_measurements
 from dota_draft.evaluation.measures import Measure, find_measure, measurements_for
-from dota_draft.evaluation.settings import Diagnostics
+from dota_draft.evaluation.settings import Diagnostics, read_setting
 from dota_draft.evaluation.tables import held_out_words
 from dota_draft.runs.config import keys_of
 from dota_draft.runs.measuring import IMPORTED_TAG, Exam, Examiner
@@ -24,7 +23,7 @@ from dota_draft.store.library import StoredRun
 from dota_draft.studies.ablation.contrasts import Contrast, contrasts
 from dota_draft.studies.ablation.replicates import Part, Replicate
 from dota_draft.studies.record import AblationRecord, Arm, CellRecord, runs_by_id
-from dota_draft.studies.statistics import Effect, verdicts
+from dota_draft.studies.statistics import Effect, judged
 from dota_draft.words import command, merged
 
 Weights = Mapping[str, float]  # by arm
@@ -41,18 +40,15 @@ class View:
     changes: Sequence[str] = ()  # the words that make it differ from the study's own report
 
 
-@dataclass(frozen=True)
-class Judged:
+class Compared(NamedTuple):
+    contrast: Contrast
+    measure: str
     effect: Effect
-    verdict: str
-    adjusted_p: float | None
 
 
 def first_diagnostics(run: StoredRun) -> Diagnostics:
     """Those that the run was judged with when it was trained."""
-    return Diagnostics(
-        **{key: json.loads(run.data.params[f"diagnostics.{key}"].lower()) for key in keys_of(Diagnostics)}
-    )
+    return Diagnostics(**{key: read_setting(run.data.params[f"diagnostics.{key}"]) for key in keys_of(Diagnostics)})
 
 
 class PairedArms:
@@ -89,7 +85,7 @@ class PairedArms:
 
     def _replicate(self, arm: Arm, cells: list[CellRecord], runs: list[StoredRun], examiner: Examiner) -> Replicate:
         exams = [cell.exam or Exam(arm.snapshot, arm.snapshot_hash, "val") for cell in cells]
-        diagnostics = replace(arm.diagnostics or first_diagnostics(runs[0]), **self.view.diagnostics)
+        diagnostics = (arm.diagnostics or first_diagnostics(runs[0])).changed(self.view.diagnostics)
         return Replicate(self.store, examiner, runs, exams, diagnostics)
 
     def measurements(self, replicate: Replicate) -> list[Measurement]:
@@ -106,9 +102,9 @@ class PairedArms:
         """The arm with its first seed."""
         return next(iter(self.runs[arm].values()))
 
-    def advice_record(self, arm: str) -> AdviceRecord:
+    def advice_record(self, arm: str) -> PairDiagnostics:
         """Of the arm's first seed, for `dota_draft.evaluation.figures`."""
-        return self.first(arm).advice
+        return self.first(arm).pair_diagnostics
 
     def training_matches(self, arm: str) -> int:
         return self.advice_record(arm)["training"]["matches"]
@@ -221,23 +217,23 @@ class PairedArms:
         effect = self.effect({arm: 1}, measure, is_loss, part)
         return effect.negated() if effect and is_loss else effect
 
-    def judge(self, family: Sequence[tuple[Effect, str]]) -> list[Judged]:
-        """Effects, each with its measure, whose verdicts are corrected together."""
-        found = verdicts([effect for effect, _ in family], [self.margin(measure) for _, measure in family])
-        return [Judged(effect, *verdict) for (effect, _), verdict in zip(family, found, strict=True)]
-
     @cached_property
     def contrasts(self) -> list[Contrast]:
         return contrasts(self.definition, self.record.arms)
 
+    def judged(self, family: Sequence[Compared]) -> list[Compared]:
+        """With verdicts that are corrected together."""
+        effects = judged([each.effect for each in family], [self.margin(each.measure) for each in family])
+        return [each._replace(effect=effect) for each, effect in zip(family, effects, strict=True)]
+
     @cached_property
-    def planned(self) -> list[tuple[Contrast, str, Judged]]:
+    def planned(self) -> list[Compared]:
         """Every contrast on every measure where it can be made. Together they are one family."""
-        found = [
-            (contrast, measure, effect)
-            for contrast in self.contrasts
-            for measure in self.definition.measures
-            if (effect := self.effect(contrast.weights, measure))
-        ]
-        judged = self.judge([(effect, measure) for _, measure, effect in found])
-        return [(contrast, measure, verdict) for (contrast, measure, _), verdict in zip(found, judged, strict=True)]
+        return self.judged(
+            [
+                Compared(contrast, measure, effect)
+                for contrast in self.contrasts
+                for measure in self.definition.measures
+                if (effect := self.effect(contrast.weights, measure))
+            ]
+        )

@@ -99,11 +99,9 @@ def _cells_of_arm(words: Sequence[str], study: Ablation, planner: Planner) -> li
     ]
 
 
-def plan(
-    reference: str | Mapping[str, Any], words: Sequence[str], planner: Planner
-) -> tuple[AblationRecord, list[Job]]:
+def plan(given: str | Mapping[str, Any], words: Sequence[str], planner: Planner) -> tuple[AblationRecord, list[Job]]:
     """Check every cell before any trains. Seeds are the outer loop, so a study cut short is still balanced."""
-    study, overrides = load(Ablation, reference, words)
+    study, overrides = load(Ablation, given, words)
     arms, by_arm, judges = [], {}, dict[str, Manifest]()
     for name, (levels, own_words) in _spell_arms(study, overrides).items():
         try:
@@ -139,6 +137,6 @@ def plan(
         {arm.snapshot_hash for arm in arms}
     ):
         raise UserError("Arms that are judged on one snapshot must share their eval_split.")
-    command = repeat_command("ablate", reference, words, [job.cell for job in jobs])
+    command = repeat_command("ablate", given, words, [job.cell for job in jobs])
     labels = {judge.name: judge.label for judge in judges.values()}
     return AblationRecord(command=command, snapshots=labels, definition=study, arms=arms, cells=cells), jobs

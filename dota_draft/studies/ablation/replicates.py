@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple, cast
 
-from dota_draft.evaluation.diagnostics import AdviceRecord
+from dota_draft.evaluation.diagnostics import PairDiagnostics
 from dota_draft.evaluation.forecasts import StateLosses
 from dota_draft.evaluation.jackknife import Blocks
 from dota_draft.evaluation.measurements import LOSSES, Measurement, pair_diagnostics
@@ -61,9 +61,9 @@ class Replicate:
         return StateLosses(**self.readings(LOSSES)[0].record)
 
     @property
-    def advice(self) -> AdviceRecord:
+    def pair_diagnostics(self) -> PairDiagnostics:
         """Of `run`."""
-        return cast(AdviceRecord, self.readings(pair_diagnostics(self.diagnostics))[0].record)
+        return cast(PairDiagnostics, self.readings(pair_diagnostics(self.diagnostics))[0].record)
 
     def measure(self, name: str) -> Measure:
         """With this arm's `diagnostics` settings."""

@@ -7,15 +7,14 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from dota_draft.evaluation.frames import counts, frame_of, numbers, texts
 from dota_draft.evaluation.jackknife import Blocks
 from dota_draft.evaluation.measures import GAINS, STATE_NAMES, SUMMARIES
 from dota_draft.store.client import store_errors
 from dota_draft.studies.ablation import advice_frames
-from dota_draft.studies.ablation.pairing import Judged, PairedArms
+from dota_draft.studies.ablation.pairing import Compared, PairedArms
 from dota_draft.studies.ablation.replicates import Part, Replicate
-from dota_draft.studies.ablation.standings import Standing, standings
-from dota_draft.studies.statistics import Effect
-from dota_draft.studies.tabulating import counts, frame_of, numbers, texts
+from dota_draft.studies.ablation.standings import standings
 
 CURVES = {
     "own_mask": "curve/log_loss/own_mask",
@@ -27,12 +26,14 @@ _EFFECT_COLUMNS = numbers("value", "low", "high", "seed_margin", "match_margin")
 _VERDICT_COLUMNS = _EFFECT_COLUMNS | texts("verdict") | numbers("adjusted_p") | {"by_seed": pl.List(pl.Float64)}
 
 
-def _effect_row(effect: Effect) -> tuple[Any, ...]:
-    return effect.value, *effect.interval, effect.seed_margin, effect.match_margin, len(effect.by_seed)
-
-
-def _verdict_row(judged: Judged) -> tuple[Any, ...]:
-    return *_effect_row(judged.effect), judged.verdict, judged.adjusted_p, judged.effect.by_seed
+def _row(compared: Compared) -> dict[str, Any]:
+    contrast, measure, effect = compared
+    return {
+        "snapshot": contrast.snapshot,
+        "kind": contrast.kind,
+        "contrast": contrast.name,
+        "measure": measure,
+    } | effect.row
 
 
 class AblationResults(PairedArms):
@@ -79,19 +80,11 @@ class AblationResults(PairedArms):
         return self.leaderboard.filter(snapshot=self.snapshot)["arm"].to_list()
 
     @cached_property
-    def places(self) -> list[Standing]:
-        return standings(self, self.ranking)
-
-    @cached_property
     def standings(self) -> pl.DataFrame:
         """Each arm on the snapshot shown against the leader, on the first measure. A positive gap is worse."""
-        rows = []
-        for each in self.places:
-            gap = (each.gap.value, *each.gap.interval) if each.gap else (None, None, None)
-            value = self.means.get((each.arm, self.measure.name))
-            rows.append((each.arm, each.place, value, *gap, *(each.needs or (None, None))))
-        needs = counts("seeds_needed") | numbers("matches_needed")
-        return frame_of(rows, texts("arm", "standing") | numbers("value", "gap", "low", "high") | needs)
+        frame = standings(self, self.ranking)
+        means = [self.means.get((arm, self.measure.name)) for arm in frame["arm"]]
+        return frame.insert_column(2, pl.Series("value", means, pl.Float64))
 
     @cached_property
     def gains(self) -> pl.DataFrame:
@@ -101,17 +94,13 @@ class AblationResults(PairedArms):
             gains = [measure for measure in self._measured(self.first(name)) if measure in GAINS]
             for measure in dict.fromkeys([*self.definition.measures, *gains]):
                 if lead := self.lead(name, measure):
-                    rows.append((arm.snapshot, name, measure, *_effect_row(lead)))
+                    rows.append({"snapshot": arm.snapshot, "arm": name, "measure": measure} | lead.row)
         return frame_of(rows, texts("snapshot", "arm", "measure") | _EFFECT_COLUMNS)
 
     @cached_property
     def effects(self) -> pl.DataFrame:
         """Every contrast on every measure. All of them together are the family that verdicts are corrected over."""
-        rows = (
-            (contrast.snapshot, contrast.kind, contrast.name, measure, *_verdict_row(judged))
-            for contrast, measure, judged in self.planned
-        )
-        return frame_of(rows, texts("snapshot", "kind", "contrast", "measure") | _VERDICT_COLUMNS)
+        return frame_of(map(_row, self.planned), texts("snapshot", "kind", "contrast", "measure") | _VERDICT_COLUMNS)
 
     def _parts(self, arm: str) -> Iterator[tuple[str, str, Part, Blocks]]:
         for by in self.definition.by:
@@ -122,26 +111,26 @@ class AblationResults(PairedArms):
     @cached_property
     def breakdown(self) -> pl.DataFrame:
         """As `gains`, for each part of the matches in each of the study's `by`."""
-        rows = [
-            (arm.snapshot, by, part.label, round(blocks.sizes.sum()), name, measure, *_effect_row(lead))
-            for name, arm in self.arms.items()
-            for measure, by, part, blocks in self._parts(name)
-            if (lead := self.lead(name, measure, (by, part)))
-        ]
+        rows = []
+        for name, arm in self.arms.items():
+            for measure, by, part, blocks in self._parts(name):
+                where = {"snapshot": arm.snapshot, "by": by, "part": part.label, "matches": round(blocks.sizes.sum())}
+                if lead := self.lead(name, measure, (by, part)):
+                    rows.append(where | {"arm": name, "measure": measure} | lead.row)
         names = texts("snapshot", "by", "part") | counts("matches") | texts("arm", "measure")
         return frame_of(rows, names | _EFFECT_COLUMNS)
 
     @cached_property
     def breakdown_effects(self) -> pl.DataFrame:
         """As `effects`, for each part. They are a family of their own."""
-        names, family = [], []
+        parts, family = [], []
         for contrast in self.contrasts:
             if contrast.weights.keys() <= self.runs.keys():
                 for measure, by, part, _ in self._parts(next(iter(contrast.weights))):
                     if effect := self.effect(contrast.weights, measure, part=(by, part)):
-                        names.append((contrast.snapshot, by, part.label, contrast.kind, contrast.name, measure))
-                        family.append((effect, measure))
-        rows = ((*name, *_verdict_row(judged)) for name, judged in zip(names, self.judge(family), strict=True))
+                        parts.append({"by": by, "part": part.label})
+                        family.append(Compared(contrast, measure, effect))
+        rows = (part | _row(compared) for part, compared in zip(parts, self.judged(family), strict=True))
         return frame_of(rows, texts("snapshot", "by", "part", "kind", "contrast", "measure") | _VERDICT_COLUMNS)
 
     def _curves(self, *names: str) -> pl.DataFrame:

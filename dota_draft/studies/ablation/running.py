@@ -114,7 +114,7 @@ class CellsFailed(UserError):
 
 
 def ablate(
-    reference: str | Mapping[str, Any],
+    given: str | Mapping[str, Any],
     words: Sequence[str],
     workers: Workers | None = None,
     command: str | None = None,
@@ -122,7 +122,7 @@ def ablate(
     """Run a study, and return its parent run's id. `command` repeats it, if `ablate` does not."""
     with open_engine(workers or Workers(), side_by_side=True) as engine:
         planner = Planner(engine.hardware)
-        record, jobs = plan(reference, words, planner)
+        record, jobs = plan(given, words, planner)
         record.command = command or record.command
         for snapshot in planner.snapshots.values():
             note(f"Snapshot {snapshot.manifest.label}")

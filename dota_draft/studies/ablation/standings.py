@@ -5,21 +5,18 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from itertools import combinations
+from typing import Any
 
+import polars as pl
+
+from dota_draft.evaluation.frames import counts, frame_of, numbers, texts
 from dota_draft.studies.ablation.contrasts import grid_factors
-from dota_draft.studies.ablation.pairing import Judged, PairedArms, Weights
-from dota_draft.studies.statistics import DIFFERS, EQUIVALENT, Effect, needed_to_settle
+from dota_draft.studies.ablation.pairing import PairedArms, Weights
+from dota_draft.studies.statistics import DIFFERS, EQUIVALENT, Effect, judged, needed_to_settle
 
 LEADS, TIED, TRAILS, BEHIND = "leads", "tied", "may be behind", "behind"
 ONE_SEED, NOT_COMPARED = "no verdict", "not compared"
-
-
-@dataclass(frozen=True)
-class Standing:
-    arm: str
-    place: str  # one of the words above, or EQUIVALENT
-    gap: Effect | None = None  # how much worse than the leader
-    needs: tuple[int, float] | None = None  # to settle it: seeds in all, and held-out matches as a multiple of today's
+_COLUMNS = texts("arm", "standing") | numbers("gap", "low", "high") | counts("seeds_needed") | numbers("matches_needed")
 
 
 @dataclass(frozen=True)
@@ -28,7 +25,7 @@ class Factor:
     best: str
     worst: str
     weights: Weights  # the worst level minus the best, averaged over the rest of the grid
-    gap: Judged  # how much worse the worst level is
+    gap: Effect  # how much worse the worst level is
 
 
 def shortfall(study: PairedArms, weights: Weights) -> Effect | None:
@@ -47,44 +44,45 @@ def _sides(weights: Weights) -> frozenset[frozenset[str]]:
     return frozenset(frozenset(arm for arm in weights if weights[arm] * sign > 0) for sign in (1, -1))
 
 
-def _judge_family(study: PairedArms, family: Sequence[Weights]) -> list[Judged | None]:
+def _judge_family(study: PairedArms, family: Sequence[Weights]) -> list[Effect | None]:
     """The best and the worst are picked after the fact, so the family holds every pair that could have been.
 
     A difference that the study planned keeps its verdict, so that a report never contradicts its own tables.
     """
     name = study.measure.name
-    planned = {_sides(each.weights): judged.verdict for each, measure, judged in study.planned if measure == name}
+    planned = {_sides(each.weights): effect.verdict for each, measure, effect in study.planned if measure == name}
     gaps = {index: gap for index, weights in enumerate(family) if (gap := shortfall(study, weights))}
-    found: list[Judged | None] = [None] * len(family)
-    for index, judged in zip(gaps, study.judge([(gap, name) for gap in gaps.values()]), strict=True):
-        found[index] = replace(judged, verdict=planned.get(_sides(family[index]), judged.verdict))
+    found: list[Effect | None] = [None] * len(family)
+    for index, gap in zip(gaps, judged(list(gaps.values()), [study.margin(name)] * len(gaps)), strict=True):
+        found[index] = replace(gap, verdict=planned.get(_sides(family[index]), gap.verdict))
     return found
 
 
-def _standing(arm: str, judged: Judged | None, margin: float) -> Standing:
-    if judged is None:
-        return Standing(arm, NOT_COMPARED)
-    gap = judged.effect
+def _standing(gap: Effect | None, margin: float) -> dict[str, Any]:
+    if gap is None:
+        return {"standing": NOT_COMPARED}
+    row = gap.row | {"gap": gap.value}
     if None in gap.interval:
-        return Standing(arm, ONE_SEED, gap)
-    if judged.verdict == EQUIVALENT:
-        return Standing(arm, EQUIVALENT, gap)
-    if judged.verdict == DIFFERS and gap.value > 0:
-        return Standing(arm, BEHIND, gap)
-    return Standing(arm, TRAILS if is_steady(gap, margin) else TIED, gap, needed_to_settle(gap, margin))
+        return row | {"standing": ONE_SEED}
+    if gap.verdict == EQUIVALENT:
+        return row | {"standing": EQUIVALENT}
+    if gap.verdict == DIFFERS and gap.value > 0:
+        return row | {"standing": BEHIND}
+    seeds, matches = needed_to_settle(gap, margin)
+    standing = TRAILS if is_steady(gap, margin) else TIED
+    return row | {"standing": standing, "seeds_needed": seeds, "matches_needed": matches}
 
 
-def standings(study: PairedArms, ranking: Sequence[str]) -> list[Standing]:
+def standings(study: PairedArms, ranking: Sequence[str]) -> pl.DataFrame:
     """Best first, and then the arms on that snapshot that have no finished run."""
     leader, *others = ranking
     pairs = [{worse: 1, better: -1} for better, worse in combinations(ranking, 2)]  # the leader's come first
-    margin, judged = study.margin(study.measure.name), _judge_family(study, pairs)
+    margin, gaps = study.margin(study.measure.name), _judge_family(study, pairs)
     absent = [arm.name for arm in study.record.arms if arm.snapshot == study.snapshot and arm.name not in ranking]
-    return [
-        Standing(leader, LEADS if shortfall(study, {leader: 1}) else NOT_COMPARED),
-        *(_standing(arm, verdict, margin) for arm, verdict in zip(others, judged, strict=False)),
-        *(Standing(arm, NOT_COMPARED) for arm in absent),
-    ]
+    rows = [{"arm": leader, "standing": LEADS if shortfall(study, {leader: 1}) else NOT_COMPARED}]
+    rows += [{"arm": arm} | _standing(gap, margin) for arm, gap in zip(others, gaps, strict=False)]
+    rows += [{"arm": arm, "standing": NOT_COMPARED} for arm in absent]
+    return frame_of(rows, _COLUMNS)
 
 
 def _difference(worse: Sequence[str], better: Sequence[str]) -> Weights:
@@ -103,10 +101,10 @@ def factors(study: PairedArms) -> list[Factor]:
         badness = {level: mean.value if mean else math.inf for level, mean in means.items()}
         for better, worse in combinations(sorted(levels, key=badness.__getitem__), 2):
             steps.append((key, better, worse, _difference(at[worse], at[better])))
-    judged = _judge_family(study, [weights for *_, weights in steps])
-    found = [Factor(*step, gap) for step, gap in zip(steps, judged, strict=True) if gap]
+    gaps = _judge_family(study, [weights for *_, weights in steps])
+    found = [Factor(*step, gap) for step, gap in zip(steps, gaps, strict=True) if gap]
     widest: dict[str, Factor] = {}
-    for factor in sorted(found, key=lambda factor: -factor.gap.effect.value):
+    for factor in sorted(found, key=lambda factor: -factor.gap.value):
         widest.setdefault(factor.key, factor)
     return list(widest.values())
 

@@ -9,23 +9,24 @@ from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
 
 from dota_draft.evaluation.figures import BLUE, GREY, ORANGE
+from dota_draft.evaluation.frames import capitalised
 from dota_draft.studies.ablation.contrasts import PAIR
 from dota_draft.studies.ablation.results import AblationResults
 from dota_draft.studies.ablation.standings import BEHIND, LEADS, TIED
 from dota_draft.studies.figures.style import (
+    DOTTED,
     GREEN,
     MARGIN_COLOUR,
     MAX_ARMS,
     MAX_CONTRASTS,
     NARROW,
-    REFERENCE,
     compress,
     literal,
     tidy,
     titled,
 )
 from dota_draft.studies.statistics import DIFFERS, EQUIVALENT, UNDECIDED
-from dota_draft.studies.wording import capitalised, with_unit
+from dota_draft.studies.wording import with_unit
 
 _VERDICTS = {DIFFERS: (ORANGE, "D"), EQUIVALENT: (BLUE, "s"), UNDECIDED: (GREY, "o")}
 _PLACES = {LEADS: (GREEN, "*"), TIED: (BLUE, "o"), EQUIVALENT: (BLUE, "s"), BEHIND: (ORANGE, "D")}
@@ -58,7 +59,7 @@ def arms(study: AblationResults) -> Figure:
     axes.text(1.03, 1, heading, transform=axes.transAxes, va="bottom", size=8)
     if measure.kind == "loss":
         constant = study.means[study.ranking[0], "constant"] - rows[0]["value"]
-        keys.append(axes.axvline(constant, label="constant forecast", **REFERENCE))
+        keys.append(axes.axvline(constant, label="constant forecast", **DOTTED))
     xlabel = with_unit("Gap", measure) + " (right is worse), with 95% intervals" + compress(axes, "x", margin)
     tidy(axes, ylim=(len(rows) - 0.5, -0.5))
     axes.set_xlabel(xlabel, size=9)

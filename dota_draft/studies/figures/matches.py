@@ -9,11 +9,12 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import NullLocator
 
 from dota_draft.errors import UserError
+from dota_draft.evaluation.frames import capitalised
 from dota_draft.evaluation.measures import Measure
 from dota_draft.studies.ablation.results import AblationResults
 from dota_draft.studies.ablation.windows import line_names, training_windows, window_lines
 from dota_draft.studies.figures.style import (
-    REFERENCE,
+    DOTTED,
     Style,
     arm_styles,
     compress,
@@ -25,11 +26,11 @@ from dota_draft.studies.figures.style import (
     values_and_margins,
 )
 from dota_draft.studies.statistics import Effect
-from dota_draft.studies.wording import BREAKDOWN_WORDS, capitalised, rival, with_unit
+from dota_draft.studies.wording import BREAKDOWN_WORDS, rival, with_unit
 
 
-def _minus(arm: str, reference: str) -> dict[str, float]:
-    return {arm: 0} if arm == reference else {arm: 1, reference: -1}
+def _minus(arm: str, base_arm: str) -> dict[str, float]:
+    return {arm: 0} if arm == base_arm else {arm: 1, base_arm: -1}
 
 
 def _draw(axes: Axes, places: Any, effects: Sequence[Effect | None], style: Style) -> None:
@@ -40,19 +41,19 @@ def _draw(axes: Axes, places: Any, effects: Sequence[Effect | None], style: Styl
 def _label_leads(axes: Axes, measure: Measure, **settings: Any) -> None:
     """For a panel of `study.lead`."""
     if beaten := rival(measure):
-        axes.axhline(0, **REFERENCE)
+        axes.axhline(0, **DOTTED)
         tidy(axes, f"Lead over {beaten} (higher is better)", ylabel=capitalised(measure.unit), **settings)
     else:
         tidy(axes, capitalised(measure.direction), ylabel=literal(capitalised(measure.label), 40), **settings)
 
 
-def _label_gaps(axes: Axes, study: AblationResults, measure: Measure, reference: str, **settings: Any) -> None:
-    axes.axhline(0, **REFERENCE)
+def _label_gaps(axes: Axes, study: AblationResults, measure: Measure, base_arm: str, **settings: Any) -> None:
+    axes.axhline(0, **DOTTED)
     # A logarithmic scale must not blow up differences that are inside the noise.
     lengths = [np.ptp(bar[:, 1]) for bars in axes.collections for bar in bars.get_segments() if len(bar)]  # type: ignore[attr-defined]
     linear_to = max(study.margin(measure.name), float(np.median(lengths or [0])) / 2)
     ylabel = with_unit("Paired difference", measure) + compress(axes, "y", linear_to)
-    tidy(axes, literal(f"Minus {reference} ({measure.direction})", 62), ylabel=ylabel, **settings)
+    tidy(axes, literal(f"Minus {base_arm} ({measure.direction})", 62), ylabel=ylabel, **settings)
 
 
 def _count_axis(axes: Axes, sizes: Sequence[int]) -> None:
@@ -100,8 +101,8 @@ def learning_curve(study: AblationResults) -> Figure:
         across = np.array([places[windows[arm]] for arm in arms])
         across = across * np.exp(step / 2) if by_size else across + step
         _draw(leads, across, [study.lead(arm, measure.name) for arm in arms], styles[line])
-        reference = baseline if baseline in arms else arms[-1]
-        _draw(gaps, across, [study.effect(_minus(arm, reference), measure.name) for arm in arms], styles[line])
+        base_arm = baseline if baseline in arms else arms[-1]
+        _draw(gaps, across, [study.effect(_minus(arm, base_arm), measure.name) for arm in arms], styles[line])
     for axes in (leads, gaps):
         if by_size:
             _count_axis(axes, sizes.tolist())

@@ -8,7 +8,7 @@ from dota_draft.draft.nicknames import find_hero
 from dota_draft.errors import unknown
 from dota_draft.evaluation.figures import movers_figure
 from dota_draft.studies.ablation.results import AblationResults
-from dota_draft.studies.figures.style import REFERENCE, arm_styles, literal, panels, tidy
+from dota_draft.studies.figures.style import DOTTED, arm_styles, literal, panels, tidy
 
 _CURVES = {
     "own_mask": "Held-out sample, each arm's own mask",
@@ -42,12 +42,12 @@ def curves(study: AblationResults) -> Figure:
 def calibration(study: AblationResults) -> Figure:
     """Observed against predicted Radiant wins, by decile of prediction."""
     styles, title = arm_styles(study), "Calibration by decile of prediction, first seed"
-    figure, grid = panels(title, study.first_fold_source, styles | {"perfect calibration": REFERENCE}, (1, 3), 2.9)
+    figure, grid = panels(title, study.first_fold_source, styles | {"perfect calibration": DOTTED}, (1, 3), 2.9)
     for axes, state in zip(grid, ("2v0", "3v2", "5v5"), strict=True):
         for arm, style in styles.items():
             deciles = study.calibration.filter(arm=arm, state=state, seed=min(study.runs[arm]))
             axes.plot(100 * deciles["predicted"], 100 * deciles["observed"], **style)
-        axes.axline((50, 50), slope=1, **REFERENCE)
+        axes.axline((50, 50), slope=1, **DOTTED)
         axes.locator_params(nbins=5)
         tidy(axes, f"At {state}", xlabel="Predicted Radiant wins, %", ylabel="Observed, %")
     return figure

@@ -10,7 +10,7 @@ from dota_draft.evaluation.figures import draw_state_map
 from dota_draft.evaluation.measures import STATE_NAMES
 from dota_draft.studies.ablation.results import AblationResults
 from dota_draft.studies.figures.style import (
-    REFERENCE,
+    DOTTED,
     arm_styles,
     compress,
     literal,
@@ -24,7 +24,7 @@ from dota_draft.studies.figures.style import (
 def ladder(study: AblationResults) -> Figure:
     """Log loss as a draft fills, and the same against the leading arm, where small gaps show."""
     styles, leader, states = arm_styles(study), study.ranking[0], list(map(state_name, LADDER))
-    title, keys = "Log loss as the draft fills (lower is better)", styles | {"constant forecast": REFERENCE}
+    title, keys = "Log loss as the draft fills (lower is better)", styles | {"constant forecast": DOTTED}
     figure, (absolute, relative) = panels(title, study.source, keys, (1, 2), 3.6)
     faint = min(0.12, 0.6 / len(styles))  # overlapping bands must not hide the lines
     for arm, step in side_steps(styles).items():
@@ -37,7 +37,7 @@ def ladder(study: AblationResults) -> Figure:
         for axes, values, margins in lines:
             axes.plot(places, values, **styles[arm])
             axes.fill_between(places, values - margins, values + margins, color=styles[arm]["color"], alpha=faint, lw=0)
-    absolute.axhline(study.means[leader, "constant"], **REFERENCE)
+    absolute.axhline(study.means[leader, "constant"], **DOTTED)
     relative.plot(np.zeros(len(states)), **styles[leader])
     scale = compress(relative, "y", study.definition.margin)
     across = {"xlabel": "Heroes visible, Radiant v Dire", "xticks": range(len(states)), "xticklabels": states}

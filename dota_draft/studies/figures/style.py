@@ -12,9 +12,9 @@ from matplotlib.lines import Line2D
 from matplotlib.ticker import FuncFormatter, MaxNLocator
 
 from dota_draft.evaluation.figures import BLUE, GREY, ORANGE
+from dota_draft.evaluation.frames import capitalised
 from dota_draft.studies.ablation.results import AblationResults
 from dota_draft.studies.statistics import Effect
-from dota_draft.studies.wording import capitalised
 
 Style = dict[str, Any]
 
@@ -22,7 +22,7 @@ MAX_ARMS, MAX_CONTRASTS = 16, 60  # in one figure; the tables hold them all
 WIDTH, NARROW = 11.5, 5.6  # inches. A narrow figure can be read on a phone
 PLAIN_NUMBERS = FuncFormatter(lambda value, _: f"{value:g}".replace("-", "−"))
 GREEN, MARGIN_COLOUR = "#009E73", "#D5E8F5"
-REFERENCE: Style = {"color": "black", "linestyle": ":"}
+DOTTED: Style = {"color": "black", "linestyle": ":"}
 _COLOURS = (BLUE, ORANGE, GREEN, "#CC79A7", "#E69F00", "#56B4E9", "#000000")
 _MARKERS = "os^DvP*X"
 

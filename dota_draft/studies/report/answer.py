@@ -1,38 +1,32 @@
 """The few sentences that answer an ablation's question."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 
+import polars as pl
+
+from dota_draft.evaluation.frames import capitalised
 from dota_draft.studies.ablation import standings
 from dota_draft.studies.ablation.contrasts import INTERACTION, PAIR, arm_name
 from dota_draft.studies.ablation.results import AblationResults
-from dota_draft.studies.ablation.standings import (
-    BEHIND,
-    NOT_COMPARED,
-    ONE_SEED,
-    TIED,
-    TRAILS,
-    Factor,
-    Standing,
-    is_steady,
-)
+from dota_draft.studies.ablation.standings import BEHIND, NOT_COMPARED, ONE_SEED, TIED, TRAILS, Factor, is_steady
 from dota_draft.studies.statistics import DIFFERS, EQUIVALENT, MOST_SEEDS, UNDECIDED
-from dota_draft.studies.wording import amount, capitalised, listed, meaning, names, quoted, rival, rough, subject
+from dota_draft.studies.wording import amount, listed, meaning, names, quoted, rival, rough, subject
 
 _NUMBERS = {2: "two", 3: "three", 4: "four", 5: "five", 6: "six", 7: "seven", 8: "eight", 9: "nine"}
 _ALIKE = 1.25  # two factors whose gaps are within this ratio matter about equally
 _FOLDS_GIVE = 4  # times the precision, in matches: nine times as many, with twice the variance
 
 
-def _at(study: AblationResults, *places: str) -> list[Standing]:
-    return [standing for standing in study.places if standing.place in places]
+def _at(study: AblationResults, *standings: str) -> pl.DataFrame:
+    return study.standings.filter(pl.col("standing").is_in(standings))
 
 
-def _arms(found: Sequence[Standing]) -> list[str]:
-    return [standing.arm for standing in found]
+def _arms(study: AblationResults, *standings: str) -> list[str]:
+    return _at(study, *standings)["arm"].to_list()
 
 
 def _leader(study: AblationResults) -> Iterator[str]:
-    leader, measure, tied = study.ranking[0], study.measure, _arms(_at(study, TIED, EQUIVALENT))
+    leader, measure, tied = study.ranking[0], study.measure, _arms(study, TIED, EQUIVALENT)
     best = f"{quoted(leader)} has the best {measure.label} ({meaning(measure)})"
     if len(study.ranking) == 1:
         value = measure.number(study.means[leader, measure.name])
@@ -46,23 +40,22 @@ def _leader(study: AblationResults) -> Iterator[str]:
         elif tied == study.ranking[1 : len(tied) + 1]:
             yield f"The top {count} arms are tied."
         clauses = []
-        if close := _arms(_at(study, EQUIVALENT)):
+        if close := _arms(study, EQUIVALENT):
             clauses.append(f"{subject(close)} shown to be within {amount(study.margin(measure.name), measure)} of it")
-        if unsettled := _arms(_at(study, TIED)):
+        if unsettled := _arms(study, TIED):
             clauses.append(f"{names(unsettled)} cannot be told from it")
         yield f"{best}, but {', and '.join(clauses)}."
 
 
 def _others(study: AblationResults) -> Iterator[str]:
-    for place, words in ((BEHIND, "clearly behind"), (TRAILS, "behind in every seed, but not beyond doubt")):
-        if found := _at(study, place):
-            gaps = sorted(standing.gap.value for standing in found if standing.gap)
+    for standing, words in ((BEHIND, "clearly behind"), (TRAILS, "behind in every seed, but not beyond doubt")):
+        if gaps := sorted(_at(study, standing)["gap"]):
             least = f"{rough(gaps[0])} to " if rough(gaps[0]) != rough(gaps[-1]) else ""
-            yield f"{subject(_arms(found))} {words}, by {least}{amount(gaps[-1], study.measure)}."
-    if found := _at(study, ONE_SEED):
-        yield f"One seed gives no verdict against {names(_arms(found))}."
-    if found := _at(study, NOT_COMPARED):
-        yield f"{subject(_arms(found))} not compared: see the cautions."
+            yield f"{subject(_arms(study, standing))} {words}, by {least}{amount(gaps[-1], study.measure)}."
+    if arms := _arms(study, ONE_SEED):
+        yield f"One seed gives no verdict against {names(arms)}."
+    if arms := _arms(study, NOT_COMPARED):
+        yield f"{subject(arms)} not compared: see the cautions."
 
 
 def _failures(study: AblationResults) -> Iterator[str]:
@@ -104,7 +97,7 @@ def _level(factor: Factor, level: str) -> str:
 
 
 def _step(study: AblationResults, factor: Factor) -> str:
-    size = amount(factor.gap.effect.value, study.measure)
+    size = amount(factor.gap.value, study.measure)
     return f"{_level(factor, factor.best)} beats {_level(factor, factor.worst)} by {size}"
 
 
@@ -118,10 +111,10 @@ def _interplay(study: AblationResults, first: Factor, second: Factor) -> Iterato
 
 
 def _factors(study: AblationResults) -> Iterator[str]:
-    if len(factors := standings.factors(study)) < 2 or None in factors[0].gap.effect.interval:
+    if len(factors := standings.factors(study)) < 2 or None in factors[0].gap.interval:
         return
     first, second, shown = *factors[:2], [factor for factor in factors if factor.gap.verdict == DIFFERS]
-    alike = first.gap.effect.value < _ALIKE * second.gap.effect.value
+    alike = first.gap.value < _ALIKE * second.gap.value
     if not shown:
         yield f"No factor's effect is beyond doubt. On average {_step(study, first)}, and {_step(study, second)}."
     elif alike and shown[:2] == [first, second]:
@@ -129,7 +122,7 @@ def _factors(study: AblationResults) -> Iterator[str]:
         yield f"The choices of {first.key} and {second.key} matter about equally: on average {steps}."
     elif not alike and standings.matters_more(study, first, second):
         rest = "at most " if len(factors) > 2 else ""
-        others = f"{rest}{rough(second.gap.effect.value)} for {listed([factor.key for factor in factors[1:]])}"
+        others = f"{rest}{rough(second.gap.value)} for {listed([factor.key for factor in factors[1:]])}"
         yield f"The choice of {first.key} matters most: on average {_step(study, first)}, against {others}."
     else:
         steps = listed([_step(study, factor) for factor in shown], most=3)
@@ -143,10 +136,10 @@ def _against_baseline(study: AblationResults) -> Iterator[str]:
     if baseline not in study.ranking[1:] or len(study.ranking) < 3:
         return  # then the standings say it all
     groups: dict[str, list[str]] = {"better": [], "worse": [], EQUIVALENT: [], UNDECIDED: []}
-    for contrast, measure, judged in study.planned:
+    for contrast, measure, effect in study.planned:
         if contrast.kind == PAIR and measure == study.measure.name and contrast.weights.get(baseline) == -1:
-            way = "worse" if judged.effect.value * study.measure.badness > 0 else "better"
-            groups[way if judged.verdict == DIFFERS else judged.verdict].append(next(iter(contrast.weights)))
+            way = "worse" if effect.value * study.measure.badness > 0 else "better"
+            groups[way if effect.verdict == DIFFERS else effect.verdict].append(next(iter(contrast.weights)))
     if clauses := [f"{subject(arms)} {word}" for word, arms in groups.items() if arms]:
         yield f"Against the baseline {quoted(baseline)}, {'; '.join(clauses)}."
 
@@ -154,10 +147,10 @@ def _against_baseline(study: AblationResults) -> Iterator[str]:
 def _upsets(study: AblationResults) -> Iterator[str]:
     """Other measures, on which an arm clearly beats the leader."""
     leader, winners = study.ranking[0], dict[str, list[str]]()
-    for contrast, measure, judged in study.planned:
-        if contrast.kind == PAIR and leader in contrast.weights and judged.verdict == DIFFERS:
+    for contrast, measure, effect in study.planned:
+        if contrast.kind == PAIR and leader in contrast.weights and effect.verdict == DIFFERS:
             (rival_arm,) = contrast.weights.keys() - {leader}
-            if contrast.weights[leader] * judged.effect.value * study.measure_named(measure).badness > 0:
+            if contrast.weights[leader] * effect.value * study.measure_named(measure).badness > 0:
                 winners.setdefault(measure, []).append(rival_arm)
     for measure, arms in winners.items():
         other = study.measure_named(measure)
@@ -170,16 +163,13 @@ def _other_snapshots(study: AblationResults) -> Iterator[str]:
         yield f"That is on {study.snapshot}. The best mean is that of {listed(others)}."
 
 
-def what_settles(seeds: int, matches: float) -> str:
+def _needs(study: AblationResults, standing: str) -> str:
+    """What would settle every arm with that standing. Empty if there is none."""
+    seeds, matches = _at(study, standing).select("seeds_needed", "matches_needed").max().row(0)
+    if seeds is None:
+        return ""
     count = f"{MOST_SEEDS} or more seeds" if seeds >= MOST_SEEDS else f"{seeds} seeds"
     return f"{count} and {rough(matches)} times the held-out matches" if matches > 1 else count
-
-
-def _needs(study: AblationResults, place: str) -> str:
-    """What would settle every arm in that place. Empty if there is none."""
-    if not (needs := [standing.needs for standing in _at(study, place) if standing.needs]):
-        return ""
-    return what_settles(max(seeds for seeds, _ in needs), max(matches for _, matches in needs))
 
 
 def _to_settle(study: AblationResults) -> Iterator[str]:
@@ -191,9 +181,9 @@ def _to_settle(study: AblationResults) -> Iterator[str]:
 
 
 def _next_command(study: AblationResults) -> Iterator[str]:
-    matches = max((standing.needs[1] for standing in study.places if standing.needs), default=1)
+    matches = max(study.standings["matches_needed"].fill_null(1))
     can_fold = 1 < matches <= _FOLDS_GIVE and not study.definition.folds and not study.trained_elsewhere
-    if _at(study, ONE_SEED) and (more_seeds := study.command_with(f"seeds={max(study.definition.seeds, 3)}")):
+    if _arms(study, ONE_SEED) and (more_seeds := study.command_with(f"seeds={max(study.definition.seeds, 3)}")):
         yield f"For more seeds: `{more_seeds}`"
     elif can_fold and (with_folds := study.command_with("folds=5")):
         yield f"For more held-out matches: `{with_folds}`"
@@ -201,7 +191,7 @@ def _next_command(study: AblationResults) -> Iterator[str]:
 
 def answer(study: AblationResults) -> list[str]:
     """Paragraphs: who leads, who is behind, what matters, and what is still open."""
-    if study.places[0].place == NOT_COMPARED:
+    if study.standings["standing"][0] == NOT_COMPARED:
         return [capitalised(f"{study.measure.label} is undefined here, so the arms are not ranked: see the cautions.")]
     paragraphs = [
         [*_leader(study), *_lead_in_advice(study), *_other_snapshots(study)],

@@ -7,10 +7,11 @@ from typing import Any
 
 import polars as pl
 
+from dota_draft.evaluation.frames import TextTable
 from dota_draft.studies.ablation.results import AblationResults
 from dota_draft.studies.report import answer, searches, tables
 from dota_draft.studies.report.cautions import ablation_cautions
-from dota_draft.studies.report.parts import ReportTable, Section, Summary
+from dota_draft.studies.report.parts import Section, Summary
 from dota_draft.studies.search.results import SearchResults
 
 Results = AblationResults | SearchResults
@@ -30,11 +31,11 @@ def sections_of(study: Results) -> list[Section]:
     return list(ablation_sections(study))
 
 
-def main_tables(study: Results) -> Iterator[ReportTable]:
+def main_tables(study: Results) -> Iterator[TextTable]:
     if isinstance(study, SearchResults):
         yield from searches.trial_tables(study)
         return
-    yield from (tables.standings_table(study), *tables.leaderboard_tables(study), *tables.effect_tables(study))
+    yield from (*tables.arm_tables(study), *tables.effect_tables(study))
     for by in study.definition.by:
         yield from tables.breakdown_tables(study, by)
 
@@ -58,19 +59,19 @@ def all_frames(study: Results) -> dict[str, pl.DataFrame]:
 
 def as_plain_data(study: Results) -> dict[str, Any]:
     """For `--json`."""
-    about: dict[str, Any] = {"name": study.definition.name, "kind": study.record.kind, "id": study.parent_id}
-    about |= {"question": study.definition.question, "source": study.source, "command": study.record.command}
-    about["held_out_matches"] = study.held_out_matches()
-    about["higher_is_better"] = {measure.name: measure.higher_is_better for measure in study.measures}
-    frames = {name: frame.to_dicts() for name, frame in main_frames(study).items()}
+    about: dict[str, Any] = {
+        "name": study.definition.name,
+        "kind": study.record.kind,
+        "id": study.parent_id,
+        "question": study.definition.question,
+        "source": study.source,
+        "command": study.record.command,
+        "held_out_matches": study.held_out_matches(),
+        "higher_is_better": {measure.name: measure.higher_is_better for measure in study.measures},
+    }
     if isinstance(study, SearchResults):
-        return (
-            about
-            | asdict(summary_of(study))
-            | {"winner": study.winner and study.winner.number, "recipe": study.recipe}
-            | frames
-        )
-    return about | asdict(summary_of(study)) | frames
+        about |= {"winner": study.winner and study.winner.number, "recipe": study.recipe}
+    return about | asdict(summary_of(study)) | {name: frame.to_dicts() for name, frame in main_frames(study).items()}
 
 
 def fingerprint(study: Results) -> str:

@@ -9,9 +9,10 @@ from typing import TYPE_CHECKING
 import jinja2
 from markupsafe import Markup, escape
 
+from dota_draft.evaluation.frames import capitalised
 from dota_draft.studies.report.contents import Results, all_frames, fingerprint, sections_of, summary_of
 from dota_draft.studies.report.files import PAGE, as_csv
-from dota_draft.studies.wording import capitalised, listed
+from dota_draft.studies.wording import listed
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

@@ -3,20 +3,13 @@
 In sentences, names stand in “double quotes” and commands in `backticks`.
 """
 
-from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
+from dota_draft.evaluation.frames import TextTable
+
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
-
-
-@dataclass(frozen=True)
-class ReportTable:
-    title: str
-    header: list[str]
-    rows: Sequence[Sequence[object]]
-    text_columns: int = 1
 
 
 @dataclass(frozen=True)
@@ -24,7 +17,7 @@ class Section:
     title: str
     notes: list[str]
     figures: dict[str, "Figure"] = field(default_factory=dict)  # by file name
-    tables: list[ReportTable] = field(default_factory=list)
+    tables: list[TextTable] = field(default_factory=list)
 
 
 @dataclass(frozen=True)

@@ -3,11 +3,12 @@
 import shutil
 import textwrap
 from collections.abc import Iterator
+from dataclasses import replace
 
 from dota_draft.studies.ablation.results import AblationResults
 from dota_draft.studies.ablation.standings import LEADS
 from dota_draft.studies.report.contents import Results, main_tables, summary_of
-from dota_draft.terminal import print_table, printable
+from dota_draft.terminal import printable
 
 _ARMS_SHOWN = 8
 _WIDEST, _PLOT, _LONGEST_NAME = 120, 22, 70  # columns. A longer name only pushes its own row along
@@ -53,7 +54,7 @@ def print_summary(study: Results, tables: bool = False) -> None:
     if isinstance(study, AblationResults) and len(study.standings["gap"].drop_nulls()):
         print("", *_plot(study), sep="\n")
     for table in main_tables(study) if tables else ():
-        print_table(printable(table.title), table.header, table.rows, table.text_columns)
+        replace(table, title=printable(table.title)).print()
     print()
     for caution in summary.cautions:
         _print(f"Caution: {caution}", indent="  ")

@@ -4,9 +4,12 @@ import shlex
 from collections import Counter
 from collections.abc import Iterator
 
+import polars as pl
+
+from dota_draft.evaluation.frames import TextTable
 from dota_draft.studies.record import Trial
 from dota_draft.studies.report.cautions import IMPORTED
-from dota_draft.studies.report.parts import ReportTable, Section, Summary
+from dota_draft.studies.report.parts import Section, Summary
 from dota_draft.studies.search.results import SearchResults
 from dota_draft.studies.wording import amount, assumed_direction, listed, meaning, names, quoted, subject
 from dota_draft.words import as_words, key_of
@@ -81,20 +84,23 @@ def search_summary(search: SearchResults) -> Summary:
     return Summary(answer, cautions, _TERMS)
 
 
-def trial_tables(search: SearchResults) -> Iterator[ReportTable]:
-    keys, rows = list(search.definition.space), []
-    for trial in search.record.trials:
-        state = "★ winner" if trial is search.winner else trial.state
-        origin = ["random" if trial.random else "TPE", (trial.run_id or "")[:8]]
-        settings = [trial.params[key] for key in keys]
-        rows.append(
-            [trial.number, state, *origin, search.measure.number(trial.value), *settings, f"{trial.seconds:.0f}"]
-        )
-    header = ["Trial", "State", "Drawn by", "Run", search.definition.objective, *keys, "Seconds"]
-    title = f"Trials: {search.measure.label} ({search.measure.direction}), CHOSEN ON VALIDATION"
-    yield ReportTable(title, header, rows, text_columns=4)
-    if stopped := [[trial.number, trial.state, trial.reason] for trial in search.record.trials if trial.reason]:
-        yield ReportTable("Why trials stopped", ["Trial", "State", "Reason"], stopped, text_columns=3)
+def trial_tables(search: SearchResults) -> Iterator[TextTable]:
+    measure, keys, winner = search.measure, search.definition.space, search.winner.number if search.winner else -1
+    trials = search.trials.with_columns(
+        trial=pl.col("number").cast(pl.String),
+        state=pl.when(number=winner).then(pl.lit("★ winner")).otherwise("state"),
+        drawn_by=pl.when("random").then(pl.lit("random")).otherwise(pl.lit("TPE")),
+        run=pl.col("run_id").str.head(8),
+    )
+    yield TextTable(
+        f"Trials: {measure.label} ({measure.direction}), CHOSEN ON VALIDATION",
+        trials.select("trial", "state", "drawn_by", "run", "value", *keys, "seconds"),
+        number_format="g",
+        formats={"value": measure.number_format, "seconds": ".0f"},
+        headings={"value": measure.name} | {key: key for key in keys},
+    )
+    if len(stopped := trials.select("trial", "state", "reason").drop_nulls("reason")):
+        yield TextTable("Why trials stopped", stopped)
 
 
 def search_sections(search: SearchResults) -> Iterator[Section]:

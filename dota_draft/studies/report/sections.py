@@ -37,7 +37,7 @@ def _arms(study: AblationResults) -> Section:
             f"Each seed trains {study.definition.folds} times, and each time another part of the matches outside the "
             "test split judges it. The margin for matches is widened to cover the luck of the training sample too."
         )
-    return Section("Arms", notes, drawn, [tables.standings_table(study), *tables.leaderboard_tables(study)])
+    return Section("Arms", notes, drawn, list(tables.arm_tables(study)))
 
 
 def _training_matches(study: AblationResults) -> Iterator[Section]:
@@ -118,7 +118,7 @@ def _advice(study: AblationResults) -> Section:
             notes.append(f"For every run, with verdicts: `{study.report_command('measures=replay_gain')}`")
     for context, results in study.advice_record(leader)["pairs"].items():
         if reason := results["held_out"]["undefined"]:
-            notes.append(f"{tables.ADVICE[context]} is undefined, because {usable_reason(study, reason)}")
+            notes.append(f"{tables.SCORES[context]} is undefined, because {usable_reason(study, reason)}")
     return Section("Advice", notes, tables=list(tables.advice_tables(study)))
 
 

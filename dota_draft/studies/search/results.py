@@ -6,9 +6,9 @@ from functools import cached_property
 import numpy as np
 import polars as pl
 
+from dota_draft.evaluation.frames import counts, frame_of, numbers, texts
 from dota_draft.evaluation.tables import held_out_words
 from dota_draft.studies.record import SearchRecord
-from dota_draft.studies.tabulating import counts, frame_of, numbers, texts
 from dota_draft.words import command, key_of, value_of
 
 MIN_COMPLETE = 4  # for importance

@@ -204,9 +204,9 @@ class _Trials:
         return Trial.model_validate({"run_id": None, **trial.user_attrs, **fields})
 
 
-def _plan(reference: str | Mapping[str, Any], words: Sequence[str], planner: Planner) -> tuple[SearchRecord, Cell]:
+def _plan(given: str | Mapping[str, Any], words: Sequence[str], planner: Planner) -> tuple[SearchRecord, Cell]:
     """Check the ends of every range before any trial. A key set on the command line leaves the space."""
-    search, overrides = load(Search, reference, words)
+    search, overrides = load(Search, given, words)
     search.space = {key: values for key, values in search.space.items() if key_of(key) not in map(key_of, overrides)}
     if not search.space:
         raise UserError(f"The command fixes every key that '{search.name}' searches. Leave at least one out.")
@@ -227,7 +227,7 @@ def _plan(reference: str | Mapping[str, Any], words: Sequence[str], planner: Pla
         for value in values if isinstance(values, list) else (values.low, values.high):
             judged_cell(merged(overrides, as_words({key: value})), planner)
     Examiner().code(find_measure(search.objective).measurement)  # raises for a function that is not there
-    command = repeat_command("sweep", reference, words, [base])
+    command = repeat_command("sweep", given, words, [base])
     labels = {base.exam.snapshot: base.judged_on.manifest.label}
     arm = arm_name({group: base.config.choices[group] for group in ("arch", "mask") if group not in search.space})
     record = SearchRecord(command=command, snapshots=labels, definition=search, overrides=overrides, arm=arm)
@@ -242,7 +242,7 @@ def _identity(record: SearchRecord, base: Cell) -> Any:
     return [base.key, rules, Examiner().tag(base.exam, objective)]
 
 
-def sweep(reference: str | Mapping[str, Any], words: Sequence[str], workers: Workers | None = None) -> str:
+def sweep(given: str | Mapping[str, Any], words: Sequence[str], workers: Workers | None = None) -> str:
     """Run a search until it holds the trials or minutes asked for, and return its parent run's id."""
     workers = workers or Workers()
     if workers.ray and storage_url().startswith("sqlite"):
@@ -251,7 +251,7 @@ def sweep(reference: str | Mapping[str, Any], words: Sequence[str], workers: Wor
         )
     with open_engine(workers) as engine:
         planner = Planner(engine.hardware)
-        record, base = _plan(reference, words, planner)
+        record, base = _plan(given, words, planner)
         note(f"Snapshot {base.snapshot.manifest.label}")
         store = open_store()
         with store_errors(), parent_run(store, record, _identity(record, base), words) as parent:
