@@ -137,7 +137,7 @@ def main() -> None:
         snapshot.split("train"),
         {n: load_model(find_model(r)) for n, r in (w.split("=") for w in args.runs)},
     )
-    seconds = {n: open_store().client.get_run(m.card.run_id).data.metrics["train/seconds"] for n, m in models.items()}
+    seconds = {n: open_store().run(m.card.run_id).metrics["train/seconds"] for n, m in models.items()}
     rivals, pairs = {}, count_pairs(train, HEROES)
     for rival in args.rivals:
         started, fitted = time.perf_counter(), RIVALS[rival](train)

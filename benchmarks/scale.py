@@ -24,7 +24,7 @@ def python(*words: str) -> tuple[str, float]:
 MAKE = "from dota_draft.data.simulator import *; print(choose_snapshot('simulated', Simulation({})))"
 OPEN = "from dota_draft.data.snapshot import open_snapshot; open_snapshot('{}')"
 READ = """from dota_draft.store.client import open_store
-metrics = open_store().search()[0].data.metrics
+metrics = open_store().runs()[0].metrics
 print(f"{metrics['train/matches_per_s']:,.0f} matches/s, {metrics['scoring/boards_per_s']:,.0f} boards/s")"""
 
 if __name__ == "__main__":

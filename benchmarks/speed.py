@@ -79,12 +79,12 @@ def ours(case: Case) -> float:
     words += f" simulation.matches={matches} epochs={1 if scoring else 3}"
     words += f" arch.width={case.width}" * (case.arch != "linear")
     words += f" arch.layers={case.layers}" * (case.arch == "transformer")
-    api.train(*words.split(), retrain=True)
-    latest = open_store().search()[0]
+    run = api.train(*words.split(), retrain=True)
     if scoring:
-        return latest.data.metrics["scoring/boards_per_s"]
-    epochs = open_store().client.get_metric_history(latest.info.run_id, "train/matches_per_s")
-    return statistics.harmonic_mean([epoch.value for epoch in epochs if epoch.step > 1])
+        return run.metrics["scoring/boards_per_s"]
+    return statistics.harmonic_mean(
+        [rate for epoch, rate in open_store().curve(run.id, "train/matches_per_s") if epoch > 1]
+    )
 
 
 def seconds_to_first_line(command: list[str]) -> float:

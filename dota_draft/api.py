@@ -16,7 +16,7 @@ from dota_draft.home import groups, write_output
 from dota_draft.named_code import name_of
 from dota_draft.runs.workers.settings import workers_for
 from dota_draft.store.links import UI_PORT
-from dota_draft.words import as_text, as_words, flatten
+from dota_draft.words import as_text, as_words, flatten, read_words
 
 if TYPE_CHECKING:
     import polars as pl
@@ -27,12 +27,12 @@ if TYPE_CHECKING:
     from dota_draft.advisor.update.report import Update
     from dota_draft.collect.collector import Collected
     from dota_draft.data.snapshot import Manifest
-    from dota_draft.housekeeping.deleting import Deletion
     from dota_draft.ingest.cohort import Cohort
     from dota_draft.ingest.freeze import Ingested
     from dota_draft.models.saved import SavedModel
     from dota_draft.run import Run
     from dota_draft.runs.evaluation import Evaluation
+    from dota_draft.store.deleting import Deletion
     from dota_draft.studies.ablation.results import AblationResults
     from dota_draft.studies.search.results import SearchResults
 
@@ -113,9 +113,10 @@ def train_grid(*words: str, **settings: Any) -> list["Run"]:
 
 def load_run(run: str) -> "Run":
     """A finished run, by its id or the start of it."""
-    from dota_draft.run import find_run
+    from dota_draft.run import Run
+    from dota_draft.store.finding import find_run
 
-    return find_run(run)
+    return Run(find_run(run))
 
 
 def evaluate(
@@ -276,24 +277,34 @@ def link(study: "AblationResults | SearchResults") -> str:
 
 def runs(*words: str, sort: str = "started", reverse: bool = False, **settings: Any) -> "pl.DataFrame":
     """A row a run, newest first. Any setting selects them, and so do `study` and `status`."""
-    from dota_draft.housekeeping.listing import list_runs
+    from dota_draft.advisor.choice import current_advisor
+    from dota_draft.store.listing import list_runs
 
-    return list_runs(_words(words, settings), sort, reverse)
+    return list_runs(read_words(_words(words, settings)), sort, reverse, current_advisor())
 
 
 def studies() -> "pl.DataFrame":
     """A row for each ablation and search. The one that ran last comes first."""
-    from dota_draft.housekeeping.listing import list_studies
+    from dota_draft.store.listing import list_studies
 
     return list_studies()
 
 
 def delete(*things: "Run | str", dry_run: bool = False) -> "Deletion":
     """Delete runs, studies or snapshots for good. Returns what goes and what depends on it. `dry_run` only asks."""
-    from dota_draft.housekeeping.deleting import delete
+    from dota_draft.advisor.choice import current_advisor
+    from dota_draft.advisor.preferences import pin_model, pinned_model
+    from dota_draft.store.deleting import delete
+    from dota_draft.store.paths import local_model
+    from dota_draft.studies.report import remove_reports
+
+    def let_go(plan: "Deletion") -> None:
+        if pinned_model() in list(map(local_model, plan.runs)):
+            pin_model(None)
+        remove_reports(plan.studies)
 
     with _saying_who_advises():
-        return delete(_named("", things), dry_run)
+        return delete(_named("", things), dry_run, current_advisor(), bool(pinned_model()), let_go)
 
 
 def export(thing: Model, output: str | Path = ".") -> tuple[Path, "ModelNotice | None"]:
@@ -318,27 +329,26 @@ def export(thing: Model, output: str | Path = ".") -> tuple[Path, "ModelNotice |
 
 def export_study(name: str, output: str | Path = ".") -> Path:
     """Write a study as one file, without its models or matches. `output` is that file, or a folder for it."""
-    from dota_draft.housekeeping.sharing import export_study
+    from dota_draft.studies.sharing import export_study
 
     return export_study(name, output)
 
 
 def import_study(file: str | Path, name: str | None = None) -> Any:
     """Bring an exported study into the store, and return it as `load_study` does."""
-    from dota_draft.housekeeping.sharing import import_study
+    from dota_draft.studies.sharing import import_study
 
     return _described(import_study(Path(file), name))
 
 
 def ui(study: str | None = None, port: int = UI_PORT) -> None:
     """Serve the MLflow UI on this machine until Ctrl-C, and print its address, or that of a study's runs."""
-    from dota_draft.store.client import open_store, store_errors
+    from dota_draft.store.client import open_store
     from dota_draft.store.lifecycle import close_dead_runs
     from dota_draft.store.links import has_own_ui, runs_page, ui_address
     from dota_draft.store.ui import serve_ui
 
-    with store_errors():
-        close_dead_runs(store := open_store())
+    close_dead_runs(store := open_store())
     page = link(_described(study)).removeprefix(ui_address()) if study else runs_page(store.experiment_id)
     if has_own_ui():
         print(f"Runs are on an MLflow server, which has its own UI: {ui_address()}{page}")

@@ -19,8 +19,8 @@ from dota_draft.runs.stages import Job, run_job
 from dota_draft.runs.workers.jobs import JobResult
 from dota_draft.runs.workers.settings import Workers
 from dota_draft.runs.workers.spread import open_engine, run_jobs
-from dota_draft.store.client import open_store, store_errors
-from dota_draft.store.tidying import tidy
+from dota_draft.store.client import open_store
+from dota_draft.store.lifecycle import tidy
 from dota_draft.terminal import note
 from dota_draft.words import key_of, value_of
 
@@ -60,8 +60,7 @@ def train_one(words: Sequence[str], workers: Workers) -> Run:
                 raise UserError(results[0].reason)
         else:
             run_id = run_job(job, examiner)  # here a bug in the user's own code shows its traceback
-            with store_errors():
-                tidy(store)
+            tidy(store)
     return run_of_job(job, run_id, examiner)
 
 
@@ -102,11 +101,10 @@ def _note_failure(result: JobResult) -> None:
 
 def _launched(job: Job) -> JobResult:
     """How a job that a launcher ran has ended, by the store's account."""
-    with store_errors():
-        runs = open_store().runs_of(job.cell.key)
-    if finished := [run.info.run_id for run in runs if run.info.status == "FINISHED"]:
-        return JobResult(job, finished[0], None)
-    reason = runs[0].data.tags.get("reason", "It did not finish.") if runs else "It did not start."
+    runs = open_store().runs(key=job.cell.key)
+    if finished := [run for run in runs if run.finished]:
+        return JobResult(job, finished[0].id, None)
+    reason = (runs[0].reason or "It did not finish.") if runs else "It did not start."
     return JobResult(job, None, UserError(reason))
 
 

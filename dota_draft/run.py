@@ -1,17 +1,15 @@
 """A finished run, as the API hands it out."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING
 
-from dota_draft.errors import UserError
 from dota_draft.models.saved import SavedModel, load_model
 from dota_draft.named_code import made_here
-from dota_draft.runs.measuring import Examiner, defined_metrics
+from dota_draft.runs.measuring import Exam, Examiner
 from dota_draft.runs.stages import Job
-from dota_draft.store.client import open_store, store_errors
-from dota_draft.store.finding import fetch_model, find_run_id
-from dota_draft.store.library import StoredRun
-from dota_draft.store.paths import has_store, runs_folder
+from dota_draft.store.client import open_store
+from dota_draft.store.finding import fetch_model
+from dota_draft.store.record import RunRecord
 
 if TYPE_CHECKING:
     import polars as pl
@@ -19,18 +17,16 @@ if TYPE_CHECKING:
 
 @dataclass
 class Run:
-    id: str
-    name: str
-    metrics: dict[str, float] = field(repr=False, compare=False)  # by MLflow name; a curve has its last value
-    params: dict[str, str] = field(repr=False)
-    tags: dict[str, str] = field(repr=False, compare=False)
+    record: RunRecord = field(compare=False, repr=False)
+    exam: Exam | None = field(default=None, compare=False, repr=False)  # the matches that its command judged it on
+    id: str = field(init=False)
+    name: str = field(init=False)
     _model: SavedModel | None = field(default=None, repr=False, compare=False)
 
-    @classmethod
-    def of(cls, stored: StoredRun) -> "Run":
-        return cls(
-            stored.info.run_id, stored.info.run_name, defined_metrics(stored), stored.data.params, stored.data.tags
-        )
+    def __post_init__(self) -> None:
+        self.id, self.name = self.record.id, self.record.name
+        self.metrics = self.record.metrics  # by MLflow name; a curve has its last value
+        self.params, self.tags = self.record.params, self.record.tags
 
     @property
     def model(self) -> SavedModel:
@@ -46,20 +42,13 @@ class Run:
         return predict_frame(self.model, boards)
 
 
-def find_run(reference: str) -> Run:
-    if not has_store():
-        raise UserError(f"There are no runs in {runs_folder()} yet. Try: dota-draft train")
-    with store_errors():
-        return Run.of(open_store().client.get_run(find_run_id(reference)))
-
-
 def run_of_job(job: Job, run_id: str, examiner: Examiner) -> Run:
     """With the settings and metrics that this job asked for, even if the run was first judged in another way."""
-    with store_errors():
-        stored = open_store().client.get_run(run_id)
-    run, config = Run.of(stored), job.cell.config
-    run.metrics = examiner.metrics(open_store(), stored, job.cell.exam, job.wanted)
-    run.params |= {"eval_snapshot": str(config.eval_snapshot), "eval_split": config.eval_split}
+    store, config, exam = open_store(), job.cell.config, job.cell.exam
+    stored = store.run(run_id)
+    params = stored.params | {"eval_snapshot": str(config.eval_snapshot), "eval_split": config.eval_split}
+    metrics = examiner.metrics(store, stored, exam, job.wanted)
+    run = Run(replace(stored, params=params, metrics=metrics), exam if job.wanted else None)
     if made_here([config.arch["_target_"]]):
         _ = run.model  # now, while the notebook's class is still the one that it trained with
     return run

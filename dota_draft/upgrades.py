@@ -1,12 +1,124 @@
-"""Stored data of earlier releases, brought to today's form as it is opened. No other module knows an older format."""
+"""Stored data of earlier releases, brought to today's form as it is read. No other module knows an older format.
 
+Nothing is rewritten in place, so a home can be read-only, and a store can be shared with an older release.
+"""
+
+import hashlib
+import json
+import re
+import shutil
+from collections.abc import Callable, Iterable, Mapping
+from pathlib import Path
 from typing import Any
 
-_TRANSFORMER = "dota_draft.models.transformer.SlotTransformer"
+# Release 0.1.0 had none of these settings, and did what these values say.
+_LATER_SETTINGS = {
+    **dict.fromkeys(("train_since", "train_until", "folds", "fold", "history", "eval_snapshot")),
+    **{"train_fraction": 1.0, "eval_split": "val", "ema": 0.0, "min_lineups": 0},
+}
+_LATER_OPTIONS = {"optimizer": "adamw", "augment": "none", "callbacks": "none"}
+_FIRST_OPTIMIZER = {"_target_": "torch.optim.AdamW", "betas": [0.9, 0.999], "fused": True}
+_FIRST_VERSION = "first"  # of the code behind a measurement of 0.1.0
+UNKNOWN_LINES = "unknown"  # 0.2.0 did not mark its own lines in a description, so they cannot be told from a user's
+
+
+def later_arch_settings(target: str) -> dict[str, Any]:
+    """Those that an architecture has gained since 0.1.0, at the values that give the old network."""
+    return {"init": "even", "signed": 0.0} if target == "dota_draft.models.transformer.SlotTransformer" else {}
 
 
 def upgraded_config(config: dict[str, Any]) -> dict[str, Any]:
-    """A run's resolved config. A setting that came later gets the value that the run in effect had."""
-    if config["arch"]["_target_"] == _TRANSFORMER:
-        config = config | {"arch": {"init": "even", "signed": 0.0} | config["arch"]}
-    return {"augment": {}, "warm_start": config.get("choices", {}).get("target") == "teacher"} | config
+    """The resolved config on a saved model's card."""
+    later = {"augment": {}, "warm_start": config.get("choices", {}).get("target") == "teacher"}
+    return later | config | {"arch": later_arch_settings(config["arch"]["_target_"]) | config["arch"]}
+
+
+def upgraded_run(
+    params: dict[str, str], tags: dict[str, str], metrics: Iterable[str]
+) -> tuple[dict[str, str], dict[str, str]]:
+    """An MLflow run's parameters and tags."""
+    if "written_lines" not in tags and "[Its runs](" in tags.get("mlflow.note.content", ""):
+        tags = tags | {"written_lines": UNKNOWN_LINES}
+    if "run_format" in tags or "snapshot_hash" not in tags or "snapshot" not in params:
+        return params, tags
+    later = _LATER_SETTINGS | _LATER_OPTIONS | {f"optimizer.{key}": value for key, value in _FIRST_OPTIMIZER.items()}
+    later |= {f"arch.{key}": value for key, value in later_arch_settings(params["arch._target_"]).items()}
+    later |= {"warm_start": params["target"] == "teacher", "device": re.split("[ :]", tags.get("device", "cpu"))[0]}
+    kind = "SIMULATED matches, " if tags["simulated"] == "true" else ""
+    later_tags = {
+        "run_format": "2",
+        "trainer_version": tags["git_commit"],
+        "snapshot_label": f"{params['snapshot']} ({kind}hash {tags['snapshot_hash'][:12]})",
+        **_first_measurements(params, tags, metrics),
+    }
+    return {key: str(value) for key, value in later.items()} | params, later_tags | tags
+
+
+def _first_measurements(params: Mapping[str, str], tags: Mapping[str, str], metrics: Iterable[str]) -> dict[str, str]:
+    """Their tags. 0.1.0 listed none: wherever it logged losses, it kept one file of them and one of all advice."""
+    thresholds = {key: int(params[f"diagnostics.{key}"]) for key in ("min_games", "min_candidates")}
+    alternatives = {"alternatives": int(params["diagnostics.alternatives"])}
+    functions = [
+        ("losses", "forecasts.losses", {}),
+        ("advice", "diagnostics.diagnose", thresholds),
+        ("advice", "diagnostics.replayed", alternatives),
+        ("advice", "diagnostics.against_truth", {}),
+    ]
+    listed = {value.partition(" ")[2] for tag, value in tags.items() if tag.startswith("measurement.")}
+    found = {}
+    for judged in filter(None, (re.fullmatch(r"((on/[^/]+/)?(val|test))/log_loss/constant", name) for name in metrics)):
+        folder, other_snapshot, split = judged.groups()
+        for file, function, settings in functions:
+            node = {"_target_": f"dota_draft.evaluation.{function}", **settings}
+            asked = [[other_snapshot or tags["snapshot_hash"], split, None], node, None]
+            question = hashlib.sha256(json.dumps(asked, sort_keys=True).encode()).hexdigest()[:12]
+            if (path := f"{folder}/{file}.json") not in listed:
+                found[f"measurement.{question}.{_FIRST_VERSION}"] = f"0 {path}"
+    return found
+
+
+def upgraded_measurement(stored: Any, name: str, version: str) -> Any:
+    """0.1.0 kept the replay score and the answer key inside the file of advice, if they were asked for."""
+    if version != _FIRST_VERSION or not stored or name not in ("replay", "answer_key"):
+        return stored
+    return stored.get(name) and {"undefined": None} | stored[name]
+
+
+def upgraded_study(
+    stored: dict[str, Any], diagnostics_of: Callable[[str], dict[str, Any]], read_json: Callable[[str, str], Any]
+) -> dict[str, Any]:
+    """A study's record. The two functions take a run's id, and give its `diagnostics` or one of its files."""
+    if stored["kind"] == "ablation" and stored["format"] == 1:
+        for arm in stored["arms"]:
+            cells = [cell for cell in stored["cells"] if cell["arm"] == arm["name"]]
+            of_its_runs = (diagnostics_of(cell["run_id"]) for cell in cells if cell["run_id"])
+            arm["diagnostics"] = next(filter(None, of_its_runs), {})
+            for cell in cells:
+                cell["exam"] = {"snapshot": arm["snapshot"], "snapshot_hash": arm["snapshot_hash"], "split": "val"}
+    if stored["kind"] == "search" and stored.get("held_out_matches") is None:  # any trial's losses have their number
+        settings = dict(word.split("=", 1) for word in stored["overrides"] if "=" in word)
+        elsewhere = f"on/{next(iter(stored['snapshots']))}/{settings.get('eval_split', 'val')}"
+        path = f"{elsewhere if 'eval_snapshot' in settings else 'val'}/losses.json"
+        losses = (read_json(trial["run_id"], path) for trial in stored["trials"] if trial["state"] == "complete")
+        stored["held_out_matches"] = next((sum(each["block_sizes"]) for each in losses if each), None)
+    return stored | {"format": 2} if stored["format"] == 1 else stored
+
+
+def unlisted_report_files(folder: Path) -> list[Path]:
+    """0.1.0 kept no listing of a report's files. It wrote these, and then its page."""
+    page = folder / "report.html"
+    if not page.is_file() or b'<meta name="fingerprint"' not in page.read_bytes():
+        return []
+    figures = "scaling ladder state_maps effects curves calibration movers coverage history importance slices"
+    tables = "leaderboard effects gains scores curves calibration advice trials importance"
+    files = [folder / f"figures/{name}.{suffix}" for name in figures.split() for suffix in ("png", "svg", "pdf")]
+    files += [folder / f"tables/{name}.csv" for name in tables.split()]
+    return [page, *(file for file in files if file.is_file() and file.stat().st_mtime <= page.stat().st_mtime)]
+
+
+def fetch_stray_artifacts(run_ids: Iterable[str], old: Path, new: Path) -> None:
+    """Under 0.1.0 a copy of a home wrote its later runs' artifacts into the original. Bring those along."""
+    for run_id in run_ids:
+        if not (new / run_id).exists() and (old / run_id).is_dir():
+            shutil.copytree(old / run_id, partial := new / f".{run_id}", dirs_exist_ok=True)
+            partial.rename(new / run_id)

@@ -6,6 +6,8 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+from dota_draft.errors import UserError
+
 
 def key_of(word: str) -> str:
     """Without the + or ~ by which Hydra adds or removes a key."""
@@ -19,6 +21,12 @@ def value_of(word: str) -> str:
 def section_of(word: str) -> str:
     """`arch` for `arch.width=128`."""
     return key_of(word).partition(".")[0]
+
+
+def read_words(words: Sequence[str]) -> dict[str, str]:
+    if bad := [word for word in words if "=" not in word]:
+        raise UserError(f"Cannot read '{bad[0]}'. Settings are written key=value, as in snapshot=NAME.")
+    return {key_of(word): value_of(word) for word in words}
 
 
 def as_text(value: Any) -> str:
@@ -50,3 +58,9 @@ def flatten(settings: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
         else:
             flat[f"{prefix}{key}"] = value
     return flat
+
+
+def listed(items: Sequence[str], most: int = 6, separator: str = ", ") -> str:
+    """`a, b and c`, or `a, b and 5 more`."""
+    *others, last = items if len(items) <= most else [*items[: most - 1], f"{len(items) - most + 1} more"]
+    return f"{separator.join(others)} and {last}" if others else last

@@ -15,7 +15,7 @@ from dota_draft.terminal import print_table, printable
 from dota_draft.words import command
 
 if TYPE_CHECKING:
-    from dota_draft.housekeeping.deleting import Deletion
+    from dota_draft.store.deleting import Deletion
 
 app = typer.Typer()
 _SHOWN = 20  # runs in a table, unless more are asked for

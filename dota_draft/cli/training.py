@@ -54,9 +54,9 @@ def _print_runs(runs: Sequence["Run"], as_json: bool) -> None:
         listed = [{"id": run.id, "name": run.name, "params": run.params, "metrics": run.metrics} for run in runs]
         print_json(listed)
         return
-    for label in dict.fromkeys(run.tags["snapshot_label"] for run in runs):
+    for label in dict.fromkeys(run.record.snapshot_label for run in runs):
         print(f"Snapshot {label}")
-    for source in sorted({run.tags["mask_source"] for run in runs} - {"fixed"}):
+    for source in sorted({run.record.mask_source for run in runs} - {"fixed"}):
         print(f"The mask follows {source}.")
     tables: dict[str, list[list[str]]] = {}
     constants: dict[str, str] = {}
@@ -73,18 +73,15 @@ def _print_runs(runs: Sequence["Run"], as_json: bool) -> None:
 
 def _losses(run: "Run") -> tuple[str, dict[str, float]]:
     """A title that says which matches judged it, and its log loss by state."""
-    other, split, snapshot = (run.params[key] for key in ("eval_snapshot", "eval_split", "snapshot"))
-    if other != "None":
-        title, prefix = f"Log loss on the {split} matches of {other}", f"on/{other}/{split}/log_loss/"
-        prefix = prefix.removeprefix(f"on/{snapshot}/")
-    elif "refit_of" in run.tags:
-        twin = run.tags["refit_of"][:8]
-        title = (
-            f"A refit trains on every match, so it cannot be judged on them. The validation log loss of its twin {twin}"
-        )
-        return f"{title},\nwhich trained on the training split alone", run.model.card.val_log_loss
-    elif run.params["folds"] != "None":
-        title, prefix = f"Log loss on the held-out fold of {snapshot}", "val/log_loss/"
+    record, exam = run.record, run.exam
+    if not exam:
+        title = "A refit trains on every match, so it cannot be judged on them. The validation log loss of run"
+        return f"{title} {record.refit_of[:8]},\nwhich trained on the training split alone", run.model.card.val_log_loss
+    if record.settings["eval_snapshot"] is not None:
+        title = f"Log loss on the {exam.split} matches of {exam.snapshot}"
+    elif exam.fold:
+        title = f"Log loss on the held-out fold of {exam.snapshot}"
     else:
-        title, prefix = f"Validation log loss on {snapshot}", "val/log_loss/"
+        title = f"Validation log loss on {exam.snapshot}"
+    prefix = f"{exam.folder(record)}{exam.split_name}/log_loss/"
     return title, {name.removeprefix(prefix): value for name, value in run.metrics.items() if name.startswith(prefix)}

@@ -186,7 +186,7 @@ def load_model(path: Path) -> SavedModel:
             raise ValueError("its contents do not match its hash")
         card = Card.from_dict(json.loads(header["card"]))
         pairs = PairTables(**{name: table.long().numpy() for name, table in _part(tensors, "pairs.").items()})
-        with seeded(card.config["seed"]):
+        with seeded(card.config.get("seed", 0)):
             network = build_network(card.config["arch"], len(pairs.enemy_games))
             network = augmented(network, card.config["augment"])
     try:

@@ -28,6 +28,7 @@ from dota_draft.named_code import call_target, check_target, is_users, locate, t
 from dota_draft.runs.config import RunConfig, Teaching, Training
 from dota_draft.runs.keys import code_version, digest, named_files
 from dota_draft.runs.keys.behaviour import first_steps, rehearse, sample_of
+from dota_draft.runs.keys.source import shipped_version
 from dota_draft.runs.measuring import Exam
 from dota_draft.store.finding import find_model
 from dota_draft.terminal import note
@@ -132,9 +133,13 @@ class Cell:
         config, rehearsals = self.config, []
         if any(map(is_users, target_names([config.arch, config.augment, config.optimizer]))):
             training = self.snapshot.split("train")
-            rehearsals.append(rehearse(lambda: first_steps(config, self.table_size, sample_of(training))))
+            rehearsals.append(
+                rehearse(config.arch["_target_"], lambda: first_steps(config, self.table_size, sample_of(training)))
+            )
         if is_users(config.mask["_target_"]):
-            rehearsals.append(rehearse(lambda: [self.mask.probabilities, self.mask.in_pick_order]))
+            rehearsals.append(
+                rehearse(config.mask["_target_"], lambda: [self.mask.probabilities, self.mask.in_pick_order])
+            )
         found = rehearsals, named_files(*self._parts), self._teaching_behaviour
         return digest(found)[:16] if any(found) else ""
 
@@ -171,7 +176,7 @@ class Cell:
         if not is_users(target["_target_"]):
             return []
         lesson = Lesson(sample_of(self.matches), self.table_size, torch.device("cpu"))
-        return [rehearse(lambda: [call_target(target, lesson).values]), named_files(target)]
+        return [rehearse(target["_target_"], lambda: [call_target(target, lesson).values]), named_files(target)]
 
     def changed(self, **settings: object) -> "Cell":
         return replace(self, config=replace(self.config, **settings))  # type: ignore[arg-type]
@@ -197,7 +202,8 @@ def _fingerprint(model: SavedModel) -> str:
 
 def trainer_version() -> str:
     """Of the code that every cell trains with, whatever its architecture."""
-    return code_version("dota_draft.runs.model")[:16]
+    judging_and_teaching = ("runs.measuring", "runs.tags", "evaluation", "runs.target", "teacher")
+    return shipped_version(["dota_draft.runs.stages._new_run"], without=judging_and_teaching)[:16]
 
 
 @dataclass

@@ -21,9 +21,9 @@ from dota_draft.evaluation.tables import held_out_words, print_answer_key, print
 from dota_draft.models.card import Card
 from dota_draft.models.saved import SavedModel
 from dota_draft.runs.measuring import Exam, Examiner
-from dota_draft.store.client import open_store, store_errors
-from dota_draft.store.library import StoredRun
+from dota_draft.store.client import open_store
 from dota_draft.store.paths import has_store
+from dota_draft.store.record import RunRecord
 from dota_draft.terminal import note
 from dota_draft.training.device import choose_device
 
@@ -44,14 +44,12 @@ class Evaluation:
     measures: pl.DataFrame  # a row for each measure asked for and each part, with a 95% interval for match noise
 
 
-def _stored_run(card: Card) -> StoredRun | None:
+def _stored_run(card: Card) -> RunRecord | None:
     if not has_store():
         return None
-    with store_errors():
-        runs = open_store().search(f"attributes.run_id = '{card.run_id}'") if card.run_id.isalnum() else []
-    if not runs:
+    if not (run := open_store().runs_by_id([card.run_id]).get(card.run_id)):
         note("The model's run is not in this MLflow store, so this reading is not recorded.")
-    return next(iter(runs), None)
+    return run
 
 
 def _measure_rows(measure: Measure, whole: Record, in_parts: Record) -> Iterator[dict[str, Any]]:
@@ -89,12 +87,12 @@ def evaluate_model(
     run, taken = _stored_run(card), dict[str, Record]()
 
     def record(measurement: Measurement) -> Record:
-        tag = examiner.tag(exam, measurement)
-        if tag not in taken and run:
-            taken[tag] = examiner.measure(open_store(), run, exam, measurement, model)
-        elif tag not in taken:
-            taken[tag] = examiner.take(model, exam, measurement)
-        return taken[tag]
+        key = exam.question(measurement)
+        if key not in taken and run:
+            taken[key] = examiner.measure(open_store(), run, exam, measurement, model)
+        elif key not in taken:
+            taken[key] = examiner.take(model, exam, measurement)
+        return taken[key]
 
     usual = {measurement.name: record(measurement) for measurement in usual_measurements(diagnostics)}
     rows: list[dict[str, Any]] = []

@@ -1,45 +1,37 @@
-"""The measurement stage. Each measurement of a run is taken once from its saved model, and kept beside the others.
-
-A run's tags list them: `measurement.QUESTION.CODE` holds the time and the record's path. The question covers the
-function, its settings and the held-out matches; the code is that function's version.
-"""
+"""The measurement stage. Each measurement of a run is taken once from its saved model, and kept beside the others."""
 
 import json
-import math
 import time
-from collections.abc import Sequence
+import uuid
+from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass, field, replace
 from datetime import UTC, datetime
 from typing import Any
 
 import numpy as np
 
-from dota_draft.data.pairs import count_pairs
 from dota_draft.data.simulator import Simulation, choose_snapshot
 from dota_draft.data.snapshot import SIMULATED, Manifest, Snapshot, Span, name_by_hash, open_snapshot
 from dota_draft.draft.states import STATES
 from dota_draft.errors import UserError
 from dota_draft.evaluation.held_out import HeldOut, held_out_for
-from dota_draft.evaluation.measurements import ANSWER_KEY, LOSSES, Measurement, Record
+from dota_draft.evaluation.measurements import LOSSES, Measurement, Record
 from dota_draft.evaluation.overlap import CHANCE_REPEATS, repeated
 from dota_draft.models.card import Ancestor, Card
 from dota_draft.models.saved import SavedModel, load_model
 from dota_draft.named_code import is_users, locate
 from dota_draft.runs.keys import code_version, digest, named_files
-from dota_draft.runs.keys.behaviour import made_up_scorer, rehearse, sample_of
-from dota_draft.store.client import Store, store_errors
+from dota_draft.runs.keys.behaviour import UNREHEARSED, made_up_scorer, rehearse
+from dota_draft.store.client import Store
 from dota_draft.store.finding import fetch_model
-from dota_draft.store.library import Metric, MlflowException, RunTag, StoredRun
-from dota_draft.store.metrics import metric
+from dota_draft.store.measurements import file_measurement, read_measurement, vacate
 from dota_draft.store.paths import MODEL_ARTIFACT, local_model
+from dota_draft.store.record import Filed, RunRecord
 from dota_draft.terminal import note, progress_bar
 from dota_draft.training.device import choose_device
 
-TAG = "measurement"
-FORMAT_TAG = "run_format"  # absent in format 1, which kept one record of losses and one of all advice
-FORMAT = "2"
-IMPORTED_TAG = "imported_from"  # on a run that came in a study file: its id in the store that made it
-_TAKING = "dota_draft.evaluation.measurements.Measurement"  # what every measure is taken through
+# What every measure is taken through.
+_TAKING = ("dota_draft.evaluation.measurements.Measurement", "dota_draft.evaluation.held_out.held_out_for")
 
 
 @dataclass(frozen=True)
@@ -67,6 +59,19 @@ class Exam:
     def identity(self) -> tuple[Any, ...]:
         return self.snapshot_hash, self.split, self.fold
 
+    @property
+    def split_name(self) -> str:
+        """In the names of metrics, where a fold takes the place of the validation split."""
+        return "val" if self.fold else self.split
+
+    def folder(self, run: RunRecord) -> str:
+        """Where the run keeps the metrics and files of these matches."""
+        return "" if self.snapshot_hash == run.snapshot_hash else f"on/{self.snapshot}/"
+
+    def question(self, measurement: Measurement) -> str:
+        """Runs keep their measurements under it, so it must never change."""
+        return digest(self.identity, measurement.node, measurement.by)[:12]
+
     def rows(self, snapshot: Snapshot) -> Span:
         return self.fold or snapshot.manifest.rows(self.split)
 
@@ -87,7 +92,6 @@ class Examiner:
     snapshots: dict[str, Snapshot] = field(default_factory=dict)  # by hash
     _held_out: dict[str, HeldOut] = field(default_factory=dict)
     _codes: dict[str, str] = field(default_factory=dict)
-    _tags: dict[str, str] = field(default_factory=dict)  # by question
     reused: set[str] = field(default_factory=set)  # the names of measurements that were read from the store
     _model: SavedModel | None = None
 
@@ -95,7 +99,7 @@ class Examiner:
         if measurement.function not in self._codes:
             if not callable(locate(measurement.function)):
                 raise UserError(f"The measure '{measurement.function}' is not a function.")
-            self._codes[measurement.function] = code_version(_TAKING, measurement.function)[:12]
+            self._codes[measurement.function] = code_version(*_TAKING, measurement.function)[:12]
         return self._codes[measurement.function]
 
     def snapshot(self, exam: Exam, card: Card | None = None) -> Snapshot:
@@ -124,59 +128,61 @@ class Examiner:
             bar.add_task(f"Measuring {measurement.name}", total=None)
             return measurement.take(model.score, matches)
 
-    def tag(self, exam: Exam, measurement: Measurement) -> str:
-        if (question := _question(exam, measurement)) not in self._tags:
-            behaviour = self._behaviour(exam, measurement) if is_users(measurement.function) else ""
-            self._tags[question] = f"{question}.{self.code(measurement)}{behaviour}"
-        return self._tags[question]
+    def key(self, exam: Exam, measurement: Measurement, model: Callable[[], SavedModel]) -> tuple[str, str]:
+        """The question, and the version of the code that answers it today.
 
-    def _behaviour(self, exam: Exam, measurement: Measurement) -> str:
-        """What a user's measure reads, and what it says of a made-up model on a few of the matches."""
-        snapshot = self.snapshot(exam)
-        few = sample_of(snapshot.select([exam.rows(snapshot)]))
-        counts = count_pairs(few, snapshot.matches.table_size())
-        matches = HeldOut(
-            **vars(few), snapshot=snapshot, split=exam.split, counts=counts, radiant_rate=0.5, training=few
-        )
-        whole = replace(measurement, by=None)
-        numbers = rehearse(lambda: whole.take(made_up_scorer, matches).values())
-        return f"_{digest(numbers, named_files(measurement.node))[:8]}"
+        A user's measure also counts by the files that it names, and by what it says of a made-up scorer. It is given
+        the model's real held-out matches for that, so that whatever it keeps between calls is right.
+        """
+        question, code = exam.question(measurement), self.code(measurement)
+        if not is_users(measurement.function):
+            return question, code
+        matches = self.held_out(model(), exam)
+        if question not in matches.memo:
+            whole = replace(measurement, by=None)
+            numbers = rehearse(measurement.function, lambda: whole.take(made_up_scorer, matches).values())
+            numbers = [uuid.uuid4().hex] if numbers == UNREHEARSED else numbers
+            matches.memo[question] = digest(numbers, named_files(measurement.node))[:8]
+        return question, f"{code}_{matches.memo[question]}"
 
-    def lacks(self, run: StoredRun, exam: Exam, measurements: Sequence[Measurement]) -> list[Measurement]:
-        return [measurement for measurement in measurements if self.tag(exam, measurement) not in run.data.tags]
+    def lacks(self, run: RunRecord, exam: Exam, wanted: Sequence[Measurement]) -> list[Measurement]:
+        return [each for each in wanted if self.key(exam, each, lambda: self._load(run)) not in run.measurements]
 
     def measure(
-        self, store: Store, run: StoredRun, exam: Exam, measurement: Measurement, model: SavedModel | None = None
+        self, store: Store, run: RunRecord, exam: Exam, measurement: Measurement, model: SavedModel | None = None
     ) -> Record:
-        """The stored record if today's code made it. Otherwise a new one, which is stored too."""
-        tag = self.tag(exam, measurement)
-        with store_errors():
-            if record := _read(store, run, tag):
-                self._say_reused(measurement)
-                return record
-            model = model or self._load(run)
-            with store.lock(f"measuring-{run.info.run_id}"):
-                run = store.client.get_run(run.info.run_id)
-                # Another process may just have taken it.
-                return _read(store, run, tag) or self._take_and_store(store, run, exam, measurement, model)
+        """The stored result if today's code made it. Otherwise a new one, which is stored too."""
+        key, name = self.key(exam, measurement, lambda: model or self._load(run)), measurement.name
+        if stored := read_measurement(store, run, run.measurements.get(key), name):
+            self.reused.add(name)
+            return stored
+        model = model or self._load(run)
+        with store.lock(f"measuring-{run.id}"):
+            run = store.run(run.id)  # another process may just have taken it
+            stored = read_measurement(store, run, run.measurements.get(key), name)
+            return stored or self._take_and_store(store, run, exam, measurement, model)
 
     def _take_and_store(
-        self, store: Store, run: StoredRun, exam: Exam, measurement: Measurement, model: SavedModel
+        self, store: Store, run: RunRecord, exam: Exam, measurement: Measurement, model: SavedModel
     ) -> Record:
-        tag, started = self.tag(exam, measurement), time.perf_counter()
-        record = self.take(model, exam, measurement)
-        metrics = measurement.metrics(record, _split_name(exam))
+        started, record = time.perf_counter(), self.take(model, exam, measurement)
+        metrics = measurement.metrics(record, exam.split_name)
         if measurement == LOSSES:
-            boards = len(STATES) * sum(record["block_sizes"])
-            metrics["scoring/boards_per_s"] = boards / (time.perf_counter() - started)
+            metrics["scoring/boards_per_s"] = len(STATES) * sum(record["block_sizes"]) / (time.perf_counter() - started)
         if self._reads_a_test_split(model, exam):
             _record_test_reading(store, run, exam)
         is_own = exam.identity == Exam.own(exam.snapshot, model.card.own).identity
-        can_be_amended = run.info.status == "FINISHED" and not store.read_only
-        if measurement.name == "replay" and not measurement.by and is_own and can_be_amended:
+        if measurement.name == "replay" and not measurement.by and is_own and run.finished and not store.read_only:
             store_model(store, with_replay(self._load(run), record))
+
         exam = replace(exam, snapshot=self.snapshot(exam).manifest.name)
-        _store(store, _vacate_folder(store, run, exam), exam, measurement, tag, record, metrics)
+        if _holds_other_matches(run, exam):
+            run = vacate(store, run, exam.folder(run))
+        name = measurement.name.replace("/", "-") + (f"-by-{measurement.by}" if measurement.by else "")
+        filed = Filed(
+            *self.key(exam, measurement, lambda: model), int(time.time() * 1000), f"{exam.split_name}/{name}.json"
+        )
+        file_measurement(store, run, filed, exam.folder(run), record, metrics)
         return record
 
     def _reads_a_test_split(self, model: SavedModel, exam: Exam) -> bool:
@@ -191,39 +197,34 @@ class Examiner:
         judged = self.held_out(model, exam)
         return bool(repeated(test, judged).sum() > CHANCE_REPEATS * min(len(test), len(judged)))
 
-    def metrics(self, store: Store, run: StoredRun, exam: Exam, wanted: Sequence[Measurement]) -> dict[str, float]:
+    def metrics(self, store: Store, run: RunRecord, exam: Exam, wanted: Sequence[Measurement]) -> dict[str, float]:
         """The run's metrics, with these measurements' under the plain names, even if others took those names first."""
         asked: dict[str, float] = {}
         for measurement in wanted:
-            asked |= measurement.metrics(self.measure(store, run, exam, measurement), _split_name(exam))
-        asked = {_folder(run, exam) + name: value for name, value in asked.items()}
+            asked |= measurement.metrics(self.measure(store, run, exam, measurement), exam.split_name)
+        asked = {exam.folder(run) + name: value for name, value in asked.items()}
         # What is undefined at these thresholds must not show its value at the first ones.
         scores = tuple(name.removesuffix("contexts") for name in asked if name.endswith("/contexts"))
-        return {name: value for name, value in defined_metrics(run).items() if not name.startswith(scores)} | asked
+        return {name: value for name, value in run.metrics.items() if not name.startswith(scores)} | asked
 
-    def _say_reused(self, measurement: Measurement) -> None:
-        if is_users(measurement.function) and measurement.name not in self.reused:
-            note(f"Reusing stored values of {measurement.name}: the same models, matches and code")
-        self.reused.add(measurement.name)
-
-    def reading(self, store: Store, run: StoredRun, exam: Exam, measurement: Measurement) -> Reading:
-        """As `measure`. If the function, the model or the matches are not at hand, an earlier record will do."""
+    def reading(self, store: Store, run: RunRecord, exam: Exam, measurement: Measurement) -> Reading:
+        """As `measure`. If the function, the model or the matches are not at hand, an earlier result will do."""
         try:
-            if IMPORTED_TAG in run.data.tags:  # before `lacks`, which imports the function that the file names
+            if run.imported_from:  # before `lacks`, which imports the function that the file names
                 raise UserError("It was imported, and has only the measurements that its sender took.")
-            needs_matches = is_users(measurement.function) and exam.snapshot_hash not in self.snapshots
-            if needs_matches or self.lacks(run, exam, [measurement]):
+            if self.lacks(run, exam, [measurement]):
                 self.held_out(self._load(run), exam)
+            elif is_users(measurement.function) and measurement.name not in self.reused:
+                note(f"Reading {measurement.name} from the store, since today's code measured it before")
         except UserError as error:
-            with store_errors():
-                if earlier := _earlier(store, run, exam, measurement):
-                    return earlier
-            raise UserError(f"Cannot measure {measurement.name} for run {run.info.run_id[:8]}. {error}") from None
+            if earlier := _newest_reading(store, run, exam, measurement):
+                return earlier
+            raise UserError(f"Cannot measure {measurement.name} for run {run.id[:8]}. {error}") from None
         return Reading(self.measure(store, run, exam, measurement), self.code(measurement))
 
-    def _load(self, run: StoredRun) -> SavedModel:
-        if not self._model or self._model.card.run_id != run.info.run_id:
-            self._model = load_model(fetch_model(run.info.run_id))
+    def _load(self, run: RunRecord) -> SavedModel:
+        if not self._model or self._model.card.run_id != run.id:
+            self._model = load_model(fetch_model(run.id))
             self._model.network.to(choose_device("auto"))
         return self._model
 
@@ -244,111 +245,25 @@ def store_model(store: Store, model: SavedModel) -> None:
     store.write(run_id, "model.json", json.dumps(asdict(model.card), indent=2).encode())
 
 
-def defined_metrics(run: StoredRun) -> dict[str, float]:
-    """MLflow cannot delete a metric, so one that no longer holds is NaN."""
-    return {name: value for name, value in run.data.metrics.items() if not math.isnan(value)}
+def _newest_reading(store: Store, run: RunRecord, exam: Exam, measurement: Measurement) -> Reading | None:
+    """Whatever code made it."""
+    question = exam.question(measurement)
+    for filed in sorted(run.measurements.values(), key=lambda filed: -filed.time):
+        if filed.question == question and (stored := read_measurement(store, run, filed, measurement.name)):
+            return Reading(stored, filed.version.partition("_")[0], current=False)
+    return None
 
 
-def _path(run: StoredRun, tag: str) -> str:
-    return run.data.tags[tag].split()[1]
-
-
-def _question(exam: Exam, measurement: Measurement) -> str:
-    return f"{TAG}.{digest(exam.identity, measurement.node, measurement.by)[:12]}"
-
-
-def _split_name(exam: Exam) -> str:
-    """A fold takes the place of the validation split."""
-    return "val" if exam.fold else exam.split
-
-
-def _read(store: Store, run: StoredRun, tag: str) -> Record | None:
-    """None if it is absent or damaged."""
-    return _read_path(store, run, _path(run, tag)) if tag in run.data.tags else None
-
-
-def _read_path(store: Store, run: StoredRun, path: str) -> Record | None:
-    try:
-        return store.read_json(run, path)
-    except (MlflowException, OSError, ValueError):
-        return None
-
-
-def _earlier(store: Store, run: StoredRun, exam: Exam, measurement: Measurement) -> Reading | None:
-    """The newest record that any code made of this measurement."""
-    tags = [tag for tag in run.data.tags if tag.startswith(_question(exam, measurement))]
-    for tag in sorted(tags, key=run.data.tags.__getitem__, reverse=True):
-        if record := _read(store, run, tag):
-            return Reading(record, tag.rpartition(".")[2].partition("_")[0], current=False)
-    if FORMAT_TAG in run.data.tags or measurement.by:
-        return None
-    return _format_1(store, run, _folder(run, exam) + exam.split, measurement)
-
-
-def _format_1(store: Store, run: StoredRun, folder: str, measurement: Measurement) -> Reading | None:
-    record = _read_path(store, run, f"{folder}/{'losses' if measurement == LOSSES else 'advice'}.json")
-    if record and measurement != LOSSES:
-        if not measurement.settings.items() <= record["settings"].items():
-            return None
-        record = record if measurement.name == "advice" else record.get(measurement.name)
-    if record and measurement == ANSWER_KEY:
-        record["undefined"] = None
-    return Reading(record, "0.1.0", current=False) if record else None
-
-
-def _folder(run: StoredRun, exam: Exam) -> str:
-    return "" if exam.snapshot_hash == run.data.tags["snapshot_hash"] else f"on/{exam.snapshot}/"
-
-
-def _store(
-    store: Store,
-    run: StoredRun,
-    exam: Exam,
-    measurement: Measurement,
-    tag: str,
-    record: Record,
-    metrics: dict[str, float],
-) -> None:
-    """The first measurement of a name goes under `SPLIT/NAME`, and a later one under `later/ID/SPLIT/NAME`."""
-    name = measurement.name.replace("/", "-") + (f"-by-{measurement.by}" if measurement.by else "")
-    prefix, file = _folder(run, exam), f"{_split_name(exam)}/{name}.json"
-    taken = {_path(run, key) for key in run.data.tags if key.startswith(f"{TAG}.") and key != tag}
-    if prefix + file in taken or (FORMAT_TAG not in run.data.tags and _read_path(store, run, prefix + file)):
-        prefix = f"later/{digest(tag)[:8]}/{prefix}"
-    store.write_json(run, prefix + file, record)
-    now = int(time.time() * 1000)
-    shown = defined_metrics(run)
-    fresh = [metric(prefix + key, value) for key, value in metrics.items() if prefix + key not in shown]
-    # The tag goes last, so that a record is listed only once it is whole.
-    store.client.log_batch(run.info.run_id, fresh, tags=[RunTag(tag, f"{now} {prefix}{file}")])
-
-
-def _record_test_reading(store: Store, run: StoredRun, exam: Exam) -> None:
+def _record_test_reading(store: Store, run: RunRecord, exam: Exam) -> None:
     matches = exam.snapshot if exam.split == "test" else f"as the {exam.split} split of {exam.snapshot},"
-    earlier, reading = run.data.tags["test_split_read"], f"{matches} on {datetime.now(UTC):%Y-%m-%d %H:%M} UTC"
+    earlier, reading = run.test_split_read, f"{matches} on {datetime.now(UTC):%Y-%m-%d %H:%M} UTC"
     if reading not in earlier:
-        store.client.set_tag(
-            run.info.run_id, "test_split_read", reading if earlier == "no" else f"{earlier}; {reading}"
-        )
+        store.tag(run.id, {"test_split_read": reading if earlier == "no" else f"{earlier}; {reading}"})
 
 
-def _vacate_folder(store: Store, run: StoredRun, exam: Exam) -> StoredRun:
-    """If other matches had this snapshot's name, move what was measured on them from `on/NAME/` to `earlier/ID/`."""
-    folder = _folder(run, exam)
-    paths = {tag: _path(run, tag) for tag in run.data.tags if tag.startswith(f"{TAG}.")}
-    there = {tag: path for tag, path in paths.items() if folder and path.startswith(folder)}
-    # The losses are the first thing measured on any matches.
-    of_these_matches = tuple(_question(replace(exam, split=split), LOSSES) for split in ("val", "trainval", "test"))
-    if not there or any(tag.startswith(of_these_matches) for tag in there):
-        return run
-    now, earlier = int(time.time() * 1000), f"earlier/{digest(there)[:8]}/"
-    for path in there.values():
-        store.write(run, earlier + path, store.read(run, path))
-    shown = {name: value for name, value in defined_metrics(run).items() if name.startswith(folder)}
-    moved = {earlier + name: value for name, value in shown.items()} | dict.fromkeys(shown, math.nan)
-    store.client.log_batch(
-        run.info.run_id,
-        [Metric(name, value, now - 1, 0) for name, value in moved.items()],  # MLflow shows the newest value
-        tags=[RunTag(tag, run.data.tags[tag].replace(" ", f" {earlier}", 1)) for tag in there],
-    )
-    return store.client.get_run(run.info.run_id)
+def _holds_other_matches(run: RunRecord, exam: Exam) -> bool:
+    """Whether `on/NAME/` is of a snapshot that once had this name. Losses are the first thing measured on any."""
+    folder = exam.folder(run)
+    there = {filed.question for filed in run.measurements.values() if folder and filed.path.startswith(folder)}
+    of_these_matches = {replace(exam, split=split).question(LOSSES) for split in ("val", "trainval", "test")}
+    return bool(there) and not there & of_these_matches

@@ -19,7 +19,7 @@ from dota_draft.runs.cell import Cell
 from dota_draft.runs.measuring import Examiner, store_model, with_replay
 from dota_draft.runs.model import train_network, untrained_model, with_tables
 from dota_draft.runs.target import TEACHER_SECONDS, labels_for, prepare_student, taught
-from dota_draft.store.client import Store, open_store, store_errors
+from dota_draft.store.client import Store, open_store
 from dota_draft.store.finding import fetch_model
 from dota_draft.store.lifecycle import ActiveRun, Stopped, close_dead_runs, tracked_run
 from dota_draft.terminal import note, progress_bar
@@ -53,24 +53,19 @@ def run_job(job: Job, examiner: Examiner | None = None) -> str:
     """Reuse a finished run of the cell, carry on an interrupted one, or start one. Returns the run's id."""
     cell, store, examiner = job.cell, open_store(), examiner or Examiner()
     examiner.snapshots |= {snapshot.manifest.hash: snapshot for snapshot in (cell.snapshot, cell.judged_on)}
-    with store_errors():
-        close_dead_runs(store)  # before taking the lock, which would make this cell's dead run look alive
-        with store.waiting_for(cell.key, f"training {cell.config.run_name}"):
-            # A search's trial stays its own, so that training the winner gives a plain run.
-            earlier = [
-                run.info for run in store.runs_of(cell.key) if "study" in job.tags or "trial" not in run.data.tags
-            ]
-            finished = [run.run_id for run in earlier if run.status == "FINISHED"]
-            if finished and not job.retrain and is_reproduced(cell, finished[0]):
-                run_id = finished[0]
-                note(f"Reusing run {run_id[:8]} for {cell.config.run_name}: the same settings, matches and code")
-            else:
-                interrupted = earlier[0].run_id if earlier and earlier[0].status != "FINISHED" else None
-                run_id = _new_run(job, store, examiner, interrupted)
-        run = store.client.get_run(run_id)
-        for measurement in examiner.lacks(run, cell.exam, job.wanted):
-            examiner.measure(store, run, cell.exam, measurement)
-    return run_id
+    close_dead_runs(store)  # before taking the lock, which would make this cell's dead run look alive
+    with store.waiting_for(cell.key, f"training {cell.config.run_name}"):
+        # A search's trial stays its own, so that training the winner gives a plain run.
+        earlier = [run for run in store.runs(key=cell.key) if "study" in job.tags or not run.trial]
+        run = next((run for run in earlier if run.finished), None)
+        if run and not job.retrain and is_reproduced(cell, run.id):
+            note(f"Reusing run {run.id[:8]} for {cell.config.run_name}: the same settings, matches and code")
+        else:
+            interrupted = earlier[0].id if earlier and not earlier[0].finished else None
+            run = store.run(_new_run(job, store, examiner, interrupted))
+    for measurement in examiner.lacks(run, cell.exam, job.wanted):
+        examiner.measure(store, run, cell.exam, measurement)
+    return run.id
 
 
 def is_reproduced(cell: Cell, run_id: str) -> bool:
@@ -113,7 +108,7 @@ def _new_run(job: Job, store: Store, examiner: Examiner, resume: str | None) -> 
         )
         if twin or (cell.config.diagnostics.replay and not cell.config.eval_snapshot):
             # A refit is for a player, so its advice is always tested, on its twin.
-            judged_run = store.client.get_run(twin.run_id if twin else run.id)
+            judged_run = store.run(twin.run_id if twin else run.id)
             replay = examiner.measure(store, judged_run, cell.own_exam, replay_score(cell.config.diagnostics))
             model = with_replay(model, replay)
         store_model(store, model)
@@ -165,7 +160,7 @@ def _train(job: Job, store: Store, run: ActiveRun, model: SavedModel, device: to
 
 def _measure_own(cell: Cell, store: Store, run_id: str, model: SavedModel, examiner: Examiner) -> StateLosses:
     """On the matches that its own snapshot holds out. With an `eval_snapshot`, only what the model's card needs."""
-    run = store.client.get_run(run_id)
+    run = store.run(run_id)
     measurements = [LOSSES] if cell.config.eval_snapshot else usual_measurements(cell.config.diagnostics)
     records = [examiner.measure(store, run, cell.own_exam, measurement, model) for measurement in measurements]
     return StateLosses(**records[0])

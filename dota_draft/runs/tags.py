@@ -15,7 +15,7 @@ from dota_draft.data.snapshot import SIMULATED
 from dota_draft.home import home, searched_recipe
 from dota_draft.runs.cell import Cell, trainer_version
 from dota_draft.runs.config import Judging, Teaching, Training
-from dota_draft.runs.measuring import FORMAT, FORMAT_TAG
+from dota_draft.store.record import FORMAT, FORMAT_TAG
 from dota_draft.words import as_words, command, flatten, key_of, merged
 
 _CHECKOUT = Path(__file__).parents[2]

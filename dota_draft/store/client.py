@@ -1,6 +1,7 @@
 """The MLflow store: SQLite under `mlruns/`, or wherever `MLFLOW_TRACKING_URI` points."""
 
 import json
+import math
 import os
 import shlex
 import shutil
@@ -9,7 +10,8 @@ import sqlite3
 import tempfile
 import textwrap
 import threading
-from collections.abc import Iterator
+import time
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -24,17 +26,33 @@ from dota_draft.store import database
 from dota_draft.store.database import EXPERIMENT
 from dota_draft.store.library import (
     ArtifactRepository,
+    Metric,
     MlflowClient,
     MlflowException,
+    Param,
+    RunTag,
     StoredRun,
     ViewType,
     drop_connections,
     get_artifact_repository,
     is_database,
 )
-from dota_draft.store.paths import default_store, is_read_only, runs_folder, sqlite_url, tracking_uri, working_folder
+from dota_draft.store.metrics import metric_name
+from dota_draft.store.paths import (
+    default_store,
+    is_read_only,
+    local_model,
+    runs_folder,
+    sqlite_url,
+    tracking_uri,
+    working_folder,
+)
+from dota_draft.store.record import RunRecord, Status
 from dota_draft.terminal import note
+from dota_draft.upgrades import fetch_stray_artifacts, upgraded_run
 
+Point = tuple[str, int, float]  # a metric's name, step and value
+_IDS_AT_ONCE = 500
 _KIND = {"mlflow.experimentKind": "custom_model_development"}  # the UI then opens on runs, not on LLM traces
 _NO_PROGRESS_BAR = {"MLFLOW_ENABLE_ARTIFACTS_PROGRESS_BAR": "false"}
 _IMPATIENT = {"MLFLOW_HTTP_REQUEST_MAX_RETRIES": "2", "MLFLOW_HTTP_REQUEST_TIMEOUT": "10"}
@@ -42,6 +60,10 @@ _IMPATIENT = {"MLFLOW_HTTP_REQUEST_MAX_RETRIES": "2", "MLFLOW_HTTP_REQUEST_TIMEO
 
 class StoreFailed(UserError):
     """The store is down, full or misconfigured, so the next run would fail too."""
+
+
+class ValueRefused(StoreFailed):
+    """MLflow does not take a name or a value."""
 
 
 @contextmanager
@@ -52,7 +74,10 @@ def store_errors() -> Iterator[None]:
     except (MlflowException, SQLAlchemyError, sqlite3.Error) as error:
         cause = getattr(error.__cause__, "orig", error)  # the database's own words, without SQLAlchemy's
         reason = textwrap.shorten(redact(str(cause)).partition("\n")[0], 500, placeholder=" ...")
-        raise StoreFailed(redact(f"The MLflow store at {tracking_uri()} failed: {reason}")) from None
+        refused = getattr(error, "error_code", None) == "INVALID_PARAMETER_VALUE"
+        raise (ValueRefused if refused else StoreFailed)(
+            redact(f"The MLflow store at {tracking_uri()} failed: {reason}")
+        ) from None
 
 
 @contextmanager
@@ -113,7 +138,7 @@ class Store:
         old = experiment.artifact_location
         if own and old.startswith("file:") and old != artifacts.as_uri():
             if not self.read_only:
-                database.fetch_stray_artifacts(own, database.folder_at(old), artifacts)
+                fetch_stray_artifacts(database.run_ids(own), database.folder_at(old), artifacts)
             database.readdress_artifacts(own, experiment.experiment_id, old, artifacts.as_uri())
         return experiment.experiment_id
 
@@ -138,26 +163,82 @@ class Store:
         with held:
             yield
 
-    def runs_of(self, key: str) -> list[StoredRun]:
-        return self.search(f"tags.key = '{key}'")
-
     def checkpoint(self, run_id: str) -> Path:
         return self.folder / "checkpoints" / f"{run_id}.ckpt"
 
-    def search(self, condition: str = "", view: int = ViewType.ACTIVE_ONLY) -> list[StoredRun]:
-        """Every run that meets an MLflow filter, newest first. Never build one from users' text."""
-        runs, token = list[StoredRun](), None
+    @store_errors()
+    def run(self, run_id: str) -> RunRecord:
+        return _record_of(self.client.get_run(run_id))
+
+    def runs(self, status: Status | None = None, deleted: bool = False, **tags: str) -> list[RunRecord]:
+        """Every run with that status and those tags, newest first. The tags' values are never users' text."""
+        conditions = [f"tags.`{name}` = '{value}'" for name, value in tags.items()]
+        conditions += [f"attributes.status = '{status}'"] if status else []
+        return self._search(" and ".join(conditions), ViewType.DELETED_ONLY if deleted else ViewType.ACTIVE_ONLY)
+
+    def runs_by_id(self, run_ids: Iterable[str | None]) -> dict[str, RunRecord]:
+        """Those that are here and have not been deleted."""
+        quoted = [f"'{run_id}'" for run_id in run_ids if run_id and run_id.isalnum()]
+        batches = (", ".join(quoted[start : start + _IDS_AT_ONCE]) for start in range(0, len(quoted), _IDS_AT_ONCE))
+        return {run.id: run for batch in batches for run in self._search(f"attributes.run_id IN ({batch})")}
+
+    @store_errors()
+    def _search(self, condition: str, view: int = ViewType.ACTIVE_ONLY) -> list[RunRecord]:
+        runs, token = list[RunRecord](), None
         while True:
             page = self.client.search_runs([self.experiment_id], condition, view, page_token=token)
-            runs, token = runs + page, page.token
-            if not token:
+            runs += map(_record_of, page)
+            if not (token := page.token):
                 return runs
 
-    def artifacts(self, run: StoredRun | str) -> ArtifactRepository:
+    @store_errors()
+    def curve(self, run_id: str, name: str) -> list[tuple[int, float]]:
+        """Every step and value of a metric."""
+        return [(point.step, point.value) for point in self.client.get_metric_history(run_id, name)]
+
+    @store_errors()
+    def new_run(self, name: str, tags: Mapping[str, str]) -> str:
+        return self.client.create_run(self.experiment_id, tags=dict(tags), run_name=name).info.run_id
+
+    def log(self, run_id: str, metrics: Mapping[str, float], step: int = 0) -> None:
+        self.log_points(run_id, [(name, step, value) for name, value in metrics.items()])
+
+    @store_errors()
+    def log_points(self, run_id: str, points: Iterable[Point], params: Mapping[str, str] | None = None) -> None:
+        now = int(time.time() * 1000)
+        metrics = [Metric(metric_name(name), value, now, step) for name, step, value in points]
+        self.client.log_batch(run_id, metrics, [Param(key, value) for key, value in (params or {}).items()])
+
+    @store_errors()
+    def tag(self, run_id: str, tags: Mapping[str, str]) -> None:
+        self.client.log_batch(run_id, tags=[RunTag(name, value) for name, value in tags.items()])
+
+    def retag(self, run: RunRecord, tags: Mapping[str, str]) -> None:
+        """Writes only those that differ."""
+        if changed := {name: value for name, value in tags.items() if run.tags.get(name) != value}:
+            self.tag(run.id, changed)
+
+    @store_errors()
+    def end_run(self, run_id: str, status: Status, reason: str | None = None) -> None:
+        if reason:
+            self.tag(run_id, {"reason": redact(reason)[:2000]})
+        with default_environment({"MLFLOW_SUPPRESS_PRINTING_URL_TO_STDOUT": "true"}):  # the URL may hold a password
+            self.client.set_terminated(run_id, status)
+
+    @store_errors()
+    def remove_run(self, run_id: str) -> None:
+        """MLflow only hides a deleted run, so its files go too. If it is restored, it must not count as finished."""
+        self.end_run(run_id, "KILLED", "Its files were removed by dota-draft delete.")
+        self.client.delete_run(run_id)
+        local_model(run_id).unlink(missing_ok=True)
+        self.checkpoint(run_id).unlink(missing_ok=True)
+        self._artifacts_of(run_id).delete_artifacts()
+
+    def _artifacts_of(self, run: RunRecord | str) -> ArtifactRepository:
         """Not the client's own, which it remembers by run id alone: two copies of a home share their ids."""
-        run_id = run if isinstance(run, str) else run.info.run_id
+        run_id = run if isinstance(run, str) else run.id
         if run_id not in self._artifacts:
-            address = (self.client.get_run(run) if isinstance(run, str) else run).info.artifact_uri
+            address = (self.run(run) if isinstance(run, str) else run).artifact_uri
             if self.read_only and address.startswith("file:"):
                 address = self._temporary_artifacts(database.folder_at(address))
             self._artifacts[run_id] = get_artifact_repository(address, tracking_uri=self.uri)
@@ -170,25 +251,45 @@ class Store:
             shutil.copyfile(file, target)
         return copy.as_uri()
 
-    def read(self, run: StoredRun | str, artifact: str) -> bytes:
-        with tempfile.TemporaryDirectory() as folder, default_environment(_NO_PROGRESS_BAR):
-            return Path(self.artifacts(run).download_artifacts(artifact, folder)).read_bytes()
+    @store_errors()
+    def files(self, run: RunRecord | str) -> list[str]:
+        """The paths of the run's artifacts, outside any folder."""
+        return [artifact.path for artifact in self._artifacts_of(run).list_artifacts() if not artifact.is_dir]
 
-    def write(self, run: StoredRun | str, artifact: str, contents: bytes) -> None:
+    @store_errors()
+    def read(self, run: RunRecord | str, artifact: str) -> bytes:
+        with tempfile.TemporaryDirectory() as folder, default_environment(_NO_PROGRESS_BAR):
+            return Path(self._artifacts_of(run).download_artifacts(artifact, folder)).read_bytes()
+
+    @store_errors()
+    def write(self, run: RunRecord | str, artifact: str, contents: bytes) -> None:
         parent, _, name = artifact.rpartition("/")
         with tempfile.TemporaryDirectory() as folder:
             Path(folder, name).write_bytes(contents)
-            self.artifacts(run).log_artifact(str(Path(folder, name)), parent or None)
+            self._artifacts_of(run).log_artifact(str(Path(folder, name)), parent or None)
 
-    def read_json(self, run: StoredRun | str, artifact: str) -> Any:
-        return json.loads(self.read(run, artifact))
+    @store_errors()
+    def erase(self, run: RunRecord, artifact: str) -> None:
+        self._artifacts_of(run).delete_artifacts(artifact)
 
-    def write_json(self, run: StoredRun | str, artifact: str, contents: Any) -> None:
+    def read_json(self, run: RunRecord | str, artifact: str) -> Any:
+        """None if it is absent or damaged."""
+        try:
+            return json.loads(self.read(run, artifact))
+        except (StoreFailed, OSError, ValueError):
+            return None
+
+    def write_json(self, run: RunRecord | str, artifact: str, contents: Any) -> None:
         self.write(run, artifact, json.dumps(contents, allow_nan=False).encode())
 
-    def end_run(self, run_id: str, status: str) -> None:
-        with default_environment({"MLFLOW_SUPPRESS_PRINTING_URL_TO_STDOUT": "true"}):  # the URL may hold a password
-            self.client.set_terminated(run_id, status)
+
+def _record_of(stored: StoredRun) -> RunRecord:
+    info, points = stored.info, stored.data.to_proto().metrics
+    metrics = {point.key: point.value for point in points if not math.isnan(point.value)}
+    curves = {point.key for point in points if point.step}
+    params, tags = upgraded_run(stored.data.params, stored.data.tags, metrics)
+    started = info.start_time / 1000
+    return RunRecord(info.run_id, info.run_name, info.status, started, metrics, curves, params, tags, info.artifact_uri)
 
 
 _opened: dict[tuple[str, Path], tuple[object, Store]] = {}

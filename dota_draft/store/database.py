@@ -1,6 +1,5 @@
 """The database behind MLflow. The home's own is made, upgraded and moved here; another is only checked."""
 
-import shutil
 import sqlite3
 import tempfile
 from contextlib import closing, suppress
@@ -95,13 +94,9 @@ def folder_at(address: str) -> Path:
     return Path(url2pathname(urlparse(address).path))
 
 
-def fetch_stray_artifacts(file: Path, old: Path, new: Path) -> None:
-    """Under 0.1.0 a copy of a home wrote its later runs' artifacts into the original. Bring those along."""
+def run_ids(file: Path) -> list[str]:
     with closing(sqlite3.connect(file, timeout=_BUSY_SECONDS)) as connection:
-        for (run_id,) in connection.execute("SELECT run_uuid FROM runs").fetchall():
-            if not (new / run_id).exists() and (old / run_id).is_dir():
-                shutil.copytree(old / run_id, partial := new / f".{run_id}", dirs_exist_ok=True)
-                partial.rename(new / run_id)
+        return [run_id for (run_id,) in connection.execute("SELECT run_uuid FROM runs")]
 
 
 def readdress_artifacts(file: Path, experiment_id: str, old: str, new: str) -> None:

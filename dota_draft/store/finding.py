@@ -1,7 +1,6 @@
 """Finding a run's model. Finished runs leave a copy in `mlruns/models/`, which is read without importing MLflow."""
 
 import os
-import re
 import shutil
 import sqlite3
 from contextlib import closing
@@ -11,6 +10,7 @@ from dota_draft.errors import UserError
 from dota_draft.home import replacing
 from dota_draft.models import STARTER, STARTER_FILE
 from dota_draft.store.paths import MODEL_ARTIFACT, default_store, has_store, local_model, model_folders, runs_folder
+from dota_draft.store.record import RunRecord
 
 _LISTED = 8
 
@@ -43,59 +43,53 @@ def fetch_likely_advisors() -> None:
     """From a store elsewhere, for a home with no copies: every refit, and the best run on each snapshot."""
     if not os.environ.get("MLFLOW_TRACKING_URI"):
         return
-    from dota_draft.store.client import open_store, store_errors
+    from dota_draft.store.client import open_store
 
-    with store_errors():
-        runs = open_store().search(
-            "tags.kind = 'train' and tags.simulated = 'false' and attributes.status = 'FINISHED'"
-        )
-        worst_first = sorted(runs, key=lambda run: -run.data.metrics.get("val/log_loss/scored", 1))
-        best = {run.data.tags["snapshot_hash"]: run for run in worst_first}
-        for run in [*best.values(), *(run for run in runs if "refit_of" in run.data.tags)]:
-            fetch_model(run.info.run_id)
+    runs = open_store().runs("FINISHED", kind="train", simulated="false")
+    worst_first = sorted(runs, key=lambda run: -run.metrics.get("val/log_loss/scored", 1))
+    best = {run.snapshot_hash: run for run in worst_first}
+    for run in [*best.values(), *(run for run in runs if run.refit_of)]:
+        fetch_model(run.id)
 
 
 def fetch_model(run_id: str) -> Path:
     """The local copy of a finished run's model, made now if there is none."""
     if not local_model(run_id).exists():
-        from dota_draft.store.client import open_store, store_errors
+        from dota_draft.store.client import open_store
 
-        with store_errors(), replacing(local_model(run_id)) as scratch:
+        with replacing(local_model(run_id)) as scratch:
             scratch.write_bytes(open_store().read(run_id, MODEL_ARTIFACT))
     return local_model(run_id)
 
 
-def find_model(reference: str) -> Path:
+def find_model(name: str) -> Path:
     """The file of a saved model, given its path, its run id, a unique prefix of that id, or `starter`."""
-    if reference == STARTER:
+    if name == STARTER:
         return STARTER_FILE
-    if Path(reference).expanduser().is_file():
-        return Path(reference).expanduser()
-    copies = [path for path in local_models() if reference and path.stem.startswith(reference.lower())]
+    if Path(name).expanduser().is_file():
+        return Path(name).expanduser()
+    copies = [path for path in local_models() if name and path.stem.startswith(name.lower())]
     if len(copies) == 1:
         return copies[0]
     if not has_store():
         raise UserError(
-            f"'{reference}' is not a model file, and there are no runs in {runs_folder()} yet. Try: dota-draft train"
+            f"'{name}' is not a model file, and there are no runs in {runs_folder()} yet. Try: dota-draft train"
         )
-    return fetch_model(find_run_id(reference))
+    return fetch_model(find_run(name).id)
 
 
-def find_run_id(reference: str) -> str:
-    """Of the finished run whose id starts with `reference`."""
-    from dota_draft.store.client import open_store, store_errors
+def find_run(start_of_id: str) -> RunRecord:
+    """A finished one."""
+    from dota_draft.store.lifecycle import require_store
 
-    with store_errors():
-        store, trained = open_store(), "tags.kind = 'train'"
-        whole_id = re.fullmatch("[0-9a-f]{32}", reference)
-        found = store.search(f"{trained} and attributes.run_id = '{reference}'") if whole_id else []
-        runs = [run.info for run in found or store.search(trained)]
-    named = [run for run in runs if reference and run.run_id.startswith(reference.lower())]
+    store = require_store()
+    runs = [run for run in store.runs_by_id([start_of_id]).values() if run.kind == "train"] or store.runs(kind="train")
+    named = [run for run in runs if start_of_id and run.id.startswith(start_of_id.lower())]
     if len(named) != 1:
         problem = "fits several runs" if named else "is not a run or a model file"
-        choices = (named or [run for run in runs if run.status == "FINISHED"])[:_LISTED]
-        listed = "; ".join(f"{run.run_id[:8]} ({run.run_name})" for run in choices) or "none has finished yet"
-        raise UserError(f"'{reference}' {problem}.\nThe newest runs: {listed}.")
-    if named[0].status != "FINISHED":
-        raise UserError(f"Run {named[0].run_id[:8]} is {named[0].status} and has no model. Repeat its command.")
-    return named[0].run_id
+        choices = (named or [run for run in runs if run.finished])[:_LISTED]
+        listed = "; ".join(run.label for run in choices) or "none has finished yet"
+        raise UserError(f"'{start_of_id}' {problem}.\nThe newest runs: {listed}.")
+    if not named[0].finished:
+        raise UserError(f"Run {named[0].id[:8]} is {named[0].status} and has no model. Repeat its command.")
+    return named[0]

@@ -7,15 +7,17 @@ from contextlib import contextmanager, suppress
 
 from filelock import Timeout
 
-from dota_draft.errors import UserError, redact, redacted_traceback
-from dota_draft.store.client import Store
-from dota_draft.store.library import Metric, Param, RunTag
-from dota_draft.store.metrics import metric
+from dota_draft.errors import UserError, redacted_traceback
+from dota_draft.store.client import Point, Store, open_store, store_errors
+from dota_draft.store.metrics import metric_name
+from dota_draft.store.paths import has_store, local_model, runs_folder
+from dota_draft.store.record import Status
 
 FLUSH_SECONDS = 5
 HEARTBEAT_SECONDS = 60
 CLOSING_SECONDS = 15  # the longest that an interrupted or failed run waits for a store that is down
 SILENT_SECONDS = 900  # after this long without a heartbeat, a run on another machine counts as dead
+_ABANDONED_SECONDS = 3600
 
 
 class Stopped(Exception):
@@ -26,24 +28,24 @@ class ActiveRun:
     """Metrics are sent from a background thread and kept until the store takes them, so an outage stalls nothing."""
 
     def __init__(self, store: Store, run_id: str) -> None:
-        self.store, self.client, self.id = store, store.client, run_id
-        self._pending: list[Metric] = []
-        stored = self.client.get_run(run_id).data.metrics  # from before a resume
-        self._logged = {(key, point.step) for key in stored for point in self.client.get_metric_history(run_id, key)}
+        self.store, self.id = store, run_id
+        self._pending: list[Point] = []
+        stored = store.run(run_id).metrics  # from before a resume
+        self._logged = {(name, step) for name in stored for step, _ in store.curve(run_id, name)}
         self._closing = threading.Event()
         self._sender = threading.Thread(target=self._send_until_closed, daemon=True)
         self._sender.start()
 
     def log_metrics(self, metrics: Mapping[str, float], step: int = 0) -> None:
-        points = [metric(name, value, step) for name, value in metrics.items()]
-        self._pending += [point for point in points if (point.key, step) not in self._logged]
+        fresh = (name for name in metrics if (metric_name(name), step) not in self._logged)
+        self._pending += [(name, step, metrics[name]) for name in fresh]
 
     def set_tags(self, tags: Mapping[str, str]) -> None:
-        self.client.log_batch(self.id, tags=[RunTag(key, value) for key, value in tags.items()])
+        self.store.tag(self.id, tags)
 
     def _flush(self) -> None:
         if batch := self._pending[:]:
-            self.client.log_batch(self.id, metrics=batch)
+            self.store.log_points(self.id, batch)
             del self._pending[: len(batch)]
 
     def _send_until_closed(self) -> None:
@@ -54,13 +56,11 @@ class ActiveRun:
                 if time.time() - beat > HEARTBEAT_SECONDS:
                     self.set_tags({"heartbeat": str(beat := time.time())})
 
-    def close(self, status: str, reason: str | None = None) -> None:
+    def close(self, status: Status, reason: str | None = None) -> None:
         self._closing.set()
         self._sender.join()
         self._flush()
-        if reason:
-            self.set_tags({"reason": redact(reason)[:2000]})
-        self.store.end_run(self.id, status)
+        self.store.end_run(self.id, status, reason)
 
 
 def _abandon(run: ActiveRun, error: BaseException) -> None:
@@ -77,19 +77,18 @@ def tracked_run(
 ) -> Iterator[ActiveRun]:
     """Start a run, or carry on in the run `resume`. The caller holds `store.lock(key)` throughout."""
     store.require_writable()
-    client, tags = store.client, {"place": store.place, **tags, "key": key, "heartbeat": str(time.time())}
-    run = ActiveRun(store, resume or client.create_run(store.experiment_id, tags=tags, run_name=name).info.run_id)
+    tags = {"place": store.place, **tags, "key": key, "heartbeat": str(time.time())}
+    run = ActiveRun(store, resume or store.new_run(name, tags))
     try:
-        stored = client.get_run(run.id).data
-        if resume:
-            run.set_tags(tags)
-            client.update_run(run.id, "RUNNING")
-            if "reason" in stored.tags:
-                client.delete_tag(run.id, "reason")
-        client.log_batch(
-            run.id, params=[Param(key, value) for key, value in params.items() if key not in stored.params]
-        )
-        yield run
+        with store_errors():
+            stored = store.run(run.id)
+            if resume:
+                run.set_tags(tags)
+                store.client.update_run(run.id, "RUNNING")
+                if stored.reason:
+                    store.client.delete_tag(run.id, "reason")
+            store.log_points(run.id, [], {key: value for key, value in params.items() if key not in stored.params})
+            yield run
         run.close("FINISHED")
     except Stopped as stop:
         run.close("KILLED", str(stop))  # it will not be repeated, so a failure to store it must be heard
@@ -103,12 +102,39 @@ def tracked_run(
 
 def close_dead_runs(store: Store) -> None:
     """Mark as KILLED the RUNNING runs whose process has gone: its lock is free here, or it is silent elsewhere."""
-    for run in store.search("attributes.status = 'RUNNING'"):
-        tags, run_id = run.data.tags, run.info.run_id
-        if "heartbeat" not in tags:  # not one of ours
-            continue
-        if tags["place"] == store.place or time.time() - float(tags["heartbeat"]) > SILENT_SECONDS:
-            with suppress(Timeout), store.lock(tags["key"]).acquire(blocking=False):
-                if store.client.get_run(run_id).info.status == "RUNNING":
-                    store.client.set_tag(run_id, "reason", "Its process ended without closing the run.")
-                    store.end_run(run_id, "KILLED")
+    for run in store.runs("RUNNING"):
+        is_silent = run.heartbeat and time.time() - run.heartbeat > SILENT_SECONDS  # another program's has no heartbeat
+        if run.place == store.place or is_silent:
+            with suppress(Timeout), store.lock(run.key).acquire(blocking=False):
+                if store.run(run.id).status == "RUNNING":
+                    store.end_run(run.id, "KILLED", "Its process ended without closing the run.")
+
+
+def tidy(store: Store) -> None:
+    """Close dead runs, and drop spent checkpoints, copies of deleted runs' models, and files left half written."""
+    close_dead_runs(store)
+    for run in store.runs(deleted=True):
+        local_model(run.id).unlink(missing_ok=True)
+        store.checkpoint(run.id).unlink(missing_ok=True)
+    checkpoints = store.checkpoint("").parent
+    for run in store.runs_by_id(file.stem for file in checkpoints.glob("*.ckpt")).values():
+        if run.finished:
+            store.checkpoint(run.id).unlink(missing_ok=True)
+    for scratch in [*checkpoints.glob(".*.ckpt.*"), *store.folder.glob("*/.*.safetensors.*")]:
+        with suppress(FileNotFoundError):
+            if time.time() - scratch.stat().st_mtime > _ABANDONED_SECONDS:
+                scratch.unlink()
+
+
+def existing_store() -> Store | None:
+    """For a command that only reads, and so must not make one. Its dead runs are closed first."""
+    if not has_store():
+        return None
+    close_dead_runs(store := open_store())
+    return store
+
+
+def require_store() -> Store:
+    if not (store := existing_store()):
+        raise UserError(f"There are no runs in {runs_folder()} yet. Try: dota-draft train, or dota-draft ablate demo")
+    return store

@@ -3,9 +3,6 @@
 import hashlib
 import os
 import re
-import time
-
-from dota_draft.store.library import Metric
 
 _LONGEST = 250
 _PART = r"(?!\.\.?(/|$))[\w. -]+" if os.name == "nt" else r"(?!\.\.?(/|$))[\w.: -]+"  # between two slashes
@@ -17,7 +14,3 @@ def metric_name(name: str) -> str:
         return name
     parts = [re.sub(r"[^\w.-]+", "_", part).strip(".") or "_" for part in name.split("/")]
     return f"{'/'.join(parts)[: _LONGEST - 9]}-{hashlib.sha256(ascii(name).encode()).hexdigest()[:8]}"
-
-
-def metric(name: str, value: float, step: int = 0) -> Metric:
-    return Metric(metric_name(name), value, int(time.time() * 1000), step)

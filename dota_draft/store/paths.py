@@ -43,6 +43,10 @@ def local_model(run_id: str) -> Path:
     return next(filter(Path.exists, places), places[-1])
 
 
+def teacher_file(target_key: str) -> Path:
+    return working_folder() / "targets" / f"{target_key}.safetensors"
+
+
 def sqlite_url(file: Path) -> str:
     # SQLAlchemy decodes %-escapes in a path, and ends the path at a question mark.
     return "sqlite:///" + file.as_posix().replace("%", "%25").replace("?", "%3F")

@@ -4,11 +4,11 @@ from collections.abc import Sequence
 
 from dota_draft.data.snapshot import list_snapshots
 from dota_draft.errors import UserError
-from dota_draft.runs.measuring import IMPORTED_TAG
 from dota_draft.runs.workers.settings import Workers
-from dota_draft.store.client import store_errors
+from dota_draft.store.lifecycle import require_store
+from dota_draft.store.selecting import find_study
 from dota_draft.studies.ablation.running import ablate
-from dota_draft.studies.loading import find_parent, read_record, require_store
+from dota_draft.studies.loading import read_record
 from dota_draft.studies.record import SearchRecord
 from dota_draft.words import command, key_of
 
@@ -28,12 +28,11 @@ def _check_same_matches(record: SearchRecord) -> None:
 
 def confirm(name: str, words: Sequence[str], workers: Workers) -> str:
     """Run that ablation, with `words` as for `ablate`, and return its parent run's id."""
-    with store_errors():
-        parent = find_parent(store := require_store(), name)
-        record = read_record(store, parent)
+    parent = find_study(store := require_store(), name)
+    record = read_record(store, parent)
     if not isinstance(record, SearchRecord):
         raise UserError(f"'{name}' is an ablation, and has no winner to confirm. Name a search.")
-    if IMPORTED_TAG in parent.data.tags:
+    if parent.imported_from:
         raise UserError(f"'{name}' was imported, and its settings could name any code. Run the search here first.")
     if not (winner := record.winner):
         raise UserError(f"No trial of '{name}' is complete yet. Repeat: {record.command}")
@@ -57,4 +56,4 @@ def confirm(name: str, words: Sequence[str], workers: Workers) -> str:
         "measures": [record.definition.objective],
     }
     removals = [word for word in record.overrides if "=" not in word]  # such as ~key
-    return ablate(study, [*removals, *words], workers, command("confirm", [parent.info.run_id[:8], *words]))
+    return ablate(study, [*removals, *words], workers, command("confirm", [parent.id[:8], *words]))

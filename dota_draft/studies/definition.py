@@ -13,11 +13,11 @@ from dota_draft.errors import UserError, unknown
 from dota_draft.evaluation.held_out import checked_breakdown
 from dota_draft.evaluation.measures import find_measure
 from dota_draft.home import home, shipped
+from dota_draft.store.selecting import PLAIN_RUNS
 from dota_draft.words import command, key_of
 
 MAX_FILE_BYTES = 100_000
 MAX_RUNS = 10_000
-RUNS = "runs"  # in a report, it stands for runs that no study need have made
 
 Scalar = bool | int | float | str | None
 Value = Scalar | list[Scalar]
@@ -145,6 +145,6 @@ def load(kind: type[Kind], given: str | Mapping[str, Any], words: Sequence[str])
     own = {key: value for key, _, value in (word.partition("=") for word in words) if key in _ON_COMMAND_LINE[kind]}
     if "minutes" in own:
         fields["trials"] = MAX_RUNS  # unless the command also gives a total
-    if (fields | own)["name"] == RUNS:
-        raise UserError(f"The name '{RUNS}' is kept for reports of plain runs. Add name=OTHER.")
+    if (fields | own)["name"] == PLAIN_RUNS:
+        raise UserError(f"The name '{PLAIN_RUNS}' is kept for reports of plain runs. Add name=OTHER.")
     return validated(kind, fields | own), [word for word in words if word.partition("=")[0] not in own]

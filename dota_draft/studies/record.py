@@ -14,13 +14,10 @@ from dota_draft.runs.cell import Cell
 from dota_draft.runs.keys import digest
 from dota_draft.runs.measuring import Exam
 from dota_draft.store.client import Store
-from dota_draft.store.library import StoredRun
 from dota_draft.store.lifecycle import ActiveRun, close_dead_runs, tracked_run
+from dota_draft.store.selecting import STUDY_FILE
 from dota_draft.studies.definition import Ablation, Scalar, Search
 from dota_draft.words import command, key_of
-
-RECORD_ARTIFACT = "study.json"
-PARENT_TAG = "mlflow.parentRunId"
 
 
 class Arm(BaseModel):
@@ -30,14 +27,14 @@ class Arm(BaseModel):
     snapshot: str  # the one that it is judged on
     snapshot_hash: str
     tuned: bool = False  # its recipe is a search's winner
-    diagnostics: Diagnostics | None = None  # None in format 1: those of its runs
+    diagnostics: Diagnostics
 
 
 class CellRecord(BaseModel):
     arm: str
     seed: int
     key: str
-    exam: Exam | None = None  # None in format 1: the validation split of the arm's snapshot
+    exam: Exam
     run_id: str | None = None  # once finished. The run may be nested under another study, or under none
     error: str | None = None
 
@@ -54,7 +51,7 @@ class Trial(BaseModel):
 
 
 class StudyRecord(BaseModel):
-    format: Literal[1, 2] = 2
+    format: Literal[2] = 2
     command: str
     snapshots: dict[str, str]  # labels by name, of those that judge
 
@@ -70,9 +67,9 @@ class SearchRecord(StudyRecord):
     kind: Literal["search"] = "search"
     definition: Search
     overrides: list[str]  # of every trial
-    arm: str = ""  # what is tuned, such as `set uniform`; empty in format 1
+    arm: str = ""  # what is tuned, such as `set uniform`
     trials: list[Trial] = []
-    held_out_matches: int | None = None  # None before release 0.3.0
+    held_out_matches: int | None = None
     higher_is_better: bool | None = None  # of a user's objective, as its first record said
 
     @property
@@ -97,7 +94,7 @@ def repeat_command(verb: str, study: str | Mapping[str, Any], words: Sequence[st
 
 
 def save_record(parent: ActiveRun, record: StudyRecord) -> None:
-    parent.store.write_json(parent.id, RECORD_ARTIFACT, record.model_dump(mode="json"))
+    parent.store.write_json(parent.id, STUDY_FILE, record.model_dump(mode="json"))
 
 
 def parent_key(record: AblationRecord | SearchRecord, identity: Any) -> str:
@@ -109,8 +106,7 @@ def _parent_name(store: Store, record: AblationRecord | SearchRecord, key: str, 
     # Seeds, trials and minutes may grow within one study.
     settings = [word for word in words if key_of(word) not in ("name", "snapshot", "seeds", "trials", "minutes")]
     name = " ".join([record.definition.name, *settings])[:150] + f" @{','.join(record.snapshots)}"[:80]
-    others = store.search(f"tags.kind = '{record.kind}' and tags.key != '{key}'")
-    taken = {run.info.run_name for run in others}
+    taken = {run.name for run in store.runs(kind=record.kind) if run.key != key}
     numbered = (f"{name} #{number}" for number in itertools.count(2))
     return next(free for free in itertools.chain([name], numbered) if free not in taken)
 
@@ -124,14 +120,7 @@ def parent_run(
     tags: Mapping[str, str] = {"kind": record.kind, "study": name, "snapshots": snapshots, "command": record.command}
     close_dead_runs(store)
     with store.waiting_for(key, f"running '{name}'"):
-        earlier = store.runs_of(key)
-        resume = earlier[0].info.run_id if earlier else None
+        earlier = store.runs(key=key)
+        resume = earlier[0].id if earlier else None
         with tracked_run(store, key, _parent_name(store, record, key, words), {}, tags, resume) as parent:
             yield parent
-
-
-def runs_by_id(store: Store, run_ids: Sequence[str]) -> dict[str, StoredRun]:
-    """Those that have not been deleted."""
-    quoted, at_once = [f"'{run_id}'" for run_id in run_ids if run_id.isalnum()], 500
-    batches = (", ".join(quoted[start : start + at_once]) for start in range(0, len(quoted), at_once))
-    return {run.info.run_id: run for batch in batches for run in store.search(f"attributes.run_id IN ({batch})")}

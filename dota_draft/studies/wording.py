@@ -6,6 +6,7 @@ import numpy as np
 
 from dota_draft.evaluation.measurements import DIRECTION
 from dota_draft.evaluation.measures import Measure
+from dota_draft.words import listed
 
 BREAKDOWN_WORDS = {"rank": "rank bracket", "date": "date", "length": "game length"}
 _STATE_MEANINGS = {
@@ -21,12 +22,6 @@ _STATE_MEANINGS = {
 def quoted(name: str) -> str:
     """An arm's or a setting's name in a sentence. The page shows it in bold."""
     return f"“{name}”"
-
-
-def listed(items: Sequence[str], most: int = 6, separator: str = ", ") -> str:
-    """`a, b and c`, or `a, b and 5 more`."""
-    *others, last = items if len(items) <= most else [*items[: most - 1], f"{len(items) - most + 1} more"]
-    return f"{separator.join(others)} and {last}" if others else last
 
 
 def names(arms: Sequence[str]) -> str:

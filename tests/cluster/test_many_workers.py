@@ -9,7 +9,7 @@ from pathlib import Path
 
 import psutil
 import pytest
-from cells import cell_of
+from cells import cell_of, mlflow_runs
 
 from dota_draft import api
 from dota_draft.errors import UserError
@@ -51,7 +51,7 @@ def numbers(runs):
 
 
 def children(parent):
-    return open_store().search(f"tags.mlflow.parentRunId = '{parent}'")
+    return mlflow_runs(open_store(), f"tags.mlflow.parentRunId = '{parent}'")
 
 
 def unbroken_study(home, fuse, monkeypatch):
@@ -106,7 +106,7 @@ def test_a_multirun_on_ray_carries_init_from_and_a_refit(remote, ray_cluster):
     parent = api.train(*words).id
     exported = shutil.copy(local_model(parent), remote / "exported.safetensors")
     api.train_grid(*words, init_from=exported, seed=[7, 8], refit=True, ray=ray_cluster)
-    refits = open_store().search("params.refit = 'True'")
+    refits = mlflow_runs(open_store(), "params.refit = 'True'")
     assert [len(load_model(local_model(run.info.run_id)).card.lineage) for run in refits] == [2, 2]
 
 
@@ -130,7 +130,7 @@ def test_no_password_reaches_a_log_config_or_report(remote, ray_cluster, mlflow_
     words = ["sweep", "rates", "name=secret", "trials=2", *SMALL, f"ray={ray_cluster}"]
     done = subprocess.run([*COMMAND, *words], capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
-    stored = str([(run.info, run.data) for run in open_store().search()])
+    stored = str([(run.info, run.data) for run in mlflow_runs(open_store())])
     assert password not in done.stdout + done.stderr + stored
     folders = [remote, *(remote.parent / name for name in ("artifacts", "node0", "node1", "ray"))]
     files = [path for folder in folders for path in folder.rglob("*") if path.is_file()]
@@ -160,7 +160,7 @@ def test_workers_close_their_runs_and_end_with_their_command(how, wait_until):
             command.kill()
     wait_until(lambda: all(not worker.is_running() or worker.status() == "zombie" for worker in workers))
     assert command.returncode == (130 if how == signal.SIGINT else -9) and "Traceback" not in errors, errors
-    assert {run.info.status for run in store.search()} == {"KILLED"}
+    assert {run.info.status for run in mlflow_runs(store)} == {"KILLED"}
 
 
 @pytest.mark.parametrize("launcher", ["joblib hydra.launcher.n_jobs=2", "submitit_local"])
@@ -172,6 +172,6 @@ def test_hydras_launchers_find_the_users_code_and_report_a_failure(launcher, hom
     done = subprocess.run([*COMMAND, *grid], capture_output=True, text=True)
     assert done.returncode == 1 and "Traceback" not in done.stderr, done.stderr
     assert "1 of 2 runs failed" in done.stderr and "Try a lower lr" in done.stderr.splitlines()[-1]
-    launched = numbers(open_store().search("attributes.status = 'FINISHED'"))
+    launched = numbers(mlflow_runs(open_store(), "attributes.status = 'FINISHED'"))
     here = api.train(*words, lr=0.01, retrain=True)
     assert launched == numbers([open_store().client.get_run(here.id)])

@@ -9,8 +9,8 @@ from sqlalchemy import Engine, event
 
 from dota_draft import api
 from dota_draft.errors import UserError
-from dota_draft.housekeeping import study_file
 from dota_draft.store.client import open_store
+from dota_draft.studies import study_file
 from dota_draft.studies.report.contents import all_frames, summary_of
 
 

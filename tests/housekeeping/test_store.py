@@ -13,6 +13,7 @@ from pathlib import Path
 import pytest
 from alembic import command
 from alembic.config import Config
+from cells import mlflow_runs
 
 from dota_draft import api
 from dota_draft.errors import UserError
@@ -59,7 +60,7 @@ def test_a_deleted_store_is_forgotten_with_its_searches(home):
 @pytest.mark.parametrize("in_place", [True, False])
 def test_a_store_that_is_replaced_by_another_homes_is_opened_anew(home, released, tmp_path_factory, in_place):
     other = shutil.move(home / "mlruns", tmp_path_factory.mktemp("other"))
-    assert open_store().search() == []
+    assert mlflow_runs(open_store()) == []
     if not in_place:
         shutil.rmtree(home / "mlruns")
     shutil.copytree(other, home / "mlruns", dirs_exist_ok=True)

@@ -24,7 +24,7 @@ def all_keys(*words):
     cell, examiner = cell_of(*BASE, *words), Examiner()
     measurements = {LOSSES: "5v5", ADVICE: "enemy_gain"}
     found = {
-        stage: examiner.tag(cell.exam, find_measure(name, cell.config.diagnostics).measurement)
+        stage: examiner.key(cell.exam, find_measure(name, cell.config.diagnostics).measurement, None)
         for stage, name in measurements.items()
     }
     return {TARGET: cell.target_key, MODEL: cell.key, **found}
@@ -112,6 +112,8 @@ def test_an_edit_to_the_project_changes_the_stages_that_run_it(keys_after):
         ("training/starter_positions.json", ("1", "2"), {MODEL}),
         ("training/game_length.py", statement, {MODEL}),
         ("teacher/handover.py", statement, {TARGET, MODEL}),
+        ("runs/stages.py", ("with_tables(model, cell, store)", "model"), {MODEL}),
+        ("evaluation/held_out.py", ("counts=model.pairs", "counts=model.patch_counts"), {LOSSES, ADVICE}),
         ("runs/model.py", ("radiant_win.mean()", "radiant_win.std()"), {MODEL}),
     ]:
         assert changed(before, keys_after(file, *edit)) == stages, (file, edit)

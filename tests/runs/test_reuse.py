@@ -74,6 +74,13 @@ HELD = {
     "a NumPy function": ("import numpy as np\nERR = np.abs\ndef f(x): return ERR(x)", "abs", "square"),
     "a closure": ("import numpy as np\ndef of(err): return lambda x: err(x)\nf = of(np.abs)", "abs", "square"),
     "globals": ("def scale(): return 1\ndef f(name='scale'): return globals()[name]()", "return 1", "return 2"),
+    "a variable in globals": ("scale = 1\ndef f(): return globals()['scale']", "= 1", "= 2"),
+    "its own module": (
+        "import sys\ndef g(): return 1\ndef f(): return getattr(sys.modules[__name__], 'g')()",
+        "1",
+        "2",
+    ),
+    "a compiled function": ("import torch\n@torch.compile\ndef f(x): return x + 1", "+ 1", "+ 2"),
     "pydantic": ("import pydantic\nclass S(pydantic.BaseModel):\n    k: int = 1\ndef f(): return S().k", "= 1", "= 2"),
     "singledispatch": (
         "import functools\n@functools.singledispatch\ndef g(x): ...\n"
@@ -136,6 +143,14 @@ def optimizer(weights, lr, weight_decay):
 def target(lesson):
     return Labels(lesson.matches.radiant_win / (1 + number()))
 
+KEPT = {}
+
+def caching(scorer, matches):
+    return KEPT.setdefault(matches.snapshot.manifest.name, matches.counts.hero_games)[matches.heroes[:, 0]]
+
+def of_the_network(scorer, matches):
+    return np.full(len(matches), number() * len(scorer.network.strength))
+
 def measure(scorer, matches):
     return matches.chances(scorer) * number()
 """
@@ -169,7 +184,7 @@ def test_only_what_is_reproduced_is_reused_and_a_hit_says_so(write, home, early,
     assert "Reusing" not in capsys.readouterr().err
     assert train_and_measure(1) == first
     said = capsys.readouterr().err
-    assert f"Reusing run {first[0][:8]}" in said and "Reusing stored values of reads.measure" in said
+    assert f"Reusing run {first[0][:8]}" in said and "measured them before: advice, losses, reads.measure" in said
     second = train_and_measure(2)
     assert second[0] != first[0] and api.load_run(second[0]).tags["key"] == api.load_run(first[0]).tags["key"]
 
@@ -179,6 +194,19 @@ def test_only_what_is_reproduced_is_reused_and_a_hit_says_so(write, home, early,
         (home / "number.txt").write_text(str(number))
         values.append(api.evaluate(linear, measures="reads.measure").measures["value"].item())
     assert values[1] == pytest.approx(3 * values[0])
+
+
+def test_a_rehearsal_misleads_no_measure_and_one_that_fails_it_is_not_reused(write, home, early):
+    write(reads=READS_A_NUMBER)
+    run = api.train(arch="linear", **TINY)
+
+    def value(measure):
+        return api.evaluate(run, measures=f"reads.{measure}").measures["value"].item()
+
+    assert value("caching") == pytest.approx(run.model.pairs.hero_games[MATCHES[800:900].heroes[:, 0]].mean())
+    for number in (1, 2):
+        (home / "number.txt").write_text(str(number))
+        assert value("of_the_network") == pytest.approx(201 * number)
 
 
 def test_a_class_and_its_config_have_the_same_defaults():

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 import torch
 import yaml
-from cells import cell_of
+from cells import cell_of, mlflow_runs
 from mlflow.exceptions import MlflowException
 
 from dota_draft import api
@@ -83,7 +83,7 @@ def test_a_run_holds_curves_results_provenance_and_its_model(store, linear):
 
 def test_the_stored_command_repeats_the_run_exactly(store, linear, dota_draft):
     output = dota_draft(*shlex.split(store.client.get_run(linear.id).data.tags["command"])[1:], "retrain=true")
-    again = store.search()[0]
+    again = mlflow_runs(store)[0]
     assert output.startswith("Snapshot early (2,000 matches")
     assert again.info.run_id != linear.id
     assert losses(again.data.metrics) == losses(linear.metrics)
@@ -95,7 +95,7 @@ def test_a_multirun_lands_in_one_store_survives_a_failure_and_repeats_nothing(st
     for _ in range(2):
         with pytest.raises(UserError, match=r"1 of 2 runs failed:\n  linear-uniform lr=0 .*collapsed"):
             dota_draft(*grid)
-    failed, finished = sorted(store.search("params.snapshot = '7.40'"), key=lambda run: run.info.status)
+    failed, finished = sorted(mlflow_runs(store, "params.snapshot = '7.40'"), key=lambda run: run.info.status)
     assert (failed.info.status, finished.info.status) == ("FAILED", "FINISHED")
     assert "collapsed" in failed.data.tags["reason"]
     with pytest.raises(UserError, match="is FAILED"):
@@ -133,10 +133,10 @@ def test_a_multirun_lands_in_one_store_survives_a_failure_and_repeats_nothing(st
     ],
 )
 def test_a_mistake_is_named_before_any_run_exists(store, dota_draft, words, message):
-    before = len(store.search())
+    before = len(mlflow_runs(store))
     with pytest.raises(UserError, match=message):
         dota_draft("train", *words.split())
-    assert len(store.search()) == before
+    assert len(mlflow_runs(store)) == before
 
 
 def test_every_shipped_option_composes_and_defaults_agree():
@@ -197,7 +197,7 @@ def test_init_from_enlarges_the_table_and_inherits_the_lineage(linear, dota_draf
 
 def test_a_refit_sees_every_match_and_cannot_be_judged_on_them(store, dota_draft):
     output = dota_draft("train", "recipe=best", "epochs=2", "refit=true", "snapshot=early")
-    refit, twin = store.search()[:2]
+    refit, twin = mlflow_runs(store)[:2]
     assert "cannot be judged" in output and f"{twin.data.metrics['val/log_loss/5v5']:.4f}" in output
     card = load_model(find_model(refit.info.run_id)).card
     assert (card.matches, card.val_log_loss["scored"]) == (2000, twin.data.metrics["val/log_loss/scored"])
@@ -216,7 +216,7 @@ def test_an_interrupted_run_carries_on_as_the_same_run(store, monkeypatch):
 
     with pytest.raises(KeyboardInterrupt):
         run_job(Job(arm, on_epoch=stop))
-    stopped = store.search()[0].info
+    stopped = mlflow_runs(store)[0].info
     resumed, unbroken = (api.load_run(run_job(Job(arm, retrain=True))) for _ in range(2))
     assert (stopped.status, stopped.run_id) == ("KILLED", resumed.id)
     assert unbroken.id != resumed.id

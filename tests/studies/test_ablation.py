@@ -3,6 +3,7 @@ import re
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
+from cells import mlflow_runs
 
 from dota_draft.errors import UserError
 from dota_draft.home import shipped
@@ -18,7 +19,7 @@ TWO_ARMS = "{seeds: 1, settings: {arch: linear, epochs: 1}, grid: {mask: [comple
 
 
 def children(store, parent):
-    return store.search(f"tags.mlflow.parentRunId = '{parent}'")
+    return mlflow_runs(store, f"tags.mlflow.parentRunId = '{parent}'")
 
 
 def test_only_missing_cells_train(define, small, store):
@@ -67,7 +68,7 @@ def test_two_commands_at_once_train_no_cell_twice(define, small, store, monkeypa
     with ThreadPoolExecutor(2) as pool:
         parents = set(pool.map(ablate, ["twice"] * 2, [[*small, "lr=0.014"]] * 2))
     assert len(parents) == 1
-    assert len(store.search("params.lr = '0.014'")) == 2
+    assert len(mlflow_runs(store, "params.lr = '0.014'")) == 2
 
 
 def test_a_failed_cell_is_listed_and_stops_no_other(define, small, store):
@@ -133,4 +134,4 @@ def test_shipped_studies_have_distinct_valid_cells(name, arms, small):
 def test_mistakes_are_named_before_any_run(text, word, message, define, small, store):
     with pytest.raises(UserError, match=re.escape(message)):
         ablate(define("mistaken", text), [*small, word])
-    assert not store.search("tags.study = 'mistaken'")
+    assert not mlflow_runs(store, "tags.study = 'mistaken'")

@@ -71,11 +71,8 @@ def test_a_missing_arm_is_not_compared(demo):
 def test_other_training_or_measuring_code_is_said(demo):
     study = load_study(demo)
     assert "CODE" not in " ".join(ablation_cautions(study))
-    for _, _, replicate in study.each_replicate():  # as release 0.1.0 left them
-        del replicate.run.data.tags["trainer_version"]
-    assert "CODE" not in " ".join(ablation_cautions(study))
     one = study.first("set uniform")
-    one.run.data.tags["git_commit"] = "another"
+    one.run.tags["trainer_version"] = "another"
     readings = one.readings(one.measure("5v5").measurement)
     readings[0] = replace(readings[0], code="0.1.0", current=False)
     said = " ".join(ablation_cautions(study))

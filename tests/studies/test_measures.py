@@ -98,7 +98,7 @@ def test_a_search_on_a_users_accuracy_picks_the_highest(dated):
 
 
 def test_a_finished_study_takes_new_measures_and_keeps_the_old(finished, dated, store):
-    run_id = finished.first("lr=0.02").run.info.run_id
+    run_id = finished.first("lr=0.02").run.id
     before = store.client.get_run(run_id).data.metrics, store.read(run_id, "val/advice.json")
     names = ["replay_gain", "enemy_gain", "enemy_gain:min_games=2", "auc", "real_prefixes", "brier", squared_error]
     study = api.load_study("pair", "diagnostics.min_games=3", measures=names)
@@ -115,7 +115,7 @@ def test_a_finished_study_takes_new_measures_and_keeps_the_old(finished, dated, 
 
 
 def test_shipped_measures_equal_the_logged_metrics(finished):
-    run = api.load_run(finished.first("lr=0.02").run.info.run_id)
+    run = api.load_run(finished.first("lr=0.02").run.id)
     logged = {name: f"val/{name}" for name in ("auc/3v2", "brier/5v5", "accuracy/5v4", "calibration_error/5v5")}
     logged["real_prefixes"] = "val/log_loss/real_prefixes"
     measured = api.evaluate(run, measures=list(logged)).measures
@@ -123,7 +123,7 @@ def test_shipped_measures_equal_the_logged_metrics(finished):
 
 
 def test_an_evaluation_erases_no_earlier_one(finished, store, dota_draft):
-    run_id = finished.first("lr=0.005").run.info.run_id
+    run_id = finished.first("lr=0.005").run.id
     assert "Replay gain" in dota_draft("evaluate", run_id, "--replay")
     replay = store.read(run_id, "val/replay.json")
     printed = dota_draft("evaluate", run_id, "--measures", "auc")
@@ -134,7 +134,7 @@ def test_an_evaluation_erases_no_earlier_one(finished, store, dota_draft):
 
 def test_the_movers_are_those_of_the_enemy_named(finished, dota_draft, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    run_id = finished.first("lr=0.005").run.info.run_id
+    run_id = finished.first("lr=0.005").run.id
     for hero in ("36", "necro"):
         assert re.findall("Movers against (.*?),", dota_draft("evaluate", run_id, "--movers", hero)) == ["Necrophos"]
     assert (tmp_path / "movers-36.png").exists()
@@ -192,7 +192,7 @@ def test_arms_with_other_training_matches_are_paired(dated):
     study = api.ablate({**PAIR, "name": "less", "seeds": 1, "grid": {}, "arms": arms}, *dated, eval_snapshot="after")
     assert dict(study.leaderboard["arm", "training_matches"].rows()) == {"all": 1600, "half": 800, "last week": 467}
     assert study.snapshot == "after" and len(study.effects) == 3 * 2
-    run = api.load_run(study.first("half").run.info.run_id)
+    run = api.load_run(study.first("half").run.id)
     assert study.scores.filter(arm="half", measure="5v5")["value"][0] == pytest.approx(
         run.metrics["on/after/val/log_loss/5v5"]
     )
@@ -215,7 +215,7 @@ def test_folds_judge_on_every_match_outside_the_test_split(dated):
     differences = replicates[0].blocks("5v5").values - replicates[1].blocks("5v5").values
     plain = stats.t.ppf(0.975, 599) * stats.sem(differences)
     assert study.effects.filter(measure="5v5")["match_margin"][0] == pytest.approx(np.sqrt(2) * plain)
-    first_fold = api.evaluate(replicates[0].run.info.run_id)
+    first_fold = api.evaluate(replicates[0].run.id)
     assert (first_fold.losses.means()["5v5"], first_fold.source) == (by_fold[0], "600 matches, one fold of dated")
 
 
@@ -245,7 +245,7 @@ def test_matches_are_known_by_their_hash_and_not_by_their_name(capsys):
 
 def test_runs_of_different_code_are_not_paired_in_silence(finished, store):
     assert "DIFFERENT CODE" not in " ".join(ablation_cautions(finished))
-    finished.first("lr=0.02").run.data.tags["trainer_version"] = "another"
+    finished.first("lr=0.02").run.tags["trainer_version"] = "another"
     assert "DIFFERENT CODE" in " ".join(ablation_cautions(finished))
 
 

@@ -34,7 +34,7 @@ def tags_in(page):
 
 def test_frames_agree_with_each_runs_own_metrics(demo, store):
     study = load_study(demo)
-    logged = {(arm, seed): run.run.data.metrics for arm, runs in study.runs.items() for seed, run in runs.items()}
+    logged = {(arm, seed): run.run.metrics for arm, runs in study.runs.items() for seed, run in runs.items()}
     names = {name: f"val/log_loss/{name}" for name in ("scored", "uniform", "trace", "1v1", "5v5", "constant")}
     names["enemy_gain"] = "advice/val/enemy/top5_gain"
     for measure, name in names.items():

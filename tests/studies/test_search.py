@@ -2,14 +2,14 @@ import re
 from functools import partial
 
 import pytest
-from cells import cell_of
+from cells import cell_of, mlflow_runs
 
 from dota_draft import api
 from dota_draft.errors import UserError
 from dota_draft.runs import stages
 from dota_draft.runs.workers import spread
 from dota_draft.runs.workers.jobs import Crashed
-from dota_draft.studies.labels import DESCRIPTION_TAG
+from dota_draft.store.record import DESCRIPTION_TAG
 from dota_draft.studies.loading import load_study
 from dota_draft.studies.report.searches import search_summary
 from dota_draft.studies.report.storing import describe_in_store
@@ -22,7 +22,7 @@ RATES = "{settings: {arch: linear, epochs: 2}, startup: 2, space: {lr: {low: 1e-
 
 def test_trials_are_child_runs_and_weak_ones_are_pruned(schedule, store):
     results = load_study(schedule)
-    runs = {run.info.run_id: run for run in store.search(f"tags.mlflow.parentRunId = '{schedule}'")}
+    runs = {run.info.run_id: run for run in mlflow_runs(store, f"tags.mlflow.parentRunId = '{schedule}'")}
     assert len(runs) == 9 and set(results.trials["state"]) == {"complete", "pruned"}
     for trial in results.record.trials:
         run = runs[trial.run_id]
@@ -55,7 +55,12 @@ def test_a_resumed_search_equals_an_unbroken_one(define, small, store, monkeypat
         parent = sweep("resumed", [*small, f"trials={trials}"])
     assert sweep("resumed", [*small, "trials=3"]) == parent
     resumed, unbroken = (load_study(p).trials for p in (parent, sweep("resumed", [*small, "trials=3", "name=whole"])))
-    assert resumed["lr"].n_unique() == len(resumed) == len(store.search(f"tags.mlflow.parentRunId = '{parent}'")) == 3
+    assert (
+        resumed["lr"].n_unique()
+        == len(resumed)
+        == len(mlflow_runs(store, f"tags.mlflow.parentRunId = '{parent}'"))
+        == 3
+    )
     assert resumed.drop("seconds").equals(unbroken.drop("seconds"))
 
 
@@ -94,7 +99,7 @@ def test_a_storage_password_is_never_shown(define, small, store, monkeypatch):
     monkeypatch.setenv(STORAGE_VARIABLE, "nosuchdriver://me:it's hunter2@/trials")
     with pytest.raises(UserError, match="Optuna's storage") as error:
         sweep(define("secret", RATES), small)
-    (parent,) = store.search("tags.study = 'secret'")
+    (parent,) = mlflow_runs(store, "tags.study = 'secret'")
     assert "hunter2" not in f"{error.value} {parent.data.tags}"
 
 
@@ -115,7 +120,7 @@ def test_mistakes_are_named_before_any_trial(space, word, message, define, small
 
 def test_a_winner_is_confirmed_against_the_untuned_arm_on_fresh_seeds(schedule, store):
     winner, study = load_study(schedule).winner, api.confirm("schedule", seeds=1)
-    tuned, untuned = (study.first(arm).run.data.params for arm in ("winner", "untuned"))
+    tuned, untuned = (study.first(arm).run.params for arm in ("winner", "untuned"))
     assert tuned == store.client.get_run(winner.run_id).data.params | {"seed": "1"}
     assert {key for key in tuned if tuned[key] != untuned[key]} <= winner.params.keys() and tuned != untuned
     assert study.arms["winner"].tuned and study.record.command == f"dota-draft confirm {schedule[:8]} seeds=1"

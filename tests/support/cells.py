@@ -20,3 +20,8 @@ def held_out(snapshot, counts, trained_here=True):
         radiant_rate=float(training.radiant_win.mean()),
         training=training if trained_here else None,
     )
+
+
+def mlflow_runs(store, condition=""):
+    """As MLflow itself has them, newest first."""
+    return list(store.client.search_runs([store.experiment_id], condition))

@@ -4,6 +4,7 @@ import sys
 from pathlib import Path
 
 import polars as pl
+from cells import mlflow_runs
 
 from dota_draft.store.client import open_store
 from dota_draft.studies.ablation.running import ablate
@@ -24,13 +25,13 @@ def test_the_pages_example_runs(home, dota_draft, monkeypatch):
     )
     assert (train[1], study[1], report[1]) == ("train", "ablate", "report")
     dota_draft(*train[1:], *SMALL)
-    params = open_store().search()[0].data.params
+    params = mlflow_runs(open_store())[0].data.params
     assert (params["arch._target_"], params["arch.width"], params["mask.fewest"]) == ("mine.TeamSums", "32", "3")
     results = load_study(ablate(study[2], [*SMALL, "seeds=1"]))
     assert len(results.runs) == 2 and not results.missing
     assert len(load_study(*report[2:]).effects.filter(pl.col("measure").str.contains("brier"))) == 2
 
-    run_id = results.first(results.ranking[0]).run.info.run_id
+    run_id = results.first(results.ranking[0]).run.id
     (home / "boards.csv").write_text("radiant_team,dire_team\n1,2\n")
     for words in (
         ["evaluate"],

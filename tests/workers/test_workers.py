@@ -7,7 +7,7 @@ import sqlite3
 import psutil
 import pytest
 import torch
-from cells import cell_of
+from cells import cell_of, mlflow_runs
 from joblib import cpu_count
 
 from dota_draft import api
@@ -25,9 +25,8 @@ from dota_draft.runs.workers.settings import Workers
 from dota_draft.store import database
 from dota_draft.store.client import open_store
 from dota_draft.store.finding import local_models
-from dota_draft.store.lifecycle import Stopped
+from dota_draft.store.lifecycle import Stopped, tidy
 from dota_draft.store.paths import local_model
-from dota_draft.store.tidying import tidy
 from dota_draft.training import fit
 
 TINY = ["arch=linear", "epochs=3", "simulation.matches=1000"]
@@ -86,7 +85,7 @@ def test_a_train_killed_just_after_its_run_finished_is_not_trained_again(store, 
         patch.setattr(launching, "tidy", raiser(KeyboardInterrupt))
         api.train(*TINY, seed=1)
     api.train(*TINY, seed=1, workers=1)
-    (run,) = store.search("params.seed = '1'")
+    (run,) = mlflow_runs(store, "params.seed = '1'")
 
     store.client.delete_run(run.info.run_id)
     assert local_model(run.info.run_id) not in local_models()
@@ -105,7 +104,7 @@ def test_a_checkpoint_stays_only_if_the_run_can_carry_on(store, monkeypatch, err
 
     monkeypatch.setattr(fit, "CHECKPOINT_SECONDS", 0)
     ending = attempt(Job(cell_of(*TINY, f"seed={2 + kept}"), on_epoch=on_epoch), Examiner())
-    run_id = store.search()[0].info.run_id
+    run_id = mlflow_runs(store)[0].info.run_id
     assert store.checkpoint(run_id).exists() == kept
     if kept:
         trace = (store.folder / "artifacts" / run_id / "artifacts" / "traceback.txt").read_text()

@@ -4,7 +4,9 @@ Reading code cannot show all that it depends on: a file that it opens, an enviro
 run, briefly, and the numbers that it gives go into the key. Each is rounded, so that another processor gives the same.
 """
 
+import uuid
 from collections.abc import Callable, Iterable, Iterator
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -18,27 +20,28 @@ from dota_draft.draft.states import TEAM_SIZE
 from dota_draft.models.augmented import architecture_of, augmented
 from dota_draft.models.networks import build_network, seeded
 from dota_draft.runs.config import RunConfig
+from dota_draft.terminal import note
 from dota_draft.training.optimizers import build_optimizers
 
 _MATCHES = 200
 _STEPS = 3
+UNREHEARSED = [uuid.uuid4().hex]  # differs from one process to the next
+_say_once = cache(note)
 
 
 def sample_of(matches: Matches) -> Matches:
     return matches.take(np.unique(np.linspace(0, len(matches) - 1, _MATCHES).astype(int)))
 
 
-def rehearse(code: Callable[[], Iterable[Any]]) -> list[str]:
-    """One number for each array that `code` gives. If it fails, the real run will say why."""
-    numbers = []
-    with seeded(0), torch.enable_grad():
-        try:
-            for array in code():
-                values = np.nan_to_num(np.asarray(array, dtype=float).ravel(), nan=0.5, posinf=0.25, neginf=0.75)
-                numbers.append(f"{values @ np.random.default_rng(0).normal(size=len(values)):.3e}")
-        except Exception as error:
-            numbers.append(type(error).__name__)
-    return numbers
+def rehearse(name: str, code: Callable[[], Iterable[Any]]) -> list[str]:
+    """One number for each array that `code` gives. If it fails, nothing that an earlier process stored is trusted."""
+    try:
+        with seeded(0), torch.enable_grad():
+            arrays = [np.nan_to_num(np.asarray(array, dtype=float).ravel(), nan=0.5) for array in code()]
+    except Exception as error:  # if the real run fails too, it will say why
+        _say_once(f"{name} failed a short rehearsal ({type(error).__name__}), so its stored results are not reused")
+        return UNREHEARSED
+    return [f"{values @ np.random.default_rng(0).normal(size=len(values)):.3e}" for values in arrays]
 
 
 def first_steps(config: RunConfig, table_size: int, matches: Matches) -> Iterator[Tensor]:
@@ -50,13 +53,14 @@ def first_steps(config: RunConfig, table_size: int, matches: Matches) -> Iterato
     boards = pack(heroes * (torch.rand(heroes.shape) < torch.linspace(0, 1, len(heroes))[:, None]))
     penalty = getattr(architecture_of(network), "penalty", lambda: torch.zeros(()))
     for _ in range(_STEPS):
-        logits = network.train()(boards, brackets)
+        with torch.compiler.set_stance("force_eager"):  # compiling would take longer than most runs
+            logits = network.train()(boards, brackets)
         loss = F.binary_cross_entropy_with_logits(logits, torch.from_numpy(matches.radiant_win).float())
         network.zero_grad()
         (loss + penalty() / len(matches)).backward()
         for optimizer in optimizers:
             optimizer.step()
-    yield from (logits.detach(), penalty().detach(), network.eval()(boards, brackets).detach())
+    yield from (logits.detach(), penalty().detach())
 
 
 def made_up_scorer(boards: Tensor, brackets: Tensor) -> Tensor:

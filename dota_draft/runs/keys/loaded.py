@@ -33,6 +33,8 @@ class LoadedCode:
         self._depth = 0
 
     def describe(self, thing: Any) -> Any:
+        if isinstance(thing, Path) and thing.is_relative_to(home()):  # the home may move
+            return repr(thing.relative_to(home()))
         if isinstance(thing, _PLAIN):
             return repr(thing)
         if isinstance(thing, list | tuple):
@@ -70,6 +72,8 @@ class LoadedCode:
         if isinstance(thing, type):
             members = {key: value for key, value in vars(thing).items() if not _is_bookkeeping(key, value)}
             return [self.describe(thing.__bases__), self.describe(sorted(members.items()))]
+        if thing.__globals__.get("__name__", "").startswith("torch._dynamo"):  # it keeps counters of its own
+            return ["compiled", self.describe(getattr(thing, "__wrapped__", None))]
         enclosed = [cell.cell_contents for cell in thing.__closure__ or ()]
         given = [thing.__defaults__, thing.__kwdefaults__, enclosed, vars(thing)]
         return [list(_instructions(thing.__code__)), self.describe(given), self._referred_to(thing)]
@@ -82,7 +86,7 @@ class LoadedCode:
         used = {name for operation, name in instructions if operation in ("LOAD_GLOBAL", "LOAD_NAME")}
         if used & IMPORTS_BY_NAME and function.__module__ == "__main__":
             self.reached.update(modules_in(home()))
-        if used & {"globals", "eval"}:
+        if used & {"globals", "eval", "__main__"} or {"sys", "modules"} <= set(names):
             used |= _definitions_in(namespace)
         waiting = [namespace[name] for name in sorted(used & namespace.keys())]
         described, opened = [], set[ModuleType]()
@@ -121,8 +125,10 @@ def _contents(thing: Any) -> Any:
 
 
 def _definitions_in(namespace: Mapping[str, Any]) -> set[str]:
-    """Its functions, classes and CONSTANTS. A notebook's other variables hold results, which change as it runs."""
-    return {name for name, value in namespace.items() if name.isupper() or isinstance(value, type | FunctionType)}
+    """Its functions, classes, plain values and CONSTANTS. A notebook's other variables hold its results."""
+    counted = (type, FunctionType, *_PLAIN)
+    public = {name: value for name, value in namespace.items() if isinstance(value, FunctionType) or name[0] != "_"}
+    return {name for name, value in public.items() if name.isupper() or isinstance(value, counted)}
 
 
 def _imported_by(instructions: list[tuple[str, str]]) -> set[str]:

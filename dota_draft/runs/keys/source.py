@@ -132,18 +132,25 @@ def _shipped_place(dotted: str, root: Path) -> tuple[str, Path, str] | None:
     return None
 
 
-def shipped_version(names: Iterable[str]) -> str:
-    """Of the shipped modules, classes and functions with these dotted names, and of all that they name in turn."""
+def shipped_version(names: Iterable[str], without: Iterable[str] = ()) -> str:
+    """Of the shipped modules, classes and functions with these dotted names, and of all that they name in turn.
+
+    `without` are modules and packages of the project that another stage answers for.
+    """
     loaded = [id(module.__spec__) for name, module in sys.modules.copy().items() if name.startswith(PACKAGE)]
-    return _shipped_version(frozenset(names), tuple(loaded))
+    return _shipped_version(frozenset(names), tuple(f"{PACKAGE}.{module}." for module in without), tuple(loaded))
 
 
 @cache
-def _shipped_version(names: frozenset[str], loaded: tuple[int, ...]) -> str:
+def _shipped_version(names: frozenset[str], without: tuple[str, ...], loaded: tuple[int, ...]) -> str:
     """`loaded` has it worked out again after a reload."""
     found, waiting = dict[str, list[str]](), list(names)
     while waiting:
-        if (dotted := waiting.pop()) in found or not (place := _shipped_place(dotted, _ROOT)):
+        if (
+            (dotted := waiting.pop()) in found
+            or dotted.startswith(without)
+            or not (place := _shipped_place(dotted, _ROOT))
+        ):
             continue
         module, file, wanted = place
         statements = _statements(_as_loaded(module, file), shipped=True)

@@ -16,8 +16,8 @@ from dota_draft.runs.workers.cluster import Cluster
 from dota_draft.runs.workers.jobs import JobResult, attempt
 from dota_draft.runs.workers.processes import Processes, share_cores, usual_cores
 from dota_draft.runs.workers.settings import Workers
-from dota_draft.store.client import StoreFailed, open_store, store_errors
-from dota_draft.store.tidying import tidy
+from dota_draft.store.client import StoreFailed, open_store
+from dota_draft.store.lifecycle import tidy
 
 
 class Here:
@@ -93,5 +93,4 @@ def run_jobs(jobs: Iterable[Job], engine: Engine, on_result: Callable[[JobResult
     with closing(results):
         for result in results:
             on_result(result)
-    with store_errors():
-        tidy(open_store())
+    tidy(open_store())

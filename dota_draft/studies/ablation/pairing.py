@@ -14,15 +14,13 @@ from dota_draft.evaluation.diagnostics import PairDiagnostics
 from dota_draft.evaluation.jackknife import Blocks
 from dota_draft.evaluation.measurements import DIRECTION, LOSSES, Measurement, usual_measurements
 from dota_draft.evaluation.measures import Measure, find_measure, measurements_for
-from dota_draft.evaluation.settings import Diagnostics, read_setting
 from dota_draft.evaluation.tables import held_out_words
-from dota_draft.runs.config import keys_of
-from dota_draft.runs.measuring import IMPORTED_TAG, Exam, Examiner
+from dota_draft.runs.measuring import Examiner
 from dota_draft.store.client import Store
-from dota_draft.store.library import StoredRun
+from dota_draft.store.record import RunRecord
 from dota_draft.studies.ablation.contrasts import Contrast, contrasts
 from dota_draft.studies.ablation.replicates import Part, Replicate
-from dota_draft.studies.record import AblationRecord, Arm, CellRecord, runs_by_id
+from dota_draft.studies.record import AblationRecord, Arm, CellRecord
 from dota_draft.studies.statistics import Effect, judged
 from dota_draft.words import command, merged
 
@@ -46,11 +44,6 @@ class Compared(NamedTuple):
     effect: Effect
 
 
-def first_diagnostics(run: StoredRun) -> Diagnostics:
-    """Those that the run was judged with when it was trained."""
-    return Diagnostics(**{key: read_setting(run.data.params[f"diagnostics.{key}"]) for key in keys_of(Diagnostics)})
-
-
 class PairedArms:
     """Only FINISHED runs count. What they lack of the study's measures is taken from their saved models."""
 
@@ -70,8 +63,8 @@ class PairedArms:
         self.snapshot = max(shown, key=lambda arm: self.training_matches(arm.name)).snapshot
 
     def _gather(self) -> None:
-        stored = runs_by_id(self.store, [cell.run_id for cell in self.record.cells if cell.run_id])
-        finished = {run_id: run for run_id, run in stored.items() if run.info.status == "FINISHED"}
+        stored = self.store.runs_by_id([cell.run_id for cell in self.record.cells if cell.run_id])
+        finished = {run_id: run for run_id, run in stored.items() if run.finished}
         self.missing = [cell for cell in self.record.cells if cell.run_id not in finished]
         folds: dict[str, dict[int, list[CellRecord]]] = {arm.name: {} for arm in self.record.arms}
         for cell in self.record.cells:
@@ -83,9 +76,9 @@ class PairedArms:
                 if len(runs) == len(cells):
                     self.runs.setdefault(arm.name, {})[seed] = self._replicate(arm, cells, runs, examiner)
 
-    def _replicate(self, arm: Arm, cells: list[CellRecord], runs: list[StoredRun], examiner: Examiner) -> Replicate:
-        exams = [cell.exam or Exam(arm.snapshot, arm.snapshot_hash, "val") for cell in cells]
-        diagnostics = (arm.diagnostics or first_diagnostics(runs[0])).changed(self.view.diagnostics)
+    def _replicate(self, arm: Arm, cells: list[CellRecord], runs: list[RunRecord], examiner: Examiner) -> Replicate:
+        exams = [cell.exam for cell in cells]
+        diagnostics = arm.diagnostics.changed(self.view.diagnostics)
         return Replicate(self.store, examiner, runs, exams, diagnostics)
 
     def measurements(self, replicate: Replicate) -> list[Measurement]:
@@ -95,7 +88,7 @@ class PairedArms:
     def each_replicate(self) -> Iterator[tuple[str, int, Replicate]]:
         return ((arm, seed, replicate) for arm, seeds in self.runs.items() for seed, replicate in seeds.items())
 
-    def runs_of(self, arm: str) -> list[StoredRun]:
+    def runs_of(self, arm: str) -> list[RunRecord]:
         return [run for replicate in self.runs[arm].values() for run in replicate.runs]
 
     def first(self, arm: str) -> Replicate:
@@ -143,7 +136,7 @@ class PairedArms:
 
     @property
     def imported(self) -> bool:
-        return any(IMPORTED_TAG in replicate.run.data.tags for _, _, replicate in self.each_replicate())
+        return any(replicate.run.imported_from for _, _, replicate in self.each_replicate())
 
     @property
     def can_measure(self) -> bool:
@@ -158,9 +151,9 @@ class PairedArms:
     def trained_elsewhere(self) -> str:
         """Under `eval_snapshot`, the snapshots that the arms shown trained on. Otherwise empty."""
         shown = self._on(self.snapshot)
-        if all(each.run.data.tags["snapshot_hash"] == each.exams[0].snapshot_hash for each in shown):
+        if all(each.run.snapshot_hash == each.exams[0].snapshot_hash for each in shown):
             return ""
-        return ", ".join(sorted({each.run.data.params["snapshot"] for each in shown}))
+        return ", ".join(sorted({each.run.snapshot for each in shown}))
 
     def held_out_matches(self, snapshot: str | None = None) -> int:
         """How many matches judge the arms on a snapshot, by default the one shown. It counts all folds."""

@@ -133,9 +133,7 @@ def plan(given: str | Mapping[str, Any], words: Sequence[str], planner: Planner)
                 examiner.code(measurement)  # raises for a function that is not there
             cells.append(CellRecord(arm=arm.name, seed=cell.config.seed, key=cell.key, exam=cell.exam))
             jobs.append(Job(cell, len(jobs), {"study": study.name, "arm": arm.name}, measurements))
-    if len({(cell.exam.snapshot_hash, cell.exam.split) for cell in cells if cell.exam}) > len(
-        {arm.snapshot_hash for arm in arms}
-    ):
+    if len({(cell.exam.snapshot_hash, cell.exam.split) for cell in cells}) > len({arm.snapshot_hash for arm in arms}):
         raise UserError("Arms that are judged on one snapshot must share their eval_split.")
     command = repeat_command("ablate", given, words, [job.cell for job in jobs])
     labels = {judge.name: judge.label for judge in judges.values()}

@@ -12,7 +12,7 @@ from dota_draft.evaluation.settings import Diagnostics
 from dota_draft.runs.keys import digest
 from dota_draft.runs.measuring import Exam, Examiner, Reading
 from dota_draft.store.client import Store
-from dota_draft.store.library import StoredRun
+from dota_draft.store.record import RunRecord
 
 
 class Part(NamedTuple):
@@ -28,7 +28,7 @@ class Replicate:
 
     store: Store
     examiner: Examiner
-    runs: list[StoredRun]
+    runs: list[RunRecord]
     exams: list[Exam]
     diagnostics: Diagnostics
     _readings: dict[str, list[Reading]] = field(default_factory=dict, init=False)
@@ -38,7 +38,7 @@ class Replicate:
         return replace(self, runs=self.runs[:1], exams=self.exams[:1])
 
     @property
-    def run(self) -> StoredRun:
+    def run(self) -> RunRecord:
         """The only one, or the first fold's."""
         return self.runs[0]
 

@@ -10,7 +10,6 @@ import polars as pl
 from dota_draft.evaluation.frames import counts, frame_of, numbers, texts
 from dota_draft.evaluation.jackknife import Blocks
 from dota_draft.evaluation.measures import GAINS, STATE_NAMES, SUMMARIES
-from dota_draft.store.client import store_errors
 from dota_draft.studies.ablation import advice_frames
 from dota_draft.studies.ablation.pairing import Compared, PairedArms
 from dota_draft.studies.ablation.replicates import Part, Replicate
@@ -47,7 +46,7 @@ class AblationResults(PairedArms):
     def scores(self) -> pl.DataFrame:
         """Every measure of every seed, and `constant` for the constant forecast."""
         rows = (
-            (self.arms[arm].snapshot, arm, seed, replicate.run.info.run_id, measure, blocks.mean)
+            (self.arms[arm].snapshot, arm, seed, replicate.run.id, measure, blocks.mean)
             for arm, seed, replicate in self.each_replicate()
             for measure in self._measured(replicate)
             if (blocks := replicate.blocks(measure))
@@ -65,7 +64,7 @@ class AblationResults(PairedArms):
         """Means over seeds. Within a snapshot, the best arm on the first measure comes first."""
         measures, rows = list(dict.fromkeys([*self.definition.measures, "constant"])), []
         for name, arm in self.arms.items():
-            seconds = np.mean([run.data.metrics["train/seconds"] for run in self.runs_of(name)])
+            seconds = np.mean([run.metrics["train/seconds"] for run in self.runs_of(name)])
             means = [self.means.get((name, measure)) for measure in measures]
             rows.append((arm.snapshot, self.training_matches(name), name, len(self.runs[name]), *means, seconds))
         frame = frame_of(rows, ["snapshot", "training_matches", "arm", "seeds", *measures, "train_seconds"])
@@ -134,13 +133,12 @@ class AblationResults(PairedArms):
         return frame_of(rows, texts("snapshot", "by", "part", "kind", "contrast", "measure") | _VERDICT_COLUMNS)
 
     def _curves(self, *names: str) -> pl.DataFrame:
-        with store_errors():
-            rows = [
-                (arm, seed, name, point.step, point.value)
-                for arm, seed, replicate in self.each_replicate()
-                for name in names
-                for point in self.store.client.get_metric_history(replicate.run.info.run_id, CURVES[name])
-            ]
+        rows = [
+            (arm, seed, name, step, value)
+            for arm, seed, replicate in self.each_replicate()
+            for name in names
+            for step, value in self.store.curve(replicate.run.id, CURVES[name])
+        ]
         schema = texts("arm") | counts("seed") | texts("curve") | counts("epoch") | numbers("log_loss")
         return frame_of(rows, schema).sort("epoch", maintain_order=True)
 

@@ -15,12 +15,13 @@ from dota_draft.runs.stages import Job, is_reproduced
 from dota_draft.runs.workers.jobs import JobResult
 from dota_draft.runs.workers.settings import Workers
 from dota_draft.runs.workers.spread import Engine, open_engine, run_jobs
-from dota_draft.store.client import Store, open_store, store_errors
+from dota_draft.store.client import Store, open_store
 from dota_draft.store.lifecycle import ActiveRun
+from dota_draft.store.links import member_tag
+from dota_draft.store.record import PARENT_TAG
 from dota_draft.studies.ablation.planning import plan
-from dota_draft.studies.labels import label_cells, member_tag
+from dota_draft.studies.labels import label_cells
 from dota_draft.studies.record import (
-    PARENT_TAG,
     AblationRecord,
     CellRecord,
     parent_key,
@@ -35,10 +36,10 @@ def _identity(store: Store, record: AblationRecord) -> Any:
     definition = record.definition.model_dump(include={"measures", "by", "baseline", "contrasts"})
     margins = record.definition.margin, record.definition.advice_margin
     first = [cell for cell in record.cells if cell.seed == record.definition.first_seed]
-    cells = [(cell.arm, cell.key, cell.exam and cell.exam.identity) for cell in first]
-    identity = [definition, margins, cells, [asdict(arm.diagnostics) for arm in record.arms if arm.diagnostics]]
-    earlier = store.runs_of(parent_key(record, identity))
-    if earlier and int(earlier[0].data.tags.get("seeds", 0)) > record.definition.seeds:
+    cells = [(cell.arm, cell.key, cell.exam.identity) for cell in first]
+    identity = [definition, margins, cells, [asdict(arm.diagnostics) for arm in record.arms]]
+    earlier = store.runs(key=parent_key(record, identity))
+    if earlier and earlier[0].seeds > record.definition.seeds:
         return [*identity, record.definition.seeds]
     return identity
 
@@ -53,16 +54,15 @@ def _time_left(waiting: Sequence[CellRecord], seconds: Mapping[str, list[float]]
 def _unfinished(store: Store, record: AblationRecord, jobs: Sequence[Job]) -> list[Job]:
     """The jobs that have something left to train or to measure. The cells that are trained get their run's id."""
     finished = {
-        run.data.tags["key"]: run
+        run.key: run
         for snapshot_hash in {job.cell.snapshot.manifest.hash for job in jobs}
-        for run in store.search(f"tags.snapshot_hash = '{snapshot_hash}' and attributes.status = 'FINISHED'")[::-1]
+        for run in store.runs("FINISHED", snapshot_hash=snapshot_hash)[::-1]
     }
     unfinished, examiner = [], Examiner()
     for cell, job in zip(record.cells, jobs, strict=True):
         run = finished.get(cell.key)
-        cell.run_id = run.info.run_id if run else None
-        if run and not is_reproduced(job.cell, run.info.run_id):
-            run = cell.run_id = None
+        run = run if run and is_reproduced(job.cell, run.id) else None
+        cell.run_id = run.id if run else None
         if not run or examiner.lacks(run, job.cell.exam, job.wanted):
             unfinished.append(job)
     return unfinished
@@ -127,7 +127,7 @@ def ablate(
         for snapshot in planner.snapshots.values():
             note(f"Snapshot {snapshot.manifest.label}")
         store = open_store()
-        with store_errors(), parent_run(store, record, _identity(store, record), words) as parent:
+        with parent_run(store, record, _identity(store, record), words) as parent:
             parent.set_tags({"seeds": str(record.definition.seeds)})
             _run_missing(store, parent, record, jobs, engine)
             if any(cell.error for cell in record.cells):

@@ -31,20 +31,20 @@ def line_names(study: AblationResults, arms: Collection[str], along: Collection[
 
 def training_windows(study: AblationResults) -> dict[str, Window]:
     """By arm, on the snapshot shown and in the study's order. Empty if they all trained on the same matches."""
-    runs = {arm: study.first(arm).run.data for arm in study.arms if arm in study.ranking}
-    names = {run.tags["snapshot_hash"]: run.params["snapshot"] for run in runs.values()}  # one name for one snapshot
+    runs = {arm: study.first(arm).run for arm in study.arms if arm in study.ranking}
+    names = {run.snapshot_hash: run.snapshot for run in runs.values()}  # one name for one snapshot
     if len(set(names.values())) < len(names):  # a reused run may have a name that other matches have since taken
         names = {content_hash: f"{name}-{content_hash[:8]}" for content_hash, name in names.items()}
-    params = {arm: run.params | {"snapshot": names[run.tags["snapshot_hash"]]} for arm, run in runs.items()}
-    varying = [key for key in _WINDOW if len({each.get(key) for each in params.values()}) > 1]
+    settings = {arm: run.settings | {"snapshot": names[run.snapshot_hash]} for arm, run in runs.items()}
+    varying = [key for key in _WINDOW if len({each[key] for each in settings.values()}) > 1]
     if not varying:
         return {}
     labels = {}
-    for arm, own in params.items():
-        labels[arm] = " ".join(f"{key}={own[key]}" for key in varying if own.get(key, "None") != "None") or "no window"
+    for arm, own in settings.items():
+        labels[arm] = " ".join(f"{key}={own[key]}" for key in varying if own[key] is not None) or "no window"
     if len(set(labels.values())) == len(labels) and not any(study.arms[arm].levels for arm in labels):
         labels = {arm: arm for arm in labels}  # each window has a name of its own
-    ends = {arm: own.get("train_until", "None") for arm, own in params.items()}
+    ends = {arm: str(own["train_until"]) for arm, own in settings.items()}
     return {arm: Window(label, study.training_matches(arm), ends[arm]) for arm, label in labels.items()}
 
 

@@ -10,7 +10,8 @@ from dota_draft.studies.ablation.contrasts import INTERACTION, PAIR, arm_name
 from dota_draft.studies.ablation.results import AblationResults
 from dota_draft.studies.ablation.standings import BEHIND, NOT_COMPARED, ONE_SEED, TIED, TRAILS, Factor, is_steady
 from dota_draft.studies.statistics import DIFFERS, EQUIVALENT, MOST_SEEDS, UNDECIDED
-from dota_draft.studies.wording import amount, listed, meaning, names, quoted, rival, rough, subject
+from dota_draft.studies.wording import amount, meaning, names, quoted, rival, rough, subject
+from dota_draft.words import listed
 
 _NUMBERS = {2: "two", 3: "three", 4: "four", 5: "five", 6: "six", 7: "seven", 8: "eight", 9: "nine"}
 _ALIKE = 1.25  # two factors whose gaps are within this ratio matter about equally

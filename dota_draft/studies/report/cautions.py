@@ -5,14 +5,15 @@ from collections.abc import Iterator
 
 import polars as pl
 
-from dota_draft.store.library import StoredRun
+from dota_draft.store.record import RunRecord
 from dota_draft.studies.ablation.results import AblationResults
-from dota_draft.studies.wording import assumed_direction, listed, names, quoted, rough
+from dota_draft.studies.wording import assumed_direction, names, quoted, rough
+from dota_draft.words import listed
 
 IMPORTED = "This study was IMPORTED. Its numbers are those in its sender's file, and were not measured here."
 
 
-def _all_runs(study: AblationResults) -> list[StoredRun]:
+def _all_runs(study: AblationResults) -> list[RunRecord]:
     return [run for arm in study.runs for run in study.runs_of(arm)]
 
 
@@ -59,13 +60,12 @@ def _measures(study: AblationResults) -> Iterator[str]:
             yield f"The {measure.label} counts only {counted:,} of the {matches:,} held-out matches."
 
 
-def _trained_by_different_code(runs: list[StoredRun]) -> bool:
-    """Release 0.1.0 kept no version of the shared training code, so its commit stands for one."""
-    trainers = {run.data.tags.get("trainer_version") or run.data.tags.get("git_commit") for run in runs}
+def _trained_by_different_code(runs: list[RunRecord]) -> bool:
+    trainers = {run.trainer_version for run in runs}
     by_parts = defaultdict(set)  # runs that name the same classes and functions should agree on their code
     for run in runs:
-        parts = frozenset(item for item in run.data.params.items() if item[0].endswith("_target_"))
-        by_parts[parts].add(run.data.tags.get("code_version"))
+        parts = frozenset(item for item in run.params.items() if item[0].endswith("_target_"))
+        by_parts[parts].add(run.code_version)
     return len(trainers) > 1 or any(len(versions) > 1 for versions in by_parts.values())
 
 
@@ -93,10 +93,10 @@ def _code(study: AblationResults) -> Iterator[str]:
 def _training(study: AblationResults) -> Iterator[str]:
     if rises := [f"{quoted(arm)} by {rough(rise)} from epoch {best}" for arm, best, _, rise in study.rises.rows()]:
         yield f"Overfitting? Held-out loss rose late: {listed(rises, most=3)}."
-    chosen = {arm for arm in study.runs if any("chosen_on" in run.data.tags for run in study.runs_of(arm))}
+    chosen = {arm for arm in study.runs if any(run.chosen_on for run in study.runs_of(arm))}
     if tuned := [name for name, arm in study.arms.items() if arm.tuned or name in chosen]:
         yield f"The settings of {names(tuned)} were CHOSEN ON VALIDATION, which flatters them here."
-    for source in sorted({run.data.tags["mask_source"] for run in _all_runs(study)} - {"fixed"}):
+    for source in sorted({run.mask_source for run in _all_runs(study)} - {"fixed"}):
         yield f"A mask here follows {source}."
 
 

@@ -11,12 +11,10 @@ import polars as pl
 from dota_draft.home import replacing
 from dota_draft.ingest.values import as_text, defused
 from dota_draft.terminal import note
+from dota_draft.upgrades import unlisted_report_files
 
 PAGE = "report.html"
 _LISTING = ".written.json"  # the hash of each file, by its path in the folder
-# Release 0.1.0 kept no listing. It wrote these, and then its page.
-_FIRST_FIGURES = "scaling ladder state_maps effects curves calibration movers coverage history importance slices"
-_FIRST_TABLES = "leaderboard effects gains scores curves calibration advice trials importance"
 
 
 def as_csv(frame: pl.DataFrame) -> bytes:
@@ -36,22 +34,12 @@ def _files(folder: Path) -> dict[str, Path]:
     return {path.relative_to(folder).as_posix(): path for path in paths if path.is_file()}
 
 
-def _unlisted_report(folder: Path) -> dict[str, Path]:
-    page = folder / PAGE
-    if not page.is_file() or b'<meta name="fingerprint"' not in page.read_bytes():
-        return {}
-    names = {f"figures/{name}.{suffix}" for name in _FIRST_FIGURES.split() for suffix in ("png", "svg", "pdf")}
-    names |= {PAGE, *(f"tables/{name}.csv" for name in _FIRST_TABLES.split())}
-    written = page.stat().st_mtime
-    return {name: path for name, path in _files(folder).items() if name in names and path.stat().st_mtime <= written}
-
-
 def own_files(folder: Path) -> dict[str, Path]:
     """Those that the last report wrote and nobody has changed since, by their paths in the folder."""
     try:
         listed = json.loads((folder / _LISTING).read_bytes())
     except (FileNotFoundError, ValueError):
-        return _unlisted_report(folder)
+        return {path.relative_to(folder).as_posix(): path for path in unlisted_report_files(folder)}
     present = {name: path for name, path in _files(folder).items() if name in listed}
     return {name: path for name, path in present.items() if _hash(path.read_bytes()) == listed[name]}
 

@@ -12,7 +12,7 @@ from markupsafe import Markup, escape
 from dota_draft.evaluation.frames import capitalised
 from dota_draft.studies.report.contents import Results, all_frames, fingerprint, sections_of, summary_of
 from dota_draft.studies.report.files import PAGE, as_csv
-from dota_draft.studies.wording import listed
+from dota_draft.words import listed
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

@@ -11,8 +11,8 @@ from dota_draft.studies.record import Trial
 from dota_draft.studies.report.cautions import IMPORTED
 from dota_draft.studies.report.parts import Section, Summary
 from dota_draft.studies.search.results import SearchResults
-from dota_draft.studies.wording import amount, assumed_direction, listed, meaning, names, quoted, subject
-from dota_draft.words import as_words, key_of
+from dota_draft.studies.wording import amount, assumed_direction, meaning, names, quoted, subject
+from dota_draft.words import as_words, key_of, listed
 
 AMPLE_TRIALS = 30  # with fewer, even a strong effect is often missed
 _TERMS = (

@@ -17,7 +17,8 @@ from dota_draft.studies.report import tables
 from dota_draft.studies.report.cautions import usable_reason
 from dota_draft.studies.report.parts import Section
 from dota_draft.studies.statistics import DIFFERS
-from dota_draft.studies.wording import BREAKDOWN_WORDS, listed, quoted
+from dota_draft.studies.wording import BREAKDOWN_WORDS, quoted
+from dota_draft.words import listed
 
 
 def _first_fold(study: AblationResults) -> list[str]:

@@ -115,7 +115,7 @@ def calibration_table(study: AblationResults) -> TextTable:
 
 def runs_table(study: AblationResults) -> TextTable:
     rows = [
-        (name, shlex.join(arm.overrides), " ".join(run.info.run_id[:8] for run in study.runs_of(name)))
+        (name, shlex.join(arm.overrides), " ".join(run.id[:8] for run in study.runs_of(name)))
         for name, arm in study.arms.items()
     ]
     return TextTable("In MLflow, by seed", frame_of(rows, texts("arm", "settings", "runs")))

@@ -15,19 +15,21 @@ from dota_draft.evaluation.measures import find_measure, loss_weights
 from dota_draft.runs.cell import Cell, Planner
 from dota_draft.runs.config import Judging, Sourcing, keys_of
 from dota_draft.runs.measuring import Examiner
+from dota_draft.runs.model import untrained_model
 from dota_draft.runs.stages import Job
 from dota_draft.runs.workers.jobs import JobResult
 from dota_draft.runs.workers.settings import Workers
 from dota_draft.runs.workers.spread import Engine, open_engine, run_jobs
-from dota_draft.store.client import Store, open_store, store_errors
+from dota_draft.store.client import Store, open_store
 from dota_draft.store.lifecycle import ActiveRun, Stopped
+from dota_draft.store.links import member_tag
+from dota_draft.store.record import PARENT_TAG
+from dota_draft.store.selecting import STUDY_FILE
 from dota_draft.studies.ablation.contrasts import arm_name
 from dota_draft.studies.ablation.planning import judged_cell, over_settings
 from dota_draft.studies.definition import Range, Scalar, Search, load
-from dota_draft.studies.labels import label_trials, member_tag
+from dota_draft.studies.labels import label_trials
 from dota_draft.studies.record import (
-    PARENT_TAG,
-    RECORD_ARTIFACT,
     SearchRecord,
     Trial,
     parent_run,
@@ -89,8 +91,7 @@ class _Trials:
     @cached_property
     def _earlier(self) -> dict[str, Any]:
         """The record as the last command left it. It is empty for a new search."""
-        stored = [artifact.path for artifact in self.store.artifacts(self.parent.id).list_artifacts()]
-        return self.store.read_json(self.parent.id, RECORD_ARTIFACT) if RECORD_ARTIFACT in stored else {}
+        return self.store.read_json(self.parent.id, STUDY_FILE) or {}
 
     def _keep_the_larger_command(self) -> None:
         """A repeat that asks for fewer trials than there are did not make them."""
@@ -147,7 +148,7 @@ class _Trials:
         return Job(cell, number, tags, [self.objective.measurement], curves, watcher)
 
     def _objective_of(self, run_id: str, cell: Cell) -> float:
-        run = self.store.client.get_run(run_id)
+        run = self.store.run(run_id)
         measured = Examiner().measure(self.store, run, cell.exam, self.objective.measurement)
         self.record.higher_is_better = measured.get(DIRECTION)
         self._publish()  # before Optuna stores a value whose sign depends on it
@@ -161,11 +162,10 @@ class _Trials:
         trial, error = self.clocks[result.job.number][0], result.error
         if isinstance(error, UserError) and not isinstance(error, TrainingFailed):
             raise error  # the user's to fix, not the trial's failure: it stays RUNNING for the next command
-        with store_errors():
-            if not (runs := self.store.runs_of(result.job.cell.key)):
-                raise UserError(f"Trial {trial.number} could not start: {result.reason}")  # nor would the rest
-            run_id = result.run_id or runs[0].info.run_id
-            value = self._objective_of(result.run_id, result.job.cell) if result.run_id else None
+        if not (runs := self.store.runs(key=result.job.cell.key)):
+            raise UserError(f"Trial {trial.number} could not start: {result.reason}")  # nor would the rest
+        run_id = result.run_id or runs[0].id
+        value = self._objective_of(result.run_id, result.job.cell) if result.run_id else None
         trial.set_user_attr("run_id", run_id)
         self.at_once = result.at_once
         if isinstance(error, Stopped | TrainingFailed):
@@ -183,9 +183,8 @@ class _Trials:
         self.study.tell(trial, None if value is None else self.sign * value, state)
         best_before = self.record.winner
         self._publish()
-        with store_errors():
-            changed = [each for each in self.record.trials if each.number == trial.number or each == best_before]
-            label_trials(self.store, self.parent.id, self.record, changed)
+        changed = [each for each in self.record.trials if each.number == trial.number or each == best_before]
+        label_trials(self.store, self.parent.id, self.record, changed)
         search = self.search
         ending = f"{_STATES[state]} ({reason})" if reason else f"scored {self.objective.number(value)}"
         minutes, done = sum(trial.seconds for trial in self.record.trials) / 60, len(self.record.trials)
@@ -195,8 +194,7 @@ class _Trials:
 
     def _publish(self) -> None:
         self.record.trials = [self._copy(trial) for trial in self.study.get_trials(states=list(_STATES))]
-        with store_errors():
-            save_record(self.parent, self.record)
+        save_record(self.parent, self.record)
 
     def _copy(self, trial: FrozenTrial) -> Trial:
         value = self.sign * trial.value if trial.state == TrialState.COMPLETE and trial.value is not None else None
@@ -239,7 +237,7 @@ def _identity(record: SearchRecord, base: Cell) -> Any:
     """What a repeat must share to carry on with the same trials: the arm, the rules, and how a trial is judged."""
     rules = record.definition.model_dump(include={"space", "objective", "startup", "prune"})
     objective = find_measure(record.definition.objective, base.config.diagnostics).measurement
-    return [base.key, rules, Examiner().tag(base.exam, objective)]
+    return [base.key, rules, Examiner().key(base.exam, objective, lambda: untrained_model(base, ""))]
 
 
 def sweep(given: str | Mapping[str, Any], words: Sequence[str], workers: Workers | None = None) -> str:
@@ -254,7 +252,7 @@ def sweep(given: str | Mapping[str, Any], words: Sequence[str], workers: Workers
         record, base = _plan(given, words, planner)
         note(f"Snapshot {base.snapshot.manifest.label}")
         store = open_store()
-        with store_errors(), parent_run(store, record, _identity(record, base), words) as parent:
+        with parent_run(store, record, _identity(record, base), words) as parent:
             _Trials(store, parent, record, base, planner).run(engine)
             if not (winner := record.winner):
                 last = record.trials[-1].reason

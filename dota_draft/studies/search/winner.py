@@ -1,7 +1,6 @@
 """A search's best trial, written as a recipe that `train` accepts."""
 
 from pathlib import Path
-from typing import Any
 
 import yaml
 from omegaconf import OmegaConf
@@ -12,9 +11,7 @@ from dota_draft.home import options, replacing, searched_recipe
 from dota_draft.runs.compose import compose
 from dota_draft.runs.config import Teaching, Training
 from dota_draft.store.client import Store
-from dota_draft.store.library import MlflowException
 from dota_draft.studies.record import SearchRecord, Trial
-from dota_draft.upgrades import upgraded_config
 from dota_draft.words import as_words, flatten, key_of, merged
 
 _HEADER = "# @package _global_\n# Written by `dota-draft sweep`."
@@ -55,27 +52,20 @@ def lasting_name(record: SearchRecord, winner: Trial) -> str:
     return f"{record.definition.name}-{str(winner.run_id)[:8]}"
 
 
-def _later_settings(trained: dict[str, Any]) -> dict[str, Any]:
-    """Settings that its architecture has gained since a run was `trained`, at the values that the run had."""
-    return {key: value for key, value in upgraded_config(trained)["arch"].items() if key not in trained["arch"]}
-
-
 def lasting_recipe(store: Store, parent_id: str, record: SearchRecord) -> str | None:
     """The name of a finished search's recipe. If this home lacks the file, it is made from the store's copy."""
     if not (winner := record.winner):
         return None
     name = lasting_name(record, winner)
     if not searched_recipe(name).exists():
-        if store.read_only:
+        file, run = f"{record.definition.name}.yaml", store.runs_by_id([winner.run_id]).get(str(winner.run_id))
+        if store.read_only or not run or file not in store.files(parent_id):
             return None
-        try:
-            stored = store.read(parent_id, f"{record.definition.name}.yaml").decode()
-            later = _later_settings(yaml.safe_load(store.read(str(winner.run_id), "config.yaml")))
-        except (MlflowException, OSError):  # its run was deleted
-            return None
+        stored = store.read(parent_id, file).decode()
         comments, settings = [line for line in stored.splitlines() if line.startswith("#")], yaml.safe_load(stored)
-        if later:
-            settings["arch"] = settings.get("arch", {}) | later
+        for key, value in run.settings.items():  # in full, since the architecture's defaults may have changed
+            if key.startswith("arch.") and key.count(".") == 1 and key != "arch._target_":
+                settings.setdefault("arch", {}).setdefault(key.removeprefix("arch."), value)
         with replacing(searched_recipe(name)) as scratch:
             scratch.write_bytes("\n".join([*comments, yaml.safe_dump(settings, sort_keys=False)]).encode())
     return name

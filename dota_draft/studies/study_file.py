@@ -6,15 +6,18 @@ It may be a stranger's. Whatever names a file or reaches a query is held to a pa
 import gzip
 import re
 import zlib
+from contextlib import suppress
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel, Field, JsonValue, StringConstraints, ValidationError
+from pydantic import BaseModel, Field, JsonValue, StringConstraints, ValidationError, model_validator
 
 from dota_draft.errors import UserError
 from dota_draft.studies.definition import MAX_RUNS
 from dota_draft.studies.record import AblationRecord, SearchRecord
 from dota_draft.terminal import printable
+from dota_draft.upgrades import upgraded_study
+from dota_draft.words import section_of
 
 SUFFIX = ".study.json.gz"
 MAX_BYTES = 200_000_000  # unzipped
@@ -45,6 +48,17 @@ class StudyFile(BaseModel):
     record: Annotated[AblationRecord | SearchRecord, Field(discriminator="kind")]
     runs: Annotated[dict[RunId, SharedRun], Field(max_length=MAX_RUNS)]
 
+    @model_validator(mode="before")
+    @classmethod
+    def _upgrade(cls, stored: Any) -> Any:
+        def diagnostics_of(run_id: str) -> dict[str, str]:
+            params = stored["runs"].get(run_id, {"params": {}})["params"]
+            return {key.partition(".")[2]: text for key, text in params.items() if section_of(key) == "diagnostics"}
+
+        with suppress(AttributeError, KeyError, StopIteration, TypeError):  # validation names what is amiss
+            return stored | {"record": upgraded_study(stored["record"], diagnostics_of, read_json=lambda *_: None)}
+        return stored
+
     def packed(self) -> bytes:
         contents = self.model_dump_json().encode()
         if len(contents) > MAX_BYTES:
@@ -55,7 +69,7 @@ class StudyFile(BaseModel):
 def _check_record(record: AblationRecord | SearchRecord) -> None:
     names, runs = list(record.snapshots), record.trials if isinstance(record, SearchRecord) else record.cells
     if isinstance(record, AblationRecord):
-        exams = [cell.exam for cell in record.cells if cell.exam]
+        exams = [cell.exam for cell in record.cells]
         names += [arm.snapshot for arm in record.arms]
         names += [name for exam in exams for name in (exam.snapshot, exam.split)]
     if len(runs) > MAX_RUNS or len(getattr(record, "arms", ())) > MAX_ARMS:

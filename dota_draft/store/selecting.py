@@ -1,0 +1,78 @@
+"""Which runs and studies a name or a filter stands for."""
+
+from collections.abc import Mapping
+
+from dota_draft.data.snapshot import SIMULATED
+from dota_draft.errors import unknown
+from dota_draft.store.client import Store
+from dota_draft.store.record import RunRecord
+
+PLAIN_RUNS = "runs"  # in place of a study's name: the runs that `train` made
+STUDY_FILE = "study.json"  # the record that a study keeps with its own run
+SHORTEST_ID, _SHORTEST_HASH = 4, 8
+_STATUSES = ("finished", "running", "failed", "killed", "pruned")
+
+
+def studies_in(store: Store) -> list[RunRecord]:
+    """Each study's own run. The one that ran last comes first."""
+    return sorted([*store.runs(kind="ablation"), *store.runs(kind="search")], key=lambda run: -run.heartbeat)
+
+
+def find_study(store: Store, name: str, snapshot: str | None = None) -> RunRecord:
+    """The one of that name that ran last, or whose id starts so."""
+    studies = studies_in(store)
+    named = [run for run in studies if run.study == name]
+    named = named or [run for run in studies if len(name) >= SHORTEST_ID and run.id.startswith(name)]
+    if not named:
+        raise unknown("study", name, {PLAIN_RUNS, *(run.study for run in studies)})
+    for run in named:
+        if snapshot in (None, *run.snapshots):
+            return run
+    raise unknown(f"snapshot of '{name}':", snapshot, {judging for run in named for judging in run.snapshots})
+
+
+def members(store: Store, study: RunRecord) -> set[str]:
+    """The ids of the runs that a study lists, wherever they were made. Empty if its record is damaged."""
+    stored = store.read_json(study, STUDY_FILE) or {}
+    return {each["run_id"] for each in (*stored.get("cells", ()), *stored.get("trials", ())) if each["run_id"]}
+
+
+def status_of(run: RunRecord) -> str:
+    """MLflow can show a pruned trial only as killed."""
+    return "pruned" if run.trial_state == "pruned" else run.status.lower()
+
+
+def is_named_by_hash(run: RunRecord, snapshot: str) -> bool:
+    return len(snapshot) >= _SHORTEST_HASH and run.snapshot_hash.startswith(snapshot)
+
+
+def _has(run: RunRecord, key: str, value: str) -> bool:
+    if key == "status":
+        return status_of(run) == value.lower()
+    if key == "snapshot":  # a simulation's name goes on to give its settings
+        is_simulation = value == SIMULATED and run.snapshot.startswith(SIMULATED)
+        return is_simulation or run.snapshot.lower() == value.lower() or is_named_by_hash(run, value)
+    if key not in run.settings:
+        return False
+    try:
+        return float(run.settings[key]) == float(value)
+    except (TypeError, ValueError):
+        return str(run.settings[key]).lower() == value.lower().replace("null", "none")
+
+
+def select_runs(store: Store, filters: Mapping[str, str]) -> list[RunRecord]:
+    """Newest first. A filter is a setting, `study` or `status`, and takes any of its comma-separated values."""
+    runs = store.runs(kind="train") + (store.runs(kind="imported") if "study" in filters else [])
+    known = {"study", "status", *(key for run in runs for key in run.settings if not key.endswith("_target_"))}
+    for key, listed in filters.items():
+        values = listed.split(",")
+        if runs and key not in known:
+            raise unknown("key", key, known)
+        if key == "status" and (strays := {value.lower() for value in values} - set(_STATUSES)):
+            raise unknown("status", min(strays), _STATUSES)
+        if key == "study":
+            studies = {study.id: members(store, study) for study in (find_study(store, name) for name in values)}
+            runs = [run for run in runs if run.parent_id in studies or any(run.id in ids for ids in studies.values())]
+        else:
+            runs = [run for run in runs if any(_has(run, key, value) for value in values)]
+    return runs
