@@ -14,11 +14,10 @@ from dota_draft.evaluation.held_out import HeldOut, checked_breakdown, parts
 from dota_draft.evaluation.jackknife import MIN_MATCHES, Blocks, Estimate
 from dota_draft.evaluation.picks.rankers import TableScorer
 from dota_draft.evaluation.settings import Diagnostics
-from dota_draft.named_code import call_target, locate
+from dota_draft.named_code import call_target, is_users, locate
 
 Record = dict[str, Any]  # plain JSON
 DIRECTION = "higher_is_better"  # an attribute of a user's measure, a setting in its name, and a key of its record
-_SHIPPED = "dota_draft.evaluation."
 _TRIED_MATCHES = 2000  # on which a measure that declares no direction shows it
 
 
@@ -46,7 +45,7 @@ class Measurement:
 
     def take(self, scorer: Scorer, matches: HeldOut) -> Record:
         if self.by is None:
-            direction = {} if self.function.startswith(_SHIPPED) else {DIRECTION: self._higher_is_better(matches)}
+            direction = {DIRECTION: self._higher_is_better(matches)} if is_users(self.function) else {}
             return self._record(scorer, matches) | direction
         return {
             "parts": [

@@ -1,15 +1,13 @@
 """What the diagnostics of advice count, and which of the slower ones run."""
 
 import json
-import math
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
-from dota_draft.errors import UserError, unknown
+from dota_draft.errors import UserError, require, unknown
 
 TOP = 5  # the places that the top-five score counts
-_RANGES = {"min_games": (1, math.inf), "min_candidates": (TOP, math.inf), "alternatives": (1, 16)}
 
 
 def read_setting(text: str) -> Any:
@@ -29,15 +27,12 @@ class Diagnostics:
     answer_key: bool = False  # on simulated matches, also compare with the truth
 
     def __post_init__(self) -> None:
-        for key, value in vars(self).items():
-            if key not in _RANGES:
-                if value not in (True, False):
-                    raise UserError(f"diagnostics.{key}={value} must be true or false.")
-                continue
-            lowest, highest = _RANGES[key]
-            if not isinstance(value, int) or not lowest <= value <= highest:
-                allowed = f"at least {lowest}" if highest == math.inf else f"from {lowest} to {highest}"
-                raise UserError(f"diagnostics.{key}={value} must be {allowed}, and a whole number.")
+        require("diagnostics.min_games", self.min_games, whole=True, at_least=1)
+        require("diagnostics.min_candidates", self.min_candidates, whole=True, at_least=TOP)
+        require("diagnostics.alternatives", self.alternatives, whole=True, at_least=1, at_most=16)
+        for key in ("replay", "answer_key"):
+            if getattr(self, key) not in (True, False):
+                raise UserError(f"diagnostics.{key}={getattr(self, key)} must be true or false.")
 
     def changed(self, settings: Mapping[str, Any]) -> "Diagnostics":
         if strays := settings.keys() - vars(self).keys():

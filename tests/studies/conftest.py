@@ -6,7 +6,9 @@ from dota_draft.store.client import open_store
 from dota_draft.studies.ablation.running import ablate
 from dota_draft.studies.search.running import sweep
 
-SMALL = ["snapshot=simulated", "simulation.matches=2000", "diagnostics.min_games=2", "diagnostics.min_candidates=5"]
+SMALL = ["snapshot=simulated", "simulation.matches=2000"]
+# Those of the demo's cells. Its thresholds are low enough for the top-five scores, which other tests do without.
+AS_DEMO = [*SMALL, "epochs=3", "batch_size=256", "diagnostics.min_games=2", "diagnostics.min_candidates=5"]
 
 
 @contextmanager
@@ -36,6 +38,11 @@ def small():
 
 
 @pytest.fixture
+def as_demo(demo):
+    return AS_DEMO
+
+
+@pytest.fixture
 def store(home):
     return open_store()
 
@@ -56,11 +63,11 @@ def define(home):
 def demo(shared_home):
     """The parent run of a 2 × 2 study with two seeds."""
     with _inside(shared_home):
-        return ablate("masking", ["name=demo", "arch=linear,set", "seeds=2", "epochs=3", "batch_size=256", *SMALL])
+        return ablate("masking", ["name=demo", "arch=linear,set", "seeds=2", *AS_DEMO])
 
 
 @pytest.fixture(scope="session")
 def schedule(shared_home):
-    """The parent run of a search of nine trials."""
+    """The parent run of a search of seven trials."""
     with _inside(shared_home):
-        return sweep("schedule", ["arch=linear", "epochs=4", "trials=9", "startup=5", *SMALL])
+        return sweep("schedule", ["arch=linear", "epochs=4", "trials=7", "startup=5", *SMALL])

@@ -3,7 +3,7 @@ import re
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
-from cells import mlflow_runs
+from cells import cell_of, mlflow_runs
 
 from dota_draft.errors import UserError
 from dota_draft.home import shipped
@@ -11,7 +11,6 @@ from dota_draft.runs import stages
 from dota_draft.runs.cell import Planner
 from dota_draft.studies.ablation import planning
 from dota_draft.studies.ablation.running import CellsFailed, ablate
-from dota_draft.studies.definition import Ablation, load
 from dota_draft.studies.loading import load_study
 from dota_draft.studies.report.cautions import ablation_cautions
 
@@ -39,15 +38,15 @@ def test_only_missing_cells_train(define, small, store):
 
 @pytest.mark.parametrize(("fault", "lr"), [(KeyboardInterrupt(), 0.012), (OSError(errno.ENOSPC, "full"), 0.013)])
 def test_an_interrupted_study_carries_on(fault, lr, define, small, store, monkeypatch):
-    words, judge, calls = [define("broken", TWO_ARMS), [*small, f"lr={lr}"]], stages._measure_own, []
+    words, train, calls = [define("broken", TWO_ARMS), [*small, f"lr={lr}"]], stages.train_network, []
 
     def fail_second(*arguments):
         calls.append(arguments)
         if len(calls) == 2:
             raise fault
-        return judge(*arguments)
+        return train(*arguments)
 
-    monkeypatch.setattr(stages, "_measure_own", fail_second)
+    monkeypatch.setattr(stages, "train_network", fail_second)
     with pytest.raises(type(fault)):
         ablate(*words)
     partial = load_study("broken")
@@ -79,28 +78,28 @@ def test_a_failed_cell_is_listed_and_stops_no_other(define, small, store):
     assert load_study("failing").ranking == ["sound"]
 
 
+def planned_arms(study, *words):
+    """Each arm's own settings, by its name."""
+    record, _ = planning.plan(study, ["seeds=1", "simulation.matches=2000", "snapshot=simulated", *words], Planner())
+    return {arm.name: {word for word in arm.overrides if "simulat" not in word} for arm in record.arms}
+
+
 @pytest.mark.parametrize("setting", ["epochs=2", "weight_decay=${seed}"])
 def test_later_seeds_are_what_composing_would_give(setting, small):
-    overrides = ["arch=linear", setting, *small]
-    (third,) = planning._cells_of_arm(overrides, Ablation(name="three", seeds=3), Planner())[2]
-    assert third.config == planning.judged_cell([*overrides, "seed=2"], Planner()).config
+    _, jobs = planning.plan({"arms": {"only": {}}, "seeds": 3}, ["arch=linear", setting, *small], Planner())
+    assert jobs[2].cell.key == cell_of("arch=linear", setting, "seed=2", *small).key != jobs[1].cell.key
 
 
-def test_a_level_of_the_grid_has_its_own_overrides(define):
-    grid = "{arch: [transformer, set], mask: [complete, uniform]}"
-    study = define("norms", f"{{grid: {grid}, where: {{arch=transformer: {{arch.norm: input}}}}}}")
-    arms = planning._spell_arms(*load(Ablation, study, []))
-    assert [name for name, (_, overrides) in arms.items() if "arch.norm=input" in overrides] == [
-        "transformer complete",
-        "transformer uniform",
-    ]
+def test_a_level_of_the_grid_has_its_own_overrides():
+    arms = planned_arms({"grid": {"arch": ["linear", "set"]}, "where": {"arch=set": {"arch.width": 8}}})
+    assert arms == {"linear": {"arch=linear"}, "set": {"arch=set", "arch.width=8"}}
 
 
 def test_the_command_line_reshapes_the_grid():
-    arms = planning._spell_arms(*load(Ablation, "masking", ["arch=set", "epochs=2,4", "lr=0.1"]))
+    arms = planned_arms("masking", "arch=set", "epochs=2,4", "lr=0.1")
     assert len(arms) == 6
-    assert set(arms["set complete epochs=4"][1]) == {"arch=set", "mask=complete", "epochs=4", "lr=0.1"}
-    assert set(arms["linear uniform epochs=2"][1]) == {"arch=linear", "mask=uniform", "epochs=2", "lr=0.1"}
+    assert arms["set complete epochs=4"] == {"arch=set", "mask=complete", "epochs=4", "lr=0.1"}
+    assert arms["linear uniform epochs=2"] == {"arch=linear", "mask=uniform", "epochs=2", "lr=0.1"}
 
 
 @pytest.mark.parametrize(

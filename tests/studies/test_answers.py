@@ -1,5 +1,6 @@
 """What a report says first, on planted results whose truth is known."""
 
+from copy import copy
 from dataclasses import replace
 
 import numpy as np
@@ -19,15 +20,19 @@ ARMS = ("linear complete", "linear uniform", "set complete", "set uniform")
 CONSTANT = 0.69
 
 
+def plant(replicate, by_measure):
+    measured = replicate.blocks
+    replicate.blocks = lambda name: by_measure.get(name) or measured(name)
+
+
 def planted(demo, losses, measure="scored", noise=0.0001):
     """The 2 × 2 study with six seeds, and with these means in the order of `ARMS`."""
     study, random = load_study(demo, f"measures={measure}"), np.random.default_rng(0)
     for arm, loss in zip(ARMS, losses, strict=True):
-        study.runs[arm] = {seed: replace(study.first(arm)) for seed in range(6)}
+        study.runs[arm] = {seed: copy(study.first(arm)) for seed in range(6)}
         for replicate in study.runs[arm].values():
             values = loss + random.normal(0, noise) + random.normal(0, noise, 200)
-            replicate._blocks[measure] = Blocks(values, np.ones(200))
-            replicate._blocks["constant"] = Blocks(np.full(200, CONSTANT), np.ones(200))
+            plant(replicate, {measure: Blocks.of(values), "constant": Blocks.of(np.full(200, CONSTANT))})
     return study
 
 

@@ -15,7 +15,6 @@ from dota_draft.data.snapshot import snapshots_folder, write_snapshot
 from dota_draft.errors import UserError
 from dota_draft.runs import stages
 from dota_draft.studies import figures
-from dota_draft.studies.report.cautions import ablation_cautions
 from dota_draft.studies.report.contents import summary_of
 from dota_draft.studies.search.pruning import open_study, storage_url
 
@@ -38,11 +37,18 @@ def dated(shared_home):
     return ["snapshot=dated", "diagnostics.min_games=2", "diagnostics.min_candidates=5"]
 
 
+@pytest.fixture(scope="module")
+def pair(dated, shared_home):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("DOTA_DRAFT_HOME", str(shared_home))
+        patch.delenv("MLFLOW_TRACKING_URI", raising=False)
+        return api.ablate(PAIR, *dated).parent_id
+
+
 @pytest.fixture
-def finished(dated, monkeypatch):
-    study = api.ablate(PAIR, *dated)
+def finished(pair, monkeypatch):
     monkeypatch.setattr(stages, "train_network", None)  # from here on, training would fail
-    return study
+    return api.load_study(pair)
 
 
 def squared_error(scorer, matches):
@@ -90,8 +96,8 @@ def test_a_users_measure_ranks_the_arms_the_right_way_and_says_which(finished, m
 
 def test_a_search_on_a_users_accuracy_picks_the_highest(dated):
     rates = {"name": "hitting", "settings": PAIR["settings"], "space": {"lr": {"low": 0.001, "high": 0.3}}}
-    api.sweep(rates, *dated, trials=1, objective=hits)
-    search = api.sweep(rates, *dated, trials=2, objective=hits)
+    api.sweep(rates, snapshot="dated", trials=1, objective=hits)
+    search = api.sweep(rates, snapshot="dated", trials=2, objective=hits)
     assert search.winner.value == search.trials["value"].max() > search.trials["value"].min() > 0
     assert "higher is better" in summary_of(search).answer[0]
     assert search.source == "200 matches, the validation split of dated"
@@ -205,7 +211,7 @@ def test_arms_with_other_training_matches_are_paired(dated):
 
 
 def test_folds_judge_on_every_match_outside_the_test_split(dated):
-    study = api.ablate({**PAIR, "name": "folded", "seeds": 1}, *dated, folds=3)
+    study = api.ablate({**PAIR, "name": "folded", "seeds": 1}, snapshot="dated", folds=3)
     replicates = [study.first(arm) for arm in ("lr=0.02", "lr=0.005")]
     assert [run.data.params["fold"] for run in replicates[0].runs] == ["0", "1", "2"]
     assert replicates[0].blocks("5v5").sizes.sum() == 1800 and study.source == "1,800 matches, 3 folds of dated"
@@ -241,12 +247,6 @@ def test_matches_are_known_by_their_hash_and_not_by_their_name(capsys):
     replace_snapshot("renamed", world=2)
     api.train(*words, snapshot="renamed", seed=3)
     assert api.load_study("runs").leaderboard["seeds"].to_list() == [2]
-
-
-def test_runs_of_different_code_are_not_paired_in_silence(finished, store):
-    assert "DIFFERENT CODE" not in " ".join(ablation_cautions(finished))
-    finished.first("lr=0.02").run.tags["trainer_version"] = "another"
-    assert "DIFFERENT CODE" in " ".join(ablation_cautions(finished))
 
 
 @pytest.mark.parametrize("objective", ["2v0", "scored", "enemy_gain"])

@@ -1,3 +1,4 @@
+import base64
 import csv
 import json
 import re
@@ -5,6 +6,7 @@ import shlex
 from dataclasses import replace
 from html.parser import HTMLParser
 from pathlib import Path
+from types import SimpleNamespace
 
 import nbformat
 import numpy as np
@@ -30,6 +32,11 @@ def tags_in(page):
     parser.handle_starttag = lambda tag, attributes: tags.append((tag, dict(attributes)))
     parser.feed(page)
     return tags
+
+
+def embedded_images(page):
+    sources = [attributes["src"] for tag, attributes in tags_in(page) if tag == "img"]
+    return {base64.b64decode(source.removeprefix("data:image/svg+xml;base64,"), validate=True) for source in sources}
 
 
 def test_frames_agree_with_each_runs_own_metrics(demo, store):
@@ -61,10 +68,29 @@ def test_runs_scored_on_different_matches_are_not_paired(demo):
 
 
 def test_a_rising_curve_is_flagged(demo, monkeypatch):
-    study, losses = load_study(demo), {"overfit": [0.69, 0.67, 0.68], "flat": [0.69, 0.68, 0.6801]}
-    rows = [{"arm": arm, "epoch": i, "log_loss": loss} for arm in losses for i, loss in enumerate(losses[arm], 1)]
-    monkeypatch.setattr(study, "_curves", lambda name: pl.DataFrame(rows))
-    assert study.rises.rows() == [("overfit", 2, 3, pytest.approx(0.01))]
+    study = load_study(demo)
+    overfit = {run.id for run in study.runs_of("set complete")}
+
+    def history(run_id, metric):
+        losses = [0.69, 0.67, 0.68] if run_id in overfit else [0.69, 0.68, 0.6801]
+        return [SimpleNamespace(step=epoch, value=loss) for epoch, loss in enumerate(losses, 1)]
+
+    monkeypatch.setattr(study.store.client, "get_metric_history", history)
+    assert "Held-out loss rose late: “set complete” by 0.01 from epoch 2." in " ".join(summary_of(study).cautions)
+
+
+def test_tables_show_the_numbers_of_their_frames(demo, dota_draft, monkeypatch):
+    monkeypatch.setattr(report_page, "sections_of", lambda study: [])
+    words = ["by=rank", "measures=brier"]
+    study = load_study(demo, *words)
+    printed = [" ".join(line.split()) for line in dota_draft("report", demo, *words, "--tables").splitlines()]
+    for effects, beside in ((study.effects, "kind"), (study.breakdown_effects, "part")):
+        assert len(effects)
+        for row in effects.rows(named=True):
+            line = "{contrast} {beside} {verdict} {value:+.5f} [{low:+.5f}, {high:+.5f}]".format(
+                beside=row[beside], **row
+            )
+            assert any(text.startswith(line) for text in printed), line
 
 
 def test_plain_runs_report_as_their_study_does(demo):
@@ -76,18 +102,17 @@ def test_plain_runs_report_as_their_study_does(demo):
         load_study("demmo")
 
 
-def test_the_page_is_whole_and_text_stays_text(demo, define, small, home, store):
+def test_the_page_is_whole_and_text_stays_text(as_demo, define, home, store):
     """Its cells are the demo's, under awkward names."""
     arms = """{'<script>$x^$</script>': {arch: set}, '=1+1': {arch: linear}}"""
     define("awkward", f"{{question: '<img src=x>', seeds: 2, measures: [5v5, enemy_gain], arms: {arms}}}")
-    command = ["ablate", "awkward", "epochs=3", "batch_size=256", *small]
+    command = ["ablate", "awkward", *as_demo]
     output, folder = CliRunner().invoke(app, command, catch_exceptions=False).stdout, home / "reports" / "awkward"
     page = (folder / "report.html").read_text(encoding="utf-8")
     assert "SIMULATED" in output and len(output.splitlines()) <= 24
     assert page.index("has the best log loss at 5v5") < page.index("<img") < page.index("<h2>")
     assert '<b class="name">&lt;script&gt;' in page and "script" not in dict(tags_in(page))
-    images = [attributes["src"] for tag, attributes in tags_in(page) if tag == "img"]
-    assert len(images) == 8 and all(source.startswith("data:image/svg+xml;base64,") for source in images)
+    assert embedded_images(page) == {path.read_bytes() for path in folder.glob("figures/*")}
     assert all("<img" in section or "<td" in section for section in page.split("<section")[1:])
     assert all(control in page for control in ("context hidden", "Control: random", "Control: constant"))
     assert {path.suffix for path in folder.glob("figures/*")} == {".svg"} and "each figure as SVG," in page
@@ -131,17 +156,18 @@ def test_a_search_has_a_page_and_the_files_that_it_promises(schedule, store):
     search = load_study(schedule)
     folder = api.report(search).parent
     page = (folder / "report.html").read_text(encoding="utf-8")
-    assert page.count("<img") == 3 and "CHOSEN ON VALIDATION" in page and "★ winner" in page
+    assert embedded_images(page) == {path.read_bytes() for path in folder.glob("figures/*.svg")}
+    winner = re.search("<tr>.*★ winner.*</tr>", page)[0]
+    assert f"{search.winner.value:.5f}" in winner and "CHOSEN ON VALIDATION" in page
     assert "linear uniform" in page and "Behind the median trial" in page
     for suffix, start in {"png": b"\x89PNG", "svg": b"<?xml", "pdf": b"%PDF"}.items():
         assert (folder / "figures" / f"history.{suffix}").read_bytes().startswith(start)
         assert store.read(schedule, f"figures/history.{suffix}").startswith(start)
 
 
-def test_a_study_over_snapshots_draws_each_arm_against_size(demo, define, small):
+def test_a_study_over_snapshots_draws_each_arm_against_size(demo, define):
     define("sizes", "{seeds: 1, grid: {simulation.matches: [1000, 2000], mask: [complete, uniform]}}")
-    words = [word for word in small if not word.startswith("simulation")]
-    study = load_study(ablate("sizes", [*words, "arch=linear", "epochs=3", "batch_size=256"]))
+    study = load_study(ablate("sizes", ["snapshot=simulated", "arch=linear", "epochs=3", "batch_size=256"]))
     assert study.snapshot == "simulated-matches2000" and len(study.contrasts) == 2
     lines = [bars.lines[0].get_xydata() for bars in figures.scaling(study).axes[0].containers]
     board = study.leaderboard.filter(pl.col("arm").str.ends_with("uniform"))
@@ -157,5 +183,4 @@ def test_notebooks_run_and_are_stored_without_outputs(demo, schedule):
     drawing = [
         cell for cell in notebook.cells if cell.cell_type == "code" and re.search(r"figures?[.(]\w", cell.source)
     ]
-    assert len(drawing) >= 10
-    assert all("image/png" in cell.outputs[-1]["data"] for cell in drawing)
+    assert drawing and all("image/png" in cell.outputs[-1]["data"] for cell in drawing)

@@ -16,7 +16,7 @@ from dota_draft.studies.report import page
 from dota_draft.studies.report.files import replace_report
 from dota_draft.studies.search.winner import lasting_recipe
 
-DEMO = ["masking", "name=demo", "arch=linear,set", "epochs=3", "batch_size=256"]
+DEMO = ["masking", "name=demo", "arch=linear,set"]
 
 
 @pytest.fixture(autouse=True)
@@ -49,14 +49,14 @@ def test_a_folder_of_the_first_release_loses_only_what_it_wrote(tmp_path):
     assert set(contents(tmp_path)) == {"report.html", "figures/curves.svg", "figures/mine.pdf"}
 
 
-def test_judging_afresh_leaves_the_stored_report_alone(demo, small, store):
+def test_judging_afresh_leaves_the_stored_report_alone(demo, as_demo, store):
     own = api.report(api.load_study(demo)).read_bytes()
     for word in ("margin=0.01", "measures=5v5", "baseline=set uniform", "diagnostics.min_games=2"):
         assert re.search(f"dota-draft report {demo[:8]} .*{word}", api.report(api.load_study(demo, word)).read_text())
-    fewer = api.ablate(*DEMO, *small, seeds=1)
+    fewer = api.ablate(*DEMO, *as_demo, seeds=1)
     assert "seeds=1" in api.report(fewer).read_text() and fewer.parent_id != demo
     assert store.read(demo, "report.html") == own
-    assert api.ablate(*DEMO, *small, seeds=2).parent_id == demo
+    assert api.ablate(*DEMO, *as_demo, seeds=2).parent_id == demo
 
 
 def winners_command(search):
@@ -95,8 +95,7 @@ def test_a_restored_recipe_ignores_a_default_that_came_later(home, schedule, sto
     store.write(
         run_id, "early.yaml", b"# @package _global_\ndefaults: [{override /arch: transformer}]\narch: {layers: 1}"
     )
-    store.write(
-        run_id, "config.yaml", b"choices: {arch: transformer}\narch: {width: 64, layers: 1, heads: 4, norm: pre}"
-    )
+    arch = {"_target_": "dota_draft.models.transformer.SlotTransformer", "width": 64, "layers": 1, "heads": 4}
+    store.write_json(run_id, "config.yaml", {"choices": {"arch": "transformer"}, "arch": arch})
     arch = compose([f"recipe={lasting_recipe(store, run_id, record)}"]).arch
     assert (arch["layers"], arch["init"]) == (1, "even") and compose([]).arch["init"] == "by_side"

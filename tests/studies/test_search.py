@@ -1,19 +1,20 @@
 import re
 from functools import partial
 
+import numpy as np
+import optuna
 import pytest
 from cells import cell_of, mlflow_runs
 
 from dota_draft import api
 from dota_draft.errors import UserError
-from dota_draft.runs import stages
+from dota_draft.evaluation.measurements import Measurement
 from dota_draft.runs.workers import spread
 from dota_draft.runs.workers.jobs import Crashed
 from dota_draft.store.record import DESCRIPTION_TAG
 from dota_draft.studies.loading import load_study
 from dota_draft.studies.report.searches import search_summary
 from dota_draft.studies.report.storing import describe_in_store
-from dota_draft.studies.search import running
 from dota_draft.studies.search.pruning import STORAGE_VARIABLE, open_study, storage_url
 from dota_draft.studies.search.running import sweep
 
@@ -23,15 +24,28 @@ RATES = "{settings: {arch: linear, epochs: 2}, startup: 2, space: {lr: {low: 1e-
 def test_trials_are_child_runs_and_weak_ones_are_pruned(schedule, store):
     results = load_study(schedule)
     runs = {run.info.run_id: run for run in mlflow_runs(store, f"tags.mlflow.parentRunId = '{schedule}'")}
-    assert len(runs) == 9 and set(results.trials["state"]) == {"complete", "pruned"}
+    assert len(runs) == 7 and set(results.trials["state"]) == {"complete", "pruned"}
     for trial in results.record.trials:
         run = runs[trial.run_id]
         assert run.info.status == {"complete": "FINISHED", "pruned": "KILLED"}[trial.state]
         assert trial.value == pytest.approx(run.data.metrics.get("val/log_loss/uniform"))
         assert (float(run.data.params["lr"]), run.data.tags["chosen_on"]) == (trial.params["lr"], "validation")
-    assert "5 were random start-up trials, and TPE chose 4" in " ".join(search_summary(results).answer)
+    assert "5 were random start-up trials, and TPE chose 2" in " ".join(search_summary(results).answer)
     assert "CHOSEN ON VALIDATION" in search_summary(results).cautions[0]
-    assert results.importance["importance"].sum() == pytest.approx(1)
+
+
+def test_importance_finds_the_one_setting_that_the_objective_follows(schedule):
+    search, random = load_study(schedule), np.random.default_rng(0)
+    first, search.record.trials = search.winner, []
+    for number in range(30):
+        params = {}
+        for key, values in search.definition.space.items():
+            is_choice = isinstance(values, list)
+            params[key] = values[random.integers(len(values))] if is_choice else random.uniform(values.low, values.high)
+        value = 0.68 + params["warmup"] + random.normal(0, 0.01)
+        search.record.trials.append(first.model_copy(update={"number": number, "params": params, "value": value}))
+    assert search.importance.filter("stands_out")["key"].to_list() == ["warmup"]
+    assert search.importance.sort("importance")["key"][-1] == "warmup"
 
 
 def test_the_recipe_is_the_winner(schedule, small, store):
@@ -47,9 +61,9 @@ def test_a_resumed_search_equals_an_unbroken_one(define, small, store, monkeypat
 
     sweep(define("resumed", RATES), [*small, "trials=1"])
     # Trial 1 is interrupted in its run, and trial 2 between its run's end and Optuna's hearing of it.
-    for module, function, trials in ((stages, "_measure_own", 2), (running._Trials, "_objective_of", 3)):
+    for owner, method, trials in ((Measurement, "take", 2), (optuna.Study, "tell", 3)):
         with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-            patch.setattr(module, function, interrupt)
+            patch.setattr(owner, method, interrupt)
             sweep("resumed", [*small, f"trials={trials}"])
         assert not load_study("resumed").finished
         parent = sweep("resumed", [*small, f"trials={trials}"])
@@ -142,14 +156,14 @@ def test_what_a_user_typed_in_mlflow_survives(schedule, store):
     for run_id in (schedule, pruned):
         own = store.client.get_run(run_id).data.tags[DESCRIPTION_TAG]
         store.client.set_tag(run_id, DESCRIPTION_TAG, f"Ask Ann.\n\n{own}\n\n- first\n\n- second")
-    store.client.update_run(pruned, name="the odd one")
+    store.client.update_run(pruned, name="the odd one (pruned)")
     results.definition.question = "A new question?"
     for _ in range(2):
         describe_in_store(results)
     for run_id, own in ((schedule, "A new question?"), (pruned, "Pruned on purpose")):
         text = store.client.get_run(run_id).data.tags[DESCRIPTION_TAG]
         assert text.count(own) == text.count("Ask Ann.") == 1 and text.endswith("- first\n\n- second")
-    assert store.client.get_run(pruned).info.run_name == "the odd one"
+    assert store.client.get_run(pruned).info.run_name == "the odd one (pruned)"
     describe_in_store(api.load_study(schedule))
     assert "A new question?" not in store.client.get_run(schedule).data.tags[DESCRIPTION_TAG]
 

@@ -61,8 +61,8 @@ def follow(page, address, name):
     page.goto(address + page.get_by_role("link", name=name, exact=True).get_attribute("href"))
 
 
-def test_a_browser_finds_a_studys_runs_a_searchs_winner_and_their_reports(demo, schedule, small, address, page):
-    study = api.ablate("masking", "name=reusing", "arch=set", "seeds=2", "epochs=3", "batch_size=256", *small)
+def test_a_browser_finds_a_studys_runs_a_searchs_winner_and_their_reports(as_demo, schedule, address, page):
+    study = api.ablate("masking", "name=reusing", "arch=set", "seeds=2", *as_demo)
     search = api.load_study(schedule)
     for each in (study, search):
         api.report(each, quick=True)
