@@ -20,7 +20,7 @@ _CURVES = {
 
 def curves(study: AblationResults) -> Figure:
     """Lines are means of seeds, and bands reach from the lowest seed to the highest."""
-    styles, source = arm_styles(study), study.first_fold_source
+    styles, source = arm_styles(study), f"Sampled from {study.first_fold_source}"
     if study.trained_elsewhere:
         source = f"Trained and sampled on {study.trained_elsewhere}"
     figure, grid = panels("Log loss during training: the mean and range of seeds", source, styles, (2, 2), 2.4)

@@ -94,9 +94,9 @@ def trial_tables(search: SearchResults) -> Iterator[TextTable]:
     )
     yield TextTable(
         f"Trials: {measure.label} ({measure.direction}), CHOSEN ON VALIDATION",
-        trials.select("trial", "state", "drawn_by", "run", "value", *keys, "seconds"),
-        number_format="g",
-        formats={"value": measure.number_format, "seconds": ".0f"},
+        trials.select("trial", "state", "drawn_by", "run", "value", pl.col(*keys).cast(pl.String), "seconds"),
+        number_format=measure.number_format,
+        formats={"seconds": ".0f"},
         headings={"value": measure.name} | {key: key for key in keys},
     )
     if len(stopped := trials.select("trial", "state", "reason").drop_nulls("reason")):

@@ -14,6 +14,7 @@ from dota_draft.studies.ablation.standings import NOT_COMPARED
 from dota_draft.studies.wording import BREAKDOWN_WORDS, rival, with_unit
 
 SCORES = {"enemy": "Top five against one enemy", "teammate": "Top five beside one teammate", "replay": "Replay score"}
+_INTERVAL = "[95%\N{NO-BREAK SPACE}interval]"
 
 
 def _heading(measure: Measure) -> str:
@@ -28,9 +29,9 @@ def arm_tables(study: AblationResults) -> Iterator[TextTable]:
     standings = study.standings.with_columns(with_interval("gap")).drop("low", "high")
     headings = {
         "value": "Mean",
-        "gap": "Behind by [95% interval]",
-        "seeds_needed": "To settle it: seeds, at least",
-        "matches_needed": "and times the matches",
+        "gap": f"Behind by {_INTERVAL}",
+        "seeds_needed": "Seeds needed, at least",
+        "matches_needed": "Matches needed, × today's",
     }
     title = f"Against the leader in {_heading(study.measure)}"
     yield TextTable(title, standings, study.measure.number_format, {"matches_needed": ",.1f"}, headings)
@@ -52,7 +53,7 @@ def _differences(where: str, measure: Measure, effects: pl.DataFrame, kind: str)
         "contrast", kind, "verdict", with_interval("value"), "seed_margin", "match_margin", "adjusted_p"
     )
     formats = {"value": f"+{measure.number_format}", "adjusted_p": ".2g"}
-    headings = {"value": "Difference [95% interval]", "seed_margin": "± seeds", "match_margin": "± matches"}
+    headings = {"value": f"Difference {_INTERVAL}", "seed_margin": "± seeds", "match_margin": "± matches"}
     return TextTable(f"Differences{where} in {_heading(measure)}", shown, measure.number_format, formats, headings)
 
 
@@ -74,7 +75,7 @@ def breakdown_tables(study: AblationResults, by: str) -> Iterator[TextTable]:
             title = f"Lead over {beaten} in {with_unit(measure.label, measure)} (higher is better)"
             number_format = f"+{number_format}"
         if len(leads := study.breakdown.filter(**here).select("arm", "part", "matches", with_interval("value"))):
-            yield TextTable(title, leads, number_format, headings={"value": "Value [95% interval]"})
+            yield TextTable(title, leads, number_format, headings={"value": f"Value {_INTERVAL}"})
         if len(effects := study.breakdown_effects.filter(**here)):
             yield _differences(f" by {BREAKDOWN_WORDS[by]}", measure, effects, "part")
 
@@ -96,7 +97,7 @@ def advice_tables(study: AblationResults) -> Iterator[TextTable]:
     """Each arm with its own control, then the rankers that do not depend on the arm."""
     labels = RANKERS | {"context_hidden": f"\N{EM SPACE}{RANKERS['context_hidden']}"}
     ranker = pl.when(ranker="model").then("arm").otherwise(pl.col("ranker").replace(labels)).alias("ranker")
-    headings = RANKER_HEADINGS | {"gain": "Gain [95% interval]", "gain_in_sample": "Gain, in-sample"}
+    headings = RANKER_HEADINGS | {"gain": f"Gain {_INTERVAL}", "gain_in_sample": "Gain, in-sample"}
     for summary in study.advice_summary.partition_by("context"):
         context = summary["context"][0]
         of_pairs = () if context == "replay" else ("partial_spearman", "gain_in_sample")
