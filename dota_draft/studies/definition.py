@@ -129,19 +129,18 @@ def validated(kind: type[Kind], fields: Mapping[str, Any]) -> Kind:
 
 def load(kind: type[Kind], given: str | Mapping[str, Any], words: Sequence[str]) -> tuple[Kind, list[str]]:
     """The definition with the `words` that set its own keys applied, and the other words, which are overrides."""
-    from_file = isinstance(given, str)
     if isinstance(given, str):
         path = find_file(given)
         fields = {"name": path.stem} | _read(path)
     else:
         fields = {"name": "study", **given}
-        given = fields["name"]
     if ("space" in fields) != (kind is Search):
-        what, verb = ("a search", "sweep") if "space" in fields else ("an ablation", "ablate")
-        unsuited = set(_ON_COMMAND_LINE[kind]) - {"name"}
-        suited: list[str] = [word for word in words if key_of(word) not in unsuited]
-        how = command(verb, [str(given), *suited]) if from_file else f"dota_draft.api.{verb}"
-        raise UserError(f"'{given}' is {what}. Run it with: {how}")
+        what, verb = ("a search", "sweep") if kind is Ablation else ("an ablation", "ablate")
+        suited: list[str] = [
+            word for word in words if key_of(word) == "name" or key_of(word) not in _ON_COMMAND_LINE[kind]
+        ]
+        how = command(verb, [given, *suited]) if isinstance(given, str) else f"dota_draft.api.{verb}"
+        raise UserError(f"'{fields['name']}' is {what}. Run it with: {how}")
     own = {key: value for key, _, value in (word.partition("=") for word in words) if key in _ON_COMMAND_LINE[kind]}
     if "minutes" in own:
         fields["trials"] = MAX_RUNS  # unless the command also gives a total

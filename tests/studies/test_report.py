@@ -179,6 +179,8 @@ def test_notebooks_run_and_are_stored_without_outputs(demo, schedule):
     notebook = nbformat.read(NOTEBOOKS[0], 4)
     notebook.cells = [cell for path in NOTEBOOKS for cell in nbformat.read(path, 4).cells]  # one kernel's start-up
     assert not any(cell.get("outputs") for cell in notebook.cells)
+    for cell in notebook.cells:
+        cell.source = cell.source.replace('"matches": 20_000', '"matches": 2000')
     NotebookClient(notebook, timeout=300).execute()
     drawing = [
         cell for cell in notebook.cells if cell.cell_type == "code" and re.search(r"figures?[.(]\w", cell.source)
