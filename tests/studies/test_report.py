@@ -6,7 +6,6 @@ import shlex
 from dataclasses import replace
 from html.parser import HTMLParser
 from pathlib import Path
-from types import SimpleNamespace
 
 import nbformat
 import numpy as np
@@ -71,11 +70,11 @@ def test_a_rising_curve_is_flagged(demo, monkeypatch):
     study = load_study(demo)
     overfit = {run.id for run in study.runs_of("set complete")}
 
-    def history(run_id, metric):
+    def curve(run_id, metric):
         losses = [0.69, 0.67, 0.68] if run_id in overfit else [0.69, 0.68, 0.6801]
-        return [SimpleNamespace(step=epoch, value=loss) for epoch, loss in enumerate(losses, 1)]
+        return list(enumerate(losses, 1))
 
-    monkeypatch.setattr(study.store.client, "get_metric_history", history)
+    monkeypatch.setattr(study.store, "curve", curve)
     assert "Held-out loss rose late: “set complete” by 0.01 from epoch 2." in " ".join(summary_of(study).cautions)
 
 
