@@ -4,8 +4,8 @@ Settings are those of the command line, as keywords (`epochs=4`), as dicts for d
 True}`), or as words (`"arch.width=128"`). Each function imports only what it needs, when it is called.
 """
 
-from collections.abc import Callable, Mapping, Sequence
-from contextlib import AbstractContextManager
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from datetime import date
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeAlias
@@ -14,7 +14,7 @@ from dota_draft.advice_options import Heroes
 from dota_draft.errors import UserError
 from dota_draft.home import groups, write_output
 from dota_draft.named_code import name_of
-from dota_draft.runs.workers.settings import workers_for
+from dota_draft.runs.workers.settings import Workers, workers_for
 from dota_draft.store.links import UI_PORT
 from dota_draft.words import as_text, as_words, flatten, read_words
 
@@ -98,17 +98,16 @@ def train(*words: str, **settings: Any) -> "Run":
     from dota_draft.launch import train_one
 
     spelt = [*words, *as_words(flatten(_named("", settings)))]  # here a list is one value
-    with workers_for(spelt) as (workers, others), _saying_who_advises():
+    with _training(spelt) as (workers, others):
         return train_one(others, workers)
 
 
 def train_grid(*words: str, **settings: Any) -> list["Run"]:
     """`train -m`: a run for every combination of the listed values, as in `arch=["set", "linear"]`."""
-    with workers_for(_words(words, settings), side_by_side=True) as (workers, others):
+    with _training(_words(words, settings), side_by_side=True) as (workers, others):
         from dota_draft.launch import train_grid
 
-        with _saying_who_advises():
-            return train_grid(others, workers)
+        return train_grid(others, workers)
 
 
 def load_run(run: str) -> "Run":
@@ -137,11 +136,10 @@ def evaluate(
 
 def ablate(study: Study, *words: str, **settings: Any) -> "AblationResults":
     """Train and measure whatever the study lacks. A list of values makes an axis of its grid."""
-    with workers_for(_words(words, settings), side_by_side=True) as (workers, others):
+    with _training(_words(words, settings), side_by_side=True) as (workers, others):
         from dota_draft.studies.ablation import running
 
-        with _saying_who_advises():
-            parent_id = running.ablate(_named("", study), others, workers)
+        parent_id = running.ablate(_named("", study), others, workers)
     return _described(parent_id)
 
 
@@ -149,18 +147,17 @@ def sweep(study: Study, *words: str, **settings: Any) -> "SearchResults":
     """Search with Optuna until the trials or minutes asked for are reached, and write the winner as a recipe."""
     from dota_draft.studies.search import running
 
-    with workers_for(_words(words, settings)) as (workers, others), _saying_who_advises():
+    with _training(_words(words, settings)) as (workers, others):
         parent_id = running.sweep(_named("", study), others, workers)
     return _described(parent_id)
 
 
 def confirm(search: str, *words: str, **settings: Any) -> "AblationResults":
     """Compare a search's winner with the untuned arm, on fresh seeds. Settings are those of `ablate`."""
-    with workers_for(_words(words, settings), side_by_side=True) as (workers, others):
+    with _training(_words(words, settings), side_by_side=True) as (workers, others):
         from dota_draft.studies import confirmation
 
-        with _saying_who_advises():
-            parent_id = confirmation.confirm(search, others, workers)
+        parent_id = confirmation.confirm(search, others, workers)
     return _described(parent_id)
 
 
@@ -292,7 +289,7 @@ def studies() -> "pl.DataFrame":
 
 def delete(*things: "Run | str", dry_run: bool = False) -> "Deletion":
     """Delete runs, studies or snapshots for good. Returns what goes and what depends on it. `dry_run` only asks."""
-    from dota_draft.advisor.choice import current_advisor
+    from dota_draft.advisor.choice import current_advisor, saying_if_changed
     from dota_draft.advisor.preferences import pin_model, pinned_model
     from dota_draft.store.deleting import delete
     from dota_draft.store.paths import local_model
@@ -303,7 +300,7 @@ def delete(*things: "Run | str", dry_run: bool = False) -> "Deletion":
             pin_model(None)
         remove_reports(plan.studies)
 
-    with _saying_who_advises():
+    with saying_if_changed():
         return delete(_named("", things), dry_run, current_advisor(), bool(pinned_model()), let_go)
 
 
@@ -383,10 +380,14 @@ def _described(name: str) -> Any:
     return study
 
 
-def _saying_who_advises() -> AbstractContextManager[None]:
-    from dota_draft.advisor.choice import saying_if_changed
+@contextmanager
+def _training(words: Sequence[str], side_by_side: bool = False) -> Iterator[tuple[Workers, list[str]]]:
+    """As `workers_for`, and says at the end if the advisor has changed. Workers start during the imports inside it."""
+    with workers_for(words, side_by_side) as workers_and_words:
+        from dota_draft.advisor.choice import saying_if_changed
 
-    return saying_if_changed()
+        with saying_if_changed():
+            yield workers_and_words
 
 
 def _named(key: str, value: Any) -> Any:

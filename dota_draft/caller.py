@@ -26,6 +26,18 @@ def default_environment(variables: Mapping[str, str]) -> AbstractContextManager[
 
 
 @contextmanager
+def torch_threads(count: int | None) -> Iterator[None]:
+    import torch
+
+    before = torch.get_num_threads()
+    torch.set_num_threads(count or before)
+    try:
+        yield
+    finally:
+        torch.set_num_threads(before)
+
+
+@contextmanager
 def silenced(library: str) -> Iterator[None]:
     """For libraries that log their progress, and the errors that they also raise."""
     logger = logging.getLogger(library)

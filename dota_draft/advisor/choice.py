@@ -8,8 +8,7 @@ from pathlib import Path
 from dota_draft.advisor.preferences import pinned_model, store_verdict, stored_verdicts
 from dota_draft.advisor.source import is_ranked
 from dota_draft.data.snapshot import name_by_hash, open_snapshot
-from dota_draft.draft.match_ids import estimated_starts
-from dota_draft.draft.patches import patches_between
+from dota_draft.draft.dates import estimated_starts, patches_between
 from dota_draft.errors import UserError
 from dota_draft.home import home
 from dota_draft.models import STARTER, STARTER_FILE

@@ -9,7 +9,7 @@ from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import asdict, dataclass
 from ipaddress import IPv4Address, IPv4Network
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import psutil
 import segno
@@ -106,11 +106,8 @@ def print_addresses(site: Site) -> None:
     print(f"Open {here} (Ctrl-C stops it)", flush=True)
 
 
-AdviceQuery = create_model(
-    "AdviceQuery",
-    __config__=ConfigDict(extra="forbid"),
-    **{option.word: (option.type, option.default) for option in typed_options()},
-)
+_QUERY_FIELDS: dict[str, Any] = {option.word: (option.type, option.default) for option in typed_options()}
+AdviceQuery = create_model("AdviceQuery", __config__=ConfigDict(extra="forbid"), **_QUERY_FIELDS)
 
 
 def _error(status: int, message: str) -> Response:

@@ -7,7 +7,7 @@ from datetime import UTC, datetime
 import numpy as np
 
 from dota_draft.data.snapshot import MODE_NOT_RECORDED, RANKED_ALL_PICK
-from dota_draft.draft.patches import patch_starts, patches_between
+from dota_draft.draft.dates import patch_starts, patches_between
 from dota_draft.models import STARTER
 from dota_draft.models.card import Card
 

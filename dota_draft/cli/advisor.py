@@ -1,7 +1,6 @@
 """Verbs that give advice, and that choose and share the model behind it."""
 
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from dataclasses import asdict
 from inspect import Parameter, Signature, signature
 from typing import Annotated, Any
@@ -10,6 +9,7 @@ import typer
 
 from dota_draft import api
 from dota_draft.advice_options import MIN_GAMES_HELP, RANK_HELP, TypedOption, typed_options
+from dota_draft.caller import torch_threads
 from dota_draft.cli.options import RUN_HELP, AsJson, print_json, print_result
 from dota_draft.words import command
 
@@ -17,19 +17,7 @@ app = typer.Typer()
 
 Model = Annotated[str | None, typer.Option(metavar="RUN", help=f"{RUN_HELP} Default: the pinned one, else the best.")]
 Verb = Callable[..., None]
-
-
-@contextmanager
-def _on_one_thread() -> Iterator[None]:
-    """The game is running too. Threads that wait for each other on busy cores are many times slower than one."""
-    import torch
-
-    threads = torch.get_num_threads()
-    torch.set_num_threads(1)
-    try:
-        yield
-    finally:
-        torch.set_num_threads(threads)
+THREADS = 1  # the game is running too, and threads that wait for each other on busy cores are many times slower
 
 
 def _taking_advice_options(**defaults: Any) -> Callable[[Verb], Verb]:
@@ -63,7 +51,7 @@ def advise(
     """Rank the heroes that your team could pick next, with reasons. With five allies, explain the draft."""
     from dota_draft.cli.answers import print_advice
 
-    with _on_one_thread():
+    with torch_threads(THREADS):
         advice = api.advise(model=model, **options)
     if as_json:
         print_json(advice)
@@ -83,7 +71,7 @@ def counters(
     """List the heroes that do best and worst against one hero, and beside it."""
     from dota_draft.cli.answers import print_counters
 
-    with _on_one_thread():
+    with torch_threads(THREADS):
         found = api.counters(hero, model, rank=rank, min_games=min_games)
     if as_json:
         print_json(found)
@@ -100,7 +88,7 @@ def serve(
     ] = False,
 ) -> None:
     """Serve the advisor's page. Without --lan, on this machine only."""
-    with _on_one_thread():
+    with torch_threads(THREADS):
         api.serve(model, port, lan)
 
 

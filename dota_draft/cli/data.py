@@ -15,6 +15,11 @@ app = typer.Typer()
 Name = Annotated[str, typer.Option(help="The new snapshot's name.")]
 MODES_HELP = "ranked (Ranked All Pick), all, or modes such as captains-mode,23."
 Modes = Annotated[str, typer.Option(help=MODES_HELP)]
+FileModes = Annotated[str | None, typer.Option(help=MODES_HELP, show_default="ranked, where recorded")]
+COLUMN_HELP = "Read a field from this header; with no header, ignore it. Repeatable."
+Columns = Annotated[list[str] | None, typer.Option(metavar="FIELD=HEADER", help=COLUMN_HELP)]
+DATES_HELP = "How to read 01/02/26, where the other dates do not show it."
+Dates = Annotated[Literal["day-first", "month-first", "year-first"] | None, typer.Option(help=DATES_HELP)]
 Patch = Annotated[str | None, typer.Option(help="Only this patch, such as 7.41.")]
 Since = Annotated[str | None, typer.Option(metavar="DATE", help="The first day (UTC), such as 2026-07-01.")]
 Until = Annotated[str | None, typer.Option(metavar="DATE", help="The last day (UTC), included.")]
@@ -29,17 +34,9 @@ BaseUrl = Annotated[str, typer.Option(envvar=URL_VARIABLE)]
 def ingest(
     files: Annotated[list[str], typer.Argument(help="Files, folders or globs: CSV, JSON, Parquet, SQLite or xlsx.")],
     name: Name,
-    column: Annotated[
-        list[str] | None,
-        typer.Option(
-            metavar="FIELD=HEADER", help="Read a field from this header; with no header, ignore it. Repeatable."
-        ),
-    ] = None,
-    dates: Annotated[
-        Literal["day-first", "month-first", "year-first"] | None,
-        typer.Option(help="How to read 01/02/26, where the other dates do not show it."),
-    ] = None,
-    modes: Annotated[str | None, typer.Option(help=MODES_HELP, show_default="ranked, where recorded")] = None,
+    column: Columns = None,
+    dates: Dates = None,
+    modes: FileModes = None,
     patch: Patch = None,
     since: Since = None,
     until: Until = None,
@@ -55,17 +52,15 @@ def ingest(
 
 @app.command()
 def collect(
-    matches: Annotated[
-        int, typer.Option(min=0, max=10**9, help="Have the newest this many matches.")
-    ] = api.DEFAULT_MATCHES,
-    traces: Annotated[int, typer.Option(min=0, help="Pick orders spread over them, at one call each.")] = 0,
+    matches: Annotated[int, typer.Option(help="Have the newest this many matches.")] = api.DEFAULT_MATCHES,
+    traces: Annotated[int, typer.Option(help="Pick orders spread over them, at one call each.")] = 0,
     modes: Modes = "ranked",
     patch: Patch = None,
     since: Since = None,
     until: Until = None,
     route: Route = "explorer",
     lag_hours: Annotated[
-        int, typer.Option(min=3, max=8760, help="Stay this far behind the newest match, so long games have ended.")
+        int, typer.Option(help="Stay this far behind the newest match, so long games have ended.")
     ] = 4,
     max_calls: MaxCalls = None,
     base_url: BaseUrl = OPENDOTA,
@@ -126,9 +121,9 @@ def update(
     files: Annotated[
         list[str] | None, typer.Argument(help="Files of matches, as for ingest. With none, it asks OpenDota.")
     ] = None,
-    column: Annotated[list[str] | None, typer.Option(metavar="FIELD=HEADER", help="As for ingest.")] = None,
-    dates: Annotated[Literal["day-first", "month-first"] | None, typer.Option(help="As for ingest.")] = None,
-    modes: Annotated[str | None, typer.Option(help="As for ingest.")] = None,
+    column: Columns = None,
+    dates: Dates = None,
+    modes: FileModes = None,
     matches: Annotated[
         int, typer.Option(min=0, max=10**9, help="Collect at most the newest this many. 0 only refreshes the tables.")
     ] = api.DEFAULT_MATCHES,

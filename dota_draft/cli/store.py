@@ -100,8 +100,7 @@ def delete(
         raise UserError("Nothing was deleted. Answer y, or add --yes.")
     if not dry_run:
         plan = api.delete(*things)
-    ending = "Deleted." if plan.deleted else "Nothing was deleted."
-    print_result(plan, ending, as_json)
+    print_result(plan, "Deleted." if plan.deleted else "Nothing was deleted.", as_json)
 
 
 @app.command("import")
@@ -112,11 +111,9 @@ def import_study(
 ) -> None:
     """Bring in someone else's study, to report on it. It needs no snapshot, and runs none of their code."""
     study = api.import_study(file, name)
-    print_result(
-        {"id": study.parent_id, "name": study.definition.name},
-        f"Imported '{study.definition.name}'. Read it with: {command('report', [study.definition.name])}",
-        as_json,
-    )
+    name = study.definition.name
+    told = f"Imported '{name}'. Read it with: {command('report', [name])}"
+    print_result({"id": study.parent_id, "name": name}, told, as_json)
 
 
 @app.command()

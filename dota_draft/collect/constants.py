@@ -5,7 +5,7 @@ from datetime import datetime
 from typing import Any
 
 from dota_draft.collect.opendota import OpenDota, changed
-from dota_draft.draft import heroes, patches
+from dota_draft.draft import dates, heroes
 from dota_draft.draft.constants import Rows, added_table, read_rows, shipped_table, write_rows
 from dota_draft.errors import UserError
 from dota_draft.terminal import note
@@ -61,7 +61,7 @@ def fetch_tables(api: OpenDota) -> dict[str, Rows]:
 
 def refresh_constants(api: OpenDota) -> NewConstants:
     """Store in the home the heroes and patches that the shipped tables lack. Returns those not known before."""
-    known_heroes, known_patches = heroes.roster(), patches.patch_starts()
+    known_heroes, known_patches = heroes.roster(), dates.patch_starts()
     try:
         tables = fetch_tables(api)
     except BadTables as error:  # a hero that the tables lack still trains, under its id
@@ -75,5 +75,5 @@ def refresh_constants(api: OpenDota) -> NewConstants:
             write_rows(added_table(table), added)
     return NewConstants(
         [hero.name for hero in heroes.roster().values() if hero.id not in known_heroes],
-        [name for name in patches.patch_starts() if name not in known_patches],
+        [name for name in dates.patch_starts() if name not in known_patches],
     )

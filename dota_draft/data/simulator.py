@@ -18,8 +18,8 @@ from dota_draft.data.snapshot import (
     snapshots_folder,
     write_snapshot,
 )
+from dota_draft.draft.dates import patch_starts
 from dota_draft.draft.heroes import MIN_TABLE_SIZE, shipped_roster
-from dota_draft.draft.patches import patch_starts
 from dota_draft.draft.ranks import BRACKETS
 from dota_draft.draft.states import TEAM_SIZE, ranked_orders
 from dota_draft.errors import UserError, require

@@ -5,7 +5,7 @@ import numpy as np
 from dota_draft.data.matches import Matches, teams_hash
 from dota_draft.data.selection import Selection
 from dota_draft.data.snapshot import Snapshot, Span, name_by_hash, open_snapshot
-from dota_draft.draft.match_ids import LOWEST_VALVE_ID
+from dota_draft.draft.dates import LOWEST_VALVE_ID
 from dota_draft.errors import UserError
 from dota_draft.models.card import Ancestor, Card, Extent
 

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from dota_draft.draft.match_ids import LOWEST_VALVE_ID
+from dota_draft.draft.dates import LOWEST_VALVE_ID
 from dota_draft.errors import UserError
 from dota_draft.ingest.fields.columns import ColumnMap
 from dota_draft.ingest.fields.conventions import Convention, conventions_of, distinct_words

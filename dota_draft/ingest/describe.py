@@ -9,8 +9,8 @@ import numpy as np
 
 from dota_draft.data.matches import Matches
 from dota_draft.data.snapshot import SPLITS, Manifest, Snapshot
+from dota_draft.draft.dates import patch_starts
 from dota_draft.draft.heroes import MAX_HERO_ID, roster
-from dota_draft.draft.patches import patch_starts
 from dota_draft.draft.ranks import MEDALS
 from dota_draft.draft.states import TEAM_SIZE
 from dota_draft.ingest.headers import shown

@@ -4,7 +4,7 @@ import numpy as np
 import polars as pl
 
 from dota_draft.data.matches import teams_hash
-from dota_draft.draft.match_ids import LOWEST_VALVE_ID
+from dota_draft.draft.dates import LOWEST_VALVE_ID
 from dota_draft.draft.states import TEAM_SIZE
 from dota_draft.ingest.fields.numbers import NUMBERS
 from dota_draft.ingest.fields.times import DAY

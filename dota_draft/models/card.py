@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from dota_draft.draft.match_ids import estimated_starts
+from dota_draft.draft.dates import estimated_starts
 from dota_draft.upgrades import upgraded_config
 
 Extent = list[int]  # the lowest and the highest

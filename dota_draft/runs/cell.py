@@ -15,8 +15,8 @@ from dota_draft.data.matches import Matches
 from dota_draft.data.selection import count_rows
 from dota_draft.data.simulator import Simulation, choose_snapshot
 from dota_draft.data.snapshot import Snapshot, Span, open_snapshot
+from dota_draft.draft.dates import patches_between
 from dota_draft.draft.masks import Mask
-from dota_draft.draft.patches import patches_between
 from dota_draft.errors import UserError
 from dota_draft.evaluation.overlap import ancestor_of, check_ancestor, check_unseen, overlap_with
 from dota_draft.models.augmented import architecture_of, augmented

@@ -14,7 +14,7 @@ from torch import nn
 from dota_draft.data.matches import Matches
 from dota_draft.data.pairs import count_pairs, padded
 from dota_draft.data.selection import Selection
-from dota_draft.draft.patches import patches_between
+from dota_draft.draft.dates import patches_between
 from dota_draft.errors import UserError
 from dota_draft.home import replacing
 from dota_draft.models.card import Card

@@ -6,7 +6,7 @@ from dataclasses import replace
 import torch
 
 from dota_draft.data.matches import Matches
-from dota_draft.draft.patches import patches_between
+from dota_draft.draft.dates import patches_between
 from dota_draft.teacher.history import History, age_of, by_patch
 from dota_draft.teacher.posterior import Inheritance, Posterior, Retention
 from dota_draft.teacher.retention import inherit

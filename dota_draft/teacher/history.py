@@ -7,8 +7,7 @@ import numpy as np
 import torch
 
 from dota_draft.data.matches import Matches
-from dota_draft.draft.match_ids import estimated_starts
-from dota_draft.draft.patches import patch_starts, patches_between
+from dota_draft.draft.dates import estimated_starts, patch_starts, patches_between
 from dota_draft.models.card import Card
 from dota_draft.models.pairwise import Pairwise
 from dota_draft.models.saved import SavedModel

@@ -84,6 +84,18 @@ def page(tab, address):
     assert not faults
 
 
+@pytest.fixture
+def quick_retries(page):
+    """The page asks again after 0.1 s, in place of 1.5."""
+
+    def shortened(route):
+        script = route.fetch().text()
+        assert "RETRY = 1500" in script
+        route.fulfill(body=script.replace("RETRY = 1500", "RETRY = 100"), content_type="text/javascript")
+
+    page.route("**/server.js", shortened, times=1)
+
+
 def settle(page, path=None):
     if path:
         page.goto(path)
@@ -262,7 +274,7 @@ def test_keys_do_what_the_player_expects(page):
 
 
 @pytest.mark.parametrize("stopped", [True, False], ids=["stopped", "suspended"])
-def test_a_silent_server_leaves_no_old_answer_and_is_tried_again(page, full_advisor, stopped):
+def test_a_silent_server_leaves_no_old_answer_and_is_tried_again(page, quick_retries, full_advisor, stopped):
     settle(page, "/?ban=14&ally=5")
     held = []
     page.route("**/api/**", lambda route: route.abort() if stopped else held.append(route))
@@ -275,7 +287,7 @@ def test_a_silent_server_leaves_no_old_answer_and_is_tried_again(page, full_advi
     assert_shows(page, full_advisor, GAME[:3])
 
 
-def test_the_tab_stays_a_clash_goes_to_the_bans_and_stars_follow_other_tabs(page):
+def test_the_tab_stays_a_clash_goes_to_the_bans_and_stars_follow_other_tabs(page, quick_retries):
     settle(page, "/?ally=5,8&enemy=36")
     page.click('.tile:text-is("Necrophos")')
     expect(page.locator("#message")).to_contain_text("If both teams picked it, add it as a ban")
@@ -311,10 +323,11 @@ def test_a_bad_address_is_reported_as_text(page, full_advisor):
     assert_shows(page, full_advisor, GAME[:-1])
 
 
-def test_a_model_without_tables_works_behind_the_lans_secret(browser, serving, advisor, monkeypatch):
+def test_a_model_without_tables_works_behind_the_lans_secret(tab, serving, advisor, monkeypatch):
     monkeypatch.setattr("dota_draft.advisor.server.lan_addresses", lambda: ["127.0.0.2"])
-    with serving(advisor, lan=True) as site, browser.new_page() as page:
-        settle(page, site.urls[1])
-        page.keyboard.type("cm\n")
-        expect(page.locator(".take b")).to_have_text([pick.name for pick in advisor.advise("cm").picks])
-        assert not page.locator(".badge, .slot select, .fifth, .whisker, #position:visible").count()
+    with serving(advisor, lan=True) as site:
+        settle(tab, site.urls[1])
+        tab.keyboard.type("cm\n")
+        expect(tab.locator(".take b")).to_have_text([pick.name for pick in advisor.advise("cm").picks])
+        assert not tab.locator(".badge, .slot select, .fifth, .whisker, #position:visible").count()
+        tab.goto("about:blank")

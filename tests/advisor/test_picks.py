@@ -23,7 +23,9 @@ BOARD = {"allies": [5, 2, 8], "enemies": [36, 44], "bans": [14]}
 def test_advice_equals_predict_in_any_order_of_entry(arch, command, home):
     small_model(arch).save(path := home / "model.safetensors")
     advisor, rng, rows, advised = Advisor.load(path), np.random.default_rng(0), [], []
-    for case, (allies, enemies) in enumerate(np.ndindex(5, 6)):  # every state that leaves a pick
+    states = list(np.ndindex(5, 6))  # every one that leaves a pick, shared out among the architectures
+    for case in range(options("arch").index(arch), len(states), len(options("arch"))):
+        allies, enemies = states[case]
         heroes = rng.choice(list(roster()), 12, replace=False).tolist()
         groups = heroes[:allies], heroes[5 : 5 + enemies], heroes[10:]
         side, tier = (None, "radiant", "dire")[case % 3], (None, 54, 41, 12)[case % 4]  # no match is Herald

@@ -82,3 +82,12 @@ def test_the_advisors_verbs_from_python(home):
 def test_collect_checks_its_options_before_any_call(options):
     with pytest.raises(UserError, match=next(iter(options))):
         api.collect(base_url="http://127.0.0.1:1", max_calls=0, **options)
+
+
+def test_update_reads_dates_in_every_order_that_ingest_does(dota_draft, monkeypatch):
+    def refuse(files, dates, **_):
+        raise UserError(f"Given {dates}")
+
+    monkeypatch.setattr(api, "update", refuse)
+    with pytest.raises(UserError, match="Given year-first"):
+        dota_draft("update", "new.csv", "--dates", "year-first")

@@ -7,9 +7,9 @@ from opendota_server import START, Server, make_world
 from dota_draft.collect.constants import NewConstants, fetch_tables, refresh_constants
 from dota_draft.collect.opendota import connect
 from dota_draft.draft.constants import read_rows, shipped_table
+from dota_draft.draft.dates import patch_starts, patches_between
 from dota_draft.draft.heroes import hero_name, ids_by_name, shipped_roster
 from dota_draft.draft.nicknames import find_hero, spellings
-from dota_draft.draft.patches import patch_starts, patches_between
 
 NEW_HERO = {"id": 170, "name": "npc_dota_hero_quill", "localized_name": "Quillon", "primary_attr": None, "roles": None}
 

@@ -10,8 +10,8 @@ from scipy.stats import chisquare
 
 from dota_draft.draft import masks, states
 from dota_draft.draft.boards import Masker, pack
+from dota_draft.draft.dates import patches_between
 from dota_draft.draft.heroes import MAX_HERO_ID, hero_name, roster
-from dota_draft.draft.patches import patches_between
 from dota_draft.draft.ranks import bracket_of
 from dota_draft.errors import UserError
 

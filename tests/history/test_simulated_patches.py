@@ -1,7 +1,7 @@
 import numpy as np
 
 from dota_draft.data.simulator import PAIRS_KEPT, STRENGTH_KEPT, Simulation, World, simulate
-from dota_draft.draft.patches import patches_between
+from dota_draft.draft.dates import patches_between
 
 
 def test_a_patch_changes_the_truth_by_the_stated_amounts_and_dates_its_matches():

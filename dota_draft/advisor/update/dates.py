@@ -6,8 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from dota_draft.data.matches import Matches
-from dota_draft.draft.match_ids import estimated_starts
-from dota_draft.draft.patches import patch_starts
+from dota_draft.draft.dates import estimated_starts, patch_starts
 from dota_draft.models.card import Card
 
 _DAY = 86_400

@@ -26,7 +26,7 @@ from dota_draft.data.snapshot import (
     snapshots_folder,
     write_snapshot,
 )
-from dota_draft.draft.match_ids import LOWEST_VALVE_ID
+from dota_draft.draft.dates import LOWEST_VALVE_ID
 from dota_draft.draft.states import TEAM_SIZE
 from dota_draft.evaluation.overlap import seen_by
 from dota_draft.home import home

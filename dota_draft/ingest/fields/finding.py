@@ -7,7 +7,7 @@ from functools import partial
 import numpy as np
 import polars as pl
 
-from dota_draft.draft.match_ids import LOWEST_VALVE_ID
+from dota_draft.draft.dates import LOWEST_VALVE_ID
 from dota_draft.errors import UserError
 from dota_draft.ingest.fields.choosing import choose, find_team, fits, spelled_candidates, team_marks
 from dota_draft.ingest.fields.columns import ColumnMap

@@ -6,9 +6,9 @@ from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 from contextlib import closing
 
-import torch
 from joblib import cpu_count
 
+from dota_draft.caller import torch_threads
 from dota_draft.runs.cell import this_machine
 from dota_draft.runs.measuring import Examiner
 from dota_draft.runs.stages import Job
@@ -30,12 +30,8 @@ class Here:
         self._threads, self._examiner = threads, Examiner()
 
     def run(self, job: Job) -> str | Exception:
-        callers = torch.get_num_threads()
-        torch.set_num_threads(self._threads or callers)
-        try:
+        with torch_threads(self._threads):
             return attempt(job, self._examiner)
-        finally:
-            torch.set_num_threads(callers)
 
     def close(self) -> None:
         pass
