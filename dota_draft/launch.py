@@ -12,9 +12,9 @@ from omegaconf import DictConfig
 from dota_draft.errors import UserError, redact
 from dota_draft.process import own_this_process
 from dota_draft.run import Run, run_of_job
-from dota_draft.runs.cell import Planner
 from dota_draft.runs.compose import PRIMARY, compose, expand, quote_names, store_primary_config, typed
-from dota_draft.runs.measuring import Examiner
+from dota_draft.runs.measuring import Evaluator
+from dota_draft.runs.planner import Planner
 from dota_draft.runs.stages import Job, run_job
 from dota_draft.runs.workers.jobs import JobResult
 from dota_draft.runs.workers.settings import Workers
@@ -49,7 +49,7 @@ def train_one(words: Sequence[str], workers: Workers) -> Run:
     retrain, words = _split_retrain(words)
     if _names_launcher(words) or (workers.count or 1) > 1:
         raise UserError("Workers and launchers share out several runs. Add -m and a list of values, as in seed=0,1,2.")
-    config, examiner = compose(words), Examiner()
+    config, evaluator = compose(words), Evaluator()
     with open_engine(workers) as engine:
         job = Job(Planner(engine.hardware).prepare(config), retrain=retrain)
         store = open_store()
@@ -59,9 +59,9 @@ def train_one(words: Sequence[str], workers: Workers) -> Run:
             if not (run_id := results[0].run_id):
                 raise UserError(results[0].reason)
         else:
-            run_id = run_job(job, examiner)  # here a bug in the user's own code shows its traceback
+            run_id = run_job(job, evaluator)  # here a bug in the user's own code shows its traceback
             tidy(store)
-    return run_of_job(job, run_id, examiner)
+    return run_of_job(job, run_id, evaluator)
 
 
 def train_grid(words: Sequence[str], workers: Workers) -> list[Run]:
@@ -87,8 +87,8 @@ def train_grid(words: Sequence[str], workers: Workers) -> list[Run]:
             results = {job.number: _launched(job) for job in jobs}
         else:
             run_jobs(jobs, engine, record)
-    examiner, ordered = Examiner(), [results[job.number] for job in jobs]
-    finished = [run_of_job(result.job, result.run_id, examiner) for result in ordered if result.run_id]
+    evaluator, ordered = Evaluator(), [results[job.number] for job in jobs]
+    finished = [run_of_job(result.job, result.run_id, evaluator) for result in ordered if result.run_id]
     if failures := [f"{result.job.cell.config.run_name}: {result.reason}" for result in ordered if result.error]:
         raise RunsFailed(failures, finished)
     return finished

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 from dota_draft.models.saved import SavedModel, load_model
 from dota_draft.named_code import made_here
-from dota_draft.runs.measuring import Exam, Examiner
+from dota_draft.runs.measuring import EvalSet, Evaluator
 from dota_draft.runs.stages import Job
 from dota_draft.store.client import open_store
 from dota_draft.store.finding import fetch_model
@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 @dataclass
 class Run:
     record: RunRecord = field(compare=False, repr=False)
-    exam: Exam | None = field(default=None, compare=False, repr=False)  # the matches that its command judged it on
+    eval_set: EvalSet | None = field(default=None, compare=False, repr=False)  # that its command judged it on
     id: str = field(init=False)
     name: str = field(init=False)
     _model: SavedModel | None = field(default=None, repr=False, compare=False)
@@ -42,13 +42,13 @@ class Run:
         return predict_frame(self.model, boards)
 
 
-def run_of_job(job: Job, run_id: str, examiner: Examiner) -> Run:
+def run_of_job(job: Job, run_id: str, evaluator: Evaluator) -> Run:
     """With the settings and metrics that this job asked for, even if the run was first judged in another way."""
-    store, config, exam = open_store(), job.cell.config, job.cell.exam
+    store, config, eval_set = open_store(), job.cell.config, job.cell.eval_set
     stored = store.run(run_id)
     params = stored.params | {"eval_snapshot": str(config.eval_snapshot), "eval_split": config.eval_split}
-    metrics = examiner.metrics(store, stored, exam, job.wanted)
-    run = Run(replace(stored, params=params, metrics=metrics), exam if job.wanted else None)
+    metrics = evaluator.metrics(store, stored, eval_set, job.wanted)
+    run = Run(replace(stored, params=params, metrics=metrics), eval_set if job.wanted else None)
     if made_here([config.arch["_target_"]]):
         _ = run.model  # now, while the notebook's class is still the one that it trained with
     return run

@@ -73,15 +73,15 @@ def _print_runs(runs: Sequence["Run"], as_json: bool) -> None:
 
 def _losses(run: "Run") -> tuple[str, dict[str, float]]:
     """A title that says which matches judged it, and its log loss by state."""
-    record, exam = run.record, run.exam
-    if not exam:
+    record, eval_set = run.record, run.eval_set
+    if not eval_set:
         title = "A refit trains on every match, so it cannot be judged on them. The validation log loss of run"
         return f"{title} {record.refit_of[:8]},\nwhich trained on the training split alone", run.model.card.val_log_loss
     if record.settings["eval_snapshot"] is not None:
-        title = f"Log loss on the {exam.split} matches of {exam.snapshot}"
-    elif exam.fold:
-        title = f"Log loss on the held-out fold of {exam.snapshot}"
+        title = f"Log loss on the {eval_set.split} matches of {eval_set.snapshot}"
+    elif eval_set.fold:
+        title = f"Log loss on the held-out fold of {eval_set.snapshot}"
     else:
-        title = f"Validation log loss on {exam.snapshot}"
-    prefix = f"{exam.folder(record)}{exam.split_name}/log_loss/"
+        title = f"Validation log loss on {eval_set.snapshot}"
+    prefix = f"{eval_set.folder(record)}{eval_set.split_name}/log_loss/"
     return title, {name.removeprefix(prefix): value for name, value in run.metrics.items() if name.startswith(prefix)}

@@ -45,8 +45,8 @@ class Measurement:
 
     def take(self, scorer: Scorer, matches: HeldOut) -> Record:
         if self.by is None:
-            direction = {DIRECTION: self._higher_is_better(matches)} if is_users(self.function) else {}
-            return self._record(scorer, matches) | direction
+            result = self._record(scorer, matches)  # first, so that whatever the function keeps is of these matches
+            return result | ({DIRECTION: self._higher_is_better(matches)} if is_users(self.function) else {})
         return {
             "parts": [
                 {"place": place, "label": label, "record": self._record(scorer, matches.only(rows))}
@@ -89,10 +89,13 @@ class Measurement:
         strengths[0] = 0  # the empty slot
         tier_list, sample = TableScorer(strengths), matches.only(np.arange(min(len(matches), _TRIED_MATCHES)))
         favourite_is_radiant = sample.chances(tier_list) > 0.5
-        right, wrong = (
-            self._values(tier_list, replace(sample, radiant_win=won, memo={}))
-            for won in (favourite_is_radiant, ~favourite_is_radiant)
-        )
+        try:
+            right, wrong = (
+                self._values(tier_list, replace(sample, radiant_win=won, memo={}))
+                for won in (favourite_is_radiant, ~favourite_is_radiant)
+            )
+        except Exception:  # it needs the real model, or all the matches
+            return None
         gap = Blocks.of(right - wrong)
         is_clear = gap.sizes.sum() >= MIN_MATCHES and abs(gap.mean) > 3 * gap.standard_error
         return gap.mean > 0 if is_clear else None

@@ -20,7 +20,7 @@ from dota_draft.evaluation.settings import Diagnostics
 from dota_draft.evaluation.tables import held_out_words, print_answer_key, print_diagnostics, print_losses, print_replay
 from dota_draft.models.card import Card
 from dota_draft.models.saved import SavedModel
-from dota_draft.runs.measuring import Exam, Examiner
+from dota_draft.runs.measuring import EvalSet, Evaluator, question_of
 from dota_draft.store.client import open_store
 from dota_draft.store.paths import has_store
 from dota_draft.store.record import RunRecord
@@ -72,26 +72,26 @@ def evaluate_model(
     """`asked` changes the run's own `diagnostics` settings."""
     if split not in ("val", "trainval", "test"):
         raise unknown("held-out split", split, ("val", "trainval", "test"))
-    card, examiner = model.card, Examiner()
+    card, evaluator = model.card, Evaluator()
     diagnostics = Diagnostics(**card.config["diagnostics"]).changed(asked)
     wanted = [find_measure(name, diagnostics) for name in measures or (["scored", "5v5"] if by else [])]
-    own = Exam.own(card.snapshot, card.own, split)
-    exam = Exam.of(read_manifest(choose_snapshot(snapshot)), split) if snapshot else own
+    own = EvalSet.own(card.snapshot, card.own, split)
+    eval_set = EvalSet.of(read_manifest(choose_snapshot(snapshot)), split) if snapshot else own
     try:
-        label = examiner.snapshot(exam, card).manifest.label
+        label = evaluator.snapshot(eval_set, card).manifest.label
     except UserError as error:
         raise UserError(f"{error} Name another with --snapshot.") from None
     # This refuses matches that the model may have seen, even if a record of them is stored.
-    matches = examiner.held_out(model, exam)
+    matches = evaluator.held_out(model, eval_set)
     model.network.to(choose_device("auto"))
     run, taken = _stored_run(card), dict[str, Record]()
 
     def record(measurement: Measurement) -> Record:
-        key = exam.question(measurement)
+        key = question_of(eval_set, measurement)
         if key not in taken and run:
-            taken[key] = examiner.measure(open_store(), run, exam, measurement, model)
+            taken[key] = evaluator.measure(open_store(), run, eval_set, measurement, model)
         elif key not in taken:
-            taken[key] = examiner.take(model, exam, measurement)
+            taken[key] = evaluator.take(model, eval_set, measurement)
         return taken[key]
 
     usual = {measurement.name: record(measurement) for measurement in usual_measurements(diagnostics)}
@@ -99,13 +99,13 @@ def evaluate_model(
     for measure in wanted:
         in_parts = record(measure.measurement.in_parts(by)) if by else {}
         rows += _measure_rows(measure, record(measure.measurement), in_parts)
-    if examiner.reused:
-        note(f"Read from the store, since today's code measured them before: {', '.join(sorted(examiner.reused))}")
+    if evaluator.reused:
+        note(f"Read from the store, since today's code measured them before: {', '.join(sorted(evaluator.reused))}")
     return Evaluation(
         card=card,
         snapshot=label,
         split=split,
-        source=held_out_words(len(matches), "one fold" if exam.fold else split, label),
+        source=held_out_words(len(matches), "one fold" if eval_set.fold else split, label),
         losses=StateLosses(**usual["losses"]),
         advice=cast(PairDiagnostics, usual["advice"]),
         replay=cast(Replay | None, usual.get("replay")),

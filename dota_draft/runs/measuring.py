@@ -35,7 +35,7 @@ _TAKING = ("dota_draft.evaluation.measurements.Measurement", "dota_draft.evaluat
 
 
 @dataclass(frozen=True)
-class Exam:
+class EvalSet:
     """Which held-out matches judge."""
 
     snapshot: str
@@ -44,11 +44,11 @@ class Exam:
     fold: Span | None = None  # the rows, if they are only a part of the split
 
     @classmethod
-    def of(cls, manifest: Manifest, split: str, fold: Span | None = None) -> "Exam":
+    def of(cls, manifest: Manifest, split: str, fold: Span | None = None) -> "EvalSet":
         return cls(manifest.name, manifest.hash, split, fold)
 
     @classmethod
-    def own(cls, snapshot: str, trained: Ancestor, split: str = "val") -> "Exam":
+    def own(cls, snapshot: str, trained: Ancestor, split: str = "val") -> "EvalSet":
         """What a model's own snapshot holds out. A fold's model trained on the rest of the validation split."""
         if split == "val" and trained.held_out_fold:
             start, stop = trained.held_out_fold
@@ -68,12 +68,13 @@ class Exam:
         """Where the run keeps the metrics and files of these matches."""
         return "" if self.snapshot_hash == run.snapshot_hash else f"on/{self.snapshot}/"
 
-    def question(self, measurement: Measurement) -> str:
-        """Runs keep their measurements under it, so it must never change."""
-        return digest(self.identity, measurement.node, measurement.by)[:12]
-
     def rows(self, snapshot: Snapshot) -> Span:
         return self.fold or snapshot.manifest.rows(self.split)
+
+
+def question_of(eval_set: EvalSet, measurement: Measurement) -> str:
+    """Runs keep their measurements under it, so it must never change."""
+    return digest(eval_set.identity, measurement.node, measurement.by)[:12]
 
 
 @dataclass(frozen=True)
@@ -86,7 +87,7 @@ class Reading:
 
 
 @dataclass
-class Examiner:
+class Evaluator:
     """Takes measurements. What it opens and works out for one run serves the next."""
 
     snapshots: dict[str, Snapshot] = field(default_factory=dict)  # by hash
@@ -102,42 +103,44 @@ class Examiner:
             self._codes[measurement.function] = code_version(*_TAKING, measurement.function)[:12]
         return self._codes[measurement.function]
 
-    def snapshot(self, exam: Exam, card: Card | None = None) -> Snapshot:
-        if exam.snapshot_hash not in self.snapshots:
-            name = name_by_hash(exam.snapshot_hash, exam.snapshot)
-            if not name and card and card.own.simulated and card.own.snapshot_hash == exam.snapshot_hash:
+    def snapshot(self, eval_set: EvalSet, card: Card | None = None) -> Snapshot:
+        if eval_set.snapshot_hash not in self.snapshots:
+            name = name_by_hash(eval_set.snapshot_hash, eval_set.snapshot)
+            if not name and card and card.own.simulated and card.own.snapshot_hash == eval_set.snapshot_hash:
                 choose_snapshot(SIMULATED, Simulation(**card.config["simulation"]))
-                name = name_by_hash(exam.snapshot_hash)
+                name = name_by_hash(eval_set.snapshot_hash)
             if not name:
-                raise UserError(f"The snapshot '{exam.snapshot}' (hash {exam.snapshot_hash[:12]}) is not here.")
-            self.snapshots[exam.snapshot_hash] = open_snapshot(name)
-        return self.snapshots[exam.snapshot_hash]
+                raise UserError(f"The snapshot '{eval_set.snapshot}' (hash {eval_set.snapshot_hash[:12]}) is not here.")
+            self.snapshots[eval_set.snapshot_hash] = open_snapshot(name)
+        return self.snapshots[eval_set.snapshot_hash]
 
-    def held_out(self, model: SavedModel, exam: Exam) -> HeldOut:
+    def held_out(self, model: SavedModel, eval_set: EvalSet) -> HeldOut:
         """Raises if the model may have trained on them. Models with the same lineage get the very same object."""
-        card, snapshot = model.card, self.snapshot(exam, model.card)
-        shared_by = digest(exam.identity, [vars(ancestor) for ancestor in card.lineage], len(model.pairs.hero_games))
+        card, snapshot = model.card, self.snapshot(eval_set, model.card)
+        shared_by = digest(
+            eval_set.identity, [vars(ancestor) for ancestor in card.lineage], len(model.pairs.hero_games)
+        )
         if shared_by not in self._held_out:
             # Only the last is kept: each holds tens of megabytes of counts.
-            self._held_out = {shared_by: held_out_for(model, snapshot, exam.split, exam.fold)}
+            self._held_out = {shared_by: held_out_for(model, snapshot, eval_set.split, eval_set.fold)}
         return self._held_out[shared_by]
 
-    def take(self, model: SavedModel, exam: Exam, measurement: Measurement) -> Record:
-        matches = self.held_out(model, exam)
+    def take(self, model: SavedModel, eval_set: EvalSet, measurement: Measurement) -> Record:
+        matches = self.held_out(model, eval_set)
         with progress_bar() as bar:
             bar.add_task(f"Measuring {measurement.name}", total=None)
             return measurement.take(model.score, matches)
 
-    def key(self, exam: Exam, measurement: Measurement, model: Callable[[], SavedModel]) -> tuple[str, str]:
+    def key(self, eval_set: EvalSet, measurement: Measurement, model: Callable[[], SavedModel]) -> tuple[str, str]:
         """The question, and the version of the code that answers it today.
 
         A user's measure also counts by the files that it names, and by what it says of a made-up scorer. It is given
         the model's real held-out matches for that, so that whatever it keeps between calls is right.
         """
-        question, code = exam.question(measurement), self.code(measurement)
+        question, code = question_of(eval_set, measurement), self.code(measurement)
         if not is_users(measurement.function):
             return question, code
-        matches = self.held_out(model(), exam)
+        matches = self.held_out(model(), eval_set)
         if question not in matches.memo:
             whole = replace(measurement, by=None)
             numbers = rehearse(measurement.function, lambda: whole.take(made_up_scorer, matches).values())
@@ -145,14 +148,14 @@ class Examiner:
             matches.memo[question] = digest(numbers, named_files(measurement.node))[:8]
         return question, f"{code}_{matches.memo[question]}"
 
-    def lacks(self, run: RunRecord, exam: Exam, wanted: Sequence[Measurement]) -> list[Measurement]:
-        return [each for each in wanted if self.key(exam, each, lambda: self._load(run)) not in run.measurements]
+    def lacks(self, run: RunRecord, eval_set: EvalSet, wanted: Sequence[Measurement]) -> list[Measurement]:
+        return [each for each in wanted if self.key(eval_set, each, lambda: self._load(run)) not in run.measurements]
 
     def measure(
-        self, store: Store, run: RunRecord, exam: Exam, measurement: Measurement, model: SavedModel | None = None
+        self, store: Store, run: RunRecord, eval_set: EvalSet, measurement: Measurement, model: SavedModel | None = None
     ) -> Record:
         """The stored result if today's code made it. Otherwise a new one, which is stored too."""
-        key, name = self.key(exam, measurement, lambda: model or self._load(run)), measurement.name
+        key, name = self.key(eval_set, measurement, lambda: model or self._load(run)), measurement.name
         if stored := read_measurement(store, run, run.measurements.get(key), name):
             self.reused.add(name)
             return stored
@@ -160,67 +163,71 @@ class Examiner:
         with store.lock(f"measuring-{run.id}"):
             run = store.run(run.id)  # another process may just have taken it
             stored = read_measurement(store, run, run.measurements.get(key), name)
-            return stored or self._take_and_store(store, run, exam, measurement, model)
+            return stored or self._take_and_store(store, run, eval_set, measurement, model)
 
     def _take_and_store(
-        self, store: Store, run: RunRecord, exam: Exam, measurement: Measurement, model: SavedModel
+        self, store: Store, run: RunRecord, eval_set: EvalSet, measurement: Measurement, model: SavedModel
     ) -> Record:
-        started, record = time.perf_counter(), self.take(model, exam, measurement)
-        metrics = measurement.metrics(record, exam.split_name)
+        started, record = time.perf_counter(), self.take(model, eval_set, measurement)
+        metrics = measurement.metrics(record, eval_set.split_name)
         if measurement == LOSSES:
             metrics["scoring/boards_per_s"] = len(STATES) * sum(record["block_sizes"]) / (time.perf_counter() - started)
-        if self._reads_a_test_split(model, exam):
-            _record_test_reading(store, run, exam)
-        is_own = exam.identity == Exam.own(exam.snapshot, model.card.own).identity
+        if self._reads_a_test_split(model, eval_set):
+            _record_test_reading(store, run, eval_set)
+        is_own = eval_set.identity == EvalSet.own(eval_set.snapshot, model.card.own).identity
         if measurement.name == "replay" and not measurement.by and is_own and run.finished and not store.read_only:
             store_model(store, with_replay(self._load(run), record))
 
-        exam = replace(exam, snapshot=self.snapshot(exam).manifest.name)
-        if _holds_other_matches(run, exam):
-            run = vacate(store, run, exam.folder(run))
+        eval_set = replace(eval_set, snapshot=self.snapshot(eval_set).manifest.name)
+        if _holds_other_matches(run, eval_set):
+            run = vacate(store, run, eval_set.folder(run))
         name = measurement.name.replace("/", "-") + (f"-by-{measurement.by}" if measurement.by else "")
         filed = Filed(
-            *self.key(exam, measurement, lambda: model), int(time.time() * 1000), f"{exam.split_name}/{name}.json"
+            *self.key(eval_set, measurement, lambda: model),
+            int(time.time() * 1000),
+            f"{eval_set.split_name}/{name}.json",
         )
-        file_measurement(store, run, filed, exam.folder(run), record, metrics)
+        file_measurement(store, run, filed, eval_set.folder(run), record, metrics)
         return record
 
-    def _reads_a_test_split(self, model: SavedModel, exam: Exam) -> bool:
+    def _reads_a_test_split(self, model: SavedModel, eval_set: EvalSet) -> bool:
         """The test matches of the model's own snapshot may also have been ingested under another name."""
         card = model.card
-        if exam.split == "test" or exam.snapshot_hash == card.own.snapshot_hash:
-            return exam.split == "test"
+        if eval_set.split == "test" or eval_set.snapshot_hash == card.own.snapshot_hash:
+            return eval_set.split == "test"
         try:
-            test = self.snapshot(Exam.own(card.snapshot, card.own, "test")).split("test")
+            test = self.snapshot(EvalSet.own(card.snapshot, card.own, "test")).split("test")
         except UserError:  # that snapshot is gone, and its test split with it
             return False
-        judged = self.held_out(model, exam)
+        judged = self.held_out(model, eval_set)
         return bool(repeated(test, judged).sum() > CHANCE_REPEATS * min(len(test), len(judged)))
 
-    def metrics(self, store: Store, run: RunRecord, exam: Exam, wanted: Sequence[Measurement]) -> dict[str, float]:
+    def metrics(
+        self, store: Store, run: RunRecord, eval_set: EvalSet, wanted: Sequence[Measurement]
+    ) -> dict[str, float]:
         """The run's metrics, with these measurements' under the plain names, even if others took those names first."""
         asked: dict[str, float] = {}
         for measurement in wanted:
-            asked |= measurement.metrics(self.measure(store, run, exam, measurement), exam.split_name)
-        asked = {exam.folder(run) + name: value for name, value in asked.items()}
+            asked |= measurement.metrics(self.measure(store, run, eval_set, measurement), eval_set.split_name)
+        asked = {eval_set.folder(run) + name: value for name, value in asked.items()}
         # What is undefined at these thresholds must not show its value at the first ones.
         scores = tuple(name.removesuffix("contexts") for name in asked if name.endswith("/contexts"))
         return {name: value for name, value in run.metrics.items() if not name.startswith(scores)} | asked
 
-    def reading(self, store: Store, run: RunRecord, exam: Exam, measurement: Measurement) -> Reading:
+    def reading(self, store: Store, run: RunRecord, eval_set: EvalSet, measurement: Measurement) -> Reading:
         """As `measure`. If the function, the model or the matches are not at hand, an earlier result will do."""
         try:
             if run.imported_from:  # before `lacks`, which imports the function that the file names
                 raise UserError("It was imported, and has only the measurements that its sender took.")
-            if self.lacks(run, exam, [measurement]):
-                self.held_out(self._load(run), exam)
+            if self.lacks(run, eval_set, [measurement]):
+                self.held_out(self._load(run), eval_set)
             elif is_users(measurement.function) and measurement.name not in self.reused:
                 note(f"Reading {measurement.name} from the store, since today's code measured it before")
         except UserError as error:
-            if earlier := _newest_reading(store, run, exam, measurement):
+            if earlier := _newest_reading(store, run, eval_set, measurement):
                 return earlier
             raise UserError(f"Cannot measure {measurement.name} for run {run.id[:8]}. {error}") from None
-        return Reading(self.measure(store, run, exam, measurement), self.code(measurement))
+        return Reading(self.measure(store, run, eval_set, measurement), self.code(measurement))
 
     def _load(self, run: RunRecord) -> SavedModel:
         if not self._model or self._model.card.run_id != run.id:
@@ -245,25 +252,27 @@ def store_model(store: Store, model: SavedModel) -> None:
     store.write(run_id, "model.json", json.dumps(asdict(model.card), indent=2).encode())
 
 
-def _newest_reading(store: Store, run: RunRecord, exam: Exam, measurement: Measurement) -> Reading | None:
+def _newest_reading(store: Store, run: RunRecord, eval_set: EvalSet, measurement: Measurement) -> Reading | None:
     """Whatever code made it."""
-    question = exam.question(measurement)
+    question = question_of(eval_set, measurement)
     for filed in sorted(run.measurements.values(), key=lambda filed: -filed.time):
         if filed.question == question and (stored := read_measurement(store, run, filed, measurement.name)):
             return Reading(stored, filed.version.partition("_")[0], current=False)
     return None
 
 
-def _record_test_reading(store: Store, run: RunRecord, exam: Exam) -> None:
-    matches = exam.snapshot if exam.split == "test" else f"as the {exam.split} split of {exam.snapshot},"
+def _record_test_reading(store: Store, run: RunRecord, eval_set: EvalSet) -> None:
+    matches = (
+        eval_set.snapshot if eval_set.split == "test" else f"as the {eval_set.split} split of {eval_set.snapshot},"
+    )
     earlier, reading = run.test_split_read, f"{matches} on {datetime.now(UTC):%Y-%m-%d %H:%M} UTC"
     if reading not in earlier:
         store.tag(run.id, {"test_split_read": reading if earlier == "no" else f"{earlier}; {reading}"})
 
 
-def _holds_other_matches(run: RunRecord, exam: Exam) -> bool:
+def _holds_other_matches(run: RunRecord, eval_set: EvalSet) -> bool:
     """Whether `on/NAME/` is of a snapshot that once had this name. Losses are the first thing measured on any."""
-    folder = exam.folder(run)
+    folder = eval_set.folder(run)
     there = {filed.question for filed in run.measurements.values() if folder and filed.path.startswith(folder)}
-    of_these_matches = {replace(exam, split=split).question(LOSSES) for split in ("val", "trainval", "test")}
+    of_these_matches = {question_of(replace(eval_set, split=split), LOSSES) for split in ("val", "trainval", "test")}
     return bool(there) and not there & of_these_matches

@@ -16,7 +16,7 @@ from dota_draft.models.card import Card
 from dota_draft.models.saved import SavedModel, load_model, read_card
 from dota_draft.runs import tags
 from dota_draft.runs.cell import Cell
-from dota_draft.runs.measuring import Examiner, store_model, with_replay
+from dota_draft.runs.measuring import Evaluator, store_model, with_replay
 from dota_draft.runs.model import train_network, untrained_model, with_tables
 from dota_draft.runs.target import TEACHER_SECONDS, labels_for, prepare_student, taught
 from dota_draft.store.client import Store, open_store
@@ -43,16 +43,16 @@ class Job:
 
     @property
     def wanted(self) -> list[Measurement]:
-        """On the cell's exam. A refit has no held-out matches of its own."""
+        """On the cell's eval set. A refit has no held-out matches of its own."""
         if self.cell.config.selection.refit and not self.cell.config.eval_snapshot:
             return []
         return [*usual_measurements(self.cell.config.diagnostics), *self.measurements]
 
 
-def run_job(job: Job, examiner: Examiner | None = None) -> str:
+def run_job(job: Job, evaluator: Evaluator | None = None) -> str:
     """Reuse a finished run of the cell, carry on an interrupted one, or start one. Returns the run's id."""
-    cell, store, examiner = job.cell, open_store(), examiner or Examiner()
-    examiner.snapshots |= {snapshot.manifest.hash: snapshot for snapshot in (cell.snapshot, cell.judged_on)}
+    cell, store, evaluator = job.cell, open_store(), evaluator or Evaluator()
+    evaluator.snapshots |= {snapshot.manifest.hash: snapshot for snapshot in (cell.snapshot, cell.eval_snapshot)}
     close_dead_runs(store)  # before taking the lock, which would make this cell's dead run look alive
     with store.waiting_for(cell.key, f"training {cell.config.run_name}"):
         # A search's trial stays its own, so that training the winner gives a plain run.
@@ -62,9 +62,9 @@ def run_job(job: Job, examiner: Examiner | None = None) -> str:
             note(f"Reusing run {run.id[:8]} for {cell.config.run_name}: the same settings, matches and code")
         else:
             interrupted = earlier[0].id if earlier and not earlier[0].finished else None
-            run = store.run(_new_run(job, store, examiner, interrupted))
-    for measurement in examiner.lacks(run, cell.exam, job.wanted):
-        examiner.measure(store, run, cell.exam, measurement)
+            run = store.run(_new_run(job, store, evaluator, interrupted))
+    for measurement in evaluator.lacks(run, cell.eval_set, job.wanted):
+        evaluator.measure(store, run, cell.eval_set, measurement)
     return run.id
 
 
@@ -76,16 +76,16 @@ def is_reproduced(cell: Cell, run_id: str) -> bool:
         return False
 
 
-def _judged_twin(job: Job, examiner: Examiner) -> Card:
+def _judged_twin(job: Job, evaluator: Evaluator) -> Card:
     """A refit cannot be judged, so it quotes the same recipe fitted on the training split."""
     twin = job.cell.changed(selection=replace(job.cell.config.selection, refit=False))
     own_tags = {name: value for name, value in job.tags.items() if name != "place"}  # its lock is held here
-    return read_card(fetch_model(run_job(Job(twin, tags=own_tags), examiner)))
+    return read_card(fetch_model(run_job(Job(twin, tags=own_tags), evaluator)))
 
 
-def _new_run(job: Job, store: Store, examiner: Examiner, resume: str | None) -> str:
+def _new_run(job: Job, store: Store, evaluator: Evaluator, resume: str | None) -> str:
     cell, name, device = job.cell, job.cell.config.run_name, choose_device(job.cell.config.device)
-    twin = _judged_twin(job, examiner) if cell.config.selection.refit else None
+    twin = _judged_twin(job, evaluator) if cell.config.selection.refit else None
     with tracked_run(
         store, cell.key, name, tags.parameters(cell), {**tags.tags(cell, device), **job.tags}, resume
     ) as run:
@@ -100,7 +100,7 @@ def _new_run(job: Job, store: Store, examiner: Examiner, resume: str | None) -> 
             losses, worse = twin.val_log_loss, twin.worse_than_constant
             run.set_tags({"refit_of": twin.run_id, "evaluable": f"not on {cell.config.snapshot}"})
         else:
-            judged = _measure_own(cell, store, run.id, model, examiner)
+            judged = _measure_own(cell, store, run.id, model, evaluator)
             losses, worse = judged.means(), judged.worse_than_constant()
         created = datetime.now(UTC).isoformat()
         model = replace(
@@ -109,7 +109,7 @@ def _new_run(job: Job, store: Store, examiner: Examiner, resume: str | None) -> 
         if twin or (cell.config.diagnostics.replay and not cell.config.eval_snapshot):
             # A refit is for a player, so its advice is always tested, on its twin.
             judged_run = store.run(twin.run_id if twin else run.id)
-            replay = examiner.measure(store, judged_run, cell.own_exam, replay_score(cell.config.diagnostics))
+            replay = evaluator.measure(store, judged_run, cell.own_eval_set, replay_score(cell.config.diagnostics))
             model = with_replay(model, replay)
         store_model(store, model)
     store.checkpoint(run.id).unlink(missing_ok=True)
@@ -120,7 +120,7 @@ def _curves(job: Job, model: SavedModel) -> Callable[[], dict[str, float]]:
     cell = job.cell
     if cell.config.selection.refit:
         return dict
-    held_out = cell.snapshot.select([cell.own_exam.rows(cell.snapshot)])
+    held_out = cell.snapshot.select([cell.own_eval_set.rows(cell.snapshot)])
     # Three curves on a twenty-fifth of an epoch's matches cost well under a fifth of that epoch.
     count = min(max(cell.snapshot.manifest.sizes["train"] // 25, 200), 50_000)
     return curve_losses(model.score, held_out, {"own_mask": cell.mask.probabilities, **job.curves}, count)
@@ -158,9 +158,9 @@ def _train(job: Job, store: Store, run: ActiveRun, model: SavedModel, device: to
     return labels
 
 
-def _measure_own(cell: Cell, store: Store, run_id: str, model: SavedModel, examiner: Examiner) -> StateLosses:
+def _measure_own(cell: Cell, store: Store, run_id: str, model: SavedModel, evaluator: Evaluator) -> StateLosses:
     """On the matches that its own snapshot holds out. With an `eval_snapshot`, only what the model's card needs."""
     run = store.run(run_id)
     measurements = [LOSSES] if cell.config.eval_snapshot else usual_measurements(cell.config.diagnostics)
-    records = [examiner.measure(store, run, cell.own_exam, measurement, model) for measurement in measurements]
+    records = [evaluator.measure(store, run, cell.own_eval_set, measurement, model) for measurement in measurements]
     return StateLosses(**records[0])

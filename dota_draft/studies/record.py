@@ -5,14 +5,14 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any, Literal
 
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 
 from dota_draft.data.snapshot import SIMULATED
 from dota_draft.evaluation.measures import Measure, find_measure
 from dota_draft.evaluation.settings import Diagnostics
 from dota_draft.runs.cell import Cell
 from dota_draft.runs.keys import digest
-from dota_draft.runs.measuring import Exam
+from dota_draft.runs.measuring import EvalSet
 from dota_draft.store.client import Store
 from dota_draft.store.lifecycle import ActiveRun, close_dead_runs, tracked_run
 from dota_draft.store.selecting import STUDY_FILE
@@ -30,11 +30,11 @@ class Arm(BaseModel):
     diagnostics: Diagnostics
 
 
-class CellRecord(BaseModel):
+class CellRecord(BaseModel, validate_by_name=True, serialize_by_alias=True):
     arm: str
     seed: int
     key: str
-    exam: Exam
+    eval_set: EvalSet = Field(alias="exam")
     run_id: str | None = None  # once finished. The run may be nested under another study, or under none
     error: str | None = None
 

@@ -69,9 +69,9 @@ class StudyFile(BaseModel):
 def _check_record(record: AblationRecord | SearchRecord) -> None:
     names, runs = list(record.snapshots), record.trials if isinstance(record, SearchRecord) else record.cells
     if isinstance(record, AblationRecord):
-        exams = [cell.exam for cell in record.cells]
+        eval_sets = [cell.eval_set for cell in record.cells]
         names += [arm.snapshot for arm in record.arms]
-        names += [name for exam in exams for name in (exam.snapshot, exam.split)]
+        names += [name for eval_set in eval_sets for name in (eval_set.snapshot, eval_set.split)]
     if len(runs) > MAX_RUNS or len(getattr(record, "arms", ())) > MAX_ARMS:
         raise UserError(f"It has over {MAX_RUNS:,} runs or {MAX_ARMS} arms, too many for an exported study.")
     if bad := [name for name in names if not re.fullmatch(_NAME, name)]:  # a record's path is made of them

@@ -51,8 +51,8 @@ def test_a_new_threshold_trains_nothing_and_shows_its_own_figures():
 
 
 def test_one_teacher_serves_every_arm_and_seed(home, monkeypatch):
-    lessons, teach = [], target._teach
-    monkeypatch.setattr(target, "_teach", lambda *given: lessons.append(1) or teach(*given))
+    lessons, teach = [], target._call_target
+    monkeypatch.setattr(target, "_call_target", lambda *given: lessons.append(1) or teach(*given))
     runs = api.train_grid(recipe="best", arch=["hybrid", "linear"], seed=[0, 1], **TINY)
     assert len(lessons) == 1 == len({run.tags["target_key"] for run in runs})
     assert [run.params["warm_start"] for run in runs] == ["True", "True", "False", "False"]

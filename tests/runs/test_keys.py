@@ -12,19 +12,19 @@ from dota_draft.errors import UserError
 from dota_draft.evaluation.measures import find_measure
 from dota_draft.models.linear import Linear
 from dota_draft.runs import compose, keys
-from dota_draft.runs.cell import Planner
 from dota_draft.runs.keys import source
-from dota_draft.runs.measuring import Examiner
+from dota_draft.runs.measuring import Evaluator
+from dota_draft.runs.planner import Planner
 
 BASE = ["recipe=quick", "simulation.matches=1000", "precision=float32"]
 TARGET, MODEL, LOSSES, ADVICE = "target", "model", "losses", "advice"
 
 
 def all_keys(*words):
-    cell, examiner = cell_of(*BASE, *words), Examiner()
+    cell, evaluator = cell_of(*BASE, *words), Evaluator()
     measurements = {LOSSES: "5v5", ADVICE: "enemy_gain"}
     found = {
-        stage: examiner.key(cell.exam, find_measure(name, cell.config.diagnostics).measurement, None)
+        stage: evaluator.key(cell.eval_set, find_measure(name, cell.config.diagnostics).measurement, None)
         for stage, name in measurements.items()
     }
     return {TARGET: cell.target_key, MODEL: cell.key, **found}

@@ -8,7 +8,7 @@ from cells import cell_of, mlflow_runs
 from dota_draft.errors import UserError
 from dota_draft.home import shipped
 from dota_draft.runs import stages
-from dota_draft.runs.cell import Planner
+from dota_draft.runs.planner import Planner
 from dota_draft.studies.ablation import planning
 from dota_draft.studies.ablation.running import CellsFailed, ablate
 from dota_draft.studies.loading import load_study

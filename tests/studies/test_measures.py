@@ -213,7 +213,7 @@ def test_arms_with_other_training_matches_are_paired(dated):
 def test_folds_judge_on_every_match_outside_the_test_split(dated):
     study = api.ablate({**PAIR, "name": "folded", "seeds": 1}, snapshot="dated", folds=3)
     replicates = [study.first(arm) for arm in ("lr=0.02", "lr=0.005")]
-    assert [run.data.params["fold"] for run in replicates[0].runs] == ["0", "1", "2"]
+    assert [run.params["fold"] for run in replicates[0].runs] == ["0", "1", "2"]
     assert replicates[0].blocks("5v5").sizes.sum() == 1800 and study.source == "1,800 matches, 3 folds of dated"
     assert study.first_fold_source == "600 matches, the first of 3 folds of dated"
     by_fold = [run.data.metrics["val/log_loss/5v5"] for run in replicates[0].runs]

@@ -61,7 +61,7 @@ def test_frames_agree_with_each_runs_own_metrics(demo, store):
 def test_runs_scored_on_different_matches_are_not_paired(demo):
     study = load_study(demo)
     run = study.runs["set uniform"][0]
-    run.exams = [replace(run.exams[0], snapshot_hash="another")]
+    run.eval_sets = [replace(run.eval_sets[0], snapshot_hash="another")]
     with pytest.raises(UserError, match="different matches"):
         study.effect({"set uniform": 1, "set complete": -1}, "5v5")
 

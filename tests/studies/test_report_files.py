@@ -87,15 +87,14 @@ def test_a_search_of_the_first_release_keeps_its_winner_too(tmp_path, monkeypatc
     assert cell_of(stored).config.lr == first.record.winner.params["lr"]
 
 
-def test_a_restored_recipe_ignores_a_default_that_came_later(home, schedule, store):
+def test_a_restored_recipe_ignores_a_default_that_came_later(tmp_path, monkeypatch):
     """As if the search had been of the first release's Transformer, which had no `init`."""
-    record = api.load_study(schedule).record.model_copy(deep=True)
-    record.definition.name = "early"
-    record.winner.run_id = run_id = store.client.create_run(store.experiment_id).info.run_id
-    store.write(
-        run_id, "early.yaml", b"# @package _global_\ndefaults: [{override /arch: transformer}]\narch: {layers: 1}"
-    )
-    arch = {"_target_": "dota_draft.models.transformer.SlotTransformer", "width": 64, "layers": 1, "heads": 4}
-    store.write_json(run_id, "config.yaml", {"choices": {"arch": "transformer"}, "arch": arch})
-    arch = compose([f"recipe={lasting_recipe(store, run_id, record)}"]).arch
+    with tarfile.open(Path(__file__).parents[1] / "release" / "home-0.1.0.tar.xz") as archive:
+        archive.extractall(tmp_path, filter="data")
+    monkeypatch.setenv("DOTA_DRAFT_HOME", str(tmp_path))
+    search, store = api.load_study("rates"), open_store()
+    search.record.winner.run_id = api.runs(arch="transformer")["id"].item()
+    recipe = b"# @package _global_\ndefaults: [{override /arch: transformer}]\narch: {layers: 1}"
+    store.write(search.parent_id, "rates.yaml", recipe)
+    arch = compose([f"recipe={lasting_recipe(store, search.parent_id, search.record)}"]).arch
     assert (arch["layers"], arch["init"]) == (1, "even") and compose([]).arch["init"] == "by_side"

@@ -63,7 +63,10 @@ def test_a_marginal_difference_does_not_survive_many_comparisons():
 def grid_of(**factors):
     points = [dict(zip(factors, levels, strict=True)) for levels in product(*factors.values())]
     places = [dict.fromkeys(("snapshot", "snapshot_hash"), point.get("snapshot", "one")) for point in points]
-    return [Arm(name=arm_name(p), levels=p, overrides=[], **at) for p, at in zip(points, places, strict=True)]
+    return [
+        Arm(name=arm_name(p), levels=p, overrides=[], diagnostics={}, **at)
+        for p, at in zip(points, places, strict=True)
+    ]
 
 
 def test_main_effects_and_interactions_recover_a_planted_model():

@@ -1,8 +1,8 @@
 """Cells and held-out matches for tests that go below the API."""
 
 from dota_draft.evaluation.held_out import HeldOut
-from dota_draft.runs.cell import Planner
 from dota_draft.runs.compose import compose
+from dota_draft.runs.planner import Planner
 
 
 def cell_of(*words):

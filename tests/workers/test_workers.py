@@ -16,7 +16,7 @@ from dota_draft.errors import UserError
 from dota_draft.named_code import locate
 from dota_draft.runs import cell as cells
 from dota_draft.runs import stages
-from dota_draft.runs.measuring import Examiner
+from dota_draft.runs.measuring import Evaluator
 from dota_draft.runs.stages import Job, run_job
 from dota_draft.runs.workers import jobs
 from dota_draft.runs.workers.jobs import attempt, attempt_pickled, pickled
@@ -103,7 +103,7 @@ def test_a_checkpoint_stays_only_if_the_run_can_carry_on(store, monkeypatch, err
             raise error
 
     monkeypatch.setattr(fit, "CHECKPOINT_SECONDS", 0)
-    ending = attempt(Job(cell_of(*TINY, f"seed={2 + kept}"), on_epoch=on_epoch), Examiner())
+    ending = attempt(Job(cell_of(*TINY, f"seed={2 + kept}"), on_epoch=on_epoch), Evaluator())
     run_id = mlflow_runs(store)[0].info.run_id
     assert store.checkpoint(run_id).exists() == kept
     if kept:
@@ -158,7 +158,7 @@ def test_a_worker_with_other_code_refuses_the_job(store, monkeypatch):
     payload = pickled(job)
     monkeypatch.setattr(jobs, "_same_code", set())
     monkeypatch.setattr(cells, "trainer_version", lambda: "another")
-    assert "code differs" in str(attempt_pickled(payload, lambda name: job.cell.snapshot, Examiner()))
+    assert "code differs" in str(attempt_pickled(payload, lambda name: job.cell.snapshot, Evaluator()))
 
 
 def test_a_store_whose_creation_is_cut_short_is_absent(home, monkeypatch):
@@ -166,7 +166,7 @@ def test_a_store_whose_creation_is_cut_short_is_absent(home, monkeypatch):
         sqlite3.connect(uri.removeprefix("sqlite:///")).execute("CREATE TABLE runs (id)")
         raise OSError(errno.ENOSPC, "full")
 
-    monkeypatch.setattr(database, "MlflowClient", half_made)
+    monkeypatch.setattr(database, "upgrade_schema", half_made)
     with pytest.raises(OSError, match="full"):
         open_store()
     assert os.listdir(home / "mlruns") == ["locks"]  # noqa: PTH208

@@ -117,15 +117,15 @@ def _work(jobs: Connection, lifeline: Connection) -> None:
         import torch
 
         from dota_draft.data.snapshot import open_snapshot
-        from dota_draft.runs.measuring import Examiner
+        from dota_draft.runs.measuring import Evaluator
         from dota_draft.runs.workers.jobs import attempt_pickled
 
         torch.set_num_threads(threads)
-        snapshots, examiner = cache(open_snapshot), Examiner()
+        snapshots, evaluator = cache(open_snapshot), Evaluator()
         while True:
             payload = jobs.recv_bytes()
             signal.signal(signal.SIGTERM, _interrupt)
-            ending = attempt_pickled(payload, snapshots, examiner)
+            ending = attempt_pickled(payload, snapshots, evaluator)
             signal.signal(signal.SIGTERM, signal.SIG_DFL)
             jobs.send(ending)
     os._exit(130)

@@ -20,8 +20,8 @@ from filelock import Timeout
 from dota_draft.errors import UserError, redact
 from dota_draft.home import home
 from dota_draft.process import own_this_process
-from dota_draft.runs.cell import this_machine
-from dota_draft.runs.measuring import Examiner
+from dota_draft.runs.measuring import Evaluator
+from dota_draft.runs.planner import this_machine
 from dota_draft.runs.stages import Job
 from dota_draft.runs.tags import commits
 from dota_draft.runs.workers.child import worker_environment
@@ -69,7 +69,7 @@ def _task(
     own_this_process()
     # Copies, because torch refuses to wrap Ray's read-only memory.
     by_name = {snapshot.manifest.name: copy.deepcopy(snapshot) for snapshot in ray.get(snapshots)}
-    ending = attempt_pickled(payload, by_name.__getitem__, Examiner())
+    ending = attempt_pickled(payload, by_name.__getitem__, Evaluator())
     if isinstance(ending, str):
         local_model(ending).unlink(missing_ok=True)
     return ending
@@ -142,7 +142,7 @@ class Cluster:
     def _run(self, job: Job) -> str | Exception:
         # An argument, because Ray logs a runtime environment and these may hold a password.
         settings = {name: value for name, value in os.environ.items() if name.startswith("MLFLOW_")}
-        snapshots = {snapshot.manifest.name: snapshot for snapshot in (job.cell.snapshot, job.cell.judged_on)}
+        snapshots = {snapshot.manifest.name: snapshot for snapshot in (job.cell.snapshot, job.cell.eval_snapshot)}
         with self._putting:
             for name in snapshots.keys() - self._snapshots.keys():
                 self._snapshots[name] = self._ray.put(snapshots[name])

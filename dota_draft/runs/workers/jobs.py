@@ -10,7 +10,7 @@ import cloudpickle
 from dota_draft.data.snapshot import Snapshot
 from dota_draft.errors import UserError, redact
 from dota_draft.named_code import adopt, made_here, target_names
-from dota_draft.runs.measuring import Examiner
+from dota_draft.runs.measuring import Evaluator
 from dota_draft.runs.stages import Job, run_job
 from dota_draft.store.client import open_store
 from dota_draft.store.lifecycle import Stopped
@@ -36,11 +36,11 @@ class JobResult:
         return None if self.error is None else redact(str(self.error))[:500]
 
 
-def attempt(job: Job, examiner: Examiner) -> str | Exception:
+def attempt(job: Job, evaluator: Evaluator) -> str | Exception:
     """The finished run's id, or why there is none."""
     try:
         open_store(patient=True)
-        return run_job(job, examiner)
+        return run_job(job, evaluator)
     except (UserError, Stopped) as error:
         return error
     except OSError as error:
@@ -66,7 +66,7 @@ def pickled(job: Job) -> bytes:
     return payload.getvalue()
 
 
-def attempt_pickled(payload: bytes, snapshot: Callable[[str], Snapshot], examiner: Examiner) -> str | Exception:
+def attempt_pickled(payload: bytes, snapshot: Callable[[str], Snapshot], evaluator: Evaluator) -> str | Exception:
     class JobUnpickler(pickle.Unpickler):
         def persistent_load(self, name: str) -> Snapshot:
             return snapshot(name)
@@ -81,4 +81,4 @@ def attempt_pickled(payload: bytes, snapshot: Callable[[str], Snapshot], examine
     if not is_same:
         return OSError("A worker's code differs from this command's. Give both the same version, and start again.")
     _same_code.add(job.cell.code_version)
-    return attempt(job, examiner)
+    return attempt(job, evaluator)

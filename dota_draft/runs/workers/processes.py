@@ -10,7 +10,7 @@ import psutil
 import torch
 from joblib import cpu_count
 
-from dota_draft.runs.cell import this_machine
+from dota_draft.runs.planner import this_machine
 from dota_draft.runs.stages import Job
 from dota_draft.runs.workers.child import Children
 from dota_draft.runs.workers.jobs import RETRIES, Crashed, pickled

@@ -9,8 +9,8 @@ from contextlib import closing
 from joblib import cpu_count
 
 from dota_draft.caller import torch_threads
-from dota_draft.runs.cell import this_machine
-from dota_draft.runs.measuring import Examiner
+from dota_draft.runs.measuring import Evaluator
+from dota_draft.runs.planner import this_machine
 from dota_draft.runs.stages import Job
 from dota_draft.runs.workers.cluster import Cluster
 from dota_draft.runs.workers.jobs import JobResult, attempt
@@ -27,11 +27,11 @@ class Here:
     hardware = staticmethod(this_machine)
 
     def __init__(self, threads: int | None) -> None:
-        self._threads, self._examiner = threads, Examiner()
+        self._threads, self._evaluator = threads, Evaluator()
 
     def run(self, job: Job) -> str | Exception:
         with torch_threads(self._threads):
-            return attempt(job, self._examiner)
+            return attempt(job, self._evaluator)
 
     def close(self) -> None:
         pass

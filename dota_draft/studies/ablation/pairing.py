@@ -15,7 +15,7 @@ from dota_draft.evaluation.jackknife import Blocks
 from dota_draft.evaluation.measurements import DIRECTION, LOSSES, Measurement, usual_measurements
 from dota_draft.evaluation.measures import Measure, find_measure, measurements_for
 from dota_draft.evaluation.tables import held_out_words
-from dota_draft.runs.measuring import Examiner
+from dota_draft.runs.measuring import Evaluator
 from dota_draft.store.client import Store
 from dota_draft.store.record import RunRecord
 from dota_draft.studies.ablation.contrasts import Contrast, contrasts
@@ -69,17 +69,17 @@ class PairedArms:
         folds: dict[str, dict[int, list[CellRecord]]] = {arm.name: {} for arm in self.record.arms}
         for cell in self.record.cells:
             folds[cell.arm].setdefault(cell.seed, []).append(cell)
-        examiner = Examiner()
+        evaluator = Evaluator()
         for arm in self.record.arms:
             for seed, cells in folds[arm.name].items():
                 runs = [finished[cell.run_id] for cell in cells if cell.run_id in finished]
                 if len(runs) == len(cells):
-                    self.runs.setdefault(arm.name, {})[seed] = self._replicate(arm, cells, runs, examiner)
+                    self.runs.setdefault(arm.name, {})[seed] = self._replicate(arm, cells, runs, evaluator)
 
-    def _replicate(self, arm: Arm, cells: list[CellRecord], runs: list[RunRecord], examiner: Examiner) -> Replicate:
-        exams = [cell.exam for cell in cells]
+    def _replicate(self, arm: Arm, cells: list[CellRecord], runs: list[RunRecord], evaluator: Evaluator) -> Replicate:
+        eval_sets = [cell.eval_set for cell in cells]
         diagnostics = arm.diagnostics.changed(self.view.diagnostics)
-        return Replicate(self.store, examiner, runs, exams, diagnostics)
+        return Replicate(self.store, evaluator, runs, eval_sets, diagnostics)
 
     def measurements(self, replicate: Replicate) -> list[Measurement]:
         asked = measurements_for(self.definition.measures, replicate.diagnostics, self.definition.by)
@@ -151,7 +151,7 @@ class PairedArms:
     def trained_elsewhere(self) -> str:
         """Under `eval_snapshot`, the snapshots that the arms shown trained on. Otherwise empty."""
         shown = self._on(self.snapshot)
-        if all(each.run.snapshot_hash == each.exams[0].snapshot_hash for each in shown):
+        if all(each.run.snapshot_hash == each.eval_sets[0].snapshot_hash for each in shown):
             return ""
         return ", ".join(sorted({each.run.snapshot for each in shown}))
 
@@ -167,7 +167,7 @@ class PairedArms:
     @property
     def source(self) -> str:
         """The matches that judge the arms shown, in words."""
-        folds, split = self.definition.folds, self._on(self.snapshot)[0].exams[0].split
+        folds, split = self.definition.folds, self._on(self.snapshot)[0].eval_sets[0].split
         return self._source(self.held_out_matches(), f"{folds} folds" if folds else split)
 
     @property

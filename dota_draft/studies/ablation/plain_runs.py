@@ -9,7 +9,7 @@ from dota_draft.evaluation.settings import Diagnostics
 from dota_draft.home import groups
 from dota_draft.runs.config import Judging, keys_of
 from dota_draft.runs.keys import digest
-from dota_draft.runs.measuring import Exam
+from dota_draft.runs.measuring import EvalSet
 from dota_draft.store.client import Store
 from dota_draft.store.record import RunRecord
 from dota_draft.store.selecting import PLAIN_RUNS, is_named_by_hash, select_runs
@@ -93,15 +93,15 @@ def record_of_runs(store: Store, filters: Mapping[str, str]) -> AblationRecord:
     arms, cells, labels = [], list[CellRecord](), {}
     for of_one_arm in _grouped(runs, _settings):
         newest = of_one_arm[0]
-        exam = Exam(names[newest.snapshot_hash], newest.snapshot_hash, "val")
-        shown = newest.params | {"snapshot": exam.snapshot}
+        eval_set = EvalSet(names[newest.snapshot_hash], newest.snapshot_hash, "val")
+        shown = newest.params | {"snapshot": eval_set.snapshot}
         levels = {key: shown[key] for key in factors if key in shown}
         arm = Arm(
             name=arm_name(levels),
             levels=levels,
             overrides=[f"{key}={shown[key]}" for key in differing if key in shown and not key.endswith("_target_")],
-            snapshot=exam.snapshot,
-            snapshot_hash=exam.snapshot_hash,
+            snapshot=eval_set.snapshot,
+            snapshot_hash=eval_set.snapshot_hash,
             diagnostics=diagnostics,
         )
         arms.append(arm)
@@ -109,6 +109,8 @@ def record_of_runs(store: Store, filters: Mapping[str, str]) -> AblationRecord:
             f"{arm.snapshot} ({'SIMULATED matches, ' * newest.simulated}hash {arm.snapshot_hash[:12]})"
         )
         for run in _seeds(of_one_arm):
-            cells.append(CellRecord(arm=arm.name, seed=run.settings["seed"], key=run.key, exam=exam, run_id=run.id))
+            cells.append(
+                CellRecord(arm=arm.name, seed=run.settings["seed"], key=run.key, eval_set=eval_set, run_id=run.id)
+            )
     study = Ablation(name=PLAIN_RUNS, question="How do these runs compare?", seeds=len({cell.seed for cell in cells}))
     return AblationRecord(command="dota-draft train", snapshots=labels, definition=study, arms=arms, cells=cells)

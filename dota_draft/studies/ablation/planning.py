@@ -10,9 +10,10 @@ from dota_draft.data.snapshot import SIMULATED, Manifest
 from dota_draft.errors import UserError, unknown
 from dota_draft.evaluation.measures import measurements_for
 from dota_draft.home import searched_recipe
-from dota_draft.runs.cell import Cell, Planner
+from dota_draft.runs.cell import Cell
 from dota_draft.runs.compose import compose, expand
-from dota_draft.runs.measuring import Examiner
+from dota_draft.runs.measuring import Evaluator
+from dota_draft.runs.planner import Planner
 from dota_draft.runs.stages import Job
 from dota_draft.studies.ablation.contrasts import arm_name, contrasts
 from dota_draft.studies.definition import MAX_RUNS, Ablation, load
@@ -110,7 +111,7 @@ def plan(given: str | Mapping[str, Any], words: Sequence[str], planner: Planner)
             raise UserError(f"Arm '{name}': {error}") from None
         first = by_arm[name][0][0]
         # The same matches under two names are one snapshot, which goes by the first name.
-        judge = judges.setdefault(first.exam.snapshot_hash, first.judged_on.manifest)
+        judge = judges.setdefault(first.eval_set.snapshot_hash, first.eval_snapshot.manifest)
         arms.append(
             Arm(
                 name=name,
@@ -125,15 +126,17 @@ def plan(given: str | Mapping[str, Any], words: Sequence[str], planner: Planner)
     if strays := set(study.tuned) - by_arm.keys():
         raise unknown("arm", min(strays), by_arm)
     contrasts(study, arms)  # raises for one that cannot be made
-    cells, jobs, examiner = [], list[Job](), Examiner()
+    cells, jobs, evaluator = [], list[Job](), Evaluator()
     for place, arm in itertools.product(range(study.seeds), arms):
         for cell in by_arm[arm.name][place]:
             measurements = measurements_for(study.measures, cell.config.diagnostics, study.by)
             for measurement in measurements:
-                examiner.code(measurement)  # raises for a function that is not there
-            cells.append(CellRecord(arm=arm.name, seed=cell.config.seed, key=cell.key, exam=cell.exam))
+                evaluator.code(measurement)  # raises for a function that is not there
+            cells.append(CellRecord(arm=arm.name, seed=cell.config.seed, key=cell.key, eval_set=cell.eval_set))
             jobs.append(Job(cell, len(jobs), {"study": study.name, "arm": arm.name}, measurements))
-    if len({(cell.exam.snapshot_hash, cell.exam.split) for cell in cells}) > len({arm.snapshot_hash for arm in arms}):
+    if len({(cell.eval_set.snapshot_hash, cell.eval_set.split) for cell in cells}) > len(
+        {arm.snapshot_hash for arm in arms}
+    ):
         raise UserError("Arms that are judged on one snapshot must share their eval_split.")
     command = repeat_command("ablate", given, words, [job.cell for job in jobs])
     labels = {judge.name: judge.label for judge in judges.values()}

@@ -10,7 +10,7 @@ from dota_draft.evaluation.measurements import LOSSES, Measurement, pair_diagnos
 from dota_draft.evaluation.measures import Measure, find_measure
 from dota_draft.evaluation.settings import Diagnostics
 from dota_draft.runs.keys import digest
-from dota_draft.runs.measuring import Exam, Examiner, Reading
+from dota_draft.runs.measuring import EvalSet, Evaluator, Reading
 from dota_draft.store.client import Store
 from dota_draft.store.record import RunRecord
 
@@ -27,15 +27,15 @@ class Replicate:
     """A measurement that its runs lack is taken from their saved models when it is first asked for."""
 
     store: Store
-    examiner: Examiner
+    evaluator: Evaluator
     runs: list[RunRecord]
-    exams: list[Exam]
+    eval_sets: list[EvalSet]
     diagnostics: Diagnostics
     _readings: dict[str, list[Reading]] = field(default_factory=dict, init=False)
     _blocks: dict[str, Blocks | None] = field(default_factory=dict, init=False)
 
     def first_fold(self) -> "Replicate":
-        return replace(self, runs=self.runs[:1], exams=self.exams[:1])
+        return replace(self, runs=self.runs[:1], eval_sets=self.eval_sets[:1])
 
     @property
     def run(self) -> RunRecord:
@@ -45,14 +45,16 @@ class Replicate:
     @property
     def matches(self) -> tuple[object, ...]:
         """Equal for replicates that were judged on the same matches."""
-        return tuple(exam.identity for exam in self.exams)
+        return tuple(eval_set.identity for eval_set in self.eval_sets)
 
     def readings(self, measurement: Measurement) -> list[Reading]:
         """One for each run."""
         key = digest(measurement.node, measurement.by)
         if key not in self._readings:
-            both = zip(self.runs, self.exams, strict=True)
-            self._readings[key] = [self.examiner.reading(self.store, run, exam, measurement) for run, exam in both]
+            both = zip(self.runs, self.eval_sets, strict=True)
+            self._readings[key] = [
+                self.evaluator.reading(self.store, run, eval_set, measurement) for run, eval_set in both
+            ]
         return self._readings[key]
 
     @property

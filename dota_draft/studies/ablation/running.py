@@ -9,8 +9,8 @@ from statistics import fmean
 from typing import Any
 
 from dota_draft.errors import UserError
-from dota_draft.runs.cell import Planner
-from dota_draft.runs.measuring import Examiner
+from dota_draft.runs.measuring import Evaluator
+from dota_draft.runs.planner import Planner
 from dota_draft.runs.stages import Job, is_reproduced
 from dota_draft.runs.workers.jobs import JobResult
 from dota_draft.runs.workers.settings import Workers
@@ -36,7 +36,7 @@ def _identity(store: Store, record: AblationRecord) -> Any:
     definition = record.definition.model_dump(include={"measures", "by", "baseline", "contrasts"})
     margins = record.definition.margin, record.definition.advice_margin
     first = [cell for cell in record.cells if cell.seed == record.definition.first_seed]
-    cells = [(cell.arm, cell.key, cell.exam.identity) for cell in first]
+    cells = [(cell.arm, cell.key, cell.eval_set.identity) for cell in first]
     identity = [definition, margins, cells, [asdict(arm.diagnostics) for arm in record.arms]]
     earlier = store.runs(key=parent_key(record, identity))
     if earlier and earlier[0].seeds > record.definition.seeds:
@@ -58,12 +58,12 @@ def _unfinished(store: Store, record: AblationRecord, jobs: Sequence[Job]) -> li
         for snapshot_hash in {job.cell.snapshot.manifest.hash for job in jobs}
         for run in store.runs("FINISHED", snapshot_hash=snapshot_hash)[::-1]
     }
-    unfinished, examiner = [], Examiner()
+    unfinished, evaluator = [], Evaluator()
     for cell, job in zip(record.cells, jobs, strict=True):
         run = finished.get(cell.key)
         run = run if run and is_reproduced(job.cell, run.id) else None
         cell.run_id = run.id if run else None
-        if not run or examiner.lacks(run, job.cell.exam, job.wanted):
+        if not run or evaluator.lacks(run, job.cell.eval_set, job.wanted):
             unfinished.append(job)
     return unfinished
 

@@ -12,10 +12,11 @@ from dota_draft.data.selection import count_rows
 from dota_draft.errors import UserError, redact
 from dota_draft.evaluation.measurements import DIRECTION
 from dota_draft.evaluation.measures import find_measure, loss_weights
-from dota_draft.runs.cell import Cell, Planner
+from dota_draft.runs.cell import Cell
 from dota_draft.runs.config import Judging, Sourcing, keys_of
-from dota_draft.runs.measuring import Examiner
+from dota_draft.runs.measuring import Evaluator
 from dota_draft.runs.model import untrained_model
+from dota_draft.runs.planner import Planner
 from dota_draft.runs.stages import Job
 from dota_draft.runs.workers.jobs import JobResult
 from dota_draft.runs.workers.settings import Workers
@@ -149,7 +150,7 @@ class _Trials:
 
     def _objective_of(self, run_id: str, cell: Cell) -> float:
         run = self.store.run(run_id)
-        measured = Examiner().measure(self.store, run, cell.exam, self.objective.measurement)
+        measured = Evaluator().measure(self.store, run, cell.eval_set, self.objective.measurement)
         self.record.higher_is_better = measured.get(DIRECTION)
         self._publish()  # before Optuna stores a value whose sign depends on it
         if (blocks := self.objective.read(measured)) is None:
@@ -224,12 +225,12 @@ def _plan(given: str | Mapping[str, Any], words: Sequence[str], planner: Planner
     for key, values in search.space.items():
         for value in values if isinstance(values, list) else (values.low, values.high):
             judged_cell(merged(overrides, as_words({key: value})), planner)
-    Examiner().code(find_measure(search.objective).measurement)  # raises for a function that is not there
+    Evaluator().code(find_measure(search.objective).measurement)  # raises for a function that is not there
     command = repeat_command("sweep", given, words, [base])
-    labels = {base.exam.snapshot: base.judged_on.manifest.label}
+    labels = {base.eval_set.snapshot: base.eval_snapshot.manifest.label}
     arm = arm_name({group: base.config.choices[group] for group in ("arch", "mask") if group not in search.space})
     record = SearchRecord(command=command, snapshots=labels, definition=search, overrides=overrides, arm=arm)
-    record.held_out_matches = count_rows([base.exam.rows(base.judged_on)])
+    record.held_out_matches = count_rows([base.eval_set.rows(base.eval_snapshot)])
     return record, base
 
 
@@ -237,7 +238,7 @@ def _identity(record: SearchRecord, base: Cell) -> Any:
     """What a repeat must share to carry on with the same trials: the arm, the rules, and how a trial is judged."""
     rules = record.definition.model_dump(include={"space", "objective", "startup", "prune"})
     objective = find_measure(record.definition.objective, base.config.diagnostics).measurement
-    return [base.key, rules, Examiner().key(base.exam, objective, lambda: untrained_model(base, ""))]
+    return [base.key, rules, Evaluator().key(base.eval_set, objective, lambda: untrained_model(base, ""))]
 
 
 def sweep(given: str | Mapping[str, Any], words: Sequence[str], workers: Workers | None = None) -> str:

@@ -1,0 +1,193 @@
+"""From a config to a cell. Every mistake is raised here, before a run exists."""
+
+import shlex
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from functools import cache, partial
+from itertools import combinations
+
+from dota_draft.data.selection import count_rows
+from dota_draft.data.simulator import Simulation, choose_snapshot
+from dota_draft.data.snapshot import Snapshot, open_snapshot
+from dota_draft.errors import UserError
+from dota_draft.evaluation.overlap import check_ancestor, check_unseen, overlap_with
+from dota_draft.models.card import Card
+from dota_draft.models.pairwise import Pairwise
+from dota_draft.models.saved import SavedModel, load_model
+from dota_draft.named_code import check_target, locate
+from dota_draft.runs.cell import Cell, new_network
+from dota_draft.runs.config import RunConfig
+from dota_draft.runs.keys import digest
+from dota_draft.store.finding import find_model
+from dota_draft.terminal import note
+from dota_draft.training.device import choose_device, idle_gpu_note, trains_in_bfloat16
+from dota_draft.training.optimizers import build_optimizers
+from dota_draft.training.targets import outcome
+from dota_draft.words import as_words, key_of, section_of
+
+MIN_TRAINING_MATCHES = 20
+
+# From the settings `device` and `precision` to what they come to where the run will train.
+Hardware = Callable[[str, str], tuple[str, str]]
+
+
+@cache
+def _say_if_a_gpu_is_idle() -> None:
+    if reason := idle_gpu_note():
+        note(reason)
+
+
+def this_machine(device: str, precision: str) -> tuple[str, str]:
+    chosen = choose_device(device)
+    if device == "auto" and chosen.type == "cpu":
+        _say_if_a_gpu_is_idle()
+    resolved = "bfloat16" if trains_in_bfloat16(precision, chosen) else "float32"
+    if device == "auto":  # plain `cuda` lets workers take the cards in turn
+        device = chosen.type if not chosen.index else str(chosen)
+    return device, resolved
+
+
+@dataclass
+class Planner:
+    """Its cells share the snapshots and models that it opens."""
+
+    hardware: Hardware = this_machine
+    snapshots: dict[str, Snapshot] = field(default_factory=dict)
+    _models: dict[str, SavedModel] = field(default_factory=dict)
+    _checked: set[str] = field(default_factory=set)
+
+    def prepare(self, config: RunConfig) -> Cell:
+        snapshot = self._open(choose_snapshot(config.snapshot, config.simulation))
+        eval_snapshot = self._open(choose_snapshot(config.eval_snapshot)) if config.eval_snapshot else snapshot
+        device, precision = self.hardware(config.device, config.precision)
+        config = replace(
+            config,
+            snapshot=snapshot.manifest.name,
+            simulation=_simulation(config, snapshot),
+            device=device,
+            precision=precision,
+            warm_start=_starts_warm(config),
+        )
+        cell = Cell(config, snapshot, eval_snapshot, self._parent(config))
+        return self.checked(replace(cell, histories=self._histories(cell)))
+
+    def checked(self, cell: Cell) -> Cell:
+        config = cell.config
+        _check_sizes(cell)
+        eval_sets = cell.own_eval_set.identity, cell.eval_set.identity
+        self._once(partial(_check_overlap, cell), eval_sets, cell.rows, config.init_from, config.history)
+        check_target(config.target, arguments=1)
+        parts = config.arch, config.augment, config.optimizer, config.callbacks
+        self._once(partial(_check_training, cell), parts, cell.table_size, config.init_from)
+        _ = cell.mask, cell.key  # both run the user's code, which may raise
+        return cell
+
+    def _open(self, name: str) -> Snapshot:
+        if name not in self.snapshots:
+            self.snapshots[name] = open_snapshot(name)
+        return self.snapshots[name]
+
+    def _once(self, check: Callable[[], None], *facts: object) -> None:
+        """A check that has passed covers every cell with the same facts."""
+        if digest(*facts) not in self._checked:
+            check()
+            self._checked.add(digest(*facts))
+
+    def _model(self, name: str) -> SavedModel:
+        if name not in self._models:
+            self._models[name] = load_model(find_model(name))
+        return self._models[name]
+
+    def _parent(self, config: RunConfig) -> SavedModel | None:
+        if not config.init_from:
+            return None
+        _check_same_shape(config, self._model(config.init_from).card)
+        return self._model(config.init_from)
+
+    def _histories(self, cell: Cell) -> tuple[SavedModel, ...]:
+        """No match may count twice: a history that has seen the training matches would be trusted for its noise."""
+        config = cell.config
+        if locate(config.target.get("_target_", "")) is outcome:
+            if config.history_names:
+                raise UserError("history needs a teacher. Add recipe=best, recipe=quick or target=teacher.")
+            return ()
+        models = list(map(self._model, config.history_names))
+        for name, model in zip(config.history_names, models, strict=True):
+            if reason := overlap_with(model.card, cell.snapshot, cell.rows):
+                raise UserError(
+                    f"history={name} may have seen the training matches of '{config.snapshot}': {reason}. "
+                    "Use matches played after its own; 'dota-draft update FILE' leaves the others out."
+                )
+        is_new = cell.parent and all(model.card.run_id != cell.parent.card.run_id for model in models)
+        if cell.parent and is_new and not overlap_with(cell.parent.card, cell.snapshot, cell.rows):
+            models.append(cell.parent)
+        for one, other in combinations(models, 2):
+            if {a.snapshot_hash for a in one.card.lineage} & {a.snapshot_hash for a in other.card.lineage}:
+                raise UserError(
+                    f"Models {one.card.run_id[:8]} and {other.card.run_id[:8]} learnt from the same snapshot, whose "
+                    "matches would count twice. Keep the one that knows more."
+                )
+        return tuple(models)
+
+
+def _check_overlap(cell: Cell) -> None:
+    own, eval_set = cell.own_eval_set, cell.eval_set
+    for model in cell.earlier:
+        check_unseen(model.card, cell.snapshot, own.split, own.fold)
+        check_unseen(model.card, cell.snapshot, "test")
+        if cell.config.eval_snapshot:
+            check_unseen(model.card, cell.eval_snapshot, eval_set.split)
+    if cell.config.eval_snapshot:
+        check_ancestor(cell.ancestor, f"A model of '{cell.config.snapshot}'", cell.eval_snapshot, eval_set.split)
+
+
+def _simulation(config: RunConfig, snapshot: Snapshot) -> Simulation:
+    stored = Simulation(**snapshot.manifest.simulation or {})
+    given = [word for word in config.overrides if section_of(word) == "simulation"]
+    if given and (not snapshot.manifest.simulation or config.simulation != stored):
+        raise UserError(
+            f"{given[0]} has no effect on the stored snapshot '{snapshot.manifest.name}'. "
+            "Leave it out, or use snapshot=simulated."
+        )
+    return stored
+
+
+def _starts_warm(config: RunConfig) -> bool:
+    """A recipe's `warm_start` lapses with the parts that it needs. One that was typed must apply."""
+    network = locate(config.arch.get("_target_", ""))
+    has_tables = isinstance(network, type) and issubclass(network, Pairwise)
+    possible = has_tables and locate(config.target.get("_target_", "")) is not outcome
+    if config.warm_start and not possible and "warm_start" in map(key_of, config.overrides):
+        raise UserError("warm_start=true needs target=teacher, and arch=pairwise or arch=hybrid to hold its weights.")
+    return config.warm_start and possible
+
+
+def _check_training(cell: Cell) -> None:
+    """Only what the user chose is tried, since optimisers and Lightning each take a second to import."""
+    config, network = cell.config, new_network(cell.config, cell.table_size, cell.parent)
+    if "optimizer" in map(section_of, config.overrides):
+        build_optimizers(config.optimizer, network, config.lr, config.weight_decay)
+    if config.callbacks:
+        from dota_draft.training.lightning import build_callbacks
+
+        build_callbacks(config.callbacks)
+
+
+def _check_sizes(cell: Cell) -> None:
+    manifest = cell.snapshot.manifest
+    if manifest.sizes["train"] < MIN_TRAINING_MATCHES or not count_rows([cell.own_eval_set.rows(cell.snapshot)]):
+        raise UserError(f"Snapshot {manifest.label} is too small to train on. Ingest more matches.")
+    if (count := count_rows(cell.rows)) < MIN_TRAINING_MATCHES:
+        raise UserError(
+            f"Only {count} matches of '{manifest.name}' are left to train on, and {MIN_TRAINING_MATCHES} are needed. "
+            "Widen train_since, train_until or train_fraction."
+        )
+
+
+def _check_same_shape(config: RunConfig, card: Card) -> None:
+    theirs = {key: value for key, value in card.config["arch"].items() if key not in ("dropout", "l2", "init")}
+    if differing := {key: value for key, value in theirs.items() if config.arch.get(key) != value}:
+        # Another architecture brings its own defaults, so then every setting is named.
+        fixes = {"arch": card.config["choices"]["arch"]} if "_target_" in differing else {}
+        fixes |= {f"arch.{key}": value for key, value in (theirs if fixes else differing).items() if key != "_target_"}
+        raise UserError(f"init_from={config.init_from} has another architecture. Add: {shlex.join(as_words(fixes))}")
