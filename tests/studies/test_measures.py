@@ -216,7 +216,7 @@ def test_folds_judge_on_every_match_outside_the_test_split(dated):
     assert [run.params["fold"] for run in replicates[0].runs] == ["0", "1", "2"]
     assert replicates[0].blocks("5v5").sizes.sum() == 1800 and study.source == "1,800 matches, 3 folds of dated"
     assert study.first_fold_source == "600 matches, the first of 3 folds of dated"
-    by_fold = [run.data.metrics["val/log_loss/5v5"] for run in replicates[0].runs]
+    by_fold = [run.metrics["val/log_loss/5v5"] for run in replicates[0].runs]
     assert study.leaderboard.filter(arm="lr=0.02")["5v5"][0] == pytest.approx(np.mean(by_fold))
     differences = replicates[0].blocks("5v5").values - replicates[1].blocks("5v5").values
     plain = stats.t.ppf(0.975, 599) * stats.sem(differences)
