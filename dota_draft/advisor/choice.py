@@ -1,5 +1,6 @@
 """Which model advises."""
 
+import math
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -8,10 +9,10 @@ from pathlib import Path
 from dota_draft.advisor.preferences import pinned_model, store_verdict, stored_verdicts
 from dota_draft.advisor.source import is_ranked
 from dota_draft.data.snapshot import name_by_hash, open_snapshot
-from dota_draft.draft.dates import estimated_starts, patches_between
+from dota_draft.draft.dates import patches_between
 from dota_draft.errors import UserError
 from dota_draft.home import home
-from dota_draft.models import STARTER, STARTER_FILE
+from dota_draft.models import STARTER_FILE
 from dota_draft.models.card import Card
 from dota_draft.models.saved import load_model, read_card
 from dota_draft.named_code import is_importable, target_names
@@ -21,8 +22,6 @@ from dota_draft.terminal import note
 FAR_LESS = 1 / 3  # of another model's matches
 # Matches beyond these add little to a model. They add less still if they are from an earlier patch.
 AMPLE_MATCHES, AMPLE_STALE_MATCHES = 300_000, 30_000
-UPDATE_RECIPE = "update"
-UNCHECKED, PASSED = "unchecked", "passed"  # verdicts on the refit of an update, under its snapshot's hash
 
 
 def readable_cards(quiet: bool) -> dict[Path, Card]:
@@ -34,17 +33,11 @@ def readable_cards(quiet: bool) -> dict[Path, Card]:
             if not quiet:
                 note(f"Passing over a model: {error}")
     # An update's judged run is only a step on the way to its refit.
-    return {path: card for path, card in cards.items() if card.own.refit or not _is_update(card)}
-
-
-def _is_update(card: Card) -> bool:
-    return card.config.get("choices", {}).get("recipe") == UPDATE_RECIPE
+    return {path: card for path, card in cards.items() if card.own.refit or not card.is_update}
 
 
 def _is_sound(card: Card) -> bool:
     """A model of one fold was judged on other matches than the rest, and a notebook's loads nowhere else."""
-    if _is_update(card) and stored_verdicts().get(card.own.snapshot_hash) == UNCHECKED:
-        return False
     importable = all(map(is_importable, target_names([card.config["arch"], card.config.get("augment")])))
     judged_well = not card.worse_than_constant and not card.own.held_out_fold
     return is_ranked(card) and not card.simulated and judged_well and importable
@@ -52,10 +45,8 @@ def _is_sound(card: Card) -> bool:
 
 def _newest_match(card: Card) -> int:
     """Unix seconds, over its snapshot's splits and the models that it builds on. 0 if nothing tells."""
-    latest = max(card.snapshot_last_start or 0, *(ancestor.last_start for ancestor in card.lineage))
-    if latest > time.time() and card.own.match_ids:  # one wrong date must not keep a model the newest for good
-        return int(estimated_starts(card.own.match_ids[1])) or latest
-    return latest
+    starts = [card.snapshot_last_start or 0, *(ancestor.last_start for ancestor in card.lineage)]
+    return max((start for start in starts if start <= time.time()), default=0)
 
 
 def knows_far_less(card: Card, other: Card) -> bool:
@@ -83,38 +74,39 @@ def _verdict(path: Path, advisor: Path, cards: dict[Path, Card]) -> str | None:
     return verdict
 
 
-def _displaces(path: Path, advisor: Path, cards: dict[Path, Card]) -> bool:
-    """A refit was trained for advice, and takes over unless it is shown worse. Any other must be shown better."""
+def _takes_over(path: Path, advisor: Path, cards: dict[Path, Card]) -> bool:
+    """Only on evidence, by the rule in docs/advisor.md."""
     card, current = cards[path], cards[advisor]
-    if _is_update(card):  # the update has checked it
-        return True
+    if card.is_update:
+        return card.passed_update or stored_verdicts().get(card.run_id) == "passed"
     if knows_far_less(card, current) or _newest_match(card) < _newest_match(current):
         return False
-    players_refit = current.own.refit and current.run_id != STARTER
     if not card.own.refit:
-        return not players_refit and _verdict(path, advisor, cards) == "better"
-    if players_refit and card.own.snapshot_hash == current.own.snapshot_hash:
+        return (advisor == STARTER_FILE or not current.own.refit) and _verdict(path, advisor, cards) == "better"
+    if current.own.refit and card.own.snapshot_hash == current.own.snapshot_hash:
         return card.val_log_loss["scored"] < current.val_log_loss["scored"]
-    return _verdict(path, advisor, cards) != "worse"
+    return _verdict(path, advisor, cards) in ("better", "level")
 
 
-def _advisor_among(cards: dict[Path, Card]) -> Path | None:
-    """Sound models challenge the advisor in turn, oldest first. None if the starter outlasts them all."""
-    sound = [path for path, card in cards.items() if _is_sound(card)]
-    refits = [path for path in sound if cards[path].own.refit]
-    # Of a snapshot's other models, only the one with the lowest validation loss is tried.
-    worst_first = sorted(sound, key=lambda path: -cards[path].val_log_loss["scored"])
-    others = {cards[path].own.snapshot_hash: path for path in worst_first if not cards[path].own.refit}
+def _advisor_among(cards: dict[Path, Card]) -> Path:
+    """Sound models challenge the starter in turn, oldest first, so a new one never changes what went before."""
+    oldest_first = sorted(cards, key=lambda path: (cards[path].created, cards[path].snapshot_created))
     advisor, cards = STARTER_FILE, cards | {STARTER_FILE: read_card(STARTER_FILE)}
-    challengers = [*others.values(), *refits]
-    for path in sorted(challengers, key=lambda path: (cards[path].created, cards[path].snapshot_created)):
-        if _displaces(path, advisor, cards):
+    lowest_losses: dict[str, float] = {}  # by snapshot, so that few of a study's many runs are compared
+    for path in oldest_first:
+        if not _is_sound(card := cards[path]):
+            continue
+        if not card.own.refit:
+            if card.val_log_loss["scored"] >= lowest_losses.get(card.own.snapshot_hash, math.inf):
+                continue
+            lowest_losses[card.own.snapshot_hash] = card.val_log_loss["scored"]
+        if _takes_over(path, advisor, cards):
             advisor = path
-    return None if advisor == STARTER_FILE else advisor
+    return advisor
 
 
-def current_advisor() -> Path | None:
-    """The pinned model, else the best of this home's own, without a word or an error."""
+def current_advisor() -> Path:
+    """The pinned model, else the best, without a word or an error."""
     return pinned_model() or _advisor_among(readable_cards(quiet=True))
 
 
@@ -123,14 +115,13 @@ def best_model() -> Path:
     if not local_models():
         fetch_likely_advisors()
     cards = readable_cards(quiet=False)
-    if advisor := _advisor_among(cards):
-        return advisor
-    if cards:
+    advisor = _advisor_among(cards)
+    if not cards:
+        note(f"There is no model of your own in {home()}. If you have some elsewhere, set DOTA_DRAFT_HOME.")
+    elif advisor == STARTER_FILE:
         example = min(cards.values(), key=lambda card: card.val_log_loss["scored"]).run_id[:8]
         note(f"No model here has been shown to be better than the starter. To use one anyway: dota-draft pin {example}")
-    else:
-        note(f"There is no model of your own in {home()}. If you have some elsewhere, set DOTA_DRAFT_HOME.")
-    return STARTER_FILE
+    return advisor
 
 
 def choose_model(reference: str | Path | None) -> Path:
@@ -154,10 +145,10 @@ def saying_if_changed() -> Iterator[None]:
     finally:
         after = readable_cards(quiet=True)
         was, now = pinned_before or _advisor_among(before), pinned_model() or _advisor_among(after)
-        if now and now != was and now in after:
-            keep = f" To keep the earlier one: dota-draft pin {before[was].run_id[:8]}" if was and was in after else ""
+        if now != was and now in after:
+            keep = f" To keep the earlier one: dota-draft pin {before[was].run_id[:8]}" if was in after else ""
             note(f"The advisor is now {after[now].run_id[:8]} ({after[now].run_name}).{keep}")
-        elif was and not now:
+        elif now != was and now == STARTER_FILE:
             note("The advisor is now the starter model.")
         for path, card in after.items():
             if card.own.refit and path not in before and path != now:

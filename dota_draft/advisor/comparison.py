@@ -5,7 +5,6 @@ from dataclasses import dataclass
 import numpy as np
 import torch
 import torch.nn.functional as F
-from torch import Tensor
 
 from dota_draft.data.matches import Matches
 from dota_draft.draft.boards import Scorer, pack
@@ -17,9 +16,10 @@ from dota_draft.models import STARTER_FILE
 from dota_draft.models.saved import SavedModel, load_model
 
 STANDARD_ERRORS = 3  # before a difference is clear: at two, one sound update a month would be refused
-FAR = 0.25  # as a `Losses.departure`: what halving every effect gives
 RARE_SHARE = 0.01  # of matches: a hero in fewer is rare
 USUAL_SLOPE = 0.6  # how much of the starter's forecasts comes true in real matches of other years
+RADIANT_DRIFT = 0.05  # by which a patch or a rank may move Radiant's win rate
+ENOUGH_MATCHES = 500  # for a verdict: on fewer, almost any two models look level
 _MOST_MATCHES = 100_000  # more would only take longer
 
 
@@ -41,11 +41,6 @@ class Losses:
     def better(self) -> bool:
         return self.before - self.after > STANDARD_ERRORS * self.standard_error
 
-    @property
-    def unfounded(self) -> bool:
-        """The forecasts have changed a great deal, and the matches do not show that they had to."""
-        return self.departure > FAR and not self.better
-
 
 def lenient_scorer(model: SavedModel) -> Scorer:
     """A hero beyond the model's table is as unknown to it as one with no games."""
@@ -62,12 +57,10 @@ def forgotten_heroes(before: SavedModel, after: SavedModel) -> list[int]:
 
 def compare(before: SavedModel, after: SavedModel, matches: Matches) -> Losses:
     boards = FrozenBoards(matches[-_MOST_MATCHES:])
-
-    def logits(model: SavedModel) -> Tensor:
-        """(states, matches)."""
-        return torch.stack([boards.logits(lenient_scorer(model), state) for state in SCORED_STATES]).double()
-
-    old, new = logits(before), logits(after)
+    old, new = (  # logits, (states, matches)
+        torch.stack([boards.logits(lenient_scorer(model), state) for state in SCORED_STATES]).double()
+        for model in (before, after)
+    )
     won = boards.won.double().expand_as(old)
     old_loss, new_loss = (F.binary_cross_entropy_with_logits(x, won, reduction="none").mean(0) for x in (old, new))
     error = Blocks.of((new_loss - old_loss).numpy()).standard_error
@@ -75,40 +68,43 @@ def compare(before: SavedModel, after: SavedModel, matches: Matches) -> Losses:
     return Losses(len(old_loss), float(old_loss.mean()), float(new_loss.mean()), error, departure)
 
 
-def _slope(model: SavedModel, matches: Matches) -> tuple[float, float]:
-    """How much of the model's forecasts came true, from 1 for all to -1 for their opposite, and its standard error."""
+def _doubt(model: SavedModel, matches: Matches) -> str:
     boards = FrozenBoards(matches[-_MOST_MATCHES:])
-    chances = boards.logits(lenient_scorer(model), COMPLETE).double().sigmoid()
+    chances, won = boards.logits(lenient_scorer(model), COMPLETE).double().sigmoid(), boards.won.double()
     spread = chances - chances.mean()
     size = float(spread.norm()) + 1e-12
-    return float(spread @ boards.won.double()) / size**2, 0.5 / size
+    # How much of the forecasts came true, from 1 for all to -1 for their opposite, and its standard error.
+    slope, error = float(spread @ won) / size**2, 0.5 / size
+    if slope <= min(USUAL_SLOPE / 2, USUAL_SLOPE - 2.5 * error):
+        if slope < -2 * error:
+            return "these results contradict the model: the teams that it favours lose. Are the winners reversed?"
+        return (
+            "these results carry no signal: the teams that the model favours win no more often than others. "
+            "Do the winners and hero ids belong to their matches?"
+        )
+    if abs(won.mean() - chances.mean()) > RADIANT_DRIFT + STANDARD_ERRORS * 0.5 / len(won) ** 0.5:
+        return (
+            f"Radiant wins {won.mean():.0%} of these matches, where the model expects {chances.mean():.0%}. "
+            "Are some of one side's wins missing?"
+        )
+    return ""
 
 
 def doubt_about_winners(advisor: SavedModel, matches: Matches) -> str:
     """Why these winners cannot be real, or nothing. A model that is trained and judged on them could not tell.
 
-    No patch makes line-ups stop mattering, so real winners bear out much of an earlier model's forecasts. If they bear
-    out the starter's and not the advisor's, the fault is the advisor's.
+    Real winners bear out much of an earlier model's forecasts. If they bear out the starter's, the advisor is at fault.
     """
-    slope, error = _slope(advisor, matches)
-    if slope > min(USUAL_SLOPE / 2, USUAL_SLOPE - 2.5 * error):
-        return ""
-    if _slope(load_model(STARTER_FILE), matches)[0] > USUAL_SLOPE / 2:
-        return ""
-    if slope < -2 * error:
-        return "these results contradict the model: the teams that it favours lose. Are the winners reversed?"
-    return (
-        "these results carry no signal: the teams that the model favours win no more often than others. "
-        "Do the winners and hero ids belong to their matches?"
-    )
+    doubt = _doubt(advisor, matches)
+    return doubt if doubt and _doubt(load_model(STARTER_FILE), matches) else ""
 
 
 def verdict_on(challenger: SavedModel, advisor: SavedModel, held_out: Matches) -> str:
-    """`better`, `worse` or `level`, by matches that the challenger has not seen."""
+    """`better`, `level`, `worse` or `unknown`, by those of the challenger's held-out matches that are new to both."""
     if forgotten_heroes(advisor, challenger) or doubt_about_winners(advisor, held_out):
         return "worse"
     seen = seen_by(advisor.card, held_out)
-    if seen is None or np.count_nonzero(~seen) < MIN_MATCHES:
-        return "level"
+    if seen is None or np.count_nonzero(~seen) < ENOUGH_MATCHES:
+        return "unknown"
     losses = compare(advisor, challenger, held_out.take(np.flatnonzero(~seen)))
     return "worse" if losses.worse else "better" if losses.better else "level"

@@ -62,7 +62,7 @@ def model_warnings(card: Card) -> list[str]:
         )
     elif not card.own.start_times:
         warnings.append(f"The matches are undated, so they may predate the current patch, {current}.")
-    elif card.own.start_times[1] < patch_starts()[current]:
+    elif card.own.last_start < patch_starts()[current]:
         warnings.append(f"The matches predate the current patch, {current}. Run: dota-draft update")
     if worse := card.worse_than_constant:
         states = ", ".join(worse[:6])

@@ -1,5 +1,6 @@
 """What a saved model says about itself."""
 
+import time
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -7,6 +8,7 @@ from dota_draft.draft.dates import estimated_starts
 from dota_draft.upgrades import upgraded_config
 
 Extent = list[int]  # the lowest and the highest
+UPDATE_RECIPE = "update"
 
 
 @dataclass(frozen=True)
@@ -29,9 +31,10 @@ class Ancestor:
     @property
     def last_start(self) -> int:
         """Unix seconds, estimated from Valve's ids if the matches are undated. 0 if nothing tells."""
-        if self.start_times:
-            return self.start_times[1]
-        return int(estimated_starts(self.match_ids[1])) if self.match_ids else 0
+        first, last = self.start_times or (0, 0)
+        if last and not first <= time.time() < last:  # a stray date in the future says nothing of the others
+            return last
+        return max(first, int(estimated_starts(self.match_ids[1])) if self.match_ids else 0)
 
 
 @dataclass(frozen=True)
@@ -55,6 +58,7 @@ class Card:
     retention: dict[str, dict[str, float]] = field(default_factory=dict)
     reworked: list[int] = field(default_factory=list)  # heroes that lost their history
     credits: list[str] = field(default_factory=list)  # for public data behind it, whose licences ask for them
+    passed_update: bool = False  # made by `update` in release 0.2.0, which refitted only what it had passed
 
     @property
     def simulated(self) -> bool:
@@ -65,6 +69,10 @@ class Card:
         return self.lineage[-1]
 
     @property
+    def is_update(self) -> bool:
+        return self.config.get("choices", {}).get("recipe") == UPDATE_RECIPE
+
+    @property
     def matches_known(self) -> int:
         """Its own training matches and those of the models that it built on, where their cards recorded them."""
         return self.matches + sum(stop - start for earlier in self.lineage[:-1] for start, stop in earlier.rows or ())
@@ -72,4 +80,5 @@ class Card:
     @classmethod
     def from_dict(cls, stored: dict[str, Any]) -> "Card":
         lineage = [Ancestor(**ancestor) for ancestor in stored["lineage"]]
-        return replace(cls(**stored), config=upgraded_config(stored["config"]), lineage=lineage)
+        card = replace(cls(**stored), config=upgraded_config(stored["config"]), lineage=lineage)
+        return replace(card, passed_update=stored.get("passed_update", card.is_update))

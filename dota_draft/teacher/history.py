@@ -1,6 +1,7 @@
 """A history: an earlier model or patch that a teacher builds on."""
 
-from dataclasses import dataclass
+import time
+from dataclasses import dataclass, replace
 from itertools import pairwise
 
 import numpy as np
@@ -47,6 +48,9 @@ def by_patch(matches: Matches) -> list[Matches]:
     """The matches of each patch, oldest first. Undated matches are one patch. Dated ones are stored in time order."""
     if not matches.start_time.all():
         return [matches]
+    past = matches.start_time[matches.start_time <= time.time()]
+    if 0 < len(past) < len(matches):  # a date in the future is a mistake, and must not begin a patch
+        matches = replace(matches, start_time=matches.start_time.clip(max=past[-1]))
     cuts = np.unique([0, *np.searchsorted(matches.start_time, list(patch_starts().values())), len(matches)])
     return [matches[start:stop] for start, stop in pairwise(cuts)]
 

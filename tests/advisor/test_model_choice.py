@@ -3,88 +3,156 @@ import shutil
 import subprocess
 import sys
 from copy import deepcopy
-from dataclasses import replace
+from dataclasses import asdict, replace
+from itertools import count
 
 import pytest
-from small_models import FAR_FUTURE, OLD_PATCH, small_model
+from small_models import FAR_FUTURE, small_model
 from starter_world import STARTER, matches_after_starter
 
 from dota_draft.advisor import Advisor
 from dota_draft.advisor.choice import saying_if_changed
+from dota_draft.advisor.preferences import store_verdict
 from dota_draft.data.selection import Selection
 from dota_draft.data.snapshot import RANKED_ALL_PICK, open_snapshot, write_snapshot
 from dota_draft.evaluation.overlap import ancestor_of
+from dota_draft.models.card import Card
 from dota_draft.store.paths import local_model
 
-
-def finish_run(run_id, **card):
-    small_model("linear", run_id=run_id, **card).save(local_model(run_id))
+DAY, CLOCK = 86_400, count()
+UPDATE = STARTER.card.config | {"choices": {"recipe": "update"}}
 
 
 def chosen():
     return Advisor.load().source.run_id
 
 
-def finish_refit(run_id, **card):
-    finish_run(run_id, **{"refit": True, "matches": 50_000} | card)
+def store(name="new", matches=12_000, days_later=0, truth=1.0):
+    """The starter's effects are scaled by `truth` in these matches."""
+    made, seconds = matches_after_starter(matches, seed=abs(days_later), kept=truth), days_later * DAY
+    made = replace(made, start_time=made.start_time + seconds, match_id=made.match_id + 18 * seconds)
+    write_snapshot(name, made, RANKED_ALL_PICK, {})
 
 
-def test_only_a_sound_refit_of_enough_recent_matches_displaces_the_starter_untested(capsys):
-    finish_refit("a1", simulated=True, loss=0.1)
-    finish_refit("a2", mode="Ranked All Pick, Turbo")
-    finish_refit("a3", worse_than_constant=["0v1"])
-    finish_refit("a4", start=None, matches=400_000)
-    finish_refit("a5", start=OLD_PATCH, matches=400_000)
-    finish_refit("a6", matches=4800)
-    finish_run("a7", matches=400_000)
-    assert chosen() == "starter" and "To use one anyway: dota-draft pin a1" in capsys.readouterr().err
-    finish_refit("b1", mode="not recorded")
-    finish_refit("b2", loss=0.685)
-    local_model("b3").write_bytes(b"damaged")
-    assert chosen() == "b1"
+def finish_run(run_id, snapshot="new", belief=1.0, loss=0.68, refit=False, **changes):
+    """The starter with its strengths scaled by `belief`, as if it had been trained on the snapshot."""
+    network, trained_on = deepcopy(STARTER.network), open_snapshot(snapshot)
+    network.taught_strength *= belief
+    card = replace(
+        STARTER.card,
+        run_id=run_id,
+        created=f"{next(CLOCK):06}",
+        val_log_loss={"scored": loss},
+        snapshot_last_start=trained_on.manifest.last_start,
+        lineage=[ancestor_of(trained_on, Selection(refit=refit))],
+    )
+    replace(STARTER, network=network, card=replace(card, **changes)).save(local_model(run_id))
 
 
-def test_an_experiment_never_displaces_a_refit_and_little_knowledge_displaces_nothing(capsys):
-    def finish(run_id, advisor, **card):
-        with saying_if_changed():
-            finish_refit(run_id, created=run_id, **card)
-        assert chosen() == advisor
-        assert (f"The advisor is now {run_id}" in capsys.readouterr().err) == (run_id == advisor)
-
-    finish("a1", "a1")
-    finish("a2", "a2", loss=0.67)
-    finish("a3", "a2", refit=False, matches=900_000, start=FAR_FUTURE + 6)
-    finish("a4", "a2", matches=200, start=FAR_FUTURE + 7)
-    finish("a5", "a5", start=FAR_FUTURE + 8)
+def finish_refit(run_id, **settings):
+    finish_run(f"twin-of-{run_id}", **settings)
+    finish_run(run_id, refit=True, **settings)
 
 
-def test_a_date_in_the_future_does_not_make_old_matches_the_newest():
-    of_2019 = replace(STARTER.card.own, snapshot_hash="2019", match_ids=[5_071_000_000, 5_090_000_000])
-    finish_refit("a1", lineage=[replace(of_2019, start_times=[1_571_000_000, FAR_FUTURE])])
-    assert chosen() == "starter"
+def make_an_advisor(run_id):
+    store()
+    finish_refit(run_id)
 
 
 @pytest.mark.parametrize(
-    ("truth", "belief", "refit", "advises"),
-    [(3, 3, False, True), (1, 1.05, False, False), (-3, -3, False, False), (1, 1.05, True, True), (1, 4, True, False)],
+    ("truth", "belief", "finish", "advises"),
+    [
+        (3, 3, finish_run, True),
+        (1, 1.05, finish_run, False),
+        (-3, -3, finish_run, False),
+        (1, 1.05, finish_refit, True),
+        (1, 4, finish_refit, False),
+    ],
 )
-def test_held_out_matches_decide_between_a_run_and_the_starter(home, truth, belief, refit, advises):
-    """The starter's effects are scaled by `truth` in the matches, and by `belief` in the run's model."""
-    manifest = write_snapshot("new", matches_after_starter(8000, kept=truth), RANKED_ALL_PICK, {})
-    network = deepcopy(STARTER.network)
-    network.taught_strength *= belief
-    for run_id in ["judged", "refit"][: 1 + refit]:
-        own = ancestor_of(open_snapshot("new"), Selection(refit=run_id == "refit"))
-        card = replace(STARTER.card, run_id=run_id, lineage=[own], snapshot_last_start=manifest.last_start)
-        replace(STARTER, network=network, card=card).save(local_model(run_id))
-    assert chosen() == (run_id if advises else "starter")
+def test_held_out_matches_decide_between_a_model_and_the_starter(home, truth, belief, finish, advises):
+    store(truth=truth)
+    finish("a1", belief=belief)
+    assert chosen() == ("a1" if advises else "starter")
     shutil.rmtree(home / "data" / "snapshots")
-    assert chosen() == (run_id if advises else "starter")
+    assert chosen() == ("a1" if advises else "starter")
+
+
+@pytest.mark.parametrize("lack", ["unseen matches", "enough matches", "its twin", "its snapshot"])
+def test_a_refit_does_not_take_over_without_evidence(home, lack, capsys):
+    made = matches_after_starter(2000 if lack == "enough matches" else 6000)
+    if lack == "unseen matches":  # all but the test split began before the starter's last match
+        seconds = made.start_time[5400] - STARTER.card.own.last_start
+        made = replace(made, start_time=made.start_time - seconds, match_id=made.match_id - 18 * seconds)
+    write_snapshot("new", made, RANKED_ALL_PICK, {})
+    finish_refit("a1")
+    if lack == "its twin":
+        local_model("twin-of-a1").unlink()
+    if lack == "its snapshot":
+        shutil.rmtree(home / "data" / "snapshots")
+    assert chosen() == "starter" and "To use one anyway: dota-draft pin" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(
+    "fault", [{"mode": "Ranked All Pick, Turbo"}, {"worse_than_constant": ["0v1"]}, {"matches": 4800}]
+)
+def test_an_unsound_or_small_refit_does_not_take_over(fault):
+    store()
+    finish_refit("a1", **fault)
+    local_model("a2").write_bytes(b"damaged")
+    assert chosen() == "starter"
+
+
+def test_each_change_of_advisor_is_said_and_only_a_later_or_better_refit_replaces_a_refit(capsys):
+    def finishing(finish, run_id, **settings):
+        with saying_if_changed():
+            finish(run_id, **settings)
+        assert (f"The advisor is now {run_id}" in capsys.readouterr().err) == (chosen() == run_id)
+        return chosen()
+
+    store("new", days_later=4), store("older"), store("later", days_later=8), store("unlike", days_later=12, truth=3)
+    assert finishing(finish_refit, "a1") == "a1"
+    assert finishing(finish_refit, "a2", loss=0.685) == "a1"
+    assert finishing(finish_refit, "a3", loss=0.675) == "a3"
+    assert finishing(finish_refit, "a4", snapshot="older", loss=0.61) == "a3"
+    assert finishing(finish_run, "a5", snapshot="unlike", belief=3, loss=0.62) == "a3"
+    assert finishing(finish_refit, "a6", snapshot="later", loss=0.63) == "a6"
+
+
+def test_a_further_seed_does_not_dethrone_a_proven_advisor():
+    store(truth=3)
+    finish_run("proven", belief=3, loss=0.68)
+    finish_run("level", belief=1, loss=0.6799)
+    assert chosen() == "proven"
+
+
+@pytest.mark.parametrize("ids", [True, False])
+def test_a_date_in_the_future_does_not_lock_the_advisor(ids):
+    made = matches_after_starter(6000)
+    made.start_time[-1] = FAR_FUTURE
+    made = replace(made, match_id=made.match_id * ids, start_time=made.start_time + 3 * DAY)
+    write_snapshot("misdated", made, RANKED_ALL_PICK, {})
+    finish_refit("a1", snapshot="misdated")
+    assert chosen() == "a1"
+    store("later", days_later=8)
+    finish_refit("a2", snapshot="later", loss=0.67)
+    assert chosen() == "a2"
+
+
+def test_an_update_advises_only_with_a_recorded_pass_or_from_the_release_that_recorded_none():
+    store()
+    finish_refit("a1", config=UPDATE)
+    assert chosen() == "starter"
+    store_verdict("a1", "passed")
+    assert chosen() == "a1"
+    released = asdict(replace(STARTER.card, config=UPDATE))
+    del released["passed_update"]
+    finish_run("a2", refit=True, config=UPDATE, passed_update=Card.from_dict(released).passed_update)
+    assert chosen() == "a2"
 
 
 def test_a_pin_holds_until_it_is_cleared(command):
-    finish_refit("aaaa")
-    finish_run("bbbb", simulated=True)
+    make_an_advisor("aaaa")
+    small_model("linear", run_id="bbbb", simulated=True).save(local_model("bbbb"))
     assert "SIMULATED" in command("pin", "bb")
     assert (chosen(), Advisor.load("aa").source.run_id) == ("bbbb", "aaaa")
     command("pin", "cccc", fails=True)
@@ -96,7 +164,7 @@ def test_a_pin_holds_until_it_is_cleared(command):
 
 
 def test_an_export_advises_elsewhere_without_the_training_stack(command, home, monkeypatch):
-    finish_refit("aaaa")
+    make_an_advisor("aaaa")
     expected = json.loads(command("advise", "--json"))["picks"]
     (friend := home / "friend").mkdir()
     command("export", "aa", "--output", friend)
@@ -132,13 +200,13 @@ def test_a_damaged_model_gets_a_plain_message(command, model_file, home):
 
 
 def test_a_pin_on_the_starter_holds_no_path_of_this_installation(home, dota_draft):
-    finish_refit("a1")
+    make_an_advisor("a1")
     dota_draft("pin", "starter")
     assert chosen() == "starter" and (home / "data" / "advisor" / "pin.txt").read_text() == "starter\n"
 
 
 def test_losing_the_last_model_says_that_the_starter_advises(capsys):
-    finish_refit("a1")
+    make_an_advisor("a1")
     with saying_if_changed():
         local_model("a1").unlink()
     assert "now the starter" in capsys.readouterr().err

@@ -21,7 +21,7 @@ from dota_draft.advisor.preferences import pin_model, pinned_model
 from dota_draft.advisor.update import steps
 from dota_draft.collect import opendota
 from dota_draft.data.simulator import Simulation, simulate
-from dota_draft.data.snapshot import read_manifest, snapshot_names
+from dota_draft.data.snapshot import snapshot_names
 from dota_draft.errors import UserError
 from dota_draft.models import STARTER_FILE
 from dota_draft.store.paths import local_model
@@ -131,6 +131,7 @@ FIVE_YEARS_OF_IDS, FIVE_YEARS = 2_850_000_000, 5 * 365 * DAY
         (FILE.with_columns(~WON), "contradict the model"),
         (FILE.with_columns(WON.shuffle(0)), "no signal"),
         (FILE.with_columns(WON ^ (START // 10 % 2 == 0)), "no signal"),
+        (FILE.filter(WON | (START // 10 % 3 == 0)), "Are some of one side's wins missing?"),
         (FILE.with_columns(ID - FIVE_YEARS_OF_IDS, START - FIVE_YEARS), "older than its patch"),
         (FILE.with_columns(ID - FIVE_YEARS_OF_IDS).drop("start_time"), "older than its patch"),
         (FILE.with_columns(START - FIVE_YEARS).drop("match_id"), "older than its patch"),
@@ -153,9 +154,8 @@ def test_a_refit_advises_only_once_it_has_passed_its_own_check(interrupted):
     def train(words):
         if "refit=true" not in words:
             return STARTER
-        own = replace(STARTER.card.own, snapshot_hash=read_manifest(snapshot_names()[0]).hash)
         config = STARTER.card.config | {"choices": {"recipe": "update"}}
-        card = replace(STARTER.card, run_id="faded", lineage=[own], config=config)
+        card = replace(STARTER.card, run_id="faded", config=config)
         faded = replace(STARTER, network=deepcopy(STARTER.network), card=card)
         faded.network.taught_strength /= 3
         faded.save(local_model("faded"))
@@ -166,6 +166,24 @@ def test_a_refit_advises_only_once_it_has_passed_its_own_check(interrupted):
     with suppress(KeyboardInterrupt):
         assert "far more than these matches support" in steps.update_from_files(FILE[:100], {}, [], train).reason
     assert local_model("faded").exists() and advisor().run_id == "starter"
+
+
+def test_a_refusal_names_its_true_cause():
+    no_worse = replace(STARTER, card=replace(STARTER.card, worse_than_constant=["5v5"]))
+    report = steps.update_from_files(FILE[:100], {}, [], lambda words: no_worse)
+    assert report.losses.after == report.losses.before and "loses to a constant forecast" in report.reason
+
+
+def test_one_date_in_the_future_begins_no_patch_and_makes_no_later_match_old():
+    starts = FILE["start_time"][:300].clone().scatter(150, FIRST_DAY)
+    api.ingest(FILE[:300].with_columns(starts), "misdated")
+    run = api.train(recipe="quick", snapshot="misdated", history="starter", refit=True, **BRIEF)
+    card = run.model.card
+    assert card.patches == STARTER.card.patches and list(card.retention) == ["starter"]
+    assert card.retention["starter"]["strength"] > 0.9
+    pin_model(local_model(run.id))
+    report = api.update(FILE[280:320])
+    assert (report.new_matches, report.already_seen, report.from_older_patches) == (20, 20, 0)
 
 
 def test_update_has_the_options_that_it_recommends_and_leaves_snapshots_alone(home, dota_draft):

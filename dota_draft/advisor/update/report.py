@@ -7,29 +7,24 @@ from dota_draft.advisor.comparison import Losses
 from dota_draft.advisor.update.movers import Move
 
 
-@dataclass
-class Counts:
-    """What became of the matches that were read."""
+@dataclass(repr=False)
+class Update:
+    """It prints as the command's summary."""
 
+    before: str  # the advisor's run id, or `starter`
+    patch_before: str | None
     new_matches: int = 0
     already_seen: int = 0
     from_older_patches: int = 0
     undated: int = 0  # among mostly dated matches
     misdated: int = 0  # in the future, or far from what their ids say
     redated: int = 0  # likewise, but kept: the ids on both sides gave their dates
-
-
-@dataclass(repr=False, kw_only=True)
-class Update(Counts):
-    """It prints as the command's summary."""
-
-    before: str  # the advisor's run id, or `starter`
-    patch_before: str | None
+    afresh: bool = False  # nothing tells whether the advisor has seen the matches, so it cannot be built on
     after: str | None = None  # the new advisor's run id, if it switched
     patch: str | None = None  # that the new matches gave a model for
     reason: str = ""  # why it did not switch
     file_before: str | None = None  # if the advisor was a pinned file, which its run id would not find
-    snapshot: str | None = None  # of the new matches
+    snapshot: str | None = None  # of the new matches, if they are enough
     losses: Losses | None = None
     retention: dict[str, dict[str, float]] = field(default_factory=dict)  # as on the new model's card
     rose: list[Move] = field(default_factory=list)
@@ -43,9 +38,6 @@ class Update(Counts):
         return self.after is not None
 
     def __repr__(self) -> str:
-        return "\n".join(self._lines())
-
-    def _lines(self) -> list[str]:
         lines = []
         if added := [*self.new_heroes, *(f"patch {name}" for name in self.new_patches)]:
             lines.append(f"New in the game: {', '.join(added)}")
@@ -81,4 +73,4 @@ class Update(Counts):
             lines.append(f"The advisor is now {self.after[:8]}. To go back: dota-draft pin {before}")
         else:
             lines.append(f"The advisor stays {self.before[:8]}: {self.reason}")
-        return lines
+        return "\n".join(lines)

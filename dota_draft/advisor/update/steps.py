@@ -1,88 +1,59 @@
 """An update from start to end. Every step is stored whole or not at all, so a repeat carries on."""
 
-from collections.abc import Callable, Mapping, Sequence
-from contextlib import AbstractContextManager
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from functools import partial
-from pathlib import Path
 from typing import Any
 
-from dota_draft.advisor.choice import PASSED, UNCHECKED, UPDATE_RECIPE, choose_model, knows_far_less
-from dota_draft.advisor.comparison import Losses, compare, doubt_about_winners, forgotten_heroes
+from dota_draft.advisor.choice import choose_model, knows_far_less
+from dota_draft.advisor.comparison import compare, doubt_about_winners, forgotten_heroes
 from dota_draft.advisor.preferences import pin_model, store_verdict
 from dota_draft.advisor.source import is_ranked
 from dota_draft.advisor.update.movers import movers
-from dota_draft.advisor.update.new_matches import MIN_MATCHES, NewMatches, collect_new, new_matches
+from dota_draft.advisor.update.new_matches import MIN_MATCHES, collect_new, store_new_matches
 from dota_draft.advisor.update.report import Update
 from dota_draft.collect.collector import ROUTES, one_at_a_time
 from dota_draft.collect.constants import refresh_constants
 from dota_draft.collect.opendota import connect, stored_key
 from dota_draft.data.matches import Matches
+from dota_draft.data.snapshot import open_snapshot
 from dota_draft.draft.heroes import hero_name
 from dota_draft.errors import UserError, unknown
 from dota_draft.home import home
 from dota_draft.ingest.intake import ingest
 from dota_draft.models import STARTER_FILE
-from dota_draft.models.card import Card
+from dota_draft.models.card import UPDATE_RECIPE, Card
 from dota_draft.models.saved import SavedModel, load_model
 from dota_draft.store.paths import local_model
 from dota_draft.terminal import note
 from dota_draft.words import key_of, merged
 
 _DECIDED = ("snapshot", "history", "init_from", "recipe", "refit", "folds", "fold", "eval_snapshot")
+_FAR = 0.25  # as a `Losses.departure`: what halving every effect gives
 _STAY_NEW = "These matches stay new to a later update."
 
 Train = Callable[[Sequence[str]], SavedModel]  # from settings, as words
-
-
-def _one_at_a_time() -> AbstractContextManager[object]:
-    busy = f"Another update is running in {home()}. Wait for it, or stop it."
-    return one_at_a_time(home() / "data" / ".update.lock", busy)
-
-
-def _check_settings(words: Sequence[str]) -> None:
-    if decided := [word for word in words if key_of(word) in _DECIDED]:
-        raise UserError(f"An update chooses {key_of(decided[0])} itself. Leave out {decided[0]}, or use train.")
-
-
-def _current_advisor(any_mode: bool = False) -> tuple[SavedModel, Path]:
-    path = choose_model(None)
-    model = load_model(path)
-    card = model.card
-    if card.simulated or not (any_mode or is_ranked(card)):
-        raise UserError(
-            f"The pinned model {card.run_id[:8]} is not of real ranked matches, so an update cannot build on it. "
-            "First run: dota-draft pin --clear"
-        )
-    return model, path
 
 
 def _patch(card: Card) -> str | None:
     return card.patches[-1] if card.patches else None
 
 
-def _new_report(old: Card, advisor: Path, new: NewMatches) -> Update:
-    report = Update(before=old.run_id, patch_before=_patch(old), **vars(new.counts))
-    if not _found_by_id(advisor, old):
-        report.file_before = str(advisor)
-    if new.snapshot:
-        report.snapshot = new.snapshot.manifest.name
-    elif report.from_older_patches > report.new_matches:
-        report.reason = "these matches are older than its patch, and would turn it back."
-    else:
-        report.reason = f"an update needs {MIN_MATCHES} new matches."
-    return report
-
-
-def _objection_to_judged(old: SavedModel, judged: SavedModel, losses: Losses, comparable: bool) -> str:
-    """Why the model of the oldest 80% of the new matches is not worth a refit, or nothing."""
-    if losses.worse or judged.card.worse_than_constant:
-        return f"the held-out matches show that the new model is worse. {_STAY_NEW}"
-    if not comparable and (knows_far_less(judged.card, old.card) or forgotten_heroes(old, judged)):
-        return (
-            "a model of these matches alone knows far less. Add their match ids or start times, so that it can be "
-            "built on."
-        )
-    return ""
+@contextmanager
+def _updating(words: Sequence[str], any_mode: bool = False) -> Iterator[tuple[SavedModel, Update]]:
+    """Locks the home, and gives the advisor's model and a report to fill in."""
+    if decided := [word for word in words if key_of(word) in _DECIDED]:
+        raise UserError(f"An update chooses {key_of(decided[0])} itself. Leave out {decided[0]}, or use train.")
+    busy = f"Another update is running in {home()}. Wait for it, or stop it."
+    with one_at_a_time(home() / "data" / ".update.lock", busy):
+        old = load_model(path := choose_model(None))
+        if old.card.simulated or not (any_mode or is_ranked(old.card)):
+            raise UserError(
+                f"The pinned model {old.card.run_id[:8]} is not of real ranked matches, so an update cannot build on "
+                "it. First run: dota-draft pin --clear"
+            )
+        file = None if path in (local_model(old.card.run_id), STARTER_FILE) else path.as_posix()
+        yield old, Update(old.card.run_id, _patch(old.card), file_before=file)
 
 
 def _objection_to_refit(refit: SavedModel, rival: SavedModel, matches: Matches) -> str:
@@ -90,79 +61,68 @@ def _objection_to_refit(refit: SavedModel, rival: SavedModel, matches: Matches) 
     losses = compare(rival, refit, matches)
     if losses.worse:
         return f"the refit is worse, even on matches that it has seen. {_STAY_NEW}"
-    if losses.unfounded:
+    if losses.departure > _FAR and not losses.better:
         return f"the refit would change the advice far more than these matches support. {_STAY_NEW}"
     return ""
 
 
-def _build_on(
-    old: SavedModel, advisor: Path, new: NewMatches, report: Update, words: Sequence[str], train: Train
-) -> Update:
-    if report.reason or not new.snapshot:
-        return report
-    matches, manifest = new.snapshot.matches, new.snapshot.manifest
-    held_out = matches[manifest.sizes["train"] :]
-    words = merged([f"recipe={UPDATE_RECIPE}"], words, [f"snapshot={manifest.name}"])
-    if new.comparable:
-        words.append(f"history={_reference(advisor, old.card)}")
-    else:
+def _build_on(old: SavedModel, report: Update, words: Sequence[str], train: Train) -> str:
+    """Train, check and switch. Returns why it did not switch, or nothing."""
+    if not report.snapshot:
+        if report.from_older_patches > report.new_matches:
+            return "these matches are older than its patch, and would turn it back."
+        return f"an update needs {MIN_MATCHES} new matches."
+    snapshot = open_snapshot(report.snapshot)
+    held_out = snapshot.matches[snapshot.manifest.sizes["train"] :]
+    words = merged([f"recipe={UPDATE_RECIPE}"], words, [f"snapshot={report.snapshot}"])
+    if report.afresh:
         note("Nothing tells whether the advisor's model has seen these matches, so the new model starts afresh.")
+    else:  # by its id where that finds it, so that the stored command still works when the home has moved
+        words.append(f"history='{report.file_before}'" if report.file_before else f"history={report.before}")
+
     judged = train(words)
     report.patch, report.retention = _patch(judged.card), judged.card.retention
     report.losses = compare(old, judged, held_out)
-    report.reason = _objection_to_judged(old, judged, report.losses, new.comparable)
-    if report.reason:
-        return report
+    if report.losses.worse:
+        return f"the held-out matches show that the new model is worse. {_STAY_NEW}"
+    if judged.card.worse_than_constant:
+        return f"on held-out matches the new model loses to a constant forecast. Are their winners right? {_STAY_NEW}"
+    if report.afresh and (knows_far_less(judged.card, old.card) or forgotten_heroes(old, judged)):
+        return "a model of these matches alone knows far less. Add their match ids or start times to build on this one."
 
-    store_verdict(manifest.hash, UNCHECKED)  # so that the refit does not advise by merely existing
     refit = train([*words, "refit=true"])
     report.patch, report.retention = _patch(refit.card), refit.card.retention
-    report.reason = _objection_to_refit(refit, old, matches) or _objection_to_refit(refit, judged, held_out)
-    if report.reason:
-        return report
+    if objection := _objection_to_refit(refit, old, snapshot.matches) or _objection_to_refit(refit, judged, held_out):
+        return objection
 
-    report.rose, report.fell = movers(old, refit, matches)
+    report.rose, report.fell = movers(old, refit, snapshot.matches)
     report.after, report.reworked = refit.card.run_id, list(map(hero_name, refit.card.reworked))
-    store_verdict(manifest.hash, PASSED)
+    store_verdict(refit.card.run_id, "passed")
     if choose_model(None) != (path := local_model(refit.card.run_id)):  # a pin moves with the update
         pin_model(path)
-    return report
-
-
-def _found_by_id(path: Path, card: Card) -> bool:
-    return path in (local_model(card.run_id), STARTER_FILE)
-
-
-def _reference(path: Path, card: Card) -> str:
-    """By its id where that finds it, so that the stored command still works when the home has moved."""
-    return card.run_id if _found_by_id(path, card) else f"'{path.as_posix()}'"
+    return ""
 
 
 def update_from_files(files: Any, reading: Mapping[str, Any], words: Sequence[str], train: Train) -> Update:
     """`files` and the options in `reading` are as for `ingest`. Nothing is asked of OpenDota."""
-    _check_settings(words)
-    with _one_at_a_time():
-        old, path = _current_advisor(any_mode=bool(reading.get("modes")))
-        new = new_matches(partial(ingest, files, **reading), old.card, check_dates=True)
-        report = _new_report(old.card, path, new)
-        if new.snapshot:
-            report.reason = doubt_about_winners(old, new.snapshot.matches)
-        return _build_on(old, path, new, report, words, train)
+    with _updating(words, any_mode=bool(reading.get("modes"))) as (old, report):
+        store_new_matches(partial(ingest, files, **reading), old.card, report, check_dates=True)
+        doubt = report.snapshot and doubt_about_winners(old, open_snapshot(report.snapshot).matches)
+        report.reason = doubt or _build_on(old, report, words, train)
+        return report
 
 
 def update_from_opendota(
     base_url: str | None, most: int, route: str, max_calls: int | None, words: Sequence[str], train: Train
 ) -> Update:
     """Its dates and winners are Valve's own, and are not doubted as a file's are."""
-    _check_settings(words)
     if route not in ROUTES:
         raise unknown("route", route, ROUTES)
-    with _one_at_a_time():
-        old, path = _current_advisor()
+    with _updating(words) as (old, report):
         with connect(base_url, stored_key(), max_calls) as api:
             added = refresh_constants(api)
-            intake = partial(collect_new, api, old.card, most, route)
-            new = new_matches(intake, old.card, check_dates=False) if most > 0 else NewMatches()
-        report = _new_report(old.card, path, new)
+            if most > 0:
+                store_new_matches(partial(collect_new, api, old.card, most, route), old.card, report, check_dates=False)
         report.new_heroes, report.new_patches = added.heroes, added.patches
-        return _build_on(old, path, new, report, words, train)
+        report.reason = _build_on(old, report, words, train)
+        return report
