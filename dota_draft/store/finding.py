@@ -40,7 +40,7 @@ def local_models() -> list[Path]:
 
 
 def fetch_likely_advisors() -> None:
-    """From a store elsewhere, for a home with no copies: every refit, and the best run on each snapshot."""
+    """From a store elsewhere, for a home with no copies: refits, their twins, and each snapshot's best run."""
     if not os.environ.get("MLFLOW_TRACKING_URI"):
         return
     from dota_draft.store.client import open_store
@@ -48,7 +48,8 @@ def fetch_likely_advisors() -> None:
     runs = open_store().runs("FINISHED", kind="train", simulated="false")
     worst_first = sorted(runs, key=lambda run: -run.metrics.get("val/log_loss/scored", 1))
     best = {run.snapshot_hash: run for run in worst_first}
-    for run in [*best.values(), *(run for run in runs if run.refit_of)]:
+    twins = {run.refit_of for run in runs}
+    for run in [*best.values(), *(run for run in runs if run.refit_of or run.id in twins)]:
         fetch_model(run.id)
 
 

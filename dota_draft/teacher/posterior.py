@@ -29,9 +29,6 @@ class Games(NamedTuple):
         pairs = torch.stack([torch.from_numpy(counts.teammate_games), torch.from_numpy(counts.enemy_games)])
         return cls(torch.stack([games, games * rank_spread]), pairs.double())
 
-    def plus(self, other: "Games") -> "Games":
-        return Games(self.heroes + other.heroes, self.pairs + other.pairs)
-
     @property
     def matches(self) -> float:
         """What they are worth in all."""

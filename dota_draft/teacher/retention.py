@@ -116,19 +116,14 @@ def _strength_fit(likelihood: _Likelihood, mean: Tensor, games: Tensor, deviatio
     return score * mean + (surprise - information * mean.square() - torch.log1p(variance * information)) / 2
 
 
-def _log_priors() -> Tensor:
-    """(relations, kinds, retentions)."""
-    mean, deviation = EXPECTED[..., :1], EXPECTED[..., 1:].clamp(min=1e-3)
-    return (-((_RETENTIONS - mean) / deviation).square() / 2).log_softmax(2)
-
-
 def _weigh(
     likelihood: _Likelihood, strengths: Tensor, games: list[Tensor], kept: Tensor, index: int, age: str
 ) -> tuple[Tensor, Tensor]:
     """The chance of each relation for one history, and its expected retention of each kind."""
     trials = kept[:, :, None].repeat(1, 1, len(_RETENTIONS))  # (histories, kinds, retentions)
     trials[index] = _RETENTIONS
-    fits = _log_priors()
+    mean, deviation = EXPECTED[..., :1], EXPECTED[..., 1:].clamp(min=1e-3)
+    fits = (-((_RETENTIONS - mean) / deviation).square() / 2).log_softmax(2)  # (relations, kinds, retentions)
 
     weight, worth = combined(games[STRENGTH][:, None], trials[:, STRENGTH, :, None], HALF_KNOWN[STRENGTH])
     sizes, nothing = _STRENGTH_SIZES[:, None, None], torch.zeros(())
@@ -148,8 +143,8 @@ def _weigh(
     return relations, relations @ (fits.softmax(2) @ _RETENTIONS)
 
 
-def _unchanged(matches: Matches, retained: _Retained) -> tuple[Tensor, Tensor]:
-    """For each hero, the chance that its retained strength still holds, and that the rest of its history does."""
+def _unchanged(matches: Matches, retained: _Retained) -> Tensor:
+    """(2, heroes): the chance that a hero's retained strength still holds, and that the rest of its history does."""
     inheritance, likelihood = retained.inheritance, retained.likelihood
     own = Games.counted(count_pairs(matches, len(retained.strength)))
     relations = retained.relations[retained.kept.sum(1).argmax()]  # of the history that counts most
@@ -166,8 +161,7 @@ def _unchanged(matches: Matches, retained: _Retained) -> tuple[Tensor, Tensor]:
     odds = [unchanged, retuned.log() + new_strength, reworked.log() + new_strength + no_pairs]
     chances = torch.stack(odds).softmax(0)
     doubts = torch.stack([1 - chances[0], chances[2]])
-    strength_holds, rest_holds = 1 - doubts * (doubts > DOUBT_IGNORED)
-    return strength_holds, rest_holds
+    return 1 - doubts * (doubts > DOUBT_IGNORED)
 
 
 def _reworked(posterior: Posterior, holds: Tensor) -> Posterior:
@@ -240,7 +234,7 @@ def _retain(matches: Matches, histories: Sequence[History]) -> _Retained:
 def inherit(matches: Matches, histories: Sequence[History]) -> tuple[Inheritance, Retention, list[int]]:
     """What the histories say about these matches' patch, what was kept of each, and the heroes clearly reworked."""
     retained = _retain(matches, histories)
-    strength_holds, rest_holds = _unchanged(matches[-MOST_MATCHES:], retained)
+    strength_holds, rest_holds = holds = _unchanged(matches[-MOST_MATCHES:], retained)
     if (rest_holds < 1).any():  # those heroes dragged down the retention of all the others
         retained = _retain(
             matches, [replace(each, posterior=_reworked(each.posterior, rest_holds)) for each in histories]
@@ -248,7 +242,7 @@ def inherit(matches: Matches, histories: Sequence[History]) -> tuple[Inheritance
 
     terms, games = retained.inheritance.terms, retained.inheritance.games
     strength = strength_holds * retained.strength + rest_holds * (terms.strength - retained.strength)
-    hero_games = worth_now(games.heroes, torch.stack([strength_holds, rest_holds]), HALF_KNOWN[:2, None])
+    hero_games = worth_now(games.heroes, holds, HALF_KNOWN[:2, None])
     inheritance = replace(
         retained.inheritance, terms=terms._replace(strength=strength.float()), games=games._replace(heroes=hero_games)
     )

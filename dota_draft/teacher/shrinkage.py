@@ -31,7 +31,7 @@ class _Fit:
         self.matches, self.size = matches, retained.strength.shape[1]
         self.sums, counts = MatchSums(matches, self.size, device), count_pairs(matches, self.size)
         own = Games.counted(counts)
-        self.games = own.plus(inherited)
+        self.games = Games(own.heroes + inherited.heroes, own.pairs + inherited.pairs)
         self.heroes = self.games.known.nonzero()[:, 0]
         self.place = F.one_hot(self.heroes, self.size).double()  # from the known heroes to rows of the full table
         self.pairs = PairPrior(own.pairs, inheritance, self.heroes, co_picks)

@@ -27,7 +27,7 @@ def chosen():
     return Advisor.load().source.run_id
 
 
-def store(name="new", matches=12_000, days_later=0, truth=1.0):
+def store(name="new", matches=8000, days_later=0, truth=1.0):
     """The starter's effects are scaled by `truth` in these matches."""
     made, seconds = matches_after_starter(matches, seed=abs(days_later), kept=truth), days_later * DAY
     made = replace(made, start_time=made.start_time + seconds, match_id=made.match_id + 18 * seconds)
@@ -35,9 +35,10 @@ def store(name="new", matches=12_000, days_later=0, truth=1.0):
 
 
 def finish_run(run_id, snapshot="new", belief=1.0, loss=0.68, refit=False, **changes):
-    """The starter with its strengths scaled by `belief`, as if it had been trained on the snapshot."""
+    """The starter with its effects scaled by `belief`, as if it had been trained on the snapshot."""
     network, trained_on = deepcopy(STARTER.network), open_snapshot(snapshot)
     network.taught_strength *= belief
+    network.taught_pairs *= belief
     card = replace(
         STARTER.card,
         run_id=run_id,

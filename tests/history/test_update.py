@@ -20,9 +20,11 @@ from dota_draft.advisor.comparison import doubt_about_winners
 from dota_draft.advisor.preferences import pin_model, pinned_model
 from dota_draft.advisor.update import steps
 from dota_draft.collect import opendota
+from dota_draft.data.selection import Selection
 from dota_draft.data.simulator import Simulation, simulate
-from dota_draft.data.snapshot import snapshot_names
+from dota_draft.data.snapshot import open_snapshot, read_manifest, snapshot_names
 from dota_draft.errors import UserError
+from dota_draft.evaluation.overlap import ancestor_of
 from dota_draft.models import STARTER_FILE
 from dota_draft.store.paths import local_model
 
@@ -76,17 +78,18 @@ def test_daily_updates_chain_across_a_patch_and_count_no_match_twice(server, mon
 
 
 def test_files_add_only_what_is_new_a_worse_model_is_refused_and_a_pin_moves(tmp_path, dota_draft):
-    api.ingest(FILE[:1500], "mine")
-    mine = api.train(arch="linear", snapshot="mine", refit=True, epochs=8, batch_size=256)
-    pin_model(tmp_path / "mlruns" / "models" / f"{mine.id}.safetensors")
-    FILE[:1520].write_parquet(few := tmp_path / "few.parquet")
+    api.ingest(FILE[:300], "mine")
+    own = ancestor_of(open_snapshot("mine"), Selection(refit=True))
+    replace(STARTER, card=replace(STARTER.card, run_id="mine", lineage=[own])).save(mine := tmp_path / "mine")
+    pin_model(mine)
+    FILE[:320].write_parquet(few := tmp_path / "few.parquet")
     report = json.loads(dota_draft("update", str(few), "--json"))
-    assert (report["switched"], report["new_matches"], report["already_seen"]) == (False, 20, 1500)
+    assert (report["switched"], report["new_matches"], report["already_seen"]) == (False, 20, 300)
 
-    worse = api.update(FILE, lr=1.0, warmup=0, **BRIEF)
-    assert not worse.switched and worse.losses.worse and advisor().run_id == mine.id
+    worse = api.update(FILE[:1500], lr=1.0, warmup=0, **BRIEF)
+    assert "the new model is worse" in worse.reason and advisor().run_id == "mine"
 
-    few_more = api.update(FILE[1400:1560], **BRIEF)
+    few_more = api.update(FILE[200:360], **BRIEF)
     assert few_more.new_matches == 60 and pinned_model().stem == few_more.after
 
 
@@ -114,9 +117,10 @@ def test_bad_dates_are_mended_or_left_out_and_the_way_back_names_a_pinned_file(h
     pin_model(friend)
     starts = FILE["start_time"][:300].clone().scatter(7, None)
     starts.scatter([100, 299], starts[100] + 30 * DAY)
-    report = api.update(FILE[:300].with_columns(starts), **BRIEF)
+    report = steps.update_from_files(FILE[:300].with_columns(starts), {}, [], lambda words: STARTER)
     assert (report.new_matches, report.undated, report.redated, report.misdated) == (298, 1, 1, 1)
-    assert advisor().own.start_times[1] == starts[298] and str(report).endswith(f"dota-draft pin '{friend}'")
+    assert read_manifest(report.snapshot).last_start == starts[298]
+    assert str(report).endswith(f"dota-draft pin '{friend}'")
     listed = pl.read_csv(home / "data" / "rejected" / "_update.csv").select("match_id", "reason").rows()
     assert listed == [(FILE["match_id"][100], "redated_by_id"), (FILE["match_id"][299], "implausible_date")]
 

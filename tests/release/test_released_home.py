@@ -170,7 +170,9 @@ def test_update_carries_on_from_the_old_advisor(answers):
 
 
 @second_release
-def test_an_updated_advisor_is_updated_again_and_keeps_its_lineage(home, answers):
+def test_an_updated_advisor_is_updated_again_and_keeps_its_lineage(home, answers, dota_draft):
+    dota_draft("pin", "--clear")
+    assert "(update)" in dota_draft("pin")
     lineage = Advisor.load().model.card.lineage
     update = api.update(home / "day-3.parquet", epochs=1, min_lineups=0)
     assert update.switched and update.new_matches == 600

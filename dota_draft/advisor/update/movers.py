@@ -1,6 +1,6 @@
 """The heroes whose standing an update changed most."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 import torch
@@ -23,29 +23,23 @@ class Move:
     after: float
 
 
-def _stand_in_chances(model: SavedModel, heroes: list[int], matches: Matches) -> np.ndarray:
-    """Each hero's mean chance in the place of one player of each match, on either side."""
-    lineups, rows = torch.from_numpy(matches.heroes).long(), torch.arange(len(matches))
-    boards = lineups.repeat(len(heroes), 1, 1)  # (heroes, matches, 10)
-    boards[:, rows, rows % TEAM_SIZE] = torch.tensor(heroes, dtype=torch.int64)[:, None]
+def _stand_in_chances(model: SavedModel, heroes: list[int], matches: Matches) -> list[float]:
+    """Each hero's mean chance in the place of one player of each team of each match, on either side."""
+    lineups, bracket = torch.from_numpy(matches.heroes).long(), torch.from_numpy(matches.bracket).long()
+    boards = torch.cat([lineups, swap_sides(lineups)]).repeat(len(heroes), 1, 1)  # (heroes, teams, 10)
+    teams = torch.arange(2 * len(matches))
+    boards[:, teams, teams % TEAM_SIZE] = torch.tensor(heroes, dtype=torch.int64)[:, None]
     legal = boards.sort().values.diff().all(2)
-    boards, bracket = boards.flatten(0, 1), torch.from_numpy(matches.bracket).long().repeat(len(heroes))
+    boards, bracket = boards.flatten(0, 1), bracket.repeat(2 * len(heroes))
     as_radiant, as_dire = (lenient_scorer(model)(sides, bracket).sigmoid() for sides in (boards, swap_sides(boards)))
     chances = (as_radiant + 1 - as_dire).view(legal.shape) / 2
-    return ((chances * legal).sum(1) / legal.sum(1).clamp(min=1)).numpy()
+    return ((chances * legal).sum(1) / legal.sum(1).clamp(min=1)).tolist()
 
 
 def movers(before: SavedModel, after: SavedModel, matches: Matches) -> tuple[list[Move], list[Move]]:
     """The heroes that rose most and that fell most, of those that both models know and that are not rare."""
     heroes = np.intersect1d(np.flatnonzero(before.hero_games), common_heroes(after)).tolist()
-    # Both teams of each match take a turn, so that the mean is a half whoever was ahead.
-    drafts = matches[-DRAFTS:]
-    turns = (drafts, replace(drafts, heroes=np.roll(drafts.heroes, TEAM_SIZE, 1)))
-    earlier, later = (
-        np.mean([_stand_in_chances(model, heroes, turn) for turn in turns], axis=0) for model in (before, after)
-    )
-    chances = zip(heroes, earlier, later, strict=True)
-    moves = [Move(hero, hero_name(hero), float(old), float(new)) for hero, old, new in chances]
-    moves.sort(key=lambda move: move.before - move.after)
+    earlier, later = (_stand_in_chances(model, heroes, matches[-DRAFTS:]) for model in (before, after))
+    moves = sorted(map(Move, heroes, map(hero_name, heroes), earlier, later), key=lambda move: move.before - move.after)
     rose, fell = moves[:MOVERS], moves[::-1][:MOVERS]
     return [move for move in rose if move.after > move.before], [move for move in fell if move.after < move.before]
