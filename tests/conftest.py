@@ -1,12 +1,44 @@
 import gc
 import os
+import shutil
+import sqlite3
 from pathlib import Path
 
 import pytest
+from sqlalchemy import Pool, event
 
 os.environ["MLFLOW_DISABLE_TELEMETRY"] = "true"
 os.environ.setdefault("OMP_NUM_THREADS", "1")  # tests run in parallel, one a core
 gc.set_threshold(200_000)  # or collections slow the imports of torch and MLflow
+
+
+@event.listens_for(Pool, "connect")
+def never_wait_for_the_disk(connection, _):
+    """No test cuts the power, and a tiny run commits thirty times."""
+    if isinstance(connection, sqlite3.Connection):
+        connection.execute("PRAGMA synchronous = OFF")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def one_empty_database(tmp_path_factory):
+    """MLflow's migrations fill the first new database, and later ones are its copies. Upgrades are always real."""
+    from dota_draft.store import database
+
+    empty, upgrade_schema = tmp_path_factory.mktemp("empty") / "mlflow.db", database.upgrade_schema
+
+    def copy_or_upgrade(uri):
+        file = database.sqlite_file(uri)
+        if file.exists():
+            upgrade_schema(uri)
+        elif empty.exists():
+            shutil.copyfile(empty, file)
+        else:
+            upgrade_schema(uri)
+            shutil.copyfile(file, empty)
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(database, "upgrade_schema", copy_or_upgrade)
+        yield
 
 
 @pytest.fixture(autouse=True)
