@@ -12,7 +12,7 @@ from omegaconf import DictConfig
 from dota_draft.errors import UserError, redact
 from dota_draft.process import own_this_process
 from dota_draft.run import Run, run_of_job
-from dota_draft.runs.compose import PRIMARY, compose, expand, quote_names, store_primary_config, typed
+from dota_draft.runs.compose import PRIMARY, as_run_config, compose, expand, quote_names, store_primary_config
 from dota_draft.runs.measuring import Evaluator
 from dota_draft.runs.planner import Planner
 from dota_draft.runs.stages import Job, run_job
@@ -116,7 +116,7 @@ def _launcher_job(composed: DictConfig) -> None:
         torch.set_num_threads(state.launcher.cpus_per_task or 1)  # submitit's local jobs would each take every core
     try:
         open_store(patient=True)
-        job = Job(Planner().prepare(typed(composed, state.runtime.choices, list(state.overrides.task))))
+        job = Job(Planner().prepare(as_run_config(composed, state.runtime.choices, list(state.overrides.task))))
         with open_engine(Workers()) as engine:
             run_jobs([job], engine, _note_failure)
     except (UserError, OSError) as error:

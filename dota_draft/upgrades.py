@@ -68,12 +68,13 @@ def _first_measurements(params: Mapping[str, str], tags: Mapping[str, str], metr
     found = {}
     for judged in filter(None, (re.fullmatch(r"((on/[^/]+/)?(val|test))/log_loss/constant", name) for name in metrics)):
         folder, other_snapshot, split = judged.groups()
+        if f"{folder}/losses.json" in listed:  # a later release judged these matches first
+            continue
         for file, function, settings in functions:
             node = {"_target_": f"dota_draft.evaluation.{function}", **settings}
             asked = [[other_snapshot or tags["snapshot_hash"], split, None], node, None]
             question = hashlib.sha256(json.dumps(asked, sort_keys=True).encode()).hexdigest()[:12]
-            if (path := f"{folder}/{file}.json") not in listed:
-                found[f"measurement.{question}.{_FIRST_VERSION}"] = f"0 {path}"
+            found[f"measurement.{question}.{_FIRST_VERSION}"] = f"0 {folder}/{file}.json"
     return found
 
 

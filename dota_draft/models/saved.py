@@ -166,6 +166,13 @@ def read_card(path: Path) -> Card:
         return Card.from_dict(json.loads(file.metadata()["card"]))
 
 
+def holds_weights_of(path: Path, model: SavedModel) -> bool:
+    weights = {f"network.{name}": tensor.cpu() for name, tensor in model.network.state_dict().items()}
+    with _opened(path) as file:
+        stored = set(file.keys())
+        return all(name in stored and torch.equal(file.get_tensor(name), tensor) for name, tensor in weights.items())
+
+
 def _part(tensors: Mapping[str, Tensor], prefix: str) -> dict[str, Tensor]:
     return {name.removeprefix(prefix): tensor for name, tensor in tensors.items() if name.startswith(prefix)}
 

@@ -1,10 +1,11 @@
 """Hydra: from `key=value` words to typed configs. A `conf/` in the user's folder adds to the shipped one."""
 
+import glob
 import inspect
 import itertools
 import re
 import threading
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from copy import deepcopy
 from functools import lru_cache
@@ -39,6 +40,7 @@ PRIMARY = "dota_draft"
 _RUN_CONFIG = TypeAdapter(RunConfig)
 _LAUNCHERS = 'For joblib, submitit_local or submitit_slurm, run in the project\'s folder: pip install ".[launchers]"'
 _one_at_a_time = threading.RLock()  # Hydra's state is the whole process's
+Composed = tuple[DictConfig, dict[str, str]]  # the settings, and the option that was taken from each group
 
 
 def store_primary_config() -> None:
@@ -130,48 +132,62 @@ def _parse(words: Sequence[str]) -> list[Override]:
     return parsed
 
 
-def _compose(words: Sequence[str]) -> DictConfig:
+def _words(overrides: Iterable[Override]) -> tuple[str, ...]:
+    return tuple(str(override.input_line) for override in overrides)
+
+
+def _ask_hydra(words: Sequence[str]) -> Composed:
     with _one_at_a_time:
         callers = GlobalHydra.instance().hydra  # if the caller is a Hydra program too
         GlobalHydra.instance().clear()
         try:
             store_primary_config()
             with hydra.initialize(config_path=None, version_base="1.3"):
-                return hydra.compose(PRIMARY, list(words), return_hydra_config=True)
+                composed = hydra.compose(PRIMARY, list(words), return_hydra_config=True)
         finally:
             GlobalHydra.instance().hydra = callers
+    settings = OmegaConf.masked_copy(composed, [str(key) for key in composed if key != "hydra"])
+    return settings, dict(composed.hydra.runtime.choices)
+
+
+def _conf_files() -> tuple[tuple[Path, bytes], ...]:
+    """Unlike `Path.rglob`, `glob` follows linked folders, as Hydra does, and skips an editor's hidden lock files."""
+    folders = shipped("conf"), *own_conf()
+    files = (folder / name for folder in folders for name in glob.glob("**/*.yaml", root_dir=folder, recursive=True))  # noqa: PTH207
+    return tuple((file, file.read_bytes()) for file in files if file.is_file())
+
+
+def _chooses_an_option(override: Override) -> bool:
+    """`arch=set` does. `arch={width: 32}` only changes a value."""
+    return override.key_or_group in groups() and not isinstance(override.value(), dict)
 
 
 @lru_cache(maxsize=256)
-def _options_composed(choices: tuple[str, ...], conf_files: tuple[object, ...]) -> tuple[DictConfig, dict[str, str]]:
+def _options_composed(choices: tuple[str, ...], conf_files: tuple[object, ...]) -> Composed:
     """Hydra takes a tenth of a second, and a study's cells share their options. An edit changes `conf_files`."""
-    composed = _compose(choices)
-    return _ours(composed), dict(composed.hydra.runtime.choices)
+    return _ask_hydra(choices)
 
 
-def _composed(overrides: Sequence[Override]) -> tuple[DictConfig, dict[str, str]]:
-    """The config, and the option that it took from each group."""
-    values = [each for each in overrides if each.key_or_group not in groups()]
-    if all(each.type == OverrideType.CHANGE and not each.is_hydra_override() for each in values):
-        files = [file for folder in (shipped("conf"), *own_conf()) for file in folder.rglob("*.yaml")]
-        choices = tuple(str(each.input_line) for each in overrides if each.key_or_group in groups())
-        composed, taken = deepcopy(_options_composed(choices, tuple((file, file.read_bytes()) for file in files)))
+def _composed(overrides: Sequence[Override]) -> Composed:
+    """Plain changes of a value are made in a copy of the options' config. Anything else goes to Hydra whole."""
+    values = [each for each in overrides if not _chooses_an_option(each)]
+    if all(each.type == OverrideType.CHANGE and not (each.package or each.is_hydra_override()) for each in values):
+        composed, taken = deepcopy(_options_composed(_words(filter(_chooses_an_option, overrides)), _conf_files()))
         OmegaConf.set_struct(composed, True)
         with suppress(OmegaConfBaseException):  # Hydra will say what is wrong
             for each in values:
                 OmegaConf.update(composed, each.key_or_group, each.value(), merge=True)
             return composed, taken
-    composed = _compose([str(override.input_line) for override in overrides])
-    return composed, dict(composed.hydra.runtime.choices)
+    return _ask_hydra(_words(overrides))
 
 
 def _check_names(overrides: Sequence[Override]) -> None:
-    choices = [override for override in overrides if override.key_or_group in groups()]
+    choices = list(filter(_chooses_an_option, overrides))
     for override in choices:
         group, stored = override.key_or_group, ConfigStore.instance().repo.get(override.key_or_group, {})
         if str(override.value()) not in options(group) and f"{override.value()}.yaml" not in stored:
             raise unknown(group, override.value(), options(group))
-    composed = _ours(_compose([str(override.input_line) for override in choices]))
+    composed, _ = _composed(choices)
     settings = flatten(OmegaConf.to_container(composed))  # type: ignore[arg-type]
     for override in overrides:
         key = override.key_or_group
@@ -184,14 +200,10 @@ def _check_names(overrides: Sequence[Override]) -> None:
             raise unknown("key", key, [name for name in known if not name.endswith("_target_")])
 
 
-def _ours(composed: DictConfig) -> DictConfig:
-    return OmegaConf.masked_copy(composed, [str(key) for key in composed if key != "hydra"])
-
-
-def typed(composed: DictConfig, taken: Mapping[str, str], words: list[str]) -> RunConfig:
+def as_run_config(composed: DictConfig, taken: Mapping[str, str], words: list[str]) -> RunConfig:
     """`taken` is the option of each group, and `words` are the overrides."""
     with _config_errors():
-        settings: Any = OmegaConf.to_container(_ours(composed), resolve=True, throw_on_missing=True)
+        settings: Any = OmegaConf.to_container(composed, resolve=True, throw_on_missing=True)
     choices = {group: option for group, option in taken.items() if group in groups()}
     known, given = set(flatten(settings)), set(map(key_of, words))
     if "epochs" in given and "enough_steps" not in given:
@@ -222,7 +234,7 @@ def compose(words: Sequence[str]) -> RunConfig:
                 raise UserError(f"{str(error).splitlines()[0]}. {_LAUNCHERS}") from None
             _check_names([override for override in parsed if not override.is_add()])
             raise
-    return typed(composed, taken, [str(override.input_line) for override in parsed])
+    return as_run_config(composed, taken, list(_words(parsed)))
 
 
 def expand(words: Sequence[str]) -> list[list[str]]:

@@ -19,9 +19,10 @@ from dota_draft.evaluation.picks.replay import Replay
 from dota_draft.evaluation.settings import Diagnostics
 from dota_draft.evaluation.tables import held_out_words, print_answer_key, print_diagnostics, print_losses, print_replay
 from dota_draft.models.card import Card
-from dota_draft.models.saved import SavedModel
+from dota_draft.models.saved import SavedModel, holds_weights_of
 from dota_draft.runs.measuring import EvalSet, Evaluator, question_of
 from dota_draft.store.client import open_store
+from dota_draft.store.finding import fetch_model
 from dota_draft.store.paths import has_store
 from dota_draft.store.record import RunRecord
 from dota_draft.terminal import note
@@ -44,12 +45,15 @@ class Evaluation:
     measures: pl.DataFrame  # a row for each measure asked for and each part, with a 95% interval for match noise
 
 
-def _stored_run(card: Card) -> RunRecord | None:
+def _stored_run(model: SavedModel) -> RunRecord | None:
+    """The run whose model this is. A model whose weights were edited keeps its run's id, but not its results."""
     if not has_store():
         return None
-    if not (run := open_store().runs_by_id([card.run_id]).get(card.run_id)):
-        note("The model's run is not in this MLflow store, so this reading is not recorded.")
-    return run
+    run = open_store().runs_by_id([model.card.run_id]).get(model.card.run_id)
+    if run and run.finished and holds_weights_of(fetch_model(run.id), model):
+        return run
+    note("No run in this MLflow store has this very model, so this reading is not recorded.")
+    return None
 
 
 def _measure_rows(measure: Measure, whole: Record, in_parts: Record) -> Iterator[dict[str, Any]]:
@@ -84,7 +88,7 @@ def evaluate_model(
     # This refuses matches that the model may have seen, even if a record of them is stored.
     matches = evaluator.held_out(model, eval_set)
     model.network.to(choose_device("auto"))
-    run, taken = _stored_run(card), dict[str, Record]()
+    run, taken = _stored_run(model), dict[str, Record]()
 
     def record(measurement: Measurement) -> Record:
         key = question_of(eval_set, measurement)

@@ -252,9 +252,9 @@ class Store:
         return copy.as_uri()
 
     @store_errors()
-    def files(self, run: RunRecord | str) -> list[str]:
-        """The paths of the run's artifacts, outside any folder."""
-        return [artifact.path for artifact in self._artifacts_of(run).list_artifacts() if not artifact.is_dir]
+    def files(self, run: RunRecord | str, folder: str = "") -> list[str]:
+        """The paths of the run's artifacts that lie directly in that folder."""
+        return [file.path for file in self._artifacts_of(run).list_artifacts(folder or None) if not file.is_dir]
 
     @store_errors()
     def read(self, run: RunRecord | str, artifact: str) -> bytes:
@@ -273,10 +273,14 @@ class Store:
         self._artifacts_of(run).delete_artifacts(artifact)
 
     def read_json(self, run: RunRecord | str, artifact: str) -> Any:
-        """None if it is absent or damaged."""
+        """None if it is absent or damaged. A store that is down raises, or callers would act as if it were gone."""
         try:
             return json.loads(self.read(run, artifact))
-        except (StoreFailed, OSError, ValueError):
+        except ValueError:
+            return None
+        except (StoreFailed, OSError):
+            if artifact in self.files(run, artifact.rpartition("/")[0]):
+                raise
             return None
 
     def write_json(self, run: RunRecord | str, artifact: str, contents: Any) -> None:

@@ -117,6 +117,13 @@ def test_a_copy_fetches_what_it_once_wrote_into_the_original(home, answers, tmp_
 
 
 @first_release
+def test_an_old_runs_first_reading_of_other_matches_takes_the_plain_names(answers):
+    run_id = api.runs(study="masks")["id"][0]
+    api.evaluate(run_id, split="test")
+    assert {"test/log_loss/5v5", "advice/test/enemy/contexts"} <= api.load_run(run_id).metrics.keys()
+
+
+@first_release
 def test_every_architecture_and_mask_trains_to_the_same_losses(answers):
     for words, expected in LOSSES.items():
         cell = cell_of(*words.split(), *AS_RELEASED.get(words.split()[0], []), *BRIEF)

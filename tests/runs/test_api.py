@@ -1,6 +1,7 @@
 """The library, as a script or a notebook uses it."""
 
 import importlib
+import math
 import subprocess
 import sys
 
@@ -138,3 +139,24 @@ def test_a_script_sends_its_own_code_to_workers_and_finds_its_process_unchanged(
     (home / "script.py").write_text(SCRIPT)
     done = subprocess.run([sys.executable, home / "script.py"], capture_output=True, text=True)
     assert done.stdout == "2\n" and done.returncode == 0, done.stderr
+
+
+def test_composing_follows_an_edit_in_a_linked_folder_and_keeps_hydras_order(tmp_path, monkeypatch):
+    monkeypatch.setenv("DOTA_DRAFT_HOME", str(tmp_path))
+    for folder in ("conf", "team"):
+        (tmp_path / folder).mkdir()
+    (tmp_path / "conf" / "arch").symlink_to(tmp_path / "team")
+    (tmp_path / "conf" / ".#mine.yaml").symlink_to("an editor's lock")
+    for l2 in (3, 4):
+        (tmp_path / "team" / "mine.yaml").write_text(f"{{_target_: dota_draft.models.linear.Linear, l2: {l2}}}")
+        assert compose(["arch=mine"]).arch["l2"] == l2
+    assert compose(["arch=mine", "arch.l2=5", "arch={l2: 6}"]).arch["l2"] == 6
+
+
+def test_an_edited_model_is_judged_afresh_and_leaves_its_runs_results_alone():
+    run = api.train(arch="linear", **TINY)
+    before = api.load_run(run.id).metrics
+    for weights in run.model.network.parameters():
+        weights.detach().zero_()
+    assert api.evaluate(run, measures="brier").losses.means()["5v5"] == pytest.approx(math.log(2))
+    assert api.load_run(run.id).metrics == before

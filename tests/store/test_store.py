@@ -14,6 +14,7 @@ import pytest
 from alembic import command
 from alembic.config import Config
 from cells import mlflow_runs
+from mlflow.store.artifact.local_artifact_repo import LocalArtifactRepository
 
 from dota_draft import api
 from dota_draft.errors import UserError
@@ -174,3 +175,20 @@ def test_a_read_only_home_lists_loads_and_exports_though_moved_and_of_an_older_s
     effects = pytest.approx([row[2] for row in released["effects"]], abs=1e-6)
     assert read["effects"] == effects
     assert api.import_study(read["exported"], "copy").effects["value"].to_list() == effects
+
+
+def test_a_file_that_the_store_fails_to_send_is_not_taken_for_absent(home, released, monkeypatch):
+    store, study, runs = open_store(), api.load_study("masks").parent_id, api.runs()["id"].to_list()
+    store.write(study, "cut.json", b'{"half')
+    assert [store.read_json(study, name) for name in ("cut.json", "absent.json", "no/such.json")] == [None] * 3
+    download = LocalArtifactRepository.download_artifacts
+
+    def failing(repository, path, folder):
+        if path == "study.json":
+            raise MlflowException("503")
+        return download(repository, path, folder)
+
+    monkeypatch.setattr(LocalArtifactRepository, "download_artifacts", failing)
+    with pytest.raises(UserError, match="failed: 503"):
+        api.delete("masks")  # which runs the other studies need cannot be known
+    assert api.runs()["id"].to_list() == runs
