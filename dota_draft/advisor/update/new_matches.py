@@ -48,7 +48,8 @@ def _store(matches: Matches) -> str:
     day = f"{datetime.fromtimestamp(last, UTC):%Y-%m-%d}" if last else "undated"
     name, incoming = f"update-{day}-{digest[:8]}", open_snapshot(_INCOMING)
     if name not in snapshot_names():
-        origin = incoming.manifest.origin | {"kept": len(matches), "traces": len(matches.trace_rows), BY_UPDATE: True}
+        origin = dict(incoming.manifest.origin)
+        origin |= {"kept": len(matches), "traces": len(matches.trace_rows), BY_UPDATE: True}
         if not_new := len(incoming.matches) - len(matches):
             origin["dropped"] = origin["dropped"] | {"not_new": not_new}
         write_snapshot(name, matches, incoming.manifest.mode, origin)
