@@ -121,8 +121,8 @@ def length_forecasts(advisor: Advisor, held_out: Matches, state: tuple[int, int]
     teams = np.random.default_rng(0).permuted(held_out.heroes.reshape(-1, 2, 5), axis=2)
     boards = (teams * (np.arange(5) < np.array(state)[:, None])).reshape(-1, 10)
     forecasts = score_boards(advisor.model.score, boards, held_out.bracket)
-    fifths = np.searchsorted(advisor.game_length.edges, held_out.duration)
-    logits = advisor.game_length.logits(boards, forecasts)[np.arange(len(boards)), fifths]
+    fifths = np.searchsorted(advisor.model.game_length.edges, held_out.duration)
+    logits = advisor.model.game_length.logits(boards, forecasts)[np.arange(len(boards)), fifths]
     return np.stack([fifths, logits, forecasts, held_out.radiant_win])
 
 

@@ -97,8 +97,8 @@ def train(*words: str, **settings: Any) -> "Run":
     """Train one arm, or find the finished run that already has. `arch` may be an `nn.Module` class."""
     from dota_draft.launch import train_one
 
-    spelt = [*words, *as_words(flatten(_named("", settings)))]  # here a list is one value
-    with _training(spelt) as (workers, others):
+    all_words = [*words, *as_words(flatten(_spelt(settings)))]  # here a list is one value
+    with _training(all_words) as (workers, others):
         return train_one(others, workers)
 
 
@@ -130,7 +130,7 @@ def evaluate(
     from dota_draft.runs.evaluation import evaluate_model
 
     listed = [measures] if isinstance(measures, str) or callable(measures) else measures
-    names = [name for measure in listed for name in _named("measures", measure).split(",")]
+    names = [name for measure in listed for name in _spelt(measure).split(",")]
     return evaluate_model(_loaded(run), snapshot, split, diagnostics, names, by)
 
 
@@ -139,7 +139,7 @@ def ablate(study: Study, *words: str, **settings: Any) -> "AblationResults":
     with _training(_words(words, settings), side_by_side=True) as (workers, others):
         from dota_draft.studies.ablation import running
 
-        parent_id = running.ablate(_named("", study), others, workers)
+        parent_id = running.ablate(_spelt(study), others, workers)
     return _described(parent_id)
 
 
@@ -148,7 +148,7 @@ def sweep(study: Study, *words: str, **settings: Any) -> "SearchResults":
     from dota_draft.studies.search import running
 
     with _training(_words(words, settings)) as (workers, others):
-        parent_id = running.sweep(_named("", study), others, workers)
+        parent_id = running.sweep(_spelt(study), others, workers)
     return _described(parent_id)
 
 
@@ -207,9 +207,11 @@ def update(
     return update_from_opendota(base_url, matches, route, max_calls, words, train_model)
 
 
-def advise(*teams: Heroes, model: "Model | None" = None, **options: Any) -> "Advice":
+def advise(
+    allies: Heroes = (), enemies: Heroes = (), bans: Heroes = (), model: "Model | None" = None, **options: Any
+) -> "Advice":
     """One question, as `Advisor.advise` takes it. For many, keep an `Advisor`: this loads the model each time."""
-    return _advisor(model).advise(*teams, **options)
+    return _advisor(model).advise(allies, enemies, bans, **options)
 
 
 def counters(hero: str | int, model: "Model | None" = None, **options: Any) -> "Counters":
@@ -239,7 +241,7 @@ def pin(model: "Model | None" = None) -> tuple[bool, "ModelNotice"]:
     from dota_draft.advisor.preferences import pin_model, pinned_model
     from dota_draft.advisor.source import ModelNotice
 
-    path = choose_model(_named("", model))
+    path = choose_model(_spelt(model))
     notice = ModelNotice.of(_loaded(path).card)
     if model is not None:
         pin_model(path)
@@ -301,7 +303,7 @@ def delete(*things: "Run | str", dry_run: bool = False) -> "Deletion":
         remove_reports(plan.studies)
 
     with saying_if_changed():
-        return delete(_named("", things), dry_run, current_advisor(), bool(pinned_model()), let_go)
+        return delete(_spelt(things), dry_run, current_advisor(), bool(pinned_model()), let_go)
 
 
 def export(thing: Model, output: str | Path = ".") -> tuple[Path, "ModelNotice | None"]:
@@ -309,7 +311,7 @@ def export(thing: Model, output: str | Path = ".") -> tuple[Path, "ModelNotice |
     from dota_draft.advisor.source import ModelNotice
     from dota_draft.store.finding import find_model
 
-    name = _named("", thing)
+    name = _spelt(thing)
     if len(name) < 8 and name in studies()["name"]:  # so short a name may also begin a run's id
         return export_study(name, output), None
     try:
@@ -390,12 +392,12 @@ def _training(words: Sequence[str], side_by_side: bool = False) -> Iterator[tupl
             yield workers_and_words
 
 
-def _named(key: str, value: Any) -> Any:
+def _spelt(value: Any, key: str = "") -> Any:
     """A run, a path, a class or a function as the text that stands for it, also inside lists and dicts."""
     if isinstance(value, Mapping):
-        return {name: _named(name, part) for name, part in value.items()}
+        return {name: _spelt(part, name) for name, part in value.items()}
     if isinstance(value, list | tuple | range):
-        return [_named(key, part) for part in value]
+        return [_spelt(part, key) for part in value]
     if callable(value):
         from dota_draft.runs.compose import option_for
         from dota_draft.runs.keys import version_of
@@ -412,8 +414,8 @@ def _named(key: str, value: Any) -> Any:
 
 def _words(words: Sequence[str], settings: Mapping[str, Any]) -> list[str]:
     """A list becomes `key=a,b`, and a list inside a list stays one value."""
-    spelt = []
-    for key, value in flatten(_named("", settings)).items():
+    all_words = list(words)
+    for key, value in flatten(_spelt(settings)).items():
         values = value if isinstance(value, list) else [value]
-        spelt.append(f"{key}=" + ",".join(map(as_text, values)))
-    return [*words, *spelt]
+        all_words.append(f"{key}=" + ",".join(map(as_text, values)))
+    return all_words

@@ -1,6 +1,6 @@
 """The advisor: a question goes in, and the parts of the answer are put together."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -10,13 +10,12 @@ import numpy as np
 from dota_draft.advice_options import AdviceOptions, Heroes, Name
 from dota_draft.advisor.answer import CAVEAT, Advice, Counters, NamedHero, named
 from dota_draft.advisor.choice import choose_model
-from dota_draft.advisor.party import best_duos, synergy_table
-from dota_draft.advisor.picks import EnemyPicks, Ranking
+from dota_draft.advisor.picks import EnemyPicks, Ranking, best_duos, synergy_table
 from dota_draft.advisor.preferences import saved_pool
-from dota_draft.advisor.question import Seat, find_heroes, read_question, read_seats
+from dota_draft.advisor.question import find_heroes, read_question
 from dota_draft.advisor.review import length_curve, matchups, review
 from dota_draft.advisor.situation import Situation
-from dota_draft.advisor.source import describe, evidence, model_warnings
+from dota_draft.advisor.source import evidence, model_warnings, provenance_of
 from dota_draft.draft.heroes import hero_name, roster
 from dota_draft.draft.nicknames import find_hero
 from dota_draft.draft.ranks import MEDALS
@@ -26,7 +25,7 @@ from dota_draft.models import STARTER
 from dota_draft.models.saved import SavedModel, load_model
 from dota_draft.models.scoring import check_hero_ids
 
-RARE_SHARE = 0.01  # of matches: the default floor. An average hero is in 8%; the rarest are played by specialists
+RARE_SHARE = 0.01  # of matches: the default min_games. An average hero is in 8%; the rarest are played by specialists
 
 
 def _named(heroes: Iterable[int]) -> list[NamedHero]:
@@ -38,13 +37,12 @@ class Advisor:
 
     def __init__(self, model: SavedModel) -> None:
         self.model = model
-        self.source = describe(model.card)
+        self.source = provenance_of(model.card)
         self.games = model.hero_games
         self.trained = np.flatnonzero(self.games)
         self.heroes = sorted({*roster(), *self.trained.tolist()})
         self.untrained = sorted(set(roster()).difference(self.trained.tolist()), key=hero_name)
-        self.default_floor = int(RARE_SHARE * self.games.sum() / (2 * TEAM_SIZE))
-        self.game_length = model.game_length
+        self.default_min_games = int(RARE_SHARE * self.games.sum() / (2 * TEAM_SIZE))
 
     @classmethod
     def load(cls, model: str | Path | None = None) -> "Advisor":
@@ -69,34 +67,23 @@ class Advisor:
         The options are those of `dota-draft advise`: see `AdviceOptions`. `pool` defaults to the saved one.
         """
         asked = AdviceOptions(allies, enemies, bans, **options)
-        question = read_question(asked)
-        seats = read_seats(asked, saved_pool() if pool is None else find_heroes(pool))
-        self.check_heroes([*question.taken, *(hero for partner in seats[1:] for hero in partner.pool)])
-        picking = seats[: TEAM_SIZE - len(question.allies)]
-        situation = Situation(self.model, question, picking, self._floor(asked))
+        situation = self._situation(asked, saved_pool() if pool is None else find_heroes(pool))
         enemy = EnemyPicks(situation)
-        advice = self._as_it_stands(situation, seats, enemy)
-        if picking:
-            ranking = Ranking(situation, picking[0])
-            self._add_picks(advice, ranking, enemy, asked)
-            self._add_ranking(advice, ranking)
-            if len(picking) == 2:
-                advice.duos = best_duos(ranking, picking[1], self.synergy, asked.top)
-                if asked.top and not advice.duos:
-                    advice.warnings.append("No two heroes fit both players, so heroes are ranked singly.")
+        advice = self._as_it_stands(situation, enemy)
+        if situation.picking:
+            self._add_picks(advice, situation, enemy, asked)
         return advice
 
     def counters(self, hero: str | int, *, rank: Name = None, min_games: int | None = None) -> Counters:
         """How every other hero does against this one and beside it, apart from both heroes' own strengths."""
-        asked = AdviceOptions(rank=rank, min_games=min_games)
-        situation = Situation(self.model, read_question(asked), [], self._floor(asked))
+        situation = self._situation(AdviceOptions(rank=rank, min_games=min_games), pool=())
         (subject,) = self._free_heroes([find_hero(hero)], situation).tolist()
         return Counters(
             hero=named(subject),
             against=matchups(situation, subject, "enemy"),
             partners=matchups(situation, subject, "ally"),
             rank=MEDALS[situation.bracket] if situation.bracket else None,
-            min_games=situation.floor,
+            min_games=situation.min_games,
             model=self.source,
             warnings=model_warnings(self.model.card),
             notes=[*self._averages(situation), CAVEAT],
@@ -108,8 +95,10 @@ class Advisor:
             if hero not in roster() and not self.games[hero]:
                 raise UserError(f"No hero has the id {hero}. Give a name instead.")
 
-    def _floor(self, asked: AdviceOptions) -> int:
-        return self.default_floor if asked.min_games is None else asked.min_games
+    def _situation(self, asked: AdviceOptions, pool: Collection[int]) -> Situation:
+        question = read_question(asked, pool)
+        self.check_heroes([*question.taken, *(hero for partner in question.players[1:] for hero in partner.pool)])
+        return Situation(self.model, question, self.default_min_games if asked.min_games is None else asked.min_games)
 
     def _on_board(self, name: str | int, situation: Situation) -> int:
         hero = find_hero(name)
@@ -127,7 +116,7 @@ class Advisor:
                 raise UserError(f"{hero_name(hero)} has no training games, so this model cannot score that hero.")
         return np.array(heroes, dtype=np.int64)
 
-    def _as_it_stands(self, situation: Situation, seats: Sequence[Seat], enemy: EnemyPicks) -> Advice:
+    def _as_it_stands(self, situation: Situation, enemy: EnemyPicks) -> Advice:
         """All of the answer but its picks."""
         question = situation.question
         as_it_stands = situation.chances.views(situation.board)
@@ -139,17 +128,17 @@ class Advisor:
             low=interval[0],
             high=interval[1],
             review=review(situation, chance, interval) if len(question.allies) == TEAM_SIZE else None,
-            by_length=length_curve(as_it_stands, self.game_length) if self.game_length else None,
+            by_length=length_curve(as_it_stands, self.model.game_length) if self.model.game_length else None,
             allies=_named(question.allies),
             enemies=_named(question.enemies),
             bans=_named(question.bans),
             side=question.side,
             rank=MEDALS[situation.bracket] if situation.bracket else None,
-            min_games=situation.floor,
+            min_games=situation.min_games,
             untrained=_named(self.untrained),
             model=self.source,
             evidence=evidence(self.model.tier_list_lead),
-            warnings=model_warnings(self.model.card) + self._board_warnings(situation, seats),
+            warnings=model_warnings(self.model.card) + self._board_warnings(situation),
             notes=[*self._averages(situation), *self._history_notes(situation), CAVEAT],
         )
         if situation.has_positions:
@@ -158,37 +147,41 @@ class Advisor:
             advice.open_positions = situation.ours.open
         return advice
 
-    def _add_picks(self, advice: Advice, ranking: Ranking, enemy: EnemyPicks, asked: AdviceOptions) -> None:
-        situation = ranking.situation
+    def _add_picks(self, advice: Advice, situation: Situation, enemy: EnemyPicks, asked: AdviceOptions) -> None:
+        ranking = Ranking(situation, situation.picking[0])
         in_order = ranking.heroes if asked.sort is None else ranking.sorted_by(self._on_board(asked.sort, situation))
         shown, looked_up = in_order[: asked.top], self._free_heroes(asked.look_up, situation)
         replies = enemy.replies(np.append(shown[: asked.replies], looked_up[: asked.replies]))
         explained = ranking.explain(np.append(looked_up, shown), replies)
         advice.looked_up, advice.picks = explained[: len(looked_up)], explained[len(looked_up) :]
 
-    def _add_ranking(self, advice: Advice, ranking: Ranking) -> None:
-        situation = ranking.situation
         advice.ranking = ranking.chances_of(ranking.heroes)
         advice.unranked = ranking.chances_of(np.setdiff1d(situation.free, ranking.heroes))
         advice.level_picks = int(ranking.level[ranking.heroes].sum())
         advice.rare = _named(sorted(ranking.rare, key=hero_name))
-        if situation.filters_position(ranking.seat):
-            advice.ranked_positions = situation.open_to(ranking.seat)
+        if situation.filters_position(ranking.player):
+            advice.ranked_positions = situation.open_to(ranking.player)
         if not advice.ranking:
             advice.warnings.append("No hero is left to rank. Lower the floor on games, or drop a filter.")
 
-    def _board_warnings(self, situation: Situation, seats: Sequence[Seat]) -> list[str]:
+        if len(situation.picking) == 2:
+            advice.duos = best_duos(ranking, situation.picking[1], self.synergy, asked.top)
+            if asked.top and not advice.duos:
+                advice.warnings.append("No two heroes fit both players, so heroes are ranked singly.")
+
+    def _board_warnings(self, situation: Situation) -> list[str]:
         question, warnings = situation.question, []
         cases = {
             "On the board with no training games, so scored as an empty slot": {*question.allies, *question.enemies},
-            "In your pool with no training games, so not ranked": seats[0].pool.difference(question.taken),
+            "In your pool with no training games, so not ranked": question.players[0].pool.difference(question.taken),
         }
         for text, heroes in cases.items():
             if names := [hero_name(hero) for hero in self.untrained if hero in heroes]:
                 warnings.append(f"{text}: {', '.join(names)}.")
-        if not situation.has_positions and (question.told or any(seat.positions for seat in seats)):
+        asks_positions = question.stated_positions or any(player.positions for player in question.players)
+        if asks_positions and not situation.has_positions:
             warnings.append("This model was saved without positions, so they are ignored. Train it again to get them.")
-        if len(seats) == 2 and len(question.allies) == TEAM_SIZE - 1:
+        if len(question.players) == 2 and len(question.allies) == TEAM_SIZE - 1:
             warnings.append("Only one pick is left, so heroes are ranked singly.")
         return warnings
 

@@ -161,7 +161,7 @@ class Matchup(Reason):
 @dataclass(frozen=True)
 class Counters:
     hero: NamedHero
-    against: list[Matchup]  # every hero over the floor, the best against it first
+    against: list[Matchup]  # every hero with `min_games`, the best against it first
     partners: list[Matchup]  # likewise, beside it
     rank: str | None
     min_games: int

@@ -11,7 +11,7 @@ import torch
 from dota_draft.draft.boards import Scorer, pack, swap_sides
 from dota_draft.draft.states import TEAM_SIZE
 from dota_draft.errors import UserError
-from dota_draft.models.game_length import GameLength
+from dota_draft.models.game_length import GameLength, chance_of
 from dota_draft.models.scoring import ANY_RANK
 from dota_draft.models.uncertainty import Uncertainty
 
@@ -38,10 +38,6 @@ def alone(board: np.ndarray) -> np.ndarray:
 def log_odds(chance: np.ndarray) -> np.ndarray:
     chance = np.clip(chance, 1e-9, 1 - 1e-9)
     return np.log(chance / (1 - chance))
-
-
-def chance_of(odds: np.ndarray) -> np.ndarray:
-    return (1 + np.tanh(odds / 2)) / 2
 
 
 def points_per_logit(before: np.ndarray, after: np.ndarray) -> np.ndarray:
@@ -86,7 +82,7 @@ class Chances:
             raise UserError("The model gave a score that is not finite, so it cannot advise. Train it again.")
         return Views(np.array(signs)[:, None], views.numpy(), logits.double().numpy())
 
-    def __call__(self, boards: np.ndarray) -> np.ndarray:
+    def on(self, boards: np.ndarray) -> np.ndarray:
         """(...,): the asking team's win probability on `boards` (..., 10)."""
         return self.views(boards).chances().reshape(boards.shape[:-1])
 
@@ -107,14 +103,13 @@ class Chances:
 
     def gains(self, boards: np.ndarray, candidates: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The log-odds of `boards` (n, 10), and (n, candidates) what each candidate adds to each."""
-        odds = log_odds(self(inserted(boards, OURS, np.append(0, candidates))))
+        odds = log_odds(self.on(inserted(boards, OURS, np.append(0, candidates))))
         return odds[:, 0], odds[:, 1:] - odds[:, :1]
 
     def pair_effects(self, other: int, relation: str, candidates: np.ndarray) -> np.ndarray:
         """(candidates,) log-odds: how each one's gain changes with just `other`, an ally or an enemy, on the board."""
-        _, (own, paired) = self.gains(
-            inserted(EMPTY, 0 if relation == "ally" else THEIRS, np.array([0, other])), candidates
-        )
+        without_and_with = inserted(EMPTY, 0 if relation == "ally" else THEIRS, np.array([0, other]))
+        _, (own, paired) = self.gains(without_and_with, candidates)
         return paired - own
 
     def explain(self, board: np.ndarray, candidates: np.ndarray) -> np.ndarray:

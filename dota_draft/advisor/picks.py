@@ -1,16 +1,19 @@
-"""Our picks and the enemy's: insert each free hero into a team, score the board, and sort."""
+"""Our picks, a party's two, and the enemy's: insert each free hero into a team, score the board, and sort."""
 
 import numpy as np
 
-from dota_draft.advisor.answer import Pick, Reason, Threat
-from dota_draft.advisor.chances import OURS, THEIRS, inserted
-from dota_draft.advisor.question import Seat
+from dota_draft.advisor.answer import Duo, Pick, PlacedHero, Reason, Threat
+from dota_draft.advisor.chances import EMPTY, OURS, POINTS_PER_LOGIT, THEIRS, Chances, inserted, log_odds
+from dota_draft.advisor.question import Player
 from dota_draft.advisor.situation import Situation
 from dota_draft.draft.heroes import hero_name
 from dota_draft.draft.states import TEAM_SIZE
+from dota_draft.models.saved import SavedModel
 
 PLAUSIBLE_SHARE = 0.5  # the likeliest heroes that together make up this much of the enemy's remaining picks
 THREATS = 5
+SHORTLIST = 40  # pairs that are scored on the real board, beyond those asked for
+_DIFFERENT = 1 - np.eye(TEAM_SIZE)  # [your position, the partner's]
 
 
 def _place(value: float, among: np.ndarray) -> int:
@@ -19,17 +22,18 @@ def _place(value: float, among: np.ndarray) -> int:
 
 
 class Ranking:
-    """One player's candidates. `chance`, `level` and `win_rate` are indexed by hero id and cover every free hero."""
+    """One player's candidates, in `heroes`. The other arrays are indexed by hero id and cover every free hero."""
 
-    def __init__(self, situation: Situation, seat: Seat) -> None:
-        self.situation, self.seat = situation, seat
+    def __init__(self, situation: Situation, player: Player) -> None:
+        self.situation, self.player = situation, player
         free, games = situation.free, situation.games
         boards = inserted(situation.board, OURS, free)
-        self.chance, self.level = np.zeros(len(games)), np.zeros(len(games), bool)
-        self.chance[free] = situation.chances(boards)
-        self.games = situation.counts.hero_games
-        self.win_rate = situation.counts.hero_wins / self.games.clip(min=1)
-        candidates, self.rare = situation.choices(seat)
+        self.chance = np.zeros(len(games))
+        self.level = np.zeros(len(games), bool)  # with the best: too close to be told from it
+        self.chance[free] = situation.chances.on(boards)
+        self.observed_games = situation.counts.hero_games
+        self.win_rate = situation.counts.hero_wins / self.observed_games.clip(min=1)
+        candidates, self.rare = situation.candidates(player)
         self.heroes = candidates[np.lexsort((-games[candidates], -self.chance[candidates]))]  # best first
         if len(self.heroes):
             best = int(np.searchsorted(free, self.heroes[0]))
@@ -62,14 +66,14 @@ class Ranking:
                 low=low,
                 high=high,
                 level=bool(self.level[hero]),
-                position=situation.position_of(hero, self.seat),
+                position=situation.position_of(hero, self.player),
                 place=place,
                 tier_place=tier_place,
                 movement=tier_place - place,
-                games=int(self.games[hero]),
+                games=int(self.observed_games[hero]),
                 from_history=bool(situation.from_history[hero]),
                 win_rate=float(self.win_rate[hero]),
-                in_pool=hero in self.seat.pool,
+                in_pool=hero in self.player.pool,
                 own_strength=own,
                 reasons=[self._reason(hero, other, effect) for other, effect in zip(others, effects, strict=True)],
                 combination=rest,
@@ -95,17 +99,64 @@ class EnemyPicks:
         return Threat(hero, hero_name(hero), float(chance), int(self.situation.games[hero]), float(self.likelihood[at]))
 
     def threats(self) -> list[Threat]:
-        left = self.situation.chances(inserted(self.situation.board, THEIRS, self.heroes))
+        left = self.situation.chances.on(inserted(self.situation.board, THEIRS, self.heroes))
         return [self._threat(at, left[at]) for at in left.argsort(kind="stable")[:THREATS]]
 
     def replies(self, picks: np.ndarray) -> dict[int, Threat]:
         """By pick. The teams make their fifth picks at the same time, so those have no reply."""
         if len(self.situation.question.allies) == TEAM_SIZE - 1 or not len(picks):
             return {}
-        left = self.situation.chances(inserted(inserted(self.situation.board, OURS, picks), THEIRS, self.heroes))
+        left = self.situation.chances.on(inserted(inserted(self.situation.board, OURS, picks), THEIRS, self.heroes))
         left[picks[:, None] == self.heroes] = np.inf
         return {
             int(pick): self._threat(row.argmin(), row.min())
             for pick, row in zip(picks, left, strict=True)
             if np.isfinite(row).any()
         }
+
+
+def synergy_table(model: SavedModel) -> np.ndarray:
+    """(size, size) log-odds: what two heroes add to each other on an empty board, in the commonest bracket."""
+    heroes, size = np.flatnonzero(model.hero_games), len(model.pairs.hero_games)
+    chances = Chances(model.score, None, "radiant", int(model.bracket_games.argmax()))
+    _, gains = chances.gains(inserted(EMPTY, 0, np.append(0, heroes)), heroes)
+    table = np.zeros((size, size))
+    table[np.ix_(heroes, heroes)] = gains[1:] - gains[0]
+    return table
+
+
+def best_duos(ranking: Ranking, partner: Player, synergy: np.ndarray, top: int) -> list[Duo]:
+    """Every pair is estimated from its heroes' own chances and their `synergy`. The model then scores the best."""
+    situation = ranking.situation
+    own_shares, partner_shares = situation.position_shares(ranking.player), situation.position_shares(partner)
+    ours, theirs = ranking.heroes, situation.candidates(partner)[0]
+    suited = own_shares[:, ours].T @ _DIFFERENT @ partner_shares[:, theirs]  # 0 if they would need the same position
+    odds = log_odds(ranking.chance)
+    estimate = odds[ours, None] + odds[theirs] + synergy[np.ix_(ours, theirs)]
+    estimate[(suited == 0) | (ours[:, None] == theirs)] = -np.inf
+    count = min(2 * top + SHORTLIST, int(np.isfinite(estimate).sum()))  # a pair may be there both ways round
+    if not count:
+        return []
+    rows, columns = np.unravel_index(np.argpartition(-estimate, count - 1, axis=None)[:count], estimate.shape)
+
+    # If either player could take either hero, the way round that suits them better comes last, and is kept.
+    by_fit = np.argsort(suited[rows, columns], kind="stable")
+    pairs = zip(ours[rows[by_fit]].tolist(), theirs[columns[by_fit]].tolist(), strict=True)
+    shortlist = np.array(list({frozenset(pair): pair for pair in pairs}.values()))
+    boards = inserted(situation.board, OURS, shortlist[:, 0])
+    boards[:, OURS - 1] = shortlist[:, 1]
+    chance = situation.chances.on(boards)
+    level = situation.chances.level_with(int(chance.argmax()), boards, chance)
+    intervals = situation.chances.intervals(boards, chance)
+    duos = []
+    for at in np.argsort(-chance, kind="stable")[:top]:
+        heroes = int(boards[at, OURS]), int(boards[at, OURS - 1])
+        seatings = np.outer(own_shares[:, heroes[0]], partner_shares[:, heroes[1]]) * _DIFFERENT
+        yours, partners = (
+            PlacedHero(hero, hero_name(hero), row + 1 if situation.has_positions else None)
+            for hero, row in zip(heroes, divmod(int(seatings.argmax()), TEAM_SIZE), strict=True)
+        )
+        together = POINTS_PER_LOGIT * float(synergy[heroes])
+        low, high = intervals[at]
+        duos.append(Duo(yours, partners, float(chance[at]), low, high, bool(level[at]), together))
+    return duos

@@ -35,11 +35,13 @@ def pinned_model() -> Path | None:
 
 def pin_model(path: Path | None) -> None:
     """The starter is stored by name, and a model in the home by its relative path, so that the home can move."""
-    if path == STARTER_FILE:
+    if path is None:
+        _write("pin", [])
+    elif path == STARTER_FILE:
         _write("pin", [STARTER])
-        return
-    paths = [path.resolve()] if path else []
-    _write("pin", (str(full.relative_to(home()) if full.is_relative_to(home()) else full) for full in paths))
+    else:
+        full = path.resolve()
+        _write("pin", [str(full.relative_to(home()) if full.is_relative_to(home()) else full)])
 
 
 def stored_verdicts() -> dict[str, str]:

@@ -9,19 +9,12 @@ from dota_draft.draft.nicknames import find_hero
 from dota_draft.draft.ranks import read_bracket, read_medal
 from dota_draft.draft.states import TEAM_SIZE
 from dota_draft.errors import UserError, unknown
-from dota_draft.models.positions import POSITIONS
+from dota_draft.models.positions import POSITION_NAMES, POSITIONS
 
 SIDES = ("radiant", "dire")
 ATTRIBUTES = {"strength": "str", "agility": "agi", "intelligence": "int", "universal": "all"}
 ROLES = sorted({role.lower() for hero in shipped_roster().values() for role in hero.roles})
-POSITION_WORDS = {
-    "carry": (1,),
-    "mid": (2,),
-    "offlane": (3,),
-    "support": (4, 5),
-    "softsupport": (4,),
-    "hardsupport": (5,),
-}
+POSITION_WORDS = {name_key(name): (position,) for position, name in enumerate(POSITION_NAMES, 1)} | {"support": (4, 5)}
 MAX_HEROES = 1000  # in one list
 
 
@@ -49,7 +42,7 @@ def _choice(kind: str, text: str | None, choices: Collection[str]) -> str | None
 
 
 @dataclass(frozen=True)
-class Seat:
+class Player:
     """What one player is willing to pick."""
 
     positions: tuple[int, ...]  # empty: whichever are open
@@ -72,21 +65,20 @@ class Seat:
 
 def _positions(text: str | int) -> tuple[int, ...]:
     key = name_key(str(text))
-    numbers = {str(position): (position,) for position in POSITIONS}
-    if str(text).strip() in numbers:
-        return numbers[key]
+    if str(text).strip() in map(str, POSITIONS):
+        return (int(text),)
     fits = [positions for word, positions in POSITION_WORDS.items() if key and word.startswith(key)]
     if len(fits) != 1:
         raise UserError(f"Unknown position {str(text)[:40]!r}. Give 1 to 5, carry, mid, offlane or support.")
     return fits[0]
 
 
-def _read_seat(
+def _read_player(
     position: Name, pool: Iterable[int], only_pool: bool, role: str | None = None, attribute: str | None = None
-) -> Seat:
+) -> Player:
     """With `only_pool` and no position, the whole pool is ranked: its owner has said what they can play."""
     text = "" if position is None else str(position).strip().lower()
-    return Seat(
+    return Player(
         positions=() if text in ("", "any") else _positions(text),
         any_position=text == "any" or (only_pool and not text),
         pool=frozenset(pool),
@@ -96,15 +88,15 @@ def _read_seat(
     )
 
 
-def read_seats(options: AdviceOptions, pool: Collection[int]) -> list[Seat]:
-    """The player's, and in a party the partner's."""
+def _read_players(options: AdviceOptions, pool: Collection[int]) -> list[Player]:
+    """`pool` is the asking player's."""
     if options.only_pool and not pool:
         raise UserError("Your hero pool is empty. Add to it on the page, or as in: dota-draft pool axe lina")
-    seats = [_read_seat(options.position, pool, options.only_pool, options.role, options.attribute)]
+    players = [_read_player(options.position, pool, options.only_pool, options.role, options.attribute)]
     partners_pool = find_heroes(options.partner_pool)
     if options.party or options.partner_position or partners_pool:
-        seats.append(_read_seat(options.partner_position, partners_pool, only_pool=bool(partners_pool)))
-    return seats
+        players.append(_read_player(options.partner_position, partners_pool, only_pool=bool(partners_pool)))
+    return players
 
 
 @dataclass(frozen=True)
@@ -114,13 +106,11 @@ class Question:
     allies: tuple[int, ...]
     enemies: tuple[int, ...]
     bans: tuple[int, ...]
-    told: dict[int, tuple[int, ...]]  # where the player says that some heroes on the board play
+    stated_positions: dict[int, tuple[int, ...]]  # where the player says that some heroes on the board play
     side: str | None
     medal: str | None  # one of `ranks.RANKS`
-
-    @property
-    def bracket(self) -> int | None:
-        return read_bracket(self.medal)
+    bracket: int | None  # that the medal is scored as
+    players: list[Player]  # the one who asks, and in a party the partner
 
     @property
     def taken(self) -> tuple[int, ...]:
@@ -133,13 +123,13 @@ class Question:
 
 def _read_team(heroes: Heroes) -> tuple[list[int], dict[int, tuple[int, ...]]]:
     """The heroes, and the positions of those written as `axe:3`."""
-    team, told = [], {}
+    team, positions = [], {}
     for entry in _names(heroes):
         name, colon, position = entry.partition(":")
         team.append(find_hero(name))
         if colon:
-            told[team[-1]] = _positions(position)
-    return team, told
+            positions[team[-1]] = _positions(position)
+    return team, positions
 
 
 def _check_distinct(groups: dict[str, list[int]]) -> None:
@@ -152,8 +142,8 @@ def _check_distinct(groups: dict[str, list[int]]) -> None:
             entered[hero] = group
 
 
-def read_question(options: AdviceOptions) -> Question:
-    (ours, ours_told), (theirs, theirs_told) = _read_team(options.allies), _read_team(options.enemies)
+def read_question(options: AdviceOptions, pool: Collection[int]) -> Question:
+    (ours, our_positions), (theirs, their_positions) = _read_team(options.allies), _read_team(options.enemies)
     banned = find_heroes(options.bans)
     _check_distinct({"an ally": ours, "an enemy": theirs, "a ban": banned})
     for name, team in (("allies", ours), ("enemies", theirs)):
@@ -163,7 +153,9 @@ def read_question(options: AdviceOptions) -> Question:
         allies=tuple(sorted(ours)),
         enemies=tuple(sorted(theirs)),
         bans=tuple(sorted(banned)),
-        told=ours_told | theirs_told,
+        stated_positions=our_positions | their_positions,
         side=_choice("side", options.side, SIDES),
         medal=read_medal(options.rank),
+        bracket=read_bracket(options.rank),
+        players=_read_players(options, pool),
     )

@@ -3,20 +3,10 @@
 import numpy as np
 
 from dota_draft.advisor.answer import Contribution, LengthCurve, Matchup, Pairing, Review, named
-from dota_draft.advisor.chances import (
-    EMPTY,
-    POINTS_PER_LOGIT,
-    Z95,
-    Interval,
-    Views,
-    alone,
-    chance_of,
-    log_odds,
-    points_per_logit,
-)
+from dota_draft.advisor.chances import EMPTY, POINTS_PER_LOGIT, Z95, Interval, Views, alone, log_odds, points_per_logit
 from dota_draft.advisor.situation import Situation
 from dota_draft.draft.heroes import hero_name
-from dota_draft.models.game_length import GameLength
+from dota_draft.models.game_length import GameLength, chance_of
 
 _PAIRINGS = {("ally", "ally"): "allies", ("ally", "enemy"): "matchup", ("enemy", "enemy"): "enemies"}
 
@@ -39,7 +29,7 @@ def review(situation: Situation, chance: float, interval: Interval) -> Review:
     heroes = singles.sum(1).tolist()
     relations = [situation.question.relation(hero) for hero in heroes]
     first, second = np.triu_indices(len(heroes), 1)
-    odds = log_odds(situation.chances(np.vstack([EMPTY, singles, singles[first] + singles[second]])))
+    odds = log_odds(situation.chances.on(np.vstack([EMPTY, singles, singles[first] + singles[second]])))
     start, end = odds[0], log_odds(np.array(chance))
     own, together = np.split(points_per_logit(start, end) * (odds[1:] - start), [len(heroes)])
     pairs = together - own[first] - own[second]
@@ -69,16 +59,15 @@ def length_curve(board: Views, length: GameLength) -> LengthCurve:
 
 
 def matchups(situation: Situation, subject: int, relation: str) -> list[Matchup]:
-    """Every hero over the floor, with `subject` as its ally or its enemy, the best first."""
-    heroes = situation.free[(situation.games[situation.free] >= situation.floor) & (situation.free != subject)]
+    """Every hero with enough games, with `subject` as its ally or its enemy, the best first."""
+    heroes = situation.free[(situation.games[situation.free] >= situation.min_games) & (situation.free != subject)]
     effects = POINTS_PER_LOGIT * situation.chances.pair_effects(subject, relation, heroes)
     uncertainty, listed = situation.chances.uncertainty, []
     for hero, effect in zip(heroes.tolist(), effects.tolist(), strict=True):
         low = high = None
         if uncertainty:
-            margin = (
-                POINTS_PER_LOGIT * Z95 * float(np.sqrt(uncertainty.pair_variance(hero, subject, relation == "ally")))
-            )
+            variance = uncertainty.pair_variance(hero, subject, teammates=relation == "ally")
+            margin = POINTS_PER_LOGIT * Z95 * float(np.sqrt(variance))
             low, high = effect - margin, effect + margin
         games, win_rate = situation.observed(hero, subject, relation)
         listed.append(Matchup(hero, hero_name(hero), relation, effect, games, win_rate, low, high))

@@ -19,7 +19,7 @@ from fastapi.exceptions import RequestValidationError
 from fastapi.responses import JSONResponse
 from pydantic import ConfigDict, create_model
 
-from dota_draft.advice_options import typed_options
+from dota_draft.advice_options import option_forms
 from dota_draft.advisor.advising import Advisor
 from dota_draft.advisor.preferences import save_pool, saved_pool
 from dota_draft.advisor.question import ATTRIBUTES, ROLES
@@ -106,7 +106,7 @@ def print_addresses(site: Site) -> None:
     print(f"Open {here} (Ctrl-C stops it)", flush=True)
 
 
-_QUERY_FIELDS: dict[str, Any] = {option.word: (option.type, option.default) for option in typed_options()}
+_QUERY_FIELDS: dict[str, Any] = {form.query_key: (form.type, form.default) for form in option_forms()}
 AdviceQuery = create_model("AdviceQuery", __config__=ConfigDict(extra="forbid"), **_QUERY_FIELDS)
 
 
@@ -148,13 +148,13 @@ def _routes(advisor: Advisor) -> APIRouter:
     @routes.get("/api/setup")
     async def setup() -> Response:
         heroes = [_hero(advisor, hero) for hero in sorted(advisor.heroes, key=hero_name)]
-        choices = {"ranks": RANKS, "roles": ROLES, "attributes": ATTRIBUTES, "min_games": advisor.default_floor}
+        choices = {"ranks": RANKS, "roles": ROLES, "attributes": ATTRIBUTES, "min_games": advisor.default_min_games}
         positions = [] if advisor.model.position_rates is None else POSITION_NAMES
         return JSONResponse({"heroes": heroes, "pool": sorted(saved_pool()), "positions": positions, **choices})
 
     @routes.get("/api/advice")
     async def advice(query: Annotated[AdviceQuery, Query()]) -> Response:  # type: ignore[valid-type]
-        options = {option.name: getattr(query, option.word) for option in typed_options()}
+        options = {form.name: getattr(query, form.query_key) for form in option_forms()}
         return JSONResponse(asdict(advisor.advise(**options)))
 
     @routes.get("/api/pool")
@@ -179,7 +179,8 @@ def _routes(advisor: Advisor) -> APIRouter:
     return routes
 
 
-def _create_app(advisor: Advisor, site: Site) -> FastAPI:
+def page_server(advisor: Advisor, site: Site) -> uvicorn.Server:
+    """Start it with `.run(site.listeners)`."""
     app = FastAPI(openapi_url=None)
     app.add_exception_handler(UserError, lambda _, error: _error(400, str(error)))
     app.add_exception_handler(OSError, lambda _, error: _error(500, str(error)))
@@ -196,12 +197,7 @@ def _create_app(advisor: Advisor, site: Site) -> FastAPI:
         return response
 
     app.include_router(_routes(advisor), prefix=site.prefix)
-    return app
-
-
-def page_server(advisor: Advisor, site: Site) -> uvicorn.Server:
-    """Start it with `.run(site.listeners)`."""
-    return uvicorn.Server(uvicorn.Config(_create_app(advisor, site), log_level="warning", ws="none"))
+    return uvicorn.Server(uvicorn.Config(app, log_level="warning", ws="none"))
 
 
 def serve(advisor: Advisor, port: int, lan: bool) -> None:

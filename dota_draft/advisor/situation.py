@@ -1,11 +1,9 @@
 """One question put to one model: what every part of the answer starts from."""
 
-from collections.abc import Sequence
-
 import numpy as np
 
 from dota_draft.advisor.chances import EMPTY, Chances
-from dota_draft.advisor.question import Question, Seat
+from dota_draft.advisor.question import Player, Question
 from dota_draft.draft.ranks import BRACKETS
 from dota_draft.draft.states import TEAM_SIZE
 from dota_draft.models.positions import MIN_RELATIVE_RATE, MIN_SHARE, Positions
@@ -13,11 +11,11 @@ from dota_draft.models.saved import SavedModel
 
 
 class Situation:
-    """`seats` are the players about to pick: none for a full team, and two for a party."""
-
-    def __init__(self, model: SavedModel, question: Question, seats: Sequence[Seat], floor: int) -> None:
-        self.question, self.floor, self.counts = question, floor, model.patch_counts
-        self.games = model.hero_games  # with none a hero is never ranked, and with few it is rare
+    def __init__(self, model: SavedModel, question: Question, min_games: int) -> None:
+        self.question, self.min_games = question, min_games
+        self.picking = question.players[: TEAM_SIZE - len(question.allies)]  # none for a full team
+        self.counts = model.patch_counts  # what was observed, in this patch alone
+        self.games = model.hero_games  # with history. With none a hero is never ranked, and with few it is rare
         self.from_history = (self.games > 0) & (model.pairs.hero_games == 0)
         self.free = np.setdiff1d(np.flatnonzero(self.games), question.taken)
         self.board = EMPTY.copy()
@@ -33,39 +31,39 @@ class Situation:
             self.positions = Positions(model.position_rates, rank_mix)
         else:  # then a hero is as likely as it is popular, at any position
             self.positions = Positions(np.tile(self.games + 1e-3, (1, TEAM_SIZE, 1)), np.ones(1))
-        kept = [seat.positions for seat in seats if seat.positions]
-        self.ours = self.positions.seat(question.allies, question.told, kept)
-        self.theirs = self.positions.seat(question.enemies, question.told, [])
+        reserved = [player.positions for player in self.picking if player.positions]
+        self.ours = self.positions.seat(question.allies, question.stated_positions, reserved)
+        self.theirs = self.positions.seat(question.enemies, question.stated_positions, [])
 
-    def open_to(self, seat: Seat) -> list[int]:
+    def open_to(self, player: Player) -> list[int]:
         """The positions that this player could fill."""
-        return [position for position in self.ours.open if not seat.positions or position in seat.positions]
+        return [position for position in self.ours.open if not player.positions or position in player.positions]
 
-    def filters_position(self, seat: Seat) -> bool:
-        return self.has_positions and not seat.any_position
+    def filters_position(self, player: Player) -> bool:
+        return self.has_positions and not player.any_position
 
-    def fit(self, seat: Seat) -> np.ndarray:
+    def position_shares(self, player: Player) -> np.ndarray:
         """(5, size): each hero's share of games at each position where this player may take it, and 0 elsewhere."""
-        fit = self.positions.shares_at(self.open_to(seat))
-        if self.filters_position(seat):
-            fit[fit < MIN_SHARE] = 0
-            if not seat.positions:
-                fit[:, self.positions.relative_rates(self.ours) < MIN_RELATIVE_RATE] = 0
-        return fit
+        shares = self.positions.shares_at(self.open_to(player))
+        if self.filters_position(player):
+            shares[shares < MIN_SHARE] = 0
+            if not player.positions:
+                shares[:, self.positions.relative_rates(self.ours) < MIN_RELATIVE_RATE] = 0
+        return shares
 
-    def position_of(self, hero: int, seat: Seat) -> int | None:
+    def position_of(self, hero: int, player: Player) -> int | None:
         """Where this player would play the hero: at an open position if it plays one, else where it usually does."""
         if not self.has_positions:
             return None
         shares = self.positions.shares[:, hero]
-        best_open = max(self.open_to(seat), key=lambda position: shares[position - 1])
+        best_open = max(self.open_to(player), key=lambda position: shares[position - 1])
         return best_open if shares[best_open - 1] >= MIN_SHARE else int(shares.argmax()) + 1
 
-    def choices(self, seat: Seat) -> tuple[np.ndarray, np.ndarray]:
+    def candidates(self, player: Player) -> tuple[np.ndarray, np.ndarray]:
         """The heroes to rank for this player, and those left out only for being rare."""
-        fitting = self.free[self.fit(seat)[:, self.free].any(0)]
-        heroes = np.array([hero for hero in fitting.tolist() if seat.wants(hero)], dtype=np.int64)
-        rare = (self.games[heroes] < self.floor) & ~np.isin(heroes, list(seat.pool))
+        fitting = self.free[self.position_shares(player)[:, self.free].any(0)]
+        heroes = np.array([hero for hero in fitting.tolist() if player.wants(hero)], dtype=np.int64)
+        rare = (self.games[heroes] < self.min_games) & ~np.isin(heroes, list(player.pool))
         return heroes[~rare], heroes[rare]
 
     def observed(self, hero: int, other: int, relation: str) -> tuple[int, float | None]:

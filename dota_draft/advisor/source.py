@@ -10,6 +10,7 @@ from dota_draft.data.snapshot import MODE_NOT_RECORDED, RANKED_ALL_PICK
 from dota_draft.draft.dates import patch_starts, patches_between
 from dota_draft.models import STARTER
 from dota_draft.models.card import Card
+from dota_draft.words import listed
 
 
 @dataclass(frozen=True)
@@ -31,7 +32,7 @@ def is_ranked(card: Card) -> bool:
     return set(card.mode.split(", ")) <= {RANKED_ALL_PICK, MODE_NOT_RECORDED}
 
 
-def describe(card: Card) -> Provenance:
+def provenance_of(card: Card) -> Provenance:
     dates = [f"{datetime.fromtimestamp(moment, UTC):%Y-%m-%d}" for moment in card.own.start_times or ()]
     patches = " to ".join(dict.fromkeys(card.patches[:1] + card.patches[-1:])) or "unknown"
     kind = "SIMULATED matches" if card.own.simulated else "matches"
@@ -65,10 +66,7 @@ def model_warnings(card: Card) -> list[str]:
     elif card.own.last_start < patch_starts()[current]:
         warnings.append(f"The matches predate the current patch, {current}. Run: dota-draft update")
     if worse := card.worse_than_constant:
-        states = ", ".join(worse[:6])
-        if len(worse) > 6:
-            states += f" and {len(worse) - 6} more states"
-        warnings.append(f"This model is clearly worse than a constant forecast at {states}.")
+        warnings.append(f"This model is clearly worse than a constant forecast at {listed(worse)}.")
     if not is_ranked(card):
         warnings.append(f"The matches are not all Ranked All Pick: {card.mode}.")
     return warnings
@@ -83,7 +81,7 @@ class ModelNotice:
 
     @classmethod
     def of(cls, card: Card) -> "ModelNotice":
-        return cls(describe(card), model_warnings(card))
+        return cls(provenance_of(card), model_warnings(card))
 
     def __str__(self) -> str:
         return "\n".join([self.model.summary, *(f"Warning: {warning}" for warning in self.warnings)])

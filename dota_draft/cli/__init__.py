@@ -21,17 +21,11 @@ for verbs in (data, runs, studies, store, advisor):
     app.add_typer(verbs.app)
 
 
-def _print_version(asked: bool) -> None:
+@app.callback(invoke_without_command=True, subcommand_metavar="COMMAND [ARGS]...")
+def _before_any_verb(asked: Annotated[bool, typer.Option("--version", help="Print the version.")] = False) -> None:
     if asked:
         print(f"dota-draft {version('dota-draft')}")
         raise typer.Exit
-
-
-@app.callback()
-def _before_any_verb(
-    _: Annotated[bool, typer.Option("--version", callback=_print_version, help="Print the version and exit.")] = False,
-) -> None:
-    pass
 
 
 def run_verb(words: Sequence[str]) -> None:

@@ -8,39 +8,35 @@ from typing import Annotated, Any
 import typer
 
 from dota_draft import api
-from dota_draft.advice_options import MIN_GAMES_HELP, RANK_HELP, TypedOption, typed_options
+from dota_draft.advice_options import MIN_GAMES_HELP, RANK_HELP, option_forms
 from dota_draft.caller import torch_threads
 from dota_draft.cli.options import RUN_HELP, AsJson, print_json, print_result
+from dota_draft.errors import require
 from dota_draft.words import command
 
 app = typer.Typer()
 
 Model = Annotated[str | None, typer.Option(metavar="RUN", help=f"{RUN_HELP} Default: the pinned one, else the best.")]
-Verb = Callable[..., None]
+_OWN_DEFAULTS = {"replies": 10}  # from Python, replies come only on request
 THREADS = 1  # the game is running too, and threads that wait for each other on busy cores are many times slower
 
 
-def _taking_advice_options(**defaults: Any) -> Callable[[Verb], Verb]:
-    """Typer reads a verb's signature. This writes every option of `AdviceOptions` there, in place of `**options`."""
-
-    def parameter(option: TypedOption) -> Parameter:
-        flags = filter(None, ["--" + option.word.replace("_", "-"), option.help.short])
-        declared = typer.Option(*flags, help=option.help.text, metavar="HERO" if option.type == list[str] else None)
-        default = defaults.get(option.name, option.default)
-        return Parameter(
-            option.name, Parameter.KEYWORD_ONLY, default=default, annotation=Annotated[option.type, declared]
+def _with_advice_options(verb: Callable[..., None]) -> Callable[..., None]:
+    """Typer reads a verb's signature. This puts --enemy and the rest of `AdviceOptions` there, for `**options`."""
+    added = []
+    for form in option_forms():
+        option = typer.Option(*form.flags, help=form.help, metavar="HERO" if form.type == list[str] else None)
+        default = _OWN_DEFAULTS.get(form.name, form.default)
+        added.append(
+            Parameter(form.name, Parameter.KEYWORD_ONLY, default=default, annotation=Annotated[form.type, option])
         )
-
-    def declare(verb: Verb) -> Verb:
-        *own, _ = signature(verb).parameters.values()
-        verb.__signature__ = Signature([*map(parameter, typed_options()), *own])  # type: ignore[attr-defined]
-        return verb
-
-    return declare
+    *own, _ = signature(verb).parameters.values()
+    verb.__signature__ = Signature([*added, *own])  # type: ignore[attr-defined]
+    return verb
 
 
 @app.command()
-@_taking_advice_options(replies=10)
+@_with_advice_options
 def advise(
     *,
     details: Annotated[bool, typer.Option("--details", help="Print every reason, with observed win rates.")] = False,
@@ -49,8 +45,9 @@ def advise(
     **options: Any,
 ) -> None:
     """Rank the heroes that your team could pick next, with reasons. With five allies, explain the draft."""
-    from dota_draft.cli.answers import print_advice
+    from dota_draft.cli.advice_text import print_advice
 
+    require("top", options["top"], whole=True, at_least=1)  # only a script has a use for an answer without picks
     with torch_threads(THREADS):
         advice = api.advise(model=model, **options)
     if as_json:
@@ -69,7 +66,7 @@ def counters(
     as_json: AsJson = False,
 ) -> None:
     """List the heroes that do best and worst against one hero, and beside it."""
-    from dota_draft.cli.answers import print_counters
+    from dota_draft.cli.advice_text import print_counters
 
     with torch_threads(THREADS):
         found = api.counters(hero, model, rank=rank, min_games=min_games)

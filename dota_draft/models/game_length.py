@@ -12,6 +12,10 @@ from dota_draft.draft.states import TEAM_SIZE
 SIDE_SIGNS = np.repeat([1.0, -1.0], TEAM_SIZE)  # of a board's slots, for Radiant
 
 
+def chance_of(logits: np.ndarray) -> np.ndarray:
+    return (1 + np.tanh(logits / 2)) / 2
+
+
 @dataclass(frozen=True)
 class GameLength:
     """How each fifth of games, shortest first, changes a model's logit."""

@@ -16,8 +16,7 @@ class Linear(nn.Module):
         self.strength = nn.Parameter(torch.zeros(heroes))
         self.rank = nn.Parameter(torch.zeros(BRACKETS))
         self.side = nn.Parameter(torch.zeros(1))
-        self.signs: Tensor
-        self.register_buffer("signs", torch.tensor([1.0, -1.0]).repeat_interleave(TEAM_SIZE), persistent=False)
+        self.signs = nn.Buffer(torch.tensor([1.0, -1.0]).repeat_interleave(TEAM_SIZE), persistent=False)
 
     def forward(self, boards: Tensor, bracket: Tensor) -> Tensor:
         strength = nn.functional.pad(self.strength[1:], (1, 0))  # an empty slot counts for nothing

@@ -36,21 +36,13 @@ class Terms(NamedTuple):
 class TermSum(nn.Module):
     """Adds up `Terms` over a board. It has no weights of its own."""
 
-    row_slots: Tensor
-    column_slots: Tensor
-    pair_signs: Tensor
-    hero_signs: Tensor
-
     def __init__(self) -> None:
         super().__init__()
-        constants = {
-            "row_slots": _PAIR_SLOTS[0] + torch.tensor([0] * 20 + [10] * 25),  # from 10, in the table of counters
-            "column_slots": _PAIR_SLOTS[1],
-            "pair_signs": torch.tensor([1.0] * 10 + [-1.0] * 10 + [1.0] * 25),
-            "hero_signs": torch.tensor([1.0] * 5 + [-1.0] * 5),
-        }
-        for name, values in constants.items():
-            self.register_buffer(name, values, persistent=False)
+        to_counters = torch.tensor([0] * 20 + [10] * 25)  # a matchup's row is in the second table
+        self.row_slots = nn.Buffer(_PAIR_SLOTS[0] + to_counters, persistent=False)
+        self.column_slots = nn.Buffer(_PAIR_SLOTS[1], persistent=False)
+        self.pair_signs = nn.Buffer(torch.tensor([1.0] * 10 + [-1.0] * 10 + [1.0] * 25), persistent=False)
+        self.hero_signs = nn.Buffer(torch.tensor([1.0] * 5 + [-1.0] * 5), persistent=False)
 
     def _cells(self, size: int, boards: Tensor, bracket: Tensor) -> tuple[Tensor, Tensor]:
         """Where the boards' terms are in the flattened strengths, (10 × n,), and pairs, (45 × n,)."""
@@ -83,20 +75,15 @@ class TermSum(nn.Module):
 class Pairwise(nn.Module):
     """Trained terms, with pair tables as products of `factors` columns, on top of any that a teacher hands over."""
 
-    taught_bias: Tensor
-    taught_strength: Tensor
-    taught_pairs: Tensor
-    skill: Tensor
-
     def __init__(self, heroes: int, factors: int = 16, l2: float = 20.0) -> None:
         super().__init__()
         require("arch.factors", factors, whole=True, at_least=1)
         require("arch.l2", l2, at_least=0)
         self.l2, self.add_up = l2, TermSum()
-        self.register_buffer("taught_bias", torch.zeros(BRACKETS))
-        self.register_buffer("taught_strength", torch.zeros(BRACKETS, heroes))
-        self.register_buffer("taught_pairs", torch.zeros(2, heroes, heroes))
-        self.register_buffer("skill", F.pad(torch.linspace(-1, 1, BRACKETS - 1), (1, 0)), persistent=False)
+        self.taught_bias = nn.Buffer(torch.zeros(BRACKETS))
+        self.taught_strength = nn.Buffer(torch.zeros(BRACKETS, heroes))
+        self.taught_pairs = nn.Buffer(torch.zeros(2, heroes, heroes))
+        self.skill = nn.Buffer(F.pad(torch.linspace(-1, 1, BRACKETS - 1), (1, 0)), persistent=False)
         self.hero = nn.Parameter(torch.zeros(2, heroes))  # strength, and its slope with rank
         self.factors = nn.Parameter(0.05 * torch.randn(2, 2, heroes, factors))
         self.side = nn.Parameter(torch.zeros(1))
@@ -151,9 +138,7 @@ class TeamResidual(nn.Module):
         teams = sum_rows(self.hero, boards.view(-1, TEAM_SIZE)).unflatten(0, (-1, 2))
         visible = (boards.view(-1, 2, TEAM_SIZE) > 0).sum(2)
         facts = torch.stack([visible, visible.flip(1) + 6, bracket[:, None].expand_as(visible) + 12], 2)
-        context = torch.zeros(*visible.shape, len(self.context), dtype=dtype, device=boards.device).scatter_(
-            2, facts, 1
-        )
+        context = boards.new_zeros(*visible.shape, len(self.context), dtype=dtype).scatter_(2, facts, 1)
         inputs = torch.cat([teams, teams.flip(1), context], 2).flatten(0, 1)
         hidden = F.gelu(linear(inputs, torch.cat([self.team.weight, self.context.t()], 1), None))
         radiant, dire = (hidden * self.head.to(dtype)).sum(1).view(-1, 2).float().unbind(1)

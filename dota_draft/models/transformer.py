@@ -46,8 +46,6 @@ class Layer(nn.Module):
 
 
 class SlotTransformer(nn.Module):
-    signs: Tensor
-
     def __init__(
         self,
         heroes: int,
@@ -91,7 +89,7 @@ class SlotTransformer(nn.Module):
         # Negating part of a Dire hero's embedding hands the network the product of hero and side.
         signs = torch.ones(2 * TEAM_SIZE, width)
         signs[TEAM_SIZE:, : round(signed * width)] = -1
-        self.register_buffer("signs", signs, persistent=False)
+        self.signs = nn.Buffer(signs, persistent=False)
 
     @torch.no_grad()
     def _start_by_side(self, width: int) -> None:

@@ -36,17 +36,12 @@ class _Epochs(pl.callbacks.Checkpoint):
 
     def __init__(self, module: DraftModule, watch: Watch, logged: LatestValues) -> None:
         self.module, self.watch, self.logged = module, watch, logged
-        self.saved_at, self.logging_seconds, self.repeated = time.perf_counter(), 0.0, False
+        self.saved_at, self.logging_seconds = time.perf_counter(), 0.0
 
-    def on_train_start(self, *_: object) -> None:
-        self.repeat_curves()
-
-    def repeat_curves(self) -> None:
-        """Once. Lightning never starts training from the last epoch's checkpoint, so `fit` calls it too."""
-        if not self.repeated:
-            self.repeated = True
-            for epoch, values in enumerate(self.module.finished_epochs, 1):
-                self.watch.on_epoch(epoch, values)
+    def on_fit_start(self, *_: object) -> None:
+        """Report the epochs of a restored checkpoint again. After the last one's, no `on_train_start` would follow."""
+        for epoch, values in enumerate(self.module.finished_epochs, 1):
+            self.watch.on_epoch(epoch, values)
 
     def on_train_batch_end(self, *_: object) -> None:
         self.watch.on_progress(self.module.steps_done, self.module.steps)
@@ -102,5 +97,4 @@ def fit(
     module = DraftModule(network.train(), batches, settings)
     epochs = _Epochs(module, watch, logged)
     run_trainer(module, module.epochs, device, [*callbacks, epochs], logged if callbacks else None, watch.checkpoint)
-    epochs.repeat_curves()
     network.to(device).eval().zero_grad()

@@ -8,7 +8,7 @@ import numpy as np
 
 from dota_draft.data.matches import Matches
 from dota_draft.draft.states import TEAM_SIZE
-from dota_draft.models.game_length import SIDE_SIGNS, GameLength
+from dota_draft.models.game_length import SIDE_SIGNS, GameLength, chance_of
 
 MIN_MATCHES, MAX_MATCHES = 2_000, 100_000  # with a duration
 FIFTHS = 5
@@ -18,10 +18,6 @@ _CURVATURE = 0.25  # the most that p(1 - p) can be
 # In logits², and worth this many heroes: one strength throughout, and one that tilts from short games to long.
 _TILT, _START_WEIGHT = np.linspace(-1, 1, FIFTHS), 2
 _START = 0.1**2 + 0.15**2 * np.outer(_TILT, _TILT) + 0.03**2 * np.eye(FIFTHS)
-
-
-def _chance(logits: np.ndarray) -> np.ndarray:
-    return (1 + np.tanh(logits / 2)) / 2
 
 
 def _shrunk(evidence: np.ndarray, information: np.ndarray, covariance: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -42,7 +38,7 @@ def _fade(effects: np.ndarray, bias: np.ndarray, fifth: np.ndarray, won: np.ndar
 
     def slope(drafts: np.ndarray) -> np.ndarray:
         """(5,): of the outcomes on `drafts` (views, n), by one Newton step from 1."""
-        chance = _chance(bias[fifth] + drafts)
+        chance = chance_of(bias[fifth] + drafts)
         gradient, curvature = (drafts * (won - chance)).sum(0), (drafts**2 * chance * (1 - chance)).sum(0)
         return 1 + np.bincount(fifth, gradient) / (np.bincount(fifth, curvature) + 1)
 
@@ -68,7 +64,7 @@ def learn_game_length(matches: Matches, size: int) -> GameLength | None:
     played, information = games.any(1), _CURVATURE * games
     bias, strength, covariance = np.zeros(FIFTHS), np.zeros((size, FIFTHS)), _START
     for _ in range(_ROUNDS):  # Newton steps that treat the heroes as independent, which they nearly are
-        errors = won - _chance(bias[fifth] + strength.take(cells) @ SIDE_SIGNS)
+        errors = won - chance_of(bias[fifth] + strength.take(cells) @ SIDE_SIGNS)
         bias += np.bincount(fifth, errors) / (_CURVATURE * fifth_games)
         gradient = np.bincount(cells.ravel(), np.outer(errors, SIDE_SIGNS).ravel(), size * FIFTHS)
         evidence = information * strength + gradient.reshape(size, FIFTHS)

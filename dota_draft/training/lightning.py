@@ -1,7 +1,6 @@
 """Lightning's Trainer, set up for one run and kept from changing the caller's process."""
 
 import io
-import logging
 import re
 import signal
 import warnings
@@ -19,6 +18,7 @@ from pytorch_lightning.plugins.environments import LightningEnvironment
 from pytorch_lightning.plugins.io import TorchCheckpointIO
 from pytorch_lightning.utilities.exceptions import MisconfigurationException
 
+from dota_draft.caller import silenced
 from dota_draft.errors import UserError
 from dota_draft.home import replacing
 from dota_draft.named_code import call_target
@@ -49,6 +49,9 @@ def build_callbacks(nodes: Mapping[str, Any]) -> list[pl.Callback]:
 class LatestValues(Logger):
     """Keeps the latest of each value that callbacks log, until the epoch's curves take them."""
 
+    name = "lightning_logs"
+    version = ""
+
     def __init__(self) -> None:
         super().__init__()
         self.values: dict[str, Any] = {}
@@ -61,14 +64,6 @@ class LatestValues(Logger):
                 with suppress(TypeError, ValueError, RuntimeError, OverflowError):
                     curves[f"callback/{name}" if _RESERVED.match(str(name)) else str(name)] = float(value)
         return curves
-
-    @property
-    def name(self) -> str:
-        return "lightning_logs"
-
-    @property
-    def version(self) -> str:
-        return ""
 
     def log_metrics(self, metrics: Mapping[str, float], step: int | None = None) -> None:
         self.values.update(metrics)
@@ -111,17 +106,9 @@ class _CallersSignals(pl.Callback):
 @contextmanager
 def _quietly() -> Iterator[None]:
     """Without Lightning's tips on loggers, workers and idle GPUs."""
-    loggers = [logging.getLogger(library) for library in ("pytorch_lightning", "lightning_fabric")]
-    levels = [logger.level for logger in loggers]
-    try:
-        for logger in loggers:
-            logger.setLevel(logging.ERROR)
-        with warnings.catch_warnings():
-            warnings.filterwarnings("ignore", module="pytorch_lightning")
-            yield
-    finally:
-        for logger, level in zip(loggers, levels, strict=True):
-            logger.setLevel(level)
+    with silenced("pytorch_lightning"), silenced("lightning_fabric"), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", module="pytorch_lightning")
+        yield
 
 
 def run_trainer(

@@ -13,7 +13,7 @@ from torch import Tensor, nn
 
 from dota_draft.data.matches import Matches
 from dota_draft.draft import masks
-from dota_draft.errors import UserError
+from dota_draft.errors import UserError, require
 from dota_draft.models.pairwise import Hybrid
 from dota_draft.models.scoring import network_logits
 from dota_draft.teacher.fitting import fit_posterior
@@ -70,8 +70,8 @@ def teacher(lesson: Lesson, co_picks: float = 0.6, residual: bool = True, seed: 
 
     If the teacher is right, the best forecast for a partial board is unchanged and the noise of the outcomes is gone.
     """
-    if not 0 <= co_picks < 1:
-        raise UserError(f"target.co_picks={co_picks} must be from 0 to below 1.")
+    require("target.co_picks", co_picks, at_least=0, below=1)
+    require("target.seed", seed, whole=True, at_least=0, below=2**32)
     if not isinstance(residual, bool):
         raise UserError(f"target.residual={residual} must be true or false.")
     torch.default_generator.manual_seed(seed)

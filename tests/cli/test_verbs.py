@@ -45,6 +45,13 @@ def test_advise_takes_every_option_of_the_advisor():
     assert names == [*(field.name for field in fields(AdviceOptions)), "details", "model", "as_json"]
 
 
+def test_only_a_script_may_ask_for_no_picks(dota_draft):
+    with pytest.raises(UserError, match="top=0 must be a whole number, at least 1"):
+        dota_draft("advise", "--top", "0")
+    advice = api.advise(top=0)
+    assert advice.ranking and not advice.picks
+
+
 def state_of_the_process():
     hooks = sys.excepthook, sys.unraisablehook, signal.getsignal(signal.SIGTERM), logging.getLogRecordFactory()
     return hooks, gc.get_threshold(), [*gc.callbacks], [*sys.path], dict(os.environ), torch.get_num_threads()

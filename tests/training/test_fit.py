@@ -114,6 +114,12 @@ def test_a_bad_recipe_names_its_key(bad):
         replace(RECIPE, **bad)
 
 
+@pytest.mark.parametrize("bad", [{"co_picks": 1}, {"co_picks": "high"}, {"seed": "first"}, {"residual": 2}])
+def test_a_bad_setting_of_the_teacher_names_its_key(bad):
+    with pytest.raises(UserError, match=f"target.{next(iter(bad))}="):
+        targets.teacher(targets.Lesson(MATCHES, 201, CPU), **bad)
+
+
 def test_enough_steps_shortens_training_in_whole_epochs():
     assert [replace(RECIPE, epochs=9, enough_steps=10).epochs_for(steps) for steps in (1, 4, 5, 99)] == [9, 3, 2, 1]
 

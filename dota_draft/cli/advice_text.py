@@ -8,18 +8,7 @@ import sys
 from collections.abc import Iterable, Sequence
 from itertools import pairwise
 
-from dota_draft.advisor.answer import (
-    Advice,
-    Counters,
-    Duo,
-    LengthCurve,
-    Matchup,
-    NamedHero,
-    Pairing,
-    Pick,
-    PlacedHero,
-    Review,
-)
+from dota_draft.advisor.answer import Advice, Counters, Duo, LengthCurve, NamedHero, Pairing, Pick, PlacedHero, Review
 from dota_draft.advisor.source import ModelNotice
 from dota_draft.draft.nicknames import find_hero
 from dota_draft.models.positions import POSITION_NAMES
@@ -56,13 +45,13 @@ def _table(title: str, header: Sequence[str], rows: Sequence[Sequence[str | list
 
 
 def _team(advice: Advice, heroes: list[NamedHero]) -> str:
-    if not advice.positions:
+    if not advice.positions or not heroes:
         return _names(heroes) or "none yet"
     seated = []
     for hero in sorted(heroes, key=lambda hero: advice.positions[hero.hero_id]):
         doubt = "?" if advice.position_certainty[hero.hero_id] < UNSURE else ""
         seated.append(f"{hero.name} {advice.positions[hero.hero_id]}{doubt}")
-    return ", ".join(seated) or "none yet"
+    return ", ".join(seated)
 
 
 def _print_board(advice: Advice, details: bool) -> None:
@@ -85,17 +74,17 @@ def _reasons_that_fit(with_replies: bool) -> int:
 
 def _reasons(pick: Pick, details: bool, sorted_by: int | None, count: int) -> str | list[str]:
     """The largest first, after the one that the list is sorted by."""
-    parts = [(pick.own_strength, "own strength" if details else "own", pick.win_rate, pick.games, False)]
+    # Both are keyed by the hero that a reason is about. The pick's own id stands for its own strength.
+    effects = {pick.hero_id: pick.own_strength} | {reason.hero_id: reason.effect for reason in pick.reasons}
+    labels = {pick.hero_id: f"own strength ({_observed(pick.win_rate, pick.games)})" if details else "own"}
     for reason in pick.reasons:
         label = f"{'with' if reason.relation == 'ally' else 'vs'} {reason.name}"
-        parts.append((reason.effect, label, reason.win_rate or 0, reason.games, reason.hero_id == sorted_by))
-    parts.sort(key=lambda part: (not part[-1], -abs(part[0])))
+        labels[reason.hero_id] = f"{label} ({_observed(reason.win_rate, reason.games)})" if details else label
+    in_order = sorted(effects, key=lambda hero: (hero != sorted_by, -abs(effects[hero])))
+    lines = [f"{effects[hero]:+z.1f} {labels[hero]}" for hero in in_order]
     if not details:
-        return ", ".join(f"{effect:+z.1f} {label}" for effect, label, *_ in parts[:count])
-    lines = [f"{effect:+z.1f} {label} ({_observed(rate, games)})" for effect, label, rate, games, _ in parts]
-    if round(pick.combination, 1):
-        lines.append(f"{pick.combination:+.1f} in combination")
-    return lines
+        return ", ".join(lines[:count])
+    return [*lines, f"{pick.combination:+.1f} in combination"] if round(pick.combination, 1) else lines
 
 
 def _pick_row(advice: Advice, pick: Pick, details: bool, sorted_by: int | None) -> list[str | list[str]]:
@@ -158,9 +147,7 @@ def _pairing(pairing: Pairing) -> str:
 
 def _print_review(advice: Advice, review: Review, details: bool) -> None:
     heroes = [f"{hero.effect:+z.1f} {hero.name} ({hero.relation})" for hero in review.heroes]
-    pairings = [_pairing(pairing) for pairing in review.pairings]
-    if not details:
-        pairings = pairings[:MAIN_PAIRINGS]
+    pairings = [_pairing(pairing) for pairing in (review.pairings if details else review.pairings[:MAIN_PAIRINGS])]
     title = f"{review.verdict} Yours: {_interval(advice)}." if _interval(advice) else review.verdict
     header = ("Each hero, in points for you", "The matchups and partnerships that matter most")
     _table(title, header, [[heroes, pairings]])
@@ -209,11 +196,6 @@ def print_advice(advice: Advice, details: bool, sort: str | None) -> None:
         print(_by_length(advice.by_length))
 
 
-def _matchup_cells(matchup: Matchup) -> list[str]:
-    interval = "" if matchup.low is None else f"{matchup.low:+z.1f} to {matchup.high:+z.1f}"
-    return [matchup.name, f"{matchup.effect:+z.1f}", interval, _observed(matchup.win_rate, matchup.games)]
-
-
 def print_counters(counters: Counters, top: int) -> None:
     name = counters.hero.name
     groups = {
@@ -224,7 +206,10 @@ def print_counters(counters: Counters, top: int) -> None:
     }
     rows = []
     for label, listed in groups.items():
-        rows += [["" if at else label, *_matchup_cells(matchup)] for at, matchup in enumerate(listed)]
+        for at, matchup in enumerate(listed):
+            interval = "" if matchup.low is None else f"{matchup.low:+z.1f} to {matchup.high:+z.1f}"
+            observed = _observed(matchup.win_rate, matchup.games)
+            rows.append(["" if at else label, matchup.name, f"{matchup.effect:+z.1f}", interval, observed])
     _print_basis(counters)
     if rows:
         title = "Points for the listed hero's team, apart from both heroes' own strengths."
