@@ -19,6 +19,7 @@ from dota_draft.models.pairwise import Terms, TermSum
 from dota_draft.models.saved import SavedModel, load_model
 from dota_draft.models.scoring import ANY_RANK, NetworkScorer
 from dota_draft.training.batches import Batches
+from dota_draft.upgrades import upgraded_config
 
 TARGETS = [
     "transformer.SlotTransformer",
@@ -162,7 +163,21 @@ def test_scoring_avoids_rows_that_training_did_not_reach():
 
 def saved(path, target, config=None):
     lineage = [Ancestor("hash", "match_id", False, True, [1, 100], None)]
-    card = Card("id", "name", {"arch": config or arch(target)}, "s", "mode", 100, 0.5, [], "now", None, {}, [], lineage)
+    card = Card(
+        "id",
+        "name",
+        upgraded_config({"arch": config or arch(target)}),
+        "s",
+        "mode",
+        100,
+        0.5,
+        [],
+        "now",
+        None,
+        {},
+        [],
+        lineage,
+    )
     model = SavedModel(random_network(target), count_pairs(MATCHES, 201), card)
     model.save(path)
     return model

@@ -114,6 +114,8 @@ def test_forward_and_backward_need_no_values(build, monkeypatch):
 @every_network
 def test_the_branches_for_a_gpu_compute_the_same(build, monkeypatch):
     network, _, boards, bracket = example(build, 300)
+    if build is SlotTransformer:
+        network.double()  # its start gives gradients so large that float32's rounding exceeds the tolerance
     expected = outputs_and_gradients(network, boards, bracket)
     monkeypatch.setattr(torch.Tensor, "is_cpu", False)
     torch.testing.assert_close(outputs_and_gradients(network, boards, bracket), expected)
