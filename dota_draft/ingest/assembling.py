@@ -1,7 +1,7 @@
 """From tables to blocks of matches. Whole tables are appended as they are read; the others are joined by match id."""
 
 from collections import defaultdict
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from pathlib import PurePath
 from typing import Any
 
@@ -17,7 +17,11 @@ from dota_draft.ingest.fields.numbers import NUMBERS
 from dota_draft.ingest.fields.teams import check_hero_table
 from dota_draft.ingest.headers import header_key, meanings, says_bans, useful_headers, words
 from dota_draft.ingest.joining import Joined, Part, all_keys, read_keys
-from dota_draft.ingest.tables import ROW_BITS, SAMPLE_ROWS, Block, Kind, Layout, Table, naming, series_of
+from dota_draft.ingest.tables import LONG, ROW_BITS, SAMPLE_ROWS, Block, Kind, Layout, Table, naming, series_of
+
+
+class ReadAgain(Exception):
+    """A nested key turned up late, so earlier records were taken to have no column for it, and not an empty cell."""
 
 
 class Survey:
@@ -27,8 +31,11 @@ class Survey:
         self.table, self.columns = table, columns
         self.first_source = first_source  # its index among all the tables' sources
         self.pages = pages  # the tables that are named alike but for their digits
+        self.other_key: str | None = None  # the id that joins it, where that is not the first in its layout
         self.layout = self._find_layout(table.sample)
-        self.layouts: dict[tuple[str, ...], Layout] = {}  # of records that differ in their keys, by their headers
+        # Where records differ in their keys: for each set of keys, the columns seen so far and their layout.
+        self.schemas: dict[frozenset[str], pl.DataFrame] = {}
+        self.layouts: dict[frozenset[str], Layout] = {}
         name = PurePath(table.name).name
         self.is_decoy = says_bans(name) or "submission" in words(name)  # they look like picks, and like winners
         self.has_essentials = not self.is_decoy and bool(self.layout.kind is not Kind.FACTS or self.layout.winner)
@@ -41,7 +48,23 @@ class Survey:
             if not column.count() and needs_values(header) and len(later := self.table.distinct(header)):
                 column = later.gather(np.arange(len(column)) % len(later))
             sample.append(self._respelled(column, [chosen[header]] if header in chosen else meanings(header)))
-        return find_layout(pl.DataFrame(sample), self.columns)
+        first_rows = None if rows is self.table.sample else self.table.sample
+        layout = find_layout(pl.DataFrame(sample), self.columns, first_rows)
+        return Layout(layout.fields, self.other_key) if self.other_key in rows.columns else layout
+
+    def choose_key(self, others: Iterable["Survey"]) -> None:
+        """A table with an id of its own beside `match_id` is joined by the one that other tables refer to."""
+        ids = [header for header in self.table.sample.columns if "match_id" in meanings(header)]
+        if len(ids) < 2 or self.layout.kind in LONG or not (key := self.layout.key):
+            return
+        known = all_keys(read_keys(each.table.sample[each.layout.key]) for each in others if each.layout.key)
+        if known.is_empty():
+            return
+        for header in [key, *ids]:
+            if read_keys(self.table.distinct(header)).is_in(known.implode()).any():
+                self.other_key = None if header == key else header
+                self.layout = Layout(self.layout.fields, header)
+                return
 
     def _respelled(self, column: pl.Series, fields: Collection[str]) -> pl.Series:
         for convention in conventions_of(fields):
@@ -59,13 +82,23 @@ class Survey:
                 return seen.isdisjoint(convention.disproofs)
         return False
 
+    def _like_its_fellows(self, frame: pl.DataFrame) -> tuple[pl.DataFrame, Layout]:
+        """Records with the same keys share their columns and layout, whichever nested keys one block holds."""
+        keys = frozenset(header.partition(".")[0] for header in frame.columns)
+        known, earlier = self.schemas.get(keys, pl.DataFrame()), self.layouts.get(keys)
+        frame = pl.concat([known, frame], how="diagonal_relaxed")
+        if earlier is None or frame.width > known.width:
+            self.schemas[keys], self.layouts[keys] = frame.clear(), self._find_layout(frame)
+            if earlier and NUMBERS.keys() & self.layouts[keys].fields.keys() - earlier.fields.keys():
+                raise ReadAgain
+        return frame, self.layouts[keys]
+
     def blocks(self) -> Iterator[Block]:
         with naming(self.table.name):
             for block in self.table.blocks(list(self.layout.field_of)):
-                frame, headers = block.frame, tuple(block.frame.columns)
-                if not self.table.uniform and headers not in self.layouts:
-                    self.layouts[headers] = self._find_layout(frame)
-                layout = self.layouts.get(headers, self.layout)
+                frame, layout = block.frame, self.layout
+                if not self.table.uniform:
+                    frame, layout = self._like_its_fellows(frame)
                 columns = [self._respelled(frame[header], [field]) for header, field in layout.field_of.items()]
                 positions = block.positions + (self.first_source << ROW_BITS)
                 yield Block(positions, frame.with_columns(columns), block.broken, layout)
@@ -105,6 +138,9 @@ class Assembly:
         has_heroes = any(layout.kind is not Kind.FACTS for layout in layouts)
         if layouts and not (has_heroes and any(layout.winner for layout in layouts)):
             raise self._refusal()
+        partial = [each for each in self.surveys if each.has_essentials and each.layout.kind is not Kind.MATCH]
+        for each in self.surveys:
+            each.choose_key(other for other in partial if other is not each)
 
     def blocks(self) -> Iterator[Block]:
         whole = [each for each in self.surveys if each.layout.kind is Kind.MATCH]

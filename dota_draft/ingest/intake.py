@@ -2,12 +2,13 @@
 
 import os
 from collections.abc import Sequence
+from contextlib import suppress
 from datetime import date
 
 import polars as pl
 
 from dota_draft.errors import UserError, unknown
-from dota_draft.ingest.assembling import Assembly
+from dota_draft.ingest.assembling import Assembly, ReadAgain
 from dota_draft.ingest.cohort import Cohort
 from dota_draft.ingest.fields.columns import ColumnMap, ColumnOptions
 from dota_draft.ingest.fields.times import DATE_ORDERS
@@ -49,4 +50,6 @@ def ingest(
     tables += [frame_table(frame, f"frame {number}") for number, frame in enumerate(frames, 1)]
     assembly = Assembly(tables, column_map)
     options = FileOptions(dates, modes_asked=modes is not None, report=assembly.report)
-    return freeze(name, assembly.sources or paths, assembly.blocks(), cohort, options)
+    while True:
+        with suppress(ReadAgain):  # the assembly keeps what it has learnt
+            return freeze(name, assembly.sources or paths, assembly.blocks(), cohort, options)

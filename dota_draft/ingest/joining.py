@@ -76,7 +76,7 @@ class Part:
                 self._add_cells("radiant_win", keys, _winners_as_text(block, list(entries.values())))
         except UserError as error:
             self.refusal = error
-        for field in layout.fields.keys() & NUMBERS.keys() - {"match_id"}:
+        for field in (name for name, headers in layout.fields.items() if name in NUMBERS and layout.key not in headers):
             cells = as_text(block.cells[field][0])
             if field == "duration":  # its unit may be in its header
                 seconds = pl.Series(NUMBERS[field].read(cells))
@@ -147,6 +147,9 @@ class Joined:
     def matches(self, rows: pl.DataFrame) -> Iterator[Block]:
         """The matches with these keys and positions, made of the parts alone."""
         for batch in rows.iter_slices(MATCHES_AT_ONCE):
-            ids = batch.select(match_id=pl.when(pl.col("key") >= 0).then("key"))
+            match_id = pl.when(pl.col("key") >= 0).then("key")
+            if (stored := self.cells.get("match_id")) is not None:  # of tables that are joined by another id
+                match_id = pl.col("key").replace_strict(stored["key"], stored["match_id"], default=match_id)
+            ids = batch.select(match_id=match_id)
             block = Block(batch["position"].to_numpy(), ids, layout=Layout({"match_id": ["match_id"]}))
             yield from self.complete(block, batch["key"])

@@ -32,9 +32,11 @@ def _sides_sorted(heroes: np.ndarray) -> np.ndarray:
 
 
 def _in_listed_order(picks: pl.DataFrame) -> pl.DataFrame:
-    """`picks_bans` is a draft, so where its entries give no order, the list's own is that."""
+    """`picks_bans` is a draft, so where none of a match's picks has an order, the list's own is that."""
+    if (picks["order"] >= 0).all():
+        return picks
     listed = pl.int_range(pl.len(), dtype=pl.Int32)
-    return picks.with_columns(order=pl.when(pl.col("order") < 0).then(listed).otherwise("order"))
+    return picks.with_columns(order=pl.when(pl.col("order").max().over("row") < 0).then(listed).otherwise("order"))
 
 
 def read_draft(block: Block) -> tuple[np.ndarray, list[pl.DataFrame]]:

@@ -103,6 +103,17 @@ LINEUPS = {
             }
         )
     },
+    "a database joined by its own keys": {
+        "dota.db": database(
+            {
+                "matches": each_match(lambda match: {"id": NUMBER[match["match_id"]]}),
+                "match_players": [row | {"match_id": NUMBER[row["match_id"]]} for row in PLAYERS],
+            }
+        )
+    },
+    "numbered by player slot": {
+        "a.csv": as_csv(each_slot(lambda side, at, hero: {f"players.{128 * side + at}.hero_id": hero}))
+    },
     "sheets of a workbook": {
         "dota.xlsx": workbook(
             {name: [list(rows[0]), *map(dict.values, rows)] for name, rows in [("M", FACTS), ("P", PLAYERS)]}
@@ -263,6 +274,22 @@ LINEUPS = {
     },
 }
 DRAFTS = {
+    "numbered picks": {
+        "a.csv": as_csv(
+            each_match(
+                lambda m: {f"pick_{o}_hero": h for o, _, h in draft(m)} | {f"pick_{o}_team": s for o, s, _ in draft(m)}
+            )
+        )
+    },
+    "PostgreSQL's array of JSON": {
+        "a.csv": as_csv(
+            each_match(lambda m: {"picks_bans": "{" + json.dumps(list(map(json.dumps, picks_bans(m))))[1:-1] + "}"})
+        )
+    },
+    "picks that refer to a row number": {
+        "matches.csv": as_csv([match | {"id": NUMBER[match["match_id"]]} for match in MATCHES]),
+        "picks.csv": as_csv([row | {"match_id": NUMBER[row["match_id"]]} for row in PICKS]),
+    },
     "three tables": {
         "matches.csv": as_csv(FACTS),
         "players.csv": as_csv(PLAYERS),

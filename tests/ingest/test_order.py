@@ -1,5 +1,6 @@
 """Whatever is decided about a table is decided once, so the order of its rows and the size of a block cannot matter."""
 
+import json
 import random
 from datetime import UTC, datetime
 
@@ -7,6 +8,7 @@ import polars as pl
 import pytest
 from sample_matches import as_csv, as_lines, hash_of, ingest_files, make_matches, parquet, without
 
+from dota_draft.draft.heroes import hero_name
 from dota_draft.ingest import assembling, joining
 from dota_draft.ingest.fields import finding
 from dota_draft.ingest.formats import csv_files, json_files, readers
@@ -109,3 +111,58 @@ def test_a_frame_in_unpivot_order_and_its_pages_keep_every_match(home, monkeypat
     frame = pl.DataFrame(long(lambda slot: {"player_slot": first_slot + slot})).sort("player_slot")
     pages = {f"part-{at}.parquet": parquet(page) for at, page in enumerate(frame.iter_slices(len(MATCHES)))}
     assert ingest(frame, "frame").hash == ingest_files(home, pages).hash == hash_of(home, MATCHES)
+
+
+def with_named_heroes(match, newcomer):
+    """Each hero has a name, and an id that only counts the ten."""
+    heroes = [{"id": slot + 1, "name": hero_name(hero)} for slot, hero in slots(match)]
+    if newcomer:
+        heroes[0]["name"] = heroes[5]["name"] = "Newcomer"
+    return facts(match) | {"radiant_heroes": heroes[:5], "dire_heroes": heroes[5:]}
+
+
+def with_actions(match, odd):
+    """The odd match has a ban in place of its last pick, and a turn that was skipped."""
+    picks = [{"hero_id": slots(match)[slot][1], "team": slot // 5, "action": "pick"} for slot in TURNS]
+    if odd:
+        picks[-1]["action"], picks[-2]["action"] = "ban", "skip"
+    return facts(match) | {"picks_bans": picks}
+
+
+def with_length(match, brief):
+    return without(match, "duration") | {"length": 200 if brief else match["duration"]}
+
+
+@pytest.mark.parametrize("record", [with_named_heroes, with_actions, with_length])
+def test_a_record_alone_in_its_block_is_read_as_among_the_others(home, record):
+    sound, odd = [record(match, False) for match in MATCHES[1:]], record(MATCHES[0], True)
+    among = ingest_files(home, {"a.jsonl": as_lines([*sound, odd])})
+    alone = ingest_files(home, {"a.jsonl": as_lines([*sound, odd | {"a key of its own": 1}])})
+    assert (alone.kept, alone.hash) == (len(sound), among.hash)
+
+
+@pytest.mark.parametrize("file", ["a.jsonl", "cache.csv"])
+def test_a_nested_key_that_a_whole_block_lacks_is_empty_there(home, monkeypatch, file):
+    use_blocks_of(10, monkeypatch)
+    rows = [nested(match | {"duration": None}) for match in MATCHES[:25]] + list(map(nested, MATCHES[25:]))
+    for order in (rows, rows[::-1]):
+        text = (
+            as_lines(order) if file == "a.jsonl" else as_csv([{"page": 1, "reply": json.dumps(row)} for row in order])
+        )
+        assert ingest_files(home, {file: text}).dropped == {"no_duration": 25}
+
+
+def test_a_field_is_found_among_keys_that_are_data(home):
+    rows = [
+        without(match, "game_mode") | {"info": {"game_mode": 22 + at % 2, f"tag {at}": 1}}
+        for at, match in enumerate(MATCHES)
+    ]
+    assert ingest_files(home, {"a.jsonl": as_lines(rows)}).dropped == {"other_mode": 20}
+
+
+def test_a_pick_with_no_order_is_not_given_one(home):
+    rows = list(map(listed, MATCHES))
+    for row in rows:
+        for turn in (0, 1, 2, 3, 4, 5, 6, 7, 9):
+            row["picks_bans"][turn]["order"] = turn
+    assert ingest_files(home, {"a.jsonl": as_lines(rows)}).summary["traces"] == 0

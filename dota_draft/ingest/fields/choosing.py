@@ -36,7 +36,7 @@ class Candidate:
     sure: bool  # the header alone is enough, unless another candidate's values fit better
 
 
-def _reading(read: Callable[[Any], np.ndarray], cells: Any) -> np.ndarray:
+def reading(read: Callable[[Any], np.ndarray], cells: Any) -> np.ndarray:
     try:
         return read(cells)
     except UserError:
@@ -49,7 +49,7 @@ def _enough(values: np.ndarray, sure: bool) -> bool:
 
 
 def fits(read: Callable[[Any], np.ndarray], cells: pl.Series | list[pl.Series], sure: bool = True) -> bool:
-    return _enough(_reading(read, cells), sure)
+    return _enough(reading(read, cells), sure)
 
 
 def differ(values: np.ndarray, others: np.ndarray) -> bool:
@@ -61,7 +61,7 @@ def choose(field: str, candidates: Sequence[Candidate], sample: pl.DataFrame, re
     """The best candidate whose values fit, else the best sure one. Equals must agree, as an id and a name do."""
     if len(candidates) == 1 and candidates[0].sure:
         return candidates[0].headers
-    readings = [(each, _reading(read, [sample[name] for name in each.headers])) for each in candidates]
+    readings = [(each, reading(read, [sample[name] for name in each.headers])) for each in candidates]
     fitting = [(each, values) for each, values in readings if _enough(values, each.sure)]
     usable = fitting or [(each, values) for each, values in readings if each.sure]
     if not usable:
@@ -125,7 +125,7 @@ def _look_like_ids(columns: pl.DataFrame, side: int | None) -> bool:
     """Five of Valve's ids, from all over the roster. Kills and levels stay low, and items run past its end."""
     if side is None or columns.width != TEAM_SIZE:
         return False
-    ids = np.concatenate([_reading(_in_roster, column) for column in columns])
+    ids = np.concatenate([reading(_in_roster, column) for column in columns])
     return _enough(ids, sure=False) and bool(np.quantile(ids[ids >= 0], 0.75) > 60)
 
 
@@ -151,7 +151,7 @@ def _find_marked_team(sample: pl.DataFrame, side: int, read: Reader) -> list[str
     for wanted in (side, None):
         headers = [name for name in sample.columns if side_of(name) == wanted and marked_hero(name) is not None]
         if len(headers) >= _MANY_HEROES:
-            heroes = _reading(read, [sample[name] for name in headers])
+            heroes = reading(read, [sample[name] for name in headers])
             if (heroes >= 0).mean() > 0.5 and not np.isin(heroes, gaps).any():
                 return headers
     return []

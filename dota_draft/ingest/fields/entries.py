@@ -13,7 +13,7 @@ import polars as pl
 
 from dota_draft.draft.heroes import MAX_HERO_ID
 from dota_draft.draft.states import ROUNDS, TEAM_SIZE
-from dota_draft.ingest.fields.choosing import find_team, fits
+from dota_draft.ingest.fields.choosing import find_team, fits, reading
 from dota_draft.ingest.fields.teams import hero_ids, named_heroes, team_heroes
 from dota_draft.ingest.fields.winners import SIDE_NAMES, TRUTH
 from dota_draft.ingest.headers import ENTRY_FIELDS, GUESSED, SIDE_FIELDS, TEAM, meanings
@@ -70,6 +70,12 @@ def entry_fields(rows: pl.DataFrame, chosen: Fields) -> dict[str, list[str]]:
     if team := chosen.get(TEAM) or ([] if "hero" in fields else find_team(rows.head(1000), None, team_heroes)):
         fields[TEAM] = team
     return fields
+
+
+def partly_readable(objects: pl.DataFrame, field: str) -> list[str]:
+    """The keys that may mean a field, and hold at least one value that says so."""
+    keys = [column for column in objects if field in meanings(column.name)]
+    return [column.name for column in keys if (reading(_GUESS_READERS[field], column) >= 0).any()]
 
 
 def read_entries(frame: pl.DataFrame, layout: Layout, rows: np.ndarray, side: int | None = None) -> pl.DataFrame:

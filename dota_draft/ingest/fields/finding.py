@@ -20,7 +20,8 @@ from dota_draft.ingest.tables import LONG, SAMPLE_ROWS, Fields, Kind, Layout
 from dota_draft.ingest.values import EMPTY, UNREADABLE, as_text
 
 
-def find_layout(rows: pl.DataFrame, columns: ColumnMap) -> Layout:
+def find_layout(rows: pl.DataFrame, columns: ColumnMap, first_rows: pl.DataFrame | None = None) -> Layout:
+    """Where `rows` are too few to bear out a guessed header, the table's `first_rows` make up the sample."""
     sample, ignored = rows.head(SAMPLE_ROWS), columns.ignored
     fields = _with_lineup(sample, columns.choices(sample.columns), ignored)
     if not fields.keys() & WINNERS:
@@ -29,6 +30,8 @@ def find_layout(rows: pl.DataFrame, columns: ColumnMap) -> Layout:
     fields = _without(fields, "match_id")
     if key and _is_match_id(sample, key, fields, "match_id" in columns.choices(sample.columns)):
         fields["match_id"] = [key]
+    if first_rows is not None:
+        sample = pl.concat([sample, first_rows], how="diagonal_relaxed").select(sample.columns).head(SAMPLE_ROWS)
     for field in NUMBERS:
         if field not in (*fields, *ignored, "match_id") and (found := _find_number(field, _unused(sample, fields))):
             fields[field] = found

@@ -3,7 +3,6 @@
 import ast
 import re
 import warnings
-from array import array
 from collections import defaultdict
 from collections.abc import Sequence
 from contextlib import suppress
@@ -17,7 +16,7 @@ import polars as pl
 from dota_draft.draft.states import TEAM_SIZE
 from dota_draft.errors import UserError
 from dota_draft.ingest.fields.conventions import respelled_by_match
-from dota_draft.ingest.fields.entries import as_entries, entry_fields, lineups, read_entries
+from dota_draft.ingest.fields.entries import as_entries, entry_fields, lineups, partly_readable, read_entries
 from dota_draft.ingest.fields.teams import team_heroes
 from dota_draft.ingest.headers import LISTS, header_key, is_entry_key, says_bans, shown, side_of, surely_means, words
 from dota_draft.ingest.tables import MAX_KEYS, Kind, Layout, flattened, named_frame
@@ -25,6 +24,7 @@ from dota_draft.ingest.tables import MAX_KEYS, Kind, Layout, flattened, named_fr
 _MALFORMED = (ValueError, TypeError, SyntaxError, RecursionError, MemoryError, OverflowError)
 _AS_DICTS = msgspec.json.Decoder(list[dict[str, Any]] | None)
 _LONGEST_IDS = len("[100, 101, 102, 103, 104]")
+_LAST_SLOT = 132  # Dire's fifth player
 MAX_CELL = 4 << 20  # characters of a list that is written as Python prints it
 
 
@@ -41,6 +41,8 @@ def _decoded(cell: str | None, decoder: msgspec.json.Decoder) -> Any:
     if not cell or cell.isspace():
         return []
     try:
+        if cell.startswith('{"{'):  # a PostgreSQL array of JSON, as in OpenDota's dumps
+            cell = "[" + ",".join(msgspec.json.decode(f"[{cell[1:-1]}]")) + "]"
         return decoder.decode(cell) or []
     except msgspec.ValidationError:
         return None
@@ -56,8 +58,8 @@ def _decoded(cell: str | None, decoder: msgspec.json.Decoder) -> Any:
 
 def _key_columns(key: str, values: list[Any]) -> list[tuple[str, pl.Series]]:
     """One key's values as a column, or as a column for each key of use if they are objects."""
-    with suppress(TypeError, OverflowError):  # nearly always whole numbers or flags, with none missing
-        numbers = pl.Series(np.asarray(array("q", values)))
+    with suppress(TypeError, ValueError):  # nearly always flags or numbers that fit a byte, with none missing
+        numbers = pl.Series(np.frombuffer(bytes(values), np.uint8))
         return [(key, numbers.cast(pl.Boolean) if values and isinstance(values[0], bool) else numbers)]
     types = set(map(type, values))
     if types <= {int, type(None)}:
@@ -72,78 +74,84 @@ def _key_columns(key: str, values: list[Any]) -> list[tuple[str, pl.Series]]:
     return [*columns, (key, pl.Series(text, dtype=pl.Binary).cast(pl.String))]
 
 
-class _ListDecoder:
-    """Decodes lists of objects as structs, several times quicker than as dicts. Keys are learnt as they come."""
+def _inner_keys(key: str, value: Any) -> list[str]:
+    return [f"{key}.{name}" for name in value] if isinstance(value, dict) else []
 
-    def __init__(self, header: str) -> None:
-        self.header = header
-        self.types: dict[str, Any] = {}  # by key; `Raw` skips what is large and of no use
-        self.wanted: dict[str, str] = {}  # key -> the struct's attribute
-        self.hero_keys: list[str] = []  # whose value is an object that names a hero
-        self.decoder = self._decoder()
 
-    def _decoder(self) -> msgspec.json.Decoder:
-        keys = {f"key{at}": key for at, key in enumerate(self.types) if re.fullmatch(r"[\w -]+", key)}
-        fields = [(attribute, self.types[key], None) for attribute, key in keys.items()]
-        notice_new_keys = len(keys) == len(self.types) < MAX_KEYS
-        entry = msgspec.defstruct("Entry", fields, rename=keys, gc=False, forbid_unknown_fields=notice_new_keys)
-        return msgspec.json.Decoder(tuple[entry, ...] | None)  # type: ignore[valid-type]
+def _is_wanted(key: str, value: Any) -> bool:
+    return any(map(is_entry_key, [key, *_inner_keys(key, value)]))
 
-    def _learn(self, objects: list[dict[str, Any]]) -> None:
-        for key, value in (item for each in objects for item in each.items() if item[0] not in self.types):
-            inner = [f"{key}.{name}" for name in value] if isinstance(value, dict) else []
-            if any(map(is_entry_key, [key, *inner])):
-                self.wanted[key] = f"key{len(self.types)}"
-            if any(surely_means(name, "hero") for name in inner):
-                self.hero_keys.append(key)
-            self.types[key] = msgspec.Raw if key not in self.wanted and isinstance(value, dict | list) else Any
-        if len(self.hero_keys) > 2 * TEAM_SIZE:
-            raise UserError(
-                f"the objects in column {shown(self.header)} are keyed by values, such as {shown(self.hero_keys[0])}, "
-                'and not by the names of fields. Write each as {"hero": ...}, with that value as a field of its own.'
-            )
-        self.decoder = self._decoder()
 
-    def decode(self, cell: str | None) -> Any:
-        """None if the list is malformed."""
-        listed = _decoded(cell, self.decoder)
-        if listed is None and (objects := _decoded(cell, _AS_DICTS)):
-            self._learn(objects)
-            return _decoded(cell, self.decoder)
-        return listed
+def _struct_decoder(examples: dict[str, Any]) -> msgspec.json.Decoder:
+    """For lists of objects with these keys. Structs decode several times quicker than dicts, and skip what is `Raw`."""
+    keys = {f"key{at}": key for at, key in enumerate(examples) if re.fullmatch(r"[\w -]+", key)}
+    skipped = {key for key, value in examples.items() if isinstance(value, dict | list) and not _is_wanted(key, value)}
+    fields = [(attribute, msgspec.Raw if key in skipped else Any, None) for attribute, key in keys.items()]
+    notice_new_keys = len(keys) == len(examples) < MAX_KEYS
+    entry = msgspec.defstruct("Entry", fields, rename=keys, gc=False, forbid_unknown_fields=notice_new_keys)
+    return msgspec.json.Decoder(tuple[entry, ...] | None)  # type: ignore[valid-type]
+
+
+def _check_not_keyed_by_values(header: str, examples: dict[str, Any]) -> None:
+    keys = [key for key in examples if any(surely_means(name, "hero") for name in _inner_keys(key, examples[key]))]
+    if len(keys) > 2 * TEAM_SIZE:
+        raise UserError(
+            f"the objects in column {shown(header)} are keyed by values, such as {shown(keys[0])}, "
+            'and not by the names of fields. Write each as {"hero": ...}, with that value as a field of its own.'
+        )
 
 
 def _text_objects(column: pl.Series) -> tuple[pl.DataFrame, np.ndarray]:
-    """The objects of all the lists, and each list's length, -1 if malformed."""
-    decoder = _ListDecoder(column.name)
-    lists = list(map(decoder.decode, column.to_list()))
+    """The objects of all the lists, and each list's length, -1 if malformed. Keys are learnt as they come."""
+    examples: dict[str, Any] = {}  # each key's first value
+    decoder, lists = _struct_decoder(examples), []
+    for cell in column.to_list():
+        listed = _decoded(cell, decoder)
+        if listed is None and (loose := _decoded(cell, _AS_DICTS)):
+            for key, value in chain.from_iterable(map(dict.items, loose)):
+                examples.setdefault(key, value)
+            _check_not_keyed_by_values(column.name, examples)
+            decoder = _struct_decoder(examples)
+            listed = _decoded(cell, decoder)
+        lists.append(listed)
     objects, columns = list(chain.from_iterable(filter(None, lists))), []
-    for key, attribute in decoder.wanted.items():
-        columns += _key_columns(key, list(map(getattr, objects, repeat(attribute), repeat(None))))
+    for at, (key, value) in enumerate(examples.items()):
+        if _is_wanted(key, value):
+            columns += _key_columns(key, list(map(getattr, objects, repeat(f"key{at}"), repeat(None))))
     return named_frame(columns), np.array([-1 if listed is None else len(listed) for listed in lists], int)
 
 
-def _numbered_groups(headers: Sequence[str]) -> list[list[dict[str, str]]]:
-    """Lists spread over columns such as players.0.hero_id: for each list and each of its objects, each key's header."""
-    groups: dict[str, dict[str, dict[str, str]]] = defaultdict(lambda: defaultdict(dict))
+def _numbered_groups(headers: Sequence[str]) -> list[dict[int, dict[str, str]]]:
+    """Lists spread over columns such as players.0.hero_id: for each list, by an object's number, each key's header."""
+    groups: dict[str, dict[int, dict[str, str]]] = defaultdict(lambda: defaultdict(dict))
     for header in headers:
         if found := re.fullmatch(r"(\D*)(\d{1,3})\W?_?(\D*)", header):
             before, number, after = found.groups()
             group, key = (before, after) if after else ("", before)  # hero_1 has its key first
             if is_entry_key(key):
-                groups[group][number][key] = header
-    return [list(by_number.values()) for by_number in groups.values() if len(by_number) > 1]
+                groups[group][int(number)][key] = header
+    return [by_number for by_number in groups.values() if len(by_number) > 1]
+
+
+def _numbered_objects(cells: pl.DataFrame) -> tuple[pl.DataFrame, np.ndarray]:
+    """The objects, and the row of each. Their numbers may be Valve's player slots, or the order of the picks."""
+    group = _numbered_groups(cells.columns)[0]
+    frames = [pl.DataFrame({key: cells[header] for key, header in keys.items()}) for keys in group.values()]
+    objects = pl.concat(frames, how="diagonal_relaxed")
+    written = np.any([each.is_not_null() for each in objects], axis=0)
+    numbers, rows = np.repeat(list(group), len(cells)), np.tile(np.arange(len(cells)), len(group))
+    if _LAST_SLOT in group:
+        objects = objects.with_columns(player_slot=numbers)
+    elif "pick" in words(cells.columns[0]) and "order" not in objects.columns:
+        objects = objects.with_columns(order=numbers)
+    return objects.filter(written), rows[written]
 
 
 def _objects(columns: Sequence[pl.Series]) -> tuple[pl.DataFrame, np.ndarray, np.ndarray]:
     """The objects that the cells list, the row of each, and the rows whose list is malformed."""
     column, every_row = columns[0], np.arange(len(columns[0]))
     if len(columns) > 1:
-        cells = pl.DataFrame(columns)
-        frames = [pl.DataFrame({key: cells[each[key]] for key in each}) for each in _numbered_groups(cells.columns)[0]]
-        frame, rows = pl.concat(frames, how="diagonal_relaxed"), np.tile(every_row, len(frames))
-        written = np.any([each.is_not_null() for each in frame], axis=0)
-        return frame.filter(written), rows[written], every_row[:0]
+        return *_numbered_objects(pl.DataFrame(columns)), every_row[:0]
     if column.dtype == pl.String:
         frame, lengths = _text_objects(column)
     elif holds_objects(column):
@@ -166,8 +174,13 @@ def read_lists(columns: Sequence[pl.Series], side: int | None = None) -> pl.Data
     frame, rows, malformed = _objects(columns)
     frame = respelled_by_match(frame, rows)
     fields = entry_fields(frame, {})
-    if {"hero", "heroes", "pick", "picks"}.intersection(words(columns[0].name)):
-        fields.setdefault("hero", [key for key in frame.columns if header_key(key) == "id"])  # the header says whose
+    # In a short block, a few odd values must not make a key look unrelated, so that bans pass for picks or an
+    # object's own number for its hero. Such a key is read all the same, and only the odd matches are lost.
+    for field in ("is_pick", "order"):
+        fields.setdefault(field, partly_readable(frame, field))
+    if "hero" not in fields and {"hero", "heroes", "pick", "picks"}.intersection(words(columns[0].name)):
+        ids = [key for key in frame.columns if header_key(key) == "id"]  # the header says whose
+        fields["hero"] = ids + partly_readable(frame, "hero")
     return pl.concat([read_entries(frame, Layout(fields), rows, side), as_entries(row=malformed)])
 
 
@@ -193,7 +206,7 @@ def find_lists(sample: pl.DataFrame) -> dict[str, list[str]]:
     neutral = [header for header in sample.columns if side_of(header) is None or "is" in words(header)]
     lists = [[header] for header in neutral if holds_objects(sample[header])]
     for group in _numbered_groups(neutral):
-        lists.append([header for by_key in group for header in by_key.values()])
+        lists.append([header for by_key in group.values() for header in by_key.values()])
     for headers in lists:
         if headers not in fields.values() and not says_bans(headers[0]):
             columns = [sample[header] for header in headers]

@@ -25,6 +25,7 @@ from dota_draft.ingest.tables import MAX_KEYS, ROW_BITS, SAMPLE_ROWS, Block, Tab
 
 MAX_JSON = 512 << 20  # characters in one document, or one line of JSON Lines
 MAX_DEPTH = 8  # of envelopes, and of dotted names
+FEW_KEYS = 20  # an object with no more is read in every record, as a later one may hold a field there
 TITLE_LINES = 100
 BATCH_RECORDS, BATCH_BYTES, SAMPLE_BYTES = 20_000, 16 << 20, 1 << 20
 MATCH_LIKE, WHOLE_MATCH = 3, 4  # levels of `_likeness`
@@ -200,6 +201,16 @@ def _size(record: Any) -> int:
     return sum(map(len, record.values())) if isinstance(record, dict) else 0
 
 
+def _field_names(objects: list[Record]) -> list[str]:
+    """Their keys. Where the objects share few, the rare ones are data, as in counts by word."""
+    counts = Counter(chain.from_iterable(objects))
+    if len(counts) <= min(MAX_KEYS, 3 * max(map(len, objects))):
+        return list(counts)
+    filled = sum(map(bool, objects))
+    common = [key for key, count in counts.items() if 2 * count > filled]
+    return common if len(common) <= MAX_KEYS else []
+
+
 def _columns(name: str, values: list[Raw], depth: int = 0) -> Iterator[tuple[str, pl.Series]]:
     """One key's values as text. Lists stay JSON, and an object's keys become columns with dotted names."""
     text = pl.Series(list(map(bytes, values))).cast(pl.String)
@@ -207,10 +218,8 @@ def _columns(name: str, values: list[Raw], depth: int = 0) -> Iterator[tuple[str
     is_object = text.str.starts_with("{").fill_null(False)
     if depth < MAX_DEPTH and is_object.any():
         objects: list[Record] = [_open(value) if _is_object(value) else {} for value in values]
-        keys = dict.fromkeys(chain.from_iterable(objects))
-        if len(keys) <= min(MAX_KEYS, 3 * max(map(len, objects))):  # else the keys are data, as in counts by word
-            for key in keys:
-                yield from _columns(f"{name}.{key}", [each.get(key, _NULL) for each in objects], depth + 1)
+        for key in _field_names(objects):
+            yield from _columns(f"{name}.{key}", [each.get(key, _NULL) for each in objects], depth + 1)
         if (text := text.set(is_object, None)).null_count() == len(text):
             return
     quoted = text.str.starts_with('"').arg_true()
@@ -234,14 +243,11 @@ def _batches(records: Iterable[Numbered]) -> Iterator[list[Numbered]]:
 
 def _blocks(numbered: Iterable[Numbered], unwanted: Collection[str] = ()) -> Iterator[Block]:
     """A block holds records with one set of keys, so that listings and details may share a file."""
-    earlier: dict[frozenset[str], pl.DataFrame] = defaultdict(pl.DataFrame)  # the columns of their nested keys
     for batch in _batches(numbered):
         positions, records, _ = zip(*batch, strict=True)
         keys = [key for key in records[0] if key not in unwanted] if isinstance(records[0], dict) else []
         if columns := [column for key in keys for column in _columns(key, [record[key] for record in records])]:
-            frame = pl.concat([earlier[frozenset(keys)], named_frame(columns)], how="diagonal")
-            earlier[frozenset(keys)] = frame.clear()
-            yield Block(np.array(positions), frame)
+            yield Block(np.array(positions), named_frame(columns))
         else:
             texts = (each if isinstance(each, str) else msgspec.json.encode(each).decode() for each in records)
             yield Block(np.array(positions), pl.DataFrame(), pl.Series(f"not a match: {text}"[:300] for text in texts))
@@ -283,8 +289,9 @@ def json_table(files: Sequence[File]) -> Table:
     def blocks(wanted: Sequence[str]) -> Iterator[Block]:
         """Keys that were of no use in the sample, and whose names promise none, are not laid out."""
         keys = {name.partition(".")[0] for name in sample.columns} - {name.partition(".")[0] for name in wanted}
-        unwanted = {key for key in keys if not meanings(key) and side_of(key) is None}
-        return _blocks(records(), unwanted)
+        widths = Counter(name.partition(".")[0] for name in sample.columns if "." in name)
+        keys -= {key for key, width in widths.items() if width <= FEW_KEYS}
+        return _blocks(records(), {key for key in keys if not meanings(key) and side_of(key) is None})
 
     first, held = [], 0
     for record in islice(records(), SAMPLE_ROWS):
