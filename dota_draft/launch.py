@@ -3,6 +3,7 @@
 import os
 import sys
 from collections.abc import Sequence
+from dataclasses import replace
 
 import hydra
 import torch
@@ -10,14 +11,15 @@ from hydra.core.hydra_config import HydraConfig
 from omegaconf import DictConfig
 
 from dota_draft.errors import UserError, redact
+from dota_draft.named_code import made_here
 from dota_draft.process import own_this_process
-from dota_draft.run import Run, run_of_job
+from dota_draft.run import Run
 from dota_draft.runs.compose import PRIMARY, as_run_config, compose, expand, quote_names, store_primary_config
 from dota_draft.runs.measuring import Evaluator
 from dota_draft.runs.planner import Planner
 from dota_draft.runs.stages import Job, run_job
 from dota_draft.runs.workers.jobs import JobResult
-from dota_draft.runs.workers.settings import Workers
+from dota_draft.runs.workers.settings import Workers, names_launcher
 from dota_draft.runs.workers.spread import open_engine, run_jobs
 from dota_draft.store.client import open_store
 from dota_draft.store.lifecycle import tidy
@@ -41,57 +43,59 @@ def _split_retrain(words: Sequence[str]) -> tuple[bool, list[str]]:
     return given[-1:] == ["true"], [word for word in words if key_of(word) != "retrain"]
 
 
-def _names_launcher(words: Sequence[str]) -> bool:
-    return "hydra/launcher" in map(key_of, words)
-
-
 def train_one(words: Sequence[str], workers: Workers) -> Run:
+    """Words become a config, the planner checks it and makes a cell, and the cell's job gives a finished run."""
     retrain, words = _split_retrain(words)
-    if _names_launcher(words) or (workers.count or 1) > 1:
+    if names_launcher(words) or (workers.count or 1) > 1:
         raise UserError("Workers and launchers share out several runs. Add -m and a list of values, as in seed=0,1,2.")
     config, evaluator = compose(words), Evaluator()
     with open_engine(workers) as engine:
         job = Job(Planner(engine.hardware).prepare(config), retrain=retrain)
         store = open_store()
         if workers.ray or workers.threads:
-            results: list[JobResult] = []
-            run_jobs([job], engine, results.append)
-            if not (run_id := results[0].run_id):
-                raise UserError(results[0].reason)
-        else:
-            run_id = run_job(job, evaluator)  # here a bug in the user's own code shows its traceback
+            (result,) = run_jobs([job], engine)
+            if not (run_id := result.run_id):
+                raise UserError(result.reason)
+        else:  # without the engine, so that a bug in the user's own code shows its traceback
+            run_id = run_job(job, evaluator)
             tidy(store)
-    return run_of_job(job, run_id, evaluator)
+    return _run_as_asked(job, run_id, evaluator)
 
 
 def train_grid(words: Sequence[str], workers: Workers) -> list[Run]:
     """Every combination of the listed values. A failed run does not stop the rest."""
     retrain, words = _split_retrain(words)
-    if _names_launcher(words) and (workers != Workers() or retrain):
+    if names_launcher(words) and (workers != Workers() or retrain):
         raise UserError("Hydra's launcher has its own settings. Leave out either it, or workers=, threads= and ray=.")
-    configs, results = [compose(run) for run in expand(words)], dict[int, JobResult]()
-
-    def record(result: JobResult) -> None:
-        results[result.job.number] = result
-        _note_failure(result)
-
-    with open_engine(workers, jobs=1 if _names_launcher(words) else len(configs), side_by_side=True) as engine:
+    configs, evaluator = [compose(run) for run in expand(words)], Evaluator()
+    with open_engine(workers, jobs=1 if names_launcher(words) else len(configs), side_by_side=True) as engine:
         planner = Planner(engine.hardware)
         jobs = [Job(planner.prepare(config), number, retrain=retrain) for number, config in enumerate(configs)]
         open_store()  # made once, before any worker needs it
-        if _names_launcher(words):
+        if names_launcher(words):
             # A snapshot made while the grid runs must not become the default of its later arms.
             default = jobs[0].cell.snapshot.manifest
             pin = [] if configs[0].snapshot or default.simulation else [f"snapshot={default.name}"]
             hydra_main(["--multirun", *words, *pin])
-            results = {job.number: _launched(job) for job in jobs}
+            results = list(map(_launched, jobs))
         else:
-            run_jobs(jobs, engine, record)
-    evaluator, ordered = Evaluator(), [results[job.number] for job in jobs]
-    finished = [run_of_job(result.job, result.run_id, evaluator) for result in ordered if result.run_id]
-    if failures := [f"{result.job.cell.config.run_name}: {result.reason}" for result in ordered if result.error]:
+            results = run_jobs(jobs, engine, _note_failure)
+    finished = [_run_as_asked(result.job, result.run_id, evaluator) for result in results if result.run_id]
+    if failures := [f"{result.job.cell.config.run_name}: {result.reason}" for result in results if result.error]:
         raise RunsFailed(failures, finished)
     return finished
+
+
+def _run_as_asked(job: Job, run_id: str, evaluator: Evaluator) -> Run:
+    """With the settings and metrics that this job asked for, even if the run was first judged in another way."""
+    store, config, eval_set = open_store(), job.cell.config, job.cell.eval_set
+    stored = store.run(run_id)
+    params = stored.params | {"eval_snapshot": str(config.eval_snapshot), "eval_split": config.eval_split}
+    metrics = evaluator.metrics(store, stored, eval_set, job.wanted)
+    run = Run(replace(stored, params=params, metrics=metrics), eval_set if job.wanted else None)
+    if made_here([config.arch["_target_"]]):
+        _ = run.model  # loaded now, while the notebook's class is still the one that it trained with
+    return run
 
 
 def _note_failure(result: JobResult) -> None:

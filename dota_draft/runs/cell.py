@@ -31,7 +31,7 @@ from dota_draft.training.targets import Lesson, outcome
 class Cell:
     config: RunConfig  # with stored snapshots' names, and no `auto`
     snapshot: Snapshot
-    eval_snapshot: Snapshot  # `eval_snapshot`, or the same
+    eval_snapshot: Snapshot  # the one that judges: `snapshot`, unless the config names another
     parent: SavedModel | None  # `init_from`
     histories: tuple[SavedModel, ...] = ()  # for the teacher: `history`, and a parent that saw none of these matches
 
@@ -58,8 +58,7 @@ class Cell:
         """Every model that it builds on."""
         if not self.parent:
             return list(self.histories)
-        others = [model for model in self.histories if model.card.run_id != self.parent.card.run_id]
-        return [self.parent, *others]
+        return [self.parent, *(model for model in self.histories if model.card.run_id != self.parent.card.run_id)]
 
     @property
     def lineage(self) -> list[Ancestor]:
@@ -84,11 +83,9 @@ class Cell:
     @property
     def eval_set(self) -> EvalSet:
         """The matches that it is compared with other cells on."""
-        return (
-            EvalSet.of(self.eval_snapshot.manifest, self.config.eval_split)
-            if self.config.eval_snapshot
-            else self.own_eval_set
-        )
+        if self.config.eval_snapshot:
+            return EvalSet.of(self.eval_snapshot.manifest, self.config.eval_split)
+        return self.own_eval_set
 
     @property
     def device_type(self) -> str:
@@ -104,14 +101,11 @@ class Cell:
         """What the user's code in it reads and does. The same for every seed, and empty if it has no such code."""
         config, rehearsals = self.config, []
         if any(map(is_users, target_names([config.arch, config.augment, config.optimizer]))):
-            training = self.snapshot.split("train")
-            rehearsals.append(
-                rehearse(config.arch["_target_"], lambda: first_steps(config, self.table_size, sample_of(training)))
-            )
+            sample = sample_of(self.snapshot.split("train"))
+            rehearsals.append(rehearse(config.arch["_target_"], lambda: first_steps(config, self.table_size, sample)))
         if is_users(config.mask["_target_"]):
-            rehearsals.append(
-                rehearse(config.mask["_target_"], lambda: [self.mask.probabilities, self.mask.in_pick_order])
-            )
+            mask = self.mask
+            rehearsals.append(rehearse(config.mask["_target_"], lambda: [mask.probabilities, mask.in_pick_order]))
         found = rehearsals, named_files(*self._parts), self._teaching_behaviour
         return digest(found)[:16] if any(found) else ""
 
@@ -175,4 +169,4 @@ def _fingerprint(model: SavedModel) -> str:
 def trainer_version() -> str:
     """Of the code that every cell trains with, whatever its architecture."""
     judging_and_teaching = ("runs.measuring", "runs.tags", "evaluation", "runs.target", "teacher")
-    return shipped_version(["dota_draft.runs.stages._new_run"], without=judging_and_teaching)[:16]
+    return shipped_version(["dota_draft.runs.stages._run_stages"], without=judging_and_teaching)[:16]

@@ -58,9 +58,9 @@ def _stored_run(model: SavedModel) -> RunRecord | None:
 
 def _measure_rows(measure: Measure, whole: Record, in_parts: Record) -> Iterator[dict[str, Any]]:
     about = {"measure": measure.name, DIRECTION: measure.directed(whole.get(DIRECTION)).higher_is_better}
-    records = {"all": whole} | {part["label"]: part["record"] for part in in_parts.get("parts", ())}
-    for part, record in records.items():
-        blocks = measure.read(record)
+    results = {"all": whole} | {part["label"]: part["record"] for part in in_parts.get("parts", ())}
+    for part, result in results.items():
+        blocks = measure.read(result)
         found = {"matches": round(blocks.sizes.sum()), **blocks.estimate} if blocks else {"matches": 0}
         yield about | {"part": part} | found
 
@@ -85,12 +85,12 @@ def evaluate_model(
         label = evaluator.snapshot(eval_set, card).manifest.label
     except UserError as error:
         raise UserError(f"{error} Name another with --snapshot.") from None
-    # This refuses matches that the model may have seen, even if a record of them is stored.
+    # This refuses matches that the model may have seen, even if a result on them is stored.
     matches = evaluator.held_out(model, eval_set)
     model.network.to(choose_device("auto"))
     run, taken = _stored_run(model), dict[str, Record]()
 
-    def record(measurement: Measurement) -> Record:
+    def result_of(measurement: Measurement) -> Record:
         key = question_of(eval_set, measurement)
         if key not in taken and run:
             taken[key] = evaluator.measure(open_store(), run, eval_set, measurement, model)
@@ -98,11 +98,11 @@ def evaluate_model(
             taken[key] = evaluator.take(model, eval_set, measurement)
         return taken[key]
 
-    usual = {measurement.name: record(measurement) for measurement in usual_measurements(diagnostics)}
+    usual = {measurement.name: result_of(measurement) for measurement in usual_measurements(diagnostics)}
     rows: list[dict[str, Any]] = []
     for measure in wanted:
-        in_parts = record(measure.measurement.in_parts(by)) if by else {}
-        rows += _measure_rows(measure, record(measure.measurement), in_parts)
+        in_parts = result_of(measure.measurement.in_parts(by)) if by else {}
+        rows += _measure_rows(measure, result_of(measure.measurement), in_parts)
     if evaluator.reused:
         note(f"Read from the store, since today's code measured them before: {', '.join(sorted(evaluator.reused))}")
     return Evaluation(

@@ -32,6 +32,7 @@ from dota_draft.training.device import choose_device
 
 # What every measure is taken through.
 _TAKING = ("dota_draft.evaluation.measurements.Measurement", "dota_draft.evaluation.held_out.held_out_for")
+Key = tuple[str, str]  # `question_of` a measurement, and the version of the code that answers it
 
 
 @dataclass(frozen=True)
@@ -73,13 +74,13 @@ class EvalSet:
 
 
 def question_of(eval_set: EvalSet, measurement: Measurement) -> str:
-    """Runs keep their measurements under it, so it must never change."""
+    """A hash of what is asked, and of which matches. Stored runs go by it, so it must never change."""
     return digest(eval_set.identity, measurement.node, measurement.by)[:12]
 
 
 @dataclass(frozen=True)
 class Reading:
-    """A measurement's record, and the version of the code that made it."""
+    """A measurement's result, and the version of the code that made it."""
 
     record: Record
     code: str
@@ -88,7 +89,10 @@ class Reading:
 
 @dataclass
 class Evaluator:
-    """Takes measurements. What it opens and works out for one run serves the next."""
+    """Takes measurements. What it opens and works out for one run serves the next.
+
+    `take` only computes. `measure` reads a stored result or else takes and stores one. `reading` is for reports.
+    """
 
     snapshots: dict[str, Snapshot] = field(default_factory=dict)  # by hash
     _held_out: dict[str, HeldOut] = field(default_factory=dict)
@@ -97,6 +101,7 @@ class Evaluator:
     _model: SavedModel | None = None
 
     def code(self, measurement: Measurement) -> str:
+        """The version of its code."""
         if measurement.function not in self._codes:
             if not callable(locate(measurement.function)):
                 raise UserError(f"The measure '{measurement.function}' is not a function.")
@@ -117,9 +122,7 @@ class Evaluator:
     def held_out(self, model: SavedModel, eval_set: EvalSet) -> HeldOut:
         """Raises if the model may have trained on them. Models with the same lineage get the very same object."""
         card, snapshot = model.card, self.snapshot(eval_set, model.card)
-        shared_by = digest(
-            eval_set.identity, [vars(ancestor) for ancestor in card.lineage], len(model.pairs.hero_games)
-        )
+        shared_by = digest(eval_set.identity, list(map(vars, card.lineage)), len(model.pairs.hero_games))
         if shared_by not in self._held_out:
             # Only the last is kept: each holds tens of megabytes of counts.
             self._held_out = {shared_by: held_out_for(model, snapshot, eval_set.split, eval_set.fold)}
@@ -131,8 +134,8 @@ class Evaluator:
             bar.add_task(f"Measuring {measurement.name}", total=None)
             return measurement.take(model.score, matches)
 
-    def key(self, eval_set: EvalSet, measurement: Measurement, model: Callable[[], SavedModel]) -> tuple[str, str]:
-        """The question, and the version of the code that answers it today.
+    def key(self, eval_set: EvalSet, measurement: Measurement, model: Callable[[], SavedModel]) -> Key:
+        """What today's code would store the measurement under.
 
         A user's measure also counts by the files that it names, and by what it says of a made-up scorer. It is given
         the model's real held-out matches for that, so that whatever it keeps between calls is right.
@@ -163,32 +166,28 @@ class Evaluator:
         with store.lock(f"measuring-{run.id}"):
             run = store.run(run.id)  # another process may just have taken it
             stored = read_measurement(store, run, run.measurements.get(key), name)
-            return stored or self._take_and_store(store, run, eval_set, measurement, model)
+            return stored or self._take_and_store(store, run, eval_set, measurement, model, key)
 
     def _take_and_store(
-        self, store: Store, run: RunRecord, eval_set: EvalSet, measurement: Measurement, model: SavedModel
+        self, store: Store, run: RunRecord, eval_set: EvalSet, measurement: Measurement, model: SavedModel, key: Key
     ) -> Record:
-        started, record = time.perf_counter(), self.take(model, eval_set, measurement)
-        metrics = measurement.metrics(record, eval_set.split_name)
+        started, result = time.perf_counter(), self.take(model, eval_set, measurement)
+        metrics = measurement.metrics(result, eval_set.split_name)
         if measurement == LOSSES:
-            metrics["scoring/boards_per_s"] = len(STATES) * sum(record["block_sizes"]) / (time.perf_counter() - started)
+            metrics["scoring/boards_per_s"] = len(STATES) * sum(result["block_sizes"]) / (time.perf_counter() - started)
         if self._reads_a_test_split(model, eval_set):
             _record_test_reading(store, run, eval_set)
         is_own = eval_set.identity == EvalSet.own(eval_set.snapshot, model.card.own).identity
         if measurement.name == "replay" and not measurement.by and is_own and run.finished and not store.read_only:
-            store_model(store, with_replay(self._load(run), record))
+            store_model(store, with_replay(self._load(run), result))
 
         eval_set = replace(eval_set, snapshot=self.snapshot(eval_set).manifest.name)
         if _holds_other_matches(run, eval_set):
             run = vacate(store, run, eval_set.folder(run))
         name = measurement.name.replace("/", "-") + (f"-by-{measurement.by}" if measurement.by else "")
-        filed = Filed(
-            *self.key(eval_set, measurement, lambda: model),
-            int(time.time() * 1000),
-            f"{eval_set.split_name}/{name}.json",
-        )
-        file_measurement(store, run, filed, eval_set.folder(run), record, metrics)
-        return record
+        filed = Filed(*key, int(time.time() * 1000), f"{eval_set.split_name}/{name}.json")
+        file_measurement(store, run, filed, eval_set.folder(run), result, metrics)
+        return result
 
     def _reads_a_test_split(self, model: SavedModel, eval_set: EvalSet) -> bool:
         """The test matches of the model's own snapshot may also have been ingested under another name."""
@@ -262,9 +261,8 @@ def _newest_reading(store: Store, run: RunRecord, eval_set: EvalSet, measurement
 
 
 def _record_test_reading(store: Store, run: RunRecord, eval_set: EvalSet) -> None:
-    matches = (
-        eval_set.snapshot if eval_set.split == "test" else f"as the {eval_set.split} split of {eval_set.snapshot},"
-    )
+    split, snapshot = eval_set.split, eval_set.snapshot
+    matches = snapshot if split == "test" else f"as the {split} split of {snapshot},"
     earlier, reading = run.test_split_read, f"{matches} on {datetime.now(UTC):%Y-%m-%d %H:%M} UTC"
     if reading not in earlier:
         store.tag(run.id, {"test_split_read": reading if earlier == "no" else f"{earlier}; {reading}"})

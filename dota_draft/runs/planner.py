@@ -2,7 +2,7 @@
 
 import shlex
 from collections.abc import Callable
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from functools import cache, partial
 from itertools import combinations
 
@@ -47,16 +47,17 @@ def this_machine(device: str, precision: str) -> tuple[str, str]:
     return device, resolved
 
 
-@dataclass
 class Planner:
     """Its cells share the snapshots and models that it opens."""
 
-    hardware: Hardware = this_machine
-    snapshots: dict[str, Snapshot] = field(default_factory=dict)
-    _models: dict[str, SavedModel] = field(default_factory=dict)
-    _checked: set[str] = field(default_factory=set)
+    def __init__(self, hardware: Hardware = this_machine) -> None:
+        self.hardware = hardware
+        self.snapshots: dict[str, Snapshot] = {}
+        self._model = cache(lambda name: load_model(find_model(name)))
+        self._checked: set[str] = set()
 
     def prepare(self, config: RunConfig) -> Cell:
+        """Settle what the config leaves open, such as the default snapshot and `device=auto`, and check it."""
         snapshot = self._open(choose_snapshot(config.snapshot, config.simulation))
         eval_snapshot = self._open(choose_snapshot(config.eval_snapshot)) if config.eval_snapshot else snapshot
         device, precision = self.hardware(config.device, config.precision)
@@ -68,7 +69,10 @@ class Planner:
             precision=precision,
             warm_start=_starts_warm(config),
         )
-        cell = Cell(config, snapshot, eval_snapshot, self._parent(config))
+        parent = self._model(config.init_from) if config.init_from else None
+        if parent:
+            _check_same_shape(config, parent.card)
+        cell = Cell(config, snapshot, eval_snapshot, parent)
         return self.checked(replace(cell, histories=self._histories(cell)))
 
     def checked(self, cell: Cell) -> Cell:
@@ -92,17 +96,6 @@ class Planner:
         if digest(*facts) not in self._checked:
             check()
             self._checked.add(digest(*facts))
-
-    def _model(self, name: str) -> SavedModel:
-        if name not in self._models:
-            self._models[name] = load_model(find_model(name))
-        return self._models[name]
-
-    def _parent(self, config: RunConfig) -> SavedModel | None:
-        if not config.init_from:
-            return None
-        _check_same_shape(config, self._model(config.init_from).card)
-        return self._model(config.init_from)
 
     def _histories(self, cell: Cell) -> tuple[SavedModel, ...]:
         """No match may count twice: a history that has seen the training matches would be trusted for its noise."""

@@ -12,8 +12,7 @@ from dota_draft.errors import UserError
 from dota_draft.evaluation.forecasts import StateLosses
 from dota_draft.evaluation.log_loss import curve_losses
 from dota_draft.evaluation.measurements import LOSSES, Measurement, replay_score, usual_measurements
-from dota_draft.models.card import Card
-from dota_draft.models.saved import SavedModel, load_model, read_card
+from dota_draft.models.saved import SavedModel, load_model
 from dota_draft.runs import tags
 from dota_draft.runs.cell import Cell
 from dota_draft.runs.measuring import Evaluator, store_model, with_replay
@@ -43,7 +42,7 @@ class Job:
 
     @property
     def wanted(self) -> list[Measurement]:
-        """On the cell's eval set. A refit has no held-out matches of its own."""
+        """The measurements to take on the cell's eval set. A refit has no held-out matches of its own."""
         if self.cell.config.selection.refit and not self.cell.config.eval_snapshot:
             return []
         return [*usual_measurements(self.cell.config.diagnostics), *self.measurements]
@@ -55,15 +54,15 @@ def run_job(job: Job, evaluator: Evaluator | None = None) -> str:
     evaluator.snapshots |= {snapshot.manifest.hash: snapshot for snapshot in (cell.snapshot, cell.eval_snapshot)}
     close_dead_runs(store)  # before taking the lock, which would make this cell's dead run look alive
     with store.waiting_for(cell.key, f"training {cell.config.run_name}"):
-        # A search's trial stays its own, so that training the winner gives a plain run.
-        earlier = [run for run in store.runs(key=cell.key) if "study" in job.tags or not run.trial]
-        run = next((run for run in earlier if run.finished), None)
+        # Only a study may reuse a search's trial, so that training the winner gives a plain run.
+        same_key = [run for run in store.runs(key=cell.key) if "study" in job.tags or not run.trial]
+        run = next((run for run in same_key if run.finished), None)
         if run and not job.retrain and is_reproduced(cell, run.id):
             note(f"Reusing run {run.id[:8]} for {cell.config.run_name}: the same settings, matches and code")
         else:
-            interrupted = earlier[0].id if earlier and not earlier[0].finished else None
-            run = store.run(_new_run(job, store, evaluator, interrupted))
-    for measurement in evaluator.lacks(run, cell.eval_set, job.wanted):
+            interrupted = same_key[0].id if same_key and not same_key[0].finished else None
+            run = store.run(_run_stages(job, store, evaluator, interrupted))
+    for measurement in evaluator.lacks(run, cell.eval_set, job.wanted):  # a reused run may lack some
         evaluator.measure(store, run, cell.eval_set, measurement)
     return run.id
 
@@ -76,57 +75,45 @@ def is_reproduced(cell: Cell, run_id: str) -> bool:
         return False
 
 
-def _judged_twin(job: Job, evaluator: Evaluator) -> Card:
-    """A refit cannot be judged, so it quotes the same recipe fitted on the training split."""
+def _train_twin(job: Job, evaluator: Evaluator) -> str:
+    """A refit cannot be judged, so it quotes its twin: the same settings, trained on the training split alone."""
     twin = job.cell.changed(selection=replace(job.cell.config.selection, refit=False))
     own_tags = {name: value for name, value in job.tags.items() if name != "place"}  # its lock is held here
-    return read_card(fetch_model(run_job(Job(twin, tags=own_tags), evaluator)))
+    return run_job(Job(twin, tags=own_tags), evaluator)
 
 
-def _new_run(job: Job, store: Store, evaluator: Evaluator, resume: str | None) -> str:
+def _run_stages(job: Job, store: Store, evaluator: Evaluator, resume: str | None) -> str:
+    """In a new run, or in the interrupted run `resume`. Returns its id."""
     cell, name, device = job.cell, job.cell.config.run_name, choose_device(job.cell.config.device)
-    twin = _judged_twin(job, evaluator) if cell.config.selection.refit else None
-    with tracked_run(
-        store, cell.key, name, tags.parameters(cell), {**tags.tags(cell, device), **job.tags}, resume
-    ) as run:
+    twin_id = _train_twin(job, evaluator) if cell.config.selection.refit else None
+    run_tags = {**tags.tags(cell, device), **job.tags}
+    with tracked_run(store, cell.key, name, tags.parameters(cell), run_tags, resume) as run:
         note(f"{'Resuming' if resume else 'Training'} {name} as run {run.id[:8]}")
         model = untrained_model(cell, run.id)
         store.write(run.id, "config.yaml", yaml.safe_dump(model.card.config, sort_keys=False).encode())
-        labels = _train(job, store, run, model, device)
+        labels = _teach_and_train(job, store, run, model, device)
         model = with_tables(model, cell, store)
         if labels.teacher:
             model = taught(model, cell, labels.teacher.posterior)
-        if twin:
-            losses, worse = twin.val_log_loss, twin.worse_than_constant
-            run.set_tags({"refit_of": twin.run_id, "evaluable": f"not on {cell.config.snapshot}"})
-        else:
-            judged = _measure_own(cell, store, run.id, model, evaluator)
-            losses, worse = judged.means(), judged.worse_than_constant()
-        created = datetime.now(UTC).isoformat()
-        model = replace(
-            model, card=replace(model.card, val_log_loss=losses, worse_than_constant=worse, created=created)
-        )
-        if twin or (cell.config.diagnostics.replay and not cell.config.eval_snapshot):
-            # A refit is for a player, so its advice is always tested, on its twin.
-            judged_run = store.run(twin.run_id if twin else run.id)
-            replay = evaluator.measure(store, judged_run, cell.own_eval_set, replay_score(cell.config.diagnostics))
-            model = with_replay(model, replay)
-        store_model(store, model)
+        if twin_id:
+            run.set_tags({"refit_of": twin_id, "evaluable": f"not on {cell.config.snapshot}"})
+        store_model(store, _measure_own(cell, store, model, twin_id, evaluator))
     store.checkpoint(run.id).unlink(missing_ok=True)
     return run.id
 
 
 def _curves(job: Job, model: SavedModel) -> Callable[[], dict[str, float]]:
+    """A function that gives the learning curves' values after an epoch. A refit holds out no matches for them."""
     cell = job.cell
     if cell.config.selection.refit:
-        return dict
+        return lambda: {}
     held_out = cell.snapshot.select([cell.own_eval_set.rows(cell.snapshot)])
     # Three curves on a twenty-fifth of an epoch's matches cost well under a fifth of that epoch.
     count = min(max(cell.snapshot.manifest.sizes["train"] // 25, 200), 50_000)
     return curve_losses(model.score, held_out, {"own_mask": cell.mask.probabilities, **job.curves}, count)
 
 
-def _train(job: Job, store: Store, run: ActiveRun, model: SavedModel, device: torch.device) -> Labels:
+def _teach_and_train(job: Job, store: Store, run: ActiveRun, model: SavedModel, device: torch.device) -> Labels:
     from dota_draft.training.fit import Watch  # Lightning is slow to import, and a finished study needs none
     from dota_draft.training.module import TrainingFailed
 
@@ -158,9 +145,14 @@ def _train(job: Job, store: Store, run: ActiveRun, model: SavedModel, device: to
     return labels
 
 
-def _measure_own(cell: Cell, store: Store, run_id: str, model: SavedModel, evaluator: Evaluator) -> StateLosses:
-    """On the matches that its own snapshot holds out. With an `eval_snapshot`, only what the model's card needs."""
-    run = store.run(run_id)
-    measurements = [LOSSES] if cell.config.eval_snapshot else usual_measurements(cell.config.diagnostics)
-    records = [evaluator.measure(store, run, cell.own_eval_set, measurement, model) for measurement in measurements]
-    return StateLosses(**records[0])
+def _measure_own(cell: Cell, store: Store, model: SavedModel, twin_id: str | None, evaluator: Evaluator) -> SavedModel:
+    """Judge the model, or a refit's twin, on what its own snapshot holds out. Returns it with the results to quote."""
+    wanted = [LOSSES] if cell.config.eval_snapshot else usual_measurements(cell.config.diagnostics)
+    if twin_id:  # a refit is for a player, so its advice is always tested
+        wanted = [LOSSES, replay_score(cell.config.diagnostics)]
+    run, unsaved = store.run(twin_id or model.card.run_id), None if twin_id else model
+    results = {each.name: evaluator.measure(store, run, cell.own_eval_set, each, unsaved) for each in wanted}
+    losses, now = StateLosses(**results["losses"]), datetime.now(UTC).isoformat()
+    card = replace(model.card, val_log_loss=losses.means(), worse_than_constant=losses.worse_than_constant())
+    model = replace(model, card=replace(card, created=now))
+    return with_replay(model, results["replay"]) if "replay" in results else model

@@ -27,6 +27,7 @@ from dota_draft.named_code import call_target
 from dota_draft.runs.cell import Cell
 from dota_draft.runs.model import with_known_games
 from dota_draft.store.client import Store
+from dota_draft.store.paths import teacher_file
 from dota_draft.teacher.handover import earlier_teammates, leaning_on, with_patch_counts, with_posterior
 from dota_draft.teacher.history import History, age_of, by_patch, history_name, posterior_of
 from dota_draft.teacher.posterior import Games, Posterior
@@ -39,7 +40,7 @@ Metrics = dict[str, float]
 
 def labels_for(cell: Cell, store: Store, device: torch.device) -> tuple[Labels, Metrics]:
     """With the metrics that every run on these labels logs."""
-    path = store.folder / "targets" / f"{cell.target_key}.safetensors"
+    path = teacher_file(cell.target_key)
     with torch.random.fork_rng(devices=[]), store.lock(cell.target_key):
         if stored := _read(path, cell.table_size):
             return stored

@@ -22,37 +22,16 @@ from sqlalchemy.exc import SQLAlchemyError
 from dota_draft.caller import default_environment, silenced
 from dota_draft.errors import UserError, redact
 from dota_draft.home import home
-from dota_draft.store import database
+from dota_draft.store import database, library, paths
 from dota_draft.store.database import EXPERIMENT
-from dota_draft.store.library import (
-    ArtifactRepository,
-    Metric,
-    MlflowClient,
-    MlflowException,
-    Param,
-    RunTag,
-    StoredRun,
-    ViewType,
-    drop_connections,
-    get_artifact_repository,
-    is_database,
-)
-from dota_draft.store.metrics import metric_name
-from dota_draft.store.paths import (
-    default_store,
-    is_read_only,
-    local_model,
-    runs_folder,
-    sqlite_url,
-    tracking_uri,
-    working_folder,
-)
+from dota_draft.store.library import ArtifactRepository, MlflowClient, MlflowException, entities, metric_name
 from dota_draft.store.record import RunRecord, Status
 from dota_draft.terminal import note
 from dota_draft.upgrades import fetch_stray_artifacts, upgraded_run
 
 Point = tuple[str, int, float]  # a metric's name, step and value
 _IDS_AT_ONCE = 500
+_SQL_DIALECTS = ("sqlite", "postgresql", "mysql", "mssql")
 _KIND = {"mlflow.experimentKind": "custom_model_development"}  # the UI then opens on runs, not on LLM traces
 _NO_PROGRESS_BAR = {"MLFLOW_ENABLE_ARTIFACTS_PROGRESS_BAR": "false"}
 _IMPATIENT = {"MLFLOW_HTTP_REQUEST_MAX_RETRIES": "2", "MLFLOW_HTTP_REQUEST_TIMEOUT": "10"}
@@ -75,9 +54,8 @@ def store_errors() -> Iterator[None]:
         cause = getattr(error.__cause__, "orig", error)  # the database's own words, without SQLAlchemy's
         reason = textwrap.shorten(redact(str(cause)).partition("\n")[0], 500, placeholder=" ...")
         refused = getattr(error, "error_code", None) == "INVALID_PARAMETER_VALUE"
-        raise (ValueRefused if refused else StoreFailed)(
-            redact(f"The MLflow store at {tracking_uri()} failed: {reason}")
-        ) from None
+        kind = ValueRefused if refused else StoreFailed
+        raise kind(redact(f"The MLflow store at {paths.tracking_uri()} failed: {reason}")) from None
 
 
 @contextmanager
@@ -97,34 +75,29 @@ class Store:
     """A read-only home is read through temporary copies, which take whatever reading it would write."""
 
     def __init__(self, uri: str, patient: bool = False) -> None:
-        self.folder = working_folder()  # locks, checkpoints, teachers and copies of models
+        self.folder = paths.working_folder()  # locks, checkpoints, teachers and copies of models
         self.place = f"{socket.gethostname()}:{self.folder}"  # a run tagged with it lives only while its lock is held
         self._artifacts: dict[str, ArtifactRepository] = {}
         with self.lock("store"), store_errors(), _first_contact(uri, patient):
             file = database.sqlite_file(uri)
-            own = file if file and (file.is_relative_to(home()) or file == default_store().resolve()) else None
-            self.read_only = bool(own) and is_read_only()
+            own = file if file and (file.is_relative_to(home()) or file == paths.default_store().resolve()) else None
+            self.read_only = bool(own) and paths.is_read_only()
+            is_database = file.exists() if file else uri.startswith(_SQL_DIALECTS)
             if own and self.read_only:
-                own = self._temporary_copy(own)
-                uri = sqlite_url(own)
+                own = database.temporary_copy(own, self.folder)
+                uri = paths.sqlite_url(own)
             if own:
                 database.make_current(own, back_up=not self.read_only)
-            elif is_database(uri) and not patient and (not file or file.exists()):  # a worker's command has checked
+            elif is_database and not patient:  # a patient worker's command has checked already
                 database.check_schema(uri)
             if file:
-                drop_connections(uri)
+                library.drop_connections(uri)
             self.uri, self.client = uri, MlflowClient(uri)
             self.experiment_id = self._open_experiment(own)
 
-    def _temporary_copy(self, file: Path) -> Path:
-        copy = Path(tempfile.mkdtemp(dir=self.folder), file.name)
-        if file.exists():
-            database.copy_database(file, copy)
-        return copy
-
     def _open_experiment(self, own: Path | None) -> str:
         """The home's `own` database may have been moved or copied, along with its artifacts."""
-        artifacts = runs_folder() / "artifacts"
+        artifacts = paths.runs_folder() / "artifacts"
         experiment = self.client.get_experiment_by_name(EXPERIMENT)
         if experiment is None:  # a server has its own place for artifacts
             location = None if self.uri.startswith("http") else artifacts.as_uri()
@@ -174,7 +147,7 @@ class Store:
         """Every run with that status and those tags, newest first. The tags' values are never users' text."""
         conditions = [f"tags.`{name}` = '{value}'" for name, value in tags.items()]
         conditions += [f"attributes.status = '{status}'"] if status else []
-        return self._search(" and ".join(conditions), ViewType.DELETED_ONLY if deleted else ViewType.ACTIVE_ONLY)
+        return self._search(" and ".join(conditions), deleted)
 
     def runs_by_id(self, run_ids: Iterable[str | None]) -> dict[str, RunRecord]:
         """Those that are here and have not been deleted."""
@@ -183,7 +156,8 @@ class Store:
         return {run.id: run for batch in batches for run in self._search(f"attributes.run_id IN ({batch})")}
 
     @store_errors()
-    def _search(self, condition: str, view: int = ViewType.ACTIVE_ONLY) -> list[RunRecord]:
+    def _search(self, condition: str, deleted: bool = False) -> list[RunRecord]:
+        view = entities.ViewType.DELETED_ONLY if deleted else entities.ViewType.ACTIVE_ONLY
         runs, token = list[RunRecord](), None
         while True:
             page = self.client.search_runs([self.experiment_id], condition, view, page_token=token)
@@ -206,12 +180,12 @@ class Store:
     @store_errors()
     def log_points(self, run_id: str, points: Iterable[Point], params: Mapping[str, str] | None = None) -> None:
         now = int(time.time() * 1000)
-        metrics = [Metric(metric_name(name), value, now, step) for name, step, value in points]
-        self.client.log_batch(run_id, metrics, [Param(key, value) for key, value in (params or {}).items()])
+        metrics = [entities.Metric(metric_name(name), value, now, step) for name, step, value in points]
+        self.client.log_batch(run_id, metrics, [entities.Param(key, value) for key, value in (params or {}).items()])
 
     @store_errors()
     def tag(self, run_id: str, tags: Mapping[str, str]) -> None:
-        self.client.log_batch(run_id, tags=[RunTag(name, value) for name, value in tags.items()])
+        self.client.log_batch(run_id, tags=[entities.RunTag(name, value) for name, value in tags.items()])
 
     def retag(self, run: RunRecord, tags: Mapping[str, str]) -> None:
         """Writes only those that differ."""
@@ -230,7 +204,7 @@ class Store:
         """MLflow only hides a deleted run, so its files go too. If it is restored, it must not count as finished."""
         self.end_run(run_id, "KILLED", "Its files were removed by dota-draft delete.")
         self.client.delete_run(run_id)
-        local_model(run_id).unlink(missing_ok=True)
+        paths.local_model(run_id).unlink(missing_ok=True)
         self.checkpoint(run_id).unlink(missing_ok=True)
         self._artifacts_of(run_id).delete_artifacts()
 
@@ -241,7 +215,7 @@ class Store:
             address = (self.run(run) if isinstance(run, str) else run).artifact_uri
             if self.read_only and address.startswith("file:"):
                 address = self._temporary_artifacts(database.folder_at(address))
-            self._artifacts[run_id] = get_artifact_repository(address, tracking_uri=self.uri)
+            self._artifacts[run_id] = library.get_artifact_repository(address, tracking_uri=self.uri)
         return self._artifacts[run_id]
 
     def _temporary_artifacts(self, original: Path) -> str:
@@ -287,7 +261,7 @@ class Store:
         self.write(run, artifact, json.dumps(contents, allow_nan=False).encode())
 
 
-def _record_of(stored: StoredRun) -> RunRecord:
+def _record_of(stored: entities.Run) -> RunRecord:
     info, points = stored.info, stored.data.to_proto().metrics
     metrics = {point.key: point.value for point in points if not math.isnan(point.value)}
     curves = {point.key for point in points if point.step}
@@ -302,14 +276,14 @@ _opened: dict[tuple[str, Path], tuple[object, Store]] = {}
 def _state(uri: str) -> object:
     """What an open store relies on. It has changed if `mlruns/` was deleted or replaced."""
     file = database.sqlite_file(uri)
-    copied_version = file.stat().st_mtime_ns if file and file.exists() and is_read_only() else None
-    return (working_folder() / "locks").exists(), file and database.fingerprint(file), copied_version
+    copied_version = file.stat().st_mtime_ns if file and file.exists() and paths.is_read_only() else None
+    return (paths.working_folder() / "locks").exists(), file and database.fingerprint(file), copied_version
 
 
 def open_store(patient: bool = False) -> Store:
     """A command gives up on a silent server within seconds. Its workers are `patient`, and wait out an outage."""
-    uri = tracking_uri()
-    where = uri, runs_folder()
+    uri = paths.tracking_uri()
+    where = uri, paths.runs_folder()
     if where not in _opened or _opened[where][0] != _state(uri):
         store = Store(uri, patient)
         _opened[where] = _state(uri), store

@@ -30,6 +30,13 @@ def copy_database(source: Path, target: Path) -> None:
         old.backup(new)
 
 
+def temporary_copy(file: Path, folder: Path) -> Path:
+    copy = Path(tempfile.mkdtemp(dir=folder), file.name)
+    if file.exists():
+        copy_database(file, copy)
+    return copy
+
+
 def fingerprint(file: Path) -> tuple[Any, ...] | None:
     """It changes when the file is deleted, or replaced by one that must be opened anew. New runs do not change it."""
     query = (

@@ -1,4 +1,4 @@
-"""`dota-draft delete`: what would go, what depends on it, and then its going."""
+"""`dota-draft delete`: work out what would go and what depends on it, and then remove it."""
 
 import re
 import shutil
@@ -110,10 +110,8 @@ def _plan_runs(here: _Home, plan: Deletion) -> None:
 
 
 def _plan_teachers(here: _Home, plan: Deletion) -> None:
-    keys = {run_id: run.target_key for run_id, run in here.runs.items()}
-    going = set(plan.runs)
-    in_use = {key for run_id, key in keys.items() if run_id not in going}
-    stored = {key for run_id in going if (key := keys[run_id]) and teacher_file(key).exists()}
+    in_use = {here.runs[run_id].target_key for run_id in here.runs.keys() - plan.runs}
+    stored = {key for run_id in plan.runs if teacher_file(key := here.runs[run_id].target_key).exists()}
     plan.teachers = sorted(stored - in_use)
     if plan.teachers:
         plan.goes.append(f"Fitted teachers that no other run shares: {len(plan.teachers)}")
@@ -128,9 +126,8 @@ def _plan_snapshot(here: _Home, plan: Deletion, name: str) -> None:
         plan.goes.append(f"The damaged snapshot {name}")
         return
     plan.goes.append(f"The snapshot {manifest.label}")
-    staying = {
-        run_id: run for run_id, run in (here.runs | here.studies).items() if run_id not in plan.runs + plan.studies
-    }
+    going = {*plan.runs, *plan.studies}
+    staying = {run_id: run for run_id, run in (here.runs | here.studies).items() if run_id not in going}
     trained = [run_id for run_id, run in staying.items() if run.snapshot_hash == manifest.hash]
     judged = [run_id for run_id, run in staying.items() if name in run.snapshots]
     judged += [run_id for run_id, run in staying.items() if run.params.get("eval_snapshot") == name]
@@ -159,9 +156,8 @@ def _refuse_running(runs: Sequence[RunRecord]) -> None:
 
 
 def _plan(here: _Home, things: Sequence[str]) -> Deletion:
-    found = list(dict.fromkeys(map(here.find, things)))
     plan = Deletion()
-    for kind, name in found:
+    for kind, name in dict.fromkeys(map(here.find, things)):
         {"run": plan.runs, "study": plan.studies, "snapshot": plan.snapshots}[kind].append(name)
     _plan_runs(here, plan)
     _refuse_running([*map(here.runs.__getitem__, plan.runs), *map(here.studies.__getitem__, plan.studies)])

@@ -1,5 +1,8 @@
 """The one place that imports MLflow, which decides at that moment whether to send telemetry."""
 
+import hashlib
+import os
+import re
 import warnings
 from importlib.resources import files
 from pathlib import Path
@@ -10,35 +13,22 @@ from dota_draft.caller import default_environment
 NO_TELEMETRY = {"MLFLOW_DISABLE_TELEMETRY": "true"}
 
 with default_environment(NO_TELEMETRY):
-    from mlflow import MlflowClient
-    from mlflow.entities import Metric, Param, RunTag, ViewType
-    from mlflow.entities import Run as StoredRun
+    from mlflow import MlflowClient, entities
     from mlflow.exceptions import MlflowException
     from mlflow.store.artifact.artifact_repo import ArtifactRepository
     from mlflow.store.artifact.artifact_repository_registry import get_artifact_repository
 
-__all__ = [
-    "ArtifactRepository",
-    "Metric",
-    "MlflowClient",
-    "MlflowException",
-    "Param",
-    "RunTag",
-    "StoredRun",
-    "ViewType",
-    "drop_connections",
-    "get_artifact_repository",
-    "import_sql_store",
-    "is_database",
-    "schema_revisions",
-    "server_application",
-    "upgrade_schema",
-]
-_SQL_DIALECTS = ("sqlite", "postgresql", "mysql", "mssql")
+__all__ = ["ArtifactRepository", "MlflowClient", "MlflowException", "entities", "get_artifact_repository"]
+_LONGEST_NAME = 250
+_PART = r"(?!\.\.?(/|$))[\w. -]+" if os.name == "nt" else r"(?!\.\.?(/|$))[\w.: -]+"  # of a metric's name
 
 
-def is_database(uri: str) -> bool:
-    return uri.startswith(_SQL_DIALECTS)
+def metric_name(name: str) -> str:
+    """A name that MLflow would refuse is spelt plainly and ends in its own hash, so `hit@5` and `hit#5` stay apart."""
+    if re.fullmatch(rf"(?!\.\.){_PART}(/{_PART})*", name) and len(name) <= _LONGEST_NAME:
+        return name
+    parts = [re.sub(r"[^\w.-]+", "_", part).strip(".") or "_" for part in name.split("/")]
+    return f"{'/'.join(parts)[: _LONGEST_NAME - 9]}-{hashlib.sha256(ascii(name).encode()).hexdigest()[:8]}"
 
 
 def schema_revisions() -> list[str]:

@@ -9,7 +9,7 @@ from filelock import Timeout
 
 from dota_draft.errors import UserError, redacted_traceback
 from dota_draft.store.client import Point, Store, open_store, store_errors
-from dota_draft.store.metrics import metric_name
+from dota_draft.store.library import metric_name
 from dota_draft.store.paths import has_store, local_model, runs_folder
 from dota_draft.store.record import Status
 

@@ -46,7 +46,7 @@ class Children:
                 self._start(_fork_workers, theirs, threads=1)
 
     def new_worker(self, threads: int) -> Connection:
-        """Send it a payload job, and it answers with how the job ended."""
+        """Send it a pickled job, and it answers with the finished run's id or an exception."""
         ours, theirs = multiprocessing.Pipe()
         with self._starting, theirs:
             self.start_server()

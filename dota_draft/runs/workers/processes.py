@@ -8,18 +8,16 @@ from queue import SimpleQueue
 
 import psutil
 import torch
-from joblib import cpu_count
 
 from dota_draft.runs.planner import this_machine
 from dota_draft.runs.stages import Job
 from dota_draft.runs.workers.child import Children
 from dota_draft.runs.workers.jobs import RETRIES, Crashed, pickled
-from dota_draft.runs.workers.settings import Workers, core_allowance
+from dota_draft.runs.workers.settings import Workers
 from dota_draft.terminal import note
 from dota_draft.training.device import choose_device
 
 _WORKER_BYTES, _MATCH_BYTES = 600e6, 60  # what a worker takes, and what each match of its snapshot adds
-_starting = threading.Lock()
 
 
 def share_cores(workers: Workers, cores: int, usual: int) -> tuple[int, int]:
@@ -29,10 +27,6 @@ def share_cores(workers: Workers, cores: int, usual: int) -> tuple[int, int]:
     """
     threads = min(workers.threads or 1, cores)
     return max(1, min(workers.count or usual // threads, cores // threads)), threads
-
-
-def usual_cores() -> int:
-    return min(core_allowance(), cpu_count(), torch.get_num_threads())  # joblib heeds a container's quota
 
 
 class Processes:

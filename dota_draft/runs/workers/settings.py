@@ -37,6 +37,10 @@ def _split(words: Sequence[str]) -> tuple[Workers, list[str]]:
     return Workers(number("workers"), number("threads"), given.get("ray")), others
 
 
+def names_launcher(words: Sequence[str]) -> bool:
+    return "hydra/launcher" in map(key_of, words)
+
+
 def core_allowance() -> int:
     """The cores that a command takes unasked, at most: all of them, or `OMP_NUM_THREADS`."""
     limit = os.environ.get("OMP_NUM_THREADS", "")
@@ -50,7 +54,7 @@ def workers_for(words: Sequence[str], side_by_side: bool = False) -> Iterator[tu
     For a command that trains `side_by_side` by default, workers get ready while it imports.
     """
     workers, others = _split(words)
-    elsewhere = workers.ray or "hydra/launcher" in map(key_of, others)
+    elsewhere = workers.ray or names_launcher(others)
     with closing(workers.children):
         if side_by_side and not elsewhere and (workers.count or core_allowance()) > 1:
             workers.children.start_server()

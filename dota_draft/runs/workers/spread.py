@@ -6,6 +6,7 @@ from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 from contextlib import closing
 
+import torch
 from joblib import cpu_count
 
 from dota_draft.caller import torch_threads
@@ -14,8 +15,8 @@ from dota_draft.runs.planner import this_machine
 from dota_draft.runs.stages import Job
 from dota_draft.runs.workers.cluster import Cluster
 from dota_draft.runs.workers.jobs import JobResult, attempt
-from dota_draft.runs.workers.processes import Processes, share_cores, usual_cores
-from dota_draft.runs.workers.settings import Workers
+from dota_draft.runs.workers.processes import Processes, share_cores
+from dota_draft.runs.workers.settings import Workers, core_allowance
 from dota_draft.store.client import StoreFailed, open_store
 from dota_draft.store.lifecycle import tidy
 
@@ -37,7 +38,7 @@ class Here:
         pass
 
 
-Engine = Here | Processes | Cluster
+Engine = Here | Processes | Cluster  # what runs a command's jobs
 
 
 def open_engine(workers: Workers, jobs: int | None = None, side_by_side: bool = False) -> closing[Engine]:
@@ -46,7 +47,8 @@ def open_engine(workers: Workers, jobs: int | None = None, side_by_side: bool = 
         return closing(Cluster(workers))
     if not side_by_side and (workers.count or 1) == 1:
         return closing(Here(workers.threads and min(workers.threads, cpu_count())))
-    count, threads = share_cores(workers, cpu_count(), usual_cores())
+    usual = min(core_allowance(), cpu_count(), torch.get_num_threads())  # joblib heeds a container's quota
+    count, threads = share_cores(workers, cpu_count(), usual)
     count = min(count, jobs or count)
     if count == 1:
         return closing(Here(threads))
@@ -80,13 +82,18 @@ def _in_workers(jobs: Iterator[Job], engine: Processes | Cluster) -> Generator[J
             engine.stop()
 
 
-def run_jobs(jobs: Iterable[Job], engine: Engine, on_result: Callable[[JobResult], None]) -> None:
-    """Take each job only when it can start, since a search draws it from the results so far.
+def run_jobs(
+    jobs: Iterable[Job], engine: Engine, on_result: Callable[[JobResult], None] = lambda result: None
+) -> list[JobResult]:
+    """Take each job only when it can start, since a search draws it from the results so far. Returns them by number.
 
     A job's own failure is a result. The machine's, such as a full disk, would fail the rest too, and is raised.
     """
-    results = (_result(engine, job) for job in jobs) if isinstance(engine, Here) else _in_workers(iter(jobs), engine)
-    with closing(results):
-        for result in results:
+    stream = (_result(engine, job) for job in jobs) if isinstance(engine, Here) else _in_workers(iter(jobs), engine)
+    results = []
+    with closing(stream):
+        for result in stream:
             on_result(result)
+            results.append(result)
     tidy(open_store())
+    return sorted(results, key=lambda result: result.job.number)
