@@ -27,7 +27,6 @@ if TYPE_CHECKING:
     from dota_draft.advisor.update.report import Update
     from dota_draft.collect.collector import Collected
     from dota_draft.data.snapshot import Manifest
-    from dota_draft.ingest.cohort import Cohort
     from dota_draft.ingest.freeze import Ingested
     from dota_draft.models.saved import SavedModel
     from dota_draft.run import Run
@@ -64,8 +63,9 @@ def collect(
     """Fetch matches from OpenDota into the local database. The filters are `modes`, `patch`, `since` and `until`."""
     from dota_draft.collect import collector
     from dota_draft.collect.opendota import connect, stored_key
+    from dota_draft.ingest.cohort import Cohort
 
-    request = collector.Request(matches, traces, _cohort(filters), lag_hours)
+    request = collector.Request(matches, traces, Cohort.parse(**filters), lag_hours)
     with connect(base_url, stored_key(), max_calls) as opendota:
         return collector.collect(opendota, request, route)
 
@@ -73,8 +73,9 @@ def collect(
 def snapshot(name: str, **filters: Any) -> "Ingested":
     """Make the snapshot `name` from the collected matches. The filters are those of `ingest`."""
     from dota_draft.collect.database import snapshot_collected
+    from dota_draft.ingest.cohort import Cohort
 
-    return snapshot_collected(name, _cohort(filters))
+    return snapshot_collected(name, Cohort.parse(**filters))
 
 
 def snapshots() -> list["Manifest"]:
@@ -353,12 +354,6 @@ def ui(study: str | None = None, port: int = UI_PORT) -> None:
         print(f"Runs are on an MLflow server, which has its own UI: {ui_address()}{page}")
         return
     serve_ui(store, port, lambda address: print(f"Open {address}{page} (Ctrl-C stops it)", flush=True))
-
-
-def _cohort(filters: Mapping[str, Any]) -> "Cohort":
-    from dota_draft.ingest.cohort import Cohort
-
-    return Cohort.parse(**{key: str(value) for key, value in filters.items() if value is not None})
 
 
 def _loaded(model: Model) -> "SavedModel":

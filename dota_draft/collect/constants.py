@@ -1,6 +1,6 @@
 """Heroes and patches from OpenDota's /constants, which mirrors `dotaconstants`."""
 
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from datetime import datetime
 from typing import Any
 
@@ -33,15 +33,13 @@ def _hero_row(hero: dict[str, Any]) -> dict[str, Any]:
     if not 0 < int(hero["id"]) <= heroes.MAX_HERO_ID:
         raise ValueError(f"hero id {hero['id']} is out of range")
     attribute, roles = hero.get("primary_attr"), hero.get("roles") or []  # null for a hero that is just out
-    return asdict(
-        heroes.Hero(
-            id=int(hero["id"]),
-            name=_name(hero["localized_name"]),
-            internal_name=_name(hero["name"]).removeprefix("npc_dota_hero_"),
-            attribute=_name(attribute) if attribute else "",
-            roles=[_name(role) for role in roles],
-        )
-    )
+    return {
+        "id": int(hero["id"]),
+        "name": _name(hero["localized_name"]),
+        "internal_name": _name(hero["name"]).removeprefix("npc_dota_hero_"),
+        "attribute": _name(attribute) if attribute else "",
+        "roles": [_name(role) for role in roles],
+    }
 
 
 def _patch_row(patch: dict[str, Any]) -> dict[str, Any]:

@@ -18,17 +18,8 @@ from dota_draft.ingest.freeze import Ingested, freeze
 from dota_draft.ingest.tables import Block, Layout
 
 FORMAT = 1
-FIELDS = {
-    "match_id": pl.Int64,
-    "start_time": pl.Int64,
-    "duration": pl.Int64,
-    "game_mode": pl.Int64,
-    "lobby_type": pl.Int64,
-    "avg_rank_tier": pl.Int64,
-    "radiant_win": pl.Int64,
-    "radiant_team": pl.String,
-    "dire_team": pl.String,
-}
+_WHOLE_NUMBERS = ("match_id", "start_time", "duration", "game_mode", "lobby_type", "avg_rank_tier", "radiant_win")
+FIELDS = dict.fromkeys(_WHOLE_NUMBERS, pl.Int64) | dict.fromkeys(("radiant_team", "dire_team"), pl.String)
 NO_LIMIT = 2**62  # above every match id
 _SCHEMA = f"""
 BEGIN;
@@ -123,17 +114,13 @@ class MatchDatabase:
 
     def blocks(self, ids: tuple[int, int] = (0, NO_LIMIT)) -> Iterator[Block]:
         """Every match in a range as of one moment, whatever a collector adds meanwhile. A row's number is its id."""
-        columns = ", ".join(FIELDS)
         traced = "(SELECT * FROM picks WHERE picks_bans IS NOT NULL)"
+        without_picks = f"matches WHERE match_id NOT IN (SELECT match_id FROM {traced})"
+        with_picks = f"{traced} JOIN matches USING (match_id) WHERE TRUE"
         self.sql.execute("BEGIN")
-        for query, schema in (
-            (f"SELECT {columns} FROM matches WHERE match_id NOT IN (SELECT match_id FROM {traced})", FIELDS),
-            (
-                f"SELECT {columns}, picks_bans FROM {traced} JOIN matches USING (match_id) WHERE TRUE",
-                FIELDS | {"picks_bans": pl.String},
-            ),
-        ):
-            cursor = self.sql.execute(f"{query} AND match_id >= ? AND match_id < ?", ids)
+        for source, schema in ((without_picks, FIELDS), (with_picks, FIELDS | {"picks_bans": pl.String})):
+            query = f"SELECT {', '.join(schema)} FROM {source} AND match_id >= ? AND match_id < ?"
+            cursor = self.sql.execute(query, ids)
             while rows := cursor.fetchmany(50_000):
                 frame = pl.DataFrame(rows, schema, orient="row")
                 yield Block(frame["match_id"].to_numpy(), frame, layout=Layout({name: [name] for name in schema}))

@@ -5,7 +5,7 @@ import math
 import os
 import re
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from datetime import UTC, datetime, timedelta
 from typing import Any
@@ -26,13 +26,8 @@ EMPTY_REPLIES = 3  # in a row, before "there is nothing here" is believed
 MAX_REPLY = 256 << 20  # bytes; the widest window is about 20 MB
 _KEY_WOULD_HELP = f"A key in {KEY_VARIABLE} lifts the limit."
 _KEY_IGNORED = f"The key in {KEY_VARIABLE} is not being accepted: check it, and that no proxy drops its header."
-_SELECT = f"SELECT {', '.join(FIELDS)} FROM public_matches"
 
 Match = tuple[Any, ...]  # the values of `database.FIELDS`; the id is first and the start time second
-
-
-class Paused(UserError):
-    """The day's calls or the budget are spent."""
 
 
 class QueryTimeout(Exception):
@@ -53,15 +48,6 @@ def price(calls: int) -> str:
 
 def changed(route: str, what: str) -> UserError:
     return UserError(f"OpenDota's {route} reply has changed: {what}. It was not stored. Look for a newer dota-draft.")
-
-
-def _confirmed(fetch: Callable[[], list[Any]]) -> list[Any]:
-    """Asks again after an empty reply, which would otherwise end the collection or leave a hole in it for good."""
-    for attempt in range(1, EMPTY_REPLIES):
-        if rows := fetch():
-            return rows
-        time.sleep(attempt)
-    return fetch()
 
 
 def _check_query(body: Any) -> None:
@@ -97,11 +83,16 @@ def _match(route: str, row: Any) -> Match:
     return tuple(values)
 
 
-def _page(route: str, rows: list[Any]) -> list[Match]:
-    """Newest first, each id once."""
-    matches = (_match(route, row) for row in rows)
-    by_id = {match[0]: match for match in matches}
-    return [by_id[match_id] for match_id in sorted(by_id, reverse=True)]
+def _rows(route: str, body: Any) -> list[Any]:
+    if route == "/publicMatches":
+        if not isinstance(body, list):
+            raise changed(route, f"it is {shown(body)}, not a list")
+        return body
+    if not isinstance(body, dict) or not isinstance(body.get("rows"), list):
+        raise changed(route, "it has no 'rows'")
+    if body.get("rowCount", len(body["rows"])) != len(body["rows"]):
+        raise changed(route, f"it holds {len(body['rows'])} of {shown(body['rowCount'])} rows")
+    return body["rows"]
 
 
 class OpenDota:
@@ -112,10 +103,10 @@ class OpenDota:
         self._next_call = 0.0  # Unix time
         self._day_spent = False
 
-    def _daily_limit(self) -> Paused:
+    def _daily_limit(self) -> UserError:
         midnight = datetime.fromtimestamp(time.time() // 86_400 * 86_400, UTC) + timedelta(1)
         hours = (midnight.timestamp() - time.time()) / 3600
-        return Paused(
+        return UserError(
             f"OpenDota's daily limit is used up. Repeat the command after {midnight:%Y-%m-%d %H:%M} UTC "
             f"({hours:.1f} hours from now) to carry on. {_KEY_IGNORED if self._key else _KEY_WOULD_HELP}"
         )
@@ -124,7 +115,7 @@ class OpenDota:
         if self._day_spent:
             raise self._daily_limit()
         if self.max_calls is not None and self.calls >= self.max_calls:
-            raise Paused(f"The budget of {self.max_calls:,} calls is spent. Repeat the command to spend another.")
+            raise UserError(f"The budget of {self.max_calls:,} calls is spent. Repeat the command to spend another.")
         time.sleep(max(0, self._next_call - time.time()))
         self.calls += 1
         try:
@@ -189,40 +180,36 @@ class OpenDota:
             raise UserError(f"{path} answered HTTP {status}: {shown(body)}. Check --base-url.")
         return status, body
 
+    def _page(self, route: str, query: dict[str, Any]) -> list[Match]:
+        """Newest first, each id once. An empty reply is asked for again, lest it end the collection or leave a hole."""
+        for empty_replies in range(EMPTY_REPLIES):
+            time.sleep(empty_replies)
+            _, body = self._get(route, query)
+            if matches := [_match(route, row) for row in _rows(route, body)]:
+                by_id = {match[0]: match for match in matches}
+                return [by_id[match_id] for match_id in sorted(by_id, reverse=True)]
+        return []
+
     def listing(self, below: int | None) -> list[Match]:
         """Up to 100 matches of every mode under an id, newest first. Empty when nothing is older."""
-
-        def fetch() -> list[Any]:
-            _, body = self._get("/publicMatches", {"less_than_match_id": below} if below else {})
-            if not isinstance(body, list):
-                raise changed("/publicMatches", f"it is {shown(body)}, not a list")
-            return body
-
-        matches = _page("/publicMatches", _confirmed(fetch))
+        matches = self._page("/publicMatches", {"less_than_match_id": below} if below else {})
         if below and matches and matches[0][0] >= below:
             raise changed("/publicMatches", "it ignores less_than_match_id")
         return matches
 
-    def _explore(self, sql: str) -> list[Any]:
-        _, body = self._get("/explorer", {"sql": sql})
-        if not isinstance(body, dict) or not isinstance(body.get("rows"), list):
-            raise changed("/explorer", "it has no 'rows'")
-        if body.get("rowCount", len(body["rows"])) != len(body["rows"]):
-            raise changed("/explorer", f"it holds {len(body['rows'])} of {shown(body['rowCount'])} rows")
-        return body["rows"]
+    def _explore(self, where: str) -> list[Match]:
+        return self._page("/explorer", {"sql": f"SELECT {', '.join(FIELDS)} FROM public_matches WHERE {where}"})
 
     def window(self, low: int, high: int, condition: str) -> list[Match]:
         """The matches with low <= id < high that meet an SQL condition, newest first."""
-        sql = f"{_SELECT} WHERE match_id >= {low} AND match_id < {high} AND {condition}"
-        matches = _page("/explorer", _confirmed(lambda: self._explore(sql)))
+        matches = self._explore(f"match_id >= {low} AND match_id < {high} AND {condition}")
         if matches and not low <= matches[-1][0] <= matches[0][0] < high:
             raise changed("/explorer", "it holds ids that were not asked for")
         return matches
 
     def id_below(self, high: int) -> int | None:
         """The newest id of any mode under `high`."""
-        sql = f"{_SELECT} WHERE match_id < {high} ORDER BY match_id DESC LIMIT 1"
-        matches = _page("/explorer", _confirmed(lambda: self._explore(sql)))
+        matches = self._explore(f"match_id < {high} ORDER BY match_id DESC LIMIT 1")
         return min(matches[0][0], high - 1) if matches else None
 
     def constants(self, resource: str) -> Any:

@@ -108,9 +108,8 @@ class World:
         counter[hunters, prey] += 0.35
         self.counter = (settings.counters * (counter - counter.T)).astype(np.float32)  # [hero, enemy]
 
-        self.is_carry = np.isin(
-            np.arange(size), [hero.id for hero in shipped_roster().values() if "Carry" in hero.roles]
-        )
+        carries = [hero.id for hero in shipped_roster().values() if "Carry" in hero.roles]
+        self.is_carry = np.isin(np.arange(size), carries)
         self.composition = settings.composition * COMPOSITION
 
         rarity = -np.log(self.pick_rate[ids])
@@ -189,23 +188,21 @@ def true_eagerness(strength: np.ndarray, timing: float, seed: int) -> np.ndarray
     return np.exp(timing * (_WITH_STRENGTH * standardised + np.sqrt(1 - _WITH_STRENGTH**2) * habit))
 
 
-def draw_trace_slots(
-    lineups: np.ndarray,
-    sides: np.ndarray,
-    eagerness: np.ndarray,
-    counter: np.ndarray,
-    last_pick: float,
-    random: np.random.Generator,
+def _draw_trace_slots(
+    lineups: np.ndarray, sides: np.ndarray, world: World, settings: Simulation, random: np.random.Generator
 ) -> np.ndarray:
     """(t, 10): the slot picked at each turn, given who picks at each turn in `sides` (t, 10).
 
     Teams pick by eagerness. A share `last_pick` of them keep for last the hero who best counters the enemy team.
     """
+    if not (settings.timing or settings.last_pick):
+        # Ranking the turns by side, at random within a side, gives Radiant's turns slots 0-4 and Dire's 5-9.
+        return (sides + random.random(sides.shape)).argsort(1).argsort(1).astype(np.int8)
     teams = lineups.reshape(-1, 2, TEAM_SIZE)
-    waits = random.exponential(size=teams.shape) / eagerness[teams]
-    against_enemies = counter[teams[..., None], teams[:, ::-1, None]].sum(3)  # (t, 2, 5)
+    waits = random.exponential(size=teams.shape) / true_eagerness(world.strength, settings.timing, settings.seed)[teams]
+    against_enemies = world.counter[teams[..., None], teams[:, ::-1, None]].sum(3)  # (t, 2, 5)
     is_best_counter = np.arange(TEAM_SIZE) == against_enemies.argmax(2)[..., None]
-    keeps_it = random.random((len(teams), 2, 1)) < last_pick
+    keeps_it = random.random((len(teams), 2, 1)) < settings.last_pick
     waits[is_best_counter & keeps_it] = np.inf
     slots_in_order = waits.argsort(2) + np.array([[0], [TEAM_SIZE]])  # Radiant's five, then Dire's
     place = sides.argsort(1, kind="stable").argsort(1)  # of each turn among Radiant's turns, then Dire's
@@ -238,11 +235,7 @@ def simulate(settings: Simulation, roster: Sequence[int] = ()) -> Matches:
 
     random, trace_rows = np.random.default_rng([settings.seed, 2]), np.arange(0, count, settings.trace_every)
     sides = random.choice(ranked_orders(), len(trace_rows))
-    if settings.timing or settings.last_pick:
-        eagerness, counter = true_eagerness(worlds[-1].strength, settings.timing, settings.seed), worlds[-1].counter
-        trace_slots = draw_trace_slots(heroes[trace_rows], sides, eagerness, counter, settings.last_pick, random)
-    else:  # Ranking the turns by side, at random within a side, gives Radiant's turns slots 0-4 and Dire's 5-9.
-        trace_slots = (sides + random.random(sides.shape)).argsort(1).argsort(1).astype(np.int8)
+    trace_slots = _draw_trace_slots(heroes[trace_rows], sides, worlds[-1], settings, random)
     match_id = settings.seed * _IDS_PER_SEED + 1 + np.arange(count)
     no_duration = np.zeros(count, np.int32)
     return Matches(heroes, won, bracket, match_id, _start_times(settings), no_duration, trace_rows, trace_slots)

@@ -30,9 +30,9 @@ def _modes(text: str) -> Modes:
     return tuple(sorted({MODE_IDS[key] if key in MODE_IDS else int(key) for key in keys}))
 
 
-def _midnight(text: str, days_later: int = 0) -> int:
+def _midnight(text: str | date, days_later: int = 0) -> int:
     try:
-        day = date.fromisoformat(text) + timedelta(days_later)
+        day = date.fromisoformat(str(text)) + timedelta(days_later)
     except (ValueError, OverflowError):
         raise UserError(f"'{text}' is not a date. Write it as 2026-07-29.") from None
     return int(datetime(day.year, day.month, day.day, tzinfo=UTC).timestamp())
@@ -48,10 +48,10 @@ class Cohort:
     @classmethod
     def parse(
         cls,
-        modes: str | None = None,
-        patch: str | None = None,
-        since: str | None = None,
-        until: str | None = None,
+        modes: str | int | None = None,
+        patch: str | float | None = None,
+        since: str | date | None = None,
+        until: str | date | None = None,
         min_rank: str | None = None,
         max_rank: str | None = None,
     ) -> "Cohort":
@@ -59,9 +59,9 @@ class Cohort:
         starts = [] if since is None else [_midnight(since)]
         ends = [] if until is None else [_midnight(until, 1)]
         if patch is not None:
-            if patch not in patch_starts():
-                raise unknown("patch", patch, list(patch_starts())[-12:])
-            starts.append(patch_starts()[patch])
+            if str(patch) not in patch_starts():
+                raise unknown("patch", str(patch), list(patch_starts())[-12:])
+            starts.append(patch_starts()[str(patch)])
             ends.extend(start for start in patch_starts().values() if start > starts[-1])
         if starts and ends and max(starts) >= min(ends):
             raise UserError("--patch, --since and --until leave no time between them.")
@@ -70,7 +70,7 @@ class Cohort:
         if brackets[0] > brackets[1]:
             raise UserError(f"--min-rank {min_rank} is above --max-rank {max_rank}.")
         return cls(
-            RANKED if modes is None else _modes(modes),
+            RANKED if modes is None else _modes(str(modes)),
             max(starts, default=None),
             min(ends, default=None),
             brackets if lowest or highest else None,

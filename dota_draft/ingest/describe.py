@@ -22,13 +22,11 @@ MOST_TABLES = 12  # that a summary lists
 _SPLIT_BY = {"start_time": "oldest first", "match_id": "lowest match id first", "lineup": "by a hash of the line-up"}
 
 
-def utc(seconds: int) -> str:
-    return f"{datetime.fromtimestamp(seconds, UTC):%Y-%m-%d %H:%M}"
-
-
 def period(manifest: Manifest) -> str:
-    known = manifest.first_start and manifest.last_start
-    return f"{utc(manifest.first_start or 0)} to {utc(manifest.last_start or 0)} UTC" if known else "not recorded"
+    if not (manifest.first_start and manifest.last_start):
+        return "not recorded"
+    first, last = (datetime.fromtimestamp(time, UTC) for time in (manifest.first_start, manifest.last_start))
+    return f"{first:%Y-%m-%d %H:%M} to {last:%Y-%m-%d %H:%M} UTC"
 
 
 def _warnings(matches: Matches, durations: np.ndarray) -> Iterator[str]:

@@ -3,7 +3,7 @@
 import os
 from collections.abc import Sequence
 from contextlib import suppress
-from datetime import date
+from typing import Any
 
 import polars as pl
 
@@ -26,19 +26,13 @@ def ingest(
     *,
     columns: ColumnOptions = (),
     dates: str | None = None,
-    modes: str | None = None,
-    patch: str | None = None,
-    since: str | date | None = None,
-    until: str | date | None = None,
-    min_rank: str | None = None,
-    max_rank: str | None = None,
+    **filters: Any,
 ) -> Ingested:
     """Make the snapshot `name` from a frame, a path, or several, which are appended or joined by match id.
 
-    The keywords are the command's options. `columns` maps a field to its header, to five for a team, or to None.
+    `columns` maps a field to its header, to five for a team, or to None. The `filters` are those of `Cohort.parse`.
     """
-    filters = [None if value is None else str(value) for value in (modes, patch, since, until, min_rank, max_rank)]
-    cohort, column_map = Cohort.parse(*filters), ColumnMap(columns)
+    cohort, column_map = Cohort.parse(**filters), ColumnMap(columns)
     if dates not in (None, *DATE_ORDERS):
         raise unknown("order of dates", dates, DATE_ORDERS)
     inputs = list(matches) if isinstance(matches, list | tuple) else [matches]
@@ -49,7 +43,7 @@ def ingest(
     tables = open_tables(find_files(paths), column_map)
     tables += [frame_table(frame, f"frame {number}") for number, frame in enumerate(frames, 1)]
     assembly = Assembly(tables, column_map)
-    options = FileOptions(dates, modes_asked=modes is not None, report=assembly.report)
+    options = FileOptions(dates, modes_asked=filters.get("modes") is not None, report=assembly.report)
     while True:
         with suppress(ReadAgain):  # the assembly keeps what it has learnt
             return freeze(name, assembly.sources or paths, assembly.blocks(), cohort, options)

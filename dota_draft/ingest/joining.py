@@ -147,7 +147,7 @@ class Joined:
     def matches(self, rows: pl.DataFrame) -> Iterator[Block]:
         """The matches with these keys and positions, made of the parts alone."""
         for batch in rows.iter_slices(MATCHES_AT_ONCE):
-            match_id = pl.when(pl.col("key") >= 0).then("key")
+            match_id: pl.Expr = pl.when(pl.col("key") >= 0).then("key")
             if (stored := self.cells.get("match_id")) is not None:  # of tables that are joined by another id
                 match_id = pl.col("key").replace_strict(stored["key"], stored["match_id"], default=match_id)
             ids = batch.select(match_id=match_id)

@@ -112,10 +112,10 @@ def _database_tables(file: File) -> list[Table]:
     return [_database_table(file, table, stored) for table, stored in columns.items()]
 
 
-def _check_workbook(path: str, size: int) -> None:
+def _check_workbook(path: Path) -> None:
     """Refuse what would not fit in memory: a stray cell far from the table makes a sheet that large."""
     with zipfile.ZipFile(path) as archive:
-        check_expansion(sum(entry.file_size for entry in archive.infolist()), size)
+        check_expansion(sum(entry.file_size for entry in archive.infolist()), path.stat().st_size)
         for name in archive.namelist():
             with archive.open(name) as member:
                 used = re.search(rb'<dimension ref="[A-Z]+\d+:([A-Z]{1,3})(\d{1,9})"', member.read(4096))
@@ -127,7 +127,7 @@ def _check_workbook(path: str, size: int) -> None:
 def _workbook_tables(file: File, columns: ColumnMap) -> list[Table]:
     with file.on_disk() as path:
         try:
-            _check_workbook(str(path), path.stat().st_size)
+            _check_workbook(path)
             book = fastexcel.read_excel(path.read_bytes())
             read = partial(book.load_sheet, header_row=None, skip_rows=0, dtypes="string")
             sheets = {name: read(name).to_polars() for name in book.sheet_names}
