@@ -33,8 +33,8 @@ def require(key: str, value: Any, whole: bool = False, **bounds: float) -> None:
     is_number = isinstance(value, Integral if whole else Real) and not isinstance(value, bool)
     is_within = is_number and all(_BOUNDS[name](value, bound) for name, bound in bounds.items())
     if not is_within or (value == math.inf and "at_most" not in bounds):
-        limits = " and ".join(f"{name.replace('_', ' ')} {bound:,}" for name, bound in bounds.items())
-        raise UserError(f"{key}={value} must be a {'whole ' if whole else ''}number, {limits}.")
+        limits = [f"{name.replace('_', ' ')} {bound:,}" for name, bound in bounds.items() if bound != math.inf]
+        raise UserError(f"{key}={value} must be a {'whole ' if whole else ''}number, {' and '.join(limits)}.")
 
 
 def redact(text: str) -> str:

@@ -10,6 +10,7 @@ from torch import Tensor, nn
 from torch.optim import Optimizer
 from torch.optim.swa_utils import get_ema_multi_avg_fn
 
+from dota_draft.errors import UserError
 from dota_draft.models.augmented import architecture_of
 from dota_draft.models.networks import check_logits
 from dota_draft.training.batches import Batches
@@ -101,6 +102,10 @@ class Step:
         loss = log_loss
         if self.penalty:
             loss = loss.add(self.penalty(), alpha=self.penalty_per_match * len(target))
+        if loss.numel() != 1:
+            raise UserError(f"penalty() must return one number, but gave the shape {tuple(loss.shape)}. Sum it.")
+        if not loss.requires_grad:
+            raise UserError("forward gave logits with no gradient. Compute them from the weights, with no detach().")
         self.gradient.zero_()
         self.backward(loss / self.full_batch)  # a short last batch must not weigh more for each match
         self.gradient.div_((self.gradient.norm() / self.clip).clamp_(min=1))

@@ -86,6 +86,8 @@ def test_no_name_or_value_that_a_callback_logs_loses_the_run_or_another_value():
         ({"penalty": lambda self, size: 0}, r"Write: def penalty\(self\)"),
         ({"forward": lambda self, boards, bracket: boards[:, :1]}, r"shape \(256,\).* gave the shape \(256, 1\)"),
         ({"forward": lambda self, boards, bracket: (boards, bracket)}, "gave a tuple"),
+        ({"forward": lambda self, boards, bracket: bracket.float(), "penalty": None}, "no gradient"),
+        ({"penalty": lambda self: self.rank**2}, r"one number, but gave the shape \(8,\)"),
     ],
 )
 def test_a_network_that_cannot_be_called_as_documented_is_told_how(methods, message):
