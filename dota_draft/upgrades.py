@@ -22,7 +22,7 @@ _FIRST_VERSION = "first"  # of the code behind a measurement of 0.1.0
 UNKNOWN_LINES = "unknown"  # 0.2.0 did not mark its own lines in a description, so they cannot be told from a user's
 
 
-def later_arch_settings(target: str) -> dict[str, Any]:
+def _later_arch_settings(target: str) -> dict[str, Any]:
     """Those that an architecture has gained since 0.1.0, at the values that give the old network."""
     return {"init": "even", "signed": 0.0} if target == "dota_draft.models.transformer.SlotTransformer" else {}
 
@@ -30,7 +30,7 @@ def later_arch_settings(target: str) -> dict[str, Any]:
 def upgraded_config(config: dict[str, Any]) -> dict[str, Any]:
     """The resolved config on a saved model's card."""
     later = {"augment": {}, "warm_start": config.get("choices", {}).get("target") == "teacher"}
-    return later | config | {"arch": later_arch_settings(config["arch"]["_target_"]) | config["arch"]}
+    return later | config | {"arch": _later_arch_settings(config["arch"]["_target_"]) | config["arch"]}
 
 
 def upgraded_run(
@@ -42,7 +42,7 @@ def upgraded_run(
     if "run_format" in tags or "snapshot_hash" not in tags or "snapshot" not in params:
         return params, tags
     later = _LATER_SETTINGS | _LATER_OPTIONS | {f"optimizer.{key}": value for key, value in _FIRST_OPTIMIZER.items()}
-    later |= {f"arch.{key}": value for key, value in later_arch_settings(params["arch._target_"]).items()}
+    later |= {f"arch.{key}": value for key, value in _later_arch_settings(params["arch._target_"]).items()}
     later |= {"warm_start": params["target"] == "teacher", "device": re.split("[ :]", tags.get("device", "cpu"))[0]}
     kind = "SIMULATED matches, " if tags["simulated"] == "true" else ""
     later_tags = {

@@ -1,4 +1,4 @@
-"""Judging one saved model on request. If its run is in the store, what is measured is kept with that run."""
+"""`dota-draft evaluate`: judging one saved model. If its run is in the store, what is measured is kept with it."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass

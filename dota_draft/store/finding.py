@@ -3,7 +3,7 @@
 import os
 import shutil
 import sqlite3
-from contextlib import closing
+from contextlib import closing, suppress
 from pathlib import Path
 
 from dota_draft.errors import UserError
@@ -17,14 +17,11 @@ _LISTED = 8
 
 def _standing() -> dict[str, bool]:
     """Whether each run of the default store is finished and not deleted, from MLflow's own table."""
-    if not default_store().exists():
-        return {}
     query = "SELECT run_uuid, lifecycle_stage = 'active' AND status = 'FINISHED' FROM runs"
-    try:
-        with closing(sqlite3.connect(default_store())) as database:
+    if default_store().exists():
+        with suppress(sqlite3.Error), closing(sqlite3.connect(default_store())) as database:
             return dict(database.execute(query))
-    except sqlite3.Error:  # advice needs no store
-        return {}
+    return {}  # advice needs no store
 
 
 def local_models() -> list[Path]:

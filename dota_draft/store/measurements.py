@@ -18,7 +18,10 @@ def read_measurement(store: Store, run: RunRecord, filed: Filed | None, name: st
 def file_measurement(
     store: Store, run: RunRecord, filed: Filed, folder: str, contents: Any, metrics: Mapping[str, float]
 ) -> None:
-    """The first one with its path goes straight into `folder`, and so do its metrics. Others go under `later/ID/`."""
+    """The first measurement of a name goes in `folder`, and so do its metrics.
+
+    One of the same name with other settings or newer code goes under `later/ID/`.
+    """
     taken = {other.path for key, other in run.measurements.items() if key != (filed.question, filed.version)}
     if folder + filed.path in taken:
         folder = f"later/{filed.question[:4]}{filed.version[:2]}{filed.version[-2:]}/{folder}"

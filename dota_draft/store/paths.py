@@ -25,6 +25,7 @@ def is_read_only() -> bool:
 
 @cache
 def _stand_in(folder: Path) -> tempfile.TemporaryDirectory[str]:
+    """One for each read-only `folder`."""
     return tempfile.TemporaryDirectory(prefix="dota-draft-", ignore_cleanup_errors=True)
 
 

@@ -1,5 +1,6 @@
 """Which runs and studies a name or a filter stands for."""
 
+import re
 from collections.abc import Mapping
 
 from dota_draft.data.snapshot import SIMULATED
@@ -46,6 +47,11 @@ def is_named_by_hash(run: RunRecord, snapshot: str) -> bool:
     return len(snapshot) >= _SHORTEST_HASH and run.snapshot_hash.startswith(snapshot)
 
 
+def _plainly(value: str) -> str:
+    """The same for Python's spelling of a value and Hydra's: `['a', None]` and `[a,null]`."""
+    return re.sub("['\" ]", "", value).lower().replace("null", "none")
+
+
 def _has(run: RunRecord, key: str, value: str) -> bool:
     if key == "status":
         return status_of(run) == value.lower()
@@ -57,7 +63,7 @@ def _has(run: RunRecord, key: str, value: str) -> bool:
     try:
         return float(run.settings[key]) == float(value)
     except (TypeError, ValueError):
-        return str(run.settings[key]).lower() == value.lower().replace("null", "none")
+        return _plainly(str(run.settings[key])) == _plainly(value)
 
 
 def select_runs(store: Store, filters: Mapping[str, str]) -> list[RunRecord]:
@@ -65,7 +71,7 @@ def select_runs(store: Store, filters: Mapping[str, str]) -> list[RunRecord]:
     runs = store.runs(kind="train") + (store.runs(kind="imported") if "study" in filters else [])
     known = {"study", "status", *(key for run in runs for key in run.settings if not key.endswith("_target_"))}
     for key, listed in filters.items():
-        values = listed.split(",")
+        values = re.split(r",(?![^\[]*\])", listed)  # not at the commas inside a [list]
         if runs and key not in known:
             raise unknown("key", key, known)
         if key == "status" and (strays := {value.lower() for value in values} - set(_STATUSES)):

@@ -12,6 +12,7 @@ from board_maker import make_boards
 from dota_draft.errors import UserError
 from dota_draft.models.scoring import ANY_RANK
 from dota_draft.run import Run
+from dota_draft.store.record import RunRecord
 
 HEADER = "radiant_team,dire_team,avg_rank_tier\n"
 PLAIN = HEADER + '"[8, 1, 2, 3, 4]","[36, 44]",54\n[],[],\n[5],[],41\n'
@@ -21,8 +22,9 @@ FRAME = pl.DataFrame(
 
 
 @pytest.fixture
-def run(advisor):
-    return Run("id", "name", {}, {}, {}, advisor.model)
+def run(advisor, monkeypatch):
+    monkeypatch.setattr(Run, "model", advisor.model)
+    return Run(RunRecord("id", "name", "FINISHED", 0, {}, set(), {}, {}, ""))
 
 
 @pytest.fixture

@@ -20,8 +20,8 @@ from dota_draft.runs.measuring import Evaluator
 from dota_draft.runs.stages import Job, run_job
 from dota_draft.runs.workers import jobs
 from dota_draft.runs.workers.jobs import attempt, attempt_pickled, pickled
-from dota_draft.runs.workers.processes import share_cores
 from dota_draft.runs.workers.settings import Workers
+from dota_draft.runs.workers.spread import share_cores
 from dota_draft.store import database
 from dota_draft.store.client import open_store
 from dota_draft.store.finding import local_models

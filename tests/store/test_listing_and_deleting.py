@@ -19,6 +19,7 @@ def test_runs_are_filtered_and_sorted_and_the_advisor_is_marked(released, dota_d
     assert api.runs(study="rates", sort="lr")["lr"].to_list() == sorted(lr for _, lr, _ in released["trials"])
     losses = api.runs(arch="linear", snapshot="collected", sort="3v2", reverse=True)["3v2"].to_list()
     assert len(losses) > 3 and losses == sorted(losses, reverse=True)
+    assert [len(api.runs(f"optimizer.betas={pairs}")) for pairs in ("[0,1],[0.9,0.999]", "[0,1]")] == [len(listed), 0]
     assert len(api.runs(study="masks")) == 4 and not len(api.runs(status="failed"))
     for words, message in ((["arhc=set"], "Did you mean 'arch'"), (["--sort", "luck"], "No run has 'luck'")):
         with pytest.raises(UserError, match=message):

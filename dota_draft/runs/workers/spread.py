@@ -1,11 +1,16 @@
-"""The one place where `train`, `ablate` and `sweep` spread their runs."""
+"""Spreading the jobs of `train`, `ablate` and `sweep` over an engine: this process, several processes, or Ray."""
 
 import itertools
+import threading
 import time
 from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
-from contextlib import closing
+from contextlib import closing, suppress
+from dataclasses import replace
+from multiprocessing.connection import Connection
+from queue import SimpleQueue
 
+import psutil
 import torch
 from joblib import cpu_count
 
@@ -13,12 +18,16 @@ from dota_draft.caller import torch_threads
 from dota_draft.runs.measuring import Evaluator
 from dota_draft.runs.planner import this_machine
 from dota_draft.runs.stages import Job
+from dota_draft.runs.workers.child import Children
 from dota_draft.runs.workers.cluster import Cluster
-from dota_draft.runs.workers.jobs import JobResult, attempt
-from dota_draft.runs.workers.processes import Processes, share_cores
+from dota_draft.runs.workers.jobs import RETRIES, Crashed, JobResult, attempt, pickled
 from dota_draft.runs.workers.settings import Workers, core_allowance
 from dota_draft.store.client import StoreFailed, open_store
 from dota_draft.store.lifecycle import tidy
+from dota_draft.terminal import note
+from dota_draft.training.device import choose_device
+
+_WORKER_BYTES, _MATCH_BYTES = 600e6, 60  # what a worker takes, and what each match of its snapshot adds
 
 
 class Here:
@@ -38,7 +47,66 @@ class Here:
         pass
 
 
+class Processes:
+    """Workers on this machine, which take the GPUs in turn. One that dies is replaced, and its job carries on."""
+
+    hardware = staticmethod(this_machine)
+
+    def __init__(self, children: Children, count: int, threads: int, chosen: bool) -> None:
+        """Unless the user has `chosen` the count, it is cut down to the memory and the GPUs that there are."""
+        self.count, self._children, self._threads, self._chosen = count, children, threads, chosen
+        self._workers: dict[int, Connection] = {}  # by slot
+        self._idle = SimpleQueue[int]()
+        self._packing = threading.Lock()
+
+    def begin(self, first: Job) -> None:
+        if not self._chosen:
+            each = _WORKER_BYTES + _MATCH_BYTES * len(first.cell.snapshot.matches)
+            self.count = max(1, min(self.count, int(psutil.virtual_memory().available / each)))
+            if first.cell.device_type == "cuda":
+                self.count = min(self.count, torch.cuda.device_count() if first.cell.config.device == "cuda" else 1)
+        note(f"Workers: {self.count}, with {self._threads} thread(s) each")
+        for slot in range(self.count):
+            self._idle.put(slot)
+
+    def run(self, job: Job) -> str | Exception:
+        slot = self._idle.get()
+        if job.cell.config.device == "cuda":
+            device = choose_device(f"cuda:{slot % torch.cuda.device_count()}")
+            job = replace(job, cell=job.cell.changed(device=str(device)))
+        try:
+            with self._packing:
+                payload = pickled(job)
+            for _ in range(1 + RETRIES):
+                with suppress(EOFError, ConnectionError):
+                    worker = self._workers.pop(slot, None) or self._children.new_worker(self._threads)
+                    worker.send_bytes(payload)
+                    ending, self._workers[slot] = worker.recv(), worker
+                    return ending
+                if self._children.stopped:
+                    break
+                note(f"The worker training {job.cell.config.run_name} died")
+            return Crashed("Its worker kept dying, perhaps for want of memory. Try fewer workers.")
+        finally:
+            self._idle.put(slot)
+
+    def stop(self) -> None:
+        self._children.stop()
+
+    def close(self) -> None:
+        self._children.close()
+
+
 Engine = Here | Processes | Cluster  # what runs a command's jobs
+
+
+def share_cores(workers: Workers, cores: int, usual: int) -> tuple[int, int]:
+    """Processes, and threads for each. `usual` is how many of the `cores` are taken unasked.
+
+    Runs of one thread side by side are quicker than runs of several in turn, and give the same numbers on any machine.
+    """
+    threads = min(workers.threads or 1, cores)
+    return max(1, min(workers.count or usual // threads, cores // threads)), threads
 
 
 def open_engine(workers: Workers, jobs: int | None = None, side_by_side: bool = False) -> closing[Engine]:
