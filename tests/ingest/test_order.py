@@ -137,7 +137,7 @@ def with_length(match, brief):
 def test_a_record_alone_in_its_block_is_read_as_among_the_others(home, record):
     sound, odd = [record(match, False) for match in MATCHES[1:]], record(MATCHES[0], True)
     among = ingest_files(home, {"a.jsonl": as_lines([*sound, odd])})
-    alone = ingest_files(home, {"a.jsonl": as_lines([*sound, odd | {"a key of its own": 1}])})
+    alone = ingest_files(home, {"a.jsonl": as_lines([*sound, odd | {"radiant_score": 31}])})
     assert (alone.kept, alone.hash) == (len(sound), among.hash)
 
 

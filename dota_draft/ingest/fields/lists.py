@@ -104,7 +104,8 @@ def _check_not_keyed_by_values(header: str, examples: dict[str, Any]) -> None:
 def _text_objects(column: pl.Series) -> tuple[pl.DataFrame, np.ndarray]:
     """The objects of all the lists, and each list's length, -1 if malformed. Keys are learnt as they come."""
     examples: dict[str, Any] = {}  # each key's first value
-    decoder, lists = _struct_decoder(examples), []
+    objects: list[Any] = []  # keeping each list instead would keep the garbage collector busy
+    decoder, lengths, columns = _struct_decoder(examples), [], []
     for cell in column.to_list():
         listed = _decoded(cell, decoder)
         if listed is None and (loose := _decoded(cell, _AS_DICTS)):
@@ -113,12 +114,12 @@ def _text_objects(column: pl.Series) -> tuple[pl.DataFrame, np.ndarray]:
             _check_not_keyed_by_values(column.name, examples)
             decoder = _struct_decoder(examples)
             listed = _decoded(cell, decoder)
-        lists.append(listed)
-    objects, columns = list(chain.from_iterable(filter(None, lists))), []
+        objects += listed or ()
+        lengths.append(-1 if listed is None else len(listed))
     for at, (key, value) in enumerate(examples.items()):
         if _is_wanted(key, value):
             columns += _key_columns(key, list(map(getattr, objects, repeat(f"key{at}"), repeat(None))))
-    return named_frame(columns), np.array([-1 if listed is None else len(listed) for listed in lists], int)
+    return named_frame(columns), np.array(lengths, int)
 
 
 def _numbered_groups(headers: Sequence[str]) -> list[dict[int, dict[str, str]]]:

@@ -244,7 +244,7 @@ def _batches(records: Iterable[Numbered]) -> Iterator[list[Numbered]]:
 def _blocks(numbered: Iterable[Numbered], unwanted: Collection[str] = ()) -> Iterator[Block]:
     """A block holds records with one set of keys, so that listings and details may share a file."""
     for batch in _batches(numbered):
-        positions, records, _ = zip(*batch, strict=True)
+        positions, records = [position for position, _, _ in batch], [record for _, record, _ in batch]
         keys = [key for key in records[0] if key not in unwanted] if isinstance(records[0], dict) else []
         if columns := [column for key in keys for column in _columns(key, [record[key] for record in records])]:
             yield Block(np.array(positions), named_frame(columns))
