@@ -89,6 +89,7 @@ class PairPrior:
     def _set_similarity(self, similarity: Tensor) -> None:
         values, self.basis = torch.linalg.eigh(_unit(similarity))
         self.values = values.clamp(min=_FIXED)
+        self.varies = (values > _FIXED).outer(values > _FIXED)  # all but the average over partners
 
     @property
     def prior(self) -> Tensor:
@@ -99,14 +100,13 @@ class PairPrior:
         return self.basis @ coefficients @ self.basis.t() / self.whiten
 
     def _in_basis(self, whitened: Tensor) -> Tensor:
-        varies = self.values > _FIXED  # all but the average over partners
-        return self.basis.t() @ whitened @ self.basis * varies.outer(varies)
+        return self.basis.t() @ whitened @ self.basis * self.varies
 
     def inherited_pull(self, coefficients: Tensor) -> Tensor:
         """How the history resists these changes: pair by pair, so that a well-measured one moves less."""
-        spread = self.team_spread
-        felt = spread @ self.basis @ coefficients @ self.basis.t() @ spread
-        return self._in_basis(spread @ (CURVATURE * self.inherited_games * felt / self.whiten.square()) @ spread)
+        spread = self.team_spread @ self.basis
+        felt = spread @ coefficients @ spread.t()
+        return spread.t() @ (CURVATURE * self.inherited_games * felt / self.whiten.square()) @ spread * self.varies
 
     def inherited_slope(self) -> Tensor:
         """Where the history would move by itself, now that the prior is another."""
