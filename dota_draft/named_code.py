@@ -4,7 +4,7 @@ import inspect
 import pkgutil
 import sys
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager, nullcontext, suppress
 from importlib.machinery import PathFinder
 from pathlib import Path
 from typing import Any
@@ -43,7 +43,7 @@ def locate(name: str) -> Any:
     if name in _unimportable:
         return _unimportable[name]
     try:
-        with home_on_path():
+        with home_on_path() if is_users(name) else nullcontext():
             return pkgutil.resolve_name(name)
     except (ImportError, AttributeError, ValueError) as error:
         if name.startswith("__main__."):

@@ -1,6 +1,6 @@
 """Measures of a scorer's forecasts. Those after `losses` give one value a match, exactly as a user's measure does."""
 
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from typing import Any, TypedDict
 
 import numpy as np
@@ -118,7 +118,7 @@ def state_losses(scorer: Scorer, matches: Matches, radiant_rate: float, trace_si
 
 def losses(scorer: Scorer, matches: HeldOut) -> dict[str, Any]:
     """Log loss on all 36 states, as a `StateLosses`."""
-    return asdict(state_losses(scorer, matches, matches.radiant_rate, matches.snapshot.split("train").trace_sides))
+    return vars(state_losses(scorer, matches, matches.radiant_rate, matches.snapshot.split("train").trace_sides))
 
 
 def brier(scorer: Scorer, matches: HeldOut, state: str = "5v5") -> np.ndarray:

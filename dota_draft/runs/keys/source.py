@@ -24,7 +24,7 @@ _DECIDE_NO_NUMBER = (f"{PACKAGE}.store.", f"{PACKAGE}.runs.keys.")
 _MESSAGES = ("UserError", "unknown", "require", "note")  # calls whose arguments only word an error or a remark
 IMPORTS_BY_NAME = {"importlib", "import_module", "__import__", "pkgutil", "runpy", "exec", "instantiate"}
 
-_shipped_sources: dict[Path, tuple[object, bytes]] = {}  # the module's spec when its file was read, and that text
+_shipped_sources: dict[str, tuple[object, bytes]] = {}  # by module: its spec when its file was read, and that text
 
 
 @dataclass
@@ -112,12 +112,15 @@ def _module_file(folder: Path, parts: list[str]) -> Path | None:
     return next(filter(Path.is_file, (path / "__init__.py", path.with_name(f"{path.name}.py"))), None)
 
 
+def _spec_of(module: str) -> object:
+    return getattr(sys.modules.get(module), "__spec__", None)
+
+
 def _as_loaded(module: str, file: Path) -> bytes:
     """An edit to shipped code counts once its module is loaded again, which gives it a new spec."""
-    spec = getattr(sys.modules.get(module), "__spec__", None)
-    if file not in _shipped_sources or _shipped_sources[file][0] is not spec:
-        _shipped_sources[file] = spec, file.read_bytes()
-    return _shipped_sources[file][1]
+    if module not in _shipped_sources or _shipped_sources[module][0] is not _spec_of(module):
+        _shipped_sources[module] = _spec_of(module), file.read_bytes()
+    return _shipped_sources[module][1]
 
 
 @cache
@@ -137,7 +140,7 @@ def shipped_version(names: Iterable[str], without: Iterable[str] = ()) -> str:
 
     `without` are modules and packages of the project that another stage answers for.
     """
-    loaded = [id(module.__spec__) for name, module in sys.modules.copy().items() if name.startswith(PACKAGE)]
+    loaded = [id(_spec_of(module)) for module in list(_shipped_sources)]
     return _shipped_version(frozenset(names), tuple(f"{PACKAGE}.{module}." for module in without), tuple(loaded))
 
 
