@@ -2,6 +2,8 @@ PYTHON ?= python3
 BIN := .venv/bin
 TORCH := torch==2.13.0
 ANY_PYTHON := $(if $(wildcard $(BIN)/python),$(BIN)/python,$(PYTHON))
+# Each process starts on its own stretch of the tests, so that a folder's shared studies are seldom built twice.
+IN_PARALLEL := -n auto --maxprocesses 4 --dist worksteal
 
 .PHONY: setup demo test test-cluster test-install test-lowest lint bench bench-gpu lock constants starter
 
@@ -18,8 +20,10 @@ setup: .venv/ready
 demo: setup
 	$(BIN)/dota-draft ablate demo
 
+# Tests start many interpreters, and without bytecode each would compile the package again.
+test: export PYTHONDONTWRITEBYTECODE =
 test: setup
-	$(BIN)/pytest -n auto --maxprocesses 4
+	$(BIN)/pytest $(IN_PARALLEL)
 
 # Linux only. The tests get a network namespace with nothing but loopback, so no server can be reached from outside.
 test-cluster: setup
@@ -34,7 +38,7 @@ test-lowest: setup
 	$(BIN)/uv venv --quiet --clear --python 3.11 build/lowest
 	$(BIN)/uv pip compile --quiet pyproject.toml --resolution lowest-direct --python build/lowest -o build/lowest.txt
 	$(BIN)/uv pip install --quiet --python build/lowest --constraints build/lowest.txt --editable ".[dev]"
-	build/lowest/bin/pytest -n auto --maxprocesses 4
+	build/lowest/bin/pytest $(IN_PARALLEL)
 
 lint: setup
 	$(BIN)/ruff check .

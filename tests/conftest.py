@@ -49,6 +49,15 @@ def home(tmp_path, monkeypatch):
     return tmp_path
 
 
+@pytest.fixture(scope="module")
+def few_heroes():
+    """For a file whose runs need no particular heroes."""
+    from small_roster import small_roster
+
+    with small_roster():
+        yield
+
+
 @pytest.fixture
 def real_data():
     """The folder of real match files, which are not part of the repository."""

@@ -1,19 +1,16 @@
 """What each release stored opens whole, after being moved. `make_fixtures.py` says how the fixtures were made."""
 
-import io
 import json
-import lzma
 import re
 import shutil
 import sys
-import tarfile
-from functools import cache
 from pathlib import Path
 
 import polars as pl
 import pytest
 from cells import cell_of
 from opendota_server import make_world
+from released_homes import unpack_home
 
 from dota_draft import api
 from dota_draft.advisor import Advisor
@@ -38,17 +35,10 @@ first_release = pytest.mark.parametrize("answers", ["0.1.0"], indirect=True)
 second_release = pytest.mark.parametrize("answers", ["0.2.0"], indirect=True)
 
 
-@cache
-def uncompressed(release):
-    return lzma.decompress((HERE / f"home-{release}.tar.xz").read_bytes())
-
-
 @pytest.fixture(params=["0.1.0", "0.2.0"])
 def answers(request, home):
     """Unpacks a release's home, and gives what that release answered."""
-    with tarfile.open(fileobj=io.BytesIO(uncompressed(request.param))) as archive:
-        archive.extractall(home, filter="data")
-    yield json.loads((home / "answers.json").read_text())
+    yield unpack_home(request.param, home)
     for module in home.glob("*.py"):  # the next test has its own copy
         sys.modules.pop(module.stem, None)
 

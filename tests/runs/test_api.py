@@ -13,6 +13,7 @@ from dota_draft.errors import UserError
 from dota_draft.runs import target
 from dota_draft.runs.compose import compose
 
+pytestmark = pytest.mark.usefixtures("few_heroes")
 TINY = {"simulation": {"matches": 1000}, "epochs": 1}
 
 

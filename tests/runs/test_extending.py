@@ -4,12 +4,14 @@ import sys
 from pathlib import Path
 
 import polars as pl
+import pytest
 from cells import mlflow_runs
 
 from dota_draft.store.client import open_store
 from dota_draft.studies.ablation.running import ablate
 from dota_draft.studies.loading import load_study
 
+pytestmark = pytest.mark.usefixtures("few_heroes")
 PAGE = (Path(__file__).parents[2] / "docs" / "extending.md").read_text(encoding="utf-8")
 SMALL = ["simulation.matches=1000", "epochs=1"]
 

@@ -10,9 +10,9 @@ import numpy as np
 import pytest
 import torch
 from cells import cell_of
+from small_roster import small_matches
 
 from dota_draft import api
-from dota_draft.data.simulator import Simulation, simulate
 from dota_draft.data.snapshot import write_snapshot
 from dota_draft.home import groups, options
 from dota_draft.models.linear import Linear
@@ -22,7 +22,7 @@ from dota_draft.named_code import is_users, locate
 from dota_draft.runs import compose, keys
 from dota_draft.store.finding import find_model
 
-MATCHES = simulate(Simulation(3000))
+MATCHES = small_matches(3000)
 TINY = {"snapshot": "early", "epochs": 1}
 
 

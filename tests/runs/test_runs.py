@@ -10,9 +10,10 @@ import torch
 import yaml
 from cells import cell_of, mlflow_runs
 from mlflow.exceptions import MlflowException
+from small_roster import small_matches
 
 from dota_draft import api
-from dota_draft.data.simulator import Simulation, simulate
+from dota_draft.data.simulator import Simulation
 from dota_draft.data.snapshot import write_snapshot
 from dota_draft.errors import UserError, redact
 from dota_draft.evaluation.settings import Diagnostics
@@ -27,7 +28,8 @@ from dota_draft.store.finding import find_model
 from dota_draft.store.paths import local_model
 from dota_draft.training import fit
 
-MATCHES = simulate(Simulation(4000))
+pytestmark = pytest.mark.usefixtures("few_heroes")
+MATCHES = small_matches(4000)
 LINEAR = ["arch=linear", "epochs=2", "snapshot=early"]
 
 

@@ -29,6 +29,7 @@ from dota_draft.store.lifecycle import Stopped, tidy
 from dota_draft.store.paths import local_model
 from dota_draft.training import fit
 
+pytestmark = pytest.mark.usefixtures("few_heroes")
 TINY = ["arch=linear", "epochs=3", "simulation.matches=1000"]
 
 

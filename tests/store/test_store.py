@@ -24,6 +24,7 @@ from dota_draft.store.client import open_store
 from dota_draft.store.library import MlflowException, schema_revisions
 from dota_draft.store.paths import sqlite_url
 
+pytestmark = pytest.mark.usefixtures("few_heroes")
 TINY = ["arch=linear", "epochs=1", "snapshot=simulated", "simulation.matches=1000"]
 
 

@@ -1,6 +1,7 @@
 from contextlib import contextmanager
 
 import pytest
+from small_roster import small_roster
 
 from dota_draft.store.client import open_store
 from dota_draft.studies.ablation.running import ablate
@@ -13,7 +14,7 @@ AS_DEMO = [*SMALL, "epochs=3", "batch_size=256", "diagnostics.min_games=2", "dia
 
 @contextmanager
 def _inside(folder):
-    with pytest.MonkeyPatch.context() as patch:
+    with pytest.MonkeyPatch.context() as patch, small_roster():
         patch.setenv("DOTA_DRAFT_HOME", str(folder))
         patch.delenv("MLFLOW_TRACKING_URI", raising=False)
         patch.delenv("DOTA_DRAFT_OPTUNA_STORAGE", raising=False)

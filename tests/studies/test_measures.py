@@ -8,9 +8,9 @@ import numpy as np
 import pytest
 import torch
 from scipy import stats
+from small_roster import small_matches
 
 from dota_draft import api
-from dota_draft.data.simulator import Simulation, simulate
 from dota_draft.data.snapshot import snapshots_folder, write_snapshot
 from dota_draft.errors import UserError
 from dota_draft.runs import stages
@@ -26,7 +26,7 @@ def dated(shared_home):
     """A snapshot of 30 days with durations, and another of the same world after it."""
     count = 3000
     matches = replace(
-        simulate(Simulation(count)),
+        small_matches(count),
         start_time=1_785_283_200 + 1296 * np.arange(count),
         duration=np.random.default_rng(0).integers(1200, 3600, count).astype(np.int32),
     )
@@ -228,7 +228,7 @@ def test_folds_judge_on_every_match_outside_the_test_split(dated):
 def test_matches_are_known_by_their_hash_and_not_by_their_name(capsys):
     def replace_snapshot(name, world):
         shutil.rmtree(snapshots_folder() / name, ignore_errors=True)
-        write_snapshot(name, simulate(Simulation(1000, seed=world)), "", {})
+        write_snapshot(name, small_matches(1000, seed=world), "", {})
 
     words, hashes = ["arch=linear", "epochs=1"], []
     replace_snapshot("reused", world=1)

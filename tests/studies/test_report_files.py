@@ -2,11 +2,10 @@
 
 import os
 import re
-import tarfile
-from pathlib import Path
 
 import pytest
 from cells import cell_of
+from released_homes import unpack_home
 
 from dota_draft import api
 from dota_draft.data.snapshot import read_manifest
@@ -75,8 +74,7 @@ def test_a_second_search_of_one_name_leaves_the_first_its_winner(small, store):
 
 
 def test_a_search_of_the_first_release_keeps_its_winner_too(tmp_path, monkeypatch):
-    with tarfile.open(Path(__file__).parents[1] / "release" / "home-0.1.0.tar.xz") as archive:
-        archive.extractall(tmp_path, filter="data")
+    unpack_home("0.1.0", tmp_path)
     monkeypatch.setenv("DOTA_DRAFT_HOME", str(tmp_path))
     first, store = api.load_study("rates"), open_store()
     assert first.held_out_matches() == read_manifest("collected").sizes["val"]
@@ -89,8 +87,7 @@ def test_a_search_of_the_first_release_keeps_its_winner_too(tmp_path, monkeypatc
 
 def test_a_restored_recipe_ignores_a_default_that_came_later(tmp_path, monkeypatch):
     """As if the search had been of the first release's Transformer, which had no `init`."""
-    with tarfile.open(Path(__file__).parents[1] / "release" / "home-0.1.0.tar.xz") as archive:
-        archive.extractall(tmp_path, filter="data")
+    unpack_home("0.1.0", tmp_path)
     monkeypatch.setenv("DOTA_DRAFT_HOME", str(tmp_path))
     search, store = api.load_study("rates"), open_store()
     search.record.winner.run_id = api.runs(arch="transformer")["id"].item()

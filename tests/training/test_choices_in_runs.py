@@ -23,6 +23,7 @@ from dota_draft.store.client import open_store
 from dota_draft.store.finding import find_model
 from dota_draft.words import as_words
 
+pytestmark = pytest.mark.usefixtures("few_heroes")
 SMALL = ("simulation.matches=1000", "epochs=2", "batch_size=256")
 BOARDS, RANK = torch.from_numpy(simulate(Simulation(100)).heroes).long(), torch.full((100,), 3)
 
