@@ -126,13 +126,15 @@ def test_a_run_resumed_after_its_last_epoch_hears_of_every_epoch(store, monkeypa
 
 
 DIES_ONCE = """
-import os, pathlib, torch
+import os, pathlib, psutil, sys, torch
 from dota_draft.models.linear import Linear
 
 class DiesOnce(Linear):
     def forward(self, boards, bracket):
         marker = pathlib.Path(os.environ["DOTA_DRAFT_HOME"], "died")
         if os.environ.get("TTY_COMPATIBLE") == "0" and not marker.exists():
+            if sys.platform == "linux":  # the server that forked this worker had done the importing
+                assert any("libtorch" in part.path for part in psutil.Process().parent().memory_maps())
             marker.write_text(str(torch.get_num_threads()))
             os._exit(9)
         return super().forward(boards, bracket)

@@ -13,6 +13,7 @@ import threading
 from collections.abc import Callable
 from contextlib import suppress
 from functools import cache
+from importlib import import_module
 from multiprocessing.connection import Connection, wait
 from multiprocessing.reduction import recv_handle, send_handle
 from typing import Any
@@ -91,6 +92,8 @@ def _fork_workers(requests: Connection, lifeline: Connection) -> None:
     from dota_draft.store.library import import_sql_store
 
     import_sql_store()
+    for module in ("dota_draft.training.fit", "dota_draft.runs.workers.jobs"):  # with torch and Lightning
+        import_module(module)
     gc.freeze()  # a worker's collections then leave these pages shared
     gc.enable()
 
