@@ -10,8 +10,8 @@ from torch import nn
 
 from dota_draft import api
 from dota_draft.errors import UserError
-from dota_draft.runs import target
 from dota_draft.runs.compose import compose
+from dota_draft.training import targets
 
 pytestmark = pytest.mark.usefixtures("few_heroes")
 TINY = {"simulation": {"matches": 1000}, "epochs": 1}
@@ -53,8 +53,8 @@ def test_a_new_threshold_trains_nothing_and_shows_its_own_figures():
 
 
 def test_one_teacher_serves_every_arm_and_seed(home, monkeypatch):
-    lessons, teach = [], target._call_target
-    monkeypatch.setattr(target, "_call_target", lambda *given: lessons.append(1) or teach(*given))
+    lessons, teach = [], targets.fit_posterior
+    monkeypatch.setattr(targets, "fit_posterior", lambda *given: lessons.append(1) or teach(*given))
     runs = api.train_grid(recipe="best", arch=["hybrid", "linear"], seed=[0, 1], **TINY)
     assert len(lessons) == 1 == len({run.tags["target_key"] for run in runs})
     assert [run.params["warm_start"] for run in runs] == ["True", "True", "False", "False"]

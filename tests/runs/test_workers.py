@@ -13,9 +13,9 @@ from joblib import cpu_count
 from dota_draft import api
 from dota_draft import launch as launching
 from dota_draft.errors import UserError
+from dota_draft.evaluation.measurements import Measurement
 from dota_draft.named_code import locate
 from dota_draft.runs import cell as cells
-from dota_draft.runs import stages
 from dota_draft.runs.measuring import Evaluator
 from dota_draft.runs.stages import Job, run_job
 from dota_draft.runs.workers import jobs
@@ -116,7 +116,7 @@ def test_a_run_resumed_after_its_last_epoch_hears_of_every_epoch(store, monkeypa
     monkeypatch.setattr(fit, "CHECKPOINT_SECONDS", 0)
     cell, heard = cell_of(*TINY, "seed=4"), []
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setattr(stages, "_measure_own", raiser(KeyboardInterrupt))
+        patch.setattr(Measurement, "take", raiser(KeyboardInterrupt))
         run_job(Job(cell))
     result = api.load_run(run_job(Job(cell, on_epoch=lambda epoch, values: heard.append((epoch, values)))))
     assert [epoch for epoch, _ in heard] == [1, 2, 3]

@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 from cells import cell_of
+from small_roster import small_matches
 
 from dota_draft import api
 from dota_draft.data.pairs import count_pairs
@@ -55,8 +56,10 @@ def test_few_matches_build_on_a_model_of_any_architecture_and_keep_its_heroes(tm
 
 
 def test_a_snapshot_across_a_patch_gives_a_model_of_the_newest_and_init_from_is_a_history():
-    store("both", MATCHES[:10_000])
-    store("later", MATCHES[11_000:])
+    matches = small_matches(14_000, patches=2, newest_patch=0.5)
+    matches = replace(matches, match_id=MATCHES.match_id)
+    store("both", matches[:10_000])
+    store("later", matches[11_000:])
     both = api.train(snapshot="both", **QUICK)
     assert both.model.card.patches == ["7.41"] and list(both.model.card.retention) == ["patch-7.40"]
     assert both.model.patch_counts.bracket_games.sum() == 1000
