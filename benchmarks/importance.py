@@ -9,7 +9,7 @@ import numpy as np
 import optuna
 
 from dota_draft.studies.definition import Range
-from dota_draft.studies.search.importance import ped_anova, weigh_keys
+from dota_draft.studies.search.results import ped_anova, weigh_keys
 from dota_draft.studies.search.running import suggest
 
 RATE = {"lr": Range(low=0.0002, high=0.03, log=True)}

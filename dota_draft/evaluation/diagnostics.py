@@ -6,11 +6,13 @@ import numpy as np
 
 from dota_draft.data.matches import Matches
 from dota_draft.data.simulator import world_of
+from dota_draft.data.snapshot import Snapshot
+from dota_draft.draft import masks
 from dota_draft.draft.boards import Scorer
-from dota_draft.draft.masks import MIN_TRACES
 from dota_draft.draft.orders import fit_eagerness
-from dota_draft.evaluation.coverage import Coverage, state_coverage
+from dota_draft.draft.states import ASKED_STATES, PREFIX_STATES, SCORED_STATES, equally, visits
 from dota_draft.evaluation.held_out import HeldOut, once
+from dota_draft.evaluation.jackknife import rounded
 from dota_draft.evaluation.picks.answer_key import AnswerKey, answer_key, no_answer_key
 from dota_draft.evaluation.picks.pair_scores import (
     RELATIONS,
@@ -28,6 +30,7 @@ from dota_draft.evaluation.picks.replay import Replay, replay
 from dota_draft.evaluation.settings import Diagnostics
 
 FORMAT = 1
+_STATE_SETS = {"prefix": PREFIX_STATES, "asked": ASKED_STATES, "scored": SCORED_STATES}
 
 
 class SplitFacts(TypedDict):
@@ -43,6 +46,21 @@ class RelationResult(TypedDict):
     training: PairResult  # in-sample
     held_out: PairResult
     training_on_held_out_pairs: PairResult  # the held-out split's candidates and rankings, with training win rates
+
+
+class MaskCoverage(TypedDict):
+    source: str
+    probabilities: list[list[float]]  # [Radiant heroes][Dire heroes]
+    outside: dict[str, float]  # per cent outside each of _STATE_SETS, and outside `traces` if there are any
+
+
+class Coverage(TypedDict):
+    """Which states real drafts reach, and how much of each mask is spent elsewhere."""
+
+    traces: int
+    visits: list[list[int]]  # traces that pass through each state
+    states: int  # states that any trace passes through
+    masks: dict[str, MaskCoverage]
 
 
 class PairDiagnostics(TypedDict):
@@ -95,31 +113,45 @@ def _facts(bracket_games: np.ndarray, matches: Matches | None) -> SplitFacts:
     }
 
 
+def _state_coverage(snapshot: Snapshot) -> Coverage:
+    """Visits count the traces outside the test split. The `trace` mask uses the training split's, as in training."""
+    sides, training = snapshot.split("trainval").trace_sides, snapshot.split("train")
+    passed = visits(sides)
+    inside = {name: equally(states) > 0 for name, states in _STATE_SETS.items()}
+    if len(sides):
+        inside["traces"] = passed > 0
+    covered: dict[str, MaskCoverage] = {}
+    for scheme in (masks.complete, masks.uniform, masks.trace, masks.alternating, masks.scored):
+        mask = scheme(training.trace_sides)
+        covered[scheme.__name__] = {
+            "source": mask.source,
+            "probabilities": mask.probabilities.round(6).tolist(),
+            "outside": {name: rounded(100 * mask.probabilities[~states].sum()) for name, states in inside.items()},
+        }
+    return {"traces": len(sides), "visits": passed.tolist(), "states": int((passed > 0).sum()), "masks": covered}
+
+
+def _pair_scores(
+    scorer: Scorer, matches: HeldOut, by_bracket: dict[int, np.ndarray], bracket_games: np.ndarray
+) -> dict[str, dict[str, np.ndarray]]:
+    """The `pair_chances` for one rank mix, by relation and ranker. `by_bracket` has the scorer's own."""
+    mix, heroes = bracket_games / bracket_games.sum(), _trained_heroes(matches)
+    rankers = {
+        "model": np.sum([mix[bracket] * chances for bracket, chances in by_bracket.items()], 0),
+        "context_hidden": pair_chances(hide_context(scorer, heroes, mix), heroes, 0),
+        **_rival_chances(matches),
+    }
+    return {relation: {name: both[index] for name, both in rankers.items()} for index, relation in enumerate(RELATIONS)}
+
+
 def diagnose(scorer: Scorer, matches: HeldOut, min_games: int, min_candidates: int) -> PairDiagnostics:
     """Advice against one enemy and beside one teammate, the movers, and the coverage of states."""
-    settings, heroes, manifest = (
-        Diagnostics(min_games, min_candidates),
-        _trained_heroes(matches),
-        matches.snapshot.manifest,
-    )
+    settings, heroes = Diagnostics(min_games, min_candidates), _trained_heroes(matches)
     training_brackets, held_out_brackets = matches.counts.bracket_games, matches.bracket_games()
     brackets = np.flatnonzero(training_brackets + held_out_brackets).tolist()
     by_bracket = {bracket: pair_chances(scorer, heroes, bracket) for bracket in brackets}
-
-    def scores_under(bracket_games: np.ndarray) -> dict[str, dict[str, np.ndarray]]:
-        """By relation and ranker, for one rank mix."""
-        mix = bracket_games / bracket_games.sum()
-        rankers = {
-            "model": np.sum([mix[bracket] * chances for bracket, chances in by_bracket.items()], 0),
-            "context_hidden": pair_chances(hide_context(scorer, heroes, mix), heroes, 0),
-            **_rival_chances(matches),
-        }
-        return {
-            relation: {name: chances[index] for name, chances in rankers.items()}
-            for index, relation in enumerate(RELATIONS)
-        }
-
-    training_scores, held_out_scores = scores_under(training_brackets), scores_under(held_out_brackets)
+    training_scores = _pair_scores(scorer, matches, by_bracket, training_brackets)
+    held_out_scores = _pair_scores(scorer, matches, by_bracket, held_out_brackets)
     training_counts, held_out_counts = _pair_counts(matches)
     pairs: dict[str, RelationResult] = {}
     for relation in RELATIONS:
@@ -129,7 +161,7 @@ def diagnose(scorer: Scorer, matches: HeldOut, min_games: int, min_candidates: i
             "held_out": judge_pairs(scores, counted, settings),
             "training_on_held_out_pairs": judge_pairs(scores, trained, settings, counted.games),
         }
-    against_enemy = training_scores["enemy"]
+    against_enemy, manifest = training_scores["enemy"], matches.snapshot.manifest
     return {
         "format": FORMAT,
         "snapshot": manifest.name,
@@ -142,7 +174,7 @@ def diagnose(scorer: Scorer, matches: HeldOut, min_games: int, min_candidates: i
         "training": _facts(training_brackets, matches.training),
         "held_out": _facts(held_out_brackets, matches),
         "pairs": pairs,
-        "coverage": state_coverage(matches.snapshot),
+        "coverage": _state_coverage(matches.snapshot),
         "movers": find_movers(against_enemy["model"], against_enemy["baseline"], matches.counts, heroes),
         "commonest_enemy": int(matches.counts.hero_games.argmax()),
     }
@@ -157,17 +189,15 @@ def _rankers(scorer: Scorer, matches: HeldOut) -> dict[str, Scorer]:
 def _eagerness(matches: HeldOut) -> np.ndarray | None:
     """From the snapshot's whole training split, so that every arm replays the same orders."""
     training = matches.snapshot.split("train")
-    if len(training.trace_rows) < MIN_TRACES:
+    if len(training.trace_rows) < masks.MIN_TRACES:
         return None
     heroes = max(training.table_size(), matches.table_size())
     return fit_eagerness(training.heroes[training.trace_rows], training.trace_slots, heroes)
 
 
 def replayed(scorer: Scorer, matches: HeldOut, alternatives: int) -> Replay:
-    rankers = _rankers(scorer, matches)
-    return replay(
-        rankers, rankers["shrunk_pairs"], matches, _trained_heroes(matches), alternatives, _eagerness(matches)
-    )
+    rankers, heroes = _rankers(scorer, matches), _trained_heroes(matches)
+    return replay(rankers, rankers["shrunk_pairs"], matches, heroes, alternatives, _eagerness(matches))
 
 
 def against_truth(scorer: Scorer, matches: HeldOut) -> AnswerKey:

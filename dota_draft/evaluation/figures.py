@@ -1,16 +1,12 @@
-"""Figures from a record of advice diagnostics. Margins are fixed: automatic layout would double the drawing time."""
-
-from collections.abc import Collection
+"""Figures of one model's advice diagnostics. Margins are fixed: automatic layout would double the drawing time."""
 
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.image import AxesImage
 from matplotlib.patches import Rectangle
-from numpy.typing import ArrayLike
 
 from dota_draft.draft.heroes import hero_name
-from dota_draft.draft.states import PREFIX_STATES, STATES, State
+from dota_draft.draft.states import PREFIX_STATES, STATES
 from dota_draft.evaluation.diagnostics import PairDiagnostics
 from dota_draft.evaluation.picks.pair_scores import movers_against
 
@@ -19,45 +15,39 @@ BLUE, ORANGE, GREY = "#0072B2", "#D55E00", "#555555"  # the first two stay apart
 
 def draw_state_map(
     axes: Axes,
-    values: ArrayLike,
+    table: np.ndarray,
     title: str,
-    *,
-    number_format: str = ".1f",
+    limits: tuple[float, float],
     colours: str = "Blues",
-    limits: tuple[float, float] | None = None,
-    outlined: Collection[State] = (),
-) -> AxesImage:
-    """A labelled heat map of `values` (6, 6), as [Radiant heroes][Dire heroes]. NaN leaves a state blank."""
-    table, (low, high) = np.asarray(values, dtype=float), limits or (None, None)
-    image = axes.imshow(table, cmap=colours, vmin=low, vmax=high, origin="lower", interpolation="nearest")
+    number_format: str = ".1f",
+) -> None:
+    """A labelled heat map of `table` (6, 6), as [Radiant heroes][Dire heroes]. NaN leaves a state blank."""
+    image = axes.imshow(table, cmap=colours, vmin=limits[0], vmax=limits[1], origin="lower", interpolation="nearest")
     lightness = np.asarray(image.to_rgba(table))[..., :3] @ [0.299, 0.587, 0.114]
     for state in STATES:
         if np.isfinite(table[state]):
             colour = "black" if lightness[state] > 0.5 else "white"
             axes.text(*state[::-1], format(table[state], number_format), ha="center", va="center", size=8, color=colour)
-    for radiant, dire in outlined:
-        axes.add_artist(Rectangle((dire - 0.5, radiant - 0.5), 1, 1, fill=False, edgecolor=ORANGE, linewidth=1))
     axes.set(xticks=range(6), yticks=range(6), xlabel="Dire heroes visible", ylabel="Radiant heroes visible")
     axes.set_title(title, size=10, y=1)
-    return image
 
 
-def _titled(record: PairDiagnostics, title: str, caption: str, size: tuple[float, float]) -> Figure:
+def _titled(advice: PairDiagnostics, title: str, caption: str, size: tuple[float, float]) -> Figure:
     figure = Figure(figsize=size)
-    source = f"SIMULATED matches ({record['snapshot']})" if record["simulated"] else record["snapshot"]
+    source = f"SIMULATED matches ({advice['snapshot']})" if advice["simulated"] else advice["snapshot"]
     figure.suptitle(f"{title}: {source}", weight="bold", wrap=True)
     figure.text(0.5, 0.012, caption, ha="center", va="bottom", size=9, color=GREY)
     return figure
 
 
-def coverage_figure(record: PairDiagnostics) -> Figure:
+def coverage_figure(advice: PairDiagnostics) -> Figure:
     """Where the snapshot's traces go, and where each mask puts its probability."""
-    coverage = record["coverage"]
+    coverage = advice["coverage"]
     caption = (
         f"Outlined: the {len(PREFIX_STATES)} prefix states that Ranked All Pick can pass through. Blank: never.\n"
         f"The trace mask comes from {coverage['masks']['trace']['source']}."
     )
-    figure = _titled(record, "Per cent of drafts, and of training, at each state", caption, (11.5, 8.8))
+    figure = _titled(advice, "Per cent of drafts, and of training, at each state", caption, (11.5, 8.8))
     margins = {"left": 0.05, "right": 0.98, "top": 0.87, "bottom": 0.11, "hspace": 0.48}
     title = f"Real drafts, of {coverage['traces']:,} traced\n{coverage['states']} of the 36 states are reached"
     visits = np.array(coverage["visits"]) / max(coverage["traces"], 1)
@@ -69,24 +59,25 @@ def coverage_figure(record: PairDiagnostics) -> Figure:
             f"{100 - unscored:.0f}% on states that an advisor scores"
         )
         maps.append((title, np.array(mask["probabilities"])))
-    for index, (axes, (title, shares)) in enumerate(
-        zip(figure.subplots(2, 3, gridspec_kw=margins).flat, maps, strict=True)
-    ):
-        percent, limits = np.where(shares > 0, 100 * shares, np.nan), (0, 15 if index else 100)  # one scale for masks
-        draw_state_map(axes, percent, title, limits=limits, outlined=PREFIX_STATES)
+    for index, axes in enumerate(figure.subplots(2, 3, gridspec_kw=margins).flat):
+        title, shares = maps[index]
+        limits = 0, 15 if index else 100  # one scale for masks
+        draw_state_map(axes, np.where(shares > 0, 100 * shares, np.nan), title, limits)
+        for radiant, dire in PREFIX_STATES:
+            axes.add_artist(Rectangle((dire - 0.5, radiant - 0.5), 1, 1, fill=False, edgecolor=ORANGE, linewidth=1))
     return figure
 
 
-def movers_figure(record: PairDiagnostics, enemy_id: int, model: str = "") -> Figure:
+def movers_figure(advice: PairDiagnostics, enemy_id: int, model: str = "") -> Figure:
     """Whom the model moves most against one enemy, and whether training matchups agree."""
     enemy = hero_name(enemy_id)
-    movers = movers_against(record["movers"], enemy_id)
+    movers = movers_against(advice["movers"], enemy_id)
     caption = (
         f"Dashed: what an average hero would show, given that {enemy} wins {movers['enemy_win_rate']:.1f}% of games. "
         "Bars are 95% intervals.\nIn-sample associations, not the effect of following advice."
     )
     title = f"Movers against {enemy}, by {model}" if model else f"Movers against {enemy}"
-    figure = _titled(record, title, caption, (10.5, 7))
+    figure = _titled(advice, title, caption, (10.5, 7))
     margins = {"left": 0.17, "right": 0.86, "top": 0.89, "bottom": 0.15, "wspace": 0.06, "width_ratios": [3, 2]}
     places, rates = figure.subplots(1, 2, gridspec_kw=margins)
     rows = np.arange(len(movers["heroes"]))
@@ -105,7 +96,7 @@ def movers_figure(record: PairDiagnostics, enemy_id: int, model: str = "") -> Fi
     if not len(rows):
         places.text(0.5, 0.5, "The model ranks as the baseline does", ha="center", transform=places.transAxes)
     rates.axvline(50 - movers["enemy_win_rate"], color=GREY, linestyle="--", linewidth=1)
-    places.set(xlim=(-2, record["heroes"] + 2), xlabel="Place among all candidates (1 is best)")
+    places.set(xlim=(-2, advice["heroes"] + 2), xlabel="Place among all candidates (1 is best)")
     places.set_yticks(rows, [hero_name(hero) for hero in movers["heroes"]])
     places.legend(loc="lower center", bbox_to_anchor=(0.5, 1), ncols=3, frameon=False, fontsize=9)
     rates.set_xlabel("Training win rate in this matchup\nminus overall, points")

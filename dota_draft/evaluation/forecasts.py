@@ -43,14 +43,13 @@ def quality(probability: np.ndarray, won: np.ndarray) -> Quality:
     matches = np.diff(starts, append=len(won))
     predicted = np.add.reduceat(ascending, starts) / matches
     observed = np.diff(np.searchsorted(of_wins, edges), append=wins) / matches
+    noise = np.sqrt(2 / np.pi * predicted * (1 - predicted) / matches)
     return Quality(
         brier=float(np.square(probability - won).mean()),
         auc=float((rank_sum - wins * (wins + 1) / 2) / (wins * losses)) if wins and losses else None,
         accuracy=float(((probability > 0.5) == won).mean()),
         calibration_error=float(np.average(abs(predicted - observed), weights=matches)),
-        calibration_noise=float(
-            np.average(np.sqrt(2 / np.pi * predicted * (1 - predicted) / matches), weights=matches)
-        ),
+        calibration_noise=float(np.average(noise, weights=matches)),
         bin_matches=matches.tolist(),
         bin_predicted=predicted.tolist(),
         bin_observed=observed.tolist(),
@@ -106,9 +105,8 @@ def state_losses(scorer: Scorer, matches: Matches, radiant_rate: float, trace_si
         sums[state_name(state)] = np.add.reduceat(match_losses(logits, frozen.won), edges[:-1]).tolist()
         if state in (*SCORED_STATES, COMPLETE):
             qualities[state_name(state)] = quality(logits.double().sigmoid().numpy(), matches.radiant_win)
-    summaries = {
-        m.__name__: m(trace_sides).probabilities.ravel().tolist() for m in (masks.uniform, masks.trace, masks.scored)
-    }
+    schemes = masks.uniform, masks.trace, masks.scored
+    summaries = {scheme.__name__: scheme(trace_sides).probabilities.ravel().tolist() for scheme in schemes}
     prefixes = None
     if traces := len(matches.trace_rows):
         baseline = float(constant[matches.trace_rows].mean())

@@ -1,4 +1,4 @@
-"""The one door through which every measure is taken: a function of a scorer and held-out matches gives a record."""
+"""How every measure is taken: by a function of a scorer and held-out matches, whose result is stored as JSON."""
 
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -16,8 +16,8 @@ from dota_draft.evaluation.picks.rankers import TableScorer
 from dota_draft.evaluation.settings import Diagnostics
 from dota_draft.named_code import call_target, is_users, locate
 
-Record = dict[str, Any]  # plain JSON
-DIRECTION = "higher_is_better"  # an attribute of a user's measure, a setting in its name, and a key of its record
+Measured = dict[str, Any]  # what a measurement gives: plain JSON
+DIRECTION = "higher_is_better"  # an attribute of a user's measure, a setting in its name, and a key of its result
 _TRIED_MATCHES = 2000  # on which a measure that declares no direction shows it
 
 
@@ -29,7 +29,7 @@ def checked_direction(value: object, measure: str) -> bool:
 
 @dataclass(frozen=True)
 class Measurement:
-    """A function with its settings. One record may serve several measures: that of the losses has 36 states."""
+    """A function with its settings. Its result may serve several measures: that of the losses has 36 states."""
 
     name: str
     function: str  # dotted
@@ -43,18 +43,18 @@ class Measurement:
     def in_parts(self, by: str) -> "Measurement":
         return replace(self, by=checked_breakdown(by))
 
-    def take(self, scorer: Scorer, matches: HeldOut) -> Record:
+    def take(self, scorer: Scorer, matches: HeldOut) -> Measured:
         if self.by is None:
-            result = self._record(scorer, matches)  # first, so that whatever the function keeps is of these matches
+            result = self._measured(scorer, matches)  # first, so that whatever the function keeps is of these matches
             return result | ({DIRECTION: self._higher_is_better(matches)} if is_users(self.function) else {})
         return {
             "parts": [
-                {"place": place, "label": label, "record": self._record(scorer, matches.only(rows))}
+                {"place": place, "label": label, "record": self._measured(scorer, matches.only(rows))}
                 for place, label, rows in parts(matches, self.by)
             ]
         }
 
-    def _record(self, scorer: Scorer, matches: HeldOut) -> Record:
+    def _measured(self, scorer: Scorer, matches: HeldOut) -> Measured:
         if self.name in _METRICS:
             return call_target(self.node, scorer, matches)
         blocks = Blocks.of(self._values(scorer, matches))
@@ -100,28 +100,25 @@ class Measurement:
         is_clear = gap.sizes.sum() >= MIN_MATCHES and abs(gap.mean) > 3 * gap.standard_error
         return gap.mean > 0 if is_clear else None
 
-    def metrics(self, record: Record, split: str) -> dict[str, float]:
-        """The record's headline numbers under their MLflow names."""
+    def metrics(self, measured: Measured, split: str) -> dict[str, float]:
+        """The result's headline numbers under their MLflow names."""
         if self.by:
             return {}
         if self.name in _METRICS:
-            return _METRICS[self.name](record, split)
-        count = sum(record["block_sizes"])
-        return {f"{split}/{self.name}": sum(record["block_sums"]) / count} if count else {}
+            metrics = {} if measured.get("undefined") else _METRICS[self.name](measured, split)
+            return {name: float(value) for name, value in metrics.items() if value is not None}
+        count = sum(measured["block_sizes"])
+        return {f"{split}/{self.name}": sum(measured["block_sums"]) / count} if count else {}
 
 
 def _with_interval(name: str, lead: Estimate) -> dict[str, float | None]:
     return {name: lead["value"], f"{name}_low": lead["low"], f"{name}_high": lead["high"]}
 
 
-def _defined(metrics: dict[str, float | None]) -> dict[str, float]:
-    return {name: float(value) for name, value in metrics.items() if value is not None}
-
-
-def _advice_metrics(record: Record, split: str) -> dict[str, float]:
-    """The model's headline numbers under their MLflow names. The in-sample ones go with the validation split's."""
+def _advice_metrics(measured: Measured, split: str) -> dict[str, float | None]:
+    """The in-sample numbers go with the validation split's."""
     metrics: dict[str, float | None] = {}
-    for relation, results in record["pairs"].items():
+    for relation, results in measured["pairs"].items():
         counted = {split: results["held_out"]}
         if split == "val":
             counted["train"] = results["training"]
@@ -134,34 +131,31 @@ def _advice_metrics(record: Record, split: str) -> dict[str, float]:
                 metrics |= _with_interval(f"{prefix}/top5_gain", model["gain"])
                 metrics[f"{prefix}/top5_over_shrunk"] = model["over_shrunk"]["value"]
                 metrics[f"{prefix}/partial_spearman"] = result["partial_spearman"]["model"]
-    return _defined(metrics)
+    return metrics
 
 
-def _replay_metrics(record: Record, split: str) -> dict[str, float]:
-    if record["undefined"]:
-        return {}
-    prefix, by_pick = f"advice/{split}/replay", {pick: c["rankers"]["model"] for pick, c in record["picks"].items()}
+def _replay_metrics(measured: Measured, split: str) -> dict[str, float | None]:
+    prefix = f"advice/{split}/replay"
+    by_pick = {pick: comparison["rankers"]["model"] for pick, comparison in measured["picks"].items()}
     overall = by_pick.pop("all")
     metrics: dict[str, float | None] = {f"{prefix}/score": overall["score"]}
     metrics |= _with_interval(f"{prefix}/gain", overall["gain"])
     metrics |= _with_interval(f"{prefix}/over_shrunk", overall["over_shrunk"])
     metrics |= {f"{prefix}/pick{pick}_gain": model["gain"]["value"] for pick, model in by_pick.items()}
-    return _defined(metrics)
+    return metrics
 
 
-def _answer_key_metrics(record: Record, split: str) -> dict[str, float]:
-    if record["undefined"]:
-        return {}
-    excess = [record["excess_log_loss"][state_name(state)] for state in SCORED_STATES]
+def _answer_key_metrics(measured: Measured, split: str) -> dict[str, float]:
+    excess = [measured["excess_log_loss"][state_name(state)] for state in SCORED_STATES]
     return {
-        f"advice/{split}/truth/regret": record["regret"]["all"]["model"],
+        f"advice/{split}/truth/regret": measured["regret"]["all"]["model"],
         f"advice/{split}/truth/excess_log_loss": sum(excess) / len(excess),
     }
 
 
-# The measurements whose functions give a whole record. Any other gives one value a match.
+# The measurements whose functions give the whole result. Any other gives one value a match.
 _METRICS: dict[str, Any] = {
-    "losses": lambda record, split: StateLosses(**record).metrics(split),
+    "losses": lambda measured, split: StateLosses(**measured).metrics(split),
     "advice": _advice_metrics,
     "replay": _replay_metrics,
     "answer_key": _answer_key_metrics,

@@ -1,4 +1,4 @@
-"""Measures by name: what arms are judged on, and where in a measurement's record each is found."""
+"""Measures by name: what arms are judged on, and where in a measurement's result each is found."""
 
 import re
 from collections.abc import Callable, Sequence
@@ -18,12 +18,13 @@ from dota_draft.evaluation.measurements import (
     ANSWER_KEY,
     DIRECTION,
     LOSSES,
+    Measured,
     Measurement,
-    Record,
     checked_direction,
     pair_diagnostics,
     replay_score,
 )
+from dota_draft.evaluation.picks.answer_key import REGRET_MATCHES
 from dota_draft.evaluation.settings import Diagnostics
 
 STATE_NAMES = [state_name(state) for state in STATES]
@@ -58,7 +59,7 @@ class Measure:
     kind: Literal["loss", "gain", "other"]  # a log loss, points over a rival ranker, or neither
     higher_is_better: bool | None  # None for a user's measure whose direction is not known. Then lower is taken
     measurement: Measurement
-    read: Callable[[Record], Blocks | None]  # None if the measure is undefined there
+    read: Callable[[Measured], Blocks | None]  # None if the measure is undefined there
 
     @property
     def unit(self) -> str:
@@ -71,7 +72,7 @@ class Measure:
         return "higher is better" if self.higher_is_better else "lower is better"
 
     def directed(self, higher_is_better: bool | None) -> "Measure":
-        """With the direction that a record of it holds, unless its name has given one."""
+        """With the direction that was measured with it, unless its name has given one."""
         return replace(self, higher_is_better=higher_is_better) if self.higher_is_better is None else self
 
     @property
@@ -98,27 +99,28 @@ def _state_weights(name: str) -> np.ndarray:
     return equally(STATE_SETS[name] if name in STATE_SETS else [read_state(name)])
 
 
-def _read_loss(name: str, record: Record) -> Blocks:
-    sums = record["block_sums"]
+def _read_loss(name: str, measured: Measured) -> Blocks:
+    sums, sizes = measured["block_sums"], np.array(measured["block_sizes"])
     if name in sums:
-        return Blocks(np.array(sums[name]), np.array(record["block_sizes"]))
-    weights = record["summary_weights"].get(name) or _state_weights(name).ravel()
-    return Blocks(np.dot(weights, [sums[state] for state in STATE_NAMES]), np.array(record["block_sizes"]))
+        return Blocks(np.array(sums[name]), sizes)
+    weights = measured["summary_weights"].get(name) or _state_weights(name).ravel()
+    return Blocks(np.dot(weights, [sums[state] for state in STATE_NAMES]), sizes)
 
 
-def _read_gain(score: str, lead: str, record: Record) -> Blocks | None:
+def _read_gain(score: str, lead: str, measured: Measured) -> Blocks | None:
     if score in ("enemy", "teammate"):
-        comparison, matches = record["pairs"][score]["held_out"]["top_five"], record["held_out"]["matches"]
+        comparison, matches = measured["pairs"][score]["held_out"]["top_five"], measured["held_out"]["matches"]
     else:
-        comparison, matches = record["picks"].get("all"), record.get("matches", 1)
+        comparison = measured["picks"].get("all")
+        matches = measured.get("matches", REGRET_MATCHES)  # a stored answer key may not give their number
     replicates = comparison and comparison.get("replicates" if lead == "gain" else "replicates_over_shrunk")
     if not replicates or len(replicates) < 2:
         return None
     return Blocks.from_replicates(comparison["rankers"]["model"][lead]["value"], replicates, matches)
 
 
-def _read_values(record: Record) -> Blocks | None:
-    sums, sizes = np.array(record["block_sums"]), np.array(record["block_sizes"])
+def _read_values(measured: Measured) -> Blocks | None:
+    sums, sizes = np.array(measured["block_sums"]), np.array(measured["block_sizes"])
     return Blocks(sums[sizes > 0], sizes[sizes > 0]) if sizes.any() else None
 
 

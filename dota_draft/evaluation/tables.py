@@ -1,4 +1,4 @@
-"""The records of one model's measurements, as frames and in print."""
+"""One model's measurements, as frames and in print."""
 
 from collections.abc import Callable, Mapping
 from datetime import UTC, datetime
@@ -9,8 +9,7 @@ import polars as pl
 from dota_draft.draft.heroes import hero_name
 from dota_draft.draft.ranks import MEDALS
 from dota_draft.draft.states import TEAM_SIZE, state_name
-from dota_draft.evaluation.coverage import Coverage
-from dota_draft.evaluation.diagnostics import PairDiagnostics, SplitFacts
+from dota_draft.evaluation.diagnostics import Coverage, PairDiagnostics, SplitFacts
 from dota_draft.evaluation.forecasts import StateLosses
 from dota_draft.evaluation.frames import TextTable, frame_of, numbers, texts
 from dota_draft.evaluation.picks.answer_key import AnswerKey
@@ -120,8 +119,8 @@ def _print_coverage(coverage: Coverage) -> None:
     print(f"The trace mask comes from {coverage['masks']['trace']['source']}.")
 
 
-def _print_movers(record: PairDiagnostics, enemy: int) -> None:
-    movers = movers_against(record["movers"], enemy)
+def _print_movers(advice: PairDiagnostics, enemy: int) -> None:
+    movers = movers_against(advice["movers"], enemy)
     columns = zip(movers["heroes"], movers["baseline_place"], movers["model_place"], strict=True)
     moves = [(after < before, f"{hero_name(hero)} {before:g} to {after:g}") for hero, before, after in columns]
     promoted, demoted = ([text for rose, text in moves if rose == wanted] for wanted in (True, False))
@@ -129,19 +128,19 @@ def _print_movers(record: PairDiagnostics, enemy: int) -> None:
     print(f"Up: {', '.join(promoted) or 'none'}\nDown: {', '.join(reversed(demoted)) or 'none'}")
 
 
-def print_diagnostics(record: PairDiagnostics, enemy: int | None = None) -> None:
+def print_diagnostics(advice: PairDiagnostics, enemy: int | None = None) -> None:
     """The movers are those against `enemy`, by default the most picked hero."""
-    split, matches = record["split"], "SIMULATED matches" if record["simulated"] else "other people's games"
+    split, matches = advice["split"], "SIMULATED matches" if advice["simulated"] else "other people's games"
     title = (
-        f"Advice diagnostics on {record['snapshot']}: associations in {matches}, not the effect of following advice.\n"
+        f"Advice diagnostics on {advice['snapshot']}: associations in {matches}, not the effect of following advice.\n"
         "Gains are percentage points over the baseline, with 95% intervals that resample matches."
     )
-    splits = [_split_row("training", record["training"]), _split_row(split, record["held_out"])]
+    splits = [_split_row("training", advice["training"]), _split_row(split, advice["held_out"])]
     TextTable(title, frame_of(splits, ["split", "dates (UTC)", "rank_mix", "matches"])).print()
-    if not record["trained_here"]:
+    if not advice["trained_here"]:
         print("The model's training matches are not in this snapshot, so their results have no intervals.")
-    for relation, results in record["pairs"].items():
+    for relation, results in advice["pairs"].items():
         _print_pairs(f"One {relation}, counted on training (in-sample)", results["training"])
         _print_pairs(f"One {relation}, counted on {split}", results["held_out"], results["training_on_held_out_pairs"])
-    _print_coverage(record["coverage"])
-    _print_movers(record, enemy or record["commonest_enemy"])
+    _print_coverage(advice["coverage"])
+    _print_movers(advice, enemy or advice["commonest_enemy"])

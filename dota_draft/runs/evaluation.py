@@ -12,7 +12,7 @@ from dota_draft.errors import UserError, unknown
 from dota_draft.evaluation.diagnostics import PairDiagnostics
 from dota_draft.evaluation.forecasts import StateLosses
 from dota_draft.evaluation.frames import TextTable, capitalised, counts, frame_of, numbers, texts, with_interval
-from dota_draft.evaluation.measurements import DIRECTION, Measurement, Record, usual_measurements
+from dota_draft.evaluation.measurements import DIRECTION, Measured, Measurement, usual_measurements
 from dota_draft.evaluation.measures import Measure, find_measure
 from dota_draft.evaluation.picks.answer_key import AnswerKey
 from dota_draft.evaluation.picks.replay import Replay
@@ -56,7 +56,7 @@ def _stored_run(model: SavedModel) -> RunRecord | None:
     return None
 
 
-def _measure_rows(measure: Measure, whole: Record, in_parts: Record) -> Iterator[dict[str, Any]]:
+def _measure_rows(measure: Measure, whole: Measured, in_parts: Measured) -> Iterator[dict[str, Any]]:
     about = {"measure": measure.name, DIRECTION: measure.directed(whole.get(DIRECTION)).higher_is_better}
     results = {"all": whole} | {part["label"]: part["record"] for part in in_parts.get("parts", ())}
     for part, result in results.items():
@@ -88,9 +88,9 @@ def evaluate_model(
     # This refuses matches that the model may have seen, even if a result on them is stored.
     matches = evaluator.held_out(model, eval_set)
     model.network.to(choose_device("auto"))
-    run, taken = _stored_run(model), dict[str, Record]()
+    run, taken = _stored_run(model), dict[str, Measured]()
 
-    def result_of(measurement: Measurement) -> Record:
+    def result_of(measurement: Measurement) -> Measured:
         key = question_of(eval_set, measurement)
         if key not in taken and run:
             taken[key] = evaluator.measure(open_store(), run, eval_set, measurement, model)

@@ -15,7 +15,7 @@ from dota_draft.data.snapshot import SIMULATED, Manifest, Snapshot, Span, name_b
 from dota_draft.draft.states import STATES
 from dota_draft.errors import UserError
 from dota_draft.evaluation.held_out import HeldOut, held_out_for
-from dota_draft.evaluation.measurements import LOSSES, Measurement, Record
+from dota_draft.evaluation.measurements import LOSSES, Measured, Measurement
 from dota_draft.evaluation.overlap import CHANCE_REPEATS, repeated
 from dota_draft.models.card import Ancestor, Card
 from dota_draft.models.saved import SavedModel, load_model
@@ -82,7 +82,7 @@ def question_of(eval_set: EvalSet, measurement: Measurement) -> str:
 class Reading:
     """A measurement's result, and the version of the code that made it."""
 
-    record: Record
+    record: Measured
     code: str
     current: bool = True  # if not, it was found in the store and could not be taken again
 
@@ -128,7 +128,7 @@ class Evaluator:
             self._held_out = {shared_by: held_out_for(model, snapshot, eval_set.split, eval_set.fold)}
         return self._held_out[shared_by]
 
-    def take(self, model: SavedModel, eval_set: EvalSet, measurement: Measurement) -> Record:
+    def take(self, model: SavedModel, eval_set: EvalSet, measurement: Measurement) -> Measured:
         matches = self.held_out(model, eval_set)
         with progress_bar() as bar:
             bar.add_task(f"Measuring {measurement.name}", total=None)
@@ -156,7 +156,7 @@ class Evaluator:
 
     def measure(
         self, store: Store, run: RunRecord, eval_set: EvalSet, measurement: Measurement, model: SavedModel | None = None
-    ) -> Record:
+    ) -> Measured:
         """The stored result if today's code made it. Otherwise a new one, which is stored too."""
         key, name = self.key(eval_set, measurement, lambda: model or self._load(run)), measurement.name
         if stored := read_measurement(store, run, run.measurements.get(key), name):
@@ -170,7 +170,7 @@ class Evaluator:
 
     def _take_and_store(
         self, store: Store, run: RunRecord, eval_set: EvalSet, measurement: Measurement, model: SavedModel, key: Key
-    ) -> Record:
+    ) -> Measured:
         started, result = time.perf_counter(), self.take(model, eval_set, measurement)
         metrics = measurement.metrics(result, eval_set.split_name)
         if measurement == LOSSES:
@@ -235,7 +235,7 @@ class Evaluator:
         return self._model
 
 
-def with_replay(model: SavedModel, replay: Record) -> SavedModel:
+def with_replay(model: SavedModel, replay: Measured) -> SavedModel:
     """With its advice's gain over the tier list, which the advisor quotes, unless too few matches were held out."""
     if not replay["picks"]:
         return model

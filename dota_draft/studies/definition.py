@@ -136,9 +136,8 @@ def load(kind: type[Kind], given: str | Mapping[str, Any], words: Sequence[str])
         fields = {"name": "study", **given}
     if ("space" in fields) != (kind is Search):
         what, verb = ("a search", "sweep") if kind is Ablation else ("an ablation", "ablate")
-        suited: list[str] = [
-            word for word in words if key_of(word) == "name" or key_of(word) not in _ON_COMMAND_LINE[kind]
-        ]
+        unsuited = set(_ON_COMMAND_LINE[kind]) - {"name"}
+        suited: list[str] = [word for word in words if key_of(word) not in unsuited]
         how = command(verb, [given, *suited]) if isinstance(given, str) else f"dota_draft.api.{verb}"
         raise UserError(f"'{fields['name']}' is {what}. Run it with: {how}")
     own = {key: value for key, _, value in (word.partition("=") for word in words) if key in _ON_COMMAND_LINE[kind]}

@@ -30,30 +30,18 @@ def read_record(store: Store, parent: RunRecord) -> AblationRecord | SearchRecor
         return next((run.diagnostics for run in store.runs_by_id([run_id]).values()), {})
 
     try:
-        return _RECORD.validate_python(
-            upgraded_study(store.read_json(parent, STUDY_FILE), diagnostics_of, store.read_json)
-        )
+        stored = upgraded_study(store.read_json(parent, STUDY_FILE), diagnostics_of, store.read_json)
+        return _RECORD.validate_python(stored)
     except (KeyError, TypeError, ValueError):
         raise UserError(f"Run {parent.id[:8]} has no readable {STUDY_FILE}. Repeat: {parent.command}") from None
-
-
-def _changed_diagnostics(given: dict[str, str]) -> dict[str, object]:
-    """Takes the `diagnostics.*` settings out of `given`."""
-    keys = [key for key in given if section_of(key) == "diagnostics"]
-    return {key.partition(".")[2]: read_setting(given.pop(key)) for key in keys}
-
-
-def _search_results(store: Store, parent: RunRecord, record: SearchRecord) -> SearchResults:
-    imported = bool(parent.imported_from)  # then it has no recipe, which could name any code
-    recipe = lasting_recipe(store, parent.id, record) if parent.finished and not imported else None
-    return SearchResults(record, parent.id, parent.finished, recipe, imported)
 
 
 def load_study(name: str, *words: str) -> AblationResults | SearchResults:
     """The study of that name that ran last, or whose run id starts so. `words` are as for `dota-draft report`."""
     store, parent = require_store(), None
     given = read_words(words)
-    diagnostics = _changed_diagnostics(given)
+    of_diagnostics = [key for key in given if section_of(key) == "diagnostics"]
+    diagnostics = {key.partition(".")[2]: read_setting(given.pop(key)) for key in of_diagnostics}
     judging = {key: given.pop(key) for key in _JUDGING if key in given}
     arm, enemy = given.pop("arm", None), find_hero(given.pop("movers")) if "movers" in given else None
     if name == PLAIN_RUNS:
@@ -67,7 +55,9 @@ def load_study(name: str, *words: str) -> AblationResults | SearchResults:
     if isinstance(record, SearchRecord):
         if changes or not parent:
             raise UserError(f"'{name}' is a search, judged on its objective alone. Leave out {changes[0]}.")
-        return _search_results(store, parent, record)
+        imported = bool(parent.imported_from)  # then it has no recipe, which could name any code
+        recipe = lasting_recipe(store, parent.id, record) if parent.finished and not imported else None
+        return SearchResults(record, parent.id, parent.finished, recipe, imported)
     record.definition = validated(Ablation, record.definition.model_dump() | judging)
     view = View(given.get("snapshot"), diagnostics, arm, enemy, changes)
     study = AblationResults(store, record, parent.id if parent else None, view)

@@ -34,7 +34,7 @@ class CellRecord(BaseModel, validate_by_name=True, serialize_by_alias=True):
     arm: str
     seed: int
     key: str
-    eval_set: EvalSet = Field(alias="exam")
+    eval_set: EvalSet = Field(validation_alias="exam", serialization_alias="exam")
     run_id: str | None = None  # once finished. The run may be nested under another study, or under none
     error: str | None = None
 
@@ -70,7 +70,7 @@ class SearchRecord(StudyRecord):
     arm: str = ""  # what is tuned, such as `set uniform`
     trials: list[Trial] = []
     held_out_matches: int | None = None
-    higher_is_better: bool | None = None  # of a user's objective, as its first record said
+    higher_is_better: bool | None = None  # of a user's objective, as measured with its first trial
 
     @property
     def objective(self) -> Measure:

@@ -12,7 +12,7 @@ from matplotlib.ticker import LogLocator, MaxNLocator, NullFormatter, PercentFor
 
 from dota_draft.evaluation.figures import BLUE, GREY, ORANGE
 from dota_draft.evaluation.frames import capitalised
-from dota_draft.studies.figures.style import GREEN, NARROW, PLAIN_NUMBERS, literal, tidy, titled
+from dota_draft.studies.drawing import GREEN, NARROW, PLAIN_NUMBERS, literal, tidy, titled
 from dota_draft.studies.search.results import SearchResults
 from dota_draft.studies.wording import with_unit
 

@@ -4,7 +4,6 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from dota_draft.evaluation.measurements import DIRECTION
 from dota_draft.evaluation.measures import Measure
 from dota_draft.words import listed
 
@@ -62,11 +61,3 @@ def meaning(measure: Measure) -> str:
     radiant, _, dire = measure.name.partition("v")
     drafts = _STATE_MEANINGS.get(measure.name, f"{radiant} Radiant and {dire} Dire heroes")
     return f"forecast error on {drafts}; {measure.direction}"
-
-
-def assumed_direction(measure: Measure) -> str:
-    """The caution for a measure whose direction is not known."""
-    return (
-        f"The direction of {measure.label} is not known, so lower is ASSUMED better. If higher is, name the measure "
-        f"{measure.name}:{DIRECTION}=true, and otherwise :{DIRECTION}=false."
-    )

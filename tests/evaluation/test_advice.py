@@ -17,6 +17,7 @@ from dota_draft.errors import UserError
 from dota_draft.evaluation.figures import coverage_figure, movers_figure
 from dota_draft.evaluation.jackknife import estimate
 from dota_draft.evaluation.measurements import usual_measurements
+from dota_draft.evaluation.measures import find_measure
 from dota_draft.evaluation.picks import answer_key
 from dota_draft.evaluation.picks.rankers import RANKERS, TableScorer, random_scores, rivals_and_controls
 from dota_draft.evaluation.settings import Diagnostics
@@ -94,6 +95,10 @@ def test_stored_replicates_give_the_interval_back(record):
     for comparison in (record["replay"]["picks"]["all"], record["pairs"]["enemy"]["training"]["top_five"]):
         gain = comparison["rankers"]["model"]["gain"]
         assert estimate(gain["value"], comparison["replicates"]) == pytest.approx(gain, abs=1e-4)
+
+
+def test_the_true_gain_counts_the_matches_whose_picks_were_judged(record):
+    assert find_measure("true_gain").read(record["answer_key"]).sizes.sum() == 5
 
 
 def test_the_one_counter_is_the_one_promotion(record, matches):

@@ -10,7 +10,7 @@ from sqlalchemy import Engine, event
 from dota_draft import api
 from dota_draft.errors import UserError
 from dota_draft.store.client import open_store
-from dota_draft.studies import study_file
+from dota_draft.studies import sharing
 from dota_draft.studies.report.contents import all_frames, summary_of
 
 
@@ -80,7 +80,7 @@ def test_a_bad_file_runs_nothing_and_leaves_nothing(exported, home, monkeypatch)
     exported.write_bytes(whole[:-100])
     with pytest.raises(UserError, match="damaged"):
         api.import_study(exported)
-    monkeypatch.setattr(study_file, "MAX_BYTES", 1000)
+    monkeypatch.setattr(sharing, "MAX_BYTES", 1000)
     with pytest.raises(UserError, match="over 1,000 bytes"):
         api.import_study(exported)
     assert api.studies().equals(before) and "named" not in sys.modules and not list(home.rglob("outside.json"))

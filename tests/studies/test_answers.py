@@ -13,7 +13,7 @@ from dota_draft.studies.loading import load_study
 from dota_draft.studies.report.answer import answer
 from dota_draft.studies.report.cautions import ablation_cautions
 from dota_draft.studies.report.tables import effect_tables
-from dota_draft.studies.search.importance import weigh_keys
+from dota_draft.studies.search.results import weigh_keys
 from dota_draft.studies.statistics import UNDECIDED, Effect, judged, needed_to_settle
 
 ARMS = ("linear complete", "linear uniform", "set complete", "set uniform")
@@ -22,7 +22,7 @@ CONSTANT = 0.69
 
 def plant(replicate, by_measure):
     measured = replicate.blocks
-    replicate.blocks = lambda name: by_measure.get(name) or measured(name)
+    replicate.blocks = lambda name, part=None: by_measure.get(name) or measured(name, part)
 
 
 def planted(demo, losses, measure="scored", noise=0.0001):

@@ -244,9 +244,13 @@ def test_matches_are_known_by_their_hash_and_not_by_their_name(capsys):
     with pytest.raises(UserError, match="now holds other matches"):
         api.confirm("on_reused")
 
+    replace_snapshot("reused", world=3)
+    api.train(*words, snapshot="reused")
     replace_snapshot("renamed", world=2)
     api.train(*words, snapshot="renamed", seed=3)
     assert api.load_study("runs").leaderboard["seeds"].to_list() == [2]
+    by_name = api.load_study("runs", snapshot=["reused", "renamed"]).leaderboard
+    assert dict(by_name["snapshot", "seeds"].rows()) == {"reused": 1, "renamed": 2}
 
 
 @pytest.mark.parametrize("objective", ["2v0", "scored", "enemy_gain"])

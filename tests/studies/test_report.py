@@ -21,7 +21,8 @@ from dota_draft.studies import figures
 from dota_draft.studies.ablation.running import ablate
 from dota_draft.studies.loading import load_study
 from dota_draft.studies.report import page as report_page
-from dota_draft.studies.report.contents import sections_of, summary_of
+from dota_draft.studies.report.contents import summary_of
+from dota_draft.studies.report.page import sections_of
 
 NOTEBOOKS = sorted((Path(__file__).parents[2] / "notebooks").glob("*.ipynb"))
 

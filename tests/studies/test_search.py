@@ -13,7 +13,7 @@ from dota_draft.runs.workers import spread
 from dota_draft.runs.workers.jobs import Crashed
 from dota_draft.store.record import DESCRIPTION_TAG
 from dota_draft.studies.loading import load_study
-from dota_draft.studies.report.searches import search_summary
+from dota_draft.studies.report.contents import summary_of
 from dota_draft.studies.report.storing import describe_in_store
 from dota_draft.studies.search.pruning import STORAGE_VARIABLE, open_study, storage_url
 from dota_draft.studies.search.running import sweep
@@ -30,8 +30,8 @@ def test_trials_are_child_runs_and_weak_ones_are_pruned(schedule, store):
         assert run.info.status == {"complete": "FINISHED", "pruned": "KILLED"}[trial.state]
         assert trial.value == pytest.approx(run.data.metrics.get("val/log_loss/uniform"))
         assert (float(run.data.params["lr"]), run.data.tags["chosen_on"]) == (trial.params["lr"], "validation")
-    assert "5 were random start-up trials, and TPE chose 2" in " ".join(search_summary(results).answer)
-    assert "CHOSEN ON VALIDATION" in search_summary(results).cautions[0]
+    assert "5 were random start-up trials, and TPE chose 2" in " ".join(summary_of(results).answer)
+    assert "CHOSEN ON VALIDATION" in summary_of(results).cautions[0]
 
 
 def test_importance_finds_the_one_setting_that_the_objective_follows(schedule):

@@ -22,6 +22,7 @@ REGRET_MATCHES, REGRET_COMPLETIONS = 200, 256
 
 class AnswerKey(TypedDict):
     undefined: str | None  # why the rest is empty
+    matches: int  # whose decisions are judged
     best_log_loss: dict[str, float]  # by state name: the expected loss of the true probability
     excess_log_loss: dict[str, float]  # the model's expected loss on the same boards, minus that
     picks: dict[str, Comparison]  # by PICKS. A score is the true win probability of the first choice, in per cent
@@ -29,7 +30,7 @@ class AnswerKey(TypedDict):
 
 
 def no_answer_key(reason: str) -> AnswerKey:
-    return {"undefined": reason, "best_log_loss": {}, "excess_log_loss": {}, "picks": {}, "regret": {}}
+    return {"undefined": reason, "matches": 0, "best_log_loss": {}, "excess_log_loss": {}, "picks": {}, "regret": {}}
 
 
 def expected_losses(
@@ -49,12 +50,10 @@ def expected_losses(
 def true_chances(world: World, decisions: Decisions, heroes: np.ndarray, random: np.random.Generator) -> np.ndarray:
     """(decisions, heroes): the team's win probability if an ordinary player takes the hero; 0 if it is on the board."""
     chances = np.zeros((len(decisions.boards), len(heroes)))
-    for row, (board, bracket, side) in enumerate(
-        zip(decisions.boards, decisions.brackets, decisions.sides, strict=True)
-    ):
+    for row, side in enumerate(decisions.sides):
         slot = TEAM_SIZE * (side + 1) - 1
-        lineups = world.complete(np.tile(board, (REGRET_COMPLETIONS, 1)), random)
-        logits = world.swap_logits(lineups, np.full(len(lineups), bracket), slot)
+        lineups = world.complete(np.tile(decisions.boards[row], (REGRET_COMPLETIONS, 1)), random)
+        logits = world.swap_logits(lineups, np.full(len(lineups), decisions.brackets[row]), slot)
         # All candidates share these completions. The weights undo the draw of the slot's stand-in, and drop a
         # completion for the heroes that it has already used.
         others = np.delete(lineups, slot, 1)
@@ -99,5 +98,8 @@ def answer_key(rankers: Mapping[str, Scorer], world: World, matches: Matches, he
         boards = (orders * (np.arange(TEAM_SIZE) < np.array(state)[:, None])).reshape(len(orders), -1)
         name = state_name(state)
         best[name], excess[name] = expected_losses(rankers["model"], world, boards, brackets, random)
-    picks, regret = true_regret(rankers, world, orders[:REGRET_MATCHES], brackets[:REGRET_MATCHES], heroes)
-    return {"undefined": None, "best_log_loss": best, "excess_log_loss": excess, "picks": picks, "regret": regret}
+    count = min(len(orders), REGRET_MATCHES)
+    picks, regret = true_regret(rankers, world, orders[:count], brackets[:count], heroes)
+    return AnswerKey(
+        undefined=None, matches=count, best_log_loss=best, excess_log_loss=excess, picks=picks, regret=regret
+    )

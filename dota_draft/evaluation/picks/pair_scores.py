@@ -93,11 +93,6 @@ def pair_chances(scorer: Scorer, heroes: np.ndarray, bracket: int) -> np.ndarray
     return np.stack([(radiant_wins.T + (1 - radiant_wins)) / 2, beside])
 
 
-def eligible_pairs(games: np.ndarray, settings: Diagnostics) -> np.ndarray:
-    enough = games >= settings.min_games
-    return enough & (enough.sum(1, keepdims=True) >= settings.min_candidates)
-
-
 def places(scores: np.ndarray, eligible: np.ndarray, ties: str = "average") -> np.ndarray:
     """Each candidate's place among the eligible ones on the last axis, 1 for the best. The others come last."""
     return rankdata(np.where(eligible, -scores, np.inf), ties, axis=-1)
@@ -145,17 +140,12 @@ def judge_pairs(
     """Top-five scores and partial Spearman of each ranker. `qualifying` games, if given, decide what is eligible."""
     games, rates = counts.games, counts.rates
     qualifying = games if qualifying is None else qualifying * (games > 0)
-    eligible = eligible_pairs(qualifying, settings)
+    enough = qualifying >= settings.min_games
+    eligible = enough & (enough.sum(1, keepdims=True) >= settings.min_candidates)
     rows = np.flatnonzero(eligible.any(1))
-    result: PairResult = {
-        "contexts": len(rows),
-        "pairs": int(eligible.sum()),
-        "undefined": None,
-        "top_five": None,
-        "partial_spearman": {},
-    }
     if not len(rows):
-        return {**result, "undefined": _why_undefined(qualifying, settings)}
+        reason = _why_undefined(qualifying, settings)
+        return PairResult(contexts=0, pairs=0, undefined=reason, top_five=None, partial_spearman={})
 
     games, rates, eligible = games[rows], rates[rows], eligible[rows]
     ranked = np.stack([table[rows] for table in scores.values()])
@@ -166,10 +156,10 @@ def judge_pairs(
         surplus = (counts.block_wins[:, rows] - counts.block_games[:, rows] * rates) / np.maximum(games, 1)
         shifts = surplus.reshape(blocks, -1) @ weights.T * blocks / (blocks - 1)
         top_five = np.concatenate([top_five, top_five - shifts])
-    result["top_five"] = compare(list(scores), top_five)
-    for name, table in zip(scores, ranked, strict=True):
-        result["partial_spearman"][name] = partial_spearman(table, rates, scores["baseline"][rows], eligible)
-    return result
+    comparison, baseline = compare(list(scores), top_five), scores["baseline"][rows]
+    spearman = {name: partial_spearman(table[rows], rates, baseline, eligible) for name, table in scores.items()}
+    pairs = int(eligible.sum())
+    return PairResult(contexts=len(rows), pairs=pairs, undefined=None, top_five=comparison, partial_spearman=spearman)
 
 
 class Movers(TypedDict):

@@ -20,7 +20,7 @@ from dota_draft.evaluation.jackknife import Estimate, estimate, rounded
 from dota_draft.models.scoring import in_chunks
 
 _BATCH = 1 << 13
-# Each ranker's key in a record, and its label.
+# Each ranker's key in a `Comparison`, and its label.
 RANKERS = {
     "model": "Model",
     "shrunk_pairs": "Rival: shrunk pair rates",
@@ -65,14 +65,11 @@ def compare(names: Sequence[str], scores: np.ndarray) -> Comparison:
         for name in names
     }
 
-    def replicates(rival: str) -> list[float]:
-        return [rounded(difference) for difference in (by_name["model"] - by_name[rival])[1:]]
-
-    return {
-        "rankers": rankers,
-        "replicates": replicates("baseline"),
-        "replicates_over_shrunk": replicates("shrunk_pairs"),
-    }
+    over_baseline, over_shrunk = (
+        [rounded(difference) for difference in (by_name["model"] - by_name[rival])[1:]]
+        for rival in ("baseline", "shrunk_pairs")
+    )
+    return {"rankers": rankers, "replicates": over_baseline, "replicates_over_shrunk": over_shrunk}
 
 
 def score_boards(scorer: Scorer, boards: np.ndarray, brackets: np.ndarray) -> np.ndarray:

@@ -105,13 +105,7 @@ def replay(
     """`adjuster` forecasts the result from the board before the pick, for all rankers alike. It knows no side bias."""
     usable = has_only(matches, heroes)
     count, traced = int(usable.sum()), int(usable[matches.trace_rows].sum())
-    result: Replay = {
-        "matches": count,
-        "traced": traced,
-        "skipped": len(matches) - count,
-        "undefined": None,
-        "picks": {},
-    }
+    result = Replay(matches=count, traced=traced, skipped=len(matches) - count, undefined=None, picks={})
     if count < MIN_MATCHES:
         return {**result, "undefined": f"it needs {MIN_MATCHES} held-out matches of trained heroes, and has {count}."}
 

@@ -1,26 +1,36 @@
 """An ablation's finished runs, and paired effects between its arms."""
 
 import shlex
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any, NamedTuple
+from itertools import product
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 
 from dota_draft.data.snapshot import name_by_hash
 from dota_draft.errors import UserError
 from dota_draft.evaluation.diagnostics import PairDiagnostics
+from dota_draft.evaluation.forecasts import StateLosses
 from dota_draft.evaluation.jackknife import Blocks
-from dota_draft.evaluation.measurements import DIRECTION, LOSSES, Measurement, usual_measurements
+from dota_draft.evaluation.measurements import (
+    DIRECTION,
+    LOSSES,
+    Measured,
+    Measurement,
+    pair_diagnostics,
+    usual_measurements,
+)
 from dota_draft.evaluation.measures import Measure, find_measure, measurements_for
+from dota_draft.evaluation.settings import Diagnostics
 from dota_draft.evaluation.tables import held_out_words
-from dota_draft.runs.measuring import Evaluator
+from dota_draft.runs.keys import digest
+from dota_draft.runs.measuring import EvalSet, Evaluator, Reading
 from dota_draft.store.client import Store
 from dota_draft.store.record import RunRecord
 from dota_draft.studies.ablation.contrasts import Contrast, contrasts
-from dota_draft.studies.ablation.replicates import Part, Replicate
-from dota_draft.studies.record import AblationRecord, Arm, CellRecord
+from dota_draft.studies.record import AblationRecord, CellRecord
 from dota_draft.studies.statistics import Effect, judged
 from dota_draft.words import command, merged
 
@@ -38,9 +48,85 @@ class View:
     changes: Sequence[str] = ()  # the words that make it differ from the study's own report
 
 
+class Part(NamedTuple):
+    """Of the matches, in a breakdown such as `by=rank`."""
+
+    by: str
+    place: int
+    label: str
+
+
+@dataclass
+class Replicate:
+    """An arm with one seed: one run, or one for each fold.
+
+    A measurement that its runs lack is taken from their saved models when it is first asked for.
+    """
+
+    store: Store
+    evaluator: Evaluator
+    runs: list[RunRecord]
+    eval_sets: list[EvalSet]
+    diagnostics: Diagnostics
+    _readings: dict[str, list[Reading]] = field(default_factory=dict, init=False)
+    _blocks: dict[str, Blocks | None] = field(default_factory=dict, init=False)
+
+    @property
+    def run(self) -> RunRecord:
+        """The only one, or the first fold's."""
+        return self.runs[0]
+
+    def readings(self, measurement: Measurement) -> list[Reading]:
+        """One for each run."""
+        key = digest(measurement.node, measurement.by)
+        if key not in self._readings:
+            both = zip(self.runs, self.eval_sets, strict=True)
+            self._readings[key] = [
+                self.evaluator.reading(self.store, run, eval_set, measurement) for run, eval_set in both
+            ]
+        return self._readings[key]
+
+    def measured(self, measurement: Measurement) -> list[Measured]:
+        return [reading.record for reading in self.readings(measurement)]
+
+    @property
+    def losses(self) -> StateLosses:
+        """Of `run`."""
+        return StateLosses(**self.measured(LOSSES)[0])
+
+    @property
+    def pair_diagnostics(self) -> PairDiagnostics:
+        """Of `run`."""
+        return cast(PairDiagnostics, self.measured(pair_diagnostics(self.diagnostics))[0])
+
+    def measure(self, name: str) -> Measure:
+        """With this arm's `diagnostics` settings."""
+        return find_measure(name, self.diagnostics)
+
+    def blocks(self, name: str, part: Part | None = None) -> Blocks | None:
+        """Over all of its folds. None if the measure is undefined."""
+        if part:
+            return self.blocks_by(name, part.by).get(part)
+        if name not in self._blocks:
+            measure = self.measure(name)
+            folds = [measure.read(measured) for measured in self.measured(measure.measurement)]
+            self._blocks[name] = None if None in folds else Blocks.joined(cast(list[Blocks], folds))
+        return self._blocks[name]
+
+    def blocks_by(self, name: str, by: str) -> dict[Part, Blocks]:
+        """For each part of the matches in which the measure is defined."""
+        measure, found = self.measure(name), dict[Part, list[Blocks]]()
+        for measured in self.measured(measure.measurement.in_parts(by)):
+            for part in measured["parts"]:
+                if blocks := measure.read(part["record"]):
+                    found.setdefault(Part(by, part["place"], part["label"]), []).append(blocks)
+        return {part: Blocks.joined(folds) for part, folds in sorted(found.items())}
+
+
 class Compared(NamedTuple):
     contrast: Contrast
     measure: str
+    part: Part | None  # None for all the matches
     effect: Effect
 
 
@@ -50,9 +136,10 @@ class PairedArms:
     def __init__(self, store: Store, record: AblationRecord, parent_id: str | None, view: View) -> None:
         self.store, self.record, self.parent_id, self.view = store, record, parent_id, view
         self.definition, self.changes = record.definition, view.changes
-        self.runs: dict[str, dict[int, Replicate]] = {}  # by arm, then seed
-        self.missing: list[CellRecord] = []
-        self._gather()
+        stored = store.runs_by_id([cell.run_id for cell in record.cells if cell.run_id])
+        finished = {run_id: run for run_id, run in stored.items() if run.finished}
+        self.missing = [cell for cell in record.cells if cell.run_id not in finished]
+        self.runs = self._replicates(finished)
         if not self.runs:
             raise UserError(f"No run of '{self.definition.name}' has finished. Repeat: {record.command}")
         self.arms = {arm.name: arm for arm in record.arms if arm.name in self.runs}
@@ -62,24 +149,20 @@ class PairedArms:
         shown = [arm for arm in self.arms.values() if arm.snapshot == view.snapshot] or list(self.arms.values())
         self.snapshot = max(shown, key=lambda arm: self.training_matches(arm.name)).snapshot
 
-    def _gather(self) -> None:
-        stored = self.store.runs_by_id([cell.run_id for cell in self.record.cells if cell.run_id])
-        finished = {run_id: run for run_id, run in stored.items() if run.finished}
-        self.missing = [cell for cell in self.record.cells if cell.run_id not in finished]
+    def _replicates(self, finished: dict[str, RunRecord]) -> dict[str, dict[int, Replicate]]:
+        """By arm, then seed. A seed counts only if all of its folds have finished."""
         folds: dict[str, dict[int, list[CellRecord]]] = {arm.name: {} for arm in self.record.arms}
         for cell in self.record.cells:
             folds[cell.arm].setdefault(cell.seed, []).append(cell)
-        evaluator = Evaluator()
+        found, evaluator = dict[str, dict[int, Replicate]](), Evaluator()
         for arm in self.record.arms:
+            diagnostics = arm.diagnostics.changed(self.view.diagnostics)
             for seed, cells in folds[arm.name].items():
                 runs = [finished[cell.run_id] for cell in cells if cell.run_id in finished]
                 if len(runs) == len(cells):
-                    self.runs.setdefault(arm.name, {})[seed] = self._replicate(arm, cells, runs, evaluator)
-
-    def _replicate(self, arm: Arm, cells: list[CellRecord], runs: list[RunRecord], evaluator: Evaluator) -> Replicate:
-        eval_sets = [cell.eval_set for cell in cells]
-        diagnostics = arm.diagnostics.changed(self.view.diagnostics)
-        return Replicate(self.store, evaluator, runs, eval_sets, diagnostics)
+                    replicate = Replicate(self.store, evaluator, runs, [cell.eval_set for cell in cells], diagnostics)
+                    found.setdefault(arm.name, {})[seed] = replicate
+        return found
 
     def measurements(self, replicate: Replicate) -> list[Measurement]:
         asked = measurements_for(self.definition.measures, replicate.diagnostics, self.definition.by)
@@ -90,6 +173,10 @@ class PairedArms:
 
     def runs_of(self, arm: str) -> list[RunRecord]:
         return [run for replicate in self.runs[arm].values() for run in replicate.runs]
+
+    @property
+    def all_runs(self) -> list[RunRecord]:
+        return [run for arm in self.runs for run in self.runs_of(arm)]
 
     def first(self, arm: str) -> Replicate:
         """The arm with its first seed."""
@@ -103,12 +190,12 @@ class PairedArms:
         return self.advice_record(arm)["training"]["matches"]
 
     def measure_named(self, name: str) -> Measure:
-        """The direction of a user's measure is read from its record, so that its code need not be here."""
+        """The direction of a user's measure is stored with its values, so that its code need not be here."""
         measure = find_measure(name)
         if measure.higher_is_better is not None:
             return measure
-        reading = self.first(next(iter(self.runs))).readings(measure.measurement)[0]
-        return measure.directed(reading.record.get(DIRECTION))
+        measured = self.first(next(iter(self.runs))).measured(measure.measurement)[0]
+        return measure.directed(measured.get(DIRECTION))
 
     @cached_property
     def measures(self) -> list[Measure]:
@@ -136,7 +223,7 @@ class PairedArms:
 
     @property
     def imported(self) -> bool:
-        return any(replicate.run.imported_from for _, _, replicate in self.each_replicate())
+        return any(run.imported_from for run in self.all_runs)
 
     @property
     def can_measure(self) -> bool:
@@ -157,8 +244,8 @@ class PairedArms:
 
     def held_out_matches(self, snapshot: str | None = None) -> int:
         """How many matches judge the arms on a snapshot, by default the one shown. It counts all folds."""
-        readings = self._on(snapshot or self.snapshot)[0].readings(LOSSES)
-        return sum(sum(reading.record["block_sizes"]) for reading in readings)
+        folds = self._on(snapshot or self.snapshot)[0].measured(LOSSES)
+        return sum(sum(losses["block_sizes"]) for losses in folds)
 
     def _source(self, matches: int, part: str) -> str:
         source = held_out_words(matches, part, self.record.snapshots[self.snapshot])
@@ -178,55 +265,45 @@ class PairedArms:
         matches = sum(self._on(self.snapshot)[0].losses.block_sizes)
         return self._source(matches, f"the first of {self.definition.folds} folds")
 
-    def effect(
-        self, weights: Weights, measure: str, minus_constant: bool = False, part: tuple[str, Part] | None = None
-    ) -> Effect | None:
+    def effect(self, weights: Weights, measure: str, part: Part | None = None, lead: bool = False) -> Effect | None:
         """A weighted sum of arms, over the seeds that all of them have. None if it is undefined.
 
-        `part` is a breakdown and one of its parts, such as those of `by=rank`.
+        With `lead`, a log loss becomes how far it lies below the constant forecast's.
         """
         seeds = sorted(set.intersection(*(set(self.runs.get(arm, ())) for arm in weights)))
         replicates = [self.runs[arm][seed] for arm in weights for seed in seeds]
-        if len({replicate.matches for replicate in replicates}) > 1:
+        if len({tuple(each.identity for each in replicate.eval_sets) for replicate in replicates}) > 1:
             raise UserError(f"Runs of {' and '.join(weights)} were scored on different matches, and cannot be paired.")
-
-        def blocks(replicate: Replicate, name: str) -> Blocks | None:
-            return replicate.blocks_by(name, part[0]).get(part[1]) if part else replicate.blocks(name)
-
-        found = [blocks(replicate, measure) for replicate in replicates]
+        found = [replicate.blocks(measure, part) for replicate in replicates]
         values = [each.values for each in found if each]
         measurements = [replicate.measure(measure).measurement for replicate in replicates]
         counted_alike = all(measurement == measurements[0] for measurement in measurements)
         if not counted_alike or len(values) < len(found) or len({len(each) for each in values}) != 1:
             return None
         by_seed = np.tensordot(list(weights.values()), np.reshape(values, (len(weights), len(seeds), -1)), 1)
-        constant = blocks(replicates[0], "constant") if minus_constant else None
-        effect = Effect.of(by_seed - constant.values if constant else by_seed)
+        constant = replicates[0].blocks("constant", part) if lead and find_measure(measure).kind == "loss" else None
+        effect = Effect.of(constant.values - by_seed if constant else by_seed)
         return effect.over_folds() if self.definition.folds else effect
 
-    def lead(self, arm: str, measure: str, part: tuple[str, Part] | None = None) -> Effect | None:
+    def lead(self, arm: str, measure: str, part: Part | None = None) -> Effect | None:
         """Over the trivial rival: the constant in log loss, and a ranker in advice. Any other measure is as it is."""
-        is_loss = find_measure(measure).kind == "loss"
-        effect = self.effect({arm: 1}, measure, is_loss, part)
-        return effect.negated() if effect and is_loss else effect
+        return self.effect({arm: 1}, measure, part, lead=True)
 
     @cached_property
     def contrasts(self) -> list[Contrast]:
         return contrasts(self.definition, self.record.arms)
 
-    def judged(self, family: Sequence[Compared]) -> list[Compared]:
-        """With verdicts that are corrected together."""
-        effects = judged([each.effect for each in family], [self.margin(each.measure) for each in family])
-        return [each._replace(effect=effect) for each, effect in zip(family, effects, strict=True)]
+    def compared(self, family: Iterable[tuple[Contrast, str, Part | None]]) -> list[Compared]:
+        """Each contrast on its measure and part, where it can be made. The verdicts are corrected together."""
+        made = [
+            Compared(contrast, measure, part, effect)
+            for contrast, measure, part in family
+            if (effect := self.effect(contrast.weights, measure, part))
+        ]
+        effects = judged([each.effect for each in made], [self.margin(each.measure) for each in made])
+        return [each._replace(effect=effect) for each, effect in zip(made, effects, strict=True)]
 
     @cached_property
     def planned(self) -> list[Compared]:
-        """Every contrast on every measure where it can be made. Together they are one family."""
-        return self.judged(
-            [
-                Compared(contrast, measure, effect)
-                for contrast in self.contrasts
-                for measure in self.definition.measures
-                if (effect := self.effect(contrast.weights, measure))
-            ]
-        )
+        """Every contrast on every measure, over all the matches."""
+        return self.compared(product(self.contrasts, self.definition.measures, [None]))

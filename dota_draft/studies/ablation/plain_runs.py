@@ -31,15 +31,16 @@ def _snapshot_names(runs: Sequence[RunRecord], asked: str) -> dict[str, str]:
 
     A name can be used again for other matches. It stands for those of its newest run, and others go by their hash.
     """
+    meant = {run.snapshot: run.snapshot_hash for run in reversed(runs)}
     names: dict[str, str] = {}
-    for content_hash, run in {run.snapshot_hash: run for run in runs}.items():  # the newest hash comes first
+    for run in runs:  # newest first
         if by_hash := [word for word in asked.split(",") if is_named_by_hash(run, word)]:
-            names[content_hash] = by_hash[0]
-        elif run.snapshot not in names.values():
-            names[content_hash] = run.snapshot
-        else:
-            hint = f"For them: snapshot={content_hash[:12]}"
-            note(f"Runs on other matches that were once called '{run.snapshot}' are left out. {hint}")
+            names[run.snapshot_hash] = by_hash[0]
+        elif meant[run.snapshot] == run.snapshot_hash:
+            names.setdefault(run.snapshot_hash, run.snapshot)
+    left_out = {run.snapshot_hash[:12]: run.snapshot for run in runs if run.snapshot_hash not in names}
+    for short_hash, name in left_out.items():
+        note(f"Runs on other matches that were once called '{name}' are left out. For them: snapshot={short_hash}")
     return names
 
 
@@ -52,9 +53,8 @@ def _settings(run: RunRecord) -> dict[str, Any]:
 
 def _varying(runs: Sequence[RunRecord]) -> list[str]:
     settings = list(map(_settings, runs))
-    return [
-        key for key in sorted(set().union(*settings)) if any(one.get(key) != settings[0].get(key) for one in settings)
-    ]
+    keys = sorted(set().union(*settings))
+    return [key for key in keys if any(one.get(key) != settings[0].get(key) for one in settings)]
 
 
 def _grouped(runs: Sequence[RunRecord], by: Callable[[RunRecord], Any]) -> list[list[RunRecord]]:
@@ -72,10 +72,10 @@ def _factors(runs: Sequence[RunRecord]) -> list[str]:
     return factors + sorted({key for together in same_options for key in _varying(together)} - {*factors})
 
 
-def _seeds(runs: Sequence[RunRecord]) -> list[RunRecord]:
-    """A repeated seed is no new evidence, and older code is another recipe."""
+def _by_seed(runs: Sequence[RunRecord]) -> list[tuple[int, RunRecord]]:
+    """The newest run of each seed, of those that the same code trained as the newest run of all."""
     alike = [run for run in runs if (run.code_version, run.behaviour) == (runs[0].code_version, runs[0].behaviour)]
-    return [run for _, run in sorted({run.settings["seed"]: run for run in reversed(alike)}.items())]
+    return sorted({run.settings["seed"]: run for run in reversed(alike)}.items())
 
 
 def record_of_runs(store: Store, filters: Mapping[str, str]) -> AblationRecord:
@@ -105,12 +105,9 @@ def record_of_runs(store: Store, filters: Mapping[str, str]) -> AblationRecord:
             diagnostics=diagnostics,
         )
         arms.append(arm)
-        labels[arm.snapshot] = (
-            f"{arm.snapshot} ({'SIMULATED matches, ' * newest.simulated}hash {arm.snapshot_hash[:12]})"
-        )
-        for run in _seeds(of_one_arm):
-            cells.append(
-                CellRecord(arm=arm.name, seed=run.settings["seed"], key=run.key, eval_set=eval_set, run_id=run.id)
-            )
+        simulated = "SIMULATED matches, " if newest.simulated else ""
+        labels[arm.snapshot] = f"{arm.snapshot} ({simulated}hash {arm.snapshot_hash[:12]})"
+        for seed, run in _by_seed(of_one_arm):
+            cells.append(CellRecord(arm=arm.name, seed=seed, key=run.key, eval_set=eval_set, run_id=run.id))
     study = Ablation(name=PLAIN_RUNS, question="How do these runs compare?", seeds=len({cell.seed for cell in cells}))
     return AblationRecord(command="dota-draft train", snapshots=labels, definition=study, arms=arms, cells=cells)

@@ -112,17 +112,16 @@ def plan(given: str | Mapping[str, Any], words: Sequence[str], planner: Planner)
         first = by_arm[name][0][0]
         # The same matches under two names are one snapshot, which goes by the first name.
         judge = judges.setdefault(first.eval_set.snapshot_hash, first.eval_snapshot.manifest)
-        arms.append(
-            Arm(
-                name=name,
-                levels=levels,
-                overrides=own_words,
-                snapshot=judge.name,
-                snapshot_hash=judge.hash,
-                tuned=name in study.tuned or searched_recipe(first.config.choices["recipe"]).exists(),
-                diagnostics=first.config.diagnostics,
-            )
+        arm = Arm(
+            name=name,
+            levels=levels,
+            overrides=own_words,
+            snapshot=judge.name,
+            snapshot_hash=judge.hash,
+            tuned=name in study.tuned or searched_recipe(first.config.choices["recipe"]).exists(),
+            diagnostics=first.config.diagnostics,
         )
+        arms.append(arm)
     if strays := set(study.tuned) - by_arm.keys():
         raise unknown("arm", min(strays), by_arm)
     contrasts(study, arms)  # raises for one that cannot be made
@@ -134,9 +133,7 @@ def plan(given: str | Mapping[str, Any], words: Sequence[str], planner: Planner)
                 evaluator.code(measurement)  # raises for a function that is not there
             cells.append(CellRecord(arm=arm.name, seed=cell.config.seed, key=cell.key, eval_set=cell.eval_set))
             jobs.append(Job(cell, len(jobs), {"study": study.name, "arm": arm.name}, measurements))
-    if len({(cell.eval_set.snapshot_hash, cell.eval_set.split) for cell in cells}) > len(
-        {arm.snapshot_hash for arm in arms}
-    ):
+    if len({(cell.eval_set.snapshot_hash, cell.eval_set.split) for cell in cells}) > len(judges):
         raise UserError("Arms that are judged on one snapshot must share their eval_split.")
     command = repeat_command("ablate", given, words, [job.cell for job in jobs])
     labels = {judge.name: judge.label for judge in judges.values()}

@@ -1,18 +1,22 @@
 """An ablation's results as polars frames. docs/studies.md lists each one's columns."""
 
 from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import replace
 from functools import cached_property
+from itertools import product
 from typing import Any
 
 import numpy as np
 import polars as pl
 
+from dota_draft.errors import UserError
 from dota_draft.evaluation.frames import counts, frame_of, numbers, texts
 from dota_draft.evaluation.jackknife import Blocks
+from dota_draft.evaluation.measurements import pair_diagnostics, replay_score
 from dota_draft.evaluation.measures import GAINS, STATE_NAMES, SUMMARIES
-from dota_draft.studies.ablation import advice_frames
-from dota_draft.studies.ablation.pairing import Compared, PairedArms
-from dota_draft.studies.ablation.replicates import Part, Replicate
+from dota_draft.evaluation.tables import ranker_frame
+from dota_draft.studies.ablation.pairing import Compared, PairedArms, Part, Replicate
 from dota_draft.studies.ablation.standings import standings
 
 CURVES = {
@@ -23,21 +27,34 @@ CURVES = {
 }
 _EFFECT_COLUMNS = numbers("value", "low", "high", "seed_margin", "match_margin") | counts("seeds")
 _VERDICT_COLUMNS = _EFFECT_COLUMNS | texts("verdict") | numbers("adjusted_p") | {"by_seed": pl.List(pl.Float64)}
+_ADVICE_COLUMNS = numbers("score", "gain", "low", "high", "over_hidden", "over_shrunk", "partial_spearman")
+_OWN_RANKERS = ("model", "context_hidden")  # the others do not depend on the arm
 
 
 def _row(compared: Compared) -> dict[str, Any]:
-    contrast, measure, effect = compared
-    return {
-        "snapshot": contrast.snapshot,
-        "kind": contrast.kind,
-        "contrast": contrast.name,
-        "measure": measure,
-    } | effect.row
+    contrast, measure, part, effect = compared
+    about = {"snapshot": contrast.snapshot, "kind": contrast.kind, "contrast": contrast.name, "measure": measure}
+    return about | ({"by": part.by, "part": part.label} if part else {}) | effect.row
+
+
+def _pair_scores(replicate: Replicate) -> Iterator[tuple[str, str, pl.DataFrame]]:
+    """Each context and split counted, with its rankers."""
+    for advice in replicate.measured(pair_diagnostics(replicate.diagnostics)):
+        for context, results in advice["pairs"].items():
+            for counted in ("held_out", "training"):
+                if top_five := results[counted]["top_five"]:
+                    yield context, counted, ranker_frame(top_five, results[counted]["partial_spearman"])
+
+
+def _replay_scores(replicate: Replicate) -> Iterator[tuple[str, str, pl.DataFrame]]:
+    for replay in replicate.measured(replay_score(replicate.diagnostics)):
+        if replay["picks"]:
+            yield "replay", "held_out", ranker_frame(replay["picks"]["all"])
 
 
 class AblationResults(PairedArms):
     def _measured(self, replicate: Replicate) -> list[str]:
-        """The study's measures, and every other that their records give for nothing."""
+        """The study's measures, and every other that was measured along with them."""
         taken, shipped = self.measurements(replicate), ("constant", *SUMMARIES, *STATE_NAMES, *GAINS)
         others = [name for name in shipped if replicate.measure(name).measurement in taken]
         return list(dict.fromkeys([*others, *self.definition.measures]))
@@ -101,36 +118,34 @@ class AblationResults(PairedArms):
         """Every contrast on every measure. All of them together are the family that verdicts are corrected over."""
         return frame_of(map(_row, self.planned), texts("snapshot", "kind", "contrast", "measure") | _VERDICT_COLUMNS)
 
-    def _parts(self, arm: str) -> Iterator[tuple[str, str, Part, Blocks]]:
-        for by in self.definition.by:
-            for measure in self.definition.measures:
-                for part, blocks in self.first(arm).blocks_by(measure, by).items():
-                    yield measure, by, part, blocks
+    def _parts(self, arm: str) -> Iterator[tuple[str, Part, Blocks]]:
+        for by, measure in product(self.definition.by, self.definition.measures):
+            for part, blocks in self.first(arm).blocks_by(measure, by).items():
+                yield measure, part, blocks
 
     @cached_property
     def breakdown(self) -> pl.DataFrame:
         """As `gains`, for each part of the matches in each of the study's `by`."""
         rows = []
         for name, arm in self.arms.items():
-            for measure, by, part, blocks in self._parts(name):
-                where = {"snapshot": arm.snapshot, "by": by, "part": part.label, "matches": round(blocks.sizes.sum())}
-                if lead := self.lead(name, measure, (by, part)):
-                    rows.append(where | {"arm": name, "measure": measure} | lead.row)
+            for measure, part, blocks in self._parts(name):
+                where = {"by": part.by, "part": part.label, "matches": round(blocks.sizes.sum())}
+                if lead := self.lead(name, measure, part):
+                    rows.append({"snapshot": arm.snapshot, "arm": name, "measure": measure} | where | lead.row)
         names = texts("snapshot", "by", "part") | counts("matches") | texts("arm", "measure")
         return frame_of(rows, names | _EFFECT_COLUMNS)
 
     @cached_property
     def breakdown_effects(self) -> pl.DataFrame:
         """As `effects`, for each part. They are a family of their own."""
-        parts, family = [], []
-        for contrast in self.contrasts:
-            if contrast.weights.keys() <= self.runs.keys():
-                for measure, by, part, _ in self._parts(next(iter(contrast.weights))):
-                    if effect := self.effect(contrast.weights, measure, part=(by, part)):
-                        parts.append({"by": by, "part": part.label})
-                        family.append(Compared(contrast, measure, effect))
-        rows = (part | _row(compared) for part, compared in zip(parts, self.judged(family), strict=True))
-        return frame_of(rows, texts("snapshot", "by", "part", "kind", "contrast", "measure") | _VERDICT_COLUMNS)
+        family = self.compared(
+            (contrast, measure, part)
+            for contrast in self.contrasts
+            if contrast.weights.keys() <= self.runs.keys()
+            for measure, part, _ in self._parts(next(iter(contrast.weights)))
+        )
+        names = texts("snapshot", "by", "part", "kind", "contrast", "measure")
+        return frame_of(map(_row, family), names | _VERDICT_COLUMNS)
 
     def _curves(self, *names: str) -> pl.DataFrame:
         rows = [
@@ -169,12 +184,59 @@ class AblationResults(PairedArms):
         )
         return frame_of(rows, ["arm", "seed", "state", "matches", "predicted", "observed", "error", "noise"])
 
+    def _has_replay(self, replicate: Replicate) -> bool:
+        return replay_score(replicate.diagnostics) in self.measurements(replicate)
+
+    @cached_property
+    def needs_stand_in(self) -> bool:
+        """Whether the matches are too few for the leader's top-five scores, and the study took no replay score."""
+        leader = self.first(self.ranking[0])
+        has_pairs = any(results["held_out"]["top_five"] for results in leader.pair_diagnostics["pairs"].values())
+        return not has_pairs and not self._has_replay(leader)
+
     @cached_property
     def advice(self) -> pl.DataFrame:
         """Every ranker in every run's diagnostics, with intervals for match noise alone."""
-        return advice_frames.advice(self, self.ranking)
+        rows = []
+        leads = pl.col("gain", "over_hidden", "over_shrunk").struct["value"].name.keep()
+        for arm, seed, replicate in self.each_replicate():
+            scores = list(_pair_scores(replicate))
+            if self._has_replay(replicate):
+                scores += _replay_scores(replicate)
+            elif self.needs_stand_in and replicate is self.first(self.ranking[0]):
+                # One run only: a replay can cost as much as the rest of the report.
+                first_fold = replace(replicate, runs=replicate.runs[:1], eval_sets=replicate.eval_sets[:1])
+                with suppress(UserError):  # its model or matches are not here
+                    scores += _replay_scores(first_fold)
+            for context, counted, rankers in scores:
+                about = {"arm": arm, "seed": seed, "context": context, "counted": counted}
+                flat = rankers.with_columns(leads, pl.col("gain").struct.field("low", "high"))
+                rows += [about | row for row in flat.rows(named=True)]
+        return frame_of(rows, texts("arm") | counts("seed") | texts("context", "counted", "ranker") | _ADVICE_COLUMNS)
 
     @cached_property
     def advice_summary(self) -> pl.DataFrame:
-        """For each context: each arm and its control, as means of seeds, and then the rankers that all arms share."""
-        return advice_frames.advice_summary(self, self.ranking, self.advice, self.gains)
+        """For each context: each arm and its control, as means of seeds, and then the rankers that all arms share.
+
+        An interval is left out where it would be a mean of intervals.
+        """
+        keys = ["context", "arm", "ranker"]
+        means = self.advice.group_by(*keys, "counted").agg(
+            pl.col(*_ADVICE_COLUMNS).mean(), seeds=pl.col("seed").n_unique(), runs=pl.len()
+        )
+        in_sample = means.filter(counted="training").select(*keys, gain_in_sample="gain")
+        held_out = means.filter(counted="held_out").join(in_sample, keys, "left")
+        over_seeds = {(arm, name): ends for arm, name, *ends in self.gains["arm", "measure", "low", "high"].rows()}
+        rows = []
+        for context in ("enemy", "teammate", "replay"):
+            found = {(row["arm"], row["ranker"]): row for row in held_out.filter(context=context).rows(named=True)}
+            arms = [arm for arm in self.ranking if (arm, "model") in found]
+            rivals = sorted(key for key in found if key[0] in arms[:1] and key[1] not in _OWN_RANKERS)
+            for arm, ranker in [*((arm, ranker) for arm in arms for ranker in _OWN_RANKERS), *rivals]:
+                row = found[arm, ranker]
+                same_for_all_seeds = ranker not in _OWN_RANKERS and not self.definition.folds
+                if row["runs"] > 1 and not same_for_all_seeds:
+                    ends = over_seeds.get((arm, f"{context}_gain")) if ranker == "model" else None
+                    row["low"], row["high"] = ends or (None, None)
+                rows.append(row)
+        return frame_of(rows, texts(*keys) | counts("seeds") | _ADVICE_COLUMNS | numbers("gain_in_sample"))

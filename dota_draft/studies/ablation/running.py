@@ -21,13 +21,7 @@ from dota_draft.store.links import member_tag
 from dota_draft.store.record import PARENT_TAG
 from dota_draft.studies.ablation.planning import plan
 from dota_draft.studies.labels import label_cells
-from dota_draft.studies.record import (
-    AblationRecord,
-    CellRecord,
-    parent_key,
-    parent_run,
-    save_record,
-)
+from dota_draft.studies.record import AblationRecord, CellRecord, parent_key, parent_run, save_record
 from dota_draft.terminal import note
 
 
@@ -114,10 +108,7 @@ class CellsFailed(UserError):
 
 
 def ablate(
-    given: str | Mapping[str, Any],
-    words: Sequence[str],
-    workers: Workers | None = None,
-    command: str | None = None,
+    given: str | Mapping[str, Any], words: Sequence[str], workers: Workers | None = None, command: str | None = None
 ) -> str:
     """Run a study, and return its parent run's id. `command` repeats it, if `ablate` does not."""
     with open_engine(workers or Workers(), side_by_side=True) as engine:

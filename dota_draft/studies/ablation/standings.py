@@ -50,7 +50,7 @@ def _judge_family(study: PairedArms, family: Sequence[Weights]) -> list[Effect |
     A difference that the study planned keeps its verdict, so that a report never contradicts its own tables.
     """
     name = study.measure.name
-    planned = {_sides(each.weights): effect.verdict for each, measure, effect in study.planned if measure == name}
+    planned = {_sides(each.weights): effect.verdict for each, measure, _, effect in study.planned if measure == name}
     gaps = {index: gap for index, weights in enumerate(family) if (gap := shortfall(study, weights))}
     found: list[Effect | None] = [None] * len(family)
     for index, gap in zip(gaps, judged(list(gaps.values()), [study.margin(name)] * len(gaps)), strict=True):

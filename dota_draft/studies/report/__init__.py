@@ -8,7 +8,6 @@ from dota_draft.store.client import Store, open_store
 from dota_draft.studies.loading import load_study
 from dota_draft.studies.report.contents import Results, fingerprint
 from dota_draft.studies.report.files import PAGE, own_files, remove_report, replace_report
-from dota_draft.studies.report.page import render
 from dota_draft.studies.report.storing import describe_in_store, has_stored_report, store_report
 from dota_draft.studies.search.results import SearchResults
 from dota_draft.terminal import note
@@ -35,12 +34,21 @@ def remove_reports(study_ids: Sequence[str]) -> None:
                     empty.rmdir()
 
 
+def _draw(store: Store, study: Results, formats: Sequence[str]) -> dict[str, bytes]:
+    """The report's files, which the study's parent run also gets."""
+    from dota_draft.studies.report.page import render  # matplotlib is slow to import
+
+    files = render(study, formats)
+    if study.parent_id:
+        store_report(store, study.parent_id, study, files)
+    return files
+
+
 def _redraw_unlisted_searches(store: Store, name: str) -> None:
     """A page that was stored with no listing of its files may name a recipe that a later search has replaced."""
     for parent in store.runs(kind="search"):
         if parent.study == name and not has_stored_report(parent) and PAGE in store.files(parent):
-            earlier = load_study(parent.id)
-            store_report(store, parent.id, earlier, render(earlier, ["svg"]))
+            _draw(store, load_study(parent.id), ["svg"])
 
 
 def write_report(study: Results, quick: bool = False) -> Path:
@@ -49,10 +57,8 @@ def write_report(study: Results, quick: bool = False) -> Path:
     with store.lock(f"report-{study.definition.name}"):
         if not (quick and shows(folder, fingerprint(study))):
             note("Drawing the report")
-            files = render(study, ["svg"] if quick else FORMATS)
-            if study.parent_id:  # first, since the page in the folder is what says that nothing is left to do
-                store_report(store, study.parent_id, study, files)
-            replace_report(folder, files)
+            files = _draw(store, study, ["svg"] if quick else FORMATS)
+            replace_report(folder, files)  # last, since the page in the folder says that nothing is left to do
             if isinstance(study, SearchResults):
                 _redraw_unlisted_searches(store, study.definition.name)
         describe_in_store(study)

@@ -1,5 +1,6 @@
-"""The few sentences that answer an ablation's question."""
+"""The few sentences that answer an ablation's question, or say what a search found."""
 
+from collections import Counter
 from collections.abc import Iterator
 
 import polars as pl
@@ -9,13 +10,20 @@ from dota_draft.studies.ablation import standings
 from dota_draft.studies.ablation.contrasts import INTERACTION, PAIR, arm_name
 from dota_draft.studies.ablation.results import AblationResults
 from dota_draft.studies.ablation.standings import BEHIND, NOT_COMPARED, ONE_SEED, TIED, TRAILS, Factor, is_steady
+from dota_draft.studies.record import Trial
+from dota_draft.studies.search.results import SearchResults
 from dota_draft.studies.statistics import DIFFERS, EQUIVALENT, MOST_SEEDS, UNDECIDED
 from dota_draft.studies.wording import amount, meaning, names, quoted, rival, rough, subject
-from dota_draft.words import listed
+from dota_draft.words import as_words, key_of, listed
 
 _NUMBERS = {2: "two", 3: "three", 4: "four", 5: "five", 6: "six", 7: "seven", 8: "eight", 9: "nine"}
 _ALIKE = 1.25  # two factors whose gaps are within this ratio matter about equally
 _FOLDS_GIVE = 4  # times the precision, in matches: nine times as many, with twice the variance
+_AMPLE_TRIALS = 30  # with fewer, even a strong effect is often missed
+SEARCH_TERMS = (
+    "A trial trains the arm once with drawn settings. The first are drawn at random, and then Optuna's TPE draws near "
+    "the best so far. A trial is pruned, or stopped early, if it collapses or falls behind the median trial."
+)
 
 
 def _at(study: AblationResults, *standings: str) -> pl.DataFrame:
@@ -137,7 +145,7 @@ def _against_baseline(study: AblationResults) -> Iterator[str]:
     if baseline not in study.ranking[1:] or len(study.ranking) < 3:
         return  # then the standings say it all
     groups: dict[str, list[str]] = {"better": [], "worse": [], EQUIVALENT: [], UNDECIDED: []}
-    for contrast, measure, effect in study.planned:
+    for contrast, measure, _, effect in study.planned:
         if contrast.kind == PAIR and measure == study.measure.name and contrast.weights.get(baseline) == -1:
             way = "worse" if effect.value * study.measure.badness > 0 else "better"
             groups[way if effect.verdict == DIFFERS else effect.verdict].append(next(iter(contrast.weights)))
@@ -148,7 +156,7 @@ def _against_baseline(study: AblationResults) -> Iterator[str]:
 def _upsets(study: AblationResults) -> Iterator[str]:
     """Other measures, on which an arm clearly beats the leader."""
     leader, winners = study.ranking[0], dict[str, list[str]]()
-    for contrast, measure, effect in study.planned:
+    for contrast, measure, _, effect in study.planned:
         if contrast.kind == PAIR and leader in contrast.weights and effect.verdict == DIFFERS:
             (rival_arm,) = contrast.weights.keys() - {leader}
             if contrast.weights[leader] * effect.value * study.measure_named(measure).badness > 0:
@@ -213,3 +221,56 @@ def terms(study: AblationResults) -> str:
         f"part an arm from the leader, and equivalent that it is shown to be within {margin}. Verdicts allow for "
         "the number of comparisons, so an interval can exclude zero and still leave doubt."
     )
+
+
+def _tuned_arm(search: SearchResults) -> str:
+    if search.record.arm:
+        return quoted(search.record.arm)
+    named = [word for word in search.record.overrides if key_of(word) in ("recipe", "arch", "mask")]
+    return quoted(" ".join(named)) if named else "the default arm"
+
+
+def _winner(search: SearchResults, winner: Trial) -> str:
+    measure, settings = search.measure, " ".join(as_words(winner.params))
+    sentence = (
+        f"Trial {winner.number} is the best for {_tuned_arm(search)}, with {quoted(settings)}. "
+        f"Its {measure.label} ({meaning(measure)}) is {measure.number(winner.value)}"
+    )
+    others = [trial.value for trial in search.record.trials if trial.value is not None and trial is not winner]
+    if not others or winner.value is None:
+        return f"{sentence}."
+    gap = min(abs(value - winner.value) for value in others)
+    return f"{sentence}, and the next trial is {amount(gap, measure)} behind."
+
+
+def what_matters(search: SearchResults) -> str:
+    keys, trials = search.importance, len(search.record.trials)
+    if not len(keys):
+        return "Too few trials are complete to say which settings matter."
+    clear, unclear = (keys.filter(stands_out=stands_out)["key"].to_list() for stands_out in (True, False))
+    few = f" {trials} trials are too few to rule an effect out." if trials < _AMPLE_TRIALS else ""
+    if not clear:
+        return f"No setting stands out from chance.{few}"
+    sentence = f"{subject(clear)} shown to matter."
+    return f"{sentence} The effect of {names(unclear)} could be chance.{few}" if unclear else sentence
+
+
+def _tally(search: SearchResults) -> str:
+    trials = search.record.trials
+    states = [f"{count} {state}" for state, count in sorted(Counter(trial.state for trial in trials).items())]
+    minutes, random = sum(trial.seconds for trial in trials) / 60, sum(trial.random for trial in trials)
+    return (
+        f"{len(trials)} trials took {minutes:.1f} minutes: {listed(states or ['none finished'])}. "
+        f"{random} were random start-up trials, and TPE chose {len(trials) - random}."
+    )
+
+
+def search_answer(search: SearchResults) -> list[str]:
+    paragraphs = [what_matters(search), _tally(search)]
+    if search.winner:
+        paragraphs.insert(0, _winner(search, search.winner))
+    if search.recipe:
+        confirm = f"dota-draft confirm {search.parent_id[:8]}"
+        paragraphs.append(f"Confirm it against the untuned arm on fresh seeds: `{confirm}`")
+        paragraphs.append(f"Train the winner with: `dota-draft train recipe={search.recipe}`")
+    return paragraphs

@@ -1,20 +1,23 @@
-"""What limits an ablation's findings."""
+"""What limits a study's findings."""
 
 from collections import defaultdict
 from collections.abc import Iterator
 
 import polars as pl
 
+from dota_draft.evaluation.measurements import DIRECTION
+from dota_draft.evaluation.measures import Measure
 from dota_draft.store.record import RunRecord
 from dota_draft.studies.ablation.results import AblationResults
-from dota_draft.studies.wording import assumed_direction, names, quoted, rough
+from dota_draft.studies.search.results import SearchResults
+from dota_draft.studies.wording import names, quoted, rough
 from dota_draft.words import listed
 
-IMPORTED = "This study was IMPORTED. Its numbers are those in its sender's file, and were not measured here."
+_IMPORTED = "This study was IMPORTED. Its numbers are those in its sender's file, and were not measured here."
 
 
-def _all_runs(study: AblationResults) -> list[RunRecord]:
-    return [run for arm in study.runs for run in study.runs_of(arm)]
+def _repeat(study: AblationResults | SearchResults) -> str:
+    return "" if study.imported else f" Repeat: `{study.record.command}`"
 
 
 def _missing(study: AblationResults) -> Iterator[str]:
@@ -22,10 +25,8 @@ def _missing(study: AblationResults) -> Iterator[str]:
         reasons = {True: "its run was deleted", False: "not finished"}
         cells = [f"{quoted(c.arm)}, seed {c.seed} ({c.error or reasons[bool(c.run_id)]})" for c in study.missing]
         total = len(study.record.cells)
-        repeat = "" if study.imported else f" Repeat: `{study.record.command}`"
-        yield f"{len(cells)} of {total} cells are missing: {listed(cells, separator='; ')}.{repeat}"
-    single = [arm for arm, seeds in study.runs.items() if len(seeds) < 2]
-    if single:
+        yield f"{len(cells)} of {total} cells are missing: {listed(cells, separator='; ')}.{_repeat(study)}"
+    if single := [arm for arm, seeds in study.runs.items() if len(seeds) < 2]:
         yield f"One seed gives no interval, so there is none for {names(single)}."
 
 
@@ -36,10 +37,10 @@ def usable_reason(study: AblationResults, reason: str) -> str:
 
 def _why_undefined(study: AblationResults, arm: str, measure: str) -> str:
     replicate = study.first(arm)
-    record = replicate.readings(replicate.measure(measure).measurement)[0].record
-    if "pairs" in record:
-        record = record["pairs"][measure.partition("_")[0]]["held_out"]
-    return usable_reason(study, record.get("undefined") or "too few matches have a value.")
+    measured = replicate.measured(replicate.measure(measure).measurement)[0]
+    if "pairs" in measured:
+        measured = measured["pairs"][measure.partition("_")[0]]["held_out"]
+    return usable_reason(study, measured.get("undefined") or "too few matches have a value.")
 
 
 def _undefined(study: AblationResults) -> Iterator[str]:
@@ -51,10 +52,17 @@ def _undefined(study: AblationResults) -> Iterator[str]:
             yield f"Arms with different diagnostics.* settings are not compared in {measure.label}."
 
 
+def _assumed_direction(measure: Measure) -> str:
+    return (
+        f"The direction of {measure.label} is not known, so lower is ASSUMED better. If higher is, name the measure "
+        f"{measure.name}:{DIRECTION}=true, and otherwise :{DIRECTION}=false."
+    )
+
+
 def _measures(study: AblationResults) -> Iterator[str]:
     for measure in study.measures:
         if measure.higher_is_better is None:
-            yield assumed_direction(measure)
+            yield _assumed_direction(measure)
         blocks, matches = study.first(study.ranking[0]).blocks(measure.name), study.held_out_matches()
         if blocks and (counted := round(blocks.sizes.sum())) < matches:
             yield f"The {measure.label} counts only {counted:,} of the {matches:,} held-out matches."
@@ -70,7 +78,7 @@ def _trained_by_different_code(runs: list[RunRecord]) -> bool:
 
 
 def _code(study: AblationResults) -> Iterator[str]:
-    if _trained_by_different_code(_all_runs(study)):
+    if _trained_by_different_code(study.all_runs):
         yield "These runs were trained by DIFFERENT CODE, so a gap may be the code's. Train them again."
     codes, stale = defaultdict(set), dict[str, None]()
     for arm, _, replicate in study.each_replicate():
@@ -80,7 +88,7 @@ def _code(study: AblationResults) -> Iterator[str]:
                 if not reading.current:
                     stale[arm] = None
     if study.imported:
-        yield IMPORTED
+        yield _IMPORTED
     elif stale:
         yield (
             f"The numbers of {names(list(stale))} are stored records, from other measuring code than today's: their "
@@ -96,9 +104,22 @@ def _training(study: AblationResults) -> Iterator[str]:
     chosen = {arm for arm in study.runs if any(run.chosen_on for run in study.runs_of(arm))}
     if tuned := [name for name, arm in study.arms.items() if arm.tuned or name in chosen]:
         yield f"The settings of {names(tuned)} were CHOSEN ON VALIDATION, which flatters them here."
-    for source in sorted({run.mask_source for run in _all_runs(study)} - {"fixed"}):
+    for source in sorted({run.mask_source for run in study.all_runs} - {"fixed"}):
         yield f"A mask here follows {source}."
 
 
 def ablation_cautions(study: AblationResults) -> list[str]:
     return [*_missing(study), *_undefined(study), *_measures(study), *_code(study), *_training(study)]
+
+
+def search_cautions(search: SearchResults) -> Iterator[str]:
+    yield (
+        "The winner was CHOSEN ON VALIDATION from one seed a trial, so its score there is optimistic and is no verdict "
+        "on the recipe. Judge it once on the test split."
+    )
+    if search.winner and search.measure.higher_is_better is None:
+        yield _assumed_direction(search.measure)
+    if search.imported:
+        yield _IMPORTED
+    if not search.finished:
+        yield f"The search has not finished.{_repeat(search)}"

@@ -2,38 +2,38 @@
 
 import hashlib
 from collections.abc import Iterator
-from dataclasses import asdict
+from dataclasses import asdict, dataclass
 from typing import Any
 
 import polars as pl
 
 from dota_draft.evaluation.frames import TextTable
 from dota_draft.studies.ablation.results import AblationResults
-from dota_draft.studies.report import answer, searches, tables
-from dota_draft.studies.report.cautions import ablation_cautions
-from dota_draft.studies.report.parts import Section, Summary
+from dota_draft.studies.report import answer, cautions, tables
 from dota_draft.studies.search.results import SearchResults
 
 Results = AblationResults | SearchResults
+_DETAILS = ("scores", "curves", "calibration", "advice", "advice_summary")  # an ablation's frames beside its main ones
+
+
+@dataclass(frozen=True)
+class Summary:
+    """The first screen. In every sentence of a report, names stand in “double quotes” and commands in `backticks`."""
+
+    answer: list[str]  # paragraphs
+    cautions: list[str]
+    terms: str
 
 
 def summary_of(study: Results) -> Summary:
     if isinstance(study, SearchResults):
-        return searches.search_summary(study)
-    return Summary(answer.answer(study), ablation_cautions(study), answer.terms(study))
-
-
-def sections_of(study: Results) -> list[Section]:
-    if isinstance(study, SearchResults):
-        return list(searches.search_sections(study))
-    from dota_draft.studies.report.sections import ablation_sections  # matplotlib is slow to import
-
-    return list(ablation_sections(study))
+        return Summary(answer.search_answer(study), list(cautions.search_cautions(study)), answer.SEARCH_TERMS)
+    return Summary(answer.answer(study), cautions.ablation_cautions(study), answer.terms(study))
 
 
 def main_tables(study: Results) -> Iterator[TextTable]:
     if isinstance(study, SearchResults):
-        yield from searches.trial_tables(study)
+        yield from tables.trial_tables(study)
         return
     yield from (*tables.arm_tables(study), *tables.effect_tables(study))
     for by in study.definition.by:
@@ -51,9 +51,7 @@ def main_frames(study: Results) -> dict[str, pl.DataFrame]:
 
 
 def all_frames(study: Results) -> dict[str, pl.DataFrame]:
-    details = (
-        () if isinstance(study, SearchResults) else ("scores", "curves", "calibration", "advice", "advice_summary")
-    )
+    details = () if isinstance(study, SearchResults) else _DETAILS
     return main_frames(study) | {name: getattr(study, name) for name in details}
 
 

@@ -8,12 +8,7 @@ from collections.abc import Mapping
 from dota_draft.store.client import Store, open_store
 from dota_draft.store.links import member_tag, members_page, run_page, runs_page
 from dota_draft.store.record import RunRecord
-from dota_draft.studies.labels import (
-    as_markdown,
-    description_tags,
-    label_cells,
-    label_trials,
-)
+from dota_draft.studies.labels import as_markdown, description_tags, label_cells, label_trials
 from dota_draft.studies.report.contents import Results, summary_of
 from dota_draft.studies.report.files import PAGE
 from dota_draft.studies.search.results import SearchResults
@@ -82,8 +77,12 @@ def _log_search(store: Store, parent: RunRecord, search: SearchResults) -> None:
     store.log_points(parent.id, points, {key: value for key, value in params.items() if key not in parent.params})
 
 
-def _describe(store: Store, parent: RunRecord, study: Results) -> None:
-    parent_id = parent.id
+def describe_in_store(study: Results) -> None:
+    """Bring the parent and its runs up to date with the study. Nothing that is already so is written again."""
+    if not (parent_id := study.parent_id):
+        return
+    store = open_store()
+    parent = store.run(parent_id)
     tags = {member_tag(parent_id): "the study"}
     if isinstance(study, SearchResults):
         label_trials(store, parent_id, study.record, study.record.trials)
@@ -98,16 +97,10 @@ def _describe(store: Store, parent: RunRecord, study: Results) -> None:
     store.retag(parent, tags)
 
 
-def describe_in_store(study: Results) -> None:
-    """Bring the parent and its runs up to date with the study. Nothing that is already so is written again."""
-    if study.parent_id:
-        _describe(store := open_store(), store.run(study.parent_id), study)
-
-
 def page_of(study: Results) -> str:
     """Of its runs in the MLflow UI. Plain runs have no parent, and go by their ids."""
     if isinstance(study, SearchResults) or study.parent_id:
         return members_page(open_store().experiment_id, str(study.parent_id))
-    run_ids = [f"'{run.id}'" for arm in study.runs for run in study.runs_of(arm)]
+    run_ids = [f"'{run.id}'" for run in study.all_runs]
     condition = f"attributes.run_id IN ({','.join(run_ids)})" if len(run_ids) <= _IDS_IN_A_LINK else ""
     return runs_page(open_store().experiment_id, condition)

@@ -1,4 +1,4 @@
-"""Which parts of an ablation's frames its report shows as tables."""
+"""Which parts of a study's frames its report shows as tables."""
 
 import shlex
 from collections.abc import Iterator
@@ -11,6 +11,7 @@ from dota_draft.evaluation.picks.rankers import RANKERS
 from dota_draft.evaluation.tables import RANKER_FORMATS, RANKER_HEADINGS
 from dota_draft.studies.ablation.results import AblationResults
 from dota_draft.studies.ablation.standings import NOT_COMPARED
+from dota_draft.studies.search.results import SearchResults
 from dota_draft.studies.wording import BREAKDOWN_WORDS, rival, with_unit
 
 SCORES = {"enemy": "Top five against one enemy", "teammate": "Top five beside one teammate", "replay": "Replay score"}
@@ -83,8 +84,8 @@ def breakdown_tables(study: AblationResults, by: str) -> Iterator[TextTable]:
 def _advice_title(study: AblationResults, context: str, arm: str) -> str:
     if context == "replay":
         return f"{SCORES[context]}, in points"
-    record = study.advice_record(arm)
-    counted, settings = record["pairs"][context]["held_out"], record["settings"]
+    advice = study.advice_record(arm)
+    counted, settings = advice["pairs"][context]["held_out"], advice["settings"]
     fold = " in the first fold" if study.definition.folds else ""
     return (
         f"{SCORES[context]}, win rate in %: {counted['contexts']} contexts and {counted['pairs']:,} pairs{fold}, "
@@ -120,3 +121,22 @@ def runs_table(study: AblationResults) -> TextTable:
         for name, arm in study.arms.items()
     ]
     return TextTable("In MLflow, by seed", frame_of(rows, texts("arm", "settings", "runs")))
+
+
+def trial_tables(search: SearchResults) -> Iterator[TextTable]:
+    measure, keys, winner = search.measure, search.definition.space, search.winner.number if search.winner else -1
+    trials = search.trials.with_columns(
+        trial=pl.col("number").cast(pl.String),
+        state=pl.when(number=winner).then(pl.lit("★ winner")).otherwise("state"),
+        drawn_by=pl.when("random").then(pl.lit("random")).otherwise(pl.lit("TPE")),
+        run=pl.col("run_id").str.head(8),
+    )
+    yield TextTable(
+        f"Trials: {measure.label} ({measure.direction}), CHOSEN ON VALIDATION",
+        trials.select("trial", "state", "drawn_by", "run", "value", pl.col(*keys).cast(pl.String), "seconds"),
+        number_format=measure.number_format,
+        formats={"seconds": ".0f"},
+        headings={"value": measure.name} | {key: key for key in keys},
+    )
+    if len(stopped := trials.select("trial", "state", "reason").drop_nulls("reason")):
+        yield TextTable("Why trials stopped", stopped)

@@ -38,24 +38,21 @@ def storage_errors(url: str, *others: type[Exception]) -> Iterator[None]:
         raise StoreFailed(redact(f"Optuna's storage at {url} failed: {reason}")) from None
 
 
-def _storage(url: str) -> optuna.storages.RDBStorage:
-    return _storage_beside(open_store(), url)
-
-
 @cache
-def _storage_beside(store: Store, url: str) -> optuna.storages.RDBStorage:
+def _storage(store: Store, url: str) -> optuna.storages.RDBStorage:
     """Once `mlruns/` has been deleted or replaced there is a new store, and so a new connection."""
     return optuna.storages.RDBStorage(url, {"pool_pre_ping": True})  # a connection may idle for a whole trial
 
 
 def open_study(url: str, name: str) -> optuna.Study:
     pruner = optuna.pruners.MedianPruner(n_startup_trials=4, n_warmup_steps=FIRST_PRUNED_STAGE)
-    return optuna.create_study(storage=_storage(url), study_name=name, pruner=pruner, load_if_exists=True)
+    return optuna.create_study(storage=_storage(open_store(), url), study_name=name, pruner=pruner, load_if_exists=True)
 
 
 def open_trial(url: str, study: optuna.Study, number: int) -> optuna.Trial:
-    study_id = _storage(url).get_study_id_from_name(study.study_name)
-    return optuna.Trial(study, _storage(url).get_trial_id_from_study_id_trial_number(study_id, number))
+    storage = _storage(open_store(), url)
+    study_id = storage.get_study_id_from_name(study.study_name)
+    return optuna.Trial(study, storage.get_trial_id_from_study_id_trial_number(study_id, number))
 
 
 @dataclass

@@ -2,7 +2,6 @@
 
 import time
 from collections.abc import Iterator, Mapping, Sequence
-from functools import cached_property
 from typing import Any
 
 import optuna
@@ -30,13 +29,7 @@ from dota_draft.studies.ablation.contrasts import arm_name
 from dota_draft.studies.ablation.planning import judged_cell, over_settings
 from dota_draft.studies.definition import Range, Scalar, Search, load
 from dota_draft.studies.labels import label_trials
-from dota_draft.studies.record import (
-    SearchRecord,
-    Trial,
-    parent_run,
-    repeat_command,
-    save_record,
-)
+from dota_draft.studies.record import SearchRecord, Trial, parent_run, repeat_command, save_record
 from dota_draft.studies.search.pruning import (
     STORAGE_VARIABLE,
     Watcher,
@@ -50,6 +43,7 @@ from dota_draft.terminal import note
 from dota_draft.words import as_words, key_of, merged, section_of
 
 _STATES = {TrialState.COMPLETE: "complete", TrialState.PRUNED: "pruned", TrialState.FAIL: "failed"}
+_SHARED = (*keys_of(Sourcing, Judging), "seed", "fold", "folds")  # by all trials
 
 
 def suggest(trial: optuna.Trial, key: str, values: Range | list[Scalar]) -> Scalar:
@@ -78,34 +72,27 @@ class _Trials:
 
     def run(self, engine: Engine) -> None:
         with storage_errors(self.url):
-            self._check_storage()
-            self._keep_the_larger_command()
-            self.record.higher_is_better = self._earlier.get("higher_is_better")
+            if earlier := self.store.read_json(self.parent.id, STUDY_FILE):
+                self._carry_on(earlier)
             self._publish()
             run_jobs(self._jobs(), engine, self._tell)
+
+    def _carry_on(self, earlier: dict[str, Any]) -> None:
+        """From the record as the last command left it."""
+        if not self.study.trials and earlier.get("trials"):
+            raise UserError(
+                f"The trials of '{self.search.name}' are not in the storage at {redact(self.url)}. "
+                f"Set {STORAGE_VARIABLE} as it was, or start afresh with name=OTHER."
+            )
+        if len(self.study.trials) > self.search.trials:  # a command that asks for fewer trials did not make them
+            self.record.command = earlier["command"]
+            self.parent.set_tags({"command": self.record.command})
+        self.record.higher_is_better = earlier.get("higher_is_better")
 
     @property
     def sign(self) -> int:
         """Optuna always minimises, as the pruner's curves do."""
         return self.record.objective.badness
-
-    @cached_property
-    def _earlier(self) -> dict[str, Any]:
-        """The record as the last command left it. It is empty for a new search."""
-        return self.store.read_json(self.parent.id, STUDY_FILE) or {}
-
-    def _keep_the_larger_command(self) -> None:
-        """A repeat that asks for fewer trials than there are did not make them."""
-        if self._earlier and len(self.study.trials) > self.search.trials:
-            self.record.command = self._earlier["command"]
-            self.parent.set_tags({"command": self.record.command})
-
-    def _check_storage(self) -> None:
-        if not self.study.trials and self._earlier.get("trials"):
-            raise UserError(
-                f"The trials of '{self.search.name}' are not in the storage at {redact(self.url)}. "
-                f"Set {STORAGE_VARIABLE} as it was, or start afresh with name=OTHER."
-            )
 
     def _trials(self) -> Iterator[optuna.Trial]:
         for interrupted in self.study.get_trials(states=[TrialState.RUNNING]):
@@ -134,7 +121,7 @@ class _Trials:
             try:
                 cell = judged_cell(merged(self.record.overrides, as_words(params)), self.planner)
             except UserError as error:  # values that are valid alone, but not together
-                self._close(trial, TrialState.FAIL, reason=str(error))
+                self._close(trial, TrialState.FAIL, str(error))
                 continue
             yield self._job(trial.number, cell)
 
@@ -170,15 +157,13 @@ class _Trials:
         trial.set_user_attr("run_id", run_id)
         self.at_once = result.at_once
         if isinstance(error, Stopped | TrainingFailed):
-            self._close(trial, TrialState.PRUNED, reason=str(error))
+            self._close(trial, TrialState.PRUNED, str(error))
         elif error:
-            self._close(trial, TrialState.FAIL, reason=result.reason)
+            self._close(trial, TrialState.FAIL, result.reason)
         else:
-            self._close(trial, TrialState.COMPLETE, value=value)
+            self._close(trial, TrialState.COMPLETE, None, value)
 
-    def _close(
-        self, trial: optuna.Trial, state: TrialState, value: float | None = None, reason: str | None = None
-    ) -> None:
+    def _close(self, trial: optuna.Trial, state: TrialState, reason: str | None, value: float | None = None) -> None:
         trial.set_user_attr("seconds", time.time() - self.clocks[trial.number][1])
         trial.set_user_attr("reason", reason)
         self.study.tell(trial, None if value is None else self.sign * value, state)
@@ -209,11 +194,9 @@ def _plan(given: str | Mapping[str, Any], words: Sequence[str], planner: Planner
     search.space = {key: values for key, values in search.space.items() if key_of(key) not in map(key_of, overrides)}
     if not search.space:
         raise UserError(f"The command fixes every key that '{search.name}' searches. Leave at least one out.")
-    if fixed := [
-        key for key in search.space if section_of(key) in (*keys_of(Sourcing, Judging), "seed", "fold", "folds")
-    ]:
+    if fixed := [key for key in search.space if section_of(key) in _SHARED]:
         raise UserError(f"A search cannot choose {fixed[0]}: its trials must share their matches, seed and judging.")
-    recipe_path(search.name)
+    recipe_path(search.name)  # raises for a name that is taken
     overrides = over_settings(search.settings, overrides)
     base = judged_cell(overrides, planner)
     if base.config.choices["recipe"] == search.name:

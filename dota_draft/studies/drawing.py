@@ -9,12 +9,14 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
-from matplotlib.ticker import FuncFormatter, MaxNLocator
+from matplotlib.ticker import FuncFormatter, MaxNLocator, NullLocator
 
 from dota_draft.evaluation.figures import BLUE, GREY, ORANGE
 from dota_draft.evaluation.frames import capitalised
+from dota_draft.evaluation.measures import Measure
 from dota_draft.studies.ablation.results import AblationResults
 from dota_draft.studies.statistics import Effect
+from dota_draft.studies.wording import rival, with_unit
 
 Style = dict[str, Any]
 
@@ -114,3 +116,42 @@ def compress(axes: Axes, which: str, linear_to: float) -> str:
         words = f"\n(logarithmic beyond ±{threshold:g})"
     axis.set_major_formatter(PLAIN_NUMBERS)
     return words
+
+
+def mark_zero(axes: Axes, margin: float) -> None:
+    axes.axvspan(-margin, margin, color=MARGIN_COLOUR, linewidth=0)
+    axes.axvline(0, color="black", linewidth=0.8)
+
+
+def draw_intervals(axes: Axes, places: Any, effects: Sequence[Effect | None], style: Style) -> None:
+    values, margins = values_and_margins(effects)
+    axes.errorbar(places, values, margins, capsize=2, elinewidth=1, **style)
+
+
+def label_leads(axes: Axes, measure: Measure, **settings: Any) -> None:
+    """For a panel of `study.lead`."""
+    if beaten := rival(measure):
+        axes.axhline(0, **DOTTED)
+        tidy(axes, f"Lead over {beaten} (higher is better)", ylabel=capitalised(measure.unit), **settings)
+    else:
+        tidy(axes, capitalised(measure.direction), ylabel=literal(capitalised(measure.label), 40), **settings)
+
+
+def label_gaps(axes: Axes, study: AblationResults, measure: Measure, base_arm: str, **settings: Any) -> None:
+    axes.axhline(0, **DOTTED)
+    # A logarithmic scale must not blow up differences that are inside the noise.
+    lengths = [np.ptp(bar[:, 1]) for bars in axes.collections for bar in bars.get_segments() if len(bar)]  # type: ignore[attr-defined]
+    linear_to = max(study.margin(measure.name), float(np.median(lengths or [0])) / 2)
+    ylabel = with_unit("Paired difference", measure) + compress(axes, "y", linear_to)
+    tidy(axes, literal(f"Minus {base_arm} ({measure.direction})", 62), ylabel=ylabel, **settings)
+
+
+def count_axis(axes: Axes, sizes: Sequence[int]) -> None:
+    axes.set(xscale="log", xlabel="Training matches")
+    axes.set_xticks(ticks := sorted(set(sizes)), [f"{size:,}" for size in ticks], size=9)
+    axes.xaxis.set_minor_locator(NullLocator())
+
+
+def named_axis(axes: Axes, labels: Sequence[str]) -> None:
+    axes.set_xticks(range(len(labels)), labels, size=8 if len(labels) < 7 else 7)
+    axes.set_xlim(-0.5, len(labels) - 0.5)
