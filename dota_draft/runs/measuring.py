@@ -82,7 +82,7 @@ def question_of(eval_set: EvalSet, measurement: Measurement) -> str:
 class Reading:
     """A measurement's result, and the version of the code that made it."""
 
-    record: Measured
+    result: Measured
     code: str
     current: bool = True  # if not, it was found in the store and could not be taken again
 

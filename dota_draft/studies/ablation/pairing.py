@@ -87,7 +87,7 @@ class Replicate:
         return self._readings[key]
 
     def measured(self, measurement: Measurement) -> list[Measured]:
-        return [reading.record for reading in self.readings(measurement)]
+        return [reading.result for reading in self.readings(measurement)]
 
     @property
     def losses(self) -> StateLosses:
