@@ -24,7 +24,7 @@ from dota_draft.runs.keys import code_version, digest, named_files
 from dota_draft.runs.keys.behaviour import UNREHEARSED, made_up_scorer, rehearse
 from dota_draft.store.client import Store
 from dota_draft.store.finding import fetch_model
-from dota_draft.store.measurements import file_measurement, read_measurement, vacate
+from dota_draft.store.measurements import file_measurement, in_place, read_measurement, vacate
 from dota_draft.store.paths import MODEL_ARTIFACT, local_model
 from dota_draft.store.record import Filed, RunRecord
 from dota_draft.terminal import note, progress_bar
@@ -152,20 +152,20 @@ class Evaluator:
         return question, f"{code}_{matches.memo[question]}"
 
     def lacks(self, run: RunRecord, eval_set: EvalSet, wanted: Sequence[Measurement]) -> list[Measurement]:
-        return [each for each in wanted if self.key(eval_set, each, lambda: self._load(run)) not in run.measurements]
+        return [each for each in wanted if not in_place(run, self.key(eval_set, each, lambda: self._load(run)))]
 
     def measure(
         self, store: Store, run: RunRecord, eval_set: EvalSet, measurement: Measurement, model: SavedModel | None = None
     ) -> Measured:
         """The stored result if today's code made it. Otherwise a new one, which is stored too."""
         key, name = self.key(eval_set, measurement, lambda: model or self._load(run)), measurement.name
-        if stored := read_measurement(store, run, run.measurements.get(key), name):
+        if stored := read_measurement(store, run, in_place(run, key), name):
             self.reused.add(name)
             return stored
         model = model or self._load(run)
         with store.lock(f"measuring-{run.id}"):
             run = store.run(run.id)  # another process may just have taken it
-            stored = read_measurement(store, run, run.measurements.get(key), name)
+            stored = read_measurement(store, run, in_place(run, key), name)
             return stored or self._take_and_store(store, run, eval_set, measurement, model, key)
 
     def _take_and_store(

@@ -9,6 +9,14 @@ from dota_draft.store.client import Store
 from dota_draft.store.record import Filed, RunRecord
 from dota_draft.upgrades import upgraded_measurement
 
+_EARLIER = "earlier/"
+
+
+def in_place(run: RunRecord, key: tuple[str, str]) -> Filed | None:
+    """One that was moved aside is taken again, so that its matches get their folder back."""
+    filed = run.measurements.get(key)
+    return None if filed and filed.path.startswith(_EARLIER) else filed
+
 
 def read_measurement(store: Store, run: RunRecord, filed: Filed | None, name: str) -> Any:
     """None if it is absent or damaged."""
@@ -34,7 +42,7 @@ def file_measurement(
 def vacate(store: Store, run: RunRecord, folder: str) -> RunRecord:
     """Move the measurements in `folder` under `earlier/ID/`. MLflow cannot delete a metric, so each becomes NaN."""
     there = [filed for filed in run.measurements.values() if filed.path.startswith(folder)]
-    earlier, moved = f"earlier/{there[0].question[:8]}/", dict[str, str]()
+    earlier, moved = f"{_EARLIER}{there[0].question[:8]}/", dict[str, str]()
     for filed in there:
         store.write(run, earlier + filed.path, store.read(run, filed.path))
         moved |= replace(filed, path=earlier + filed.path).as_tag

@@ -241,6 +241,10 @@ def test_metrics_under_a_snapshots_name_are_of_the_matches_that_have_it_now(earl
     assert values[0] != values[1] and "on/other/val/brier/2v2" not in metrics
     assert [value for key, value in metrics.items() if key.startswith("earlier/") and key.endswith(name)] == values[:1]
 
+    write_snapshot("other", MATCHES[1000:2000], "Ranked All Pick", {})  # the first matches get their name back
+    api.evaluate(run, "other")
+    assert api.load_run(run.id).metrics[name] == values[0]
+
 
 def test_a_replay_score_taken_later_reaches_the_model(early):
     first = api.train(arch="linear", **TINY)
