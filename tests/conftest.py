@@ -12,6 +12,10 @@ os.environ.setdefault("OMP_NUM_THREADS", "1")  # tests run in parallel, one a co
 gc.set_threshold(200_000)  # or collections slow the imports of torch and MLflow
 
 
+def pytest_collection_finish():
+    gc.freeze()  # pytest collects garbage several times as it ends, and would search every imported module
+
+
 @event.listens_for(Pool, "connect")
 def never_wait_for_the_disk(connection, _):
     """No test cuts the power, and a tiny run commits thirty times."""

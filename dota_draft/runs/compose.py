@@ -75,8 +75,9 @@ def option_for(group: str, code: Any) -> str:
     if targets.get(name.casefold(), target) != target:
         name = target.strip("_").replace(".", "_")
     node = {group: {"_target_": target, **settings}, **_inherited_rates(code)}
+    if (earlier := stored.get(f"{name}.yaml")) and repr(earlier.node) != repr(node):  # its defaults were edited
+        _options_composed.cache_clear()
     ConfigStore.instance().store(name, node, group, package="_global_")
-    _options_composed.cache_clear()
     return name
 
 

@@ -236,6 +236,16 @@ def test_classes_that_one_function_makes_share_a_key_only_if_they_are_alike():
     assert first == first_again != second
 
 
+def test_a_class_that_is_defined_again_brings_its_new_defaults(monkeypatch):
+    def composed_l2(default):
+        monkeypatch.setitem(sys.modules, "__main__", notebook := type(sys)("__main__"))
+        notebook.Linear = Linear
+        exec(f"class Again(Linear):\n    def __init__(self, heroes, l2={default}): ...", vars(notebook))
+        return compose.compose([f"arch={compose.option_for('arch', notebook.Again)}"]).arch["l2"]
+
+    assert [repr(composed_l2(default)) for default in (1, 1, 2, 2.0)] == ["1", "1", "2", "2.0"]
+
+
 def test_a_check_that_failed_runs_again():
     planner, config = Planner(), compose.compose(["arch.width=6", "simulation.matches=1000"])
     for _ in range(2):
