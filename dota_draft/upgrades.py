@@ -27,10 +27,13 @@ def _later_arch_settings(target: str) -> dict[str, Any]:
     return {"init": "even", "signed": 0.0} if target == "dota_draft.models.transformer.SlotTransformer" else {}
 
 
-def upgraded_config(config: dict[str, Any]) -> dict[str, Any]:
-    """The resolved config on a saved model's card."""
-    later = {"augment": {}, "warm_start": config.get("choices", {}).get("target") == "teacher"}
-    return later | config | {"arch": _later_arch_settings(config["arch"]["_target_"]) | config["arch"]}
+def upgraded_card(stored: dict[str, Any]) -> dict[str, Any]:
+    """A saved model's. Format 1 had no probe and no tables for advice, and a model does without those."""
+    config, choices = stored["config"], stored["config"].get("choices", {})
+    later = {"augment": {}, "warm_start": choices.get("target") == "teacher"}
+    config = later | config | {"arch": _later_arch_settings(config["arch"]["_target_"]) | config["arch"]}
+    # In format 2, `update` refitted only what it had passed, and recorded no verdict.
+    return {"passed_update": choices.get("recipe") == "update"} | stored | {"config": config}
 
 
 def upgraded_run(
@@ -80,9 +83,11 @@ def _first_measurements(params: Mapping[str, str], tags: Mapping[str, str], metr
 
 def upgraded_measurement(stored: Any, name: str, version: str) -> Any:
     """0.1.0 kept the replay score and the answer key inside the file of advice, if they were asked for."""
-    if version != _FIRST_VERSION or not stored or name not in ("replay", "answer_key"):
-        return stored
-    return stored.get(name) and {"undefined": None} | stored[name]
+    if stored and version == _FIRST_VERSION and name in ("replay", "answer_key"):
+        stored = stored.get(name) and {"undefined": None} | stored[name]
+    if stored and name == "answer_key":  # before 0.3.0 it did not say how many matches it counted, at most 200
+        return {"matches": 200} | stored
+    return stored
 
 
 def upgraded_study(

@@ -24,7 +24,6 @@ from dota_draft.evaluation.measurements import (
     pair_diagnostics,
     replay_score,
 )
-from dota_draft.evaluation.picks.answer_key import REGRET_MATCHES
 from dota_draft.evaluation.settings import Diagnostics
 
 STATE_NAMES = [state_name(state) for state in STATES]
@@ -112,7 +111,7 @@ def _read_gain(score: str, lead: str, measured: Measured) -> Blocks | None:
         comparison, matches = measured["pairs"][score]["held_out"]["top_five"], measured["held_out"]["matches"]
     else:
         comparison = measured["picks"].get("all")
-        matches = measured.get("matches", REGRET_MATCHES)  # a stored answer key may not give their number
+        matches = measured["matches"]
     replicates = comparison and comparison.get("replicates" if lead == "gain" else "replicates_over_shrunk")
     if not replicates or len(replicates) < 2:
         return None

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from dota_draft.draft.dates import estimated_starts
-from dota_draft.upgrades import upgraded_config
+from dota_draft.upgrades import upgraded_card
 
 Extent = list[int]  # the lowest and the highest
 UPDATE_RECIPE = "update"
@@ -53,12 +53,12 @@ class Card:
     val_log_loss: dict[str, float]
     worse_than_constant: list[str]  # states where validation shows it beyond doubt
     lineage: list[Ancestor]  # oldest first; the last is this model's own training
-    created: str = ""  # ISO 8601, UTC; format 1 has none
+    created: str = ""  # ISO 8601, UTC
     # By earlier model or patch: the share kept of each kind of term, and the chance that it is `related` at all.
     retention: dict[str, dict[str, float]] = field(default_factory=dict)
     reworked: list[int] = field(default_factory=list)  # heroes that lost their history
     credits: list[str] = field(default_factory=list)  # for public data behind it, whose licences ask for them
-    passed_update: bool = False  # made by `update` in release 0.2.0, which refitted only what it had passed
+    passed_update: bool = False  # it advises with no recorded verdict from `update`
 
     @property
     def simulated(self) -> bool:
@@ -79,6 +79,4 @@ class Card:
 
     @classmethod
     def from_dict(cls, stored: dict[str, Any]) -> "Card":
-        lineage = [Ancestor(**ancestor) for ancestor in stored["lineage"]]
-        card = replace(cls(**stored), config=upgraded_config(stored["config"]), lineage=lineage)
-        return replace(card, passed_update=stored.get("passed_update", card.is_update))
+        return replace(cls(**upgraded_card(stored)), lineage=[Ancestor(**ancestor) for ancestor in stored["lineage"]])

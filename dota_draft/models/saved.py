@@ -27,7 +27,7 @@ from dota_draft.models.scoring import NetworkScorer
 from dota_draft.models.uncertainty import Uncertainty
 from dota_draft.named_code import target_names
 
-FORMAT = 2  # format 1 has no probe and no extra tables
+FORMAT = 3
 _PROBES = 64  # made-up boards whose logits are stored, to show on loading that the network's code is unchanged
 _PROBE_TOLERANCE = 2e-4  # logits; far above what another processor's rounding gives
 
