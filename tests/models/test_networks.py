@@ -19,7 +19,7 @@ from dota_draft.models.pairwise import Terms, TermSum
 from dota_draft.models.saved import SavedModel, load_model
 from dota_draft.models.scoring import ANY_RANK, NetworkScorer
 from dota_draft.training.batches import Batches
-from dota_draft.upgrades import upgraded_config
+from dota_draft.upgrades import upgraded_card
 
 TARGETS = [
     "transformer.SlotTransformer",
@@ -166,7 +166,7 @@ def saved(path, target, config=None):
     card = Card(
         "id",
         "name",
-        upgraded_config({"arch": config or arch(target)}),
+        upgraded_card({"config": {"arch": config or arch(target)}})["config"],
         "s",
         "mode",
         100,
