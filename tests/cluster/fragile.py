@@ -11,9 +11,9 @@ fit.CHECKPOINT_SECONDS = 0
 
 
 class Fragile(SetEncoder):
-    def __init__(self, heroes, fuse):
+    def __init__(self, heroes, folder):
         super().__init__(heroes, width=16, dropout=0.1)
-        self.fuse, self.steps = Path(fuse), 0
+        self.fuse, self.steps = Path(folder, "fuse"), 0  # a file that a setting names would count in the key
 
     def forward(self, boards, bracket):
         self.steps += self.training

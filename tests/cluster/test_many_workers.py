@@ -31,7 +31,7 @@ COMMAND = [sys.executable, "-m", "dota_draft.cli"]
 
 def furnish(home, fuse):
     for name, text in {
-        "conf/arch/fragile.yaml": f"{{_target_: fragile.Fragile, fuse: '{fuse}'}}",
+        "conf/arch/fragile.yaml": f"{{_target_: fragile.Fragile, folder: '{fuse.parent}'}}",
         "experiments/pair.yaml": "grid: {arch: [fragile, linear]}",
         "experiments/rates.yaml": SEARCH,
     }.items():
