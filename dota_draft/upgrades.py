@@ -1,6 +1,6 @@
 """Stored data of earlier releases, brought to today's form as it is read. No other module knows an older format.
 
-Nothing is rewritten in place, so a home can be read-only, and a store can be shared with an older release.
+Nothing is rewritten in place, so a home can be read-only.
 """
 
 import hashlib

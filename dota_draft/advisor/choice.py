@@ -77,10 +77,12 @@ def _verdict(path: Path, advisor: Path, cards: dict[Path, Card]) -> str | None:
 def _takes_over(path: Path, advisor: Path, cards: dict[Path, Card]) -> bool:
     """Only on evidence, by the rule in docs/advisor.md."""
     card, current = cards[path], cards[advisor]
-    if card.is_update:
-        return card.passed_update or stored_verdicts().get(card.run_id) == "passed"
+    if card.passed_update:
+        return True
     if knows_far_less(card, current) or _newest_match(card) < _newest_match(current):
         return False
+    if card.is_update:
+        return stored_verdicts().get(card.run_id) == "passed"
     if not card.own.refit:
         return (advisor == STARTER_FILE or not current.own.refit) and _verdict(path, advisor, cards) == "better"
     if current.own.refit and card.own.snapshot_hash == current.own.snapshot_hash:

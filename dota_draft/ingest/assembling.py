@@ -57,7 +57,7 @@ class Survey:
         ids = [header for header in self.table.sample.columns if "match_id" in meanings(header)]
         if len(ids) < 2 or self.layout.kind in LONG or not (key := self.layout.key):
             return
-        known = all_keys(read_keys(each.table.sample[each.layout.key]) for each in others if each.layout.key)
+        known = all_keys(read_keys(each.table.distinct(each.layout.key)) for each in others if each.layout.key)
         if known.is_empty():
             return
         for header in [key, *ids]:

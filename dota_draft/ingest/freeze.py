@@ -93,6 +93,11 @@ def _select(parsed: Parsed, cohort: Cohort, modes_asked: bool, rejects: Rejects)
     if not keep.any():
         hint = " For other modes, add --modes all." if rejects.counts.keys() & {"other_mode", "other_lobby"} else ""
         raise UserError(f"No match was kept. Dropped: {rejects.explain()}.{hint}")
+    if rejects.counts["no_duration"] > 9 * keep.sum():
+        raise UserError(
+            f"{rejects.counts['no_duration']:,} matches, nearly all, have no duration, so the column that was taken "
+            "for it may hold something else. To ignore it, add --column duration="
+        )
     del parsed["position"]
     if not keep.all():
         for name in parsed:

@@ -86,7 +86,7 @@ class RunConfig(Training, Teaching, Sourcing, Judging):
             words.append(f"({recipe})")
         deciding, said = keys_of(Selection, Teaching, Training), ("arch", "mask", "target", "refit", "seed")
         chosen = [word for word in self.overrides if section_of(word) in (*deciding, *groups())]
-        words += [word[:30] for word in chosen if key_of(word) not in (*said, "recipe")]
+        words += [word.replace("'", "")[:30] for word in chosen if key_of(word) not in (*said, "recipe")]
         if self.selection.refit:
             words.append("refit")
         return " ".join([*words, f"seed={self.seed}", f"@{self.snapshot}"])

@@ -29,8 +29,11 @@ def read_record(store: Store, parent: RunRecord) -> AblationRecord | SearchRecor
     def diagnostics_of(run_id: str) -> dict[str, Any]:
         return next((run.diagnostics for run in store.runs_by_id([run_id]).values()), {})
 
+    def file_of(run_id: str, path: str) -> Any:
+        return next((store.read_json(run, path) for run in store.runs_by_id([run_id]).values()), None)
+
     try:
-        stored = upgraded_study(store.read_json(parent, STUDY_FILE), diagnostics_of, store.read_json)
+        stored = upgraded_study(store.read_json(parent, STUDY_FILE), diagnostics_of, file_of)
         return _RECORD.validate_python(stored)
     except (KeyError, TypeError, ValueError):
         raise UserError(f"Run {parent.id[:8]} has no readable {STUDY_FILE}. Repeat: {parent.command}") from None

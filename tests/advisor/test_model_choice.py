@@ -151,6 +151,14 @@ def test_an_update_advises_only_with_a_recorded_pass_or_from_the_release_that_re
     assert chosen() == "a2"
 
 
+def test_an_update_of_an_older_pinned_model_does_not_displace_a_newer_advisor():
+    make_an_advisor("a1")
+    store("old", days_later=-2000)
+    finish_refit("a2", snapshot="old", config=UPDATE)
+    store_verdict("a2", "passed")
+    assert chosen() == "a1"
+
+
 def test_a_pin_holds_until_it_is_cleared(command):
     make_an_advisor("aaaa")
     small_model("linear", run_id="bbbb", simulated=True).save(local_model("bbbb"))

@@ -19,6 +19,7 @@ from dota_draft.advisor import Advisor
 from dota_draft.advisor.comparison import doubt_about_winners
 from dota_draft.advisor.preferences import pin_model, pinned_model
 from dota_draft.advisor.update import steps
+from dota_draft.advisor.update.report import Update
 from dota_draft.collect import opendota
 from dota_draft.data.selection import Selection
 from dota_draft.data.simulator import Simulation, simulate
@@ -200,6 +201,11 @@ def test_update_has_the_options_that_it_recommends_and_leaves_snapshots_alone(ho
         dota_draft("update", file, "--dates", "day-first")
     assert "20 new" in dota_draft("update", file, "--dates", "day-first", "--modes", "all")
     assert snapshot_names() == ["update-incoming"]
+
+
+def test_the_summary_says_that_a_history_was_dropped():
+    kept = {"related": 0.01, "strength": 0.0, "synergy": 0.0, "counter": 0.0}
+    assert "History of starter: dropped" in str(Update("starter", None, retention={"starter": kept}))
 
 
 def test_mistakes_are_named(home):

@@ -9,6 +9,7 @@ import pytest
 from sample_matches import as_csv, as_lines, hash_of, ingest_files, make_matches, parquet, without
 
 from dota_draft.draft.heroes import hero_name
+from dota_draft.errors import UserError
 from dota_draft.ingest import assembling, joining
 from dota_draft.ingest.fields import finding
 from dota_draft.ingest.formats import csv_files, json_files, readers
@@ -166,3 +167,30 @@ def test_a_pick_with_no_order_is_not_given_one(home):
         for turn in (0, 1, 2, 3, 4, 5, 6, 7, 9):
             row["picks_bans"][turn]["order"] = turn
     assert ingest_files(home, {"a.jsonl": as_lines(rows)}).summary["traces"] == 0
+
+
+def test_a_stray_nested_key_does_not_drop_a_whole_file(home):
+    rows = [without(match, "duration") | {"pause": {"count": 0}} for match in MATCHES]
+    rows[-1]["pause"] = {"count": 1, "duration": 450}
+    with pytest.raises(UserError, match="--column duration="):
+        ingest_files(home, {"a.jsonl": as_lines(rows)})
+    assert ingest_files(home, {"a.jsonl": as_lines(rows)}, columns=["duration="]).kept == len(MATCHES)
+
+
+def test_a_key_that_only_looks_like_a_ban_flag_is_ignored_in_a_full_block(home):
+    rows = [without(listed(match), "picks_bans") for match in make_matches(400)]
+    for at, player in enumerate(player for row in rows for player in row["players"]):
+        player["type"] = "pick" if at % 4 else "random"
+    assert ingest_files(home, {"a.jsonl": as_lines(rows)}).kept == 400
+
+
+def test_a_second_id_is_found_beyond_the_first_rows_of_the_table_that_refers_to_it(home):
+    matches = make_matches(80)
+    numbered = [{"id": at} | facts(match) for at, match in enumerate(matches, 1)]
+    players = [
+        {"match_id": at, "hero_id": hero, "is_radiant": slot < 5}
+        for at, match in enumerate(matches, 1)
+        for slot, hero in slots(match)
+    ]
+    pages = {"matches_1.csv": as_csv(numbered[:40]), "matches_2.csv": as_csv(numbered[40:])}
+    assert ingest_files(home, pages | {"players.csv": as_csv(players)}).kept == 80

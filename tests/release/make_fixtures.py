@@ -84,7 +84,7 @@ def write(files):
 
 def finished_runs():
     """Those that have a model, which imported runs do not."""
-    from dota_draft.store.client import open_store
+    from dota_draft.tracking.store import open_store
 
     runs = open_store().search("tags.kind = 'train' and attributes.status = 'FINISHED'")
     return [run for run in runs if Path(f"mlruns/models/{run.info.run_id}.safetensors").exists()]
@@ -183,9 +183,8 @@ def log_losses(metrics):
 
 
 def recorded_losses():
-    from dota_draft.store.arm import prepare, train_arm
-
-    from dota_draft.runs.compose import compose
+    from dota_draft.compose import compose
+    from dota_draft.tracking.arm import prepare, train_arm
 
     losses = {}
     for arch in ARCHITECTURES:

@@ -3,7 +3,9 @@
 import json
 import re
 import shutil
+import sqlite3
 import sys
+from contextlib import closing
 from pathlib import Path
 
 import polars as pl
@@ -204,3 +206,10 @@ def test_exported_studies_import_into_an_empty_home(home, answers, tmp_path_fact
     assert effects_of(api.import_study(home / "own.study.json.gz")) == approximately(answers["own_effects"])
     trials = api.import_study(home / "rates.study.json.gz").trials
     assert trials.select("number", "lr", "value").rows() == approximately(answers["trials"])
+
+
+def test_a_search_opens_after_one_of_its_trials_was_purged(home, answers):
+    purged = api.load_study("rates").trials["run_id"][0]
+    with closing(sqlite3.connect(home / "mlruns" / "mlflow.db")) as database, database:
+        database.execute("DELETE FROM runs WHERE run_uuid = ?", [purged])
+    assert len(api.load_study("rates").trials) == len(answers["trials"])

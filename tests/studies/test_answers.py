@@ -47,6 +47,11 @@ def test_a_tie_at_the_top_comes_first_and_failures_are_named(demo):
     assert "seeds" in said[3] and study.standings["seeds_needed"][1] > 6
 
 
+def test_a_state_at_which_an_arm_is_level_with_the_constant_is_named(demo):
+    said = " ".join(answer(planted(demo, [0.68, 0.68, 0.68, CONSTANT], measure="1v0")))
+    assert "In log loss at 1v0, “set uniform” is level with the constant" in said and "learned nothing" not in said
+
+
 def test_equal_factors_are_not_ranked_and_nothing_is_left_to_settle(demo):
     said = " ".join(answer(planted(demo, [0.66, 0.67, 0.67, 0.68])))
     assert said.startswith("“linear complete” has the best") and "matter about equally" in said

@@ -19,7 +19,7 @@ from dota_draft.ingest.fields.conventions import respelled_by_match
 from dota_draft.ingest.fields.entries import as_entries, entry_fields, lineups, partly_readable, read_entries
 from dota_draft.ingest.fields.teams import team_heroes
 from dota_draft.ingest.headers import LISTS, header_key, is_entry_key, says_bans, shown, side_of, surely_means, words
-from dota_draft.ingest.tables import MAX_KEYS, Kind, Layout, flattened, named_frame
+from dota_draft.ingest.tables import MAX_KEYS, SAMPLE_ROWS, Kind, Layout, flattened, named_frame
 
 _MALFORMED = (ValueError, TypeError, SyntaxError, RecursionError, MemoryError, OverflowError)
 _AS_DICTS = msgspec.json.Decoder(list[dict[str, Any]] | None)
@@ -177,8 +177,9 @@ def read_lists(columns: Sequence[pl.Series], side: int | None = None) -> pl.Data
     fields = entry_fields(frame, {})
     # In a short block, a few odd values must not make a key look unrelated, so that bans pass for picks or an
     # object's own number for its hero. Such a key is read all the same, and only the odd matches are lost.
-    for field in ("is_pick", "order"):
-        fields.setdefault(field, partly_readable(frame, field))
+    if len(columns[0]) < SAMPLE_ROWS:
+        for field in ("is_pick", "order"):
+            fields.setdefault(field, partly_readable(frame, field))
     if "hero" not in fields and {"hero", "heroes", "pick", "picks"}.intersection(words(columns[0].name)):
         ids = [key for key in frame.columns if header_key(key) == "id"]  # the header says whose
         fields["hero"] = ids + partly_readable(frame, "hero")
