@@ -24,7 +24,7 @@ from dota_draft.data.snapshot import open_snapshot
 from dota_draft.draft.ranks import MEDALS
 from dota_draft.draft.states import VIEWS
 from dota_draft.evaluation.picks.rankers import score_boards
-from dota_draft.models.positions import Positions
+from dota_draft.models.tables.positions import Positions
 
 FOLDS, LAST_PICKS, SIMULATED_BOARDS, COMPLETIONS = 5, 2000, 60, 1500
 FIRST_WORLD = 11  # a seed. Worlds 1 to 3 set STUDENT_ERROR

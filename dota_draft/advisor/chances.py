@@ -11,9 +11,9 @@ import torch
 from dota_draft.draft.boards import Scorer, pack, swap_sides
 from dota_draft.draft.states import TEAM_SIZE
 from dota_draft.errors import UserError
-from dota_draft.models.game_length import GameLength, chance_of
 from dota_draft.models.scoring import ANY_RANK
-from dota_draft.models.uncertainty import Uncertainty
+from dota_draft.models.tables.game_length import GameLength, chance_of
+from dota_draft.models.tables.uncertainty import Uncertainty
 
 OURS, THEIRS = TEAM_SIZE - 1, 2 * TEAM_SIZE - 1  # each team's last slot, which is free while the team can pick
 EMPTY = np.zeros(2 * TEAM_SIZE, dtype=np.int64)

@@ -9,7 +9,7 @@ from dota_draft.draft.nicknames import find_hero
 from dota_draft.draft.ranks import read_bracket, read_medal
 from dota_draft.draft.states import TEAM_SIZE
 from dota_draft.errors import UserError, unknown
-from dota_draft.models.positions import POSITION_NAMES, POSITIONS
+from dota_draft.models.tables.positions import POSITION_NAMES, POSITIONS
 
 SIDES = ("radiant", "dire")
 ATTRIBUTES = {"strength": "str", "agility": "agi", "intelligence": "int", "universal": "all"}

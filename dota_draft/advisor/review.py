@@ -6,7 +6,7 @@ from dota_draft.advisor.answer import Contribution, LengthCurve, Matchup, Pairin
 from dota_draft.advisor.chances import EMPTY, POINTS_PER_LOGIT, Z95, Interval, Views, alone, log_odds, points_per_logit
 from dota_draft.advisor.situation import Situation
 from dota_draft.draft.heroes import hero_name
-from dota_draft.models.game_length import GameLength, chance_of
+from dota_draft.models.tables.game_length import GameLength, chance_of
 
 _PAIRINGS = {("ally", "ally"): "allies", ("ally", "enemy"): "matchup", ("enemy", "enemy"): "enemies"}
 

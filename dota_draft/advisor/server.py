@@ -28,7 +28,7 @@ from dota_draft.draft.heroes import hero_name, name_key, roster
 from dota_draft.draft.nicknames import beginnings, spellings
 from dota_draft.draft.ranks import RANKS
 from dota_draft.errors import UserError
-from dota_draft.models.positions import POSITION_NAMES
+from dota_draft.models.tables.positions import POSITION_NAMES
 
 _STATIC = Path(__file__).with_name("static")
 # Named here because Python otherwise asks the system, and a Windows registry may call a script text/plain.

@@ -6,8 +6,8 @@ from dota_draft.advisor.chances import EMPTY, Chances
 from dota_draft.advisor.question import Player, Question
 from dota_draft.draft.ranks import BRACKETS
 from dota_draft.draft.states import TEAM_SIZE
-from dota_draft.models.positions import MIN_RELATIVE_RATE, MIN_SHARE, Positions
 from dota_draft.models.saved import SavedModel
+from dota_draft.models.tables.positions import MIN_RELATIVE_RATE, MIN_SHARE, Positions
 
 
 class Situation:

@@ -11,7 +11,7 @@ from itertools import pairwise
 from dota_draft.advisor.answer import Advice, Counters, Duo, LengthCurve, NamedHero, Pairing, Pick, PlacedHero, Review
 from dota_draft.advisor.source import ModelNotice
 from dota_draft.draft.nicknames import find_hero
-from dota_draft.models.positions import POSITION_NAMES
+from dota_draft.models.tables.positions import POSITION_NAMES
 from dota_draft.terminal import print_table
 
 UNSURE = 0.6  # below this chance, a hero's position is shown with a question mark

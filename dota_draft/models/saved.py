@@ -21,10 +21,10 @@ from dota_draft.errors import UserError
 from dota_draft.home import replacing
 from dota_draft.models.augmented import augmented
 from dota_draft.models.card import Card
-from dota_draft.models.game_length import GameLength
 from dota_draft.models.networks import build_network, seeded
 from dota_draft.models.scoring import NetworkScorer
-from dota_draft.models.uncertainty import Uncertainty
+from dota_draft.models.tables.game_length import GameLength
+from dota_draft.models.tables.uncertainty import Uncertainty
 from dota_draft.named_code import target_names
 
 FORMAT = 3

@@ -18,9 +18,9 @@ from dota_draft.draft.dates import patches_between
 from dota_draft.errors import UserError
 from dota_draft.home import replacing
 from dota_draft.models.card import Card
-from dota_draft.models.game_length import GameLength
 from dota_draft.models.networks import is_out_of_memory
 from dota_draft.models.saved import KnownGames, SavedModel
+from dota_draft.models.tables.game_length import GameLength
 from dota_draft.runs.cell import Cell, new_network
 from dota_draft.runs.config import Judging, Sourcing, Teaching, Training
 from dota_draft.runs.keys import code_version, digest

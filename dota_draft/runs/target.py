@@ -22,7 +22,7 @@ from dota_draft.home import replacing
 from dota_draft.models.augmented import architecture_of
 from dota_draft.models.pairwise import Hybrid
 from dota_draft.models.saved import SavedModel
-from dota_draft.models.uncertainty import Uncertainty
+from dota_draft.models.tables.uncertainty import Uncertainty
 from dota_draft.named_code import call_target
 from dota_draft.runs.cell import Cell
 from dota_draft.runs.model import with_known_games

@@ -8,8 +8,8 @@ import numpy as np
 from dota_draft.data.matches import Matches
 from dota_draft.data.pairs import PairTables, count_pairs, padded
 from dota_draft.draft.states import TEAM_SIZE
-from dota_draft.models.game_length import GameLength
 from dota_draft.models.saved import Evidence, SavedModel
+from dota_draft.models.tables.game_length import GameLength
 from dota_draft.teacher.history import history_name
 from dota_draft.teacher.posterior import Posterior
 

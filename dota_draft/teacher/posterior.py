@@ -10,7 +10,7 @@ from torch import Tensor
 from dota_draft.data.pairs import PairTables
 from dota_draft.draft.ranks import BRACKETS
 from dota_draft.models.pairwise import Terms
-from dota_draft.models.uncertainty import Uncertainty
+from dota_draft.models.tables.uncertainty import Uncertainty
 
 CURVATURE = 0.23  # p(1 - p) of a typical forecast: one game's information about a logit
 Retention = dict[str, dict[str, float]]  # by history: the share kept of each kind, and the chance that it is `related`

@@ -12,7 +12,7 @@ from dota_draft.data.matches import Matches
 from dota_draft.data.pairs import count_pairs
 from dota_draft.draft.ranks import BRACKETS
 from dota_draft.models.pairwise import Terms
-from dota_draft.models.uncertainty import Uncertainty
+from dota_draft.models.tables.uncertainty import Uncertainty
 from dota_draft.teacher.pair_prior import PairPrior, updated_variance
 from dota_draft.teacher.posterior import CURVATURE, Games, Inheritance, Posterior, rank_basis
 from dota_draft.teacher.term_sums import MatchSums

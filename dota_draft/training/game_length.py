@@ -8,7 +8,7 @@ import numpy as np
 
 from dota_draft.data.matches import Matches
 from dota_draft.draft.states import TEAM_SIZE
-from dota_draft.models.game_length import SIDE_SIGNS, GameLength, chance_of
+from dota_draft.models.tables.game_length import SIDE_SIGNS, GameLength, chance_of
 
 MIN_MATCHES, MAX_MATCHES = 2_000, 100_000  # with a duration
 FIFTHS = 5

@@ -15,10 +15,10 @@ from dota_draft.draft.heroes import MIN_TABLE_SIZE, roster
 from dota_draft.draft.ranks import BRACKETS
 from dota_draft.home import shipped
 from dota_draft.models.card import Ancestor, Card
-from dota_draft.models.game_length import GameLength
 from dota_draft.models.networks import build_network
 from dota_draft.models.saved import SavedModel
-from dota_draft.models.uncertainty import Uncertainty
+from dota_draft.models.tables.game_length import GameLength
+from dota_draft.models.tables.uncertainty import Uncertainty
 from dota_draft.training.positions import starter_shares
 
 CHEN, LARGO, UNLISTED = 66, 155, 180  # rare; never played; played, but not in the roster

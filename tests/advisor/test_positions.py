@@ -8,7 +8,7 @@ from small_models import matches
 from dota_draft.advisor import Advisor
 from dota_draft.api import train
 from dota_draft.draft.heroes import MIN_TABLE_SIZE, roster
-from dota_draft.models.positions import Positions
+from dota_draft.models.tables.positions import Positions
 from dota_draft.training.positions import learn_positions, position_chances, starter_shares
 
 JUGGERNAUT, SHADOW_FIEND, AXE, MAIDEN, WRAITH_KING, SPECTRE = 8, 11, 2, 5, 42, 67

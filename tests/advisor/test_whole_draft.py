@@ -12,8 +12,8 @@ from dota_draft.advisor import Advisor
 from dota_draft.api import train
 from dota_draft.data.simulator import Simulation, World, simulate
 from dota_draft.draft.heroes import MIN_TABLE_SIZE
-from dota_draft.models.game_length import SIDE_SIGNS
-from dota_draft.models.uncertainty import STUDENT_ERROR
+from dota_draft.models.tables.game_length import SIDE_SIGNS
+from dota_draft.models.tables.uncertainty import STUDENT_ERROR
 from dota_draft.training.game_length import learn_game_length
 
 ALLIES, ENEMIES = [8, 11, 2, 5, 86], [36, 44, 26, 14, 129]

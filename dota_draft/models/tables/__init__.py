@@ -1,0 +1,1 @@
+"""What a saved model carries for the advisor besides its network: positions, game length and uncertainty."""
