@@ -9,6 +9,8 @@ import yaml
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, model_validator
 
 from dota_draft.data.selection import MAX_FOLDS
+from dota_draft.draft.heroes import hero_name
+from dota_draft.draft.nicknames import find_hero
 from dota_draft.errors import UserError, unknown
 from dota_draft.evaluation.held_out import checked_breakdown
 from dota_draft.evaluation.measures import find_measure
@@ -26,6 +28,7 @@ Value = Scalar | list[Scalar]
 _Split = BeforeValidator(lambda names: names.strip("[]").split(",") if isinstance(names, str) else names)
 _Distinct = AfterValidator(lambda names: list(dict.fromkeys(names)))
 MeasureName = Annotated[str, AfterValidator(lambda name: find_measure(name).name)]
+HeroName = Annotated[str, AfterValidator(lambda name: hero_name(find_hero(name)))]
 Measures = Annotated[list[MeasureName], Field(min_length=1), _Split, _Distinct]
 Breakdowns = Annotated[list[Annotated[str, AfterValidator(checked_breakdown)]], _Split, _Distinct]
 
@@ -60,6 +63,7 @@ class Ablation(Definition):
     by: Breakdowns = []  # also take each measure by rank, date or length
     margin: float = Field(default=0.0005, gt=0)  # nats within which two arms are equivalent
     advice_margin: float = Field(default=0.1, gt=0)  # the same for gains, in percentage points
+    movers: HeroName | None = None  # the enemy that the report's movers face. Default: the most picked hero
 
 
 class Range(_Strict):
@@ -87,7 +91,18 @@ class Search(Definition):
 
 Kind = TypeVar("Kind", Ablation, Search)
 _ON_COMMAND_LINE = {
-    Ablation: ("name", "seeds", "first_seed", "folds", "baseline", "measures", "by", "margin", "advice_margin"),
+    Ablation: (
+        "name",
+        "seeds",
+        "first_seed",
+        "folds",
+        "baseline",
+        "measures",
+        "by",
+        "margin",
+        "advice_margin",
+        "movers",
+    ),
     Search: ("name", "objective", "trials", "minutes", "startup", "prune"),
 }
 

@@ -258,9 +258,10 @@ def calibration(study: AblationResults) -> Figure:
 
 
 def movers(study: AblationResults, enemy: str | int | None = None, arm: str | None = None) -> Figure:
-    """Whom an arm's first seed moves most against one enemy. By default, the leader and the most picked hero."""
+    """Whom an arm's first seed moves most against one enemy. By default, the leader and the study's enemy."""
     arm = arm or study.ranking[0]
     if arm not in study.arms:
         raise unknown("arm", arm, study.arms)
     advice = study.advice_record(arm)
-    return movers_figure(advice, find_hero(str(enemy or advice["commonest_enemy"])), literal(arm, 1000))
+    enemy = enemy or study.definition.movers or advice["commonest_enemy"]
+    return movers_figure(advice, find_hero(str(enemy)), literal(arm, 1000))

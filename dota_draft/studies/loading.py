@@ -4,7 +4,6 @@ from typing import Any
 
 from pydantic import TypeAdapter
 
-from dota_draft.draft.nicknames import find_hero
 from dota_draft.errors import UserError, unknown
 from dota_draft.evaluation.settings import read_setting
 from dota_draft.store.client import Store
@@ -21,7 +20,7 @@ from dota_draft.studies.search.winner import lasting_recipe
 from dota_draft.upgrades import upgraded_study
 from dota_draft.words import key_of, read_words, section_of
 
-_JUDGING = ("measures", "by", "baseline", "margin", "advice_margin")
+_JUDGING = ("measures", "by", "baseline", "margin", "advice_margin", "movers")
 _RECORD: TypeAdapter[AblationRecord | SearchRecord] = TypeAdapter(AblationRecord | SearchRecord)
 
 
@@ -46,11 +45,11 @@ def load_study(name: str, *words: str) -> AblationResults | SearchResults:
     of_diagnostics = [key for key in given if section_of(key) == "diagnostics"]
     diagnostics = {key.partition(".")[2]: read_setting(given.pop(key)) for key in of_diagnostics}
     judging = {key: given.pop(key) for key in _JUDGING if key in given}
-    arm, enemy = given.pop("arm", None), find_hero(given.pop("movers")) if "movers" in given else None
+    arm = given.pop("arm", None)
     if name == PLAIN_RUNS:
         record: AblationRecord | SearchRecord = record_of_runs(store, given)
     elif extra := given.keys() - {"snapshot"}:
-        raise unknown("report setting", min(extra), ["snapshot", "diagnostics.*", "arm", "movers", *_JUDGING])
+        raise unknown("report setting", min(extra), ["snapshot", "diagnostics.*", "arm", *_JUDGING])
     else:
         record = read_record(store, parent := find_study(store, name, given.get("snapshot")))
     only_finds_it = parent and len(record.snapshots) == 1
@@ -62,7 +61,7 @@ def load_study(name: str, *words: str) -> AblationResults | SearchResults:
         recipe = lasting_recipe(store, parent.id, record) if parent.finished and not imported else None
         return SearchResults(record, parent.id, parent.finished, recipe, imported)
     record.definition = validated(Ablation, record.definition.model_dump() | judging)
-    view = View(given.get("snapshot"), diagnostics, arm, enemy, changes)
+    view = View(given.get("snapshot"), diagnostics, arm, changes)
     study = AblationResults(store, record, parent.id if parent else None, view)
     if arm is not None and arm not in study.arms:
         raise unknown("arm", arm, study.arms)

@@ -93,6 +93,25 @@ def test_a_bad_setting_is_refused_by_name(target, setting, value):
         build_network({**arch(target), setting: value}, 201)
 
 
+@pytest.mark.parametrize("pool", ["mean", "max", "attention"])
+def test_a_pool_agrees_with_a_plain_loop_and_gives_each_teams_size(pool):
+    network = build_network({**arch("set_encoder.SetEncoder"), "pool": pool, "width": 8}, 201)
+    teams, encoded = BOARDS.reshape(-1, 5)[::7], network.encode(network.hero)
+    pools = {
+        "mean": lambda members: members.mean(0),
+        "max": lambda members: members.amax(0),
+        "attention": lambda members: (members @ network.query).softmax(0) @ members,
+    }
+    for team, pooled in zip(teams, network.pooled(teams), strict=True):
+        members = encoded[team[team > 0]]
+        expected = pools[pool](members) if len(members) else torch.zeros(8)
+        torch.testing.assert_close(pooled, torch.cat([expected, torch.tensor([len(members) / 5])]))
+    with torch.autocast("cpu", torch.bfloat16):
+        network(BOARDS.repeat(4, 1), BRACKET.repeat(4)).sum().backward()
+    assert all(weight.grad.isfinite().all() for weight in network.parameters())
+    assert not network.hero.grad[0].any()
+
+
 @pytest.mark.parametrize("target", TARGETS)
 def test_the_empty_slot_has_no_weights_of_its_own(target):
     network = random_network(target)

@@ -103,7 +103,7 @@ def test_the_command_line_reshapes_the_grid():
 
 
 @pytest.mark.parametrize(
-    ("name", "arms"), [("masking", 5), ("mask_distribution", 4), ("grid", 9), ("schedule_length", 2)]
+    ("name", "arms"), [("masking", 5), ("mask_distribution", 4), ("grid", 9), ("schedule_length", 2), ("reference", 7)]
 )
 def test_shipped_studies_have_distinct_valid_cells(name, arms, small):
     record, _ = planning.plan(str(shipped("experiments") / f"{name}.yaml"), [*small, "seeds=1"], Planner())

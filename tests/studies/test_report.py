@@ -127,6 +127,14 @@ def test_the_page_is_whole_and_text_stays_text(as_demo, define, home, store):
     assert json.loads(again.stdout)["effects"] == load_study("awkward").effects.to_dicts()
 
 
+def test_a_study_names_the_enemy_of_its_movers(demo):
+    study = load_study("demo", "movers=necro")
+    assert study.definition.movers == "Necrophos"
+    assert any("Necrophos" in text.get_text() for text in figures.movers(study).texts)
+    with pytest.raises(UserError, match="necrofos"):
+        load_study("demo", "movers=necrofos qq")
+
+
 def suggestions(study):
     """Every command and setting that the report's sentences offer."""
     summary, notes = summary_of(study), [note for section in sections_of(study) for note in section.notes]

@@ -44,7 +44,6 @@ class View:
     snapshot: str | None = None  # for figures that overlay arms. Default: the largest
     diagnostics: Mapping[str, Any] = field(default_factory=dict)  # changed for every arm
     arm: str | None = None  # whose movers are shown. Default: the leader
-    enemy: int | None = None  # against whom. Default: the most picked hero
     changes: Sequence[str] = ()  # the words that make it differ from the study's own report
 
 

@@ -224,7 +224,7 @@ class AblationResults(PairedArms):
         means = self.advice.group_by(*keys, "counted").agg(
             pl.col(*_ADVICE_COLUMNS).mean(), seeds=pl.col("seed").n_unique(), runs=pl.len()
         )
-        in_sample = means.filter(counted="training").select(*keys, gain_in_sample="gain")
+        in_sample = means.filter(counted="training").select(*keys, score_in_sample="score", gain_in_sample="gain")
         held_out = means.filter(counted="held_out").join(in_sample, keys, "left")
         over_seeds = {(arm, name): ends for arm, name, *ends in self.gains["arm", "measure", "low", "high"].rows()}
         rows = []
@@ -239,4 +239,5 @@ class AblationResults(PairedArms):
                     ends = over_seeds.get((arm, f"{context}_gain")) if ranker == "model" else None
                     row["low"], row["high"] = ends or (None, None)
                 rows.append(row)
-        return frame_of(rows, texts(*keys) | counts("seeds") | _ADVICE_COLUMNS | numbers("gain_in_sample"))
+        columns = texts(*keys) | counts("seeds") | _ADVICE_COLUMNS | numbers("score_in_sample", "gain_in_sample")
+        return frame_of(rows, columns)

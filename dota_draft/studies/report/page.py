@@ -157,12 +157,12 @@ def _ablation_sections(study: AblationResults) -> Iterator[Section]:
     yield Section("Calibration", notes + _first_fold(study), drawn, [tables.calibration_table(study)])
     yield _advice(study)
     arm = study.view.arm or study.ranking[0]
-    enemy = hero_name(study.view.enemy or study.advice_record(arm)["commonest_enemy"])
+    enemy = study.definition.movers or hero_name(study.advice_record(arm)["commonest_enemy"])
     note = (
         "The heroes that an arm's first seed moves furthest from the tier list once it sees one enemy. "
         f"For another enemy or arm, change them in: `{study.report_command(f'movers={enemy}', f'arm={arm}')}`"
     )
-    drawn = {"movers": figures.movers(study, study.view.enemy, study.view.arm)}
+    drawn = {"movers": figures.movers(study, arm=arm)}
     yield Section("Movers", [note, *_first_fold(study)], drawn)
     note = "Which states real drafts reach, and how each mask divides its training among the states."
     yield Section("State coverage", [note], {"coverage": coverage_figure(study.advice_record(study.ranking[0]))})

@@ -98,12 +98,14 @@ def advice_tables(study: AblationResults) -> Iterator[TextTable]:
     """Each arm with its own control, then the rankers that do not depend on the arm."""
     labels = RANKERS | {"context_hidden": f"\N{EM SPACE}{RANKERS['context_hidden']}"}
     ranker = pl.when(ranker="model").then("arm").otherwise(pl.col("ranker").replace(labels)).alias("ranker")
-    headings = RANKER_HEADINGS | {"gain": f"Gain {_INTERVAL}", "gain_in_sample": "Gain, in-sample"}
+    headings = RANKER_HEADINGS | {"gain": f"Gain {_INTERVAL}"}
+    headings |= {"score_in_sample": "Score, in-sample", "gain_in_sample": "Gain, in-sample"}
+    formats = RANKER_FORMATS | {"score_in_sample": RANKER_FORMATS["score"]}
     for summary in study.advice_summary.partition_by("context"):
         context = summary["context"][0]
-        of_pairs = () if context == "replay" else ("partial_spearman", "gain_in_sample")
+        of_pairs = () if context == "replay" else ("partial_spearman", "score_in_sample", "gain_in_sample")
         rankers = summary.select(ranker, "score", with_interval("gain"), "over_shrunk", *of_pairs)
-        yield TextTable(_advice_title(study, context, summary["arm"][0]), rankers, "+.2f", RANKER_FORMATS, headings)
+        yield TextTable(_advice_title(study, context, summary["arm"][0]), rankers, "+.2f", formats, headings)
 
 
 def calibration_table(study: AblationResults) -> TextTable:
