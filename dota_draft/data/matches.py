@@ -1,12 +1,19 @@
-"""Clean matches as compact columns."""
+"""Clean matches as compact arrays."""
 
-from dataclasses import dataclass, fields
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
+from dota_draft.data.columns import FROM_PLAYER, PLAYER, Column
 from dota_draft.draft.heroes import MIN_TABLE_SIZE
 from dota_draft.draft.ranks import BRACKETS
 from dota_draft.draft.states import TEAM_SIZE
+from dota_draft.errors import UserError, unknown
+
+MATCH_FIELDS = ("heroes", "radiant_win", "bracket", "match_id", "start_time", "duration")  # one row a match
+FIELDS = (*MATCH_FIELDS, "trace_rows", "trace_slots")  # what every snapshot stores, and its hash covers
+BUILT_IN_COLUMNS = MATCH_FIELDS[1:]  # the fields that `Matches.column` also gives
 
 
 @dataclass(frozen=True)
@@ -21,6 +28,7 @@ class Matches:
     duration: np.ndarray  # (n,) int32, seconds
     trace_rows: np.ndarray  # (t,) int64, ascending: the matches that have a validated trace
     trace_slots: np.ndarray  # (t, 10) int8: the column of `heroes` picked at each turn
+    columns: Mapping[str, Column] = field(default_factory=dict, kw_only=True)
 
     def __len__(self) -> int:
         return len(self.radiant_win)
@@ -29,15 +37,43 @@ class Matches:
         """A contiguous range, sharing memory."""
         start, stop, _ = rows.indices(len(self))
         traced = slice(*np.searchsorted(self.trace_rows, [start, stop]))
-        columns = {name: getattr(self, name)[start:stop] for name in MATCH_COLUMNS}
-        return Matches(**columns, trace_rows=self.trace_rows[traced] - start, trace_slots=self.trace_slots[traced])
+        return self._at(slice(start, stop), self.trace_rows[traced] - start, self.trace_slots[traced])
 
     def take(self, rows: np.ndarray) -> "Matches":
         """A copy of the matches at `rows`, which must ascend."""
         traced = np.isin(self.trace_rows, rows)
-        columns = {name: getattr(self, name)[rows] for name in MATCH_COLUMNS}
-        trace_rows = np.searchsorted(rows, self.trace_rows[traced])
-        return Matches(**columns, trace_rows=trace_rows, trace_slots=self.trace_slots[traced])
+        return self._at(rows, np.searchsorted(rows, self.trace_rows[traced]), self.trace_slots[traced])
+
+    def _at(self, rows: slice | np.ndarray, trace_rows: np.ndarray, trace_slots: np.ndarray) -> "Matches":
+        fields = {name: getattr(self, name)[rows] for name in MATCH_FIELDS}
+        columns = {name: column[rows] for name, column in self.columns.items()}
+        return Matches(**fields, trace_rows=trace_rows, trace_slots=trace_slots, columns=columns)
+
+    def with_columns(self, **columns: Column) -> "Matches":
+        return replace(self, columns={**self.columns, **columns})
+
+    @property
+    def column_names(self) -> list[str]:
+        """Every name that `column` takes."""
+        return [*self.columns, *BUILT_IN_COLUMNS]
+
+    def column(self, name: str) -> Column:
+        """A stored column, or a built-in one, which is a number."""
+        if name in self.columns:
+            return self.columns[name]
+        if name == "radiant_win":
+            return Column.number(self.radiant_win, after_game=True)
+        if name in BUILT_IN_COLUMNS:
+            values = getattr(self, name)
+            return Column.number(np.where(values > 0, values, np.nan), after_game=name == "duration")
+        if name in FROM_PLAYER and PLAYER in self.columns:
+            raise UserError(
+                f"'{name}' comes from each player's earlier matches, and these matches have no order in time. "
+                "Ingest files in which every match has a match id or a start time."
+            )
+        source = PLAYER if name in FROM_PLAYER else name
+        hint = f"If the files have it, ingest them under a new name with --keep {source}."
+        raise UserError(f"{unknown('column', name, self.column_names)} {hint}")
 
     @property
     def trace_sides(self) -> np.ndarray:
@@ -50,10 +86,6 @@ class Matches:
 
     def bracket_games(self) -> np.ndarray:
         return np.array([np.count_nonzero(self.bracket == bracket) for bracket in range(BRACKETS)])
-
-
-COLUMNS = tuple(column.name for column in fields(Matches))
-MATCH_COLUMNS = tuple(name for name in COLUMNS if not name.startswith("trace_"))
 
 
 def lineup_hash(heroes: np.ndarray) -> np.ndarray:

@@ -6,7 +6,7 @@ import os
 import re
 import shutil
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
@@ -15,7 +15,9 @@ from zipfile import BadZipFile
 import numpy as np
 from filelock import FileLock
 
-from dota_draft.data.matches import COLUMNS, MATCH_COLUMNS, Matches, lineup_hash
+from dota_draft.data.columns import FROM_PLAYER, PLAYER, Column, Kind
+from dota_draft.data.matches import FIELDS, MATCH_FIELDS, Matches, lineup_hash
+from dota_draft.data.players import player_columns
 from dota_draft.errors import UserError, unknown
 from dota_draft.home import home
 from dota_draft.terminal import note
@@ -27,6 +29,7 @@ BY_UPDATE = "by_update"  # in the `origin` of a snapshot that holds only what wa
 RANKED_ALL_PICK = "Ranked All Pick"
 MODE_NOT_RECORDED = "not recorded"  # the source has no mode column
 _TRUTH_FILE = "truth.npz"
+_COLUMNS_FILE = "columns.json"  # absent where there are no columns
 
 Span = tuple[int, int]  # rows of a snapshot: the first, and one past the last
 
@@ -36,7 +39,7 @@ class Manifest:
     """The contents of `snapshot.json`."""
 
     name: str
-    hash: str  # of the columns and split sizes: the same matches give the same hash under any name
+    hash: str  # of the fields and split sizes: the same matches give the same hash, whatever their name and columns
     created: str  # ISO 8601, UTC
     order: str  # what the splits follow: start_time, match_id or lineup
     sizes: dict[str, int]  # matches in each split
@@ -122,26 +125,48 @@ def _split_order(matches: Matches) -> tuple[str, np.ndarray | slice, list[int]]:
 
 def _content_hash(folder: Path, sizes: Mapping[str, int]) -> str:
     digest = hashlib.sha256(json.dumps([sizes[split] for split in SPLITS]).encode())
-    for column in COLUMNS:
-        with (folder / f"{column}.npy").open("rb") as stored:
+    for name in FIELDS:
+        with (folder / f"{name}.npy").open("rb") as stored:
             digest.update(hashlib.file_digest(stored, "sha256").digest())
     return digest.hexdigest()
 
 
-def _write_columns(folder: Path, matches: Matches, rows: np.ndarray | slice) -> None:
-    def save(column: str, values: np.ndarray) -> None:
-        with (folder / f"{column}.npy").open("wb") as file:
-            np.save(file, np.ascontiguousarray(values))
-            file.flush()
-            os.fsync(file.fileno())
+def _save(path: Path, values: np.ndarray) -> None:
+    with path.open("wb") as file:
+        np.save(file, np.ascontiguousarray(values))
+        file.flush()
+        os.fsync(file.fileno())
 
-    for column in MATCH_COLUMNS:
-        save(column, getattr(matches, column)[rows])
+
+def _mapped(path: Path) -> np.ndarray:
+    """It takes memory only as it is read. Copy-on-write, because torch refuses to wrap read-only memory."""
+    return np.asarray(np.load(path, mmap_mode="c"))
+
+
+def _mapped_fields(folder: Path) -> Matches:
+    return Matches(**{name: _mapped(folder / f"{name}.npy") for name in FIELDS})
+
+
+def _write_fields(folder: Path, matches: Matches, rows: np.ndarray | slice) -> None:
+    for name in MATCH_FIELDS:
+        _save(folder / f"{name}.npy", getattr(matches, name)[rows])
     trace_of = np.full(len(matches), -1, dtype=np.int32)
     trace_of[matches.trace_rows] = np.arange(len(matches.trace_rows))
     trace_of = trace_of[rows]
-    save("trace_rows", np.flatnonzero(trace_of >= 0))
-    save("trace_slots", matches.trace_slots[trace_of[trace_of >= 0]])
+    _save(folder / "trace_rows.npy", np.flatnonzero(trace_of >= 0))
+    _save(folder / "trace_slots.npy", matches.trace_slots[trace_of[trace_of >= 0]])
+
+
+def _write_columns(folder: Path, columns: dict[str, Column], order: str) -> None:
+    """After the fields, and in their order. What comes from `player` is worked out here, once that order is known."""
+    if PLAYER in columns:
+        columns = {name: column for name, column in columns.items() if name not in FROM_PLAYER}
+        if order != "lineup":
+            columns |= player_columns(_mapped_fields(folder).with_columns(**columns))
+    for name, column in columns.items():
+        _save(folder / f"column.{name}.npy", column.values)
+    listing = {name: column.description | {"digest": column.digest} for name, column in columns.items()}
+    (folder / _COLUMNS_FILE).write_text(json.dumps(listing, indent=2), encoding="utf-8")
 
 
 def write_snapshot(
@@ -165,7 +190,9 @@ def write_snapshot(
             shutil.rmtree(abandoned)
         try:
             scratch.mkdir()
-            _write_columns(scratch, matches, rows)
+            _write_fields(scratch, matches, rows)
+            if matches.columns:
+                _write_columns(scratch, {key: column[rows] for key, column in matches.columns.items()}, order)
             if truth:
                 np.savez_compressed(scratch / _TRUTH_FILE, **truth)
             created = datetime.now(UTC).isoformat()
@@ -214,14 +241,47 @@ def list_snapshots() -> list[Manifest]:
     return sorted(manifests, key=lambda manifest: manifest.created)
 
 
-def name_by_hash(content_hash: str, preferred: str = "") -> str | None:
-    """The stored snapshot with these contents, which may have been renamed."""
-    names = [manifest.name for manifest in list_snapshots() if manifest.hash == content_hash]
+def _listed_columns(name: str) -> dict[str, dict[str, Any]]:
+    """The description and digest of each of a snapshot's columns."""
+    path = snapshots_folder() / name / _COLUMNS_FILE
+    try:
+        return json.loads(path.read_text(encoding="utf-8")) if path.exists() else {}
+    except ValueError:
+        raise _damaged(name, f"{_COLUMNS_FILE} is unreadable") from None
+
+
+def _open_columns(name: str) -> dict[str, Column]:
+    columns = {}
+    for key, listed in _listed_columns(name).items():
+        try:
+            values = _mapped(snapshots_folder() / name / f"column.{key}.npy")
+            columns[key] = Column(values, Kind(listed["kind"]), tuple(listed["labels"]), listed["after_game"])
+            intact = columns[key].digest == listed["digest"]
+        except (FileNotFoundError, EOFError, ValueError, KeyError):
+            intact = False
+        if not intact:
+            raise _damaged(name, f"its column '{key}' is missing or does not match its digest")
+    return columns
+
+
+def name_by_hash(content_hash: str, preferred: str = "", digests: Mapping[str, str] | None = None) -> str | None:
+    """The stored snapshot with these matches, which may have been renamed.
+
+    Several may share a hash and differ in their columns. `digests` names the columns that it must have.
+    """
+
+    def has_columns(name: str) -> bool:
+        return all(
+            key in FIELDS or _listed_columns(name).get(key, {}).get("digest") == digest
+            for key, digest in (digests or {}).items()
+        )
+
+    names = [each.name for each in list_snapshots() if each.hash == content_hash and has_columns(each.name)]
     return preferred if preferred in names else next(iter(names), None)
 
 
 def open_snapshot(name: str) -> Snapshot:
-    """Check the hash, then map the columns: they take memory only as they are read."""
+    """Check the hash and the digests, and map the arrays."""
     manifest, folder = read_manifest(name), snapshots_folder() / name
     try:
         intact = _content_hash(folder, manifest.sizes) == manifest.hash
@@ -229,12 +289,11 @@ def open_snapshot(name: str) -> Snapshot:
         raise _damaged(name, f"{Path(error.filename).name} is missing") from None
     if not intact:
         raise _damaged(name, "its contents do not match its hash")
-    # Copy-on-write, because torch refuses to wrap read-only memory.
-    columns = {column: np.asarray(np.load(folder / f"{column}.npy", mmap_mode="c")) for column in COLUMNS}
+    matches = replace(_mapped_fields(folder), columns=_open_columns(name))
     if not (folder / _TRUTH_FILE).exists():
-        return Snapshot(manifest, Matches(**columns))
+        return Snapshot(manifest, matches)
     try:
         with np.load(folder / _TRUTH_FILE) as truth:
-            return Snapshot(manifest, Matches(**columns), dict(truth))
+            return Snapshot(manifest, matches, dict(truth))
     except (BadZipFile, EOFError, ValueError):
         raise _damaged(name, f"{_TRUTH_FILE} is unreadable") from None

@@ -44,7 +44,7 @@ def read_state(name: str) -> State:
 
 @dataclass(frozen=True)
 class HeldOut(Matches):
-    """The columns of `Matches`, and the boards that every arm is scored on."""
+    """The fields and columns of `Matches`, and the boards that every arm is scored on."""
 
     snapshot: Snapshot
     split: str

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from dota_draft.data.matches import MATCH_COLUMNS, Matches, lineup_hash
+from dota_draft.data.matches import MATCH_FIELDS, Matches, lineup_hash
 from dota_draft.data.snapshot import Manifest, check_new_name, open_snapshot, snapshot_names, write_snapshot
 from dota_draft.draft.ranks import bracket_of
 from dota_draft.errors import UserError
@@ -137,7 +137,7 @@ def _counts(parsed: Parsed, rejects: Rejects) -> dict[str, Any]:
 
 def _fingerprint(matches: Matches) -> tuple[int, int]:
     """Equal for the same matches in any order."""
-    columns = {name: getattr(matches, name) for name in MATCH_COLUMNS} | {"heroes": lineup_hash(matches.heroes)}
+    columns = {name: getattr(matches, name) for name in MATCH_FIELDS} | {"heroes": lineup_hash(matches.heroes)}
     hashes = pl.DataFrame(columns).hash_rows().to_numpy()
     return int(hashes.sum()), int((hashes[matches.trace_rows] * lineup_hash(matches.trace_slots)).sum())
 

@@ -9,7 +9,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from dota_draft.data.matches import MATCH_COLUMNS, Matches
+from dota_draft.data.matches import MATCH_FIELDS, Matches
 from dota_draft.draft.states import TEAM_SIZE
 
 LINEUPS_FOR_ABSENT = 5000  # heroes or ranks, however many real ones there are
@@ -71,6 +71,7 @@ def with_made_up_lineups(
         teams = np.concatenate([teams, _teams_like(earlier, drawn, random)])
     share = drawn / len(teams)
     heroes = _lineups(teams, rates, REPLACED * (1 - share), count, random)
-    made_up = {name: np.zeros(len(heroes), getattr(matches, name).dtype) for name in MATCH_COLUMNS}
+    made_up = {name: np.zeros(len(heroes), getattr(matches, name).dtype) for name in MATCH_FIELDS}
     made_up |= {"heroes": heroes, "bracket": random.choice(brackets, len(heroes))}
-    return replace(matches, **{name: np.concatenate([getattr(matches, name), made_up[name]]) for name in made_up})
+    joined = {name: np.concatenate([getattr(matches, name), made_up[name]]) for name in made_up}
+    return replace(matches, **joined, columns={})

@@ -4,7 +4,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from dota_draft.data.matches import MATCH_COLUMNS, Matches, lineup_hash
+from dota_draft.data.matches import MATCH_FIELDS, Matches, lineup_hash
 from dota_draft.data.simulator import Simulation, World, choose_snapshot, simulate
 from dota_draft.data.snapshot import SPLITS, open_snapshot, snapshots_folder, write_snapshot
 from dota_draft.draft.states import ranked_orders
@@ -21,7 +21,7 @@ def stored(name, matches):
 def take(matches, rows):
     traces = dict(zip(matches.trace_rows, matches.trace_slots, strict=True))
     traced = [place for place, row in enumerate(rows) if row in traces]
-    columns = [getattr(matches, column)[rows] for column in MATCH_COLUMNS]
+    columns = [getattr(matches, column)[rows] for column in MATCH_FIELDS]
     return Matches(*columns, np.array(traced), np.array([traces[rows[place]] for place in traced]))
 
 

@@ -14,7 +14,7 @@ from dota_draft.advisor.update.report import Update
 from dota_draft.collect.collector import Request, collect
 from dota_draft.collect.database import open_database, snapshot_collected
 from dota_draft.collect.opendota import OpenDota
-from dota_draft.data.matches import MATCH_COLUMNS, Matches
+from dota_draft.data.matches import MATCH_FIELDS, Matches
 from dota_draft.data.snapshot import BY_UPDATE, open_snapshot, snapshot_names, snapshots_folder, write_snapshot
 from dota_draft.draft.dates import LOWEST_VALVE_ID
 from dota_draft.evaluation.overlap import seen_by
@@ -43,7 +43,7 @@ def collect_new(api: OpenDota, card: Card, most: int, route: str, name: str) -> 
 
 def _store(matches: Matches) -> str:
     """Those of the incoming matches, named by their content, so that a repeated update finds them and their runs."""
-    digest = hashlib.sha256(b"".join(getattr(matches, column).tobytes() for column in MATCH_COLUMNS)).hexdigest()
+    digest = hashlib.sha256(b"".join(getattr(matches, column).tobytes() for column in MATCH_FIELDS)).hexdigest()
     last = int(matches.start_time.max())
     day = f"{datetime.fromtimestamp(last, UTC):%Y-%m-%d}" if last else "undated"
     name, incoming = f"update-{day}-{digest[:8]}", open_snapshot(_INCOMING)

@@ -1,0 +1,77 @@
+"""Columns: what a snapshot knows of its matches besides the line-up, such as the region, the players or the bans."""
+
+import hashlib
+import json
+from dataclasses import dataclass, replace
+from enum import StrEnum
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+BANS = "bans"
+PLAYER = "player"
+RATING, GAMES, GAMES_ON_HERO = FROM_PLAYER = ("rating", "games", "games_on_hero")
+
+# The last axis of the bans' values. A side is 0 for Radiant, 1 for Dire, or NO_SIDE.
+BAN_HERO, BAN_SIDE, BAN_PICKS_BEFORE = range(3)
+NO_SIDE = -1
+
+
+class Kind(StrEnum):
+    NUMBER = "number"  # floats, NaN where missing
+    CATEGORY = "category"  # int32 codes, 0 where missing. Code c stands for `labels[c - 1]`
+    IDENTITY = "identity"  # of a player: int32 codes, 0 where anonymous. They mean nothing in another snapshot
+    BANS = "bans"  # (n, most bans in a match, 3) int16, in the order they were made. Hero 0 fills the rest of a row
+
+
+@dataclass(frozen=True)
+class Column:
+    values: np.ndarray  # (n,) for a match, or (n, 10) for each hero, in the order of `Matches.heroes`
+    kind: Kind
+    labels: tuple[str, ...] = ()  # of a category
+    after_game: bool = False  # known only once the game is over, so never an input
+
+    @classmethod
+    def number(cls, values: ArrayLike, after_game: bool = False) -> "Column":
+        return cls(np.asarray(values, dtype=np.float64), Kind.NUMBER, after_game=after_game)
+
+    @classmethod
+    def category(cls, labels: ArrayLike, after_game: bool = False) -> "Column":
+        """From each match's or hero's label. An empty text is missing."""
+        texts = np.asarray(labels, dtype=str)
+        distinct = np.unique(np.append(texts, ""))
+        codes = np.searchsorted(distinct, texts).astype(np.int32)
+        return cls(codes, Kind.CATEGORY, tuple(distinct[1:].tolist()), after_game)
+
+    def __getitem__(self, rows: slice | np.ndarray) -> "Column":
+        return replace(self, values=self.values[rows])
+
+    @property
+    def per_hero(self) -> bool:
+        return self.values.ndim == 2
+
+    @property
+    def identifies_player(self) -> bool:
+        return self.kind == Kind.IDENTITY
+
+    @property
+    def known(self) -> np.ndarray:
+        """Where there is a value: (n,), (n, 10), or for bans (n, most bans in a match)."""
+        if self.kind == Kind.BANS:
+            return self.values[..., BAN_HERO] > 0
+        return ~np.isnan(self.values) if self.kind == Kind.NUMBER else self.values > 0
+
+    @property
+    def description(self) -> dict[str, Any]:
+        """Everything but the values, as JSON holds it."""
+        return {"kind": self.kind.value, "labels": list(self.labels), "after_game": self.after_game}
+
+    @cached_property
+    def digest(self) -> str:
+        """Of all its contents. A snapshot's hash covers no column, so a key needs this for each column it uses."""
+        header = [self.description, self.values.dtype.str, self.values.shape]
+        digest = hashlib.sha256(json.dumps(header).encode())
+        digest.update(np.ascontiguousarray(self.values).data)
+        return digest.hexdigest()[:32]
