@@ -26,9 +26,10 @@ from dota_draft.evaluation.diagnostics import diagnose
 from dota_draft.evaluation.held_out import HeldOut
 from dota_draft.evaluation.jackknife import Estimate
 from dota_draft.evaluation.picks.answer_key import REGRET_MATCHES, true_regret
+from dota_draft.evaluation.picks.decisions import pick_orders
 from dota_draft.evaluation.picks.pair_scores import RELATIONS, PairResult, count_split, judge_pairs, pair_chances
 from dota_draft.evaluation.picks.rankers import TableScorer, rivals_and_controls, score_boards
-from dota_draft.evaluation.picks.replay import pick_orders, replay
+from dota_draft.evaluation.picks.replay import replay
 from dota_draft.evaluation.settings import Diagnostics
 from dota_draft.terminal import note, print_table
 

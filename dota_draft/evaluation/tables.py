@@ -13,9 +13,10 @@ from dota_draft.evaluation.diagnostics import Coverage, PairDiagnostics, SplitFa
 from dota_draft.evaluation.forecasts import StateLosses
 from dota_draft.evaluation.frames import TextTable, frame_of, numbers, texts
 from dota_draft.evaluation.picks.answer_key import AnswerKey
+from dota_draft.evaluation.picks.decisions import PICKS
 from dota_draft.evaluation.picks.pair_scores import PairResult, movers_against
 from dota_draft.evaluation.picks.rankers import RANKERS, Comparison
-from dota_draft.evaluation.picks.replay import PICKS, Replay
+from dota_draft.evaluation.picks.replay import Replay
 
 _SPLITS = {"val": "the validation split", "test": "the test split", "trainval": "all but the test split"}
 _LEADS = dict.fromkeys(("gain", "over_hidden", "over_shrunk"), pl.Struct(numbers("value", "low", "high")))

@@ -5,8 +5,8 @@ from scipy.special import expit, logit
 
 from dota_draft.data.simulator import Simulation, World, simulate
 from dota_draft.evaluation.picks.answer_key import expected_losses, true_chances, true_regret
+from dota_draft.evaluation.picks.decisions import pick_orders, rebuild
 from dota_draft.evaluation.picks.rankers import TableScorer
-from dota_draft.evaluation.picks.replay import pick_orders, rebuild
 
 SETTINGS = Simulation(4000, specialists=1)
 WORLD = World(SETTINGS)

@@ -5,8 +5,9 @@ import pytest
 import torch
 
 from dota_draft.data.simulator import BRACKET_MIX, Simulation, World, simulate
+from dota_draft.evaluation.picks.decisions import pick_orders, rebuild
 from dota_draft.evaluation.picks.rankers import TableScorer, random_scores
-from dota_draft.evaluation.picks.replay import draw_alternatives, pick_orders, rebuild, replay
+from dota_draft.evaluation.picks.replay import draw_alternatives, replay
 
 SETTINGS = Simulation(8000, synergy=0, counters=4, composition=0)
 CONSTANT = TableScorer(np.zeros(201))
@@ -51,9 +52,9 @@ def test_without_a_trace_hero_id_does_not_decide_the_order(matches):
 
 
 def test_alternatives_follow_popularity_and_avoid_the_other_nine():
-    lineups, lots = np.tile(np.arange(1, 11), (3000, 1)), np.array([*range(1, 11), 11, 11, 11])
-    drawn = draw_alternatives(lineups, np.full(3000, 4), lots, 4, np.random.default_rng(0))
-    assert set(drawn.ravel()) == {4, 11}
+    orders, lots = np.tile(np.arange(1, 11).reshape(2, 5), (1500, 1, 1)), np.array([*range(1, 11), 11, 11, 11])
+    drawn = draw_alternatives(rebuild(orders, np.zeros(1500), 3).unavailable, lots, 4, np.random.default_rng(0))
+    assert set(drawn[:1500].ravel()) == {4, 11} and set(drawn[1500:].ravel()) == {9, 11}
     assert np.mean(drawn == 11) == pytest.approx(0.75, abs=0.02)
 
 

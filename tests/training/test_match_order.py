@@ -13,7 +13,7 @@ from dota_draft.data.simulator import Simulation, World, simulate, true_eagernes
 from dota_draft.draft import masks
 from dota_draft.draft.orders import draw_pick_numbers, fit_eagerness
 from dota_draft.errors import UserError
-from dota_draft.evaluation.picks.replay import pick_orders
+from dota_draft.evaluation.picks.decisions import pick_orders
 from dota_draft.training.batches import Batches
 
 MATCHES = simulate(Simulation(12_000))

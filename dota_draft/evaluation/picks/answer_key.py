@@ -11,9 +11,10 @@ from dota_draft.data.simulator import World
 from dota_draft.draft.boards import Scorer
 from dota_draft.draft.states import STATES, TEAM_SIZE, state_name
 from dota_draft.evaluation.jackknife import GAIN_BLOCKS, block_edges, leave_out, rounded
+from dota_draft.evaluation.picks.decisions import PICKS, Decisions, has_only, pick_orders, rebuild
 from dota_draft.evaluation.picks.pair_scores import top_shares
 from dota_draft.evaluation.picks.rankers import Comparison, score_boards
-from dota_draft.evaluation.picks.replay import PICKS, Decisions, compare_picks, has_only, pick_orders, rebuild
+from dota_draft.evaluation.picks.replay import compare_picks
 
 # How many of the split's first matches are used, and how many ways each board's hidden heroes are filled in.
 LOSS_MATCHES, LOSS_COMPLETIONS = 4000, 16

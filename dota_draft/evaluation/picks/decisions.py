@@ -1,0 +1,78 @@
+"""The decisions in finished drafts: what each player saw, and whom they could take. Measures of picks share them."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+
+from dota_draft.data.matches import Matches, lineup_hash
+from dota_draft.draft.boards import Scorer
+from dota_draft.draft.orders import draw_pick_numbers
+from dota_draft.draft.states import TEAM_SIZE, VIEWS
+from dota_draft.evaluation.picks.rankers import score_boards
+
+PICKS = (*(str(number + 1) for number in range(TEAM_SIZE)), "all")
+
+
+@dataclass(frozen=True)
+class Decisions:
+    """One pick number in n matches: Radiant's n decisions, then Dire's."""
+
+    boards: np.ndarray  # (2n, 10): what the player saw. The last slot of the player's team is always empty
+    brackets: np.ndarray  # (2n,)
+    picked: np.ndarray  # (2n,)
+    others: np.ndarray  # (2n, 10): the finished draft's other nine heroes, with the same slot empty
+
+    @property
+    def sides(self) -> np.ndarray:
+        return np.repeat([0, 1], len(self.boards) // 2)
+
+    @property
+    def unavailable(self) -> np.ndarray:
+        """(2n, any): the heroes that may not be offered in place of the actual pick, padded with 0."""
+        return self.others
+
+    def score(self, rankers: Mapping[str, Scorer], candidates: np.ndarray) -> np.ndarray:
+        """(rankers, 2n, k): the logit of the picking team's win with each of `candidates` (2n, k) inserted."""
+        boards = np.repeat(self.boards[:, None], candidates.shape[1], 1)
+        boards[np.arange(len(boards)), :, TEAM_SIZE * (self.sides + 1) - 1] = candidates
+        boards, brackets = boards.reshape(-1, 2 * TEAM_SIZE), self.brackets.repeat(candidates.shape[1])
+        # Early picks repeat the same few boards. Scoring each once also makes a hero tie exactly with itself.
+        _, distinct, copies = np.unique(lineup_hash(boards) + brackets, return_index=True, return_inverse=True)
+        logits = np.stack([score_boards(ranker, boards[distinct], brackets[distinct]) for ranker in rankers.values()])
+        return logits[:, copies].reshape(-1, *candidates.shape) * (1 - 2 * self.sides)[:, None]
+
+
+def pick_orders(matches: Matches, random: np.random.Generator, eagerness: np.ndarray | None = None) -> np.ndarray:
+    """(n, 2, 5): each team's heroes in the order picked: the real one where there is a trace.
+
+    Elsewhere it is drawn as `mask=order` draws it, from each hero's `eagerness`. Without it, any order is as likely.
+    """
+    turns = random.random((len(matches), 2 * TEAM_SIZE))
+    if eagerness is not None:
+        turns = draw_pick_numbers(torch.from_numpy(eagerness[matches.heroes]), torch.from_numpy(turns)).numpy()
+    turns[matches.trace_rows] = matches.trace_slots.argsort(1)
+    teams = (len(matches), 2, TEAM_SIZE)
+    return np.take_along_axis(matches.heroes.reshape(teams), turns.reshape(teams).argsort(2), 2)
+
+
+def rebuild(orders: np.ndarray, brackets: np.ndarray, pick: int) -> Decisions:
+    """Both teams' decisions at their pick number `pick`, from 0. Enemy picks of the same round are hidden."""
+    seen = np.array([VIEWS[pick], VIEWS[pick][::-1]])  # [who picks, whose heroes]
+    boards = orders * (np.arange(TEAM_SIZE) < seen[:, None, :, None])
+    others = np.stack([orders, orders])
+    for side in (0, 1):
+        others[side, :, side, pick] = orders[:, side, -1]
+        others[side, :, side, -1] = 0
+    return Decisions(
+        boards=boards.reshape(-1, 2 * TEAM_SIZE),
+        brackets=np.tile(brackets, 2),
+        picked=orders[:, :, pick].T.ravel(),
+        others=others.reshape(-1, 2 * TEAM_SIZE),
+    )
+
+
+def has_only(matches: Matches, heroes: np.ndarray) -> np.ndarray:
+    """(n,): whether all ten of a match's heroes are among `heroes`."""
+    return np.isin(np.arange(matches.table_size()), heroes)[matches.heroes].all(1)
