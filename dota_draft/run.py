@@ -4,13 +4,15 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import TYPE_CHECKING
 
-from dota_draft.models.saved import SavedModel, load_model
+from dota_draft.models.saved import load_model
 from dota_draft.runs.measuring import EvalSet
 from dota_draft.store.finding import fetch_model
 from dota_draft.store.record import RunRecord
 
 if TYPE_CHECKING:
     import polars as pl
+
+    from dota_draft.inspection import InspectedModel
 
 
 @dataclass
@@ -26,9 +28,11 @@ class Run:
         self.params, self.tags = self.record.params, self.record.tags
 
     @cached_property
-    def model(self) -> SavedModel:
-        """Its `network`, its `card`, and `score`, which is a scorer."""
-        return load_model(fetch_model(self.id))
+    def model(self) -> "InspectedModel":
+        """Its `network`, its `card`, `score`, which is a scorer, and frames of what it has learnt about heroes."""
+        from dota_draft.inspection import InspectedModel
+
+        return InspectedModel.of(load_model(fetch_model(self.id)))
 
     def predict(self, boards: "pl.DataFrame") -> "pl.DataFrame":
         """The frame, with `p_radiant`."""

@@ -45,6 +45,16 @@ class Layer(nn.Module):
         return self.norm2(x + self.feed_forward(x))
 
 
+def _has_hooks_inside(network: nn.Module) -> bool:
+    """Whether a hook is set on any of its parts, or on all modules at once."""
+    _, *parts = network.modules()
+    on_a_part = any(
+        part._forward_hooks or part._forward_pre_hooks or part._backward_hooks or part._backward_pre_hooks
+        for part in parts
+    )
+    return on_a_part or bool(nn.modules.module._global_forward_hooks or nn.modules.module._global_forward_pre_hooks)
+
+
 class SlotTransformer(nn.Module):
     def __init__(
         self,
@@ -123,6 +133,7 @@ class SlotTransformer(nn.Module):
         return x[:, 0]
 
     def forward(self, boards: Tensor, bracket: Tensor) -> Tensor:
-        if boards.is_cpu and type(self) is SlotTransformer:  # a subclass runs as it is written
+        # The fast path reads the layers' weights and never calls them, which would skip a subclass's code and hooks.
+        if boards.is_cpu and type(self) is SlotTransformer and not _has_hooks_inside(self):
             return fast_transformer.logits(self, boards, bracket)
         return self.head(self.output_norm(self.encode(boards, bracket))).squeeze(1)

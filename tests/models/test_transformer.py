@@ -51,6 +51,17 @@ def test_the_plain_model_is_a_stock_encoder(norm):
     torch.testing.assert_close(network.encode(boards, bracket), expected)
 
 
+def test_hooks_fire_while_they_are_set_and_change_no_answer():
+    network, batch, seen = perturbed(), random_boards(20), []
+    fast = network_logits(network, *batch)
+    with network.layers[0].linear1.register_forward_hook(lambda module, given, output: seen.append(output.shape)):
+        torch.testing.assert_close(network_logits(network, *batch), fast)
+    assert seen == [(20, 11, 4 * 16)]
+    with network.head.register_forward_pre_hook(lambda module, given: 0 * given[0]):
+        assert torch.equal(network_logits(network, *batch), network.head.bias.expand(20))
+    assert torch.equal(network_logits(network, *batch), fast)
+
+
 def test_a_subclass_runs_as_it_is_written():
     class Doubled(SlotTransformer):
         def encode(self, boards, bracket):
