@@ -20,14 +20,14 @@ from dota_draft.evaluation.measures import STATE_NAMES
 from dota_draft.studies import drawing
 from dota_draft.studies.ablation.contrasts import PAIR
 from dota_draft.studies.ablation.results import AblationResults
-from dota_draft.studies.ablation.standings import BEHIND, LEADS, TIED
+from dota_draft.studies.ablation.standings import BEHIND, LEADS, NOT_APART
 from dota_draft.studies.ablation.windows import line_names, training_windows, window_lines
 from dota_draft.studies.drawing import DOTTED, GREEN, NARROW, arm_styles, compress, literal, panels, tidy, titled
 from dota_draft.studies.statistics import DIFFERS, EQUIVALENT, UNDECIDED
 from dota_draft.studies.wording import BREAKDOWN_WORDS, with_unit
 
 _VERDICTS = {DIFFERS: (ORANGE, "D"), EQUIVALENT: (BLUE, "s"), UNDECIDED: (GREY, "o")}
-_PLACES = {LEADS: (GREEN, "*"), TIED: (BLUE, "o"), EQUIVALENT: (BLUE, "s"), BEHIND: (ORANGE, "D")}
+_PLACES = {LEADS: (GREEN, "*"), NOT_APART: (BLUE, "o"), EQUIVALENT: (BLUE, "s"), BEHIND: (ORANGE, "D")}
 _MARGIN = Patch(color=drawing.MARGIN_COLOUR, label="too small to matter")
 _CURVES = {
     "own_mask": "Held-out sample, each arm's own mask",
@@ -41,7 +41,7 @@ def arms(study: AblationResults) -> Figure:
     """Each arm's gap to the leader on the ranking measure, with its paired interval."""
     measure, rows = study.measure, study.standings.head(drawing.MAX_ARMS).rows(named=True)
     labels = [literal(row["arm"], 22, lines=6) for row in rows]
-    row_height = 0.14 + 0.16 * max(2, *(label.count("\n") + 1 for label in labels))
+    row_height = 0.14 + 0.16 * max(3, *(label.count("\n") + 1 for label in labels))
     figure = titled(f"Gaps to the leader in {measure.label}", study.source, 2.1 + row_height * len(rows), NARROW)
     axes, margin, keys = figure.subplots(), study.margin(measure.name), list[Any]([_MARGIN])
     drawing.mark_zero(axes, margin)
@@ -52,7 +52,7 @@ def arms(study: AblationResults) -> Figure:
         elif row["gap"] is not None:
             axes.plot([row["low"], row["high"]], [height, height], color=colour, linewidth=2)
             axes.plot(row["gap"], height, marker, color=colour)
-        note = f"{measure.number(row['value'])}\n{row['standing']}"
+        note = f"{measure.number(row['value'])}\n{literal(row['standing'], 13)}"
         axes.text(1.03, height, note, transform=axes.get_yaxis_transform(), va="center", size=9, color=colour)
     heading = f"Mean\n({literal(measure.direction, 14)})"  # the direction is the means', and not the gaps'
     axes.text(1.03, 1, heading, transform=axes.transAxes, va="bottom", size=8)

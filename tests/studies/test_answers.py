@@ -36,10 +36,10 @@ def planted(demo, losses, measure="scored", noise=0.0001):
     return study
 
 
-def test_a_tie_at_the_top_comes_first_and_failures_are_named(demo):
+def test_undecided_arms_at_the_top_come_first_and_failures_are_named(demo):
     study = planted(demo, [0.68, 0.68, CONSTANT, 0.72], noise=0.001)
     said = answer(study)
-    assert said[0].startswith("The top two arms are tied.") and "cannot be told from it" in said[0]
+    assert said[0].startswith("The top two arms are not yet told apart.") and "cannot yet be told from it" in said[0]
     assert "“set complete” and “set uniform” are clearly behind" in said[1]
     assert "“set uniform” is worse than the constant" in said[1]
     assert "In log loss on scored states, “set complete” is level with the constant" in said[1]
@@ -55,7 +55,7 @@ def test_a_state_at_which_an_arm_is_level_with_the_constant_is_named(demo):
 def test_equal_factors_are_not_ranked_and_nothing_is_left_to_settle(demo):
     said = " ".join(answer(planted(demo, [0.66, 0.67, 0.67, 0.68])))
     assert said.startswith("“linear complete” has the best") and "matter about equally" in said
-    assert not any(word in said for word in ("tied", "settle", "interact", "constant"))
+    assert not any(word in said for word in ("told apart", "settle", "interact", "constant"))
 
 
 @pytest.mark.parametrize(("measure", "leader"), [("auc", ARMS[3]), ("brier", ARMS[0]), ("enemy_gain", ARMS[3])])
@@ -67,6 +67,14 @@ def test_any_measure_ranks_the_arms_its_own_way(demo, measure, leader):
     assert study.standings["gap"].to_list()[1:] == pytest.approx([0.3, 0.3, 0.6], abs=0.001)
     bars = [line.get_xdata() for line in figures.arms(study).axes[0].lines if line.get_linewidth() == 2]
     assert np.array(bars) == pytest.approx(study.standings["low", "high"].to_numpy()[1:])
+
+
+def test_a_gap_over_fewer_seeds_than_its_means_says_so(demo):
+    assert "share" not in " ".join(ablation_cautions(planted(demo, [0.66, 0.67, 0.67, 0.68])))
+    study = planted(demo, [0.66, 0.67, 0.67, 0.68])
+    del study.runs["set uniform"][5]
+    assert "“set uniform” 5). A gap uses only the seeds that its arms share" in " ".join(ablation_cautions(study))
+    assert study.standings["seeds"].to_list() == [None, 6, 6, 5]
 
 
 def test_a_missing_arm_is_not_compared(demo):

@@ -14,9 +14,10 @@ from dota_draft.studies.ablation.contrasts import grid_factors
 from dota_draft.studies.ablation.pairing import PairedArms, Weights
 from dota_draft.studies.statistics import DIFFERS, EQUIVALENT, Effect, judged, needed_to_settle
 
-LEADS, TIED, TRAILS, BEHIND = "leads", "tied", "may be behind", "behind"
+LEADS, NOT_APART, TRAILS, BEHIND = "leads", "not yet told apart", "may be behind", "behind"
 ONE_SEED, NOT_COMPARED = "no verdict", "not compared"
 _COLUMNS = texts("arm", "standing") | numbers("gap", "low", "high") | counts("seeds_needed") | numbers("matches_needed")
+_COLUMNS |= counts("seeds")  # that the arm shares with the leader
 
 
 @dataclass(frozen=True)
@@ -69,7 +70,7 @@ def _standing(gap: Effect | None, margin: float) -> dict[str, Any]:
     if gap.verdict == DIFFERS and gap.value > 0:
         return row | {"standing": BEHIND}
     seeds, matches = needed_to_settle(gap, margin)
-    standing = TRAILS if is_steady(gap, margin) else TIED
+    standing = TRAILS if is_steady(gap, margin) else NOT_APART
     return row | {"standing": standing, "seeds_needed": seeds, "matches_needed": matches}
 
 

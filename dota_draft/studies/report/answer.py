@@ -9,7 +9,7 @@ from dota_draft.evaluation.frames import capitalised
 from dota_draft.studies.ablation import standings
 from dota_draft.studies.ablation.contrasts import INTERACTION, PAIR, arm_name
 from dota_draft.studies.ablation.results import AblationResults
-from dota_draft.studies.ablation.standings import BEHIND, NOT_COMPARED, ONE_SEED, TIED, TRAILS, Factor, is_steady
+from dota_draft.studies.ablation.standings import BEHIND, NOT_APART, NOT_COMPARED, ONE_SEED, TRAILS, Factor, is_steady
 from dota_draft.studies.record import Trial
 from dota_draft.studies.search.results import SearchResults
 from dota_draft.studies.statistics import DIFFERS, EQUIVALENT, MOST_SEEDS, UNDECIDED
@@ -35,24 +35,23 @@ def _arms(study: AblationResults, *standings: str) -> list[str]:
 
 
 def _leader(study: AblationResults) -> Iterator[str]:
-    leader, measure, tied = study.ranking[0], study.measure, _arms(study, TIED, EQUIVALENT)
+    leader, measure = study.ranking[0], study.measure
+    close, unsettled = _arms(study, EQUIVALENT), _arms(study, NOT_APART)
     best = f"{quoted(leader)} has the best {measure.label} ({meaning(measure)})"
     if len(study.ranking) == 1:
         value = measure.number(study.means[leader, measure.name])
         yield f"{quoted(leader)} has a {measure.label} of {value} ({meaning(measure)})."
-    elif not tied:
+    elif not close and not unsettled:
         yield f"{best}."
     else:
-        count = _NUMBERS.get(len(tied) + 1, str(len(tied) + 1))
-        if len(tied) + 1 == len(study.ranking):
-            yield "The two arms are tied." if len(tied) == 1 else f"All {count} arms are tied."
-        elif tied == study.ranking[1 : len(tied) + 1]:
-            yield f"The top {count} arms are tied."
-        clauses = []
-        if close := _arms(study, EQUIVALENT):
+        count, clauses = len(unsettled) + 1, []
+        if unsettled and unsettled == study.ranking[1:count]:
+            which = "The" if count == len(study.ranking) else "The top"
+            yield f"{which} {_NUMBERS.get(count, count)} arms are {NOT_APART}."
+        if close:
             clauses.append(f"{subject(close)} shown to be within {amount(study.margin(measure.name), measure)} of it")
-        if unsettled := _arms(study, TIED):
-            clauses.append(f"{names(unsettled)} cannot be told from it")
+        if unsettled:
+            clauses.append(f"{names(unsettled)} cannot yet be told from it")
         yield f"{best}, but {', and '.join(clauses)}."
 
 
@@ -182,11 +181,11 @@ def _needs(study: AblationResults, standing: str) -> str:
 
 
 def _to_settle(study: AblationResults) -> Iterator[str]:
-    doubts, ties = _needs(study, TRAILS), _needs(study, TIED)
-    if doubts and ties:
-        yield f"About {doubts} would settle who is behind, and {ties} the tie."
-    elif doubts or ties:
-        yield f"About {doubts or ties} would settle {'who is behind' if doubts else 'the tie'}."
+    doubts, others = _needs(study, TRAILS), _needs(study, NOT_APART)
+    if doubts and others:
+        yield f"About {doubts} would settle who is behind, and {others} the rest."
+    elif doubts or others:
+        yield f"About {doubts or others} would settle {'who is behind' if doubts else 'what is still open'}."
 
 
 def _next_command(study: AblationResults) -> Iterator[str]:
@@ -217,9 +216,9 @@ def terms(study: AblationResults) -> str:
     margin = amount(study.margin(study.measure.name), study.measure)
     return (
         "An arm is one set of settings, trained once for each seed. Log loss is in nats, and a coin toss scores 0.693. "
-        "Intervals cover the luck of both the seeds and the held-out matches. Tied means that the evidence does not "
-        f"part an arm from the leader, and equivalent that it is shown to be within {margin}. Verdicts allow for "
-        "the number of comparisons, so an interval can exclude zero and still leave doubt."
+        "Intervals cover the luck of both the seeds and the held-out matches. An arm that is not yet told apart "
+        f"from the leader may still differ from it. Only an equivalent one is shown to be within {margin}. Verdicts "
+        "allow for the number of comparisons, so an interval can exclude zero and still leave doubt."
     )
 
 

@@ -30,6 +30,15 @@ def _missing(study: AblationResults) -> Iterator[str]:
         yield f"One seed gives no interval, so there is none for {names(single)}."
 
 
+def _unequal_seeds(study: AblationResults) -> Iterator[str]:
+    if len({frozenset(study.runs[arm]) for arm in study.ranking}) > 1:
+        counts = listed([f"{quoted(arm)} {len(study.runs[arm])}" for arm in study.ranking], most=4)
+        yield (
+            f"The arms do not all have the same seeds ({counts}). A gap uses only the seeds that its arms share, "
+            "so it may not equal the difference of their means."
+        )
+
+
 def usable_reason(study: AblationResults, reason: str) -> str:
     """Why a measure is undefined. Its remedies need the models and matches, and are left out without them."""
     return reason if study.can_measure else reason.partition(" Use ")[0]
@@ -109,7 +118,8 @@ def _training(study: AblationResults) -> Iterator[str]:
 
 
 def ablation_cautions(study: AblationResults) -> list[str]:
-    return [*_missing(study), *_undefined(study), *_measures(study), *_code(study), *_training(study)]
+    kinds = (_missing, _unequal_seeds, _undefined, _measures, _code, _training)
+    return [caution for kind in kinds for caution in kind(study)]
 
 
 def search_cautions(search: SearchResults) -> Iterator[str]:

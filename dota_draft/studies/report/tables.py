@@ -27,10 +27,13 @@ def _on(study: AblationResults, snapshot: str) -> str:
 
 
 def arm_tables(study: AblationResults) -> Iterator[TextTable]:
-    standings = study.standings.with_columns(with_interval("gap")).drop("low", "high")
+    standings = study.standings.select(
+        "arm", "standing", "value", with_interval("gap"), "seeds", "seeds_needed", "matches_needed"
+    )
     headings = {
         "value": "Mean",
         "gap": f"Behind by {_INTERVAL}",
+        "seeds": "Shared seeds",
         "seeds_needed": "Seeds needed, at least",
         "matches_needed": "Matches needed, × today's",
     }
@@ -51,10 +54,11 @@ def arm_tables(study: AblationResults) -> Iterator[TextTable]:
 def _differences(where: str, measure: Measure, effects: pl.DataFrame, kind: str) -> TextTable:
     """`kind` is the column that stands beside the contrast's name."""
     shown = effects.select(
-        "contrast", kind, "verdict", with_interval("value"), "seed_margin", "match_margin", "adjusted_p"
+        "contrast", kind, "verdict", with_interval("value"), "seeds", "seed_margin", "match_margin", "adjusted_p"
     )
     formats = {"value": f"+{measure.number_format}", "adjusted_p": ".2g"}
     headings = {"value": f"Difference {_INTERVAL}", "seed_margin": "± seeds", "match_margin": "± matches"}
+    headings["seeds"] = "Shared seeds"
     return TextTable(f"Differences{where} in {_heading(measure)}", shown, measure.number_format, formats, headings)
 
 
