@@ -33,7 +33,7 @@ def upgraded_card(stored: dict[str, Any]) -> dict[str, Any]:
     later = {"augment": {}, "warm_start": choices.get("target") == "teacher"}
     config = later | config | {"arch": _later_arch_settings(config["arch"]["_target_"]) | config["arch"]}
     # In format 2, `update` refitted only what it had passed, and recorded no verdict.
-    return {"passed_update": choices.get("recipe") == "update"} | stored | {"config": config}
+    return {"passed_update": choices.get("recipe") == "update", "rotated_views": False} | stored | {"config": config}
 
 
 def upgraded_run(

@@ -1,6 +1,5 @@
 """Which model advises."""
 
-import math
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -86,7 +85,7 @@ def _takes_over(path: Path, advisor: Path, cards: dict[Path, Card]) -> bool:
     if not card.own.refit:
         return (advisor == STARTER_FILE or not current.own.refit) and _verdict(path, advisor, cards) == "better"
     if current.own.refit and card.own.snapshot_hash == current.own.snapshot_hash:
-        return card.val_log_loss["scored"] < current.val_log_loss["scored"]
+        return card.has_lower_loss(current)
     return _verdict(path, advisor, cards) in ("better", "level")
 
 
@@ -94,14 +93,14 @@ def _advisor_among(cards: dict[Path, Card]) -> Path:
     """Sound models challenge the starter in turn, oldest first, so a new one never changes what went before."""
     oldest_first = sorted(cards, key=lambda path: (cards[path].created, cards[path].snapshot_created))
     advisor, cards = STARTER_FILE, cards | {STARTER_FILE: read_card(STARTER_FILE)}
-    lowest_losses: dict[str, float] = {}  # by snapshot, so that few of a study's many runs are compared
+    best: dict[str, Card] = {}  # by snapshot, so that few of a study's many runs are compared
     for path in oldest_first:
         if not _is_sound(card := cards[path]):
             continue
         if not card.own.refit:
-            if card.val_log_loss["scored"] >= lowest_losses.get(card.own.snapshot_hash, math.inf):
+            if (rival := best.get(card.own.snapshot_hash)) and not card.has_lower_loss(rival):
                 continue
-            lowest_losses[card.own.snapshot_hash] = card.val_log_loss["scored"]
+            best[card.own.snapshot_hash] = card
         if _takes_over(path, advisor, cards):
             advisor = path
     return advisor

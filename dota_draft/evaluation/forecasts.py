@@ -12,7 +12,7 @@ from dota_draft.draft.boards import Scorer
 from dota_draft.draft.states import COMPLETE, SCORED_STATES, STATES, state_name
 from dota_draft.evaluation.held_out import HeldOut
 from dota_draft.evaluation.jackknife import MIN_MATCHES, Blocks, block_edges
-from dota_draft.evaluation.log_loss import FrozenBoards, match_losses, prefix_losses
+from dota_draft.evaluation.log_loss import ROTATIONS, FrozenBoards, match_losses, prefix_losses
 
 BINS = 10
 
@@ -63,7 +63,7 @@ class StateLosses:
     block_sizes: list[int]
     block_sums: dict[str, list[float]]  # by state name, and "constant" for the constant forecast
     summary_weights: dict[str, list[float]]  # uniform, trace and scored, over `STATES`
-    quality: dict[str, Quality]  # at the scored states and 5v5
+    quality: dict[str, Quality]  # at the scored states and 5v5, on each state's own view
     real_prefixes: dict[str, float] | None  # traces, log_loss and constant; None without traces
 
     def blocks(self, name: str) -> Blocks:
@@ -101,10 +101,12 @@ def state_losses(scorer: Scorer, matches: Matches, radiant_rate: float, trace_si
     constant = match_losses(torch.tensor(radiant_rate, dtype=torch.float64).logit(eps=1e-6).expand(count), frozen.won)
     sums, qualities = {"constant": np.add.reduceat(constant, edges[:-1]).tolist()}, {}
     for state in STATES:
-        logits = frozen.logits(scorer, state)
-        sums[state_name(state)] = np.add.reduceat(match_losses(logits, frozen.won), edges[:-1]).tolist()
+        views = frozen.views(scorer, state, ROTATIONS[state])
+        own_view = next(views)
+        total = sum((match_losses(logits, frozen.won) for logits in views), match_losses(own_view, frozen.won))
+        sums[state_name(state)] = np.add.reduceat(total / len(ROTATIONS[state]), edges[:-1]).tolist()
         if state in (*SCORED_STATES, COMPLETE):
-            qualities[state_name(state)] = quality(logits.double().sigmoid().numpy(), matches.radiant_win)
+            qualities[state_name(state)] = quality(own_view.double().sigmoid().numpy(), matches.radiant_win)
     schemes = masks.uniform, masks.trace, masks.scored
     summaries = {scheme.__name__: scheme(trace_sides).probabilities.ravel().tolist() for scheme in schemes}
     prefixes = None

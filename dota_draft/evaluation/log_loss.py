@@ -1,7 +1,11 @@
-"""Log loss on all 36 states, on boards that depend only on the matches, so that every arm sees the same ones."""
+"""Log loss on all 36 states, on boards that depend only on the matches, so that every arm sees the same ones.
 
-from collections.abc import Callable, Mapping
-from itertools import permutations
+A view of a match shows some of its heroes. Which ones is noise in any comparison of arms, and rotating each side's
+reveal order cancels much of it: a small board is scored in every rotation, and a larger one in its state's own.
+"""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from itertools import permutations, product
 
 import numpy as np
 import torch
@@ -10,10 +14,33 @@ from torch import Tensor
 
 from dota_draft.data.matches import Matches, lineup_hash
 from dota_draft.draft.boards import Masker, Scorer, pack
-from dota_draft.draft.states import TEAM_SIZE, State
+from dota_draft.draft.ranks import BRACKETS
+from dota_draft.draft.states import PREFIX_STATES, SCORED_STATES, STATES, TEAM_SIZE, State
 from dota_draft.models.scoring import in_chunks
 
+Rotation = tuple[int, int]  # the turns of Radiant's and of Dire's reveal order at which a view starts
+
+SMALL_BOARD = 2  # heroes. So few make few distinct boards, and each is scored once
 _REVEAL_ORDERS = np.array(list(permutations(range(TEAM_SIZE))), dtype=np.int8)
+
+
+def _rotations() -> dict[State, list[Rotation]]:
+    """A larger state's view starts where the one before it ended, so that a summary shows heroes equally often.
+
+    The states of the narrowest summary come first.
+    """
+    rotations, start = dict[State, list[Rotation]](), (0, 0)
+    for state in dict.fromkeys([*SCORED_STATES, *PREFIX_STATES, *STATES]):
+        radiant, dire = state
+        if radiant + dire <= SMALL_BOARD:
+            rotations[state] = list(product(range(TEAM_SIZE if radiant else 1), range(TEAM_SIZE if dire else 1)))
+        else:
+            rotations[state] = [start]
+            start = (start[0] + radiant) % TEAM_SIZE, (start[1] + dire) % TEAM_SIZE
+    return rotations
+
+
+ROTATIONS = _rotations()  # those that a state's log loss averages over. The first is the state's own view
 
 
 class FrozenBoards:
@@ -22,26 +49,58 @@ class FrozenBoards:
     def __init__(self, matches: Matches) -> None:
         self.heroes, self.bracket = torch.from_numpy(matches.heroes), torch.from_numpy(matches.bracket)
         self.won = torch.from_numpy(matches.radiant_win)
-        orders = np.divmod((lineup_hash(matches.heroes) % np.uint64(120**2)).astype(np.int32), 120)
-        self.turn = torch.from_numpy(np.hstack([_REVEAL_ORDERS[side] for side in orders]))  # (n, 10)
+        # Each (n,): the side's row of `_REVEAL_ORDERS`, which gives each slot's turn.
+        self.orders = np.divmod((lineup_hash(matches.heroes) % np.uint64(120**2)).astype(np.int32), 120)
 
-    def at(self, state: State) -> Tensor:
-        return pack(self.heroes * (self.turn < torch.tensor(state, dtype=torch.int8).repeat_interleave(TEAM_SIZE)))
+    def visible(self, state: State, rotation: Rotation | None = None) -> Tensor:
+        """(n, 10) bool: the slots of `heroes` that a view shows, by default the state's own."""
+        sides = zip(self.orders, rotation or ROTATIONS[state][0], state, strict=True)
+        shown = [((_REVEAL_ORDERS - start) % TEAM_SIZE < count).take(order, 0) for order, start, count in sides]
+        return torch.from_numpy(np.hstack(shown))
+
+    def at(self, state: State, rotation: Rotation | None = None) -> Tensor:
+        return pack(self.heroes * self.visible(state, rotation))
 
     def logits(self, scorer: Scorer, state: State) -> Tensor:
-        boards, bracket = self.at(state), self.bracket
-        if sum(state) > 2:
-            return in_chunks(scorer, boards, bracket)
-        # Two heroes or fewer make few distinct boards: score each once.
-        keys = bracket.numpy().astype(np.int32)
-        for slot in [*range(state[0]), *range(TEAM_SIZE, TEAM_SIZE + state[1])]:
-            keys = keys << 10 | boards[:, slot].numpy()
-        _, first, inverse = np.unique(keys, return_index=True, return_inverse=True)
-        return in_chunks(scorer, boards[first], bracket[first])[inverse]
+        """(n,): on the state's own view."""
+        return next(self.views(scorer, state, ROTATIONS[state][:1]))
+
+    def views(self, scorer: Scorer, state: State, rotations: Sequence[Rotation]) -> Iterator[Tensor]:
+        """The logits (n,) in each rotation."""
+        if sum(state) <= SMALL_BOARD:
+            return self._small_views(scorer, state, rotations)
+        return (in_chunks(scorer, self.at(state, rotation), self.bracket) for rotation in rotations)
+
+    def _small_views(self, scorer: Scorer, state: State, rotations: Sequence[Rotation]) -> Iterator[Tensor]:
+        """Through a table of logits, with an axis for the bracket and one for each visible hero."""
+        shape = (BRACKETS, *[int(self.heroes.max()) + 1] * sum(state))
+        teams = np.split(self.heroes.numpy(), 2, axis=1)
+        slots_by_turn = [_REVEAL_ORDERS.argsort(1).take(order, 0) for order in self.orders]
+        by_turn = [np.take_along_axis(*side, 1).T.copy() for side in zip(teams, slots_by_turn, strict=True)]  # (5, n)
+
+        def cells(rotation: Rotation) -> np.ndarray:
+            cell = self.bracket.numpy().astype(np.intp)
+            for team, start, count in zip(by_turn, rotation, state, strict=True):
+                shown = [team[(start + turn) % TEAM_SIZE] for turn in range(count)]
+                for hero in (np.minimum(*shown), np.maximum(*shown)) if count == 2 else shown:  # as `pack` sorts them
+                    cell = cell * shape[-1] + hero
+            return cell
+
+        needed = np.zeros(np.prod(shape), bool)
+        for rotation in rotations:
+            needed[cells(rotation)] = True
+        bracket, *heroes = np.nonzero(needed.reshape(shape))
+        boards = np.zeros((len(bracket), 2 * TEAM_SIZE), np.int64)
+        for slot, hero in zip([*range(state[0]), *range(TEAM_SIZE, TEAM_SIZE + state[1])], heroes, strict=True):
+            boards[:, slot] = hero
+        logits = in_chunks(scorer, torch.from_numpy(boards), torch.from_numpy(bracket)).numpy()
+        table = np.zeros(len(needed), logits.dtype)
+        table[needed] = logits
+        return (torch.from_numpy(table[cells(rotation)]) for rotation in rotations)
 
 
 def match_losses(logits: Tensor, won: Tensor) -> np.ndarray:
-    return F.binary_cross_entropy_with_logits(logits.double(), won.double(), reduction="none").numpy()
+    return F.softplus(logits.double() * (1 - 2 * won.double())).numpy()
 
 
 def prefix_losses(scorer: Scorer, matches: Matches) -> np.ndarray:

@@ -59,6 +59,7 @@ class Card:
     reworked: list[int] = field(default_factory=list)  # heroes that lost their history
     credits: list[str] = field(default_factory=list)  # for public data behind it, whose licences ask for them
     passed_update: bool = False  # it advises with no recorded verdict from `update`
+    rotated_views: bool = True  # whether `val_log_loss` was taken on rotated views of each match
 
     @property
     def simulated(self) -> bool:
@@ -76,6 +77,11 @@ class Card:
     def matches_known(self) -> int:
         """Its own training matches and those of the models that it built on, where their cards recorded them."""
         return self.matches + sum(stop - start for earlier in self.lineage[:-1] for start, stop in earlier.rows or ())
+
+    def has_lower_loss(self, other: "Card") -> bool:
+        """Than a model of the same snapshot. If they were judged on other views, only 5v5 is the same board."""
+        boards = "scored" if self.rotated_views == other.rotated_views else "5v5"
+        return self.val_log_loss[boards] < other.val_log_loss[boards]
 
     @classmethod
     def from_dict(cls, stored: dict[str, Any]) -> "Card":

@@ -3,7 +3,7 @@
 import json
 import time
 import uuid
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import asdict, dataclass, field, replace
 from datetime import UTC, datetime
 from typing import Any
@@ -84,7 +84,7 @@ class Reading:
 
     result: Measured
     code: str
-    current: bool = True  # if not, it was found in the store and could not be taken again
+    current: bool = True  # if not, it was found in the store, and it or a partner could not be taken again
 
 
 @dataclass
@@ -223,7 +223,7 @@ class Evaluator:
             elif is_users(measurement.function) and measurement.name not in self.reused:
                 note(f"Reading {measurement.name} from the store, since today's code measured it before")
         except UserError as error:
-            if earlier := _newest_reading(store, run, eval_set, measurement):
+            if earlier := next(stored_readings(store, run, eval_set, measurement), None):
                 return earlier
             raise UserError(f"Cannot measure {measurement.name} for run {run.id[:8]}. {error}") from None
         return Reading(self.measure(store, run, eval_set, measurement), self.code(measurement))
@@ -251,13 +251,12 @@ def store_model(store: Store, model: SavedModel) -> None:
     store.write(run_id, "model.json", json.dumps(asdict(model.card), indent=2).encode())
 
 
-def _newest_reading(store: Store, run: RunRecord, eval_set: EvalSet, measurement: Measurement) -> Reading | None:
-    """Whatever code made it."""
+def stored_readings(store: Store, run: RunRecord, eval_set: EvalSet, measurement: Measurement) -> Iterator[Reading]:
+    """Newest first, whatever code made them."""
     question = question_of(eval_set, measurement)
     for filed in sorted(run.measurements.values(), key=lambda filed: -filed.time):
         if filed.question == question and (stored := read_measurement(store, run, filed, measurement.name)):
-            return Reading(stored, filed.version.partition("_")[0], current=False)
-    return None
+            yield Reading(stored, filed.version.partition("_")[0], current=False)
 
 
 def _record_test_reading(store: Store, run: RunRecord, eval_set: EvalSet) -> None:

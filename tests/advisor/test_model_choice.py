@@ -55,6 +55,12 @@ def finish_refit(run_id, **settings):
     finish_run(run_id, refit=True, **settings)
 
 
+def test_losses_on_other_views_are_compared_only_on_the_complete_board():
+    old = replace(STARTER.card, val_log_loss={"scored": 0.680, "5v5": 0.670}, rotated_views=False)
+    new = replace(old, val_log_loss={"scored": 0.681, "5v5": 0.669}, rotated_views=True)
+    assert new.has_lower_loss(old) and not new.has_lower_loss(replace(old, rotated_views=True))
+
+
 def make_an_advisor(run_id):
     store()
     finish_refit(run_id)

@@ -1,4 +1,5 @@
 import math
+from itertools import product
 
 import numpy as np
 import pytest
@@ -9,7 +10,7 @@ from scipy.stats import mannwhitneyu
 from dota_draft.data.simulator import Simulation, simulate
 from dota_draft.draft.states import SCORED_STATES, STATES, state_name
 from dota_draft.evaluation.forecasts import quality, state_losses
-from dota_draft.evaluation.log_loss import FrozenBoards
+from dota_draft.evaluation.log_loss import ROTATIONS, FrozenBoards
 
 MATCHES = simulate(Simulation(450))
 
@@ -28,8 +29,9 @@ def test_losses_equal_a_plain_loop():
     losses, frozen = state_losses(scorer, MATCHES, 0.6, MATCHES.trace_sides), FrozenBoards(MATCHES)
     expected = {}
     for state in STATES:
-        logits = scorer(frozen.at(state).long(), frozen.bracket.long()).tolist()
-        expected[state_name(state)] = np.mean(list(map(loss, logits, MATCHES.radiant_win)))
+        views = [scorer(frozen.at(state, rotation).long(), frozen.bracket.long()) for rotation in ROTATIONS[state]]
+        assert torch.equal(frozen.logits(scorer, state), views[0])
+        expected[state_name(state)] = np.mean([list(map(loss, view.tolist(), MATCHES.radiant_win)) for view in views])
     expected["uniform"] = np.mean(list(expected.values()))
     expected["scored"] = np.mean([expected[state_name(state)] for state in SCORED_STATES])
     expected["constant"] = np.mean([-math.log(0.6 if won else 0.4) for won in MATCHES.radiant_win])
@@ -53,6 +55,16 @@ def test_frozen_boards_show_the_right_heroes_and_depend_only_on_the_match():
         for board, lineup in zip(boards[:20].tolist(), MATCHES.heroes.tolist(), strict=False):
             assert (len(set(board[:5]) & set(lineup[:5])), len(set(board[5:]) & set(lineup[5:]))) == (radiant, dire)
             assert board.count(0) == 10 - radiant - dire
+
+
+def test_a_small_board_is_scored_in_every_view_and_the_scored_states_show_every_hero_equally():
+    frozen = FrozenBoards(MATCHES)
+    duels = np.stack([frozen.at((1, 1), rotation)[0, [0, 5]] for rotation in ROTATIONS[1, 1]])
+    assert sorted(map(tuple, duels)) == list(product(MATCHES.heroes[0, :5], MATCHES.heroes[0, 5:]))
+    shown = sum(
+        frozen.visible(state, turn) / len(ROTATIONS[state]) for state in SCORED_STATES for turn in ROTATIONS[state]
+    )
+    assert shown.numpy() == pytest.approx(4.6)
 
 
 def test_frozen_boards_favour_no_slot():

@@ -17,9 +17,9 @@ from released_homes import unpack_home
 from dota_draft import api
 from dota_draft.advisor import Advisor
 from dota_draft.data.pairs import count_pairs
-from dota_draft.draft.states import STATES, state_name
 from dota_draft.errors import UserError
-from dota_draft.evaluation.log_loss import FrozenBoards
+from dota_draft.evaluation.held_out import read_state
+from dota_draft.evaluation.log_loss import ROTATIONS, FrozenBoards
 from dota_draft.models.saved import read_card
 from dota_draft.models.scoring import NetworkScorer
 from dota_draft.runs.cell import new_network
@@ -43,6 +43,13 @@ def answers(request, home):
     yield unpack_home(request.param, home)
     for module in home.glob("*.py"):  # the next test has its own copy
         sys.modules.pop(module.stem, None)
+
+
+@pytest.fixture
+def unrotated(monkeypatch):
+    """The one view of each match that the releases scored, on which today's code must give their numbers."""
+    for state in ROTATIONS:
+        monkeypatch.setitem(ROTATIONS, state, [(0, 0)])
 
 
 def effects_of(study):
@@ -75,13 +82,30 @@ def test_matches_are_the_same(answers, dota_draft):
 
 
 @pytest.mark.parametrize("with_snapshots", [True, False])
-def test_studies_report_the_same(home, answers, dota_draft, with_snapshots, monkeypatch):
+def test_studies_report_the_same(home, answers, dota_draft, with_snapshots, monkeypatch, unrotated):
     monkeypatch.setattr(report, "FORMATS", ("svg",), raising=False)
     if not with_snapshots:  # then the stored records must do
         shutil.rmtree(home / "data")
         assert "Report:" in dota_draft("report", "masks") and "Report:" in dota_draft("report", "rates")
     assert effects_of(api.load_study("masks")) == approximately(answers["effects"])
     assert api.load_study("rates").trials.select("number", "lr", "value").rows() == approximately(answers["trials"])
+
+
+@second_release
+def test_a_study_is_measured_again_on_todays_views_unless_a_run_cannot_be(home, answers):
+    runs, released = len(api.runs()), approximately(answers["effects"])
+    study = api.load_study("masks")
+    scored, complete = effects_of(study)
+    assert scored != released[0] and complete == released[1] and len(api.runs()) == runs
+
+    stranded = study.all_runs[0]  # it loses its model and its new records
+    for model in (home / "mlruns").rglob("*.safetensors"):
+        if stranded.id in str(model):
+            model.write_bytes(b"")
+    shutil.rmtree(home / "mlruns" / "artifacts" / stranded.id / "artifacts" / "later")
+    with closing(sqlite3.connect(home / "mlruns" / "mlflow.db")) as database, database:
+        database.execute("DELETE FROM tags WHERE run_uuid = ? AND value LIKE '% later/%'", [stranded.id])
+    assert effects_of(api.load_study("masks")) == released
 
 
 def test_its_commands_carry_on_in_a_copy_and_leave_the_original_alone(home, answers, tmp_path_factory, monkeypatch):
@@ -91,7 +115,7 @@ def test_its_commands_carry_on_in_a_copy_and_leave_the_original_alone(home, answ
     monkeypatch.setenv("DOTA_DRAFT_HOME", str(copy))
     assert api.train("recipe=rates", *BRIEF).params["lr"] == str(min(answers["trials"], key=lambda row: row[2])[1])
     assert set(api.ablate("masks", *BRIEF, seeds=1).leaderboard["arm"]) == {"complete", "uniform"}
-    assert len(api.sweep("rates", *BRIEF, trials=1).trials) in (1, 3)  # a new search, or the old one if its key holds
+    assert len(api.sweep("rates", *BRIEF, trials=1).trials) == 1  # a new search: the old objectives are of other views
     assert api.load_study(study, measures="auc").effects["low"].is_not_null().all()
     assert len(api.load_study(search).trials) == 3
     assert len(api.load_study("runs", arch="linear", snapshot="collected").runs) >= 2
@@ -123,9 +147,8 @@ def test_every_architecture_and_mask_trains_to_the_same_losses(answers):
         train_network(network, cell, matches, matches.radiant_win, choose_device("cpu"), Watch())
         counts, boards = count_pairs(matches, cell.table_size), FrozenBoards(cell.snapshot.split("val"))
         scorer = NetworkScorer(network, counts.hero_games, counts.bracket_games)
-        signed = {
-            state_name(s): boards.logits(scorer, s) * (2 * boards.won - 1) for s in STATES if state_name(s) in expected
-        }
+        unrotated = {name: scorer(boards.at(read_state(name), (0, 0)), boards.bracket) for name in expected}
+        signed = {name: logits * (2 * boards.won - 1) for name, logits in unrotated.items()}
         losses = {name: float(-logits.double().sigmoid().log().mean()) for name, logits in signed.items()}
         assert losses == pytest.approx(expected, abs=2e-5), words
 
@@ -179,7 +202,7 @@ def test_an_updated_advisor_is_updated_again_and_keeps_its_lineage(home, answers
 
 
 @second_release
-def test_runs_keep_their_numbers_on_their_own_snapshot_and_on_another(answers):
+def test_runs_keep_their_numbers_on_their_own_snapshot_and_on_another(answers, unrotated):
     for run_id, metrics in answers["metrics"].items():
         assert api.load_run(run_id).metrics.items() >= metrics.items()
     for run_id, snapshot, expected in answers["evaluations"]:
@@ -189,7 +212,9 @@ def test_runs_keep_their_numbers_on_their_own_snapshot_and_on_another(answers):
 
 @second_release
 @pytest.mark.parametrize("with_code", [True, False])
-def test_a_study_of_own_networks_and_measures_reports_the_same_wherever_it_was_sent(home, answers, with_code):
+def test_a_study_of_own_networks_and_measures_reports_the_same_wherever_it_was_sent(
+    home, answers, with_code, unrotated
+):
     if with_code:
         assert effects_of(api.load_study("own")) == approximately(answers["own_effects"])
     else:

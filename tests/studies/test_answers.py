@@ -87,8 +87,8 @@ def test_a_missing_arm_is_not_compared(demo):
 
 
 def test_other_training_or_measuring_code_is_said(demo):
+    assert "CODE" not in " ".join(ablation_cautions(load_study(demo)))
     study = load_study(demo)
-    assert "CODE" not in " ".join(ablation_cautions(study))
     one = study.first("set uniform")
     one.run.tags["trainer_version"] = "another"
     readings = one.readings(one.measure("5v5").measurement)
@@ -96,6 +96,9 @@ def test_other_training_or_measuring_code_is_said(demo):
     said = " ".join(ablation_cautions(study))
     assert "trained by DIFFERENT CODE" in said and "DIFFERENT MEASURING CODE" in said
     assert "“set uniform” are stored records" in said
+    assert study.effect({"set uniform": 1, "set complete": -1}, "5v5") is None
+    assert study.effect({"linear uniform": 1, "set complete": -1}, "5v5")
+    assert "not compared" in {row[2] for table in effect_tables(study) for row in table.rows} and answer(study)
 
 
 @pytest.mark.parametrize(("seed_noise", "match_noise"), [(0.002, 0.001), (0.0002, 0.02)])

@@ -1,6 +1,7 @@
 """An ablation's finished runs, and paired effects between its arms."""
 
 import shlex
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -26,7 +27,7 @@ from dota_draft.evaluation.measures import Measure, find_measure, measurements_f
 from dota_draft.evaluation.settings import Diagnostics
 from dota_draft.evaluation.tables import held_out_words
 from dota_draft.runs.keys import digest
-from dota_draft.runs.measuring import EvalSet, Evaluator, Reading
+from dota_draft.runs.measuring import EvalSet, Evaluator, Reading, stored_readings
 from dota_draft.store.client import Store
 from dota_draft.store.record import RunRecord
 from dota_draft.studies.ablation.contrasts import Contrast, contrasts
@@ -85,6 +86,10 @@ class Replicate:
             ]
         return self._readings[key]
 
+    def codes(self, measurement: Measurement) -> tuple[str, ...]:
+        """The version of the code behind each of its readings."""
+        return tuple(reading.code for reading in self.readings(measurement))
+
     def measured(self, measurement: Measurement) -> list[Measured]:
         return [reading.result for reading in self.readings(measurement)]
 
@@ -122,6 +127,22 @@ class Replicate:
         return {part: Blocks.joined(folds) for part, folds in sorted(found.items())}
 
 
+def _agree_on_code(replicates: list[Replicate], measurement: Measurement) -> None:
+    """If only some could be measured again, all go back to the newest version of the code that they share, if any."""
+    for fold in range(len(replicates[0].runs)):
+        if len({replicate.codes(measurement)[fold] for replicate in replicates}) == 1:
+            continue
+        stored = [
+            list(stored_readings(each.store, each.runs[fold], each.eval_sets[fold], measurement)) for each in replicates
+        ]
+        for code in (reading.code for reading in stored[0]):
+            alike = [next((reading for reading in readings if reading.code == code), None) for readings in stored]
+            if None not in alike:
+                for replicate, reading in zip(replicates, cast(list[Reading], alike), strict=True):
+                    replicate.readings(measurement)[fold] = reading
+                break
+
+
 class Compared(NamedTuple):
     contrast: Contrast
     measure: str
@@ -142,9 +163,7 @@ class PairedArms:
         if not self.runs:
             raise UserError(f"No run of '{self.definition.name}' has finished. Repeat: {record.command}")
         self.arms = {arm.name: arm for arm in record.arms if arm.name in self.runs}
-        for _, _, replicate in self.each_replicate():  # one model at a time, so that each is loaded once
-            for measurement in self.measurements(replicate):
-                replicate.readings(measurement)
+        self._read()
         shown = [arm for arm in self.arms.values() if arm.snapshot == view.snapshot] or list(self.arms.values())
         self.snapshot = max(shown, key=lambda arm: self.training_matches(arm.name)).snapshot
 
@@ -162,6 +181,19 @@ class PairedArms:
                     replicate = Replicate(self.store, evaluator, runs, [cell.eval_set for cell in cells], diagnostics)
                     found.setdefault(arm.name, {})[seed] = replicate
         return found
+
+    def _read(self) -> None:
+        """Take or read every measurement, in such a way that runs on the same matches can be paired."""
+        partners = defaultdict[str, list[Replicate]](list)
+        asked: dict[str, Measurement] = {}
+        for _, _, replicate in self.each_replicate():  # one model at a time, so that each is loaded once
+            for measurement in self.measurements(replicate):
+                replicate.readings(measurement)
+                question = digest(measurement.node, measurement.by, [each.identity for each in replicate.eval_sets])
+                partners[question].append(replicate)
+                asked[question] = measurement
+        for question, replicates in partners.items():
+            _agree_on_code(replicates, asked[question])
 
     def measurements(self, replicate: Replicate) -> list[Measurement]:
         asked = measurements_for(self.definition.measures, replicate.diagnostics, self.definition.by)
@@ -265,7 +297,7 @@ class PairedArms:
         return self._source(matches, f"the first of {self.definition.folds} folds")
 
     def effect(self, weights: Weights, measure: str, part: Part | None = None, lead: bool = False) -> Effect | None:
-        """A weighted sum of arms, over the seeds that all of them have. None if it is undefined.
+        """A weighted sum of arms, over the seeds that all of them have. None if undefined or measured unalike.
 
         With `lead`, a log loss becomes how far it lies below the constant forecast's.
         """
@@ -276,7 +308,8 @@ class PairedArms:
         found = [replicate.blocks(measure, part) for replicate in replicates]
         values = [each.values for each in found if each]
         measurements = [replicate.measure(measure).measurement for replicate in replicates]
-        counted_alike = all(measurement == measurements[0] for measurement in measurements)
+        ways = [(each, replicate.codes(each)) for replicate, each in zip(replicates, measurements, strict=True)]
+        counted_alike = all(way == ways[0] for way in ways)
         if not counted_alike or len(values) < len(found) or len({len(each) for each in values}) != 1:
             return None
         by_seed = np.tensordot(list(weights.values()), np.reshape(values, (len(weights), len(seeds), -1)), 1)

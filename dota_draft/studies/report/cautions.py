@@ -100,11 +100,11 @@ def _code(study: AblationResults) -> Iterator[str]:
         yield _IMPORTED
     elif stale:
         yield (
-            f"The numbers of {names(list(stale))} are stored records, from other measuring code than today's: their "
-            "models, matches or measures are not here to be measured again."
+            f"The numbers of {names(list(stale))} are stored records, from other measuring code than today's: a "
+            "model, snapshot or measure that it takes to measure them all again is not here."
         )
     if mixed := [name for name, versions in codes.items() if len(versions) > 1]:
-        yield f"The records of {listed(mixed)} were made by DIFFERENT MEASURING CODE, so a gap may be that code's."
+        yield f"The records of {listed(mixed)} were made by DIFFERENT MEASURING CODE, and only like ones are paired."
 
 
 def _training(study: AblationResults) -> Iterator[str]:
