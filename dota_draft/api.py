@@ -227,13 +227,16 @@ def serve(model: "Model | None" = None, port: int = PAGE_PORT, lan: bool = False
     serve(_advisor(model), port, lan)
 
 
-def predict(boards: "pl.DataFrame | str | Path", model: Model) -> "pl.DataFrame":
-    """The boards of a frame or a file, with `p_radiant`. A file's other columns come as text."""
+def predict(boards: "pl.DataFrame | str | Path", model: "Model | None" = None) -> "pl.DataFrame":
+    """The boards of a frame or a file, with `p_radiant`. A file's other columns come as text.
+
+    The model defaults to the advisor's.
+    """
     from dota_draft.advisor.predictions import predict_file, predict_frame
 
     if isinstance(boards, str | Path):
-        return predict_file(_loaded(model), Path(boards))
-    return predict_frame(_loaded(model), boards)
+        return predict_file(_advisor(model).model, Path(boards))
+    return predict_frame(_advisor(model).model, boards)
 
 
 def pin(model: "Model | None" = None) -> tuple[bool, "ModelNotice"]:

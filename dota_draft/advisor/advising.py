@@ -8,22 +8,24 @@ from typing import Any
 import numpy as np
 
 from dota_draft.advice_options import AdviceOptions, Heroes, Name
-from dota_draft.advisor.answer import CAVEAT, Advice, Counters, NamedHero, named
+from dota_draft.advisor.answer import CAVEAT, SHORT_CAVEAT, Advice, Counters, NamedHero, named
 from dota_draft.advisor.choice import choose_model
 from dota_draft.advisor.picks import EnemyPicks, Ranking, best_duos, synergy_table
 from dota_draft.advisor.preferences import saved_pool
 from dota_draft.advisor.question import find_heroes, read_question
 from dota_draft.advisor.review import length_curve, matchups, review
 from dota_draft.advisor.situation import Situation
-from dota_draft.advisor.source import evidence, model_warnings, provenance_of
+from dota_draft.advisor.source import basis, evidence, model_warnings, provenance_of
 from dota_draft.draft.heroes import hero_name, roster
 from dota_draft.draft.nicknames import find_hero
 from dota_draft.draft.ranks import MEDALS
 from dota_draft.draft.states import TEAM_SIZE
 from dota_draft.errors import UserError
+from dota_draft.home import home
 from dota_draft.models import STARTER
 from dota_draft.models.saved import SavedModel, load_model
 from dota_draft.models.scoring import check_hero_ids
+from dota_draft.terminal import printable
 
 RARE_SHARE = 0.01  # of matches: the default min_games. An average hero is in 8%; the rarest are played by specialists
 
@@ -38,6 +40,7 @@ class Advisor:
     def __init__(self, model: SavedModel) -> None:
         self.model = model
         self.source = provenance_of(model.card)
+        self.record = evidence(model.tier_list_lead)
         self.games = model.hero_games
         self.trained = np.flatnonzero(self.games)
         self.heroes = sorted({*roster(), *self.trained.tolist()})
@@ -47,7 +50,7 @@ class Advisor:
     @classmethod
     def load(cls, model: str | Path | None = None) -> "Advisor":
         """From a run id or a model file. By default the pinned model, else the best on the latest real matches."""
-        return cls(load_model(choose_model(model)))
+        return cls(load_model(choose_model(model, name_empty_home=False)))
 
     @cached_property
     def synergy(self) -> np.ndarray:
@@ -85,8 +88,10 @@ class Advisor:
             rank=MEDALS[situation.bracket] if situation.bracket else None,
             min_games=situation.min_games,
             model=self.source,
-            warnings=model_warnings(self.model.card),
-            notes=[*self._averages(situation), CAVEAT],
+            basis=basis(self.model.card),
+            caveat=SHORT_CAVEAT,
+            warnings=model_warnings(self.model.card) + self._board_warnings(situation),
+            notes=self._notes(situation),
         )
 
     def check_heroes(self, heroes: Iterable[int]) -> None:
@@ -137,9 +142,11 @@ class Advisor:
             min_games=situation.min_games,
             untrained=_named(self.untrained),
             model=self.source,
-            evidence=evidence(self.model.tier_list_lead),
+            basis=basis(self.model.card),
+            caveat=f"{SHORT_CAVEAT} {self.record.verdict}",
+            evidence=str(self.record),
             warnings=model_warnings(self.model.card) + self._board_warnings(situation),
-            notes=[*self._averages(situation), *self._history_notes(situation), CAVEAT],
+            notes=self._notes(situation),
         )
         if situation.has_positions:
             advice.positions = situation.ours.positions | situation.theirs.positions
@@ -183,23 +190,23 @@ class Advisor:
             warnings.append("This model was saved without positions, so they are ignored. Train it again to get them.")
         if len(question.players) == 2 and len(question.allies) == TEAM_SIZE - 1:
             warnings.append("Only one pick is left, so heroes are ranked singly.")
+        if question.bracket and not situation.bracket:
+            warnings.append(f"No training match is {MEDALS[question.bracket].title()}, so ranks are averaged.")
         return warnings
 
-    def _history_notes(self, situation: Situation) -> list[str]:
-        notes = [f"Sources: {'; '.join(self.source.credits)}."] if self.source.run_id == STARTER else []
-        if names := sorted(map(hero_name, np.flatnonzero(situation.from_history).tolist())):
-            notes.append(f"Known only from history, with no game among the newest matches: {', '.join(names)}.")
-        return notes
-
-    def _averages(self, situation: Situation) -> list[str]:
+    def _notes(self, situation: Situation) -> list[str]:
         question = situation.question
-        notes = [] if question.side else ["Averaged over Radiant and Dire."]
+        notes = [CAVEAT] if question.side else [CAVEAT, "Averaged over Radiant and Dire."]
         if not self.model.bracket_games[1:].any():
             notes.append("The matches record no ranks, so rank changes nothing.")
-        elif not question.bracket:
-            notes.append("Averaged over the ranks in the training matches.")
         elif not situation.bracket:
-            notes.append(f"No training match is {MEDALS[question.bracket].title()}, so ranks are averaged.")
+            notes.append("Averaged over the ranks in the training matches.")
         elif question.medal == "immortal":
-            notes.append("Immortal is scored as Divine.")
+            notes.append("Immortal is scored as Divine: Immortal Draft games are withheld from the source data.")
+        if names := sorted(map(hero_name, np.flatnonzero(situation.from_history).tolist())):
+            notes.append(f"Known only from history, with no game among the newest matches: {', '.join(names)}.")
+        if self.source.run_id == STARTER:
+            notes.append(f"Models of your own are looked for in {home()}. If yours are elsewhere, set DOTA_DRAFT_HOME.")
+        if self.source.credits:
+            notes.append(printable(f"Sources: {'; '.join(self.source.credits)}."))
         return notes

@@ -10,6 +10,7 @@ from dota_draft.advisor.source import Provenance
 from dota_draft.draft.heroes import hero_name
 
 CAVEAT = "Scores are associations in other people's games, not the effect of following this advice."
+SHORT_CAVEAT = "Scores are associations in other people's games, not promises."
 
 
 @dataclass(frozen=True)
@@ -42,6 +43,13 @@ class Threat(NamedHero):
 
 
 @dataclass(frozen=True)
+class Reply(Threat):
+    """The worst threat once a pick is made."""
+
+    is_new: bool  # the pick changes it: it now does clearly more harm than the worst threat before the pick
+
+
+@dataclass(frozen=True)
 class Pick(NamedHero):
     win_probability: float
     low: float | None
@@ -59,7 +67,7 @@ class Pick(NamedHero):
     own_strength: float
     reasons: list[Reason]
     combination: float  # what no single hero accounts for
-    reply: Threat | None  # the enemy's strongest plausible answer; a fifth pick has none
+    reply: Reply | None  # the enemy's strongest plausible answer; a fifth pick has none
 
 
 @dataclass(frozen=True)
@@ -99,7 +107,7 @@ class Pairing:
 class Review:
     """Why a full team stands where it does. `start`, the heroes' effects and `combination` add up to that chance."""
 
-    ahead: str | None  # allies or enemies; None if the chance rounds to 50%
+    ahead: str | None  # allies or enemies; None if the chance rounds to 50%, or the enemy has picks to come
     verdict: str  # that in a sentence
     start: float  # the chance on an empty board
     heroes: list[Contribution]  # the best for the asking team first
@@ -145,7 +153,9 @@ class Advice:
     rare: list[NamedHero] = field(default_factory=list)  # not ranked: under `min_games` and not in the pool
     untrained: list[NamedHero]  # not ranked: no training games
     model: Provenance
-    evidence: str  # whether this model's advice has been shown to beat a tier list
+    basis: str  # a line for a player: what the advice rests on and how old that is, with any warning of its age
+    caveat: str  # a second: what the scores are, and the verdict of `evidence`
+    evidence: str  # whether this model's advice has been shown to beat a tier list, with the figures
     warnings: list[str]  # reasons to doubt this answer
     notes: list[str]  # how it was computed
 
@@ -166,5 +176,7 @@ class Counters:
     rank: str | None
     min_games: int
     model: Provenance
+    basis: str
+    caveat: str
     warnings: list[str]
     notes: list[str]

@@ -111,22 +111,22 @@ def current_advisor() -> Path:
     return pinned_model() or _advisor_among(readable_cards(quiet=True))
 
 
-def best_model() -> Path:
+def best_model(name_empty_home: bool = True) -> Path:
     """The starter, unless a model of this home has displaced it."""
     if not local_models():
         fetch_likely_advisors()
     cards = readable_cards(quiet=False)
     advisor = _advisor_among(cards)
-    if not cards:
+    if not cards and name_empty_home:
         note(f"There is no model of your own in {home()}. If you have some elsewhere, set DOTA_DRAFT_HOME.")
-    elif advisor == STARTER_FILE:
+    elif cards and advisor == STARTER_FILE:
         example = min(cards.values(), key=lambda card: card.val_log_loss["scored"]).run_id[:8]
         note(f"No model here has been shown to be better than the starter. To use one anyway: dota-draft pin {example}")
     return advisor
 
 
-def choose_model(reference: str | Path | None) -> Path:
-    """The named model, else the pinned one, else the best."""
+def choose_model(reference: str | Path | None, name_empty_home: bool = True) -> Path:
+    """The named model, else the pinned one, else the best. Advice names an empty home in its own notes."""
     if reference is not None:
         return find_model(str(reference))
     pinned = pinned_model()
@@ -134,7 +134,7 @@ def choose_model(reference: str | Path | None) -> Path:
         local_models()  # makes a missing copy again
         if not pinned.is_file():
             raise UserError(f"The pinned model {pinned} is gone. Pin another, or run: dota-draft pin --clear")
-    return pinned or best_model()
+    return pinned or best_model(name_empty_home)
 
 
 @contextmanager

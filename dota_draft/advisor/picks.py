@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from dota_draft.advisor.answer import Duo, Pick, PlacedHero, Reason, Threat
+from dota_draft.advisor.answer import Duo, Pick, PlacedHero, Reason, Reply, Threat
 from dota_draft.advisor.chances import EMPTY, OURS, POINTS_PER_LOGIT, THEIRS, Chances, inserted, log_odds
 from dota_draft.advisor.question import Player
 from dota_draft.advisor.situation import Situation
@@ -12,6 +12,7 @@ from dota_draft.models.saved import SavedModel
 
 PLAUSIBLE_SHARE = 0.5  # the likeliest heroes that together make up this much of the enemy's remaining picks
 THREATS = 5
+NEW_REPLY = 0.005  # of win chance: the further harm that makes a reply more than a reshuffle of level threats
 SHORTLIST = 40  # pairs that are scored on the real board, beyond those asked for
 _DIFFERENT = 1 - np.eye(TEAM_SIZE)  # [your position, the partner's]
 
@@ -51,7 +52,7 @@ class Ranking:
         relation = self.situation.question.relation(other)
         return Reason(other, hero_name(other), relation, effect, *self.situation.observed(hero, other, relation))
 
-    def explain(self, heroes: np.ndarray, replies: dict[int, Threat]) -> list[Pick]:
+    def explain(self, heroes: np.ndarray, replies: dict[int, Reply]) -> list[Pick]:
         situation, picks = self.situation, []
         others = (*situation.question.allies, *situation.question.enemies)
         parts = situation.chances.explain(situation.board, heroes).tolist()
@@ -93,26 +94,27 @@ class EnemyPicks:
         likelier = likelihood[order].cumsum() - likelihood[order]
         plausible = order[likelier < PLAUSIBLE_SHARE * likelihood.sum()]  # none, if their team is full
         self.heroes, self.likelihood = situation.free[plausible], likelihood[plausible]
+        self.left = situation.chances.on(inserted(situation.board, THEIRS, self.heroes))  # what each leaves us
 
     def _threat(self, at: int, chance: float) -> Threat:
         hero = int(self.heroes[at])
         return Threat(hero, hero_name(hero), float(chance), int(self.situation.games[hero]), float(self.likelihood[at]))
 
     def threats(self) -> list[Threat]:
-        left = self.situation.chances.on(inserted(self.situation.board, THEIRS, self.heroes))
-        return [self._threat(at, left[at]) for at in left.argsort(kind="stable")[:THREATS]]
+        return [self._threat(at, self.left[at]) for at in self.left.argsort(kind="stable")[:THREATS]]
 
-    def replies(self, picks: np.ndarray) -> dict[int, Threat]:
+    def replies(self, picks: np.ndarray) -> dict[int, Reply]:
         """By pick. The teams make their fifth picks at the same time, so those have no reply."""
         if len(self.situation.question.allies) == TEAM_SIZE - 1 or not len(picks):
             return {}
         left = self.situation.chances.on(inserted(inserted(self.situation.board, OURS, picks), THEIRS, self.heroes))
         left[picks[:, None] == self.heroes] = np.inf
-        return {
-            int(pick): self._threat(row.argmin(), row.min())
-            for pick, row in zip(picks, left, strict=True)
-            if np.isfinite(row).any()
-        }
+        replies = {}
+        for pick, row in zip(picks.tolist(), left, strict=True):
+            if np.isfinite(row).any():
+                is_new = bool(row.min() < row[self.left.argmin()] - NEW_REPLY)
+                replies[pick] = Reply(**vars(self._threat(row.argmin(), row.min())), is_new=is_new)
+        return replies
 
 
 def synergy_table(model: SavedModel) -> np.ndarray:

@@ -6,13 +6,17 @@ from dota_draft.advisor.answer import Contribution, LengthCurve, Matchup, Pairin
 from dota_draft.advisor.chances import EMPTY, POINTS_PER_LOGIT, Z95, Interval, Views, alone, log_odds, points_per_logit
 from dota_draft.advisor.situation import Situation
 from dota_draft.draft.heroes import hero_name
+from dota_draft.draft.states import TEAM_SIZE
 from dota_draft.models.tables.game_length import GameLength, chance_of
 
 _PAIRINGS = {("ally", "ally"): "allies", ("ally", "enemy"): "matchup", ("enemy", "enemy"): "enemies"}
 
 
-def _verdict(chance: float, interval: Interval) -> tuple[str | None, str]:
+def _verdict(chance: float, interval: Interval, enemies_to_come: int) -> tuple[str | None, str]:
     ours = round(100 * chance)
+    if enemies_to_come:
+        picks = "1 enemy pick" if enemies_to_come == 1 else f"{enemies_to_come} enemy picks"
+        return None, f"Too early to say who is ahead: you stand at {ours}%, with {picks} to come."
     if ours == 50:
         return None, "The drafts are even, at 50% each."
     ahead, team = ("allies", "Your team") if ours > 50 else ("enemies", "The enemy")
@@ -46,7 +50,8 @@ def review(situation: Situation, chance: float, interval: Interval) -> Review:
     pairings.sort(key=lambda pairing: -abs(pairing.effect))
     empty_board = float(chance_of(start))
     combination = 100 * (chance - empty_board) - float(effects.sum())
-    return Review(*_verdict(chance, interval), empty_board, contributions, pairings, combination)
+    ahead, verdict = _verdict(chance, interval, TEAM_SIZE - len(situation.question.enemies))
+    return Review(ahead, verdict, empty_board, contributions, pairings, combination)
 
 
 def length_curve(board: Views, length: GameLength) -> LengthCurve:

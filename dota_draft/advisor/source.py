@@ -10,6 +10,7 @@ from dota_draft.data.snapshot import MODE_NOT_RECORDED, RANKED_ALL_PICK
 from dota_draft.draft.dates import patch_starts, patches_between
 from dota_draft.models import STARTER
 from dota_draft.models.card import Card
+from dota_draft.terminal import printable
 from dota_draft.words import listed
 
 
@@ -49,22 +50,33 @@ def provenance_of(card: Card) -> Provenance:
     return Provenance(card.run_id, card.run_name, *facts, summary=summary)
 
 
-def model_warnings(card: Card) -> list[str]:
-    warnings, now = [], int(time.time())
+def _staleness(card: Card) -> str:
+    """Why the matches may not describe today's game, or nothing."""
+    now = int(time.time())
     current = patches_between(now, now)[-1]
     if card.simulated:
+        return ""
+    if not card.own.start_times:
+        return f"The matches may predate patch {current}."
+    if card.own.last_start < patch_starts()[current]:
+        return f"The matches predate patch {current}. Run: dota-draft update"
+    return "For newer matches than the starter's, run: dota-draft update" if card.run_id == STARTER else ""
+
+
+def basis(card: Card) -> str:
+    """The first line of an answer: what it rests on, and how old that is."""
+    model = "The starter model" if card.run_id == STARTER else f"Model {printable(card.run_id[:8])}"
+    if card.own.simulated:
+        return f"{model}: {card.matches:,} simulated matches."
+    days = max(0, int(time.time()) - card.own.last_start) // 86_400
+    age = {0: "under a day old", 1: "a day old"}.get(days, f"{days:,} days old") if card.own.start_times else "undated"
+    return f"{model}: {card.matches:,} matches, {age}. {_staleness(card)}".strip()
+
+
+def model_warnings(card: Card) -> list[str]:
+    warnings = [stale] if (stale := _staleness(card)) else []
+    if card.simulated:
         warnings.append("This model was trained on SIMULATED matches. Do not use it for a real draft.")
-    elif card.run_id == STARTER:
-        days = (now - (card.snapshot_last_start or 0)) // 86_400
-        stale = "" if current in card.patches else f", from before patch {current}"
-        warnings.append(
-            f"This is the starter model, and its matches are {days:,} days old{stale}. "
-            "`dota-draft update` brings it up to date."
-        )
-    elif not card.own.start_times:
-        warnings.append(f"The matches are undated, so they may predate the current patch, {current}.")
-    elif card.own.last_start < patch_starts()[current]:
-        warnings.append(f"The matches predate the current patch, {current}. Run: dota-draft update")
     if worse := card.worse_than_constant:
         warnings.append(f"This model is clearly worse than a constant forecast at {listed(worse)}.")
     if not is_ranked(card):
@@ -87,14 +99,25 @@ class ModelNotice:
         return "\n".join([self.model.summary, *(f"Warning: {warning}" for warning in self.warnings)])
 
 
-def evidence(tier_list_lead: np.ndarray | None) -> str:
+@dataclass(frozen=True)
+class TrackRecord:
     """Whether held-out matches have shown the model's advice to beat ranking heroes by win rate."""
+
+    verdict: str  # under 55 characters, since it shares a line with the caveat
+    grounds: str  # the figures behind it, for `--details` and the About panel
+
+    def __str__(self) -> str:
+        return f"{self.verdict} {self.grounds}"
+
+
+def evidence(tier_list_lead: np.ndarray | None) -> TrackRecord:
+    not_shown = "The advice has not been shown to beat a tier list."
     if tier_list_lead is None:
-        return "This model's advice has not been shown to beat a tier list. Training with refit=true tests that."
+        return TrackRecord(not_shown, "Training with refit=true tests that.")
     lead, low, high = tier_list_lead.tolist()
-    figures = f"{lead:+.2f} points on held-out drafts, 95% interval {low:+.2f} to {high:+.2f}"
+    figures = f"Its lead is {lead:+.2f} points on held-out drafts, 95% interval {low:+.2f} to {high:+.2f}."
     if low > 0:
-        return f"This model's advice has been shown to beat a tier list ({figures})."
+        return TrackRecord("The advice has been shown to beat a tier list.", figures)
     if high < 0:
-        return f"This model's advice did worse than a tier list ({figures})."
-    return f"This model's advice has not been shown to beat a tier list ({figures})."
+        return TrackRecord("The advice did worse than a tier list.", figures)
+    return TrackRecord(not_shown, figures)

@@ -1,4 +1,4 @@
-"""Answers for the terminal. The default one fits a screen; `details` adds every reason.
+"""Answers for the terminal. The default one fits a screen; `details` adds every reason, and all about the model.
 
 What an answer rests on comes first, so that in a small window it is that which scrolls away, and not the picks.
 """
@@ -9,7 +9,6 @@ from collections.abc import Iterable, Sequence
 from itertools import pairwise
 
 from dota_draft.advisor.answer import Advice, Counters, Duo, LengthCurve, NamedHero, Pairing, Pick, PlacedHero, Review
-from dota_draft.advisor.source import ModelNotice
 from dota_draft.draft.nicknames import find_hero
 from dota_draft.models.tables.positions import POSITION_NAMES
 from dota_draft.terminal import print_table
@@ -87,12 +86,17 @@ def _reasons(pick: Pick, details: bool, sorted_by: int | None, count: int) -> st
     return [*lines, f"{pick.combination:+.1f} in combination"] if round(pick.combination, 1) else lines
 
 
+def _reply(pick: Pick, details: bool) -> str:
+    """Without `details`, only where the pick changes it."""
+    if not pick.reply or not (details or pick.reply.is_new):
+        return ""
+    reply = f"{pick.reply.name} ({pick.reply.likelihood:.0%})"
+    return f"{reply} leaves {pick.reply.win_probability:.0%}" if details else reply
+
+
 def _pick_row(advice: Advice, pick: Pick, details: bool, sorted_by: int | None) -> list[str | list[str]]:
     place = f"{pick.place} =" if pick.level else str(pick.place)
     name = f"{pick.name} (from history)" if pick.from_history else pick.name
-    reply = f"{pick.reply.name} ({pick.reply.likelihood:.0%})" if pick.reply else ""
-    if details and pick.reply:
-        reply += f" leaves {pick.reply.win_probability:.0%}"
     return [
         place if pick.hero_id in advice.ranking else f"({pick.place})",
         f"{name} *" if pick.in_pool else name,
@@ -100,8 +104,8 @@ def _pick_row(advice: Advice, pick: Pick, details: bool, sorted_by: int | None) 
         f"{pick.win_probability:.0%}",
         _interval(pick),
         f"{pick.movement:+d}" if details else "",
-        _reasons(pick, details, sorted_by, _reasons_that_fit(bool(advice.picks and advice.picks[0].reply))),
-        reply,
+        _reasons(pick, details, sorted_by, _reasons_that_fit(any(_reply(each, details) for each in advice.picks))),
+        _reply(pick, details),
     ]
 
 
@@ -160,25 +164,25 @@ def _by_length(curve: LengthCurve) -> str:
     return f"Such teams won, by minutes played: {', '.join(fifths)}"
 
 
-def _print_unranked(advice: Advice, details: bool) -> None:
+def _print_unranked(advice: Advice) -> None:
     groups = {f"under {advice.min_games:,} games": advice.rare, "no training games": advice.untrained}
-    parts = []
-    for reason, heroes in groups.items():
-        if heroes:
-            parts.append(f"{_names(heroes) if details or len(heroes) <= 2 else f'{len(heroes)} heroes'} ({reason})")
-    if parts:
+    if parts := [f"{_names(heroes)} ({reason})" for reason, heroes in groups.items() if heroes]:
         print(f"Not ranked: {'; '.join(parts)}.")
 
 
-def _print_basis(answer: Advice | Counters) -> None:
-    print(ModelNotice(answer.model, answer.warnings), " ".join(answer.notes), sep="\n")
+def _print_basis(answer: Advice | Counters, details: bool) -> None:
+    print(answer.basis)
+    print("\n".join([answer.model.summary, *answer.notes]) if details else answer.caveat)
+    for warning in answer.warnings:
+        if warning not in answer.basis:
+            print(f"Warning: {warning}")
 
 
 def print_advice(advice: Advice, details: bool, sort: str | None) -> None:
-    _print_basis(advice)
-    if not advice.review:
+    _print_basis(advice, details)
+    if details:
         print(advice.evidence)
-        _print_unranked(advice, details)
+        _print_unranked(advice)
     print()
     _print_board(advice, details)
     if advice.review:
@@ -196,7 +200,7 @@ def print_advice(advice: Advice, details: bool, sort: str | None) -> None:
         print(_by_length(advice.by_length))
 
 
-def print_counters(counters: Counters, top: int) -> None:
+def print_counters(counters: Counters, top: int, details: bool) -> None:
     name = counters.hero.name
     groups = {
         f"Best against {name}": counters.against[:top],
@@ -210,7 +214,7 @@ def print_counters(counters: Counters, top: int) -> None:
             interval = "" if matchup.low is None else f"{matchup.low:+z.1f} to {matchup.high:+z.1f}"
             observed = _observed(matchup.win_rate, matchup.games)
             rows.append(["" if at else label, matchup.name, f"{matchup.effect:+z.1f}", interval, observed])
-    _print_basis(counters)
+    _print_basis(counters, details)
     if rows:
         title = "Points for the listed hero's team, apart from both heroes' own strengths."
         _table(title, ("", "Hero", "Points", "95%", "Observed"), rows)

@@ -39,7 +39,7 @@ def _with_advice_options(verb: Callable[..., None]) -> Callable[..., None]:
 @_with_advice_options
 def advise(
     *,
-    details: Annotated[bool, typer.Option("--details", help="Print every reason, with observed win rates.")] = False,
+    details: Annotated[bool, typer.Option("--details", help="Print every reason, and all about the model.")] = False,
     model: Model = None,
     as_json: AsJson = False,
     **options: Any,
@@ -62,6 +62,7 @@ def counters(
     rank: Annotated[str | None, typer.Option(help=RANK_HELP)] = None,
     min_games: Annotated[int | None, typer.Option(help=MIN_GAMES_HELP)] = None,
     top: Annotated[int, typer.Option(min=1, help="How many heroes to list at each end. JSON has them all.")] = 5,
+    details: Annotated[bool, typer.Option("--details", help="Print all about the model.")] = False,
     model: Model = None,
     as_json: AsJson = False,
 ) -> None:
@@ -73,7 +74,7 @@ def counters(
     if as_json:
         print_json(found)
     else:
-        print_counters(found, top)
+        print_counters(found, top, details)
 
 
 @app.command()

@@ -133,7 +133,7 @@ def evaluate(
 @app.command()
 def predict(
     boards: Annotated[Path, typer.Argument(help="A table with radiant_team, dire_team and optionally avg_rank_tier.")],
-    model: Annotated[str, typer.Option(help=RUN_HELP)],
+    model: Annotated[str | None, typer.Option(metavar="RUN", help=f"{RUN_HELP} Default: the advisor's.")] = None,
     as_json: AsJson = False,
 ) -> None:
     """Print the boards of a file as CSV, with p_radiant, the chance of a Radiant win."""

@@ -55,7 +55,7 @@ def test_an_absent_rank_is_the_average_over_the_rank_mix():
     assert advisor.advise(**BOARD).ranking[1] == pytest.approx(np.average(each, weights=games[4:7]), abs=1e-6)
     unseen = advisor.advise(**BOARD, rank="immortal")
     assert unseen.ranking == advisor.advise(**BOARD).ranking
-    assert unseen.rank is None and "No training match is Divine, so ranks are averaged." in unseen.notes
+    assert unseen.rank is None and "No training match is Divine, so ranks are averaged." in unseen.warnings
 
 
 class Planted(torch.nn.Module):
@@ -182,8 +182,42 @@ def test_bad_questions(advisor, question, message):
 )
 def test_every_answer_says_what_it_rests_on(card, said, command, home):
     small_model("linear", **card).save(path := home / "model.safetensors")
-    printed = command("advise", "--model", path)
+    printed = command("advise", "--model", path, "--details")
     assert all(text in printed for text in [*said, "Model 0123abcd", "associations"])
+    assert said[-1] in command("advise", "--model", path)
+
+
+@pytest.mark.parametrize("words", [("advise", "-e", "necro"), ("counters", "necro")])
+def test_two_short_lines_come_before_the_answer_and_the_rest_is_in_the_details(dota_draft, words):
+    basis, caveat, gap, *_ = dota_draft(*words).splitlines()
+    assert re.match(r"The starter model: [\d,]+ matches, [\d,]+ days old\. .*dota-draft update$", basis)
+    assert "associations" in caveat and max(len(basis), len(caveat)) <= 120 and not gap + dota_draft.output.err
+    details = dota_draft(*words, "--details")
+    assert all(text in details for text in ("CC BY 4.0", "MIT", "Ranked All Pick", "DOTA_DRAFT_HOME"))
+
+
+class Counterable(Planted):
+    """Spectre adds 0.5 to any team, Lina 0.3, and Pudge 0.8 against Lina."""
+
+    def forward(self, boards, bracket):
+        def edge(ours, theirs):
+            spectre, lina, pudge = ((ours == hero).any(1) for hero in (67, 25, 14))
+            return 0.5 * spectre + 0.3 * lina + 0.8 * (pudge & (theirs == 25).any(1))
+
+        return self.scale * (edge(boards[:, :5], boards[:, 5:]) - edge(boards[:, 5:], boards[:, :5]))
+
+
+def test_a_reply_is_shown_only_where_the_pick_changes_it(command, monkeypatch):
+    monkeypatch.setattr("dota_draft.advisor.picks.PLAUSIBLE_SHARE", 1)
+    monkeypatch.setattr(Advisor, "load", lambda: Advisor(replace(small_model(), network=Counterable())))
+    picks = Advisor.load().advise(replies=10).picks
+    assert [(pick.reply.name, pick.reply.is_new) for pick in picks[:3]] == [
+        ("Lina", True),  # Spectre is gone
+        ("Pudge", True),
+        ("Spectre", False),
+    ]
+    rows = [line for line in command("advise").splitlines() if line[:1].isdigit()]
+    assert ["%)" in row for row in rows] == [True, True] + [False] * 8
 
 
 def test_any_hero_can_be_looked_up_and_the_list_sorted_by_one_matchup(full_advisor):
@@ -201,8 +235,8 @@ def test_any_hero_can_be_looked_up_and_the_list_sorted_by_one_matchup(full_advis
 @pytest.mark.parametrize(
     ("lead", "said"),
     [
-        ([0.5, 0.2, 0.8], "has been shown to beat a tier list (+0.50 points"),
-        ([0.5, -0.1, 1.1], "has not been shown to beat a tier list (+0.50 points"),
+        ([0.5, 0.2, 0.8], "has been shown to beat a tier list. Its lead is +0.50 points"),
+        ([0.5, -0.1, 1.1], "has not been shown to beat a tier list. Its lead is +0.50 points"),
         ([-0.5, -0.8, -0.2], "did worse than a tier list"),
         (None, "has not been shown to beat a tier list"),
     ],
@@ -219,7 +253,7 @@ def test_the_command_prints_the_apis_answer(full_advisor, full_model_file, comma
     printed, best = command(*arguments), advice.picks[0]
     row = next(line for line in printed.splitlines() if line.startswith("1 "))
     assert best.name in row and f" {best.win_probability:.0%} " in row and f"-{best.high:.0%}" in row
-    assert best.reply.name in row and "Axe 3, Crystal Maiden 5 | Open: 1, 2, 4" in printed and "Warning" not in printed
+    assert "Axe 3, Crystal Maiden 5 | Open: 1, 2, 4" in printed and "Warning: No training match is Divine" in printed
     assert f"vs Necrophos ({best.reasons[-1].win_rate:.1%} of {best.reasons[-1].games})" in command(
         *arguments, "--details"
     )

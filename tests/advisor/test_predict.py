@@ -132,3 +132,11 @@ def test_a_bad_row_is_named_by_its_line_and_nothing_is_printed(predict, capsys, 
 def test_bad_files(predict, text, message):
     with pytest.raises(UserError, match=message):
         predict(text)
+
+
+def test_the_advisors_model_predicts_when_none_is_named(command, model_file, home):
+    (boards := home / "boards.csv").write_text("radiant_team,dire_team\naxe,necro\n")
+    by_starter = command("predict", boards)
+    assert by_starter == command("predict", boards, "--model", "starter")
+    command("pin", model_file)
+    assert by_starter != command("predict", boards) == command("predict", boards, "--model", model_file)

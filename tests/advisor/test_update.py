@@ -50,7 +50,7 @@ def advisor():
 
 def test_the_starter_is_small_credited_and_advises_in_an_empty_home(home, dota_draft):
     answer = json.loads(dota_draft("advise", "--enemy", "necro", "--json"))
-    assert len(answer["picks"]) > 4 and "starter model, and its matches are" in answer["warnings"][0]
+    assert len(answer["picks"]) > 4 and "dota-draft update" in answer["warnings"][0]
     assert "MIT" in answer["model"]["credits"][0] and "CC BY 4.0" in answer["model"]["credits"][1]
     assert STARTER_FILE.stat().st_size < 1_000_000 and not list(home.iterdir())
     assert max(max(table.shape, default=0) for table in load_file(STARTER_FILE).values()) <= len(STARTER.hero_games)
@@ -110,7 +110,7 @@ def test_a_few_matches_of_one_rank_and_no_dates_keep_the_other_heroes_and_ranks(
         return [advice["herald"].ranking[hero] - advice["divine"].ranking[hero] for hero in sorted(played)]
 
     assert np.corrcoef(rank_effects(before), rank_effects(after))[0, 1] > 0.9
-    assert not any("ranks are averaged" in note for note in after["herald"].notes)
+    assert not any("ranks are averaged" in note for note in after["herald"].warnings)
 
 
 def test_bad_dates_are_mended_or_left_out_and_the_way_back_names_a_pinned_file(home):

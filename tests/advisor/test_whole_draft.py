@@ -55,6 +55,12 @@ def test_a_review_recovers_planted_effects_from_either_teams_view(planted):
     assert np.add(theirs.by_length.win_probabilities, advice.by_length.win_probabilities) == pytest.approx(1)
 
 
+def test_nobody_is_ahead_while_the_enemy_has_picks_to_come(planted):
+    for enemies, said in (([], "5 enemy picks to come"), (ENEMIES[:4], "1 enemy pick to come")):
+        review = planted.advise(ALLIES, enemies).review
+        assert review.ahead is None and review.verdict.startswith("Too early") and said in review.verdict
+
+
 def test_counters_recover_planted_effects_with_intervals(planted, full_model_file, command):
     axe, *rest = planted.counters("necro").against
     assert (axe.name, axe.effect) == ("Axe", pytest.approx(10, abs=0.1))
