@@ -73,7 +73,7 @@ def confirm(
     tables: Tables = False,
     as_json: AsJson = False,
 ) -> None:
-    """Compare a search's winner with the untuned arm, on fresh seeds.
+    """Say whether a search's winner beats the untuned arm, on fresh seeds.
 
     Settings are those of `ablate`. With eval_snapshot=OTHER the matches are fresh too.
     """
@@ -90,8 +90,8 @@ def report(
     """Rebuild a study's summary, page, figures and tables from MLflow.
 
     Settings: snapshot, measures, by, diagnostics.*, baseline, margin, advice_margin, and movers=HERO with arm=NAME.
-    What the runs lack is measured from their saved models, and nothing trains. The name `runs` stands for runs made
-    by `train`, which any of their settings can select.
+    split=test judges it on the test split, and records that. What the runs lack is measured from their saved models,
+    and nothing trains. The name `runs` stands for runs made by `train`, which any of their settings can select.
 
     Example: dota-draft report runs arch=set,linear epochs=4
     """

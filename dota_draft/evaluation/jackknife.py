@@ -81,6 +81,11 @@ class Blocks:
     def joined(cls, folds: Sequence["Blocks"]) -> "Blocks":
         return cls(np.concatenate([fold.sums for fold in folds]), np.concatenate([fold.sizes for fold in folds]))
 
+    @classmethod
+    def averaged(cls, models: Sequence["Blocks"]) -> "Blocks":
+        """Of several models on the same matches."""
+        return cls(np.mean([each.sums for each in models], 0), np.mean([each.sizes for each in models], 0))
+
     def __sub__(self, other: "Blocks") -> "Blocks":
         """The paired difference of two measures that count the same matches."""
         return Blocks(self.sums - other.sums, self.sizes)

@@ -32,6 +32,7 @@ from dota_draft.training.device import choose_device
 
 # What every measure is taken through.
 _TAKING = ("dota_draft.evaluation.measurements.Measurement", "dota_draft.evaluation.held_out.held_out_for")
+BY_STUDY = "by study"  # in `test_split_read`, after the time of a reading that a whole study made
 Key = tuple[str, str]  # `question_of` a measurement, and the version of the code that answers it
 
 
@@ -95,6 +96,7 @@ class Evaluator:
     """
 
     snapshots: dict[str, Snapshot] = field(default_factory=dict)  # by hash
+    reader: str = ""  # the study for which it reads a test split, if any
     _held_out: dict[str, HeldOut] = field(default_factory=dict)
     _codes: dict[str, str] = field(default_factory=dict)
     reused: set[str] = field(default_factory=set)  # the names of measurements that were read from the store
@@ -176,7 +178,7 @@ class Evaluator:
         if measurement == LOSSES:
             metrics["scoring/boards_per_s"] = len(STATES) * sum(result["block_sizes"]) / (time.perf_counter() - started)
         if self._reads_a_test_split(model, eval_set):
-            _record_test_reading(store, run, eval_set)
+            record_test_reading(store, run.id, eval_set, self.reader)
         is_own = eval_set.identity == EvalSet.own(eval_set.snapshot, model.card.own).identity
         if measurement.name == "replay" and not measurement.by and is_own and run.finished and not store.read_only:
             store_model(store, with_replay(self._load(run), result))
@@ -259,12 +261,14 @@ def stored_readings(store: Store, run: RunRecord, eval_set: EvalSet, measurement
             yield Reading(stored, filed.version.partition("_")[0], current=False)
 
 
-def _record_test_reading(store: Store, run: RunRecord, eval_set: EvalSet) -> None:
+def record_test_reading(store: Store, run_id: str, eval_set: EvalSet, reader: str) -> None:
+    """A study is named once, however many measures it takes."""
     split, snapshot = eval_set.split, eval_set.snapshot
     matches = snapshot if split == "test" else f"as the {split} split of {snapshot},"
-    earlier, reading = run.test_split_read, f"{matches} on {datetime.now(UTC):%Y-%m-%d %H:%M} UTC"
-    if reading not in earlier:
-        store.tag(run.id, {"test_split_read": reading if earlier == "no" else f"{earlier}; {reading}"})
+    reading = f"{matches} on {datetime.now(UTC):%Y-%m-%d %H:%M} UTC {reader}".strip()
+    earlier = [each for each in store.run(run_id).test_split_read.split("; ") if each != "no"]
+    if not any(each.endswith(reader or reading) for each in earlier):
+        store.tag(run_id, {"test_split_read": "; ".join([*earlier, reading])})
 
 
 def _holds_other_matches(run: RunRecord, eval_set: EvalSet) -> bool:

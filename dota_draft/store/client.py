@@ -187,6 +187,15 @@ class Store:
     def tag(self, run_id: str, tags: Mapping[str, str]) -> None:
         self.client.log_batch(run_id, tags=[entities.RunTag(name, value) for name, value in tags.items()])
 
+    @store_errors()
+    def experiment_tags(self) -> dict[str, str]:
+        return self.client.get_experiment(self.experiment_id).tags
+
+    @store_errors()
+    def tag_experiment(self, tags: Mapping[str, str]) -> None:
+        for name, value in tags.items():
+            self.client.set_experiment_tag(self.experiment_id, name, value)
+
     def retag(self, run: RunRecord, tags: Mapping[str, str]) -> None:
         """Writes only those that differ."""
         if changed := {name: value for name, value in tags.items() if run.tags.get(name) != value}:

@@ -90,6 +90,7 @@ class RunRecord:
     study = _text()  # its name, which the runs that it made have too
     snapshots = _Tag(lambda names: names.split(","), list[str]())  # those that judge
     seeds = _Tag(int, 0)
+    confirmed = _text()  # if it confirms a search's winner: its question, and the answer
     imported_file = _text()  # a hash of the file that it came in
 
     @property

@@ -9,7 +9,7 @@ from dota_draft.store.lifecycle import require_store
 from dota_draft.store.selecting import find_study
 from dota_draft.studies.ablation.running import ablate
 from dota_draft.studies.loading import read_record
-from dota_draft.studies.record import SearchRecord
+from dota_draft.studies.record import UNTUNED, WINNER, SearchRecord
 from dota_draft.words import command, key_of
 
 SEEDS = 5
@@ -50,9 +50,9 @@ def confirm(name: str, words: Sequence[str], workers: Workers) -> str:
         "seeds": SEEDS,
         "folds": shared.pop("folds", None),
         "settings": shared,
-        "arms": {"untuned": {}, "winner": winner.params},
-        "tuned": ["winner"],
-        "baseline": "untuned",
+        "arms": {UNTUNED: {}, WINNER: winner.params},
+        "tuned": [WINNER],
+        "baseline": UNTUNED,
         "measures": [record.definition.objective],
     }
     removals = [word for word in record.overrides if "=" not in word]  # such as ~key

@@ -1,6 +1,7 @@
 """What a study's parent run stores. With the runs that it names, it is all that a report needs."""
 
 import itertools
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any, Literal
@@ -18,6 +19,8 @@ from dota_draft.store.lifecycle import ActiveRun, close_dead_runs, tracked_run
 from dota_draft.store.selecting import STUDY_FILE
 from dota_draft.studies.definition import Ablation, Scalar, Search
 from dota_draft.words import command, key_of
+
+WINNER, UNTUNED = "winner", "untuned"  # the arms of a confirmation
 
 
 class Arm(BaseModel):
@@ -81,6 +84,12 @@ class SearchRecord(StudyRecord):
         """The best complete trial."""
         complete, badness = [trial for trial in self.trials if trial.value is not None], self.objective.badness
         return min(complete, key=lambda trial: badness * (trial.value or 0), default=None)
+
+
+def confirmed_search(made_by: str) -> str | None:
+    """The start of the search's id, if that command is a `confirm`."""
+    found = re.match(r"dota-draft confirm (\w+)", made_by)
+    return found[1] if found else None
 
 
 def repeat_command(verb: str, study: str | Mapping[str, Any], words: Sequence[str], cells: Sequence[Cell]) -> str:

@@ -10,7 +10,7 @@ from dota_draft.evaluation.jackknife import Blocks
 from dota_draft.studies import figures
 from dota_draft.studies.definition import Range
 from dota_draft.studies.loading import load_study
-from dota_draft.studies.report.answer import answer
+from dota_draft.studies.report.answer import answer, is_confirmed
 from dota_draft.studies.report.cautions import ablation_cautions
 from dota_draft.studies.report.tables import effect_tables
 from dota_draft.studies.search.results import weigh_keys
@@ -75,6 +75,24 @@ def test_a_gap_over_fewer_seeds_than_its_means_says_so(demo):
     del study.runs["set uniform"][5]
     assert "“set uniform” 5). A gap uses only the seeds that its arms share" in " ".join(ablation_cautions(study))
     assert study.standings["seeds"].to_list() == [None, 6, 6, 5]
+
+
+@pytest.mark.parametrize(
+    ("winner", "noise", "start"),
+    [
+        (0.67, 1e-4, "Yes: "),
+        (0.69, 1e-4, "No: the winner is worse"),
+        (0.68, 1e-5, "No: any"),
+        (0.68, 0.01, "No, not on"),
+    ],
+)
+def test_a_confirmation_answers_yes_or_no(demo, winner, noise, start):
+    study = planted(demo, [0.68, winner, 0, 0], noise=noise)
+    names = dict(zip(ARMS, ["untuned", "winner"], strict=False))
+    study.runs = {new: study.runs[old] for old, new in names.items()}
+    study.arms = {new: study.arms[old].model_copy(update={"name": new, "levels": {}}) for old, new in names.items()}
+    study.record.arms, study.record.command = list(study.arms.values()), "dota-draft confirm 12345678"
+    assert answer(study)[0].startswith(start) and is_confirmed(study) == (start == "Yes: ")
 
 
 def test_a_missing_arm_is_not_compared(demo):

@@ -140,6 +140,19 @@ def test_a_winner_is_confirmed_against_the_untuned_arm_on_fresh_seeds(schedule, 
     assert study.arms["winner"].tuned and study.record.command == f"dota-draft confirm {schedule[:8]} seeds=1"
 
 
+def test_a_searchs_report_links_to_its_confirmation(schedule, store, monkeypatch):
+    monkeypatch.setattr("dota_draft.studies.report.page.sections_of", lambda study: [])
+    page = api.report(load_study(schedule))
+    study = api.confirm("schedule", seeds=1)
+    confirming = api.report(study, quick=True)
+    text = page.read_text(encoding="utf-8")
+    assert (page.parent / re.search(r'<a href="([^#"]+)"', text)[1]).resolve() == confirming
+    assert "beat the untuned arm? No, not on this evidence" in text
+    assert f"runs/{study.parent_id})" in store.run(schedule).description
+    with pytest.raises(UserError, match=f"dota-draft report {study.parent_id[:8]} split=test"):
+        load_study(schedule, "split=test")
+
+
 def test_trials_that_follow_a_teacher_report_every_tenth_of_the_epochs_that_they_train(small):
     """Made-up line-ups lengthen an epoch, so `enough_steps` ends the schedule after 3 of the 30."""
     settings = {"recipe": "quick", "min_lineups": 6000, "batch_size": 2000, "enough_steps": 9}

@@ -70,6 +70,7 @@ class Replicate:
     diagnostics: Diagnostics
     _readings: dict[str, list[Reading]] = field(default_factory=dict, init=False)
     _blocks: dict[str, Blocks | None] = field(default_factory=dict, init=False)
+    combined = staticmethod(Blocks.joined)  # the blocks of its folds
 
     @property
     def run(self) -> RunRecord:
@@ -114,7 +115,7 @@ class Replicate:
         if name not in self._blocks:
             measure = self.measure(name)
             folds = [measure.read(measured) for measured in self.measured(measure.measurement)]
-            self._blocks[name] = None if None in folds else Blocks.joined(cast(list[Blocks], folds))
+            self._blocks[name] = None if None in folds else self.combined(cast(list[Blocks], folds))
         return self._blocks[name]
 
     def blocks_by(self, name: str, by: str) -> dict[Part, Blocks]:
@@ -124,7 +125,7 @@ class Replicate:
             for part in measured["parts"]:
                 if blocks := measure.read(part["record"]):
                     found.setdefault(Part(by, part["place"], part["label"]), []).append(blocks)
-        return {part: Blocks.joined(folds) for part, folds in sorted(found.items())}
+        return {part: self.combined(folds) for part, folds in sorted(found.items())}
 
 
 def _agree_on_code(replicates: list[Replicate], measurement: Measurement) -> None:
@@ -153,6 +154,9 @@ class Compared(NamedTuple):
 class PairedArms:
     """Only FINISHED runs count. What they lack of the study's measures is taken from their saved models."""
 
+    split, reader = "val", ""  # the split that `report` asked for, and the name under which a test split is read
+    replicate_class = Replicate
+
     def __init__(self, store: Store, record: AblationRecord, parent_id: str | None, view: View) -> None:
         self.store, self.record, self.parent_id, self.view = store, record, parent_id, view
         self.definition, self.changes = record.definition, view.changes
@@ -172,13 +176,14 @@ class PairedArms:
         folds: dict[str, dict[int, list[CellRecord]]] = {arm.name: {} for arm in self.record.arms}
         for cell in self.record.cells:
             folds[cell.arm].setdefault(cell.seed, []).append(cell)
-        found, evaluator = dict[str, dict[int, Replicate]](), Evaluator()
+        found, evaluator = dict[str, dict[int, Replicate]](), Evaluator(reader=self.reader)
         for arm in self.record.arms:
             diagnostics = arm.diagnostics.changed(self.view.diagnostics)
             for seed, cells in folds[arm.name].items():
                 runs = [finished[cell.run_id] for cell in cells if cell.run_id in finished]
                 if len(runs) == len(cells):
-                    replicate = Replicate(self.store, evaluator, runs, [cell.eval_set for cell in cells], diagnostics)
+                    eval_sets = [cell.eval_set for cell in cells]
+                    replicate = self.replicate_class(self.store, evaluator, runs, eval_sets, diagnostics)
                     found.setdefault(arm.name, {})[seed] = replicate
         return found
 

@@ -3,11 +3,12 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from dota_draft.home import home
 from dota_draft.store.client import Store, open_store
 from dota_draft.studies.loading import load_study
+from dota_draft.studies.on_test import ResultsOnTest
+from dota_draft.studies.record import confirmed_search
 from dota_draft.studies.report.contents import Results, fingerprint
-from dota_draft.studies.report.files import PAGE, own_files, remove_report, replace_report
+from dota_draft.studies.report.files import PAGE, remove_report, replace_report, report_folder, shows
 from dota_draft.studies.report.storing import describe_in_store, has_stored_report, store_report
 from dota_draft.studies.search.results import SearchResults
 from dota_draft.terminal import note
@@ -15,23 +16,15 @@ from dota_draft.terminal import note
 FORMATS = ("png", "svg", "pdf")
 
 
-def report_folder(name: str) -> Path:
-    return home() / "reports" / name
-
-
-def shows(folder: Path, mark: str) -> bool:
-    """Whether a report's own page is there, and holds that fingerprint or parent run's id."""
-    return PAGE in own_files(folder) and mark.encode() in (folder / PAGE).read_bytes()
-
-
 def remove_reports(study_ids: Sequence[str]) -> None:
     """Of those studies, where a later one of the same name has not taken their folder."""
     for study in open_store().runs_by_id(study_ids).values() if study_ids else ():
-        if shows(folder := report_folder(study.study), study.id):
-            remove_report(folder)
-            for empty in (folder / "figures", folder / "tables", folder):
-                if empty.is_dir() and not any(empty.iterdir()):
-                    empty.rmdir()
+        for folder in (report_folder(study.study, "test"), report_folder(study.study)):
+            if shows(folder, study.id):
+                remove_report(folder)
+                for empty in (folder / "figures", folder / "tables", folder, report_folder(study.study)):
+                    if empty.is_dir() and not any(empty.iterdir()):
+                        empty.rmdir()
 
 
 def _draw(store: Store, study: Results, formats: Sequence[str]) -> dict[str, bytes]:
@@ -51,9 +44,22 @@ def _redraw_unlisted_searches(store: Store, name: str) -> None:
             _draw(store, load_study(parent.id), ["svg"])
 
 
+def _link_from_others(store: Store, study: Results) -> None:
+    """A study's description links to its report on the test split, and a search's report to its confirmation."""
+    if isinstance(study, ResultsOnTest):
+        describe_in_store(study.on_validation)
+    searched = not study.changes and confirmed_search(study.record.command)
+    for parent in store.runs(kind="search") if searched else ():
+        if parent.id[:8] == searched:
+            search = load_study(parent.id)
+            if shows(report_folder(parent.study), parent.id):
+                write_report(search, quick=True)
+            describe_in_store(search)
+
+
 def write_report(study: Results, quick: bool = False) -> Path:
     """A `quick` one draws its figures only as SVG, and keeps a page that already shows these results."""
-    store, folder = open_store(), report_folder(study.definition.name)
+    store, folder = open_store(), report_folder(study.definition.name, study.split)
     with store.lock(f"report-{study.definition.name}"):
         if not (quick and shows(folder, fingerprint(study))):
             note("Drawing the report")
@@ -62,4 +68,5 @@ def write_report(study: Results, quick: bool = False) -> Path:
             if isinstance(study, SearchResults):
                 _redraw_unlisted_searches(store, study.definition.name)
         describe_in_store(study)
+    _link_from_others(store, study)
     return folder / PAGE

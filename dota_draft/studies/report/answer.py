@@ -10,7 +10,8 @@ from dota_draft.studies.ablation import standings
 from dota_draft.studies.ablation.contrasts import INTERACTION, PAIR, arm_name
 from dota_draft.studies.ablation.results import AblationResults
 from dota_draft.studies.ablation.standings import BEHIND, NOT_APART, NOT_COMPARED, ONE_SEED, TRAILS, Factor, is_steady
-from dota_draft.studies.record import Trial
+from dota_draft.studies.on_test import ResultsOnTest
+from dota_draft.studies.record import UNTUNED, WINNER, Trial, confirmed_search
 from dota_draft.studies.search.results import SearchResults
 from dota_draft.studies.statistics import DIFFERS, EQUIVALENT, MOST_SEEDS, UNDECIDED
 from dota_draft.studies.wording import amount, meaning, names, quoted, rival, rough, subject
@@ -195,6 +196,56 @@ def _next_command(study: AblationResults) -> Iterator[str]:
         yield f"For more seeds: `{more_seeds}`"
     elif can_fold and (with_folds := study.command_with("folds=5")):
         yield f"For more held-out matches: `{with_folds}`"
+    elif is_confirmed(study) and study.split != "test" and study.can_measure:
+        yield f"Then judge it once on the test split: `{study.report_command('split=test')}`"
+
+
+def is_confirmed(study: AblationResults) -> bool | None:
+    """Whether a search's winner is shown to beat the untuned arm. None if `confirm` did not make this study."""
+    if not confirmed_search(study.record.command):
+        return None
+    return study.ranking[0] == WINNER and UNTUNED in _arms(study, BEHIND)
+
+
+def _confirmation(study: AblationResults) -> Iterator[str]:
+    """Yes or no, and then how sure that is."""
+    if is_confirmed(study) is None or {WINNER, UNTUNED} != set(study.standings["arm"]):
+        return
+    second = study.standings.row(1, named=True)
+    if second["standing"] == BEHIND:
+        finding = "Yes: the winner beats" if is_confirmed(study) else "No: the winner is worse than"
+        interval = f"95% interval {rough(second['low'])} to {rough(second['high'])}"
+        yield f"{finding} the untuned arm, by {amount(second['gap'], study.measure)} ({interval})."
+    elif second["standing"] == EQUIVALENT:
+        yield "No: any difference between the winner and the untuned arm is shown to be too small to matter."
+    else:
+        yield "No, not on this evidence: the winner is not shown to beat the untuned arm."
+
+
+def _beside_validation(study: ResultsOnTest) -> Iterator[str]:
+    def differences(results: AblationResults) -> set[tuple[str, str, str, float]]:
+        shown = results.effects.filter(verdict=DIFFERS)
+        return set(shown.select("snapshot", "contrast", "measure", pl.col("value").sign()).rows())
+
+    before, after = differences(study.on_validation), differences(study)
+    reversals = [quoted(contrast) for *_, contrast, _, _ in before & {(*which, -sign) for *which, sign in after}]
+    yield f"On validation {quoted(study.on_validation.ranking[0])} led."
+    if before:
+        yield f"The test split shows again {len(before & after)} of the {len(before)} differences shown there."
+    if reversals:
+        yield f"It REVERSES {listed(sorted(set(reversals)), most=3)}."
+
+
+def _test_readings(study: ResultsOnTest) -> Iterator[str]:
+    by_studies, alone = study.test_readings
+    if by_studies + alone == 1:
+        yield "This test split has been read once: by this report."
+    else:
+        others = f": {by_studies} by reports of studies, and {alone} for single runs" if alone else ""
+        yield f"This test split has been read {by_studies + alone} times{others}."
+        yield "Whatever was chosen after an earlier reading is flattered here."
+    if study.imported:
+        yield "Its sender's readings are not counted."
 
 
 def answer(study: AblationResults) -> list[str]:
@@ -202,9 +253,11 @@ def answer(study: AblationResults) -> list[str]:
     if study.standings["standing"][0] == NOT_COMPARED:
         return [capitalised(f"{study.measure.label} is undefined here, so the arms are not ranked: see the cautions.")]
     paragraphs = [
+        [*_confirmation(study)],
         [*_leader(study), *_lead_in_advice(study), *_other_snapshots(study)],
         [*_others(study), *_failures(study), *_against_baseline(study), *_upsets(study)],
         [*_factors(study)],
+        [*_beside_validation(study), *_test_readings(study)] if isinstance(study, ResultsOnTest) else [],
         [*_to_settle(study)],
         [*_next_command(study)],
     ]
@@ -268,8 +321,11 @@ def search_answer(search: SearchResults) -> list[str]:
     paragraphs = [what_matters(search), _tally(search)]
     if search.winner:
         paragraphs.insert(0, _winner(search, search.winner))
-    if search.recipe:
+    if confirmation := search.confirmation:
+        paragraphs.append(f"{confirmation.confirmed} See: `dota-draft report {confirmation.id[:8]}`".strip())
+    elif search.recipe:
         confirm = f"dota-draft confirm {search.parent_id[:8]}"
         paragraphs.append(f"Confirm it against the untuned arm on fresh seeds: `{confirm}`")
+    if search.recipe:
         paragraphs.append(f"Train the winner with: `dota-draft train recipe={search.recipe}`")
     return paragraphs

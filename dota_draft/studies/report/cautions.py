@@ -9,6 +9,7 @@ from dota_draft.evaluation.measurements import DIRECTION
 from dota_draft.evaluation.measures import Measure
 from dota_draft.store.record import RunRecord
 from dota_draft.studies.ablation.results import AblationResults
+from dota_draft.studies.on_test import ResultsOnTest
 from dota_draft.studies.search.results import SearchResults
 from dota_draft.studies.wording import names, quoted, rough
 from dota_draft.words import listed
@@ -111,21 +112,30 @@ def _training(study: AblationResults) -> Iterator[str]:
     if rises := [f"{quoted(arm)} by {rough(rise)} from epoch {best}" for arm, best, _, rise in study.rises.rows()]:
         yield f"Overfitting? Held-out loss rose late: {listed(rises, most=3)}."
     chosen = {arm for arm in study.runs if any(run.chosen_on for run in study.runs_of(arm))}
-    if tuned := [name for name, arm in study.arms.items() if arm.tuned or name in chosen]:
+    tuned = [name for name, arm in study.arms.items() if arm.tuned or name in chosen]
+    if tuned and study.split != "test":
         yield f"The settings of {names(tuned)} were CHOSEN ON VALIDATION, which flatters them here."
     for source in sorted({run.mask_source for run in study.all_runs} - {"fixed"}):
         yield f"A mask here follows {source}."
 
 
+def _folds_on_test(study: AblationResults) -> Iterator[str]:
+    if isinstance(study, ResultsOnTest) and study.folds:
+        yield (
+            f"Each seed's score is the mean of its {study.folds} fold models, all judged on these same matches. "
+            "Curves, calibration and movers are of the first."
+        )
+
+
 def ablation_cautions(study: AblationResults) -> list[str]:
-    kinds = (_missing, _unequal_seeds, _undefined, _measures, _code, _training)
+    kinds = (_missing, _unequal_seeds, _undefined, _measures, _code, _training, _folds_on_test)
     return [caution for kind in kinds for caution in kind(study)]
 
 
 def search_cautions(search: SearchResults) -> Iterator[str]:
     yield (
         "The winner was CHOSEN ON VALIDATION from one seed a trial, so its score there is optimistic and is no verdict "
-        "on the recipe. Judge it once on the test split."
+        "on the recipe. Confirm it, and judge that once on the test split."
     )
     if search.winner and search.measure.higher_is_better is None:
         yield _assumed_direction(search.measure)

@@ -9,6 +9,7 @@ import polars as pl
 
 from dota_draft.evaluation.frames import TextTable
 from dota_draft.studies.ablation.results import AblationResults
+from dota_draft.studies.on_test import ResultsOnTest
 from dota_draft.studies.report import answer, cautions, tables
 from dota_draft.studies.search.results import SearchResults
 
@@ -69,6 +70,11 @@ def as_plain_data(study: Results) -> dict[str, Any]:
     }
     if isinstance(study, SearchResults):
         about |= {"winner": study.winner and study.winner.number, "recipe": study.recipe}
+        about["confirmation"] = study.confirmation and study.confirmation.id
+    else:
+        about["confirmed"] = answer.is_confirmed(study)
+    if isinstance(study, ResultsOnTest):
+        about["test_split_readings"] = sum(study.test_readings)
     return about | asdict(summary_of(study)) | {name: frame.to_dicts() for name, frame in main_frames(study).items()}
 
 

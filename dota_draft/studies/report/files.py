@@ -8,12 +8,13 @@ from pathlib import Path
 
 import polars as pl
 
-from dota_draft.home import replacing
+from dota_draft.home import home, replacing
 from dota_draft.ingest.values import as_text, defused
 from dota_draft.terminal import note
 from dota_draft.upgrades import unlisted_report_files
 
 PAGE = "report.html"
+TEST_FOLDER = "test"  # inside a study's own, for its report on the test split
 _LISTING = ".written.json"  # the hash of each file, by its path in the folder
 
 
@@ -42,6 +43,15 @@ def own_files(folder: Path) -> dict[str, Path]:
         return {path.relative_to(folder).as_posix(): path for path in unlisted_report_files(folder)}
     present = {name: path for name, path in _files(folder).items() if name in listed}
     return {name: path for name, path in present.items() if _hash(path.read_bytes()) == listed[name]}
+
+
+def report_folder(name: str, split: str = "val") -> Path:
+    return home() / "reports" / name / (TEST_FOLDER if split == "test" else "")
+
+
+def shows(folder: Path, mark: str) -> bool:
+    """Whether a report's own page is there, and holds that fingerprint or parent run's id."""
+    return PAGE in own_files(folder) and mark.encode() in (folder / PAGE).read_bytes()
 
 
 def remove_report(folder: Path) -> None:

@@ -21,11 +21,12 @@ from dota_draft.studies import figures, search_figures
 from dota_draft.studies.ablation.results import AblationResults
 from dota_draft.studies.ablation.windows import window_lines
 from dota_draft.studies.drawing import MAX_ARMS, MAX_CONTRASTS
+from dota_draft.studies.on_test import ResultsOnTest
 from dota_draft.studies.report import tables
 from dota_draft.studies.report.answer import what_matters
 from dota_draft.studies.report.cautions import usable_reason
 from dota_draft.studies.report.contents import Results, all_frames, fingerprint, summary_of
-from dota_draft.studies.report.files import PAGE, as_csv
+from dota_draft.studies.report.files import PAGE, as_csv, report_folder, shows
 from dota_draft.studies.search.results import SearchResults
 from dota_draft.studies.statistics import DIFFERS
 from dota_draft.studies.wording import BREAKDOWN_WORDS, quoted
@@ -151,7 +152,8 @@ def _ablation_sections(study: AblationResults) -> Iterator[Section]:
     yield _states(study)
     yield _effects(study)
     note = "The held-out sample is small and fixed, so its level differs from the final scores."
-    yield Section("During training", [note, *_first_fold(study)], {"curves": figures.curves(study)})
+    curves = figures.curves(study.on_validation if isinstance(study, ResultsOnTest) else study)
+    yield Section("During training", [note, *_first_fold(study)], {"curves": curves})
     notes = ["The error is the mean gap between predicted and observed win rates, over deciles of the prediction."]
     drawn = {"calibration": figures.calibration(study)}
     yield Section("Calibration", notes + _first_fold(study), drawn, [tables.calibration_table(study)])
@@ -201,6 +203,12 @@ def _drawn(figure: Figure, suffix: str) -> bytes:
     return drawn.getvalue()
 
 
+def _confirmation_page(study: Results) -> str | None:
+    """From a search's page, unless another study of that name has taken its folder."""
+    parent = study.confirmation if isinstance(study, SearchResults) else None
+    return f"../{parent.study}/{PAGE}" if parent and shows(report_folder(parent.study), parent.id) else None
+
+
 def render(study: Results, formats: Sequence[str]) -> dict[str, bytes]:
     """Every file by its path in the report's folder. `formats` must include SVG, which the page holds."""
     files = {f"tables/{name}.csv": as_csv(frame) for name, frame in all_frames(study).items()}
@@ -217,6 +225,7 @@ def render(study: Results, formats: Sequence[str]) -> dict[str, bytes]:
         summary=summary_of(study),
         sections=sections,
         images=images,
+        confirmation_page=_confirmation_page(study),
         formats=listed([suffix.upper() for suffix in formats]),
         fingerprint=fingerprint(study),
     )

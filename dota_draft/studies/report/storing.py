@@ -9,8 +9,9 @@ from dota_draft.store.client import Store, open_store
 from dota_draft.store.links import member_tag, members_page, run_page, runs_page
 from dota_draft.store.record import RunRecord
 from dota_draft.studies.labels import as_markdown, description_tags, label_cells, label_trials
+from dota_draft.studies.record import confirmed_search
 from dota_draft.studies.report.contents import Results, summary_of
-from dota_draft.studies.report.files import PAGE
+from dota_draft.studies.report.files import PAGE, TEST_FOLDER
 from dota_draft.studies.search.results import SearchResults
 from dota_draft.upgrades import UNKNOWN_LINES
 from dota_draft.words import as_text
@@ -21,6 +22,8 @@ _FILES_TAG = "report_files"  # those that its own report last stored. It is abse
 
 def _folder(study: Results) -> str:
     """A study that is judged afresh is kept beside its own report."""
+    if list(study.changes) == ["split=test"]:
+        return f"{TEST_FOLDER}/"
     return f"variants/{hashlib.sha256(repr(study.changes).encode()).hexdigest()[:8]}/" if study.changes else ""
 
 
@@ -43,6 +46,10 @@ def _description(store: Store, parent: RunRecord, study: Results) -> list[str]:
     links = {"Its runs": members_page(store.experiment_id, parent_id)}
     if has_stored_report(parent):
         links["Report"] = run_page(store.experiment_id, parent_id, PAGE)
+    if f"{_FILES_TAG}/{TEST_FOLDER}" in parent.tags:
+        links["Report on the test split"] = run_page(store.experiment_id, parent_id, f"{TEST_FOLDER}/{PAGE}")
+    if isinstance(study, SearchResults) and study.confirmation:
+        links["Confirmation"] = run_page(store.experiment_id, study.confirmation.id)
     if isinstance(study, SearchResults) and study.winner and study.winner.run_id:
         links[f"Winner: trial {study.winner.number}"] = run_page(store.experiment_id, study.winner.run_id)
     paragraphs = [" · ".join(f"[{text}]({page})" for text, page in links.items())]
@@ -91,6 +98,8 @@ def describe_in_store(study: Results) -> None:
             tags |= {f"winner.{_as_key(key)}": as_text(value) for key, value in study.winner.params.items()}
     else:
         label_cells(store, parent_id, study.record)
+        if confirmed_search(study.record.command) and not study.changes:
+            tags["confirmed"] = f"{study.definition.question} {summary_of(study).answer[0]}"
     if not study.changes and UNKNOWN_LINES not in parent.written_lines:
         parent = store.run(parent_id)  # with any note that was typed meanwhile
         tags |= description_tags(parent, _description(store, parent, study))

@@ -11,6 +11,7 @@ from scipy import stats
 from dota_draft.caller import silenced
 from dota_draft.evaluation.frames import counts, frame_of, numbers, texts
 from dota_draft.evaluation.tables import held_out_words
+from dota_draft.store.record import RunRecord
 from dota_draft.studies.definition import Range, Scalar
 from dota_draft.studies.record import SearchRecord
 from dota_draft.words import command, key_of, value_of
@@ -100,12 +101,14 @@ class SearchResults:
     finished: bool
     recipe: str | None = None  # the winner's, under a name that no later search takes
     imported: bool = False
+    confirmation: RunRecord | None = None  # the parent run of its latest `confirm`
 
     def __post_init__(self) -> None:
         self.definition, self.winner = self.record.definition, self.record.winner
         self.measure = self.record.objective
         self.measures = [self.measure]
         self.changes: list[str] = []  # a search is reported only as it ran
+        self.split = "val"
 
     def report_command(self) -> str:
         return command("report", [self.parent_id[:8]])
