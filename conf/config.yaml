@@ -47,6 +47,7 @@ refit: false  # true: after the judged run, train again on every match, for use 
 train_fraction: 1.0  # the newest share of them
 train_since: null  # a date, a date and time (2026-07-29T19:00, UTC), or an age (48h, 7d) before the newest of them
 train_until: null  # likewise; a date includes its day
+train_where: null  # a condition in polars SQL over the columns, as in "train_where='duration > 1800'"
 folds: null  # cut the matches outside the test split into this many parts,
 fold: null  # and hold this one out, from 0. `ablate STUDY folds=5` runs every one
 

@@ -13,7 +13,7 @@ from typing import Any
 
 # Release 0.1.0 had none of these settings, and did what these values say.
 _LATER_SETTINGS = {
-    **dict.fromkeys(("train_since", "train_until", "folds", "fold", "history", "eval_snapshot")),
+    **dict.fromkeys(("train_since", "train_until", "train_where", "folds", "fold", "history", "eval_snapshot")),
     **{"train_fraction": 1.0, "eval_split": "val", "ema": 0.0, "min_lineups": 0},
 }
 _LATER_OPTIONS = {"optimizer": "adamw", "augment": "none", "callbacks": "none"}

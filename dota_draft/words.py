@@ -15,7 +15,9 @@ def key_of(word: str) -> str:
 
 
 def value_of(word: str) -> str:
-    return word.partition("=")[2].strip("'\"")
+    """Without any quotes around it."""
+    value = word.partition("=")[2]
+    return value[1:-1] if len(value) > 1 and value[0] == value[-1] in "'\"" else value
 
 
 def section_of(word: str) -> str:

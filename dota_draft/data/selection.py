@@ -6,7 +6,7 @@ from datetime import UTC, datetime
 
 import numpy as np
 
-from dota_draft.data.snapshot import Snapshot, Span
+from dota_draft.data.snapshot import Snapshot, Span, rows_in
 from dota_draft.errors import UserError, require
 
 MAX_FOLDS = 100
@@ -21,6 +21,7 @@ class Selection:
     train_fraction: float = 1.0  # the newest share
     train_since: str | None = None  # a date, a date and time (UTC), or an age such as 48h
     train_until: str | None = None
+    train_where: str | None = None  # a condition in polars SQL, which is applied last
     folds: int | None = None  # cut the training and validation splits into this many parts
     fold: int | None = None  # and hold this one out, counting from 0
 
@@ -42,7 +43,18 @@ class Selection:
         count = snapshot.manifest.rows("trainval")[1]
         return count * self.fold // self.folds, count * (self.fold + 1) // self.folds
 
+    def kept_rows(self, snapshot: Snapshot) -> np.ndarray | None:
+        """(matches,) bool: those of the `training_rows` that `train_where` keeps. None without a condition."""
+        if self.train_where is None or not (spans := self.training_rows(snapshot)):
+            return None
+        from dota_draft.data.where import satisfying  # polars is slow to import
+
+        kept = np.zeros(len(snapshot.matches), bool)
+        kept[rows_in(spans)] = satisfying(self.train_where, snapshot.select(spans))
+        return kept
+
     def training_rows(self, snapshot: Snapshot) -> list[Span]:
+        """Before `train_where`."""
         if self.refit:
             spans = [(0, len(snapshot.matches))]
         else:

@@ -78,11 +78,16 @@ class Snapshot:
     def split(self, name: str) -> Matches:
         return self.select([self.manifest.rows(name)])
 
-    def select(self, spans: Sequence[Span]) -> Matches:
-        """One span shares the snapshot's memory."""
-        if len(spans) == 1:
+    def select(self, spans: Sequence[Span], kept: np.ndarray | None = None) -> Matches:
+        """Only those rows where `kept` is true, if it is given. One whole span shares the snapshot's memory."""
+        if len(spans) == 1 and kept is None:
             return self.matches[slice(*spans[0])]
-        return self.matches.take(np.concatenate([np.arange(*span) for span in spans]))
+        rows = rows_in(spans)
+        return self.matches.take(rows if kept is None else rows[kept[rows]])
+
+
+def rows_in(spans: Sequence[Span]) -> np.ndarray:
+    return np.concatenate([np.arange(*span) for span in spans or [(0, 0)]])
 
 
 def snapshots_folder() -> Path:

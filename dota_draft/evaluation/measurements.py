@@ -9,8 +9,9 @@ import torch
 from dota_draft.draft.boards import Scorer
 from dota_draft.draft.states import SCORED_STATES, state_name
 from dota_draft.errors import UserError
+from dota_draft.evaluation.breakdowns import checked_breakdown, parts
 from dota_draft.evaluation.forecasts import StateLosses
-from dota_draft.evaluation.held_out import HeldOut, checked_breakdown, parts
+from dota_draft.evaluation.held_out import HeldOut
 from dota_draft.evaluation.jackknife import MIN_MATCHES, Blocks, Estimate
 from dota_draft.evaluation.picks.rankers import TableScorer
 from dota_draft.evaluation.settings import Diagnostics
@@ -34,7 +35,7 @@ class Measurement:
     name: str
     function: str  # dotted
     settings: dict[str, Any] = field(default_factory=dict)
-    by: str | None = None  # one of `BREAKDOWNS`: take it on each part of the matches
+    by: str | None = None  # one of `BREAKDOWNS`, or a column: take it on each part of the matches
 
     @property
     def node(self) -> dict[str, Any]:

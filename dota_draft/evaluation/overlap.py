@@ -20,8 +20,8 @@ def _extent(values: np.ndarray) -> Extent | None:
 
 
 def ancestor_of(snapshot: Snapshot, selection: Selection) -> Ancestor:
-    rows, manifest = selection.training_rows(snapshot), snapshot.manifest
-    seen = snapshot.select(rows)
+    rows, kept, manifest = selection.training_rows(snapshot), selection.kept_rows(snapshot), snapshot.manifest
+    seen = snapshot.select(rows, kept)
     return Ancestor(
         snapshot_hash=manifest.hash,
         order=manifest.order,
@@ -31,11 +31,16 @@ def ancestor_of(snapshot: Snapshot, selection: Selection) -> Ancestor:
         start_times=_extent(seen.start_time),
         rows=[list(span) for span in rows],
         held_out_fold=list(selection.held_out_rows(snapshot)) if selection.folds else None,
+        kept_bits=Ancestor.bits_of(kept),
     )
 
 
-def trained_rows(ancestor: Ancestor, snapshot: Snapshot) -> list[Span]:
+def trained_on(ancestor: Ancestor, snapshot: Snapshot) -> Matches:
     """`snapshot` is the one that the ancestor trained on."""
+    return snapshot.select(_spans_of(ancestor, snapshot), ancestor.kept)
+
+
+def _spans_of(ancestor: Ancestor, snapshot: Snapshot) -> list[Span]:
     if ancestor.rows is not None:
         return [(start, stop) for start, stop in ancestor.rows]
     return [(0, len(snapshot.matches)) if ancestor.refit else snapshot.manifest.rows("train")]
@@ -94,8 +99,7 @@ def _possibly_seen(ancestor: Ancestor, matches: Matches) -> np.ndarray | None:
     if ancestor.simulated or certainly_apart(ancestor, matches):
         return np.zeros(len(matches), bool)
     if name := name_by_hash(ancestor.snapshot_hash):
-        source = open_snapshot(name)
-        return repeated(source.select(trained_rows(ancestor, source)), matches)
+        return repeated(trained_on(ancestor, open_snapshot(name)), matches)
     if clearly_apart(ancestor, matches):
         return np.zeros(len(matches), bool)
     # With its snapshot gone, only the matches after all of its own are safe.
@@ -115,18 +119,30 @@ def seen_by(card: Card, matches: Matches) -> np.ndarray | None:
     return seen
 
 
-def _overlap(ancestor: Ancestor, snapshot: Snapshot, split: str, rows: Span) -> str | None:
-    """Why the ancestor may have seen matches in these rows, or None if it cannot have."""
-    manifest, judged = snapshot.manifest, snapshot.select([rows])
+def _shares_rows(ancestor: Ancestor, snapshot: Snapshot, rows: Span, kept: np.ndarray | None) -> bool:
+    for start, stop in _spans_of(ancestor, snapshot):
+        both = slice(max(start, rows[0]), min(stop, rows[1]))
+        filters = [each[both] for each in (ancestor.kept, kept) if each is not None]
+        if both.start < both.stop and np.all(filters, axis=0).any():
+            return True
+    return False
+
+
+def _overlap(
+    ancestor: Ancestor, snapshot: Snapshot, split: str, rows: Span, kept: np.ndarray | None = None
+) -> str | None:
+    """Why the ancestor may have seen matches in these rows, or in the `kept` ones. None if it cannot have."""
+    manifest = snapshot.manifest
     if ancestor.snapshot_hash == manifest.hash:
-        if not any(start < rows[1] and rows[0] < stop for start, stop in trained_rows(ancestor, snapshot)):
+        if not _shares_rows(ancestor, snapshot, rows, kept):
             return None
         return "it was refitted on every match of this snapshot" if ancestor.refit else "it trained on those very rows"
+    if not len(judged := snapshot.select([rows], kept)):
+        return None
     if ancestor.simulated != (manifest.simulation is not None) or certainly_apart(ancestor, judged):
         return None
     if name := name_by_hash(ancestor.snapshot_hash):
-        source = open_snapshot(name)
-        shared = int(repeated(source.select(trained_rows(ancestor, source)), judged).sum())
+        shared = int(repeated(trained_on(ancestor, open_snapshot(name)), judged).sum())
         if shared > CHANCE_REPEATS * len(judged):
             return f"{shared:,} of their line-ups are among its training matches from '{name}'"
         return None
@@ -137,9 +153,10 @@ def _overlap(ancestor: Ancestor, snapshot: Snapshot, split: str, rows: Span) -> 
     return "ids and dates do not rule it out, and the snapshot that it trained on is not here to compare"
 
 
-def overlap_with(card: Card, snapshot: Snapshot, spans: list[Span]) -> str | None:
-    """Why the model, or one that it builds on, may have seen matches in these training rows."""
-    reasons = (_overlap(ancestor, snapshot, "train", rows) for ancestor in card.lineage for rows in spans)
+def overlap_with(card: Card, snapshot: Snapshot, training: Ancestor) -> str | None:
+    """Why the model, or one that it builds on, may have seen matches of this training on the snapshot."""
+    spans, kept = _spans_of(training, snapshot), training.kept
+    reasons = (_overlap(ancestor, snapshot, "train", rows, kept) for ancestor in card.lineage for rows in spans)
     return next(filter(None, reasons), None)
 
 

@@ -1,8 +1,11 @@
 """What a saved model says about itself."""
 
+import base64
 import time
 from dataclasses import dataclass, field, replace
 from typing import Any
+
+import numpy as np
 
 from dota_draft.draft.dates import estimated_starts
 from dota_draft.upgrades import upgraded_card
@@ -23,6 +26,24 @@ class Ancestor:
     start_times: Extent | None  # Unix seconds
     rows: list[list[int]] | None = None  # spans of the snapshot; None for its training split, or all of it in a refit
     held_out_fold: list[int] | None = None  # the span of its fold, if it held one out in place of the validation split
+    kept_bits: str | None = None  # under `train_where`: a bit for each row of the snapshot, in base 64
+
+    @staticmethod
+    def bits_of(kept: np.ndarray | None) -> str | None:
+        return None if kept is None else base64.b64encode(np.packbits(kept).data).decode()
+
+    @property
+    def kept(self) -> np.ndarray | None:
+        """For each row of the snapshot, whether it trained. None if all of `rows` did."""
+        if self.kept_bits is None:
+            return None
+        return np.unpackbits(np.frombuffer(base64.b64decode(self.kept_bits), np.uint8)).view(bool)
+
+    @property
+    def matches(self) -> int:
+        """0 if its card did not record its rows."""
+        kept = self.kept
+        return sum(stop - start for start, stop in self.rows or ()) if kept is None else int(kept.sum())
 
     @property
     def within_training_split(self) -> bool:
@@ -76,7 +97,7 @@ class Card:
     @property
     def matches_known(self) -> int:
         """Its own training matches and those of the models that it built on, where their cards recorded them."""
-        return self.matches + sum(stop - start for earlier in self.lineage[:-1] for start, stop in earlier.rows or ())
+        return self.matches + sum(earlier.matches for earlier in self.lineage[:-1])
 
     def has_lower_loss(self, other: "Card") -> bool:
         """Than a model of the same snapshot. If they were judged on other views, only 5v5 is the same board."""

@@ -13,7 +13,7 @@ from dota_draft.data.snapshot import Snapshot, Span
 from dota_draft.draft.dates import patches_between
 from dota_draft.draft.masks import Mask
 from dota_draft.errors import UserError
-from dota_draft.evaluation.overlap import ancestor_of
+from dota_draft.evaluation.overlap import ancestor_of, trained_on
 from dota_draft.models.augmented import architecture_of, augmented
 from dota_draft.models.card import Ancestor
 from dota_draft.models.networks import build_network, load_enlarged, seeded
@@ -41,13 +41,14 @@ class Cell:
         return {name: getattr(self, name) for name in (*self.__dataclass_fields__, *keys)}
 
     @cached_property
-    def rows(self) -> list[Span]:
-        return self.config.selection.training_rows(self.snapshot)
+    def rows(self) -> tuple[list[Span], str | None]:
+        """Which rows train, as keys hold it. So a key covers what `train_where` keeps, whatever columns it reads."""
+        return self.config.selection.training_rows(self.snapshot), self.ancestor.kept_bits
 
     @property
     def matches(self) -> Matches:
         """Those that it trains on."""
-        return self.snapshot.select(self.rows)
+        return trained_on(self.ancestor, self.snapshot)
 
     @cached_property
     def table_size(self) -> int:

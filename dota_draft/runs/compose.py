@@ -39,6 +39,7 @@ from dota_draft.words import flatten, key_of
 PRIMARY = "dota_draft"
 _RUN_CONFIG = TypeAdapter(RunConfig)
 _LAUNCHERS = 'For joblib, submitit_local or submitit_slurm, run in the project\'s folder: pip install ".[launchers]"'
+_IN_QUOTES = r"'(?:\\.|[^'\\])*'|" + r'"(?:\\.|[^"\\])*"'
 _one_at_a_time = threading.RLock()  # Hydra's state is the whole process's
 Composed = tuple[DictConfig, dict[str, str]]  # the settings, and the option that was taken from each group
 
@@ -102,6 +103,8 @@ def _config_errors() -> Iterator[None]:
 def quote_names(word: str) -> str:
     """The word, with Hydra's quotes around a value that is a name or a path, and so may hold any character."""
     key, _, value = word.partition("=")
+    if key_of(word) == "train_where":
+        return f"{key}=" + ",".join(map(_quoted_condition, _conditions(value)))
     if key_of(word) not in text_keys() or value in ("", "null") or value[0] in "'\"":
         return word
     with suppress(OSError, RuntimeError):  # too long for a path, or under nobody's ~
@@ -115,6 +118,25 @@ def quote_names(word: str) -> str:
 
 def _quoted(name: str) -> str:
     return name if name in ("null", "") or name[0] in "'\"" else QuotedString(name, Quote.single).with_quotes()
+
+
+def _conditions(value: str) -> list[str]:
+    """Split at the commas outside brackets and quotes, where SQL has none."""
+    conditions, depth = [""], 0
+    for piece in re.findall(rf"{_IN_QUOTES}|.", value, re.DOTALL):
+        depth += (piece in "([") - (piece in ")]")
+        if piece == "," and not depth:
+            conditions.append("")
+        else:
+            conditions[-1] += piece
+    return [condition.strip() for condition in conditions]
+
+
+def _quoted_condition(condition: str) -> str:
+    """In double quotes, since SQL's texts are in single ones."""
+    if condition == "null" or re.fullmatch(_IN_QUOTES, condition):
+        return condition
+    return QuotedString(condition, Quote.double).with_quotes()
 
 
 def _parse_word(word: str) -> Override:

@@ -1,5 +1,6 @@
 """The typed config of one run. Its sections say which stage each key of `conf/config.yaml` belongs to."""
 
+import re
 from dataclasses import asdict, dataclass, fields
 from typing import Any
 
@@ -86,7 +87,7 @@ class RunConfig(Training, Teaching, Sourcing, Judging):
             words.append(f"({recipe})")
         deciding, said = keys_of(Selection, Teaching, Training), ("arch", "mask", "target", "refit", "seed")
         chosen = [word for word in self.overrides if section_of(word) in (*deciding, *groups())]
-        words += [word.replace("'", "")[:30] for word in chosen if key_of(word) not in (*said, "recipe")]
+        words += [re.sub("['\"]", "", word)[:30] for word in chosen if key_of(word) not in (*said, "recipe")]
         if self.selection.refit:
             words.append("refit")
         return " ".join([*words, f"seed={self.seed}", f"@{self.snapshot}"])

@@ -14,6 +14,7 @@ from dota_draft.data.simulator import Simulation, choose_snapshot
 from dota_draft.data.snapshot import SIMULATED, Manifest, Snapshot, Span, name_by_hash, open_snapshot
 from dota_draft.draft.states import STATES
 from dota_draft.errors import UserError
+from dota_draft.evaluation.breakdowns import BREAKDOWNS, breakdown_column
 from dota_draft.evaluation.held_out import HeldOut, held_out_for
 from dota_draft.evaluation.measurements import LOSSES, Measured, Measurement
 from dota_draft.evaluation.overlap import CHANCE_REPEATS, repeated
@@ -143,6 +144,8 @@ class Evaluator:
         the model's real held-out matches for that, so that whatever it keeps between calls is right.
         """
         question, code = question_of(eval_set, measurement), self.code(measurement)
+        if measurement.by and measurement.by not in BREAKDOWNS:  # the snapshot's hash does not cover the column
+            code += f"_{breakdown_column(self.snapshot(eval_set).matches, measurement.by).digest[:8]}"
         if not is_users(measurement.function):
             return question, code
         matches = self.held_out(model(), eval_set)

@@ -106,13 +106,13 @@ class Planner:
             return ()
         models = list(map(self._model, config.history_names))
         for name, model in zip(config.history_names, models, strict=True):
-            if reason := overlap_with(model.card, cell.snapshot, cell.rows):
+            if reason := overlap_with(model.card, cell.snapshot, cell.ancestor):
                 raise UserError(
                     f"history={name} may have seen the training matches of '{config.snapshot}': {reason}. "
                     "Use matches played after its own; 'dota-draft update FILE' leaves the others out."
                 )
         is_new = cell.parent and all(model.card.run_id != cell.parent.card.run_id for model in models)
-        if cell.parent and is_new and not overlap_with(cell.parent.card, cell.snapshot, cell.rows):
+        if cell.parent and is_new and not overlap_with(cell.parent.card, cell.snapshot, cell.ancestor):
             models.append(cell.parent)
         for one, other in combinations(models, 2):
             if {a.snapshot_hash for a in one.card.lineage} & {a.snapshot_hash for a in other.card.lineage}:
@@ -170,10 +170,10 @@ def _check_sizes(cell: Cell) -> None:
     manifest = cell.snapshot.manifest
     if manifest.sizes["train"] < MIN_TRAINING_MATCHES or not count_rows([cell.own_eval_set.rows(cell.snapshot)]):
         raise UserError(f"Snapshot {manifest.label} is too small to train on. Ingest more matches.")
-    if (count := count_rows(cell.rows)) < MIN_TRAINING_MATCHES:
+    if (count := cell.ancestor.matches) < MIN_TRAINING_MATCHES:
         raise UserError(
             f"Only {count} matches of '{manifest.name}' are left to train on, and {MIN_TRAINING_MATCHES} are needed. "
-            "Widen train_since, train_until or train_fraction."
+            "Widen train_where, train_since, train_until or train_fraction."
         )
 
 

@@ -12,7 +12,7 @@ from dota_draft.data.selection import MAX_FOLDS
 from dota_draft.draft.heroes import hero_name
 from dota_draft.draft.nicknames import find_hero
 from dota_draft.errors import UserError, unknown
-from dota_draft.evaluation.held_out import checked_breakdown
+from dota_draft.evaluation.breakdowns import checked_breakdown
 from dota_draft.evaluation.measures import find_measure
 from dota_draft.home import home, shipped
 from dota_draft.store.selecting import PLAIN_RUNS
@@ -60,7 +60,7 @@ class Ablation(Definition):
     tuned: list[str] = []  # arms whose settings were chosen on validation, so that the report says so
     contrasts: list[tuple[str, str]] = []  # compare these pairs, the first minus the second
     measures: Measures = ["scored", "5v5"]  # the first ranks the arms
-    by: Breakdowns = []  # also take each measure by rank, date or length
+    by: Breakdowns = []  # also take each measure by rank, date, length or a column
     margin: float = Field(default=0.0005, gt=0)  # nats within which two arms are equivalent
     advice_margin: float = Field(default=0.1, gt=0)  # the same for gains, in percentage points
     movers: HeroName | None = None  # the enemy that the report's movers face. Default: the most picked hero

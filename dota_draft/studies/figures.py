@@ -24,7 +24,7 @@ from dota_draft.studies.ablation.standings import BEHIND, LEADS, NOT_APART
 from dota_draft.studies.ablation.windows import line_names, training_windows, window_lines
 from dota_draft.studies.drawing import DOTTED, GREEN, NARROW, arm_styles, compress, literal, panels, tidy, titled
 from dota_draft.studies.statistics import DIFFERS, EQUIVALENT, UNDECIDED
-from dota_draft.studies.wording import BREAKDOWN_WORDS, with_unit
+from dota_draft.studies.wording import breakdown_name, with_unit
 
 _VERDICTS = {DIFFERS: (ORANGE, "D"), EQUIVALENT: (BLUE, "s"), UNDECIDED: (GREY, "o")}
 _PLACES = {LEADS: (GREEN, "*"), NOT_APART: (BLUE, "o"), EQUIVALENT: (BLUE, "s"), BEHIND: (ORANGE, "D")}
@@ -204,11 +204,11 @@ def learning_curve(study: AblationResults) -> Figure:
 
 
 def breakdown(study: AblationResults, by: str, measure: str | None = None) -> Figure:
-    """A measure, by default the first, on each part of the held-out matches: by `rank`, `date` or `length`."""
+    """A measure, by default the first, on each part of the held-out matches, as `by=` cuts them."""
     styles, leader, judged = arm_styles(study), study.ranking[0], study.measure_named(measure or study.measure.name)
     if not (parts := study.first(leader).blocks_by(judged.name, by)):
-        raise UserError(f"The {judged.label} is undefined by {BREAKDOWN_WORDS[by]} on these matches.")
-    title = f"{capitalised(judged.label)} by {BREAKDOWN_WORDS[by]}, with 95% intervals"
+        raise UserError(f"The {judged.label} is undefined by {breakdown_name(by)} on these matches.")
+    title = f"{capitalised(judged.label)} by {breakdown_name(by)}, with 95% intervals"
     figure, (leads, gaps) = panels(title, study.source, styles, (1, 2), 3.6)
     for arm, step in drawing.side_steps(styles).items():
         places, weights = np.arange(len(parts)) + step, _minus(arm, leader)

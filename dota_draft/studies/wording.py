@@ -7,7 +7,6 @@ import numpy as np
 from dota_draft.evaluation.measures import Measure
 from dota_draft.words import listed
 
-BREAKDOWN_WORDS = {"rank": "rank bracket", "date": "date", "length": "game length"}
 _STATE_MEANINGS = {
     "scored": "the ten kinds of partial draft that an advisor scores",
     "asked": "the seven kinds of draft at which a player asks",
@@ -61,3 +60,7 @@ def meaning(measure: Measure) -> str:
     radiant, _, dire = measure.name.partition("v")
     drafts = _STATE_MEANINGS.get(measure.name, f"{radiant} Radiant and {dire} Dire heroes")
     return f"forecast error on {drafts}; {measure.direction}"
+
+
+def breakdown_name(by: str) -> str:
+    return {"rank": "rank bracket", "length": "game length"}.get(by, by)

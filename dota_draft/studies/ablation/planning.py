@@ -8,6 +8,7 @@ from typing import Any
 
 from dota_draft.data.snapshot import SIMULATED, Manifest
 from dota_draft.errors import UserError, unknown
+from dota_draft.evaluation.breakdowns import BREAKDOWNS, breakdown_column
 from dota_draft.evaluation.measures import measurements_for
 from dota_draft.home import searched_recipe
 from dota_draft.runs.cell import Cell
@@ -110,6 +111,8 @@ def plan(given: str | Mapping[str, Any], words: Sequence[str], planner: Planner)
         except UserError as error:
             raise UserError(f"Arm '{name}': {error}") from None
         first = by_arm[name][0][0]
+        for by in set(study.by) - set(BREAKDOWNS):
+            breakdown_column(first.eval_snapshot.matches, by)  # raises for one that these matches do not have
         # The same matches under two names are one snapshot, which goes by the first name.
         judge = judges.setdefault(first.eval_set.snapshot_hash, first.eval_snapshot.manifest)
         arm = Arm(

@@ -29,7 +29,7 @@ from dota_draft.studies.report.contents import Results, all_frames, fingerprint,
 from dota_draft.studies.report.files import PAGE, as_csv, report_folder, shows
 from dota_draft.studies.search.results import SearchResults
 from dota_draft.studies.statistics import DIFFERS
-from dota_draft.studies.wording import BREAKDOWN_WORDS, quoted
+from dota_draft.studies.wording import breakdown_name, quoted
 from dota_draft.words import listed
 
 _DOTS_AN_INCH = 150
@@ -73,15 +73,15 @@ def _training_matches(study: AblationResults) -> Iterator[Section]:
 
 
 def _breakdown(study: AblationResults, by: str) -> Section:
-    title, here = f"By {BREAKDOWN_WORDS[by]}", {"snapshot": study.snapshot, "by": by}
+    title, here = f"By {breakdown_name(by)}", {"snapshot": study.snapshot, "by": by}
     if not len(parts := study.breakdown.filter(**here, arm=study.ranking[0])):
-        return Section(title, [f"Too few of the held-out matches record their {BREAKDOWN_WORDS[by]}."])
+        return Section(title, [f"Too few of the held-out matches record their {breakdown_name(by)}."])
     verdicts = study.breakdown_effects.filter(**here)["verdict"].to_list()
     notes = [
         f"Of {len(verdicts)} differences between arms within a part, {verdicts.count(DIFFERS)} are shown to be real. "
         "The verdicts of all breakdowns are corrected together, apart from the study's main ones."
     ]
-    if by == "length":
+    if by in ("length", "duration"):
         notes.append("Length is an outcome of the game, so this describes the forecasts and cannot guide a draft.")
     drawn = {}
     for index, measure in enumerate(parts["measure"].unique(maintain_order=True), 1):

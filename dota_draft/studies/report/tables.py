@@ -12,7 +12,7 @@ from dota_draft.evaluation.tables import RANKER_FORMATS, RANKER_HEADINGS
 from dota_draft.studies.ablation.results import AblationResults
 from dota_draft.studies.ablation.standings import NOT_COMPARED
 from dota_draft.studies.search.results import SearchResults
-from dota_draft.studies.wording import BREAKDOWN_WORDS, rival, with_unit
+from dota_draft.studies.wording import breakdown_name, rival, with_unit
 
 SCORES = {"enemy": "Top five against one enemy", "teammate": "Top five beside one teammate", "replay": "Replay score"}
 _INTERVAL = "[95%\N{NO-BREAK SPACE}interval]"
@@ -82,7 +82,7 @@ def breakdown_tables(study: AblationResults, by: str) -> Iterator[TextTable]:
         if len(leads := study.breakdown.filter(**here).select("arm", "part", "matches", with_interval("value"))):
             yield TextTable(title, leads, number_format, headings={"value": f"Value {_INTERVAL}"})
         if len(effects := study.breakdown_effects.filter(**here)):
-            yield _differences(f" by {BREAKDOWN_WORDS[by]}", measure, effects, "part")
+            yield _differences(f" by {breakdown_name(by)}", measure, effects, "part")
 
 
 def _advice_title(study: AblationResults, context: str, arm: str) -> str:
