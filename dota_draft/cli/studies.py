@@ -46,10 +46,10 @@ def ablate(study: Study, settings: Settings = None, tables: Tables = False, as_j
     """Train a study's arms with several seeds, and report how they compare.
 
     Repeating the command trains only what is missing. Settings are those of `train`, where a list of values makes an
-    axis of the grid, and: seeds, first_seed, folds, measures, by, baseline, margin, advice_margin, name, workers,
-    threads, ray.
+    axis of the grid, and: seeds, minutes, first_seed, folds, measures, by, baseline, margin, advice_margin, name,
+    workers, threads, ray. seeds=auto adds seeds until the comparisons are decided, or minutes runs out.
 
-    Example: dota-draft ablate masking snapshot=NAME seeds=5 epochs=24
+    Example: dota-draft ablate masking snapshot=NAME seeds=auto minutes=30
     """
     _run_and_show(lambda: api.ablate(study, *settings or []), tables, as_json)
 

@@ -1,12 +1,21 @@
 """The YAML files in `experiments/`, with what the command line changes in them."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
-from typing import Annotated, Any, Self, TypeVar
+from typing import Annotated, Any, Literal, Self, TypeVar
 
 import yaml
-from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, model_validator
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    ValidationError,
+    field_validator,
+    model_validator,
+)
 
 from dota_draft.data.selection import MAX_FOLDS
 from dota_draft.draft.heroes import hero_name
@@ -16,10 +25,12 @@ from dota_draft.evaluation.breakdowns import checked_breakdown
 from dota_draft.evaluation.measures import find_measure
 from dota_draft.home import home, shipped
 from dota_draft.store.selecting import PLAIN_RUNS
+from dota_draft.studies.statistics import LOOKS
 from dota_draft.words import command, key_of
 
 MAX_FILE_BYTES = 100_000
 MAX_RUNS = 10_000
+AUTO = "auto"
 
 Scalar = bool | int | float | str | None
 Value = Scalar | list[Scalar]
@@ -50,7 +61,8 @@ class Definition(_Strict):
 
 
 class Ablation(Definition):
-    seeds: int = Field(default=3, ge=1, le=MAX_RUNS)
+    seeds: Annotated[int, Field(ge=1, le=MAX_RUNS)] | Literal["auto"] = 3  # auto adds them until the study is decided
+    minutes: float | None = Field(default=None, gt=0)  # no round of seeds starts once the rounds have taken this long
     first_seed: int = Field(default=0, ge=0, lt=2**31)
     folds: int | None = Field(default=None, ge=2, le=MAX_FOLDS)  # judge on every match outside the test split
     grid: dict[str, Annotated[list[Value], Field(min_length=1)]] = {}
@@ -64,6 +76,29 @@ class Ablation(Definition):
     margin: float = Field(default=0.0005, gt=0)  # nats within which two arms are equivalent
     advice_margin: float = Field(default=0.1, gt=0)  # the same for gains, in percentage points
     movers: HeroName | None = None  # the enemy that the report's movers face. Default: the most picked hero
+
+    @field_validator("seeds", mode="wrap")
+    @classmethod
+    def _number_or_auto(cls, given: Any, validate: Callable[[Any], Any]) -> Any:
+        try:
+            return validate(given)
+        except ValidationError:
+            raise UserError(f"Bad seeds={given}. Give a whole number from 1 to {MAX_RUNS:,}, or seeds=auto.") from None
+
+    @model_validator(mode="after")
+    def _minutes_limit_rounds(self) -> Self:
+        if self.minutes and not self.sequential:
+            raise UserError(f"minutes={self.minutes:g} limits only seeds=auto. Add seeds=auto, or leave it out.")
+        return self
+
+    @property
+    def sequential(self) -> bool:
+        return self.seeds == AUTO
+
+    @property
+    def starting_seeds(self) -> int:
+        """How many each arm has before any is judged."""
+        return self.seeds if isinstance(self.seeds, int) else LOOKS[0]
 
 
 class Range(_Strict):
@@ -94,6 +129,7 @@ _ON_COMMAND_LINE = {
     Ablation: (
         "name",
         "seeds",
+        "minutes",
         "first_seed",
         "folds",
         "baseline",
@@ -156,8 +192,10 @@ def load(kind: type[Kind], given: str | Mapping[str, Any], words: Sequence[str])
         how = command(verb, [given, *suited]) if isinstance(given, str) else f"dota_draft.api.{verb}"
         raise UserError(f"'{fields['name']}' is {what}. Run it with: {how}")
     own = {key: value for key, _, value in (word.partition("=") for word in words) if key in _ON_COMMAND_LINE[kind]}
-    if "minutes" in own:
+    if "minutes" in own and kind is Search:
         fields["trials"] = MAX_RUNS  # unless the command also gives a total
+    if own.get("seeds", AUTO) != AUTO:
+        fields.pop("minutes", None)  # the file's limit lapses with its seeds=auto
     if (fields | own)["name"] == PLAIN_RUNS:
         raise UserError(f"The name '{PLAIN_RUNS}' is kept for reports of plain runs. Add name=OTHER.")
     return validated(kind, fields | own), [word for word in words if word.partition("=")[0] not in own]

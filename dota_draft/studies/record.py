@@ -2,6 +2,7 @@
 
 import itertools
 import re
+from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any, Literal
@@ -17,10 +18,11 @@ from dota_draft.runs.measuring import EvalSet
 from dota_draft.store.client import Store
 from dota_draft.store.lifecycle import ActiveRun, close_dead_runs, tracked_run
 from dota_draft.store.selecting import STUDY_FILE
-from dota_draft.studies.definition import Ablation, Scalar, Search
+from dota_draft.studies.definition import AUTO, Ablation, Scalar, Search
 from dota_draft.words import command, key_of
 
 WINNER, UNTUNED = "winner", "untuned"  # the arms of a confirmation
+Stop = Literal["decided", "minutes", "match noise", "most seeds"]
 
 
 class Arm(BaseModel):
@@ -64,6 +66,21 @@ class AblationRecord(StudyRecord):
     definition: Ablation
     arms: list[Arm]
     cells: list[CellRecord]
+    seconds: float = 0.0  # spent running cells. Under `seeds=auto`, over every repeat of the command
+    stopped: Stop | None = None  # why `seeds=auto` added no more. None while it goes on, and after a failure
+
+    @property
+    def seeds_by_arm(self) -> dict[str, int]:
+        """How many each arm was given, finished or not."""
+        return Counter(arm for arm, _ in dict.fromkeys((cell.arm, cell.seed) for cell in self.cells))
+
+    @property
+    def size(self) -> str:
+        """For example `4 arms × 2 to 5 seeds × 5 folds`."""
+        fewest, most = min(self.seeds_by_arm.values()), max(self.seeds_by_arm.values())
+        seeds = f"{fewest} to {most}" if fewest < most else most
+        folds = f" × {self.definition.folds} folds" if self.definition.folds else ""
+        return f"{len(self.arms)} arms × {seeds} seeds{folds}"
 
 
 class SearchRecord(StudyRecord):
@@ -113,7 +130,8 @@ def parent_key(record: AblationRecord | SearchRecord, identity: Any) -> str:
 def _parent_name(store: Store, record: AblationRecord | SearchRecord, key: str, words: Sequence[str]) -> str:
     """For example `masking epochs=8 @public`, with a number if another study has that name."""
     # Seeds, trials and minutes may grow within one study.
-    settings = [word for word in words if key_of(word) not in ("name", "snapshot", "seeds", "trials", "minutes")]
+    unnamed = ("name", "snapshot", "seeds", "trials", "minutes")
+    settings = [word for word in words if key_of(word) not in unnamed or word == f"seeds={AUTO}"]
     name = " ".join([record.definition.name, *settings])[:150] + f" @{','.join(record.snapshots)}"[:80]
     taken = {run.name for run in store.runs(kind=record.kind) if run.key != key}
     numbered = (f"{name} #{number}" for number in itertools.count(2))

@@ -13,17 +13,23 @@ from dota_draft.evaluation.jackknife import ALPHA, standard_error, t_quantile
 
 DIFFERS, EQUIVALENT, UNDECIDED = "differs", "equivalent", "undecided"
 _POWER = 1.43  # a gap that is this many half-widths of its interval from a bound is told from it four times in five
-MOST_SEEDS = 100
+LOOKS = (2, 3, 4, 5, 6, 8, 10, 13, 17, 22, 30, 40, 55, 75, 100)  # the seeds at which `seeds=auto` judges a comparison
+MOST_SEEDS = LOOKS[-1]
+# Every look sees the same matches. Their share of the error rate is below 1 only because the seeds' luck gets several
+# chances to carry a near miss over the line. benchmarks/sequential.py checks it.
+_MATCH_SHARE = 0.6
+_CLEARANCE = 1.1  # a verdict that endless seeds would reach by less than a tenth of the match noise is out of reach
+_HOPEFUL = 0.3  # the two-sided error rate of the interval in which more seeds may yet leave the mean
 _LEVELS = np.geomspace(1, 1e-12, 1200)  # two-sided error rates at which intervals are tabulated, to find p-values
 
 
 @cache
-def _quantiles(count: int) -> np.ndarray:
-    return t_quantile(count, _LEVELS)
+def _quantiles(count: int, share: float) -> np.ndarray:
+    return t_quantile(count, _LEVELS * share)
 
 
-def _margin(error: float | None, count: int) -> float | None:
-    return None if error is None else float(t_quantile(count) * error)
+def _margin(error: float | None, count: int, share: float) -> float | None:
+    return None if error is None else float(t_quantile(count, ALPHA * share) * error)
 
 
 @dataclass(frozen=True)
@@ -36,6 +42,7 @@ class Effect:
     match_error: float | None
     verdict: str = UNDECIDED  # until `judged` has given one
     adjusted_p: float | None = None
+    sequential: bool = False  # its seeds were added in rounds, so its interval and tests must hold at every look
 
     @classmethod
     def of(cls, values: np.ndarray) -> "Effect":
@@ -56,6 +63,12 @@ class Effect:
         """
         return replace(self, match_error=self.match_error and self.match_error * math.sqrt(2))
 
+    def widened(self, variance: float) -> "Effect":
+        """With further noise that no number of seeds would lessen."""
+        return (
+            self if self.match_error is None else replace(self, match_error=math.sqrt(self.match_error**2 + variance))
+        )
+
     def negated(self) -> "Effect":
         return replace(self, by_seed=[-value for value in self.by_seed])
 
@@ -67,14 +80,22 @@ class Effect:
     def seeds(self) -> int:
         return len(self.by_seed)
 
+    def seed_share(self, seeds: int) -> float:
+        """The share of an error rate that a look at so many seeds may spend. Over `LOOKS` they add up to under 1."""
+        return 1 / (2 * seeds) if self.sequential else 1
+
+    @property
+    def match_share(self) -> float:
+        return _MATCH_SHARE if self.sequential else 1
+
     @property
     def seed_margin(self) -> float | None:
         """Half the width of a 95% interval for seed noise alone."""
-        return _margin(self.seed_error, self.seeds)
+        return _margin(self.seed_error, self.seeds, self.seed_share(self.seeds))
 
     @property
     def match_margin(self) -> float | None:
-        return _margin(self.match_error, self.blocks)
+        return _margin(self.match_error, self.blocks, self.match_share)
 
     @property
     def interval(self) -> tuple[float, float] | tuple[None, None]:
@@ -95,7 +116,7 @@ class Effect:
         """The two-sided error rate at which the interval just reaches `distance` from the mean."""
         if self.seed_error is None or self.match_error is None:
             return None
-        seeds, matches = _quantiles(self.seeds), _quantiles(self.blocks)
+        seeds, matches = _quantiles(self.seeds, self.seed_share(self.seeds)), _quantiles(self.blocks, self.match_share)
         margins = np.hypot(seeds * self.seed_error, matches * self.match_error)
         return float(np.interp(distance, margins, _LEVELS)) if distance > 0 else 1.0
 
@@ -119,6 +140,23 @@ def judged(effects: Sequence[Effect], margins: Sequence[float]) -> list[Effect]:
     return results
 
 
+def _with_endless_seeds(effect: Effect, direction: int) -> Effect:
+    """As it may end up at best, if further seeds move its mean away from zero (1) or towards it (-1)."""
+    if effect.verdict != UNDECIDED or effect.seed_error is None or effect.match_error is None:
+        return effect
+    size = max(abs(effect.value) + direction * float(t_quantile(effect.seeds, _HOPEFUL)) * effect.seed_error, 0)
+    return replace(effect, by_seed=[size] * effect.seeds, seed_error=0.0, match_error=effect.match_error * _CLEARANCE)
+
+
+def still_open(effects: Sequence[Effect], margins: Sequence[float]) -> list[bool]:
+    """For a family that has been `judged`: whether each is undecided, and more seeds may yet decide it."""
+    larger, smaller = (judged([_with_endless_seeds(each, way) for each in effects], margins) for way in (1, -1))
+    return [
+        now.verdict == UNDECIDED and any(each.verdict != UNDECIDED for each in at_best)
+        for now, *at_best in zip(effects, larger, smaller, strict=True)
+    ]
+
+
 def needed_to_settle(effect: Effect, margin: float) -> tuple[int, float]:
     """Seeds in all, and held-out matches as a multiple of today's, that would likely bring a verdict.
 
@@ -130,5 +168,6 @@ def needed_to_settle(effect: Effect, margin: float) -> tuple[int, float]:
     matches = 1.0 if match_margin < 0.9 * half_width else 2 * (match_margin / half_width) ** 2
     left_for_seeds = math.sqrt(half_width**2 - match_margin**2 / matches)
     counts = np.arange(seeds if matches > 1 else seeds + 1, max(seeds + 1, MOST_SEEDS) + 1)
-    enough = t_quantile(counts) * seed_error * np.sqrt(seeds / counts) <= left_for_seeds
+    levels = ALPHA * np.array([effect.seed_share(count) for count in counts])
+    enough = t_quantile(counts, levels) * seed_error * np.sqrt(seeds / counts) <= left_for_seeds
     return int(counts[enough][0] if enough.any() else counts[-1]), matches

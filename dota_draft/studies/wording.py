@@ -40,6 +40,12 @@ def rough(value: float) -> str:
     return np.format_float_positional(value, 2, unique=False, fractional=False, trim="-")
 
 
+def duration(seconds: float) -> str:
+    if seconds > 100 * 60:
+        return f"{seconds / 3600:.1f} h"
+    return f"{seconds / 60:.0f} min" if seconds > 100 else f"{seconds:.0f} s"
+
+
 def amount(value: float, measure: Measure) -> str:
     return f"{rough(value)} {measure.unit}".strip()
 

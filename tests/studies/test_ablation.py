@@ -80,13 +80,15 @@ def test_a_failed_cell_is_listed_and_stops_no_other(define, small, store):
 
 def planned_arms(study, *words):
     """Each arm's own settings, by its name."""
-    record, _ = planning.plan(study, ["seeds=1", "simulation.matches=2000", "snapshot=simulated", *words], Planner())
+    record = planning.plan(
+        study, ["seeds=1", "simulation.matches=2000", "snapshot=simulated", *words], Planner()
+    ).record
     return {arm.name: {word for word in arm.overrides if "simulat" not in word} for arm in record.arms}
 
 
 @pytest.mark.parametrize("setting", ["epochs=2", "weight_decay=${seed}"])
 def test_later_seeds_are_what_composing_would_give(setting, small):
-    _, jobs = planning.plan({"arms": {"only": {}}, "seeds": 3}, ["arch=linear", setting, *small], Planner())
+    jobs = planning.plan({"arms": {"only": {}}, "seeds": 3}, ["arch=linear", setting, *small], Planner()).jobs
     assert jobs[2].cell.key == cell_of("arch=linear", setting, "seed=2", *small).key != jobs[1].cell.key
 
 
@@ -106,7 +108,7 @@ def test_the_command_line_reshapes_the_grid():
     ("name", "arms"), [("masking", 5), ("mask_distribution", 4), ("grid", 9), ("schedule_length", 2), ("reference", 7)]
 )
 def test_shipped_studies_have_distinct_valid_cells(name, arms, small):
-    record, _ = planning.plan(str(shipped("experiments") / f"{name}.yaml"), [*small, "seeds=1"], Planner())
+    record = planning.plan(str(shipped("experiments") / f"{name}.yaml"), [*small, "seeds=1"], Planner()).record
     assert len({cell.key for cell in record.cells}) == arms
 
 
@@ -115,6 +117,9 @@ def test_shipped_studies_have_distinct_valid_cells(name, arms, small):
     [
         (TWO_ARMS, "seeds=0", "seeds=0"),
         (TWO_ARMS, "seeds=9000", "over 10,000 cells"),
+        (TWO_ARMS, "seeds=many", "or seeds=auto"),
+        (TWO_ARMS, "minutes=5", "Add seeds=auto"),
+        ("arms: {alone: {arch: linear}}", "seeds=auto", "nothing to decide"),
         (TWO_ARMS, "seed=1", "seeds=5"),
         (TWO_ARMS, "measures=6v6", "Unknown measure '6v6'"),
         (TWO_ARMS, "baseline=unifrom", "Did you mean 'uniform'"),

@@ -210,6 +210,18 @@ def test_arms_with_other_training_matches_are_paired(dated):
     assert set(api.load_study("less", "diagnostics.min_games=300").advice_summary["context"]) == {"replay"}
 
 
+def test_arms_with_other_training_matches_count_their_samples_noise(dated):
+    arms = {"all": {}, "faster": {"lr": 0.02}, "few": {"train_fraction": 0.05}}
+    study = api.ablate({**PAIR, "name": "luck", "seeds": 1, "grid": {}, "arms": arms}, *dated)
+
+    def widening(arm):
+        gap = study.first(arm).blocks("5v5") - study.first("all").blocks("5v5")
+        return (study.effect({arm: 1, "all": -1}, "5v5").match_error / gap.standard_error) ** 2
+
+    assert widening("faster") == pytest.approx(1)
+    assert widening("few") > 1 + 200 * (1 / 80 + 1 / 1600) / 2  # and more, since neither has reached its optimum
+
+
 def test_folds_judge_on_every_match_outside_the_test_split(dated):
     study = api.ablate({**PAIR, "name": "folded", "seeds": 1}, snapshot="dated", folds=3)
     replicates = [study.first(arm) for arm in ("lr=0.02", "lr=0.005")]

@@ -120,6 +120,8 @@ class Cluster:
         return self._hardware[device, precision]
 
     def begin(self, first: Job) -> None:
+        if self.count:  # an earlier round has begun them
+            return
         gpus = self._gpus if first.cell.device_type == "cuda" else 0
         self.count = self._asked_count or gpus or self._slots
         gpu_share = math.floor(100 / math.ceil(self.count / gpus)) / 100 if gpus else 0

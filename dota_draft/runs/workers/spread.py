@@ -60,6 +60,8 @@ class Processes:
         self._packing = threading.Lock()
 
     def begin(self, first: Job) -> None:
+        if not self._idle.empty():  # an earlier round has begun them
+            return
         if not self._chosen:
             each = _WORKER_BYTES + _MATCH_BYTES * len(first.cell.snapshot.matches)
             self.count = max(1, min(self.count, int(psutil.virtual_memory().available / each)))
@@ -146,8 +148,9 @@ def _in_workers(jobs: Iterator[Job], engine: Processes | Cluster) -> Generator[J
                 # With no timeout, Ctrl-C would not end the wait: polars makes SIGINT restart system calls.
                 done, running = wait(running, timeout=0.2, return_when=FIRST_COMPLETED)
                 yield from (future.result() for future in done)
-        finally:
+        except BaseException:  # otherwise the workers stay, for a study's next round
             engine.stop()
+            raise
 
 
 def run_jobs(

@@ -3,13 +3,14 @@
 import shlex
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import product
 from typing import Any, NamedTuple, cast
 
 import numpy as np
 
+from dota_draft.data.selection import Selection
 from dota_draft.data.snapshot import name_by_hash
 from dota_draft.errors import UserError
 from dota_draft.evaluation.diagnostics import PairDiagnostics
@@ -26,11 +27,13 @@ from dota_draft.evaluation.measurements import (
 from dota_draft.evaluation.measures import Measure, find_measure, measurements_for
 from dota_draft.evaluation.settings import Diagnostics
 from dota_draft.evaluation.tables import held_out_words
+from dota_draft.runs.config import keys_of
 from dota_draft.runs.keys import digest
 from dota_draft.runs.measuring import EvalSet, Evaluator, Reading, stored_readings
 from dota_draft.store.client import Store
 from dota_draft.store.record import RunRecord
 from dota_draft.studies.ablation.contrasts import Contrast, contrasts
+from dota_draft.studies.ablation.sample_noise import Trained, sample_variance
 from dota_draft.studies.record import AblationRecord, CellRecord
 from dota_draft.studies.statistics import Effect, judged
 from dota_draft.words import command, merged
@@ -76,6 +79,11 @@ class Replicate:
     def run(self) -> RunRecord:
         """The only one, or the first fold's."""
         return self.runs[0]
+
+    @cached_property
+    def training_sample(self) -> tuple[Any, ...]:
+        """Equal for runs that chose their training matches in the same way."""
+        return self.run.snapshot_hash, *(self.run.settings.get(key) for key in keys_of(Selection))
 
     def readings(self, measurement: Measurement) -> list[Reading]:
         """One for each run."""
@@ -320,7 +328,19 @@ class PairedArms:
         by_seed = np.tensordot(list(weights.values()), np.reshape(values, (len(weights), len(seeds), -1)), 1)
         constant = replicates[0].blocks("constant", part) if lead and find_measure(measure).kind == "loss" else None
         effect = Effect.of(constant.values - by_seed if constant else by_seed)
-        return effect.over_folds() if self.definition.folds else effect
+        effect = replace(effect, sequential=self.definition.sequential)
+        luck = 0.0
+        if len({self.first(arm).training_sample for arm in weights}) > 1:
+            trained = [self._trained(arm, weight, measure, part) for arm, weight in weights.items()]
+            luck = sample_variance(effect, cast(Blocks, found[0]).sizes.sum(), trained)
+        return (effect.over_folds() if self.definition.folds else effect).widened(luck)
+
+    def _trained(self, arm: str, weight: float, measure: str, part: Part | None) -> Trained:
+        first, lead = self.first(arm), None
+        if find_measure(measure).kind == "loss":
+            constant, own = first.blocks("constant", part), first.blocks(measure, part)
+            lead = (constant - own).values if constant and own else None
+        return Trained(weight, first.training_sample, self.training_matches(arm), first.losses.quality["5v5"], lead)
 
     def lead(self, arm: str, measure: str, part: Part | None = None) -> Effect | None:
         """Over the trivial rival: the constant in log loss, and a ranker in advice. Any other measure is as it is."""

@@ -2,7 +2,8 @@
 
 import itertools
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any
 
@@ -51,7 +52,7 @@ def _spell_arms(study: Ablation, words: Sequence[str]) -> dict[str, tuple[dict[s
             axes[key_of(word)] = values
         else:
             shared.append(word)
-    if (math.prod(map(len, axes.values())) + len(study.arms)) * study.seeds * (study.folds or 1) > MAX_RUNS:
+    if (math.prod(map(len, axes.values())) + len(study.arms)) * study.starting_seeds * (study.folds or 1) > MAX_RUNS:
         raise UserError(f"'{study.name}' has over {MAX_RUNS:,} cells. Use fewer values or seeds, or a search.")
     if strays := study.where.keys() - set(levels):
         raise unknown("level of the grid", min(strays), levels)
@@ -77,40 +78,80 @@ def _spell_arms(study: Ablation, words: Sequence[str]) -> dict[str, tuple[dict[s
     return arms
 
 
-def _cells_of_arm(words: Sequence[str], study: Ablation, planner: Planner) -> list[list[Cell]]:
-    """By seed, then by fold. Composing is slow, so seeds are copies of the first unless a setting follows `${seed}`."""
+def _composed(words: Sequence[str], seed: int, study: Ablation, planner: Planner) -> Cell:
     first_fold = [f"folds={study.folds}", "fold=0"] if study.folds else []
+    return judged_cell([*words, *first_fold, f"seed={seed}"], planner)
 
-    def composed(seed: int) -> Cell:
-        return judged_cell([*words, *first_fold, f"seed={seed}"], planner)
 
-    def copied(cell: Cell, seed: int, fold: int | None) -> Cell:
-        changes = as_words({"seed": seed} if fold is None else {"fold": fold, "seed": seed})
-        selection = replace(cell.config.selection, fold=fold)
-        return cell.changed(seed=seed, selection=selection, overrides=merged(cell.config.overrides, changes))
+def _copied(cell: Cell, seed: int, fold: int | None) -> Cell:
+    changes = as_words({"seed": seed} if fold is None else {"fold": fold, "seed": seed})
+    selection = replace(cell.config.selection, fold=fold)
+    return cell.changed(seed=seed, selection=selection, overrides=merged(cell.config.overrides, changes))
 
-    numbers = range(study.first_seed, study.first_seed + study.seeds)
-    seeds = [composed(seed) for seed in numbers[:2]]
-    if seeds[-1].snapshot is not seeds[0].snapshot:
+
+@contextmanager
+def _naming(arm: str) -> Iterator[None]:
+    try:
+        yield
+    except UserError as error:
+        raise UserError(f"Arm '{arm}': {error}") from None
+
+
+def _opening_cells(words: Sequence[str], study: Ablation, planner: Planner) -> list[Cell]:
+    """An arm's first two seeds, which show whether any setting follows `${seed}`."""
+    seeds = range(study.first_seed, study.first_seed + study.starting_seeds)[:2]
+    cells = [_composed(words, seed, study, planner) for seed in seeds]
+    if cells[-1].snapshot is not cells[0].snapshot:
         raise UserError("Its matches change with the seed, but an arm's seeds must share them. Fix the snapshot.")
-    alike = seeds[-1].config == copied(seeds[0], seeds[-1].config.seed, seeds[0].config.selection.fold).config
-    seeds += [seeds[0] if alike else composed(seed) for seed in numbers[2:]]
-    folds = range(study.folds) if study.folds else [None]
-    return [
-        [planner.checked(copied(cell, seed, fold)) for fold in folds] for seed, cell in zip(numbers, seeds, strict=True)
-    ]
+    return cells
 
 
-def plan(given: str | Mapping[str, Any], words: Sequence[str], planner: Planner) -> tuple[AblationRecord, list[Job]]:
-    """Check every cell before any trains. Seeds are the outer loop, so a study cut short is still balanced."""
+class Plan:
+    """A study's record, and a job for each of its cells. Every cell is checked as it is added, before it trains."""
+
+    def __init__(self, record: AblationRecord, opening: Mapping[str, Sequence[Cell]], planner: Planner) -> None:
+        self.record, self.jobs = record, list[Job]()
+        self._opening, self._planner, self._evaluator = opening, planner, Evaluator()
+
+    def add_seeds(self, totals: Mapping[str, int]) -> list[Job]:
+        """Bring those arms up to so many seeds, and return the new jobs.
+
+        Seeds are the outer loop, so a study cut short is still balanced.
+        """
+        given, known = self.record.seeds_by_arm, len(self.jobs)
+        for place, arm in itertools.product(range(max(totals.values(), default=0)), self.record.arms):
+            if given.get(arm.name, 0) <= place < totals.get(arm.name, 0):
+                with _naming(arm.name):
+                    cells = self._folds(arm, self.record.definition.first_seed + place)
+                for cell in cells:
+                    self._add(arm.name, cell)
+        return self.jobs[known:]
+
+    def _folds(self, arm: Arm, seed: int) -> list[Cell]:
+        """Composing is slow, so a seed is a copy of the first unless a setting follows `${seed}`."""
+        study, first, second = self.record.definition, self._opening[arm.name][0], self._opening[arm.name][-1]
+        alike = second.config == _copied(first, second.config.seed, first.config.selection.fold).config
+        cell = first if alike else _composed(arm.overrides, seed, study, self._planner)
+        folds = range(study.folds) if study.folds else [None]
+        return [self._planner.checked(_copied(cell, seed, fold)) for fold in folds]
+
+    def _add(self, arm: str, cell: Cell) -> None:
+        study = self.record.definition
+        measurements = measurements_for(study.measures, cell.config.diagnostics, study.by)
+        for measurement in measurements:
+            self._evaluator.code(measurement)  # raises for a function that is not there
+        self.record.cells.append(CellRecord(arm=arm, seed=cell.config.seed, key=cell.key, eval_set=cell.eval_set))
+        self.jobs.append(Job(cell, len(self.jobs), {"study": study.name, "arm": arm}, measurements))
+
+
+def plan(given: str | Mapping[str, Any], words: Sequence[str], planner: Planner) -> Plan:
+    """With the seeds that every arm starts with."""
     study, overrides = load(Ablation, given, words)
     arms, by_arm, judges = [], {}, dict[str, Manifest]()
     for name, (levels, own_words) in _spell_arms(study, overrides).items():
-        try:
-            by_arm[name] = _cells_of_arm(own_words, study, planner)
-        except UserError as error:
-            raise UserError(f"Arm '{name}': {error}") from None
-        first = by_arm[name][0][0]
+        with _naming(name):
+            by_arm[name] = _opening_cells(own_words, study, planner)
+        first = by_arm[name][0]
         for by in set(study.by) - set(BREAKDOWNS):
             breakdown_column(first.eval_snapshot.matches, by)  # raises for one that these matches do not have
         # The same matches under two names are one snapshot, which goes by the first name.
@@ -127,17 +168,14 @@ def plan(given: str | Mapping[str, Any], words: Sequence[str], planner: Planner)
         arms.append(arm)
     if strays := set(study.tuned) - by_arm.keys():
         raise unknown("arm", min(strays), by_arm)
-    contrasts(study, arms)  # raises for one that cannot be made
-    cells, jobs, evaluator = [], list[Job](), Evaluator()
-    for place, arm in itertools.product(range(study.seeds), arms):
-        for cell in by_arm[arm.name][place]:
-            measurements = measurements_for(study.measures, cell.config.diagnostics, study.by)
-            for measurement in measurements:
-                evaluator.code(measurement)  # raises for a function that is not there
-            cells.append(CellRecord(arm=arm.name, seed=cell.config.seed, key=cell.key, eval_set=cell.eval_set))
-            jobs.append(Job(cell, len(jobs), {"study": study.name, "arm": arm.name}, measurements))
+    if not contrasts(study, arms) and study.sequential:  # it raises for a contrast that cannot be made
+        raise UserError(f"'{study.name}' compares no arms, so seeds=auto has nothing to decide. Give seeds=3.")
+    cells = [opening[0] for opening in by_arm.values()]
     if len({(cell.eval_set.snapshot_hash, cell.eval_set.split) for cell in cells}) > len(judges):
         raise UserError("Arms that are judged on one snapshot must share their eval_split.")
-    command = repeat_command("ablate", given, words, [job.cell for job in jobs])
+    command = repeat_command("ablate", given, words, cells)
     labels = {judge.name: judge.label for judge in judges.values()}
-    return AblationRecord(command=command, snapshots=labels, definition=study, arms=arms, cells=cells), jobs
+    record = AblationRecord(command=command, snapshots=labels, definition=study, arms=arms, cells=[])
+    planned = Plan(record, by_arm, planner)
+    planned.add_seeds(dict.fromkeys(by_arm, study.starting_seeds))
+    return planned

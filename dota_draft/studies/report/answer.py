@@ -21,6 +21,12 @@ _NUMBERS = {2: "two", 3: "three", 4: "four", 5: "five", 6: "six", 7: "seven", 8:
 _ALIKE = 1.25  # two factors whose gaps are within this ratio matter about equally
 _FOLDS_GIVE = 4  # times the precision, in matches: nine times as many, with twice the variance
 _AMPLE_TRIALS = 30  # with fewer, even a strong effect is often missed
+_STOPS = {
+    "decided": "every planned comparison is decided",
+    "minutes": "its minutes ran out",
+    "match noise": "match noise is too large for any number of seeds to be likely to decide the rest",
+    "most seeds": "the arms that are still open have as many seeds as a study allows",
+}
 SEARCH_TERMS = (
     "A trial trains the arm once with drawn settings. The first are drawn at random, and then Optuna's TPE draws near "
     "the best so far. A trial is pruned, or stopped early, if it collapses or falls behind the median trial."
@@ -189,11 +195,23 @@ def _to_settle(study: AblationResults) -> Iterator[str]:
         yield f"About {doubts or others} would settle {'who is behind' if doubts else 'what is still open'}."
 
 
+def _rounds(study: AblationResults) -> Iterator[str]:
+    """Why `seeds=auto` stopped. That is about the study's own comparisons, which a changed report may not show."""
+    if study.definition.sequential:
+        yield f"Seeds were added in rounds, to {study.record.size}, and the intervals allow for every look."
+    if study.record.stopped and not study.changes:
+        yield f"It stopped because {_STOPS[study.record.stopped]}."
+
+
 def _next_command(study: AblationResults) -> Iterator[str]:
-    matches = max(study.standings["matches_needed"].fill_null(1))
-    can_fold = 1 < matches <= _FOLDS_GIVE and not study.definition.folds and not study.trained_elsewhere
-    if _arms(study, ONE_SEED) and (more_seeds := study.command_with(f"seeds={max(study.definition.seeds, 3)}")):
-        yield f"For more seeds: `{more_seeds}`"
+    definition, needs = study.definition, study.standings["matches_needed"].drop_nulls().to_list()
+    can_fold = 1 < max(needs, default=1) <= _FOLDS_GIVE and not definition.folds and not study.trained_elsewhere
+    seeds_would_help = (1 in needs or _arms(study, ONE_SEED)) and study.contrasts and not definition.sequential
+    if seeds_would_help and (in_rounds := study.command_with("seeds=auto")):
+        yield f"To add seeds until it is decided: `{in_rounds}`"
+    elif study.record.stopped == "minutes":
+        if longer := study.command_with(f"minutes={rough(2 * study.record.seconds / 60)}"):
+            yield f"To carry on: `{longer}`"
     elif can_fold and (with_folds := study.command_with("folds=5")):
         yield f"For more held-out matches: `{with_folds}`"
     elif is_confirmed(study) and study.split != "test" and study.can_measure:
@@ -258,7 +276,7 @@ def answer(study: AblationResults) -> list[str]:
         [*_others(study), *_failures(study), *_against_baseline(study), *_upsets(study)],
         [*_factors(study)],
         [*_beside_validation(study), *_test_readings(study)] if isinstance(study, ResultsOnTest) else [],
-        [*_to_settle(study)],
+        [*_rounds(study), *_to_settle(study)],
         [*_next_command(study)],
     ]
     return [" ".join(sentences) for sentences in paragraphs if sentences]

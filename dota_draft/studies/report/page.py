@@ -67,7 +67,8 @@ def _training_matches(study: AblationResults) -> Iterator[Section]:
     if any(len(arms) > 1 for arms in window_lines(study).values()):
         note = (
             "These arms trained on different matches and are judged on the same ones, so their gaps are paired. "
-            "Each has its own constant forecast, from its own training matches."
+            "The gaps' intervals count the luck of each training sample. "
+            "Each arm has its own constant forecast, from its own training matches."
         )
         yield Section("Training matches", [note], {"learning_curve": figures.learning_curve(study)})
 
