@@ -28,10 +28,13 @@ class Kind(StrEnum):
 
 @dataclass(frozen=True)
 class Column:
-    values: np.ndarray  # (n,) for a match, or (n, 10) for each hero, in the order of `Matches.heroes`
+    stored: np.ndarray  # the `values`, unless there is an `index`
     kind: Kind
     labels: tuple[str, ...] = ()  # of a category
     after_game: bool = False  # known only once the game is over, so never an input
+    # Often only a few of millions of matches have bans. Then this gives each match's row of `stored`, and those
+    # without share row 0.
+    index: np.ndarray | None = None
 
     @classmethod
     def number(cls, values: ArrayLike, after_game: bool = False) -> "Column":
@@ -46,11 +49,26 @@ class Column:
         return cls(codes, Kind.CATEGORY, tuple(distinct[1:].tolist()), after_game)
 
     def __getitem__(self, rows: slice | np.ndarray) -> "Column":
-        return replace(self, values=self.values[rows])
+        if self.index is None:
+            return replace(self, stored=self.stored[rows])
+        return replace(self, index=self.index[rows])
+
+    @property
+    def values(self) -> np.ndarray:
+        """(n,) for a match, (n, 10) for each hero in the order of `Matches.heroes`, or as `Kind.BANS` says."""
+        return self.stored if self.index is None else self.stored[self.index]
+
+    def compacted(self) -> "Column":
+        """With `stored` in the order of the matches, and no row of it unused."""
+        if self.index is None:
+            return self
+        has_row = self.index > 0
+        stored = self.stored[np.append(0, self.index[has_row])]
+        return replace(self, stored=stored, index=has_row.cumsum(dtype=np.int32) * has_row)
 
     @property
     def per_hero(self) -> bool:
-        return self.values.ndim == 2
+        return self.stored.ndim == 2
 
     @property
     def identifies_player(self) -> bool:
@@ -71,7 +89,9 @@ class Column:
     @cached_property
     def digest(self) -> str:
         """Of all its contents. A snapshot's hash covers no column, so a key needs this for each column it uses."""
-        header = [self.description, self.values.dtype.str, self.values.shape]
+        header = [self.description, self.stored.dtype.str, self.stored.shape]
         digest = hashlib.sha256(json.dumps(header).encode())
-        digest.update(np.ascontiguousarray(self.values).data)
+        for array in (self.stored, self.index):
+            if array is not None:
+                digest.update(np.ascontiguousarray(array).data)
         return digest.hexdigest()[:32]

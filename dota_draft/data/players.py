@@ -13,8 +13,8 @@ from dota_draft.data.columns import GAMES, GAMES_ON_HERO, PLAYER, RATING, Column
 from dota_draft.data.matches import Matches
 from dota_draft.draft.states import TEAM_SIZE
 
-FIRST_STEP = 0.1  # logits: how far a wholly unexpected result moves a new player's rating
-GAMES_TO_HALVE_STEP = 50
+FIRST_STEP = 0.2  # logits: how far a wholly unexpected result moves a new player's rating
+GAMES_TO_HALVE_STEP = 10
 _SIDE_SIGNS = np.repeat([1.0, -1.0], TEAM_SIZE)
 _NONE = -1  # in place of an appearance
 

@@ -50,7 +50,8 @@ class Selection:
         from dota_draft.data.where import satisfying  # polars is slow to import
 
         kept = np.zeros(len(snapshot.matches), bool)
-        kept[rows_in(spans)] = satisfying(self.train_where, snapshot.select(spans))
+        source = snapshot.blind_to(self.held_out_rows(snapshot)) if self.folds else snapshot
+        kept[rows_in(spans)] = satisfying(self.train_where, source.select(spans))
         return kept
 
     def training_rows(self, snapshot: Snapshot) -> list[Span]:

@@ -15,9 +15,9 @@ from zipfile import BadZipFile
 import numpy as np
 from filelock import FileLock
 
-from dota_draft.data.columns import FROM_PLAYER, PLAYER, Column, Kind
+from dota_draft.data.columns import FROM_PLAYER, PLAYER, RATING, Column, Kind
 from dota_draft.data.matches import FIELDS, MATCH_FIELDS, Matches, lineup_hash
-from dota_draft.data.players import player_columns
+from dota_draft.data.players import player_columns, rating_without
 from dota_draft.errors import UserError, unknown
 from dota_draft.home import home
 from dota_draft.terminal import note
@@ -74,6 +74,7 @@ class Snapshot:
     manifest: Manifest
     matches: Matches  # training, then validation, then test
     truth: dict[str, np.ndarray] | None = None  # the tables of the world that a simulation was drawn from
+    _ratings_without: dict[Span, Column] = field(default_factory=dict, init=False, repr=False, compare=False)
 
     def split(self, name: str) -> Matches:
         return self.select([self.manifest.rows(name)])
@@ -84,6 +85,14 @@ class Snapshot:
             return self.matches[slice(*spans[0])]
         rows = rows_in(spans)
         return self.matches.take(rows if kept is None else rows[kept[rows]])
+
+    def blind_to(self, rows: Span) -> "Snapshot":
+        """With ratings that leave out the results of a fold, which would else reach the training matches after it."""
+        if not {PLAYER, RATING} <= self.matches.columns.keys():
+            return self
+        if rows not in self._ratings_without:
+            self._ratings_without[rows] = rating_without(self.matches, *rows)
+        return replace(self, matches=self.matches.with_columns(rating=self._ratings_without[rows]))
 
 
 def rows_in(spans: Sequence[Span]) -> np.ndarray:
@@ -169,7 +178,9 @@ def _write_columns(folder: Path, columns: dict[str, Column], order: str) -> None
         if order != "lineup":
             columns |= player_columns(_mapped_fields(folder).with_columns(**columns))
     for name, column in columns.items():
-        _save(folder / f"column.{name}.npy", column.values)
+        _save(folder / f"column.{name}.npy", column.stored)
+        if column.index is not None:
+            _save(folder / f"index.{name}.npy", column.index)
     listing = {name: column.description | {"digest": column.digest} for name, column in columns.items()}
     (folder / _COLUMNS_FILE).write_text(json.dumps(listing, indent=2), encoding="utf-8")
 
@@ -197,7 +208,8 @@ def write_snapshot(
             scratch.mkdir()
             _write_fields(scratch, matches, rows)
             if matches.columns:
-                _write_columns(scratch, {key: column[rows] for key, column in matches.columns.items()}, order)
+                ordered = {key: column[rows].compacted() for key, column in matches.columns.items()}
+                _write_columns(scratch, ordered, order)
             if truth:
                 np.savez_compressed(scratch / _TRUTH_FILE, **truth)
             created = datetime.now(UTC).isoformat()
@@ -256,11 +268,12 @@ def _listed_columns(name: str) -> dict[str, dict[str, Any]]:
 
 
 def _open_columns(name: str) -> dict[str, Column]:
-    columns = {}
+    folder, columns = snapshots_folder() / name, {}
     for key, listed in _listed_columns(name).items():
         try:
-            values = _mapped(snapshots_folder() / name / f"column.{key}.npy")
-            columns[key] = Column(values, Kind(listed["kind"]), tuple(listed["labels"]), listed["after_game"])
+            stored, index_file = _mapped(folder / f"column.{key}.npy"), folder / f"index.{key}.npy"
+            index = _mapped(index_file) if index_file.exists() else None
+            columns[key] = Column(stored, Kind(listed["kind"]), tuple(listed["labels"]), listed["after_game"], index)
             intact = columns[key].digest == listed["digest"]
         except (FileNotFoundError, EOFError, ValueError, KeyError):
             intact = False

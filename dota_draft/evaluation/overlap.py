@@ -37,6 +37,8 @@ def ancestor_of(snapshot: Snapshot, selection: Selection) -> Ancestor:
 
 def trained_on(ancestor: Ancestor, snapshot: Snapshot) -> Matches:
     """`snapshot` is the one that the ancestor trained on."""
+    if fold := ancestor.held_out_fold:
+        snapshot = snapshot.blind_to((fold[0], fold[1]))
     return snapshot.select(_spans_of(ancestor, snapshot), ancestor.kept)
 
 
