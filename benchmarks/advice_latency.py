@@ -14,10 +14,14 @@ import numpy as np
 import torch
 
 from dota_draft.advisor import Advisor
-from dota_draft.draft.states import COMPLETE, VIEWS
+from dota_draft.draft.formats import RANKED_ROUNDS
+from dota_draft.draft.states import COMPLETE
 
 BANS = 16  # as in Ranked All Pick
-STAGES = (*VIEWS, COMPLETE)  # each of the five picks, and the review
+STAGES = (
+    *(state for state in RANKED_ROUNDS.asked if state[0] >= state[1]),
+    COMPLETE,
+)  # each of the five picks, and the review
 REQUESTS = {
     "ten picks with reasons, and threats": {},
     "and ten replies, as on the page": {"replies": 10},

@@ -21,8 +21,8 @@ from dota_draft.data.matches import Matches
 from dota_draft.data.selection import Selection
 from dota_draft.data.simulator import Simulation, World
 from dota_draft.data.snapshot import open_snapshot
+from dota_draft.draft.formats import RANKED_ROUNDS
 from dota_draft.draft.ranks import MEDALS
-from dota_draft.draft.states import VIEWS
 from dota_draft.evaluation.picks.rankers import score_boards
 from dota_draft.models.tables.positions import Positions
 
@@ -164,7 +164,8 @@ def judge_intervals(arguments: argparse.Namespace) -> None:
             settings = {"simulation.matches": matches, "simulation.seed": seed}
             advisor = Advisor.load(train(recipe="best", snapshot="simulated", **settings).id)
             world, rng = World(Simulation(matches=matches, seed=seed)), np.random.default_rng(seed)
-            shares.append([np.mean(covered_picks(advisor, world, view, rng)) for view in VIEWS])
+            views = [state for state in RANKED_ROUNDS.asked if state[0] >= state[1]]
+            shares.append([np.mean(covered_picks(advisor, world, view, rng)) for view in views])
         by_pick = " ".join(f"{share:.1%}" for share in np.mean(shares, 0))
         print(f"{matches:,} simulated matches: {np.mean(shares):.1%} covered; by pick number {by_pick}", flush=True)
 

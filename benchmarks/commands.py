@@ -21,7 +21,8 @@ from pathlib import Path
 from speed import Case, stock
 
 from dota_draft.data.simulator import Simulation, simulate
-from dota_draft.data.snapshot import RANKED_ALL_PICK, read_manifest, snapshot_names, snapshots_folder, write_snapshot
+from dota_draft.data.snapshot import read_manifest, snapshot_names, snapshots_folder, write_snapshot
+from dota_draft.draft.formats import RANKED_ALL_PICK
 from dota_draft.store.client import open_store
 from dota_draft.terminal import note, print_table
 

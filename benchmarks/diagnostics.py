@@ -19,9 +19,10 @@ from scipy.stats import binom, spearmanr
 from dota_draft.data.matches import Matches
 from dota_draft.data.pairs import count_pairs
 from dota_draft.data.simulator import BRACKET_MIX, SIDE_ADVANTAGE, Simulation, World, simulate
-from dota_draft.data.snapshot import RANKED_ALL_PICK, Manifest, Snapshot
+from dota_draft.data.snapshot import Manifest, Snapshot
 from dota_draft.draft.boards import Masker, Scorer
-from dota_draft.draft.states import SCORED_STATES, equally
+from dota_draft.draft.formats import RANKED_ALL_PICK, RANKED_ROUNDS
+from dota_draft.draft.states import equally
 from dota_draft.evaluation.diagnostics import diagnose
 from dota_draft.evaluation.held_out import HeldOut
 from dota_draft.evaluation.jackknife import Estimate
@@ -88,7 +89,7 @@ def measure_world(settings: Simulation) -> dict[str, dict[str, float]]:
     standings = replay(rankers, rankers["shrunk_pairs"], held_out, heroes, Diagnostics().alternatives)["picks"]["all"]
     values["Replay score"] = {name: standings["rankers"][name]["score"] for name in rankers}
 
-    masker, generator = Masker(equally(SCORED_STATES), torch.device("cpu")), torch.Generator().manual_seed(0)
+    masker, generator = Masker(equally(RANKED_ROUNDS.scored), torch.device("cpu")), torch.Generator().manual_seed(0)
     boards, losing = masker(torch.from_numpy(held_out.heroes), generator).numpy(), 1 - 2 * held_out.radiant_win
     values["Log loss on scored states, negated"] = {
         name: -np.logaddexp(0, losing * (SIDE_ADVANTAGE + score_boards(ranker, boards, held_out.bracket))).mean()

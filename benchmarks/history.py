@@ -24,8 +24,9 @@ from dota_draft import api
 from dota_draft.advisor.comparison import compare, doubt_about_winners
 from dota_draft.data.matches import Matches
 from dota_draft.data.simulator import Simulation, simulate
-from dota_draft.data.snapshot import RANKED_ALL_PICK, open_snapshot, write_snapshot
+from dota_draft.data.snapshot import open_snapshot, write_snapshot
 from dota_draft.draft.dates import patch_starts
+from dota_draft.draft.formats import RANKED_ALL_PICK
 from dota_draft.draft.heroes import MIN_TABLE_SIZE
 from dota_draft.evaluation.overlap import repeated
 from dota_draft.models import STARTER_FILE

@@ -19,8 +19,9 @@ from dota_draft.data.matches import Matches
 from dota_draft.data.pairs import count_pairs
 from dota_draft.data.snapshot import open_snapshot
 from dota_draft.draft.boards import Scorer
+from dota_draft.draft.formats import RANKED_ROUNDS
 from dota_draft.draft.ranks import BRACKETS
-from dota_draft.draft.states import SCORED_STATES, STATES, state_name
+from dota_draft.draft.states import STATES, state_name
 from dota_draft.evaluation.forecasts import StateLosses, state_losses
 from dota_draft.evaluation.frames import shown
 from dota_draft.evaluation.held_out import HeldOut
@@ -112,7 +113,7 @@ def print_comparisons(name: str, losses: dict[str, StateLosses]) -> None:
         rows.append([other, *cells, " ".join(s for s, (gap, error) in gaps.items() if gap > many * error) or "none"])
     title = f"{name} less each other model, in thousandths of a nat, with 95% intervals; negative favours {name}"
     print_table(title, ["model", *SHOWN, "worse at (corrected for 36 states)"], rows)
-    excess = [ours.quality[state_name(state)] for state in SCORED_STATES]
+    excess = [ours.quality[state_name(state)] for state in RANKED_ROUNDS.scored]
     worst = max(quality["calibration_error"] - quality["calibration_noise"] for quality in excess)
     print(f"Calibration error of {name} above that of a perfect model, at its worst scored state: {worst:+.4f}")
 

@@ -11,6 +11,10 @@ from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
+from dota_draft.draft.formats import RANKED_ROUNDS, format_of
+
 # Release 0.1.0 had none of these settings, and did what these values say.
 _LATER_SETTINGS = {
     **dict.fromkeys(("train_since", "train_until", "train_where", "folds", "fold", "history", "eval_snapshot")),
@@ -33,7 +37,9 @@ def upgraded_card(stored: dict[str, Any]) -> dict[str, Any]:
     later = {"augment": {}, "warm_start": choices.get("target") == "teacher"}
     config = later | config | {"arch": _later_arch_settings(config["arch"]["_target_"]) | config["arch"]}
     # In format 2, `update` refitted only what it had passed, and recorded no verdict.
-    return {"passed_update": choices.get("recipe") == "update", "rotated_views": False} | stored | {"config": config}
+    fields: dict[str, Any] = {"passed_update": choices.get("recipe") == "update", "rotated_views": False}
+    fields["draft_format"] = format_of(stored["mode"], np.empty((0, 10), np.int8)).as_dict()  # a card has no traces
+    return fields | stored | {"config": config}
 
 
 def upgraded_run(
@@ -87,7 +93,13 @@ def upgraded_measurement(stored: Any, name: str, version: str) -> Any:
         stored = stored.get(name) and {"undefined": None} | stored[name]
     if stored and name == "answer_key":  # before 0.3.0 it did not say how many matches it counted, at most 200
         return {"matches": 200} | stored
-    return stored
+    if stored and "parts" in stored:
+        parts = [part | {"record": upgraded_measurement(part["record"], name, "")} for part in stored["parts"]]
+        return stored | {"parts": parts}
+    ranked = {"draft_format": RANKED_ROUNDS.as_dict()}  # before 0.3.0 every mode was measured so
+    if stored and name == "advice":
+        return stored | {"coverage": ranked | stored["coverage"]}
+    return ranked | stored if stored and name in ("losses", "replay") else stored
 
 
 def upgraded_study(

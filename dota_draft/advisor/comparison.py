@@ -8,7 +8,8 @@ import torch.nn.functional as F
 
 from dota_draft.data.matches import Matches
 from dota_draft.draft.boards import Scorer, pack
-from dota_draft.draft.states import COMPLETE, SCORED_STATES
+from dota_draft.draft.formats import RANKED_ROUNDS
+from dota_draft.draft.states import COMPLETE
 from dota_draft.evaluation.jackknife import MIN_MATCHES, Blocks
 from dota_draft.evaluation.log_loss import FrozenBoards
 from dota_draft.evaluation.overlap import seen_by
@@ -58,7 +59,7 @@ def forgotten_heroes(before: SavedModel, after: SavedModel) -> list[int]:
 def compare(before: SavedModel, after: SavedModel, matches: Matches) -> Losses:
     boards = FrozenBoards(matches[-_MOST_MATCHES:])
     old, new = (  # logits, (states, matches)
-        torch.stack([boards.logits(lenient_scorer(model), state) for state in SCORED_STATES]).double()
+        torch.stack([boards.logits(lenient_scorer(model), state) for state in RANKED_ROUNDS.scored]).double()
         for model in (before, after)
     )
     won = boards.won.double().expand_as(old)

@@ -6,8 +6,8 @@ from datetime import UTC, datetime
 
 import numpy as np
 
-from dota_draft.data.snapshot import MODE_NOT_RECORDED, RANKED_ALL_PICK
 from dota_draft.draft.dates import patch_starts, patches_between
+from dota_draft.draft.formats import MODE_NOT_RECORDED, RANKED_ROUNDS
 from dota_draft.models import STARTER
 from dota_draft.models.card import Card
 from dota_draft.terminal import printable
@@ -29,8 +29,8 @@ class Provenance:
 
 
 def is_ranked(card: Card) -> bool:
-    """Matches whose mode was not recorded are taken to be ranked."""
-    return set(card.mode.split(", ")) <= {RANKED_ALL_PICK, MODE_NOT_RECORDED}
+    """Matches whose mode was not recorded are taken to be ranked, unless their traces show turns."""
+    return card.draft_format == RANKED_ROUNDS
 
 
 def provenance_of(card: Card) -> Provenance:
@@ -79,7 +79,9 @@ def model_warnings(card: Card) -> list[str]:
         warnings.append("This model was trained on SIMULATED matches. Do not use it for a real draft.")
     if worse := card.worse_than_constant:
         warnings.append(f"This model is clearly worse than a constant forecast at {listed(worse)}.")
-    if not is_ranked(card):
+    if card.draft_format.turns:
+        warnings.append("This model is of drafts in captains' turns. Its advice is not advice for Ranked All Pick.")
+    elif not is_ranked(card):
         warnings.append(f"The matches are not all Ranked All Pick: {card.mode}.")
     return warnings
 

@@ -10,7 +10,6 @@ from filelock import FileLock
 from dota_draft.data.matches import Matches
 from dota_draft.data.snapshot import (
     BY_UPDATE,
-    RANKED_ALL_PICK,
     SIMULATED,
     Snapshot,
     list_snapshots,
@@ -19,9 +18,10 @@ from dota_draft.data.snapshot import (
     write_snapshot,
 )
 from dota_draft.draft.dates import patch_starts
+from dota_draft.draft.formats import RANKED_ALL_PICK, RANKED_ROUNDS
 from dota_draft.draft.heroes import MIN_TABLE_SIZE, shipped_roster
 from dota_draft.draft.ranks import BRACKETS
-from dota_draft.draft.states import TEAM_SIZE, ranked_orders
+from dota_draft.draft.states import TEAM_SIZE
 from dota_draft.errors import UserError, require
 
 MIN_MATCHES, MAX_MATCHES = 100, 200_000_000
@@ -234,7 +234,7 @@ def simulate(settings: Simulation, roster: Sequence[int] = ()) -> Matches:
         heroes[rows], won[rows], bracket[rows] = (column[: count - start] for column in (lineups, outcome, ranks))
 
     random, trace_rows = np.random.default_rng([settings.seed, 2]), np.arange(0, count, settings.trace_every)
-    sides = random.choice(ranked_orders(), len(trace_rows))
+    sides = random.choice(RANKED_ROUNDS.orders, len(trace_rows))
     trace_slots = _draw_trace_slots(heroes[trace_rows], sides, worlds[-1], settings, random)
     match_id = settings.seed * _IDS_PER_SEED + 1 + np.arange(count)
     no_duration = np.zeros(count, np.int32)

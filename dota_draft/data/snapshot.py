@@ -8,6 +8,7 @@ import shutil
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, field, replace
 from datetime import UTC, datetime
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 from zipfile import BadZipFile
@@ -18,6 +19,7 @@ from filelock import FileLock
 from dota_draft.data.columns import FROM_PLAYER, PLAYER, RATING, Column, Kind
 from dota_draft.data.matches import FIELDS, MATCH_FIELDS, Matches, lineup_hash
 from dota_draft.data.players import player_columns, rating_without
+from dota_draft.draft.formats import DraftFormat, format_of
 from dota_draft.errors import UserError, unknown
 from dota_draft.home import home
 from dota_draft.terminal import note
@@ -26,8 +28,6 @@ FORMAT = 1
 SPLITS = ("train", "val", "test")
 SIMULATED = "simulated"
 BY_UPDATE = "by_update"  # in the `origin` of a snapshot that holds only what was new to the advisor
-RANKED_ALL_PICK = "Ranked All Pick"
-MODE_NOT_RECORDED = "not recorded"  # the source has no mode column
 _TRUTH_FILE = "truth.npz"
 _COLUMNS_FILE = "columns.json"  # absent where there are no columns
 
@@ -75,6 +75,11 @@ class Snapshot:
     matches: Matches  # training, then validation, then test
     truth: dict[str, np.ndarray] | None = None  # the tables of the world that a simulation was drawn from
     _ratings_without: dict[Span, Column] = field(default_factory=dict, init=False, repr=False, compare=False)
+
+    @cached_property
+    def draft_format(self) -> DraftFormat:
+        """It follows from the mode and the training split's traces, so it is not stored."""
+        return format_of(self.manifest.mode, self.split("train").trace_sides)
 
     def split(self, name: str) -> Matches:
         return self.select([self.manifest.rows(name)])

@@ -4,10 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from dota_draft.draft.states import COMPLETE, LADDER, SCORED_STATES, STATES, equally, ranked_orders, visits
+from dota_draft.draft.formats import MIN_TRACES, RANKED_ROUNDS, DraftFormat
+from dota_draft.draft.states import COMPLETE, LADDER, STATES, equally, visits
 from dota_draft.errors import UserError, require
-
-MIN_TRACES = 200
 
 
 @dataclass(frozen=True)
@@ -33,14 +32,15 @@ def uniform(trace_sides: np.ndarray) -> Mask:
     return Mask(equally(STATES))
 
 
-def trace(trace_sides: np.ndarray) -> Mask:
+def trace(trace_sides: np.ndarray, draft_format: DraftFormat = RANKED_ROUNDS) -> Mask:
     """`trace_sides` is (traces, 10): who picked at each turn, 0 for Radiant and 1 for Dire."""
     if len(trace_sides) >= MIN_TRACES:
         return Mask(
             visits(trace_sides), f"the hero counts, not the pick order, of {len(trace_sides):,} training traces"
         )
-    source = f"the 72 orders of the 2-2-1 rounds ({len(trace_sides)} training traces; {MIN_TRACES} needed)"
-    return Mask(visits(ranked_orders()), source)
+    rules = "captains' turns" if draft_format.turns else "the 2-2-1 rounds"
+    source = f"the {len(draft_format.orders)} orders of {rules}"
+    return Mask(visits(draft_format.orders), f"{source} ({len(trace_sides)} training traces; {MIN_TRACES} needed)")
 
 
 def order(trace_sides: np.ndarray) -> Mask:
@@ -63,5 +63,11 @@ def alternating(trace_sides: np.ndarray) -> Mask:
     return Mask(equally(LADDER))
 
 
-def scored(trace_sides: np.ndarray) -> Mask:
-    return Mask(equally(SCORED_STATES))
+def scored(trace_sides: np.ndarray, draft_format: DraftFormat = RANKED_ROUNDS) -> Mask:
+    return Mask(draft_format.summaries["scored"])
+
+
+def summaries(trace_sides: np.ndarray, draft_format: DraftFormat) -> dict[str, Mask]:
+    """The masks by which log loss is summed up."""
+    weighted = {"trace": trace(trace_sides, draft_format), "scored": scored(trace_sides, draft_format)}
+    return {"uniform": uniform(trace_sides)} | weighted

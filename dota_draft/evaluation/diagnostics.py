@@ -9,8 +9,9 @@ from dota_draft.data.simulator import world_of
 from dota_draft.data.snapshot import Snapshot
 from dota_draft.draft import masks
 from dota_draft.draft.boards import Scorer
+from dota_draft.draft.formats import MIN_TRACES
 from dota_draft.draft.orders import fit_eagerness
-from dota_draft.draft.states import ASKED_STATES, PREFIX_STATES, SCORED_STATES, equally, visits
+from dota_draft.draft.states import visits
 from dota_draft.evaluation.held_out import HeldOut, once
 from dota_draft.evaluation.jackknife import rounded
 from dota_draft.evaluation.picks.answer_key import AnswerKey, answer_key, no_answer_key
@@ -30,7 +31,6 @@ from dota_draft.evaluation.picks.replay import Replay, replay
 from dota_draft.evaluation.settings import Diagnostics
 
 FORMAT = 1
-_STATE_SETS = {"prefix": PREFIX_STATES, "asked": ASKED_STATES, "scored": SCORED_STATES}
 
 
 class SplitFacts(TypedDict):
@@ -51,12 +51,13 @@ class RelationResult(TypedDict):
 class MaskCoverage(TypedDict):
     source: str
     probabilities: list[list[float]]  # [Radiant heroes][Dire heroes]
-    outside: dict[str, float]  # per cent outside each of _STATE_SETS, and outside `traces` if there are any
+    outside: dict[str, float]  # per cent outside the prefix, asked and scored states, and any `traces`
 
 
 class Coverage(TypedDict):
     """Which states real drafts reach, and how much of each mask is spent elsewhere."""
 
+    draft_format: dict[str, Any]  # of a `DraftFormat`
     traces: int
     visits: list[list[int]]  # traces that pass through each state
     states: int  # states that any trace passes through
@@ -115,20 +116,32 @@ def _facts(bracket_games: np.ndarray, matches: Matches | None) -> SplitFacts:
 
 def _state_coverage(snapshot: Snapshot) -> Coverage:
     """Visits count the traces outside the test split. The `trace` mask uses the training split's, as in training."""
-    sides, training = snapshot.split("trainval").trace_sides, snapshot.split("train")
-    passed = visits(sides)
-    inside = {name: equally(states) > 0 for name, states in _STATE_SETS.items()}
+    sides, training = snapshot.split("trainval").trace_sides, snapshot.split("train").trace_sides
+    passed, draft_format = visits(sides), snapshot.draft_format
+    inside = {name: weights > 0 for name, weights in draft_format.summaries.items()}
     if len(sides):
         inside["traces"] = passed > 0
+    shown = {
+        "complete": masks.complete(training),
+        "uniform": masks.uniform(training),
+        "trace": masks.trace(training, draft_format),
+        "alternating": masks.alternating(training),
+        "scored": masks.scored(training, draft_format),
+    }
     covered: dict[str, MaskCoverage] = {}
-    for scheme in (masks.complete, masks.uniform, masks.trace, masks.alternating, masks.scored):
-        mask = scheme(training.trace_sides)
-        covered[scheme.__name__] = {
+    for scheme, mask in shown.items():
+        covered[scheme] = {
             "source": mask.source,
             "probabilities": mask.probabilities.round(6).tolist(),
             "outside": {name: rounded(100 * mask.probabilities[~states].sum()) for name, states in inside.items()},
         }
-    return {"traces": len(sides), "visits": passed.tolist(), "states": int((passed > 0).sum()), "masks": covered}
+    return {
+        "draft_format": draft_format.as_dict(),
+        "traces": len(sides),
+        "visits": passed.tolist(),
+        "states": int((passed > 0).sum()),
+        "masks": covered,
+    }
 
 
 def _pair_scores(
@@ -189,7 +202,7 @@ def _rankers(scorer: Scorer, matches: HeldOut) -> dict[str, Scorer]:
 def _eagerness(matches: HeldOut) -> np.ndarray | None:
     """From the snapshot's whole training split, so that every arm replays the same orders."""
     training = matches.snapshot.split("train")
-    if len(training.trace_rows) < masks.MIN_TRACES:
+    if len(training.trace_rows) < MIN_TRACES:
         return None
     heroes = max(training.table_size(), matches.table_size())
     return fit_eagerness(training.heroes[training.trace_rows], training.trace_slots, heroes)

@@ -5,8 +5,9 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.patches import Rectangle
 
+from dota_draft.draft.formats import DraftFormat
 from dota_draft.draft.heroes import hero_name
-from dota_draft.draft.states import PREFIX_STATES, STATES
+from dota_draft.draft.states import STATES
 from dota_draft.evaluation.diagnostics import PairDiagnostics
 from dota_draft.evaluation.picks.pair_scores import movers_against
 
@@ -43,8 +44,9 @@ def _titled(advice: PairDiagnostics, title: str, caption: str, size: tuple[float
 def coverage_figure(advice: PairDiagnostics) -> Figure:
     """Where the snapshot's traces go, and where each mask puts its probability."""
     coverage = advice["coverage"]
+    draft_format = DraftFormat.from_dict(coverage["draft_format"])
     caption = (
-        f"Outlined: the {len(PREFIX_STATES)} prefix states that Ranked All Pick can pass through. Blank: never.\n"
+        f"Outlined: the {len(draft_format.prefix)} states that a draft can reach {draft_format}. Blank: never.\n"
         f"The trace mask comes from {coverage['masks']['trace']['source']}."
     )
     figure = _titled(advice, "Per cent of drafts, and of training, at each state", caption, (11.5, 8.8))
@@ -63,7 +65,7 @@ def coverage_figure(advice: PairDiagnostics) -> Figure:
         title, shares = maps[index]
         limits = 0, 15 if index else 100  # one scale for masks
         draw_state_map(axes, np.where(shares > 0, 100 * shares, np.nan), title, limits)
-        for radiant, dire in PREFIX_STATES:
+        for radiant, dire in draft_format.prefix:
             axes.add_artist(Rectangle((dire - 0.5, radiant - 0.5), 1, 1, fill=False, edgecolor=ORANGE, linewidth=1))
     return figure
 

@@ -9,7 +9,8 @@ import torch
 from dota_draft.data.matches import Matches
 from dota_draft.draft import masks
 from dota_draft.draft.boards import Scorer
-from dota_draft.draft.states import COMPLETE, SCORED_STATES, STATES, state_name
+from dota_draft.draft.formats import RANKED_ROUNDS, DraftFormat
+from dota_draft.draft.states import COMPLETE, STATES, state_name
 from dota_draft.evaluation.held_out import HeldOut
 from dota_draft.evaluation.jackknife import MIN_MATCHES, Blocks, block_edges
 from dota_draft.evaluation.log_loss import ROTATIONS, FrozenBoards, match_losses, prefix_losses
@@ -65,6 +66,7 @@ class StateLosses:
     summary_weights: dict[str, list[float]]  # uniform, trace and scored, over `STATES`
     quality: dict[str, Quality]  # at the scored states and 5v5, on each state's own view
     real_prefixes: dict[str, float] | None  # traces, log_loss and constant; None without traces
+    draft_format: dict[str, Any]  # of a `DraftFormat`
 
     def blocks(self, name: str) -> Blocks:
         """Of one state, or of the constant."""
@@ -94,7 +96,13 @@ class StateLosses:
         return metrics
 
 
-def state_losses(scorer: Scorer, matches: Matches, radiant_rate: float, trace_sides: np.ndarray) -> StateLosses:
+def state_losses(
+    scorer: Scorer,
+    matches: Matches,
+    radiant_rate: float,
+    trace_sides: np.ndarray,
+    draft_format: DraftFormat = RANKED_ROUNDS,
+) -> StateLosses:
     """`radiant_rate` and `trace_sides` are the training split's: the constant, and the `trace` summary's weights."""
     frozen, count = FrozenBoards(matches), len(matches)
     edges = block_edges(count)
@@ -105,20 +113,21 @@ def state_losses(scorer: Scorer, matches: Matches, radiant_rate: float, trace_si
         own_view = next(views)
         total = sum((match_losses(logits, frozen.won) for logits in views), match_losses(own_view, frozen.won))
         sums[state_name(state)] = np.add.reduceat(total / len(ROTATIONS[state]), edges[:-1]).tolist()
-        if state in (*SCORED_STATES, COMPLETE):
+        if state in (*RANKED_ROUNDS.scored, *draft_format.scored, COMPLETE):
             qualities[state_name(state)] = quality(own_view.double().sigmoid().numpy(), matches.radiant_win)
-    schemes = masks.uniform, masks.trace, masks.scored
-    summaries = {scheme.__name__: scheme(trace_sides).probabilities.ravel().tolist() for scheme in schemes}
+    weighted = masks.summaries(trace_sides, draft_format)
+    summaries = {name: mask.probabilities.ravel().tolist() for name, mask in weighted.items()}
     prefixes = None
     if traces := len(matches.trace_rows):
         baseline = float(constant[matches.trace_rows].mean())
         prefixes = {"traces": traces, "log_loss": float(prefix_losses(scorer, matches).mean()), "constant": baseline}
-    return StateLosses(np.diff(edges).tolist(), sums, summaries, qualities, prefixes)
+    return StateLosses(np.diff(edges).tolist(), sums, summaries, qualities, prefixes, draft_format.as_dict())
 
 
 def losses(scorer: Scorer, matches: HeldOut) -> dict[str, Any]:
     """Log loss on all 36 states, as a `StateLosses`."""
-    return vars(state_losses(scorer, matches, matches.radiant_rate, matches.snapshot.split("train").trace_sides))
+    trace_sides, draft_format = matches.snapshot.split("train").trace_sides, matches.snapshot.draft_format
+    return vars(state_losses(scorer, matches, matches.radiant_rate, trace_sides, draft_format))
 
 
 def brier(scorer: Scorer, matches: HeldOut, state: str = "5v5") -> np.ndarray:

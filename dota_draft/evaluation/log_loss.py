@@ -14,8 +14,9 @@ from torch import Tensor
 
 from dota_draft.data.matches import Matches, lineup_hash
 from dota_draft.draft.boards import Masker, Scorer, pack
+from dota_draft.draft.formats import RANKED_ROUNDS
 from dota_draft.draft.ranks import BRACKETS
-from dota_draft.draft.states import PREFIX_STATES, SCORED_STATES, STATES, TEAM_SIZE, State
+from dota_draft.draft.states import STATES, TEAM_SIZE, State
 from dota_draft.models.scoring import in_chunks
 
 Rotation = tuple[int, int]  # the turns of Radiant's and of Dire's reveal order at which a view starts
@@ -30,7 +31,7 @@ def _rotations() -> dict[State, list[Rotation]]:
     The states of the narrowest summary come first.
     """
     rotations, start = dict[State, list[Rotation]](), (0, 0)
-    for state in dict.fromkeys([*SCORED_STATES, *PREFIX_STATES, *STATES]):
+    for state in dict.fromkeys([*RANKED_ROUNDS.scored, *RANKED_ROUNDS.prefix, *STATES]):
         radiant, dire = state
         if radiant + dire <= SMALL_BOARD:
             rotations[state] = list(product(range(TEAM_SIZE if radiant else 1), range(TEAM_SIZE if dire else 1)))

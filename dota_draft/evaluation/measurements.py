@@ -7,7 +7,8 @@ import numpy as np
 import torch
 
 from dota_draft.draft.boards import Scorer
-from dota_draft.draft.states import SCORED_STATES, state_name
+from dota_draft.draft.formats import RANKED_ROUNDS
+from dota_draft.draft.states import state_name
 from dota_draft.errors import UserError
 from dota_draft.evaluation.breakdowns import checked_breakdown, parts
 from dota_draft.evaluation.forecasts import StateLosses
@@ -147,7 +148,7 @@ def _replay_metrics(measured: Measured, split: str) -> dict[str, float | None]:
 
 
 def _answer_key_metrics(measured: Measured, split: str) -> dict[str, float]:
-    excess = [measured["excess_log_loss"][state_name(state)] for state in SCORED_STATES]
+    excess = [measured["excess_log_loss"][state_name(state)] for state in RANKED_ROUNDS.scored]
     return {
         f"advice/{split}/truth/regret": measured["regret"]["all"]["model"],
         f"advice/{split}/truth/excess_log_loss": sum(excess) / len(excess),

@@ -9,8 +9,10 @@ from typing import Any, Literal
 import numpy as np
 import yaml
 
+from dota_draft.data.snapshot import Snapshot
 from dota_draft.draft import masks
-from dota_draft.draft.states import ASKED_STATES, LADDER, PREFIX_STATES, SCORED_STATES, STATES, equally, state_name
+from dota_draft.draft.formats import DraftFormat
+from dota_draft.draft.states import LADDER, STATES, equally, state_name
 from dota_draft.errors import UserError
 from dota_draft.evaluation.held_out import read_state
 from dota_draft.evaluation.jackknife import Blocks
@@ -27,7 +29,7 @@ from dota_draft.evaluation.measurements import (
 from dota_draft.evaluation.settings import Diagnostics
 
 STATE_NAMES = [state_name(state) for state in STATES]
-STATE_SETS = {"prefix": PREFIX_STATES, "asked": ASKED_STATES, "scored": SCORED_STATES, "ladder": LADDER}
+STATE_SETS = ("prefix", "asked", "scored", "ladder")
 SUMMARIES = ("uniform", "trace", *STATE_SETS)
 # By name: the score, and the rival that the model leads.
 GAINS = {
@@ -87,22 +89,24 @@ class Measure:
         return "–" if value is None else format(value, self.number_format)
 
 
-def loss_weights(name: str, trace_sides: np.ndarray) -> np.ndarray:
-    """(6, 6): how a measure of log loss weights the states. `trace_sides` are the training split's."""
-    if name in ("uniform", "trace"):
-        return getattr(masks, name)(trace_sides).probabilities
-    return _state_weights(name)
+def loss_weights(name: str, snapshot: Snapshot) -> np.ndarray:
+    """(6, 6): how a measure of log loss weights the states."""
+    mask = masks.summaries(snapshot.split("train").trace_sides, snapshot.draft_format).get(name)
+    return mask.probabilities if mask else _state_weights(name, snapshot.draft_format)
 
 
-def _state_weights(name: str) -> np.ndarray:
-    return equally(STATE_SETS[name] if name in STATE_SETS else [read_state(name)])
+def _state_weights(name: str, draft_format: DraftFormat) -> np.ndarray:
+    if name in draft_format.summaries:
+        return draft_format.summaries[name]
+    return equally(LADDER if name == "ladder" else [read_state(name)])
 
 
 def _read_loss(name: str, measured: Measured) -> Blocks:
     sums, sizes = measured["block_sums"], np.array(measured["block_sizes"])
     if name in sums:
         return Blocks(np.array(sums[name]), sizes)
-    weights = measured["summary_weights"].get(name) or _state_weights(name).ravel()
+    draft_format = DraftFormat.from_dict(measured["draft_format"])
+    weights = measured["summary_weights"].get(name) or _state_weights(name, draft_format).ravel()
     return Blocks(np.dot(weights, [sums[state] for state in STATE_NAMES]), sizes)
 
 

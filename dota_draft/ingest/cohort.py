@@ -6,8 +6,8 @@ from datetime import UTC, date, datetime, timedelta
 
 import numpy as np
 
-from dota_draft.data.snapshot import MODE_NOT_RECORDED, RANKED_ALL_PICK
 from dota_draft.draft.dates import patch_starts
+from dota_draft.draft.formats import MODE_NOT_RECORDED, RANKED_ALL_PICK
 from dota_draft.draft.ranks import BRACKETS, bracket_of, read_bracket
 from dota_draft.errors import UserError, unknown
 from dota_draft.ingest.fields.numbers import ALL_PICK, MODE_IDS, MODES, RANKED_LOBBY

@@ -57,6 +57,7 @@ def describe(snapshot: Snapshot) -> dict[str, Any]:
         "splits": manifest.sizes,
         "split_order": manifest.order,
         "mode": manifest.mode,
+        "picked_in_turns": bool(snapshot.draft_format.turns),
         "first_start": manifest.first_start,
         "last_start": manifest.last_start,
         "patches": {name: int(games) for name, games in zip(patch_starts(), patch_games[1:], strict=True) if games},
@@ -88,7 +89,7 @@ def description_lines(manifest: Manifest, facts: dict[str, Any]) -> list[str]:
     unlisted = ", ".join(map(str, facts["heroes_not_in_roster"][:10]))
     lines = {
         "Splits": f"{_counts(manifest.sizes)}; {_SPLIT_BY[manifest.order]}",
-        "Mode": manifest.mode,
+        "Mode": manifest.mode + ("; picked in captains' turns" if facts["picked_in_turns"] else ""),
         "Dates": period(manifest),
         "Patches": _shares(facts["patches"], facts["matches"]),
         "Ranks": _shares(facts["ranks"], facts["matches"]).replace("unranked", "no rank"),

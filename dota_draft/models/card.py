@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from dota_draft.draft.dates import estimated_starts
+from dota_draft.draft.formats import RANKED_ROUNDS, DraftFormat
 from dota_draft.upgrades import upgraded_card
 
 Extent = list[int]  # the lowest and the highest
@@ -81,6 +82,7 @@ class Card:
     credits: list[str] = field(default_factory=list)  # for public data behind it, whose licences ask for them
     passed_update: bool = False  # it advises with no recorded verdict from `update`
     rotated_views: bool = True  # whether `val_log_loss` was taken on rotated views of each match
+    draft_format: DraftFormat = RANKED_ROUNDS  # of its snapshot
 
     @property
     def simulated(self) -> bool:
@@ -106,4 +108,6 @@ class Card:
 
     @classmethod
     def from_dict(cls, stored: dict[str, Any]) -> "Card":
-        return replace(cls(**upgraded_card(stored)), lineage=[Ancestor(**ancestor) for ancestor in stored["lineage"]])
+        fields = upgraded_card(stored)
+        lineage = [Ancestor(**ancestor) for ancestor in fields["lineage"]]
+        return replace(cls(**fields), lineage=lineage, draft_format=DraftFormat.from_dict(fields["draft_format"]))

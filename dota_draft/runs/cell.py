@@ -1,6 +1,7 @@
 """A cell: one arm with one seed, checked and ready to train, with the keys of its stages."""
 
 import hashlib
+import inspect
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -67,8 +68,11 @@ class Cell:
 
     @cached_property
     def mask(self) -> Mask:
+        node = self.config.mask
+        if "draft_format" in inspect.signature(locate(node["_target_"])).parameters:
+            node = node | {"draft_format": self.snapshot.draft_format}
         with seeded(0):
-            mask = call_target(self.config.mask, self.matches.trace_sides)
+            mask = call_target(node, self.matches.trace_sides)
         if not isinstance(mask, Mask):
             raise UserError(f"{self.config.mask['_target_']} must return a dota_draft.draft.masks.Mask.")
         return mask
@@ -123,7 +127,7 @@ class Cell:
     @cached_property
     def key(self) -> str:
         """The model's. It is equal for two cells that must train the same model."""
-        settings = self.config.section(Training), self.config.selection.refit
+        settings = self.config.section(Training), self.config.selection.refit, self.snapshot.draft_format.as_dict()
         return digest(self.target_key, settings, self.code_version, self.behaviour)
 
     @property

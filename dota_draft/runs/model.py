@@ -43,6 +43,7 @@ def untrained_model(cell: Cell, run_id: str) -> SavedModel:
         config=config.section(Sourcing, Selection, Teaching, Training, Judging) | spelling,
         snapshot=manifest.name,
         mode=manifest.mode,
+        draft_format=cell.snapshot.draft_format,
         matches=len(matches),
         radiant_rate=float(matches.radiant_win.mean()),
         patches=patches_between(*own.start_times) if own.start_times else [],

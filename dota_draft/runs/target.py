@@ -16,7 +16,7 @@ from safetensors.torch import save
 from torch import nn
 
 from dota_draft.data.matches import Matches
-from dota_draft.data.snapshot import MODE_NOT_RECORDED, RANKED_ALL_PICK
+from dota_draft.draft.formats import MODE_NOT_RECORDED, RANKED_ALL_PICK
 from dota_draft.errors import UserError
 from dota_draft.home import replacing
 from dota_draft.models.augmented import architecture_of

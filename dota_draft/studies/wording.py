@@ -8,9 +8,9 @@ from dota_draft.evaluation.measures import Measure
 from dota_draft.words import listed
 
 _STATE_MEANINGS = {
-    "scored": "the ten kinds of partial draft that an advisor scores",
-    "asked": "the seven kinds of draft at which a player asks",
-    "prefix": "the twenty kinds of draft that a game passes through",
+    "scored": "the kinds of partial draft that an advisor scores",
+    "asked": "the kinds of draft at which a player asks",
+    "prefix": "the kinds of draft that a game passes through",
     "ladder": "drafts filled one hero at a time",
     "uniform": "all 36 kinds of partial draft",
     "trace": "partial drafts as often as real ones reach them",

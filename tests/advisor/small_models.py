@@ -9,8 +9,8 @@ import yaml
 
 from dota_draft.data.matches import Matches
 from dota_draft.data.pairs import count_pairs
-from dota_draft.data.snapshot import RANKED_ALL_PICK
 from dota_draft.draft.dates import patch_starts, patches_between
+from dota_draft.draft.formats import RANKED_ALL_PICK
 from dota_draft.draft.heroes import MIN_TABLE_SIZE, roster
 from dota_draft.draft.ranks import BRACKETS
 from dota_draft.home import shipped

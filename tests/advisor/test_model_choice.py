@@ -14,7 +14,8 @@ from dota_draft.advisor import Advisor
 from dota_draft.advisor.choice import saying_if_changed
 from dota_draft.advisor.preferences import store_verdict
 from dota_draft.data.selection import Selection
-from dota_draft.data.snapshot import RANKED_ALL_PICK, open_snapshot, write_snapshot
+from dota_draft.data.snapshot import open_snapshot, write_snapshot
+from dota_draft.draft.formats import RANKED_ALL_PICK, DraftFormat
 from dota_draft.evaluation.overlap import ancestor_of
 from dota_draft.models.card import Card
 from dota_draft.store.paths import local_model
@@ -100,7 +101,7 @@ def test_a_refit_does_not_take_over_without_evidence(home, lack, capsys):
 
 
 @pytest.mark.parametrize(
-    "fault", [{"mode": "Ranked All Pick, Turbo"}, {"worse_than_constant": ["0v1"]}, {"matches": 4800}]
+    "fault", [{"draft_format": DraftFormat(assumed=True)}, {"worse_than_constant": ["0v1"]}, {"matches": 4800}]
 )
 def test_an_unsound_or_small_refit_does_not_take_over(fault):
     store()

@@ -11,6 +11,7 @@ import torch
 from small_models import CHEN, LARGO, OLD_PATCH, UNLISTED, matches, small_model
 
 from dota_draft.advisor import Advisor
+from dota_draft.draft.formats import DraftFormat
 from dota_draft.draft.heroes import roster
 from dota_draft.draft.nicknames import NICKNAMES, find_hero
 from dota_draft.errors import UserError
@@ -177,7 +178,8 @@ def test_bad_questions(advisor, question, message):
         ({"start": None, "mode": "not recorded"}, ["game mode not recorded | undated", "may predate"]),
         ({"simulated": True}, ["Warning: This model was trained on SIMULATED"]),
         ({"worse_than_constant": ["1v1"]}, ["worse than a constant forecast at 1v1"]),
-        ({"mode": "Turbo"}, ["not all Ranked All Pick: Turbo"]),
+        ({"mode": "Turbo", "draft_format": DraftFormat(assumed=True)}, ["not all Ranked All Pick: Turbo"]),
+        ({"draft_format": DraftFormat(("FSSFFSSFFS",))}, ["not advice for Ranked All Pick"]),
     ],
 )
 def test_every_answer_says_what_it_rests_on(card, said, command, home):

@@ -7,7 +7,7 @@ import pytest
 from dota_draft.data.matches import MATCH_FIELDS, Matches, lineup_hash
 from dota_draft.data.simulator import Simulation, World, choose_snapshot, simulate
 from dota_draft.data.snapshot import SPLITS, open_snapshot, snapshots_folder, write_snapshot
-from dota_draft.draft.states import ranked_orders
+from dota_draft.draft.formats import RANKED_ROUNDS
 from dota_draft.errors import UserError
 
 MATCHES = simulate(Simulation(3000))
@@ -103,5 +103,5 @@ def test_simulated_matches_follow_their_truth():
     for part in np.array_split(chance.argsort(), 5):
         assert matches.radiant_win[part].mean() == pytest.approx(chance[part].mean(), abs=0.015)
     assert (np.diff(np.sort(matches.heroes), axis=1) > 0).all()
-    assert set(map(tuple, matches.trace_sides.tolist())) == set(map(tuple, ranked_orders().tolist()))
+    assert set(map(tuple, matches.trace_sides.tolist())) == set(map(tuple, RANKED_ROUNDS.orders.tolist()))
     assert (simulate(replace(settings, matches=500)).heroes == matches.heroes[:500]).all()

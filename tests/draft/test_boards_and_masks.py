@@ -11,6 +11,7 @@ from scipy.stats import chisquare
 from dota_draft.draft import masks, states
 from dota_draft.draft.boards import Masker, pack
 from dota_draft.draft.dates import patches_between
+from dota_draft.draft.formats import RANKED_ROUNDS
 from dota_draft.draft.heroes import MAX_HERO_ID, hero_name, roster
 from dota_draft.draft.ranks import bracket_of
 from dota_draft.errors import UserError
@@ -50,11 +51,11 @@ def test_visible_heroes_are_a_uniform_subset():
 
 
 def test_the_three_sets_of_states():
-    assert (len(states.PREFIX_STATES), len(states.ASKED_STATES), len(states.SCORED_STATES)) == (20, 7, 10)
-    assert set(states.SCORED_STATES) >= {(1, 0), (0, 2), (3, 2), (2, 4), (5, 4)}
+    assert (len(RANKED_ROUNDS.prefix), len(RANKED_ROUNDS.asked), len(RANKED_ROUNDS.scored)) == (20, 7, 10)
+    assert set(RANKED_ROUNDS.scored) >= {(1, 0), (0, 2), (3, 2), (2, 4), (5, 4)}
     assert states.LADDER[:3] + states.LADDER[-1:] == ((1, 0), (1, 1), (2, 1), (5, 5))
     legal = {o for o in product((0, 1), repeat=10) if (sum(o[:4]), sum(o[:8]), sum(o)) == (2, 4, 5)}
-    assert set(map(tuple, states.ranked_orders().tolist())) == legal
+    assert set(map(tuple, RANKED_ROUNDS.orders.tolist())) == legal
 
 
 def test_trace_mask_uses_traces_once_there_are_enough():

@@ -10,8 +10,9 @@ from matplotlib.text import Text
 
 from dota_draft.data.pairs import count_pairs
 from dota_draft.data.simulator import Simulation, simulate
-from dota_draft.data.snapshot import RANKED_ALL_PICK, Manifest, Snapshot
+from dota_draft.data.snapshot import Manifest, Snapshot
 from dota_draft.draft.boards import pack
+from dota_draft.draft.formats import RANKED_ALL_PICK
 from dota_draft.draft.heroes import hero_name
 from dota_draft.errors import UserError
 from dota_draft.evaluation.figures import coverage_figure, movers_figure

@@ -8,7 +8,8 @@ from board_maker import make_boards
 from scipy.stats import mannwhitneyu
 
 from dota_draft.data.simulator import Simulation, simulate
-from dota_draft.draft.states import SCORED_STATES, STATES, state_name
+from dota_draft.draft.formats import RANKED_ROUNDS
+from dota_draft.draft.states import STATES, state_name
 from dota_draft.evaluation.forecasts import quality, state_losses
 from dota_draft.evaluation.log_loss import ROTATIONS, FrozenBoards
 
@@ -33,7 +34,7 @@ def test_losses_equal_a_plain_loop():
         assert torch.equal(frozen.logits(scorer, state), views[0])
         expected[state_name(state)] = np.mean([list(map(loss, view.tolist(), MATCHES.radiant_win)) for view in views])
     expected["uniform"] = np.mean(list(expected.values()))
-    expected["scored"] = np.mean([expected[state_name(state)] for state in SCORED_STATES])
+    expected["scored"] = np.mean([expected[state_name(state)] for state in RANKED_ROUNDS.scored])
     expected["constant"] = np.mean([-math.log(0.6 if won else 0.4) for won in MATCHES.radiant_win])
     assert {name: losses.means()[name] for name in expected} == pytest.approx(expected, abs=1e-9)
     assert sum(losses.block_sizes) == len(MATCHES)
@@ -62,7 +63,9 @@ def test_a_small_board_is_scored_in_every_view_and_the_scored_states_show_every_
     duels = np.stack([frozen.at((1, 1), rotation)[0, [0, 5]] for rotation in ROTATIONS[1, 1]])
     assert sorted(map(tuple, duels)) == list(product(MATCHES.heroes[0, :5], MATCHES.heroes[0, 5:]))
     shown = sum(
-        frozen.visible(state, turn) / len(ROTATIONS[state]) for state in SCORED_STATES for turn in ROTATIONS[state]
+        frozen.visible(state, turn) / len(ROTATIONS[state])
+        for state in RANKED_ROUNDS.scored
+        for turn in ROTATIONS[state]
     )
     assert shown.numpy() == pytest.approx(4.6)
 

@@ -11,7 +11,8 @@ from sample_matches import as_csv, ingest_content, make_matches, without
 from typer.testing import CliRunner
 
 from dota_draft.cli import app
-from dota_draft.data.snapshot import MODE_NOT_RECORDED, RANKED_ALL_PICK, open_snapshot
+from dota_draft.data.snapshot import open_snapshot
+from dota_draft.draft.formats import MODE_NOT_RECORDED, RANKED_ALL_PICK
 from dota_draft.draft.states import visits
 from dota_draft.errors import UserError
 from dota_draft.ingest.cohort import Cohort

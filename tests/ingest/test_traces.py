@@ -7,7 +7,7 @@ import pytest
 from sample_matches import as_csv, ingest_content, make_matches, without
 
 from dota_draft.data.snapshot import open_snapshot
-from dota_draft.draft.states import ranked_orders
+from dota_draft.draft.formats import RANKED_ROUNDS
 from dota_draft.ingest.fields.entries import TraceState, read_traces
 
 MATCH = make_matches(1)[0] | {"radiant_team": [5, 4, 3, 2, 1], "dire_team": [6, 7, 8, 9, 10]}
@@ -62,7 +62,7 @@ def test_exactly_the_72_ranked_orders_are_valid():
     ]
     entries = pl.DataFrame(picks, ["row", "side", "hero", "order"], orient="row")
     states, _ = read_traces(entries, np.tile(np.arange(1, 11), (252, 1)), np.full(252, 22))
-    assert sorted(np.array(orders)[states == TraceState.VALID].tolist()) == sorted(ranked_orders().tolist())
+    assert sorted(np.array(orders)[states == TraceState.VALID].tolist()) == sorted(RANKED_ROUNDS.orders.tolist())
 
 
 def test_picks_give_the_line_up_only_when_there_are_ten(home):

@@ -185,7 +185,7 @@ def saved(path, target, config=None):
     card = Card(
         "id",
         "name",
-        upgraded_card({"config": {"arch": config or arch(target)}})["config"],
+        upgraded_card({"mode": "mode", "config": {"arch": config or arch(target)}})["config"],
         "s",
         "mode",
         100,

@@ -10,7 +10,8 @@ from small_roster import small_matches
 from dota_draft import api
 from dota_draft.data.pairs import count_pairs
 from dota_draft.data.simulator import Simulation, simulate
-from dota_draft.data.snapshot import RANKED_ALL_PICK, write_snapshot
+from dota_draft.data.snapshot import write_snapshot
+from dota_draft.draft.formats import RANKED_ALL_PICK
 from dota_draft.errors import UserError
 from dota_draft.models.scoring import ANY_RANK
 from dota_draft.teacher.practice import with_made_up_lineups

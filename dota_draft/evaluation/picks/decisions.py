@@ -8,8 +8,9 @@ import torch
 
 from dota_draft.data.matches import Matches, lineup_hash
 from dota_draft.draft.boards import Scorer
+from dota_draft.draft.formats import RANKED_ROUNDS
 from dota_draft.draft.orders import draw_pick_numbers
-from dota_draft.draft.states import TEAM_SIZE, VIEWS
+from dota_draft.draft.states import TEAM_SIZE
 from dota_draft.evaluation.picks.rankers import score_boards
 
 PICKS = (*(str(number + 1) for number in range(TEAM_SIZE)), "all")
@@ -59,7 +60,8 @@ def pick_orders(matches: Matches, random: np.random.Generator, eagerness: np.nda
 
 def rebuild(orders: np.ndarray, brackets: np.ndarray, pick: int) -> Decisions:
     """Both teams' decisions at their pick number `pick`, from 0. Enemy picks of the same round are hidden."""
-    seen = np.array([VIEWS[pick], VIEWS[pick][::-1]])  # [who picks, whose heroes]
+    view = pick, RANKED_ROUNDS.enemies_seen(RANKED_ROUNDS.orders)[0, 0, pick]
+    seen = np.array([view, view[::-1]])  # [who picks, whose heroes]
     boards = orders * (np.arange(TEAM_SIZE) < seen[:, None, :, None])
     others = np.stack([orders, orders])
     for side in (0, 1):

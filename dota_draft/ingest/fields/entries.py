@@ -11,8 +11,9 @@ from enum import IntEnum
 import numpy as np
 import polars as pl
 
+from dota_draft.draft.formats import fits_rounds
 from dota_draft.draft.heroes import MAX_HERO_ID
-from dota_draft.draft.states import ROUNDS, TEAM_SIZE
+from dota_draft.draft.states import TEAM_SIZE
 from dota_draft.ingest.fields.choosing import find_team, fits, reading
 from dota_draft.ingest.fields.teams import hero_ids, named_heroes, team_heroes
 from dota_draft.ingest.fields.winners import SIDE_NAMES, TRUTH
@@ -143,10 +144,8 @@ class TraceState(IntEnum):
 def _follow_rules(traces: np.ndarray, game_mode: np.ndarray) -> np.ndarray:
     """Ranked All Pick has rounds. Captains take turns, so a list of one team and then the other is no order."""
     radiant_picks = (traces < TEAM_SIZE).cumsum(1)
-    round_ends = np.cumsum(ROUNDS)
-    in_rounds = (radiant_picks[:, 2 * round_ends - 1] == round_ends).all(1)
     in_turns = ~np.isin(radiant_picks[:, TEAM_SIZE - 1], (0, TEAM_SIZE))
-    return in_rounds | (np.isin(game_mode, CAPTAIN_MODES) & in_turns)
+    return fits_rounds(traces // TEAM_SIZE) | (np.isin(game_mode, CAPTAIN_MODES) & in_turns)
 
 
 def read_traces(picks: pl.DataFrame, heroes: np.ndarray, game_mode: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 
 import polars as pl
 
+from dota_draft.draft.formats import RANKED_ROUNDS, DraftFormat
 from dota_draft.evaluation.measurements import DIRECTION
 from dota_draft.evaluation.measures import Measure
 from dota_draft.store.record import RunRecord
@@ -78,6 +79,16 @@ def _measures(study: AblationResults) -> Iterator[str]:
             yield f"The {measure.label} counts only {counted:,} of the {matches:,} held-out matches."
 
 
+def _formats(study: AblationResults) -> Iterator[str]:
+    formats = {arm.snapshot: study.first(name).losses.draft_format for name, arm in study.arms.items()}
+    for snapshot, stored in formats.items():
+        if (draft_format := DraftFormat.from_dict(stored)) != RANKED_ROUNDS:
+            yield (
+                f"The matches of {snapshot} are not those of Ranked All Pick, and establish nothing about it. "
+                f"Decisions, and the asked and scored states, are taken {draft_format}."
+            )
+
+
 def _trained_by_different_code(runs: list[RunRecord]) -> bool:
     trainers = {run.trainer_version for run in runs}
     by_parts = defaultdict(set)  # runs that name the same classes and functions should agree on their code
@@ -128,7 +139,7 @@ def _folds_on_test(study: AblationResults) -> Iterator[str]:
 
 
 def ablation_cautions(study: AblationResults) -> list[str]:
-    kinds = (_missing, _unequal_seeds, _undefined, _measures, _code, _training, _folds_on_test)
+    kinds = (_missing, _unequal_seeds, _undefined, _measures, _formats, _code, _training, _folds_on_test)
     return [caution for kind in kinds for caution in kind(study)]
 
 

@@ -131,7 +131,7 @@ class _Trials:
         tags[member_tag(self.parent.id)] = f"trial {number}"
         curves = {}
         if self.objective.kind == "loss" and not cell.config.eval_snapshot:
-            curves["objective"] = loss_weights(self.objective.name, cell.snapshot.split("train").trace_sides)
+            curves["objective"] = loss_weights(self.objective.name, cell.snapshot)
         watcher = Watcher(self.url, self.study.study_name, number, self.search.prune, self.clocks[number][1])
         return Job(cell, number, tags, [self.objective.measurement], curves, watcher)
 
