@@ -4,6 +4,7 @@ defaults:
   - arch: transformer
   - mask: uniform
   - target: outcome
+  - loss: log_loss
   - optimizer: adamw
   - augment: none
   - callbacks: none
@@ -12,6 +13,8 @@ defaults:
   - override hydra/hydra_logging: none
 
 snapshot: null  # null: the real snapshot made last, or `simulated` if there is none
+inputs: []  # columns that the model sees besides the heroes and the rank, as in [region,bans,rating]
+weight: null  # a column that says how much each training match counts
 seed: 0
 epochs: 24
 enough_steps: null  # if set, train only as many of the epochs as it takes to reach this many steps; epochs=N clears it

@@ -21,6 +21,11 @@ _LATER_SETTINGS = {
     **{"train_fraction": 1.0, "eval_split": "val", "ema": 0.0, "min_lineups": 0},
 }
 _LATER_OPTIONS = {"optimizer": "adamw", "augment": "none", "callbacks": "none"}
+# Nor had 0.2.0 any of these.
+_SETTINGS_SINCE_COLUMNS = {
+    **{"inputs": "[]", "weight": "None"},
+    **{"loss": "log_loss", "loss._target_": "dota_draft.training.losses.log_loss"},
+}
 _FIRST_OPTIMIZER = {"_target_": "torch.optim.AdamW", "betas": [0.9, 0.999], "fused": True}
 _FIRST_VERSION = "first"  # of the code behind a measurement of 0.1.0
 UNKNOWN_LINES = "unknown"  # 0.2.0 did not mark its own lines in a description, so they cannot be told from a user's
@@ -48,6 +53,8 @@ def upgraded_run(
     """An MLflow run's parameters and tags."""
     if "written_lines" not in tags and "[Its runs](" in tags.get("mlflow.note.content", ""):
         tags = tags | {"written_lines": UNKNOWN_LINES}
+    if "snapshot_hash" in tags and "snapshot" in params and "inputs" not in params:
+        params = _SETTINGS_SINCE_COLUMNS | params
     if "run_format" in tags or "snapshot_hash" not in tags or "snapshot" not in params:
         return params, tags
     later = _LATER_SETTINGS | _LATER_OPTIONS | {f"optimizer.{key}": value for key, value in _FIRST_OPTIMIZER.items()}

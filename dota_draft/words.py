@@ -1,12 +1,15 @@
 """Settings as they are typed: `key=value` words."""
 
 import json
+import re
 import shlex
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 from dota_draft.errors import UserError
+
+_PLAIN_NAME = re.compile(r"(?!(null|true|false|inf|nan)$)[a-z_][a-z0-9_]*")  # which Hydra reads as text without quotes
 
 
 def key_of(word: str) -> str:
@@ -32,6 +35,8 @@ def read_words(words: Sequence[str]) -> dict[str, str]:
 
 
 def as_text(value: Any) -> str:
+    if isinstance(value, list) and all(isinstance(each, str) and _PLAIN_NAME.fullmatch(each) for each in value):
+        return f"[{','.join(value)}]"  # as one would type it
     return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)  # Hydra reads no \u escapes
 
 

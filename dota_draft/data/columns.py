@@ -66,6 +66,13 @@ class Column:
         stored = self.stored[np.append(0, self.index[has_row])]
         return replace(self, stored=stored, index=has_row.cumsum(dtype=np.int32) * has_row)
 
+    def padded(self, count: int) -> "Column":
+        """Followed by that many matches without a value."""
+        if self.index is not None:
+            return replace(self, index=np.pad(self.index, (0, count)))
+        missing = np.full((count, *self.stored.shape[1:]), np.nan if self.kind == Kind.NUMBER else 0, self.stored.dtype)
+        return replace(self, stored=np.concatenate([self.stored, missing]))
+
     @property
     def per_hero(self) -> bool:
         return self.stored.ndim == 2

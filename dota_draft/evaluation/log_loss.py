@@ -17,7 +17,7 @@ from dota_draft.draft.boards import Masker, Scorer, pack
 from dota_draft.draft.formats import RANKED_ROUNDS
 from dota_draft.draft.ranks import BRACKETS
 from dota_draft.draft.states import STATES, TEAM_SIZE, State
-from dota_draft.models.scoring import in_chunks
+from dota_draft.models.scoring import for_matches, in_chunks, inputs_of
 
 Rotation = tuple[int, int]  # the turns of Radiant's and of Dire's reveal order at which a view starts
 
@@ -49,6 +49,7 @@ class FrozenBoards:
 
     def __init__(self, matches: Matches) -> None:
         self.heroes, self.bracket = torch.from_numpy(matches.heroes), torch.from_numpy(matches.bracket)
+        self.matches = matches
         self.won = torch.from_numpy(matches.radiant_win)
         # Each (n,): the side's row of `_REVEAL_ORDERS`, which gives each slot's turn.
         self.orders = np.divmod((lineup_hash(matches.heroes) % np.uint64(120**2)).astype(np.int32), 120)
@@ -68,9 +69,10 @@ class FrozenBoards:
 
     def views(self, scorer: Scorer, state: State, rotations: Sequence[Rotation]) -> Iterator[Tensor]:
         """The logits (n,) in each rotation."""
-        if sum(state) <= SMALL_BOARD:
+        if sum(state) <= SMALL_BOARD and not inputs_of(scorer):  # with inputs, no two matches share a forecast
             return self._small_views(scorer, state, rotations)
-        return (in_chunks(scorer, self.at(state, rotation), self.bracket) for rotation in rotations)
+        score = for_matches(scorer, self.matches)
+        return (score(self.at(state, rotation), self.bracket) for rotation in rotations)
 
     def _small_views(self, scorer: Scorer, state: State, rotations: Sequence[Rotation]) -> Iterator[Tensor]:
         """Through a table of logits, with an axis for the bracket and one for each visible hero."""
@@ -106,10 +108,10 @@ def match_losses(logits: Tensor, won: Tensor) -> np.ndarray:
 
 def prefix_losses(scorer: Scorer, matches: Matches) -> np.ndarray:
     """(traces,): the mean loss over the 11 boards, from empty to complete, that each draft really passed through."""
-    columns = (matches.heroes, matches.bracket, matches.radiant_win)
-    heroes, bracket, won = (torch.from_numpy(column[matches.trace_rows]) for column in columns)
-    turn = torch.from_numpy(matches.trace_slots.argsort(1))
-    return np.mean([match_losses(in_chunks(scorer, pack(heroes * (turn < n)), bracket), won) for n in range(11)], 0)
+    traced = matches.take(matches.trace_rows)
+    heroes, bracket, won = map(torch.from_numpy, (traced.heroes, traced.bracket, traced.radiant_win))
+    turn, score = torch.from_numpy(matches.trace_slots.argsort(1)), for_matches(scorer, traced)
+    return np.mean([match_losses(score(pack(heroes * (turn < n)), bracket), won) for n in range(11)], 0)
 
 
 def curve_losses(
@@ -123,7 +125,8 @@ def curve_losses(
     boards = {"1v1": sample.at((1, 1)), "5v5": sample.heroes}
     for name, probabilities in weights.items():
         boards[name] = Masker(probabilities, torch.device("cpu"))(sample.heroes, torch.Generator().manual_seed(0))
+    score = for_matches(scorer, sample.matches)
     return lambda: {
-        f"curve/log_loss/{name}": float(match_losses(in_chunks(scorer, part, sample.bracket), sample.won).mean())
+        f"curve/log_loss/{name}": float(match_losses(score(part, sample.bracket), sample.won).mean())
         for name, part in boards.items()
     }

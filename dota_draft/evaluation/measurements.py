@@ -1,6 +1,7 @@
 """How every measure is taken: by a function of a scorer and held-out matches, whose result is stored as JSON."""
 
 from dataclasses import dataclass, field, replace
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -16,17 +17,39 @@ from dota_draft.evaluation.held_out import HeldOut
 from dota_draft.evaluation.jackknife import MIN_MATCHES, Blocks, Estimate
 from dota_draft.evaluation.picks.rankers import TableScorer
 from dota_draft.evaluation.settings import Diagnostics
+from dota_draft.models.scoring import NetworkScorer, for_matches
 from dota_draft.named_code import call_target, is_users, locate
+from dota_draft.terminal import note
 
 Measured = dict[str, Any]  # what a measurement gives: plain JSON
 DIRECTION = "higher_is_better"  # an attribute of a user's measure, a setting in its name, and a key of its result
 _TRIED_MATCHES = 2000  # on which a measure that declares no direction shows it
+_say_once = cache(note)
 
 
 def checked_direction(value: object, measure: str) -> bool:
     if not isinstance(value, bool):
         raise UserError(f"The measure {measure} has {DIRECTION}={value}. Make it true or false.")
     return value
+
+
+class _ForUsersMeasure:
+    """A model with inputs. Given a board for each held-out match, it reads that match's columns unasked."""
+
+    def __init__(self, scorer: NetworkScorer, matches: HeldOut, measure: str) -> None:
+        self._scorer, self._matches, self._measure = scorer, matches, measure
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._scorer, name)
+
+    def __call__(self, boards: torch.Tensor, bracket: torch.Tensor) -> torch.Tensor:
+        if len(boards) == len(self._matches):
+            return for_matches(self._scorer, self._matches)(boards, bracket)
+        _say_once(
+            f"{self._measure} scores boards that are not one for each match, so the model's inputs count as missing. "
+            "For some of the matches, use matches.only(rows).chances(scorer, state)."
+        )
+        return self._scorer(boards, bracket)
 
 
 @dataclass(frozen=True)
@@ -63,6 +86,8 @@ class Measurement:
         return {"block_sums": blocks.sums.tolist(), "block_sizes": blocks.sizes.tolist()}
 
     def _values(self, scorer: Scorer, matches: HeldOut) -> np.ndarray:
+        if is_users(self.function) and isinstance(scorer, NetworkScorer) and scorer.inputs:
+            scorer = _ForUsersMeasure(scorer, matches, self.function)
         result, count = call_target(self.node, scorer, matches), len(matches)
         try:
             values = np.asarray(result.detach() if isinstance(result, torch.Tensor) else result, dtype=float)

@@ -80,6 +80,8 @@ class Card:
     retention: dict[str, dict[str, float]] = field(default_factory=dict)
     reworked: list[int] = field(default_factory=list)  # heroes that lost their history
     credits: list[str] = field(default_factory=list)  # for public data behind it, whose licences ask for them
+    inputs: list[dict[str, Any]] = field(default_factory=list)  # each one's `Encoding`
+    columns: dict[str, str] = field(default_factory=dict)  # the digest of each column that its training read
     passed_update: bool = False  # it advises with no recorded verdict from `update`
     rotated_views: bool = True  # whether `val_log_loss` was taken on rotated views of each match
     draft_format: DraftFormat = RANKED_ROUNDS  # of its snapshot

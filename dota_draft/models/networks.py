@@ -2,11 +2,15 @@
 
 A network is an `nn.Module` constructed with `heroes`, the rows of its hero table. It maps packed boards (n, 10) and
 brackets (n,) to logits (n,) of a Radiant win. It may define `penalty()`, which is added to the summed training loss.
+
+Its `forward` may also name inputs, and may return a dict that holds "logits" and further outputs for a loss. If its
+constructor names `codes`, it is told the rows that an embedding of each input needs.
 """
 
 import inspect
 import random
-from collections.abc import Iterator, Mapping
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from typing import Any
 
@@ -15,18 +19,22 @@ import torch
 from torch import Tensor, nn
 
 from dota_draft.errors import UserError
+from dota_draft.models.inputs.encoding import Encoding
 from dota_draft.named_code import locate
 
 MAX_WEIGHTS = 100_000_000
+CODES = "codes"
 
 
-def build_network(arch: Mapping[str, Any], heroes: int) -> nn.Module:
+def build_network(arch: Mapping[str, Any], heroes: int, inputs: Sequence[Encoding] = ()) -> nn.Module:
     settings = dict(arch)
     target = settings.pop("_target_", "")
     network = locate(target)
     # A model file from someone else names its own target, so nothing but a network may be called.
     if not (isinstance(network, type) and issubclass(network, nn.Module)):
         raise UserError(f"The architecture '{target}' must be a subclass of torch.nn.Module.")
+    if CODES in inspect.signature(network).parameters and CODES not in settings:
+        settings[CODES] = defaultdict(lambda: 1, {encoding.name: encoding.codes for encoding in inputs})
     weights = 0
 
     def count(module: nn.Module, name: str, parameter: nn.Parameter) -> None:
@@ -41,29 +49,50 @@ def build_network(arch: Mapping[str, Any], heroes: int) -> nn.Module:
     except (TypeError, ValueError, RuntimeError, MemoryError) as error:
         reason = f"it is too large. The limit is {MAX_WEIGHTS:,} weights" if is_out_of_memory(error) else error
         raise UserError(f"Cannot build {network.__name__} from {settings}: {str(reason).splitlines()[0]}") from None
-    return with_sound_methods(built)
+    return with_sound_methods(built, [each.name for each in inputs if each.name in inputs_named_by(built)])
 
 
-def with_sound_methods(network: nn.Module) -> nn.Module:
-    """The network, once it is known that training can call its `forward`, and its `penalty` if it has one."""
+def inputs_named_by(network: nn.Module) -> list[str]:
+    """The parameters of its `forward` after the boards and the bracket."""
+    try:
+        parameters = list(inspect.signature(network.forward).parameters.values())[2:]
+    except ValueError:  # compiled code may have no signature
+        return []
+    return [each.name for each in parameters if each.kind in (each.POSITIONAL_OR_KEYWORD, each.KEYWORD_ONLY)]
+
+
+def with_sound_methods(network: nn.Module, inputs: Sequence[str]) -> nn.Module:
+    """The network, once it is known that training can call its `forward` with `inputs`, and any `penalty`."""
     name = type(network).__name__
     if network.forward == nn.Module.forward.__get__(network):
         raise UserError(f"{name} has no forward. Write: def forward(self, boards, bracket)")
-    for method, arguments in (("forward", ["boards", "bracket"]), ("penalty", [])):
+    for method, arguments, keywords in (("forward", ["boards", "bracket"], inputs), ("penalty", [], [])):
         try:
-            with suppress(ValueError):  # compiled code may have no signature
-                inspect.signature(getattr(network, method, None) or (lambda: None)).bind(*arguments)
+            with suppress(ValueError):
+                signature = inspect.signature(getattr(network, method, None) or (lambda: None))
+                signature.bind(*arguments, **dict.fromkeys(keywords))
         except TypeError as error:
-            wanted = f"def {method}({', '.join(['self', *arguments])})"
-            raise UserError(f"Training cannot call {name}.{method}: {error}. Write: {wanted}") from None
+            fix = f"Write: def {method}({', '.join(['self', *arguments, *keywords])})"
+            if method == "forward" and set(named := inputs_named_by(network)) - set(inputs):
+                fix = f"Add inputs=[{','.join(named)}]. Or else: {fix.removeprefix('Write: ')}"
+            raise UserError(f"Training cannot call {name}.{method}: {error}. {fix}") from None
     return network
 
 
-def check_logits(network: nn.Module, logits: object, boards: int) -> None:
-    if not isinstance(logits, Tensor) or logits.shape != (boards,):
-        gave = f"the shape {tuple(logits.shape)}" if isinstance(logits, Tensor) else f"a {type(logits).__name__}"
-        name = type(network).__name__
-        raise UserError(f"{name}.forward must return a tensor of shape ({boards},), a logit a board, but gave {gave}.")
+def as_outputs(network: nn.Module, result: object, boards: int) -> dict[str, Any]:
+    """What its `forward` returned, as a dict with "logits". Whatever is in bfloat16 becomes float32."""
+    outputs = result if isinstance(result, Mapping) else {"logits": result}
+    if not isinstance(logits := outputs.get("logits"), Tensor) or logits.shape != (boards,):
+        gave = f"the shape {tuple(logits.shape)}" if isinstance(logits, Tensor) else f"a {type(result).__name__}"
+        raise UserError(
+            f"{type(network).__name__}.forward must return a tensor of shape ({boards},), a logit a board, but gave "
+            f'{gave}. With further outputs, return a dict that has it under "logits".'
+        )
+    return {name: value.float() if _is_rounded(value) else value for name, value in outputs.items()}
+
+
+def _is_rounded(value: object) -> bool:
+    return isinstance(value, Tensor) and value.dtype == torch.bfloat16
 
 
 @contextmanager

@@ -4,7 +4,7 @@ import hashlib
 import json
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import asdict, dataclass, fields
+from dataclasses import asdict, dataclass, field, fields
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -21,6 +21,8 @@ from dota_draft.errors import UserError
 from dota_draft.home import replacing
 from dota_draft.models.augmented import augmented
 from dota_draft.models.card import Card
+from dota_draft.models.inputs.encoding import Encoding
+from dota_draft.models.inputs.term import Effects, Inputs
 from dota_draft.models.networks import build_network, seeded
 from dota_draft.models.scoring import NetworkScorer
 from dota_draft.models.tables.game_length import GameLength
@@ -73,6 +75,11 @@ class SavedModel:
     evidence: Evidence = Evidence()
     known: KnownGames = KnownGames()
     patch_pairs: PairTables | None = None  # `patch_counts`, where they differ from `pairs`
+    input_effects: Mapping[str, Effects] = field(default_factory=dict)  # of the inputs that the network does not name
+
+    @property
+    def inputs(self) -> Inputs:
+        return Inputs(_encodings(self.card), self.input_effects)
 
     @cached_property
     def hero_games(self) -> np.ndarray:
@@ -94,18 +101,24 @@ class SavedModel:
 
     @cached_property
     def score(self) -> NetworkScorer:
-        return NetworkScorer(self.network, self.hero_games, self.bracket_games)
+        return NetworkScorer(self.network, self.hero_games, self.bracket_games, self.inputs)
 
     def save(self, path: Path) -> None:
         tensors = {f"network.{name}": t.detach().cpu().clone() for name, t in self.network.state_dict().items()}
         tensors |= {f"pairs.{name}": torch.from_numpy(_narrowed(table)) for name, table in asdict(self.pairs).items()}
         tensors |= {f"tables.{name}": torch.tensor(table) for name, table in _tables_of(self).items()}
+        for name, effects in self.input_effects.items():
+            tensors |= {f"inputs.{name}/{kind}": table for kind, table in effects.items()}
         boards, brackets = _probe_boards(self.pairs)
         tensors |= {"probe.boards": boards, "probe.brackets": brackets, "probe.logits": self.score(boards, brackets)}
         tensors = {name: tensor.contiguous() for name, tensor in tensors.items()}
         card = json.dumps(asdict(self.card))
         with replacing(path) as scratch:
             scratch.write_bytes(save(tensors, {"format": str(FORMAT), "card": card, "sha256": _digest(card, tensors)}))
+
+
+def _encodings(card: Card) -> list[Encoding]:
+    return [Encoding(**stored) for stored in card.inputs]
 
 
 def _tables_of(model: SavedModel) -> dict[str, np.ndarray]:
@@ -193,15 +206,17 @@ def load_model(path: Path) -> SavedModel:
             raise ValueError("its contents do not match its hash")
         card = Card.from_dict(json.loads(header["card"]))
         pairs = PairTables(**{name: table.long().numpy() for name, table in _part(tensors, "pairs.").items()})
+        encodings = _encodings(card)
         with seeded(card.config.get("seed", 0)):
-            network = build_network(card.config["arch"], len(pairs.enemy_games))
-            network = augmented(network, card.config["augment"])
+            network = build_network(card.config["arch"], len(pairs.enemy_games), encodings)
+            network = augmented(network, card.config["augment"], encodings)
     try:
         network.load_state_dict(_part(tensors, "network."))
     except RuntimeError:
         raise _changed_code(card, "the weights no longer fit it") from None
     tables = {name: table.numpy() for name, table in _part(tensors, "tables.").items()}
-    model = SavedModel(network.eval(), pairs, card, **_fields_from(tables))
+    effects = {each.name: _part(tensors, f"inputs.{each.name}/") for each in encodings}
+    model = SavedModel(network.eval(), pairs, card, input_effects=effects, **_fields_from(tables))
     if probe := _part(tensors, "probe."):
         logits = model.score(probe["boards"], probe["brackets"])
         if not torch.allclose(logits, probe["logits"], _PROBE_TOLERANCE, _PROBE_TOLERANCE, equal_nan=True):

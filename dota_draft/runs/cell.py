@@ -2,10 +2,12 @@
 
 import hashlib
 import inspect
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
+import numpy as np
 import torch
 from torch import nn
 
@@ -17,14 +19,18 @@ from dota_draft.errors import UserError
 from dota_draft.evaluation.overlap import ancestor_of, trained_on
 from dota_draft.models.augmented import architecture_of, augmented
 from dota_draft.models.card import Ancestor
+from dota_draft.models.inputs.encoding import Encoding
+from dota_draft.models.inputs.fitting import fit_encodings, fit_inputs
+from dota_draft.models.inputs.term import NO_INPUTS, Inputs
 from dota_draft.models.networks import build_network, load_enlarged, seeded
 from dota_draft.models.saved import SavedModel
 from dota_draft.named_code import call_target, is_users, locate, target_names
 from dota_draft.runs.config import RunConfig, Teaching, Training
 from dota_draft.runs.keys import code_version, digest, named_files
-from dota_draft.runs.keys.behaviour import first_steps, rehearse, sample_of
+from dota_draft.runs.keys.behaviour import Rehearsal, rehearse, rehearse_training, sample_of
 from dota_draft.runs.keys.source import shipped_version
 from dota_draft.runs.measuring import EvalSet
+from dota_draft.training.batches import match_weights
 from dota_draft.training.targets import Lesson, outcome
 
 
@@ -38,7 +44,7 @@ class Cell:
 
     def __getstate__(self) -> dict[str, object]:
         """With its keys, so that a worker stores the run where the command looks for it."""
-        keys = ("key", "target_key", "code_version", "behaviour")
+        keys = ("key", "target_key", "code_version", "behaviour", "column_digests")
         return {name: getattr(self, name) for name in (*self.__dataclass_fields__, *keys)}
 
     @cached_property
@@ -78,6 +84,34 @@ class Cell:
         return mask
 
     @cached_property
+    def encodings(self) -> list[Encoding]:
+        if not self.config.inputs:
+            return []
+        return fit_encodings(self.config.inputs, self.matches, self.table_size, self._earlier_inputs)
+
+    @cached_property
+    def inputs(self) -> Inputs:
+        """With their term fitted to who won, and to every match alike."""
+        return self.inputs_fitted_to(self.matches.radiant_win) if self.encodings else NO_INPUTS
+
+    def inputs_fitted_to(self, labels: np.ndarray, weight: str | None = None) -> Inputs:
+        matches = self.matches
+        return fit_inputs(self.encodings, matches, labels, match_weights(matches, weight), self._earlier_inputs)
+
+    @property
+    def _earlier_inputs(self) -> Inputs:
+        return self.parent.inputs if self.parent else NO_INPUTS
+
+    @cached_property
+    def column_digests(self) -> dict[str, str]:
+        """Of the columns that train the network. The snapshot's hash covers none."""
+        config = self.config
+        return self._digests([*config.inputs, *filter(None, [config.weight]), *self._rehearsal.columns])
+
+    def _digests(self, names: Iterable[str]) -> dict[str, str]:
+        return {name: self.snapshot.matches.column(name).digest for name in sorted(names)}
+
+    @cached_property
     def ancestor(self) -> Ancestor:
         return ancestor_of(self.snapshot, self.config.selection)
 
@@ -104,10 +138,7 @@ class Cell:
     @cached_property
     def behaviour(self) -> str:
         """What the user's code in it reads and does. The same for every seed, and empty if it has no such code."""
-        config, rehearsals = self.config, []
-        if any(map(is_users, target_names([config.arch, config.augment, config.optimizer]))):
-            sample = sample_of(self.snapshot.split("train"))
-            rehearsals.append(rehearse(config.arch["_target_"], lambda: first_steps(config, self.table_size, sample)))
+        config, rehearsals = self.config, [self._rehearsal.numbers] if self._rehearsal.numbers else []
         if is_users(config.mask["_target_"]):
             mask = self.mask
             rehearsals.append(rehearse(config.mask["_target_"], lambda: [mask.probabilities, mask.in_pick_order]))
@@ -115,10 +146,18 @@ class Cell:
         return digest(found)[:16] if any(found) else ""
 
     @cached_property
+    def _rehearsal(self) -> Rehearsal:
+        config = self.config
+        if not any(map(is_users, target_names([config.arch, config.augment, config.optimizer, config.loss]))):
+            return Rehearsal([], [])
+        return rehearse_training(config, self.table_size, sample_of(self.snapshot.split("train")))
+
+    @cached_property
     def target_key(self) -> str:
         settings = self.config.section(Teaching) | {
             "init_from": self.parent and _fingerprint(self.parent),
             "history": list(map(_fingerprint, self.histories)),
+            "inputs": [sorted(set(self.config.inputs)), self._digests(self._teaching_columns)],
             "patches": patches_between(*self.ancestor.start_times) if self.ancestor.start_times else [],
         }
         code = self._teaching_version, self._teaching_behaviour
@@ -128,12 +167,19 @@ class Cell:
     def key(self) -> str:
         """The model's. It is equal for two cells that must train the same model."""
         settings = self.config.section(Training), self.config.selection.refit, self.snapshot.draft_format.as_dict()
-        return digest(self.target_key, settings, self.code_version, self.behaviour)
+        return digest(self.target_key, settings, self.column_digests, self.code_version, self.behaviour)
 
     @property
     def _parts(self) -> list[dict[str, Any]]:
         config = self.config
-        return [config.arch, config.mask, config.augment, config.optimizer, config.callbacks]
+        return [config.arch, config.mask, config.augment, config.optimizer, config.loss, config.callbacks]
+
+    @property
+    def _teaching_columns(self) -> list[str]:
+        """A user's target is handed every column, and a rehearsal on a few matches may not show which it reads."""
+        config = self.config
+        handed = self.snapshot.matches.columns if is_users(config.target["_target_"]) else ()
+        return [*config.inputs, *handed]
 
     @cached_property
     def _teaching_version(self) -> str:
@@ -153,9 +199,11 @@ class Cell:
         return replace(self, config=replace(self.config, **settings))  # type: ignore[arg-type]
 
 
-def new_network(config: RunConfig, heroes: int, parent: SavedModel | None) -> nn.Module:
+def new_network(
+    config: RunConfig, heroes: int, parent: SavedModel | None, inputs: Sequence[Encoding] = ()
+) -> nn.Module:
     with seeded(config.seed):
-        network = augmented(build_network(config.arch, heroes), config.augment)
+        network = augmented(build_network(config.arch, heroes, inputs), config.augment, inputs)
     if parent and parent.card.config["augment"] == config.augment:
         load_enlarged(network, parent.network.state_dict())
     elif parent:

@@ -26,6 +26,7 @@ from pydantic import TypeAdapter, ValidationError
 from dota_draft.data.selection import Selection
 from dota_draft.errors import UserError, unknown
 from dota_draft.home import groups, options, own_conf, shipped
+from dota_draft.models.networks import CODES
 from dota_draft.named_code import name_of
 from dota_draft.runs.config import RunConfig, keys_of, text_keys
 from dota_draft.runs.keys import version_of
@@ -61,8 +62,9 @@ def option_for(group: str, code: Any) -> str:
     """Make a class or function an option of a group, with its plain defaults as settings. Returns the option's name."""
     target = name_of(code, version_of)
     parameters = list(inspect.signature(code).parameters.values())
-    if group != "callbacks":
-        parameters = parameters[1:]  # the first is what the run passes in
+    parameters = parameters[{"callbacks": 0, "loss": 2}.get(group, 1) :]  # the first are what the run passes in
+    if group == "arch":
+        parameters = [p for p in parameters if p.name != CODES or p.default is not p.empty]
     if group == "optimizer":
         parameters = [p for p in parameters if p.name not in FROM_THE_RUN]
     plain = (bool, int, float, str, type(None))
@@ -231,6 +233,8 @@ def as_run_config(composed: DictConfig, taken: Mapping[str, str], words: list[st
     known, given = set(flatten(settings)), set(map(key_of, words))
     if "epochs" in given and "enough_steps" not in given:
         settings["enough_steps"] = None  # a length that was asked for outranks the recipe's own
+    if isinstance(inputs := settings.get("inputs", []), str | None):  # inputs=region, or inputs=null
+        settings["inputs"] = [inputs] if inputs else []
     settings["selection"] = {key: settings.pop(key) for key in keys_of(Selection) if key in settings}
     try:
         return _RUN_CONFIG.validate_python(settings | {"choices": choices, "overrides": words}, extra="forbid")

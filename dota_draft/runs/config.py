@@ -30,6 +30,7 @@ class Teaching:
     target: dict[str, Any]
     init_from: str | None  # to a teacher, it is a history too
     history: str | list[str] | None
+    inputs: list[str]  # a teacher allows for them too
 
     @property
     def history_names(self) -> list[str]:

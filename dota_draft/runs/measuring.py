@@ -3,9 +3,10 @@
 import json
 import time
 import uuid
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import asdict, dataclass, field, replace
 from datetime import UTC, datetime
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -30,11 +31,13 @@ from dota_draft.store.paths import MODEL_ARTIFACT, local_model
 from dota_draft.store.record import Filed, RunRecord
 from dota_draft.terminal import note, progress_bar
 from dota_draft.training.device import choose_device
+from dota_draft.words import listed
 
 # What every measure is taken through.
 _TAKING = ("dota_draft.evaluation.measurements.Measurement", "dota_draft.evaluation.held_out.held_out_for")
 BY_STUDY = "by study"  # in `test_split_read`, after the time of a reading that a whole study made
 Key = tuple[str, str]  # `question_of` a measurement, and the version of the code that answers it
+_say_once = cache(note)
 
 
 @dataclass(frozen=True)
@@ -112,9 +115,16 @@ class Evaluator:
         return self._codes[measurement.function]
 
     def snapshot(self, eval_set: EvalSet, card: Card | None = None) -> Snapshot:
-        if eval_set.snapshot_hash not in self.snapshots:
-            name = name_by_hash(eval_set.snapshot_hash, eval_set.snapshot)
-            if not name and card and card.own.simulated and card.own.snapshot_hash == eval_set.snapshot_hash:
+        """Snapshots of the same matches may differ in their columns. A model's own has those that it trained with."""
+        is_own = card and card.own.snapshot_hash == eval_set.snapshot_hash
+        needed = {each["name"]: card.columns[each["name"]] for each in card.inputs} if card and is_own else {}
+        opened = self.snapshots.get(eval_set.snapshot_hash)
+        if opened and _digests(opened, needed) != needed and name_by_hash(eval_set.snapshot_hash, digests=needed):
+            opened = None
+        if not opened:
+            name = name_by_hash(eval_set.snapshot_hash, eval_set.snapshot, needed)
+            name = name or name_by_hash(eval_set.snapshot_hash, eval_set.snapshot)
+            if not name and card and card.own.simulated and is_own:
                 choose_snapshot(SIMULATED, Simulation(**card.config["simulation"]))
                 name = name_by_hash(eval_set.snapshot_hash)
             if not name:
@@ -125,7 +135,9 @@ class Evaluator:
     def held_out(self, model: SavedModel, eval_set: EvalSet) -> HeldOut:
         """Raises if the model may have trained on them. Models with the same lineage get the very same object."""
         card, snapshot = model.card, self.snapshot(eval_set, model.card)
-        shared_by = digest(eval_set.identity, list(map(vars, card.lineage)), len(model.pairs.hero_games))
+        shared_by = digest(
+            snapshot.manifest.name, eval_set.identity, list(map(vars, card.lineage)), len(model.pairs.hero_games)
+        )
         if shared_by not in self._held_out:
             # Only the last is kept: each holds tens of megabytes of counts.
             self._held_out = {shared_by: held_out_for(model, snapshot, eval_set.split, eval_set.fold)}
@@ -133,19 +145,26 @@ class Evaluator:
 
     def take(self, model: SavedModel, eval_set: EvalSet, measurement: Measurement) -> Measured:
         matches = self.held_out(model, eval_set)
+        if absent := [name for name in model.inputs.names if name not in matches.column_names]:
+            _say_once(f"'{eval_set.snapshot}' has no {listed(absent)}, so the model is judged without.")
         with progress_bar() as bar:
             bar.add_task(f"Measuring {measurement.name}", total=None)
             return measurement.take(model.score, matches)
 
-    def key(self, eval_set: EvalSet, measurement: Measurement, model: Callable[[], SavedModel]) -> Key:
-        """What today's code would store the measurement under.
+    def key(
+        self, eval_set: EvalSet, measurement: Measurement, model: Callable[[], SavedModel], inputs: Sequence[str] = ()
+    ) -> Key:
+        """What today's code would store the measurement under, for a model with those `inputs`.
 
         A user's measure also counts by the files that it names, and by what it says of a made-up scorer. It is given
         the model's real held-out matches for that, so that whatever it keeps between calls is right.
         """
         question, code = question_of(eval_set, measurement), self.code(measurement)
+        card = model().card if inputs else None
         if measurement.by and measurement.by not in BREAKDOWNS:  # the snapshot's hash does not cover the column
-            code += f"_{breakdown_column(self.snapshot(eval_set).matches, measurement.by).digest[:8]}"
+            code += f"_{breakdown_column(self.snapshot(eval_set, card).matches, measurement.by).digest[:8]}"
+        if inputs:
+            code += f"_{digest(_digests(self.snapshot(eval_set, card), inputs))[:8]}"
         if not is_users(measurement.function):
             return question, code
         matches = self.held_out(model(), eval_set)
@@ -157,13 +176,14 @@ class Evaluator:
         return question, f"{code}_{matches.memo[question]}"
 
     def lacks(self, run: RunRecord, eval_set: EvalSet, wanted: Sequence[Measurement]) -> list[Measurement]:
-        return [each for each in wanted if not in_place(run, self.key(eval_set, each, lambda: self._load(run)))]
+        keys = [self.key(eval_set, each, lambda: self._load(run), run.inputs) for each in wanted]
+        return [each for each, key in zip(wanted, keys, strict=True) if not in_place(run, key)]
 
     def measure(
         self, store: Store, run: RunRecord, eval_set: EvalSet, measurement: Measurement, model: SavedModel | None = None
     ) -> Measured:
         """The stored result if today's code made it. Otherwise a new one, which is stored too."""
-        key, name = self.key(eval_set, measurement, lambda: model or self._load(run)), measurement.name
+        key, name = self.key(eval_set, measurement, lambda: model or self._load(run), run.inputs), measurement.name
         if stored := read_measurement(store, run, in_place(run, key), name):
             self.reused.add(name)
             return stored
@@ -238,6 +258,12 @@ class Evaluator:
             self._model = load_model(fetch_model(run.id))
             self._model.network.to(choose_device("auto"))
         return self._model
+
+
+def _digests(snapshot: Snapshot, columns: Iterable[str]) -> dict[str, str]:
+    """Of those of the columns that it has."""
+    matches = snapshot.matches
+    return {name: matches.column(name).digest for name in columns if name in matches.column_names}
 
 
 def with_replay(model: SavedModel, replay: Measured) -> SavedModel:

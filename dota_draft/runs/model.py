@@ -1,8 +1,8 @@
 """The model stage: from a cell and its labels to the model that is saved. Its key covers all that this module names."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from contextlib import suppress
-from dataclasses import replace
+from dataclasses import asdict, dataclass, replace
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -11,14 +11,17 @@ from safetensors import SafetensorError
 from safetensors.numpy import load, save
 from torch import nn
 
+from dota_draft.data.columns import Column
 from dota_draft.data.matches import Matches
 from dota_draft.data.pairs import count_pairs, padded
 from dota_draft.data.selection import Selection
 from dota_draft.draft.dates import patches_between
 from dota_draft.errors import UserError
 from dota_draft.home import replacing
+from dota_draft.models.augmented import architecture_of
 from dota_draft.models.card import Card
-from dota_draft.models.networks import is_out_of_memory
+from dota_draft.models.inputs.term import NO_INPUTS, Inputs
+from dota_draft.models.networks import inputs_named_by, is_out_of_memory
 from dota_draft.models.saved import KnownGames, SavedModel
 from dota_draft.models.tables.game_length import GameLength
 from dota_draft.runs.cell import Cell, new_network
@@ -27,6 +30,7 @@ from dota_draft.runs.keys import code_version, digest
 from dota_draft.store.client import Store
 from dota_draft.training.game_length import learn_game_length
 from dota_draft.training.positions import learn_positions
+from dota_draft.training.targets import Labels
 
 if TYPE_CHECKING:
     from dota_draft.training.fit import Watch
@@ -53,17 +57,52 @@ def untrained_model(cell: Cell, run_id: str) -> SavedModel:
         worse_than_constant=[],
         lineage=cell.lineage,
         credits=list(dict.fromkeys(credit for earlier in cell.earlier for credit in earlier.card.credits)),
+        inputs=list(map(asdict, cell.encodings)),
+        columns=cell.column_digests,
     )
-    return SavedModel(new_network(config, cell.table_size, cell.parent), count_pairs(matches, cell.table_size), card)
+    network = new_network(config, cell.table_size, cell.parent, cell.encodings)
+    return SavedModel(network, count_pairs(matches, cell.table_size), card)
+
+
+def with_input_term(model: SavedModel, cell: Cell, labels: Labels) -> SavedModel:
+    """For the inputs that its network does not name. A student has its teacher's."""
+    if not cell.encodings:
+        return model
+    weight = cell.config.weight
+    of_outcomes = not weight and np.array_equal(labels.values, cell.matches.radiant_win)
+    inputs = cell.inputs if labels.teacher or of_outcomes else cell.inputs_fitted_to(labels.values, weight)
+    named = inputs_named_by(architecture_of(model.network))
+    return replace(model, input_effects={name: each for name, each in inputs.effects.items() if name not in named})
+
+
+@dataclass(frozen=True)
+class _KeyedMatches(Matches):
+    """Training may read only the columns that its key covers, or a run on other values would be reused for it."""
+
+    covered: Collection[str]
+
+    def column(self, name: str) -> Column:
+        if name in self.columns and name not in self.covered:
+            raise UserError(
+                f"Training read the column '{name}', and its rehearsal did not. Read it in every step's loss."
+            )
+        return super().column(name)
 
 
 def train_network(
-    network: nn.Module, cell: Cell, lineups: Matches, labels: np.ndarray, device: torch.device, watch: "Watch"
+    network: nn.Module,
+    cell: Cell,
+    lineups: Matches,
+    labels: np.ndarray,
+    device: torch.device,
+    watch: "Watch",
+    inputs: Inputs = NO_INPUTS,
 ) -> None:
     from dota_draft.training.fit import fit  # Lightning is slow to import, and a finished study needs none
 
+    keyed = _KeyedMatches(**vars(lineups), covered=cell.column_digests.keys())
     try:
-        fit(network, lineups, labels, cell.mask, cell.config, device, watch)
+        fit(network, keyed, labels, cell.mask, cell.config, device, watch, inputs)
     except (RuntimeError, MemoryError) as error:
         if is_out_of_memory(error):
             raise UserError("Training ran out of memory. Lower batch_size, or make the network smaller.") from None

@@ -20,9 +20,10 @@ from dota_draft.runs.config import RunConfig
 from dota_draft.runs.keys import digest
 from dota_draft.store.finding import find_model
 from dota_draft.terminal import note
+from dota_draft.training.batches import match_weights
 from dota_draft.training.device import choose_device, idle_gpu_note, trains_in_bfloat16
 from dota_draft.training.optimizers import build_optimizers
-from dota_draft.training.targets import outcome
+from dota_draft.training.targets import outcome, teacher
 from dota_draft.words import as_words, key_of, section_of
 
 MIN_TRAINING_MATCHES = 20
@@ -81,7 +82,9 @@ class Planner:
         eval_sets = cell.own_eval_set.identity, cell.eval_set.identity
         self._once(partial(_check_overlap, cell), eval_sets, cell.rows, config.init_from, config.history)
         check_target(config.target, arguments=1)
-        parts = config.arch, config.augment, config.optimizer, config.callbacks
+        check_target(config.loss, arguments=2)
+        _check_weight(cell)
+        parts = config.arch, config.augment, config.optimizer, config.callbacks, config.inputs, config.snapshot
         self._once(partial(_check_training, cell), parts, cell.table_size, config.init_from)
         _ = cell.mask, cell.key  # both run the user's code, which may raise
         return cell
@@ -157,13 +160,22 @@ def _starts_warm(config: RunConfig) -> bool:
 
 def _check_training(cell: Cell) -> None:
     """Only what the user chose is tried, since optimisers and Lightning each take a second to import."""
-    config, network = cell.config, new_network(cell.config, cell.table_size, cell.parent)
+    config, network = cell.config, new_network(cell.config, cell.table_size, cell.parent, cell.encodings)
     if "optimizer" in map(section_of, config.overrides):
         build_optimizers(config.optimizer, network, config.lr, config.weight_decay)
     if config.callbacks:
         from dota_draft.training.lightning import build_callbacks
 
         build_callbacks(config.callbacks)
+
+
+def _check_weight(cell: Cell) -> None:
+    if name := cell.config.weight:
+        match_weights(cell.matches, name)
+        if locate(cell.config.target["_target_"]) is teacher:
+            raise UserError(
+                f"weight={name} cannot go with a teacher, which counts every match alike. Add target=outcome."
+            )
 
 
 def _check_sizes(cell: Cell) -> None:

@@ -16,7 +16,7 @@ from dota_draft.models.saved import SavedModel, load_model
 from dota_draft.runs import tags
 from dota_draft.runs.cell import Cell
 from dota_draft.runs.measuring import Evaluator, store_model, with_replay
-from dota_draft.runs.model import train_network, untrained_model, with_tables
+from dota_draft.runs.model import train_network, untrained_model, with_input_term, with_tables
 from dota_draft.runs.target import TEACHER_SECONDS, labels_for, prepare_student, taught
 from dota_draft.store.client import Store, open_store
 from dota_draft.store.finding import fetch_model
@@ -91,7 +91,7 @@ def _run_stages(job: Job, store: Store, evaluator: Evaluator, resume: str | None
         note(f"{'Resuming' if resume else 'Training'} {name} as run {run.id[:8]}")
         model = untrained_model(cell, run.id)
         store.write(run.id, "config.yaml", yaml.safe_dump(model.card.config, sort_keys=False).encode())
-        labels = _teach_and_train(job, store, run, model, device)
+        model, labels = _teach_and_train(job, store, run, model, device)
         model = with_tables(model, cell, store)
         if labels.teacher:
             model = taught(model, cell, labels.teacher.posterior)
@@ -113,7 +113,9 @@ def _curves(job: Job, model: SavedModel) -> Callable[[], dict[str, float]]:
     return curve_losses(model.score, held_out, {"own_mask": cell.mask.probabilities, **job.curves}, count)
 
 
-def _teach_and_train(job: Job, store: Store, run: ActiveRun, model: SavedModel, device: torch.device) -> Labels:
+def _teach_and_train(
+    job: Job, store: Store, run: ActiveRun, model: SavedModel, device: torch.device
+) -> tuple[SavedModel, Labels]:
     from dota_draft.training.fit import Watch  # Lightning is slow to import, and a finished study needs none
     from dota_draft.training.module import TrainingFailed
 
@@ -129,6 +131,7 @@ def _teach_and_train(job: Job, store: Store, run: ActiveRun, model: SavedModel, 
     with progress_bar() as bar:
         task = bar.add_task(cell.config.run_name, total=None)
         labels, metrics = labels_for(cell, store, device)
+        model = with_input_term(model, cell, labels)
         lineups, values = prepare_student(model.network, cell, labels)
         watch = Watch(
             curves=_curves(job, model),
@@ -137,12 +140,12 @@ def _teach_and_train(job: Job, store: Store, run: ActiveRun, model: SavedModel, 
             checkpoint=checkpoint,
         )
         try:
-            train_network(model.network, cell, lineups, values, device, watch)
+            train_network(model.network, cell, lineups, values, device, watch, model.inputs)
         except (Stopped, TrainingFailed):  # carrying on would end the same way
             checkpoint.unlink(missing_ok=True)
             raise
     run.log_metrics({**metrics, "train/seconds": metrics.get(TEACHER_SECONDS, 0) + len(lineups) * sum(paces)})
-    return labels
+    return model, labels
 
 
 def _measure_own(cell: Cell, store: Store, model: SavedModel, twin_id: str | None, evaluator: Evaluator) -> SavedModel:

@@ -68,7 +68,7 @@ def _call_target(cell: Cell, device: torch.device) -> Labels:
     histories = [
         History(history_name(each.card), posterior_of(each), _last_start(each, cell)) for each in cell.histories
     ]
-    lesson = Lesson(cell.matches, cell.table_size, device, histories)
+    lesson = Lesson(cell.matches, cell.table_size, device, histories, cell.inputs)
     labels = call_target(cell.config.target, lesson)
     if not isinstance(labels, Labels) or np.shape(labels.values) != (len(lesson.matches),):
         raise UserError(f"{cell.config.target['_target_']} must return Labels with one value a training match.")
@@ -82,6 +82,8 @@ def prepare_student(network: nn.Module, cell: Cell, labels: Labels) -> tuple[Mat
         if cell.config.warm_start:
             raise UserError(f"warm_start=true needs a teacher, and {cell.config.target['_target_']} gave none.")
         return matches, labels.values
+    if name := cell.config.weight:
+        raise UserError(f"weight={name} cannot go with a teacher, which counts every match alike. Leave it out.")
     if cell.config.warm_start:
         architecture_of(network).start_from(teacher.network)  # type: ignore[operator]
     known = teacher.posterior.terms.strength.any(0).numpy()

@@ -112,6 +112,10 @@ class RunRecord:
         return {key: _value(text) for key, text in self.params.items()}
 
     @property
+    def inputs(self) -> list[str]:
+        return self.settings.get("inputs", [])
+
+    @property
     def diagnostics(self) -> dict[str, Any]:
         """The settings under `diagnostics.` that it was first judged with."""
         section = "diagnostics."

@@ -7,6 +7,7 @@ import torch
 
 from dota_draft.data.matches import Matches
 from dota_draft.draft.dates import patches_between
+from dota_draft.models.inputs.term import NO_INPUTS, Inputs
 from dota_draft.teacher.history import History, age_of, by_patch
 from dota_draft.teacher.posterior import Inheritance, Posterior, Retention
 from dota_draft.teacher.retention import inherit
@@ -22,16 +23,24 @@ def _joins(history: History, patches: list[Matches]) -> int:
 
 
 def fit_posterior(
-    matches: Matches, histories: Sequence[History], size: int, co_picks: float, device: torch.device = CPU
+    matches: Matches,
+    histories: Sequence[History],
+    size: int,
+    co_picks: float,
+    device: torch.device = CPU,
+    inputs: Inputs = NO_INPUTS,
 ) -> Posterior:
-    """`size` is the rows of a hero table, and no history's is larger."""
+    """`size` is the rows of a hero table, and no history's is larger. The terms explain what `inputs` do not."""
     patches, retention = by_patch(matches), Retention()
     previous: list[History] = []
     for at, played in enumerate(patches):
         joining = [history for history in histories if _joins(history, patches) == at]
         earlier = previous + [replace(history, posterior=history.posterior.enlarged(size)) for history in joining]
-        inheritance, kept, reworked = inherit(played, earlier) if earlier else (Inheritance.nothing(size), {}, [])
-        posterior = fit_terms(played, inheritance, co_picks, device)
+        offset = inputs.logits(played)
+        inheritance, kept, reworked = (
+            inherit(played, earlier, offset) if earlier else (Inheritance.nothing(size), {}, [])
+        )
+        posterior = fit_terms(played, offset, inheritance, co_picks, device)
         retention |= kept
         last_start = int(played.start_time[-1]) if played.start_time.all() else 0
         names = patches_between(last_start, last_start)

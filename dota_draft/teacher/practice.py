@@ -49,7 +49,7 @@ def with_made_up_lineups(
     """`matches`, then as many as it takes to have `enough` and to show every `known` hero and all `medals`.
 
     `earlier` (heroes, heroes) counts teammates in the matches behind a history, as far as those still count. The
-    made-up matches have no outcome.
+    made-up matches have no outcome, and no value in any column.
     """
     absent = known.copy()
     for start in range(0, len(matches), _CHUNK):
@@ -74,4 +74,5 @@ def with_made_up_lineups(
     made_up = {name: np.zeros(len(heroes), getattr(matches, name).dtype) for name in MATCH_FIELDS}
     made_up |= {"heroes": heroes, "bracket": random.choice(brackets, len(heroes))}
     joined = {name: np.concatenate([getattr(matches, name), made_up[name]]) for name in made_up}
-    return replace(matches, **joined, columns={})
+    columns = {name: column.padded(len(heroes)) for name, column in matches.columns.items()}
+    return replace(matches, **joined, columns=columns)

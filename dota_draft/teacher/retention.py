@@ -78,7 +78,7 @@ class _Retained(NamedTuple):
     likelihood: _Likelihood
 
 
-def _likelihood(matches: Matches, parts: list[list[Terms]], strengths: Tensor) -> _Likelihood:
+def _likelihood(matches: Matches, offset: Tensor, parts: list[list[Terms]], strengths: Tensor) -> _Likelihood:
     """Logistic regression on the side, on each hero, and on the sum of each kind of each history."""
     histories, size = strengths.shape
     signs = torch.tensor([1.0] * TEAM_SIZE + [-1.0] * TEAM_SIZE).expand(len(matches), -1)
@@ -91,9 +91,9 @@ def _likelihood(matches: Matches, parts: list[list[Terms]], strengths: Tensor) -
     curvature = CURVATURE * (design.t() @ design).double()
     covariance = (curvature + ridge.diag()).inverse()
     for _ in range(8):  # forecasts stay near a half, so one curvature serves every Newton step
-        errors = won - (design @ weights.float()).sigmoid()
+        errors = won - (offset + design @ weights.float()).sigmoid()
         weights += covariance @ (errors @ design - ridge * weights)
-    errors = won - (design @ weights.float()).sigmoid()
+    errors = won - (offset + design @ weights.float()).sigmoid()
 
     first_sum, first_other = size + 1, size + 1 + histories
     strength = weights[:size] + weights[first_sum:first_other] @ strengths
@@ -180,16 +180,16 @@ def _typical(games: Tensor) -> Tensor:
     return games.flatten(1).square().sum(1) / games.flatten(1).sum(1).clamp(min=1e-9)
 
 
-def _retain(matches: Matches, histories: Sequence[History]) -> _Retained:
+def _retain(matches: Matches, histories: Sequence[History], offset: Tensor) -> _Retained:
     ages = [age_of(history.last_start, matches) for history in histories]
-    matches = matches[-MOST_MATCHES:]
+    matches, offset = matches[-MOST_MATCHES:], offset[-MOST_MATCHES:]
     size = histories[0].posterior.size
     counts = count_pairs(matches, size)
     own_games = torch.from_numpy(counts.hero_games).double()
     rank_mix = torch.from_numpy(counts.bracket_games / len(matches))
     parts = [split_kinds(history.posterior, own_games, rank_mix) for history in histories]
     strengths = torch.stack([kinds[STRENGTH].strength[0] for kinds in parts]).double()  # (histories, heroes)
-    likelihood = _likelihood(matches, parts, strengths)
+    likelihood = _likelihood(matches, offset, parts, strengths)
 
     hero_games = torch.stack([history.posterior.games.heroes for history in histories], 1)
     pair_games = torch.stack([history.posterior.games.pairs for history in histories], 1)
@@ -231,13 +231,16 @@ def _retain(matches: Matches, histories: Sequence[History]) -> _Retained:
     return _Retained(inheritance, strength, kept, relations, likelihood)
 
 
-def inherit(matches: Matches, histories: Sequence[History]) -> tuple[Inheritance, Retention, list[int]]:
-    """What the histories say about these matches' patch, what was kept of each, and the heroes clearly reworked."""
-    retained = _retain(matches, histories)
+def inherit(matches: Matches, histories: Sequence[History], offset: Tensor) -> tuple[Inheritance, Retention, list[int]]:
+    """What the histories say about these matches' patch, what was kept of each, and the heroes clearly reworked.
+
+    `offset` (matches,) is the part of their logits that is not the draft's.
+    """
+    retained = _retain(matches, histories, offset)
     strength_holds, rest_holds = holds = _unchanged(matches[-MOST_MATCHES:], retained)
     if (rest_holds < 1).any():  # those heroes dragged down the retention of all the others
         retained = _retain(
-            matches, [replace(each, posterior=_reworked(each.posterior, rest_holds)) for each in histories]
+            matches, [replace(each, posterior=_reworked(each.posterior, rest_holds)) for each in histories], offset
         )
 
     terms, games = retained.inheritance.terms, retained.inheritance.games

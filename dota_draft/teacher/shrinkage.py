@@ -128,10 +128,15 @@ class _Fit:
         return Uncertainty(*((table @ self.place).float().numpy() for table in (strength, self.pairs.error())))
 
 
-def fit_terms(matches: Matches, inheritance: Inheritance, co_picks: float, device: torch.device) -> Posterior:
-    """The most probable terms. `co_picks` is the share of the starting similarity that comes from who is picked."""
+def fit_terms(
+    matches: Matches, offset: Tensor, inheritance: Inheritance, co_picks: float, device: torch.device
+) -> Posterior:
+    """The most probable terms, on top of the logits `offset` (matches,).
+
+    `co_picks` is the share of the starting similarity that comes from who is picked.
+    """
     fit, retained = _Fit(matches, inheritance, co_picks, device), inheritance.terms
-    offset = fit.sums.logits(retained)
+    offset = offset + fit.sums.logits(retained)
     for done in range(ROUNDS):
         if done:
             fit.update_priors()

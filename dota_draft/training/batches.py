@@ -1,31 +1,132 @@
 """The batch source: resident tensors, shuffled and masked a block of batches at a time."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor
 
+from dota_draft.data.columns import Column, Kind
 from dota_draft.data.matches import Matches
 from dota_draft.draft.boards import Masker, pack
 from dota_draft.draft.masks import Mask
 from dota_draft.draft.orders import draw_pick_numbers, fit_eagerness
 from dota_draft.draft.states import TEAM_SIZE
+from dota_draft.errors import UserError
+from dota_draft.models.inputs.encoding import shown
+from dota_draft.models.inputs.term import NO_INPUTS, Inputs
 
 _BLOCK_MATCHES = 1 << 16
 
 
-class Examples(NamedTuple):
-    """One batch, or a block of several."""
+@dataclass(frozen=True)
+class Examples:
+    """One batch, or a block of several. `batch["duration"]` gives any column of its matches."""
 
+    source: "Source"
+    rows: Tensor  # (n,) of the source
     boards: Tensor  # (n, 10) int64, masked and packed
     bracket: Tensor  # (n,) int64
     target: Tensor  # (n,) float32: the outcome, or a teacher's probability
+    inputs: dict[str, Tensor]  # as the boards show them
+    offset: Tensor | None  # (n,) logits: the inputs' additive term
+    weight: Tensor | None  # (n,), with a mean of 1 over the source
+
+    def __getitem__(self, name: str) -> Tensor:
+        """As the boards show it. A number keeps its unit, and is the training matches' mean where it is missing."""
+        column = self.source.column(name)
+        values = self._shown(column.values)
+        return values.where(self._shown(column.known), column.mean) if values.is_floating_point() else values
+
+    def has(self, name: str) -> Tensor:
+        """Bool: where `batch[name]` is a real value."""
+        column = self.source.column(name)
+        return self[name][..., 0] > 0 if column.values.ndim == 3 else self._shown(column.known)
+
+    def _shown(self, values: Tensor) -> Tensor:
+        lineups = self.source.heroes.index_select(0, self.rows)
+        return shown({"": values.index_select(0, self.rows)}, lineups, self.boards)[""]
+
+    @property
+    def tensors(self) -> list[Tensor]:
+        optional = [tensor for tensor in (self.offset, self.weight) if tensor is not None]
+        return [self.rows, self.boards, self.bracket, self.target, *self.inputs.values(), *optional]
+
+    def _holding(self, tensors: Iterable[Tensor]) -> "Examples":
+        """With these in place of its `tensors`."""
+        rows, boards, bracket, target, *rest = tensors
+        inputs = {name: rest.pop(0) for name in self.inputs}
+        offset, weight = (None if tensor is None else rest.pop(0) for tensor in (self.offset, self.weight))
+        return Examples(self.source, rows, boards, bracket, target, inputs, offset, weight)
+
+    def clone(self) -> "Examples":
+        return self._holding(tensor.clone() for tensor in self.tensors)
 
     def split(self, size: int) -> list["Examples"]:
-        return [Examples(*columns) for columns in zip(*(column.split(size) for column in self), strict=True)]
+        return list(map(self._holding, zip(*(tensor.split(size) for tensor in self.tensors), strict=True)))
+
+
+class _ReadColumn(NamedTuple):
+    values: Tensor
+    known: Tensor
+    mean: float  # of a number
+
+
+def match_weights(matches: Matches, name: str | None) -> Tensor | None:
+    """(n,) with a mean of 1, which is also the weight of a match that has no value."""
+    if name is None:
+        return None
+    column = matches.column(name)
+    if column.kind != Kind.NUMBER or column.per_hero:
+        raise UserError(f"weight={name} must name a column with one number for each match.")
+    known = column.values[column.known]
+    if not known.any() or known.min() < 0 or not np.isfinite(known).all():
+        raise UserError(f"weight={name} needs finite values, none below 0 and some above, among the training matches.")
+    return torch.from_numpy(column.values / known.mean(dtype=float)).float().nan_to_num_(1.0)
+
+
+class Source:
+    """The training matches, resident on the device. It makes examples of any of them."""
+
+    def __init__(
+        self,
+        matches: Matches,
+        target: np.ndarray,
+        device: torch.device,
+        inputs: Inputs = NO_INPUTS,
+        weight: str | None = None,
+    ) -> None:
+        self.matches, self.device, self.inputs = matches, device, inputs
+        self.heroes, self.bracket, self.target = (
+            torch.from_numpy(values).to(device) for values in (matches.heroes, matches.bracket, target)
+        )
+        encoded = inputs.encode(inputs.columns_of(matches), len(matches))
+        self.encoded = {name: values.to(device) for name, values in encoded.items()}
+        self.weights = None if (weights := match_weights(matches, weight)) is None else weights.to(device)
+        self.read: dict[str, _ReadColumn] = {}  # the columns that a loss has asked for
+
+    def examples(self, rows: Tensor, visible: Tensor) -> Examples:
+        """`visible` (n, 10) is 1 for each hero of those matches that shows."""
+        lineups, bracket, target = (values.index_select(0, rows) for values in (self.heroes, self.bracket, self.target))
+        boards = pack(lineups * visible).long()
+        inputs = shown({name: values.index_select(0, rows) for name, values in self.encoded.items()}, lineups, boards)
+        offset = self.inputs.term(boards, inputs) if self.inputs.effects else None
+        weight = None if self.weights is None else self.weights.index_select(0, rows)
+        return Examples(self, rows, boards, bracket.long(), target.float(), inputs, offset, weight)
+
+    def column(self, name: str) -> _ReadColumn:
+        if name not in self.read:
+            self.read[name] = self._resident(self.matches.column(name))
+        return self.read[name]
+
+    def _resident(self, column: Column) -> _ReadColumn:
+        values, known = (torch.from_numpy(array).to(self.device) for array in (column.values, column.known))
+        if column.kind != Kind.NUMBER:
+            return _ReadColumn(values.long(), known, 0.0)
+        return _ReadColumn(values.float(), known, float(values.nanmean().nan_to_num()))
 
 
 class Seeds(NamedTuple):
@@ -68,8 +169,10 @@ class Batches:
         seed: int,
         device: torch.device,
         one_at_a_time: bool = False,
+        inputs: Inputs = NO_INPUTS,
+        weight: str | None = None,
     ) -> None:
-        self.columns = [torch.from_numpy(column).to(device) for column in (matches.heroes, matches.bracket, target)]
+        self.source = Source(matches, target, device, inputs, weight)
         self.masker = Masker(mask.probabilities, device)
         self.first_picks = FirstPicks(matches, device) if mask.in_pick_order else None
         self.matches, self.seed, self.device, self.epoch = len(matches), seed, device, 0
@@ -90,8 +193,8 @@ class Batches:
         generator = torch.Generator(self.device).manual_seed(self.seeds().batches)
         shuffled = torch.randperm(self.matches, generator=generator, dtype=torch.int32, device=self.device)
         for rows in shuffled.split(self.drawn_at_once):
-            lineups, bracket, target = (column.index_select(0, rows) for column in self.columns)
             visible = self.masker.draw(len(rows), generator)
             if self.first_picks:
+                lineups = self.source.heroes.index_select(0, rows)
                 visible = self.first_picks.visible(rows, lineups, visible.view(-1, 2, TEAM_SIZE).sum(2), generator)
-            yield from Examples(pack(lineups * visible).long(), bracket.long(), target.float()).split(self.block_size)
+            yield from self.source.examples(rows, visible).split(self.block_size)

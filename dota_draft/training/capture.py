@@ -9,10 +9,10 @@ from collections.abc import Callable
 import torch
 from torch import Tensor
 
+from dota_draft.training.batches import Examples
 from dota_draft.training.device import generator_of
 from dota_draft.training.step import Step, copy_into
 
-Batch = tuple[Tensor, ...]  # boards, brackets and targets
 Replay = Callable[[], Tensor]  # one step on whatever the recorded batch's tensors now hold
 
 WARM_UP_STEPS = 3  # optimisers make their state, and libraries their workspaces
@@ -22,18 +22,18 @@ _TOLERANCE = 0.05  # of the change that a step makes: a GPU adds in no fixed ord
 
 def can_be_captured(step: Step) -> bool:
     """A graph repeats kernels and no Python. A user's code may keep state in Python, which no check is sure to see."""
-    parts = [*step.network.modules(), *step.optimizers]
-    return all(type(part).__module__.startswith(("torch.", "dota_draft.")) for part in parts)
+    modules = [type(part).__module__ for part in (*step.network.modules(), *step.optimizers)]
+    return all(name.startswith(("torch.", "dota_draft.")) for name in (step.objective.name, *modules))
 
 
-def record_cuda_graph(step: Step, batch: Batch) -> Replay:
+def record_cuda_graph(step: Step, batch: Examples) -> Replay:
     graph, stream = torch.cuda.CUDAGraph(), torch.cuda.Stream(step.device)
     with torch.cuda.device(step.device):
         stream.wait_stream(torch.cuda.current_stream())
         with torch.cuda.stream(stream):  # also restores the caller's stream if the capture fails
-            step(*batch)  # workspaces belong to a stream
+            step(batch)  # workspaces belong to a stream
             with torch.cuda.graph(graph, stream=stream):
-                loss = step(*batch)
+                loss = step(batch)
         torch.cuda.current_stream().wait_stream(stream)
 
     def replay() -> Tensor:
@@ -46,48 +46,49 @@ def record_cuda_graph(step: Step, batch: Batch) -> Replay:
 class CapturedStep:
     """Called as a `Step` is. Short batches, and all batches once a capture has failed, are stepped eagerly."""
 
-    def __init__(self, step: Step, record: Callable[[Step, Batch], Replay] = record_cuda_graph) -> None:
+    def __init__(self, step: Step, record: Callable[[Step, Examples], Replay] = record_cuda_graph) -> None:
         self.step, self.record = step, record
         self.full_batches, self.failure = 0, ""
-        self.inputs: Batch = ()
+        self.recorded: list[Tensor] = []  # of the batch that a replay reads
         self.replay: Replay | None = None
 
     @property
     def trusted(self) -> bool:
         return not self.failure and self.full_batches >= WARM_UP_STEPS + CHECKED_STEPS
 
-    def __call__(self, *batch: Tensor) -> Tensor:
-        if self.failure or len(batch[0]) != self.step.full_batch:
-            return self.step(*batch)
+    def __call__(self, batch: Examples) -> Tensor:
+        if self.failure or len(batch.target) != self.step.full_batch:
+            return self.step(batch)
         if self.trusted:
             return self._replay(batch)
         self.full_batches += 1
         if self.full_batches <= WARM_UP_STEPS:
-            return self.step(*batch)
+            return self.step(batch)
         return self._step_and_check(batch)
 
-    def _replay(self, batch: Batch) -> Tensor:
+    def _replay(self, batch: Examples) -> Tensor:
         assert self.replay
-        copy_into(self.inputs, batch)
+        copy_into(self.recorded, batch.tensors)
         return self.replay()
 
-    def _step_and_check(self, batch: Batch) -> Tensor:
+    def _step_and_check(self, batch: Examples) -> Tensor:
         """Replay, rewind, and step eagerly. The eager step is the one that counts."""
         start = _Moment(self.step)
         try:
             if not self.replay:
-                self.inputs = tuple(column.clone() for column in batch)
+                own_copy = batch.clone()
+                self.recorded = own_copy.tensors
                 with self.step.at_zero_rate():  # so that a rate frozen into the graph cannot pass the check
-                    self.replay = self.record(self.step, self.inputs)
+                    self.replay = self.record(self.step, own_copy)
                 start.rewind()
             replayed_loss = self._replay(batch)
         except RuntimeError as error:
             start.rewind()
             self._give_up(str(error).partition("\n")[0] or "the capture failed")
-            return self.step(*batch)
+            return self.step(batch)
         replayed = start.changes()
         start.rewind()
-        loss = self.step(*batch)
+        loss = self.step(batch)
         if not torch.isclose(replayed_loss, loss, rtol=1e-3):
             self._give_up("a replay gave another loss")
         for kind, change in start.changes().items():

@@ -12,6 +12,8 @@ from torch import nn
 
 from dota_draft.data.matches import Matches
 from dota_draft.draft.masks import Mask
+from dota_draft.models.inputs.term import NO_INPUTS, Inputs
+from dota_draft.models.scoring import network_logits
 from dota_draft.training.batches import Batches
 from dota_draft.training.lightning import LatestValues, build_callbacks, run_trainer
 from dota_draft.training.module import DraftModule, TrainingFailed
@@ -68,10 +70,10 @@ class _Epochs(pl.callbacks.Checkpoint):
     @torch.no_grad()
     def _check_health(self) -> None:
         network, epoch = self.module.network, self.module.current_epoch + 1
-        heroes, bracket, _ = self.module.batches.columns
-        lineups = heroes[:: max(1, len(heroes) // 128)].long()
-        logits = network.eval()(lineups, bracket[:1].long().repeat(len(lineups)))
-        network.train()
+        source = self.module.batches.source
+        rows = torch.arange(0, len(source.heroes), max(1, len(source.heroes) // 128), device=source.device)
+        sample = source.examples(rows, visible=torch.ones_like(source.heroes[rows]))
+        logits = network_logits(network, sample.boards, sample.bracket[:1].repeat(len(rows)), sample.inputs)
         if not logits.isfinite().all():
             raise TrainingFailed(f"Predictions were not finite after epoch {epoch}. Try a lower lr.")
         if logits.double().sigmoid().std() < _COLLAPSE_SPREAD:
@@ -86,14 +88,18 @@ def fit(
     settings: FitSettings,
     device: torch.device,
     watch: Watch | None = None,
+    inputs: Inputs = NO_INPUTS,
 ) -> None:
     """Train `network` in place towards `target` (matches,), the outcomes or a teacher's probabilities.
 
+    The term of the `inputs` is added to its logits, and does not change.
     The result depends on the network's first weights and `settings.seed`, and not on the caller's random state.
     """
     watch, logged = watch or Watch(), LatestValues()
     callbacks = build_callbacks(settings.callbacks)
-    batches = Batches(matches, target, mask, settings.batch_size, settings.seed, device, one_at_a_time=bool(callbacks))
+    batches = Batches(
+        matches, target, mask, settings.batch_size, settings.seed, device, bool(callbacks), inputs, settings.weight
+    )
     module = DraftModule(network.train(), batches, settings)
     epochs = _Epochs(module, watch, logged)
     run_trainer(module, module.epochs, device, [*callbacks, epochs], logged if callbacks else None, watch.checkpoint)

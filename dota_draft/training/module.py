@@ -46,6 +46,10 @@ class DraftModule(pl.LightningModule):
     def train_dataloader(self) -> Batches:
         return self.batches
 
+    def transfer_batch_to_device(self, batch: Examples, *_: Any) -> Examples:  # type: ignore[override]
+        """It is made there."""
+        return batch
+
     def on_train_start(self) -> None:
         """By now Lightning has moved the network and restored any checkpoint."""
         if self.settings.callbacks:
@@ -56,7 +60,7 @@ class DraftModule(pl.LightningModule):
             self.step = Step(self.network, self.trainer.optimizers, self.batches, self.settings)
         if self.step.average and self.resumed_average:
             copy_into(self.step.average.sums, self.resumed_average)
-        self.run_step: Callable[..., Tensor] = self.step
+        self.run_step: Callable[[Examples], Tensor] = self.step
         if self.device.type == "cuda" and not self.settings.callbacks and can_be_captured(self.step):
             self.run_step = CapturedStep(self.step)
 
@@ -71,7 +75,7 @@ class DraftModule(pl.LightningModule):
         losses = []
         for batch in block.split(self.settings.batch_size):
             self.step.set_learning_rates(self.settings.share_of_peak(self.steps_done, self.steps))
-            losses.append(self.run_step(*batch))
+            losses.append(self.run_step(batch))
             self.steps_done += 1
         loss = torch.stack(losses).sum()
         self.loss_sum += float(loss)  # the block's only wait for a GPU

@@ -26,6 +26,8 @@ class FitSettings:
     precision: str
     _: KW_ONLY
     optimizer: dict[str, Any] = field(default_factory=lambda: {"_target_": "torch.optim.AdamW", "fused": True})
+    loss: dict[str, Any] = field(default_factory=lambda: {"_target_": "dota_draft.training.losses.log_loss"})
+    weight: str | None = None  # the column that says how much each training match counts
     augment: dict[str, Any] = field(default_factory=dict)  # `fit` is given the network already inside it
     ema: float = 0.0  # decay, a step, of the average of weights that the run keeps; 0 keeps the last weights
     callbacks: dict[str, Any] = field(default_factory=dict)  # Lightning's

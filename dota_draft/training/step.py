@@ -1,20 +1,23 @@
 """One optimiser step. It reads no value on the host and no shape depends on the data, so a CUDA graph can hold it."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from functools import partial
+from typing import Any
 
 import torch
-import torch.nn.functional as F
 from torch import Tensor, nn
 from torch.optim import Optimizer
 from torch.optim.swa_utils import get_ema_multi_avg_fn
 
 from dota_draft.errors import UserError
 from dota_draft.models.augmented import architecture_of
-from dota_draft.models.networks import check_logits
-from dota_draft.training.batches import Batches
+from dota_draft.models.networks import as_outputs, inputs_named_by
+from dota_draft.named_code import check_target
+from dota_draft.training.batches import Batches, Examples
 from dota_draft.training.device import trains_in_bfloat16
+from dota_draft.training.losses import log_loss
 from dota_draft.training.settings import FitSettings
 
 
@@ -39,6 +42,41 @@ def copy_into(tensors: Sequence[Tensor], values: Sequence[Tensor]) -> None:
         tensor.copy_(value)
 
 
+class Objective:
+    """What training minimises on a batch, apart from any penalty."""
+
+    def __init__(self, network: nn.Module, loss: Mapping[str, Any], in_bfloat16: bool = False) -> None:
+        self.network, self.in_bfloat16, self.name = network, in_bfloat16, loss["_target_"]
+        self.named_inputs = inputs_named_by(architecture_of(network))
+        settings = {key: value for key, value in loss.items() if key != "_target_"}
+        self.loss = partial(check_target(loss, arguments=2), **settings)
+
+    def outputs(self, batch: Examples) -> dict[str, Tensor]:
+        inputs = {name: values for name, values in batch.inputs.items() if name in self.named_inputs}
+        with torch.autocast(batch.boards.device.type, torch.bfloat16, enabled=self.in_bfloat16):
+            result = self.network(batch.boards, batch.bracket, **inputs)
+        outputs = as_outputs(self.network, result, len(batch.boards))
+        if batch.offset is not None:
+            outputs["logits"] = outputs["logits"] + batch.offset
+        return outputs
+
+    def __call__(self, batch: Examples) -> tuple[Tensor, Tensor]:
+        """The batch's weighted sum of losses, and its plain sum of log losses."""
+        outputs = self.outputs(batch)
+        losses = self.loss(dict(outputs), batch)
+        if not isinstance(losses, Tensor) or losses.shape != batch.target.shape:
+            gave = f"the shape {tuple(losses.shape)}" if isinstance(losses, Tensor) else f"a {type(losses).__name__}"
+            raise UserError(
+                f"The loss {self.name} must return a tensor of shape ({len(batch.target)},), one value a board, "
+                f"but gave {gave}. Leave the averaging to dota-draft."
+            )
+        if batch.weight is None and self.loss.func is log_loss:
+            return (total := losses.sum()), total.detach()
+        with torch.no_grad():
+            plain = log_loss(outputs, batch).sum()
+        return losses.sum() if batch.weight is None else (losses * batch.weight).sum(), plain
+
+
 class Step:
     def __init__(
         self,
@@ -51,6 +89,7 @@ class Step:
         self.network, self.optimizers, self.backward, self.clip = network, optimizers, backward, settings.clip
         self.device = batches.device
         self.in_bfloat16 = trains_in_bfloat16(settings.precision, self.device)
+        self.objective = Objective(network, settings.loss, self.in_bfloat16)
         self.penalty = getattr(architecture_of(network), "penalty", None)
         self.penalty_per_match = batches.noise / batches.matches
         self.full_batch = min(settings.batch_size, batches.matches)
@@ -93,19 +132,15 @@ class Step:
             else:
                 group["lr"] = group["initial_lr"] * share_of_peak
 
-    def __call__(self, boards: Tensor, bracket: Tensor, target: Tensor) -> Tensor:
+    def __call__(self, batch: Examples) -> Tensor:
         """Returns the batch's summed log loss."""
-        with torch.autocast(self.device.type, torch.bfloat16, enabled=self.in_bfloat16):
-            logits = self.network(boards, bracket)
-        check_logits(self.network, logits, len(boards))
-        log_loss = F.binary_cross_entropy_with_logits(logits.float(), target, reduction="sum")
-        loss = log_loss
+        loss, summed_log_loss = self.objective(batch)
         if self.penalty:
-            loss = loss.add(self.penalty(), alpha=self.penalty_per_match * len(target))
+            loss = loss.add(self.penalty(), alpha=self.penalty_per_match * len(batch.target))
         if loss.numel() != 1:
             raise UserError(f"penalty() must return one number, but gave the shape {tuple(loss.shape)}. Sum it.")
         if not loss.requires_grad:
-            raise UserError("forward gave logits with no gradient. Compute them from the weights, with no detach().")
+            raise UserError("The loss has no gradient. Compute it and the logits from the weights, with no detach().")
         self.gradient.zero_()
         self.backward(loss / self.full_batch)  # a short last batch must not weigh more for each match
         self.gradient.div_((self.gradient.norm() / self.clip).clamp_(min=1))
@@ -113,7 +148,7 @@ class Step:
             optimizer.step()
         if self.average:
             self.average.update()
-        return log_loss.detach()
+        return summed_log_loss
 
     def state(self) -> dict[str, list[Tensor]]:
         """Every tensor that a step changes, by kind."""

@@ -14,6 +14,7 @@ from torch import Tensor, nn
 from dota_draft.data.matches import Matches
 from dota_draft.draft import masks
 from dota_draft.errors import UserError, require
+from dota_draft.models.inputs.term import NO_INPUTS, Inputs
 from dota_draft.models.pairwise import Hybrid
 from dota_draft.models.scoring import network_logits
 from dota_draft.teacher.fitting import fit_posterior
@@ -44,6 +45,7 @@ class Lesson:
     heroes: int  # rows of the hero table
     device: torch.device
     histories: Sequence[History] = ()  # the models of `history` and `init_from`
+    inputs: Inputs = NO_INPUTS  # the run's, with their additive term fitted to who won
 
 
 @dataclass(frozen=True)
@@ -51,8 +53,8 @@ class Teacher:
     network: Hybrid  # the posterior's terms, and any residual
     posterior: Posterior
 
-    def chances(self, matches: Matches) -> np.ndarray:
-        return _logits(self.network, matches).sigmoid().numpy()
+    def chances(self, matches: Matches, inputs: Inputs = NO_INPUTS) -> np.ndarray:
+        return (_logits(self.network, matches) + inputs.logits(matches)).sigmoid().numpy()
 
 
 @dataclass(frozen=True)
@@ -69,6 +71,7 @@ def teacher(lesson: Lesson, co_picks: float = 0.6, residual: bool = True, seed: 
     """A complete-draft model's probabilities, for the newest patch among the lesson's matches.
 
     If the teacher is right, the best forecast for a partial board is unchanged and the noise of the outcomes is gone.
+    Its terms are fitted beside that of the inputs, and its probabilities hold both.
     """
     require("target.co_picks", co_picks, at_least=0, below=1)
     require("target.seed", seed, whole=True, at_least=0, below=2**32)
@@ -78,16 +81,19 @@ def teacher(lesson: Lesson, co_picks: float = 0.6, residual: bool = True, seed: 
     matches, model = lesson.matches, Hybrid(lesson.heroes).requires_grad_(False)
     model.factors.zero_()
     newest = by_patch(matches)[-1]
+
+    def posterior_of(played: Matches) -> Posterior:
+        return fit_posterior(played, lesson.histories, lesson.heroes, co_picks, lesson.device, lesson.inputs)
+
     if residual and len(newest) >= _MIN_RESIDUAL_MATCHES:
         # The newest tenth judges the residual, so the pair terms beneath it must not have seen that tenth either.
         older, held = newest[: len(newest) * 9 // 10], newest[len(newest) * 9 // 10 :]
-        without_held = fit_posterior(matches[: -len(held)], lesson.histories, lesson.heroes, co_picks, lesson.device)
-        model.teach(without_held.terms)
+        model.teach(posterior_of(matches[: -len(held)]).terms)
         batch_size = min(_RESIDUAL_SETTINGS.batch_size, len(older) // 300)  # it takes hundreds of steps to take hold
-        _fit_residual(model, older, held, replace(_RESIDUAL_SETTINGS, batch_size=batch_size, seed=seed), lesson.device)
-    fitted = Teacher(model, fit_posterior(matches, lesson.histories, lesson.heroes, co_picks, lesson.device))
+        _fit_residual(model, older, held, replace(_RESIDUAL_SETTINGS, batch_size=batch_size, seed=seed), lesson)
+    fitted = Teacher(model, posterior_of(matches))
     model.to(lesson.device).teach(fitted.posterior.terms)
-    chances = fitted.chances(matches)
+    chances = fitted.chances(matches, lesson.inputs)
     model.cpu()
     return Labels(chances, fitted)
 
@@ -96,7 +102,7 @@ def _logits(network: nn.Module, matches: Matches) -> Tensor:
     return network_logits(network, torch.from_numpy(matches.heroes), torch.from_numpy(matches.bracket))
 
 
-def _fit_residual(model: Hybrid, matches: Matches, held: Matches, settings: FitSettings, device: torch.device) -> None:
+def _fit_residual(model: Hybrid, matches: Matches, held: Matches, settings: FitSettings, lesson: Lesson) -> None:
     """Train the residual alone, and keep as much of it as the `held` matches clearly support."""
     from dota_draft.training.fit import fit  # Lightning is slow to import
 
@@ -106,11 +112,11 @@ def _fit_residual(model: Hybrid, matches: Matches, held: Matches, settings: FitS
     residual.hero.copy_(traits * 5)
     model.l2 = 0.0
     residual.requires_grad_(True)
-    fit(model, matches, matches.radiant_win, masks.complete(np.empty(0)), settings, device)
+    fit(model, matches, matches.radiant_win, masks.complete(np.empty(0)), settings, lesson.device, inputs=lesson.inputs)
     model.requires_grad_(False)
 
     extra = _logits(residual, held).double()
-    chance = (_logits(model, held) - extra).sigmoid()
+    chance = (_logits(model, held) + lesson.inputs.logits(held) - extra).sigmoid()
     score = extra @ (torch.from_numpy(held.radiant_win).double() - chance)
     information = extra.square() @ (chance * (1 - chance))
     residual.head.mul_(min(1.0, float(score / information)) if score > 2 * information.sqrt() else 0.0)

@@ -45,9 +45,9 @@ def test_training_equals_a_stock_loop():
     schedule = torch.optim.lr_scheduler.SequentialLR(optimizer, [warm_up, cosine], [3])
     for batches.epoch in range(3):
         (block,) = batches
-        for boards, bracket, won in zip(*(column.split(256) for column in block), strict=True):
+        for batch in block.split(256):
             optimizer.zero_grad()
-            F.binary_cross_entropy_with_logits(network(boards, bracket), won).backward()
+            F.binary_cross_entropy_with_logits(network(batch.boards, batch.bracket), batch.target).backward()
             torch.nn.utils.clip_grad_norm_(network.parameters(), 0.05)
             optimizer.step()
             schedule.step()

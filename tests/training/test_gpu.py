@@ -92,7 +92,7 @@ def test_a_step_reads_no_value_and_runs_the_same_operators_on_any_batch_at_any_r
     for share, batch in zip((0.1, 0.5, 1.0), batches, strict=False):
         step.set_learning_rates(share)
         with Trace() as trace:
-            step(*batch)
+            step(batch)
         traces.append([call for call in trace.calls if call[0].namespace == "aten"])
     assert traces[1] == traces[2]
     waits = {torch.Tag.data_dependent_output, torch.Tag.dynamic_output_shape}
@@ -138,18 +138,18 @@ def test_the_linear_model_uses_no_product_that_autocast_would_round():
 
 
 def faithful(step, inputs):
-    step(*inputs)  # as the real recorder's warm-up does
-    return lambda: step(*inputs)
+    step(inputs)  # as the real recorder's warm-up does
+    return lambda: step(inputs)
 
 
 def failing(step, inputs):
-    step(*inputs)
+    step(inputs)
     raise RuntimeError("operation not permitted when stream is capturing")
 
 
 def with_stale_inputs(step, inputs):
-    frozen = [column.clone() for column in inputs]
-    return lambda: step(*frozen)
+    frozen = inputs.clone()
+    return lambda: step(frozen)
 
 
 def with_a_frozen_rate(step, inputs):
@@ -159,7 +159,7 @@ def with_a_frozen_rate(step, inputs):
         live = [group["lr"] for group in step.groups]
         for group, rate in zip(step.groups, frozen, strict=True):
             group["lr"] = rate
-        loss = step(*inputs)
+        loss = step(inputs)
         for group, rate in zip(step.groups, live, strict=True):
             group["lr"] = rate
         return loss
@@ -171,7 +171,7 @@ def weights_after(step, run, batches):
     torch.manual_seed(1)
     for number, batch in enumerate(batches):
         step.set_learning_rates(0.5 + number / 1000)  # a real schedule moves slowly
-        run(*batch)
+        run(batch)
     return parameters_to_vector([*step.weights, *step.average.sums])
 
 

@@ -7,21 +7,24 @@ run, briefly, and the numbers that it gives go into the key. Each is rounded, so
 import uuid
 from collections.abc import Callable, Iterable, Iterator
 from functools import cache
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
-import torch.nn.functional as F
 from torch import Tensor
 
 from dota_draft.data.matches import Matches
-from dota_draft.draft.boards import pack
 from dota_draft.draft.states import TEAM_SIZE
 from dota_draft.models.augmented import architecture_of, augmented
+from dota_draft.models.inputs.fitting import fit_encodings
+from dota_draft.models.inputs.term import Inputs
 from dota_draft.models.networks import build_network, seeded
+from dota_draft.named_code import is_users, target_names
 from dota_draft.runs.config import RunConfig
 from dota_draft.terminal import note
+from dota_draft.training.batches import Source
 from dota_draft.training.optimizers import build_optimizers
+from dota_draft.training.step import Objective
 
 _MATCHES = 200
 _STEPS = 3
@@ -44,23 +47,38 @@ def rehearse(name: str, code: Callable[[], Iterable[Any]]) -> list[str]:
     return [f"{values @ np.random.default_rng(0).normal(size=len(values)):.3e}" for values in arrays]
 
 
-def first_steps(config: RunConfig, table_size: int, matches: Matches) -> Iterator[Tensor]:
-    """The first weights, and the logits and penalty after a few steps, on boards from empty to full."""
-    network = augmented(build_network(config.arch, table_size), config.augment)
+class Rehearsal(NamedTuple):
+    numbers: list[str]
+    columns: list[str]  # that the loss read
+
+
+def rehearse_training(config: RunConfig, table_size: int, matches: Matches) -> Rehearsal:
+    inputs = Inputs(fit_encodings(config.inputs, matches, table_size))
+    source = Source(matches, matches.radiant_win, torch.device("cpu"), inputs)
+    users = filter(is_users, target_names([config.arch, config.augment, config.optimizer, config.loss]))
+    numbers = rehearse(" or ".join(users), lambda: _first_steps(config, table_size, source))
+    # If it failed, it is not known what it would have read.
+    return Rehearsal(numbers, list(matches.columns if numbers == UNREHEARSED else source.read))
+
+
+def _first_steps(config: RunConfig, table_size: int, source: Source) -> Iterator[Tensor]:
+    """The first weights, and the logits, loss and penalty after a few steps, on boards from empty to full."""
+    encodings, count = source.inputs.encodings, len(source.heroes)
+    network = augmented(build_network(config.arch, table_size, encodings), config.augment, encodings)
     optimizers = build_optimizers(config.optimizer, network, config.lr, config.weight_decay)
     yield torch.cat([tensor.flatten().double() for tensor in network.state_dict().values()])
-    heroes, brackets = torch.from_numpy(matches.heroes).long(), torch.from_numpy(matches.bracket).long()
-    boards = pack(heroes * (torch.rand(heroes.shape) < torch.linspace(0, 1, len(heroes))[:, None]))
+    batch = source.examples(torch.arange(count), torch.rand(source.heroes.shape) < torch.linspace(0, 1, count)[:, None])
+    objective = Objective(network.train(), config.loss)
     penalty = getattr(architecture_of(network), "penalty", lambda: torch.zeros(()))
-    for _ in range(_STEPS):
-        with torch.compiler.set_stance("force_eager"):  # compiling would take longer than most runs
-            logits = network.train()(boards, brackets)
-        loss = F.binary_cross_entropy_with_logits(logits, torch.from_numpy(matches.radiant_win).float())
-        network.zero_grad()
-        (loss + penalty() / len(matches)).backward()
-        for optimizer in optimizers:
-            optimizer.step()
-    yield from (logits.detach(), penalty().detach())
+    with torch.compiler.set_stance("force_eager"):  # compiling would take longer than most runs
+        for _ in range(_STEPS):
+            loss, _ = objective(batch)
+            network.zero_grad()
+            ((loss + penalty()) / count).backward()
+            for optimizer in optimizers:
+                optimizer.step()
+        logits = objective.outputs(batch)["logits"]
+    yield from (logits.detach(), loss.detach(), penalty().detach())
 
 
 def made_up_scorer(boards: Tensor, brackets: Tensor) -> Tensor:

@@ -1,0 +1,1 @@
+_target_: dota_draft.training.losses.brier

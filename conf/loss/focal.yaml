@@ -1,0 +1,2 @@
+_target_: dota_draft.training.losses.focal
+gamma: 2.0  # 0 is the log loss

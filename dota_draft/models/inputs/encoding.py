@@ -1,0 +1,134 @@
+"""Columns as tensors, and what a board shows of them.
+
+A tensor's shape says what it is for: (n,) a match, (n, 10) each hero, and (n, most bans, 2) the bans. In all of them,
+0 stands for a value that is missing, hidden or new to the model.
+"""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from dota_draft.data.columns import BAN_HERO, BAN_PICKS_BEFORE, BAN_SIDE, Column, Kind
+from dota_draft.draft.boards import swap_sides
+from dota_draft.draft.states import TEAM_SIZE
+from dota_draft.errors import UserError
+
+FEWEST_OF_A_LABEL, MOST_LABELS = 5, 1000  # a rarer label counts as missing
+MOST_DEVIATIONS = 5.0  # a number further from the mean counts as this far
+
+
+@dataclass(frozen=True)
+class Encoding:
+    """How a model reads one column. A saved model's card holds it."""
+
+    name: str
+    kind: str  # a `Kind`
+    per_hero: bool
+    heroes: int  # rows of the model's hero table
+    mean: float = 0.0  # of a number
+    deviation: float = 1.0
+    labels: list[str] = field(default_factory=list)  # of a category. Code c stands for `labels[c - 1]`
+
+    @classmethod
+    def fitted(cls, name: str, column: Column, heroes: int, earlier: "Encoding | None" = None) -> "Encoding":
+        """To the training matches' `column`. The scale and the codes of an `earlier` model keep their meaning."""
+        _check_usable(name, column)
+        encoding = replace(earlier, heroes=heroes) if earlier else cls(name, column.kind.value, column.per_hero, heroes)
+        encoding._check_alike(column)
+        if column.kind == Kind.CATEGORY:
+            counts = np.bincount(column.values.ravel(), minlength=len(column.labels) + 1)[1:]
+            commonest = np.sort(np.argsort(-counts, kind="stable")[:MOST_LABELS])
+            common = [column.labels[code] for code in commonest if counts[code] >= FEWEST_OF_A_LABEL]
+            return replace(encoding, labels=list(dict.fromkeys([*encoding.labels, *common])))
+        if column.kind == Kind.NUMBER and not earlier and len(known := column.values[column.known]):
+            return replace(encoding, mean=float(known.mean(dtype=float)), deviation=float(known.std(dtype=float)) or 1)
+        return encoding
+
+    @property
+    def codes(self) -> int:
+        """The rows that an embedding of it needs."""
+        return self.heroes if self.kind == Kind.BANS else len(self.labels) + 1
+
+    def encode(self, column: Column) -> Tensor:
+        """For whole matches. Bans keep their stored form until they are `shown`."""
+        self._check_alike(column)
+        if self.kind == Kind.NUMBER:
+            standard = torch.from_numpy((column.values - self.mean) / self.deviation).float()
+            return standard.nan_to_num_().clamp_(-MOST_DEVIATIONS, MOST_DEVIATIONS)
+        if self.kind == Kind.CATEGORY:
+            code_of = {label: code for code, label in enumerate(self.labels, 1)}
+            return torch.from_numpy(np.array([0, *(code_of.get(label, 0) for label in column.labels)])[column.values])
+        bans = column.values
+        return torch.from_numpy(bans * (bans[..., [BAN_HERO]] < self.heroes))
+
+    def missing(self, count: int) -> Tensor:
+        """What `encode` would give for that many matches without a value."""
+        shape = (count, 1, 3) if self.kind == Kind.BANS else (count, 2 * TEAM_SIZE) if self.per_hero else (count,)
+        return torch.zeros(shape, dtype=torch.float32 if self.kind == Kind.NUMBER else torch.int64)
+
+    def _check_alike(self, column: Column) -> None:
+        if (column.kind, column.per_hero) != (self.kind, self.per_hero):
+            raise UserError(
+                f"The model reads '{self.name}' as {_in_words(self.kind, self.per_hero)}, but these matches have it as "
+                f"{_in_words(column.kind, column.per_hero)}. Ingest them again, keeping it as the model's were."
+            )
+
+
+def _in_words(kind: str, per_hero: bool) -> str:
+    return f"a {kind} for {'each hero' if per_hero else 'the match'}"
+
+
+def _check_usable(name: str, column: Column) -> None:
+    if column.after_game:
+        raise UserError(
+            f"'{name}' is known only after the game, so it cannot be an input. A loss or a target may read it."
+        )
+    if column.identifies_player:
+        raise UserError(
+            f"'{name}' identifies players, and a model file never does. Use inputs=[rating,games,games_on_hero]."
+        )
+
+
+def shown(columns: Mapping[str, Tensor], lineups: Tensor, boards: Tensor) -> dict[str, Tensor]:
+    """What `boards` (n, 10) show of the `columns` of their matches, whose heroes are `lineups` (n, 10).
+
+    A hero's value goes to that hero's slot, or is hidden with it. A ban is shown once the picks before it are.
+    """
+    slots = _slots_in(lineups, boards) if any(values.ndim == 2 for values in columns.values()) else boards
+    visible = {}
+    for name, values in columns.items():
+        if values.ndim == 3:
+            visible[name] = _shown_bans(values, boards)
+        else:
+            visible[name] = F.pad(values, (1, 0)).gather(1, slots) if values.ndim == 2 else values
+    return visible
+
+
+def _slots_in(lineups: Tensor, boards: Tensor) -> Tensor:
+    """(n, 10): the slot of its own side of the line-up, from 1, that holds each hero of the board. 0 if none does."""
+    # With the matches along the last axis, so that each comparison is vectorised.
+    played, on_board = (heroes.short().t().contiguous().view(2, TEAM_SIZE, -1) for heroes in (lineups, boards))
+    numbers = torch.arange(1, 2 * TEAM_SIZE + 1, dtype=torch.int16, device=boards.device).view(2, TEAM_SIZE, 1)
+    slots = torch.zeros_like(on_board)
+    for slot in range(TEAM_SIZE):
+        slots.addcmul_((on_board == played[:, slot, None]).short(), numbers[:, slot, None])
+    return (slots * on_board.sign()).flatten(0, 1).t().contiguous().long()
+
+
+def _shown_bans(bans: Tensor, boards: Tensor) -> Tensor:
+    """(n, most bans, 2): each ban's hero, and its side: 1 for Radiant, -1 for Dire and 0 for neither."""
+    picks = boards.sign().sum(1, keepdim=True, dtype=bans.dtype)
+    hero, side = bans[..., BAN_HERO] * (bans[..., BAN_PICKS_BEFORE] <= picks), bans[..., BAN_SIDE]
+    sign = (1 - 2 * side) * (side >= 0) * hero.sign()
+    return torch.stack([hero, sign], 2).long()
+
+
+def swapped(values: Tensor) -> Tensor:
+    """A shown input as it is with the sides swapped. A match's column belongs to neither side, and stays as it is."""
+    if values.ndim == 3:
+        return torch.stack([values[..., 0], -values[..., 1]], 2)
+    return swap_sides(values) if values.ndim == 2 else values
