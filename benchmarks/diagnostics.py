@@ -27,7 +27,7 @@ from dota_draft.evaluation.diagnostics import diagnose
 from dota_draft.evaluation.held_out import HeldOut
 from dota_draft.evaluation.jackknife import Estimate
 from dota_draft.evaluation.picks.answer_key import REGRET_MATCHES, true_regret
-from dota_draft.evaluation.picks.decisions import pick_orders
+from dota_draft.evaluation.picks.decisions import drafts_of
 from dota_draft.evaluation.picks.pair_scores import RELATIONS, PairResult, count_split, judge_pairs, pair_chances
 from dota_draft.evaluation.picks.rankers import TableScorer, rivals_and_controls, score_boards
 from dota_draft.evaluation.picks.replay import replay
@@ -78,7 +78,7 @@ def measure_world(settings: Simulation) -> dict[str, dict[str, float]]:
     train, held_out, heroes = matches[:-HELD_OUT], matches[-HELD_OUT:], np.flatnonzero(world.pick_rate)
     rankers = ranker_range(world, random) | rivals_and_controls(count_pairs(train, train.table_size()))
     first = held_out[:REGRET_MATCHES]
-    _, regret = true_regret(rankers, world, pick_orders(first, random), first.bracket, heroes)
+    _, regret = true_regret(rankers, world, drafts_of(first, random), heroes)
     values = {"truth": {name: -lost for name, lost in regret["all"].items()}}
     for split, counted in (("training", train), ("held-out", held_out)):
         for relation, result in judge(rankers, counted, heroes).items():

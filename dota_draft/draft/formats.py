@@ -53,12 +53,6 @@ class DraftFormat:
         rounds = [sorted(set(permutations([0, 1] * picks))) for picks in _ROUNDS]
         return np.array([sum(order, ()) for order in product(*rounds)], dtype=np.int8)
 
-    def enemies_seen(self, sides: np.ndarray) -> np.ndarray:
-        """(drafts, 2, 5): by each team before each of its picks, in the drafts `sides` (drafts, 10)."""
-        if self.turns:
-            return turns_of_picks(sides) - np.arange(TEAM_SIZE)
-        return np.tile(_ENEMIES_IN_ROUNDS, (len(sides), 2, 1))
-
     @cached_property
     def prefix(self) -> tuple[State, ...]:
         """The states that a draft passes through."""
@@ -83,8 +77,8 @@ class DraftFormat:
 
     def _decisions(self, inserted: int) -> list[State]:
         """The state at every decision of every order, with that many more heroes in the picking team."""
-        states = []
-        for (_, side, allies), enemies in np.ndenumerate(self.enemies_seen(self.orders)):
+        states, in_turns = [], np.full(len(self.orders), bool(self.turns))
+        for (_, side, allies), enemies in np.ndenumerate(enemies_seen(self.orders, in_turns)):
             own, other = allies + inserted, int(enemies)
             states.append((other, own) if side else (own, other))
         return states
@@ -97,9 +91,10 @@ def _distinct(states: Iterable[State]) -> tuple[State, ...]:
     return tuple(sorted(set(states), key=lambda state: (sum(state), -state[0])))
 
 
-def turns_of_picks(sides: np.ndarray) -> np.ndarray:
-    """(drafts, 2, 5): the turn, 0 to 9, of each team's picks in the drafts `sides` (drafts, 10)."""
-    return sides.argsort(1, kind="stable").reshape(-1, 2, TEAM_SIZE)
+def enemies_seen(sides: np.ndarray, in_turns: np.ndarray) -> np.ndarray:
+    """(drafts, 2, 5): by each team before each of its picks. Drafts `sides` (drafts, 10) are `in_turns`, or rounds."""
+    turns = sides.argsort(1, kind="stable").reshape(-1, 2, TEAM_SIZE)  # at which each team picks
+    return np.where(in_turns[:, None, None], turns - np.arange(TEAM_SIZE), _ENEMIES_IN_ROUNDS)
 
 
 def fits_rounds(sides: np.ndarray) -> np.ndarray:

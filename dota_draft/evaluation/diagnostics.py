@@ -210,7 +210,8 @@ def _eagerness(matches: HeldOut) -> np.ndarray | None:
 
 def replayed(scorer: Scorer, matches: HeldOut, alternatives: int) -> Replay:
     rankers, heroes = _rankers(scorer, matches), _trained_heroes(matches)
-    return replay(rankers, rankers["shrunk_pairs"], matches, heroes, alternatives, _eagerness(matches))
+    eagerness, draft_format = _eagerness(matches), matches.snapshot.draft_format
+    return replay(rankers, rankers["shrunk_pairs"], matches, heroes, alternatives, eagerness, draft_format)
 
 
 def against_truth(scorer: Scorer, matches: HeldOut) -> AnswerKey:

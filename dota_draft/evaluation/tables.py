@@ -6,6 +6,7 @@ from typing import Any
 
 import polars as pl
 
+from dota_draft.draft.formats import DraftFormat
 from dota_draft.draft.heroes import hero_name
 from dota_draft.draft.ranks import MEDALS
 from dota_draft.draft.states import TEAM_SIZE, state_name
@@ -90,7 +91,10 @@ def print_replay(replay: Replay, split: str) -> None:
         print(f"\nReplay score on {split}: undefined, because {replay['undefined']}")
         return
     skipped = f", {replay['skipped']:,} skipped for a hero with no training games" if replay["skipped"] else ""
-    title = f"Replay score on {split}, points: {replay['matches']:,} matches, {replay['traced']:,} in real order"
+    title = (
+        f"Replay score on {split}, points: {replay['matches']:,} matches replayed "
+        f"{DraftFormat.from_dict(replay['draft_format'])}, {replay['traced']:,} with their real pick order"
+    )
     overall = ranker_frame(replay["picks"]["all"])
     TextTable(title + skipped, overall.select(_LABEL, "score", "gain", "over_shrunk"), "+.2f").print()
     gains = [ranker_frame(replay["picks"][pick])["gain"].alias(f"pick_{pick}") for pick in PICKS[:-1]]

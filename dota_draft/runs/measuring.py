@@ -11,8 +11,10 @@ from typing import Any
 
 import numpy as np
 
+from dota_draft.data.columns import BANS
 from dota_draft.data.simulator import Simulation, choose_snapshot
 from dota_draft.data.snapshot import SIMULATED, Manifest, Snapshot, Span, name_by_hash, open_snapshot
+from dota_draft.draft.formats import RANKED_ROUNDS
 from dota_draft.draft.states import STATES
 from dota_draft.errors import UserError
 from dota_draft.evaluation.breakdowns import BREAKDOWNS, breakdown_column
@@ -159,8 +161,8 @@ class Evaluator:
         A user's measure also counts by the files that it names, and by what it says of a made-up scorer. It is given
         the model's real held-out matches for that, so that whatever it keeps between calls is right.
         """
-        question, code = question_of(eval_set, measurement), self.code(measurement)
         card = model().card if inputs else None
+        question, code = question_of(eval_set, measurement), self.code(measurement) + self._drafting(eval_set, card)
         if measurement.by and measurement.by not in BREAKDOWNS:  # the snapshot's hash does not cover the column
             code += f"_{breakdown_column(self.snapshot(eval_set, card).matches, measurement.by).digest[:8]}"
         if inputs:
@@ -174,6 +176,17 @@ class Evaluator:
             numbers = [uuid.uuid4().hex] if numbers == UNREHEARSED else numbers
             matches.memo[question] = digest(numbers, named_files(measurement.node))[:8]
         return question, f"{code}_{matches.memo[question]}"
+
+    def _drafting(self, eval_set: EvalSet, card: Card | None) -> str:
+        """The part of a key for what decisions follow and the snapshot's hash does not cover: its format and bans."""
+        try:
+            snapshot = self.snapshot(eval_set, card)
+        except UserError:  # it is gone, and only stored results can be read
+            return ""
+        draft_format, bans = snapshot.draft_format, snapshot.matches.columns.get(BANS)
+        if draft_format == RANKED_ROUNDS and not bans:
+            return ""
+        return f"_{digest(draft_format.as_dict(), bans and bans.digest)[:8]}"
 
     def lacks(self, run: RunRecord, eval_set: EvalSet, wanted: Sequence[Measurement]) -> list[Measurement]:
         keys = [self.key(eval_set, each, lambda: self._load(run), run.inputs) for each in wanted]

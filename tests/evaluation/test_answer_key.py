@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 import torch
@@ -5,7 +7,7 @@ from scipy.special import expit, logit
 
 from dota_draft.data.simulator import Simulation, World, simulate
 from dota_draft.evaluation.picks.answer_key import expected_losses, true_chances, true_regret
-from dota_draft.evaluation.picks.decisions import pick_orders, rebuild
+from dota_draft.evaluation.picks.decisions import drafts_of
 from dota_draft.evaluation.picks.rankers import TableScorer
 
 SETTINGS = Simulation(4000, specialists=1)
@@ -41,7 +43,7 @@ def test_swapping_a_hero_in_brings_its_worth_but_not_its_specialists(matches, sl
 
 def test_true_chances_equal_completing_each_candidates_board(matches):
     random = np.random.default_rng(0)
-    decisions = rebuild(pick_orders(matches[:1], random).repeat(20, 0), matches.bracket[:1].repeat(20), 3)
+    decisions = drafts_of(matches[:1], random)[np.zeros(20, int)].decisions(3)
     as_dire = true_chances(WORLD, decisions, HEROES, random)[20:].mean(0)
     board = decisions.boards[-1]
     assert np.array_equal(as_dire == 0, np.isin(HEROES, board))
@@ -73,7 +75,7 @@ def test_the_truth_has_no_excess_loss(matches):
 
 def test_regret_is_zero_for_the_true_order_and_grows_with_error(matches):
     world = World(Simulation(synergy=0, counters=0, composition=0, specialists=3))
-    strength, orders = world.strength[4] * (world.pick_rate > 0), pick_orders(matches[:10], np.random.default_rng(0))
+    strength, drafts = world.strength[4] * (world.pick_rate > 0), drafts_of(matches[:10], np.random.default_rng(0))
     tables = {
         "model": strength,
         "baseline": strength + world.specialist,
@@ -81,7 +83,7 @@ def test_regret_is_zero_for_the_true_order_and_grows_with_error(matches):
         "context_hidden": -strength,
     }
     rankers = {name: TableScorer(table) for name, table in tables.items()}
-    picks, regret = true_regret(rankers, world, orders, np.full(10, 4), HEROES)
+    picks, regret = true_regret(rankers, world, replace(drafts, brackets=np.full(10, 4)), HEROES)
     assert 0 <= regret["all"]["model"] < 0.05
     assert (np.diff([regret["all"][name] for name in tables]) > 0.5).all()
     assert picks["all"]["rankers"]["model"]["gain"]["low"] > 0

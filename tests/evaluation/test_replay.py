@@ -5,7 +5,7 @@ import pytest
 import torch
 
 from dota_draft.data.simulator import BRACKET_MIX, Simulation, World, simulate
-from dota_draft.evaluation.picks.decisions import pick_orders, rebuild
+from dota_draft.evaluation.picks.decisions import drafts_of, pick_orders
 from dota_draft.evaluation.picks.rankers import TableScorer, random_scores
 from dota_draft.evaluation.picks.replay import draw_alternatives, replay
 
@@ -27,9 +27,9 @@ def test_a_trace_is_rebuilt_as_its_players_saw_it(matches):
     # D110 R105 R14 D75 / R65 D136 D99 R91 / D8 R70
     lineup, picks = [14, 65, 70, 91, 105, 8, 75, 99, 110, 136], [110, 105, 14, 75, 65, 136, 99, 91, 8, 70]
     match = replace(matches[:1], heroes=np.array([lineup]), trace_slots=np.array([[lineup.index(h) for h in picks]]))
-    orders, seen = pick_orders(match, np.random.default_rng(0)), []
+    drafts, seen = drafts_of(match, np.random.default_rng(0)), []
     for pick in range(5):
-        decisions = rebuild(orders, match.bracket, pick)
+        decisions = drafts.decisions(pick)
         for board, picked in zip(decisions.boards, decisions.picked, strict=True):
             seen.append((set(board[:5]) - {0}, set(board[5:]) - {0}, picked))
     assert seen == [
@@ -51,9 +51,10 @@ def test_without_a_trace_hero_id_does_not_decide_the_order(matches):
     assert first_is_lowest.mean() == pytest.approx(0.2, abs=0.015)
 
 
-def test_alternatives_follow_popularity_and_avoid_the_other_nine():
+def test_alternatives_follow_popularity_and_avoid_the_other_nine(matches):
     orders, lots = np.tile(np.arange(1, 11).reshape(2, 5), (1500, 1, 1)), np.array([*range(1, 11), 11, 11, 11])
-    drawn = draw_alternatives(rebuild(orders, np.zeros(1500), 3).unavailable, lots, 4, np.random.default_rng(0))
+    drafts = replace(drafts_of(matches[:1500], np.random.default_rng(0)), orders=orders)
+    drawn = draw_alternatives(drafts.decisions(3).unavailable, lots, 4, np.random.default_rng(0))
     assert set(drawn[:1500].ravel()) == {4, 11} and set(drawn[1500:].ravel()) == {9, 11}
     assert np.mean(drawn == 11) == pytest.approx(0.75, abs=0.02)
 

@@ -11,7 +11,7 @@ from dota_draft.data.simulator import World
 from dota_draft.draft.boards import Scorer
 from dota_draft.draft.states import STATES, TEAM_SIZE, state_name
 from dota_draft.evaluation.jackknife import GAIN_BLOCKS, block_edges, leave_out, rounded
-from dota_draft.evaluation.picks.decisions import PICKS, Decisions, has_only, pick_orders, rebuild
+from dota_draft.evaluation.picks.decisions import PICKS, Decisions, Drafts, drafts_of, has_only
 from dota_draft.evaluation.picks.pair_scores import top_shares
 from dota_draft.evaluation.picks.rankers import Comparison, score_boards
 from dota_draft.evaluation.picks.replay import compare_picks
@@ -65,12 +65,12 @@ def true_chances(world: World, decisions: Decisions, heroes: np.ndarray, random:
 
 
 def true_regret(
-    rankers: Mapping[str, Scorer], world: World, orders: np.ndarray, brackets: np.ndarray, heroes: np.ndarray
+    rankers: Mapping[str, Scorer], world: World, drafts: Drafts, heroes: np.ndarray
 ) -> tuple[dict[str, Comparison], dict[str, dict[str, float]]]:
-    """Each ranker chooses among all available `heroes`, at every decision of the drafts `orders`."""
+    """Each ranker chooses among all available `heroes`, at every decision of the `drafts`."""
     random, worth, best = np.random.default_rng(1), [], []
     for pick in range(TEAM_SIZE):
-        decisions = rebuild(orders, brackets, pick)
+        decisions = drafts.decisions(pick)
         available = (decisions.boards[:, :, None] != heroes).all(1)
         # No scorer is shown a hero twice: the actual pick stands in for those on the board.
         scores = decisions.score(rankers, np.where(available, heroes, decisions.picked[:, None]))
@@ -78,7 +78,7 @@ def true_regret(
         chosen = (top_shares(scores, available, 1) * chances).sum(2)
         worth.append(chosen.reshape(len(rankers), 2, -1).mean(1).T)
         best.append(chances.max(1).mean())
-    edges = block_edges(len(orders), GAIN_BLOCKS)
+    edges = block_edges(len(drafts.orders), GAIN_BLOCKS)
     totals, counts = leave_out(np.add.reduceat(np.stack(worth, 1), edges[:-1])), leave_out(np.diff(edges))
     picks = compare_picks(list(rankers), totals / counts[:, None, None])
     regret = {
@@ -93,14 +93,15 @@ def answer_key(rankers: Mapping[str, Scorer], world: World, matches: Matches, he
     usable = has_only(matches, heroes)
     if usable.sum() < 2:
         return no_answer_key("it needs two held-out matches of trained heroes.")
-    orders, brackets = pick_orders(matches, random)[usable], matches.bracket[usable]
+    drafts = drafts_of(matches, random)[usable]
+    orders, brackets = drafts.orders, drafts.brackets
     best, excess = {}, {}
     for state in STATES:
         boards = (orders * (np.arange(TEAM_SIZE) < np.array(state)[:, None])).reshape(len(orders), -1)
         name = state_name(state)
         best[name], excess[name] = expected_losses(rankers["model"], world, boards, brackets, random)
     count = min(len(orders), REGRET_MATCHES)
-    picks, regret = true_regret(rankers, world, orders[:count], brackets[:count], heroes)
+    picks, regret = true_regret(rankers, world, drafts[:count], heroes)
     return AnswerKey(
         undefined=None, matches=count, best_log_loss=best, excess_log_loss=excess, picks=picks, regret=regret
     )

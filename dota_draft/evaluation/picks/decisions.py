@@ -6,9 +6,10 @@ from dataclasses import dataclass
 import numpy as np
 import torch
 
+from dota_draft.data.columns import BAN_HERO, BAN_PICKS_BEFORE, BANS
 from dota_draft.data.matches import Matches, lineup_hash
 from dota_draft.draft.boards import Scorer
-from dota_draft.draft.formats import RANKED_ROUNDS
+from dota_draft.draft.formats import RANKED_ROUNDS, DraftFormat, enemies_seen, fits_rounds
 from dota_draft.draft.orders import draw_pick_numbers
 from dota_draft.draft.states import TEAM_SIZE
 from dota_draft.evaluation.picks.rankers import score_boards
@@ -24,6 +25,7 @@ class Decisions:
     brackets: np.ndarray  # (2n,)
     picked: np.ndarray  # (2n,)
     others: np.ndarray  # (2n, 10): the finished draft's other nine heroes, with the same slot empty
+    banned: np.ndarray  # (2n, any): the heroes banned so far, padded with 0
 
     @property
     def sides(self) -> np.ndarray:
@@ -32,7 +34,7 @@ class Decisions:
     @property
     def unavailable(self) -> np.ndarray:
         """(2n, any): the heroes that may not be offered in place of the actual pick, padded with 0."""
-        return self.others
+        return np.hstack([self.others, self.banned])
 
     def score(self, rankers: Mapping[str, Scorer], candidates: np.ndarray) -> np.ndarray:
         """(rankers, 2n, k): the logit of the picking team's win with each of `candidates` (2n, k) inserted."""
@@ -43,6 +45,37 @@ class Decisions:
         _, distinct, copies = np.unique(lineup_hash(boards) + brackets, return_index=True, return_inverse=True)
         logits = np.stack([score_boards(ranker, boards[distinct], brackets[distinct]) for ranker in rankers.values()])
         return logits[:, copies].reshape(-1, *candidates.shape) * (1 - 2 * self.sides)[:, None]
+
+
+@dataclass(frozen=True)
+class Drafts:
+    """n matches as they were drafted."""
+
+    orders: np.ndarray  # (n, 2, 5): each team's heroes in the order picked
+    brackets: np.ndarray  # (n,)
+    enemies_seen: np.ndarray  # (n, 2, 5): by each team before each of its picks
+    bans: np.ndarray  # (n, any): heroes, padded with 0
+    picks_before_bans: np.ndarray  # as `bans`. 0 for one that holds from the start
+
+    def __getitem__(self, rows: slice | np.ndarray) -> "Drafts":
+        return Drafts(**{name: values[rows] for name, values in vars(self).items()})
+
+    def decisions(self, pick: int) -> Decisions:
+        """Both teams' decisions at their pick number `pick`, from 0."""
+        orders, enemies = self.orders, self.enemies_seen[:, :, pick].T  # enemies: [who picks, match]
+        seen = np.full((2, len(orders), 2), pick)  # [who picks, match, whose heroes]
+        others = np.stack([orders, orders])
+        for side in (0, 1):
+            seen[side, :, 1 - side] = enemies[side]
+            others[side, :, side, pick] = orders[:, side, -1]
+            others[side, :, side, -1] = 0
+        return Decisions(
+            boards=(orders * (np.arange(TEAM_SIZE) < seen[..., None])).reshape(-1, 2 * TEAM_SIZE),
+            brackets=np.tile(self.brackets, 2),
+            picked=orders[:, :, pick].T.ravel(),
+            others=others.reshape(-1, 2 * TEAM_SIZE),
+            banned=np.concatenate(self.bans * (self.picks_before_bans <= pick + enemies[..., None])),
+        )
 
 
 def pick_orders(matches: Matches, random: np.random.Generator, eagerness: np.ndarray | None = None) -> np.ndarray:
@@ -58,20 +91,33 @@ def pick_orders(matches: Matches, random: np.random.Generator, eagerness: np.nda
     return np.take_along_axis(matches.heroes.reshape(teams), turns.reshape(teams).argsort(2), 2)
 
 
-def rebuild(orders: np.ndarray, brackets: np.ndarray, pick: int) -> Decisions:
-    """Both teams' decisions at their pick number `pick`, from 0. Enemy picks of the same round are hidden."""
-    view = pick, RANKED_ROUNDS.enemies_seen(RANKED_ROUNDS.orders)[0, 0, pick]
-    seen = np.array([view, view[::-1]])  # [who picks, whose heroes]
-    boards = orders * (np.arange(TEAM_SIZE) < seen[:, None, :, None])
-    others = np.stack([orders, orders])
-    for side in (0, 1):
-        others[side, :, side, pick] = orders[:, side, -1]
-        others[side, :, side, -1] = 0
-    return Decisions(
-        boards=boards.reshape(-1, 2 * TEAM_SIZE),
-        brackets=np.tile(brackets, 2),
-        picked=orders[:, :, pick].T.ravel(),
-        others=others.reshape(-1, 2 * TEAM_SIZE),
+def drafts_of(
+    matches: Matches,
+    random: np.random.Generator,
+    eagerness: np.ndarray | None = None,
+    draft_format: DraftFormat = RANKED_ROUNDS,
+) -> Drafts:
+    """In turns a picker sees every earlier pick and ban. In rounds, no enemy of the same round, and all the bans.
+
+    A match with no trace follows one of the format's orders, drawn at random.
+    """
+    count, orders = len(matches), pick_orders(matches, random, eagerness)
+    stored = matches.columns[BANS].values if BANS in matches.columns else np.zeros((count, 0, 3), np.int16)
+    bans, picks_before = stored[..., BAN_HERO], stored[..., BAN_PICKS_BEFORE]
+    was_played = (bans[:, :, None] == matches.heroes[:, None]).any(2)  # then the ban did not take effect
+
+    drawn = random.integers(len(draft_format.orders), size=count) if draft_format.turns else np.zeros(count, int)
+    sides, in_turns = draft_format.orders[drawn], np.full(count, bool(draft_format.turns))
+    sides[matches.trace_rows] = matches.trace_sides
+    if draft_format.assumed:  # only captains break the rounds, or ban between picks
+        bans_between = ((bans > 0) & (picks_before > 0) & (picks_before < 2 * TEAM_SIZE)).any(1)
+        in_turns[matches.trace_rows] = ~fits_rounds(matches.trace_sides) | bans_between[matches.trace_rows]
+    return Drafts(
+        orders=orders,
+        brackets=matches.bracket,
+        enemies_seen=enemies_seen(sides, in_turns),
+        bans=bans * ~was_played,
+        picks_before_bans=picks_before * in_turns[:, None],
     )
 
 

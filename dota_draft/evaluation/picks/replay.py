@@ -1,16 +1,17 @@
 """The replay score: did teams do better when a ranker preferred their actual pick to a sampled alternative?"""
 
 from collections.abc import Mapping
-from typing import TypedDict
+from typing import Any, TypedDict
 
 import numpy as np
 from scipy.special import expit
 
 from dota_draft.data.matches import Matches
 from dota_draft.draft.boards import Scorer
+from dota_draft.draft.formats import RANKED_ROUNDS, DraftFormat
 from dota_draft.draft.states import TEAM_SIZE
 from dota_draft.evaluation.jackknife import GAIN_BLOCKS, MIN_MATCHES, block_edges, leave_out
-from dota_draft.evaluation.picks.decisions import PICKS, has_only, pick_orders, rebuild
+from dota_draft.evaluation.picks.decisions import PICKS, drafts_of, has_only
 from dota_draft.evaluation.picks.rankers import Comparison, compare, score_boards
 from dota_draft.terminal import progress_bar
 
@@ -19,7 +20,8 @@ _CHUNK = 1 << 14
 
 class Replay(TypedDict):
     matches: int  # each gives ten decisions
-    traced: int  # of those, replayed in their real order
+    traced: int  # of those, replayed with each team's picks in their real order
+    draft_format: dict[str, Any]  # of the `DraftFormat` that says which enemies were seen
     skipped: int  # matches with a hero that has no training games
     undefined: str | None
     picks: dict[str, Comparison]  # by PICKS: the team's pick number, and all five together. Scores in points
@@ -47,11 +49,19 @@ def replay(
     heroes: np.ndarray,
     alternatives: int,
     eagerness: np.ndarray | None = None,
+    draft_format: DraftFormat = RANKED_ROUNDS,
 ) -> Replay:
     """`adjuster` forecasts the result from the board before the pick, for all rankers alike. It knows no side bias."""
     usable = has_only(matches, heroes)
     count, traced = int(usable.sum()), int(usable[matches.trace_rows].sum())
-    result = Replay(matches=count, traced=traced, skipped=len(matches) - count, undefined=None, picks={})
+    result = Replay(
+        matches=count,
+        traced=traced,
+        draft_format=draft_format.as_dict(),
+        skipped=len(matches) - count,
+        undefined=None,
+        picks={},
+    )
     if count < MIN_MATCHES:
         return {**result, "undefined": f"it needs {MIN_MATCHES} held-out matches of trained heroes, and has {count}."}
 
@@ -64,12 +74,12 @@ def replay(
         for start in bar.track(range(0, len(matches), _CHUNK), description="Replaying drafts"):
             chunk, kept = matches[start : start + _CHUNK], usable[start : start + _CHUNK]
             random = np.random.default_rng([0, start])
-            orders = pick_orders(chunk, random, eagerness)[kept]
+            drafts = drafts_of(chunk, random, eagerness, draft_format)[kept]
             won = np.tile(chunk.radiant_win[kept], 2)
-            block = np.tile(np.searchsorted(edges, done + np.arange(len(orders)), "right") - 1, 2)
-            done += len(orders)
-            for pick in range(TEAM_SIZE if len(orders) else 0):
-                decisions = rebuild(orders, chunk.bracket[kept], pick)
+            block = np.tile(np.searchsorted(edges, done + np.arange(kept.sum()), "right") - 1, 2)
+            done += int(kept.sum())
+            for pick in range(TEAM_SIZE if kept.any() else 0):
+                decisions = drafts.decisions(pick)
                 drawn = draw_alternatives(decisions.unavailable, lots, alternatives, random)
                 scores = decisions.score(rankers, np.column_stack([decisions.picked, drawn]))
                 preference = np.sign(scores[..., :1] - scores[..., 1:]).mean(2)
