@@ -18,6 +18,8 @@ Modes = Annotated[str, typer.Option(help=MODES_HELP)]
 FileModes = Annotated[str | None, typer.Option(help=MODES_HELP, show_default="ranked, where recorded")]
 COLUMN_HELP = "Read a field from this header; with no header, ignore it. Repeatable."
 Columns = Annotated[list[str] | None, typer.Option(metavar="FIELD=HEADER", help=COLUMN_HELP)]
+KEEP_HELP = "Further columns to store, such as region,player=account_id. A trait may follow, as in tier:category."
+Keep = Annotated[list[str] | None, typer.Option(metavar="NAME[=HEADER],...", help=KEEP_HELP)]
 DATES_HELP = "How to read 01/02/26, where the other dates do not show it."
 Dates = Annotated[Literal["day-first", "month-first", "year-first"] | None, typer.Option(help=DATES_HELP)]
 Patch = Annotated[str | None, typer.Option(help="Only this patch, such as 7.41.")]
@@ -35,6 +37,7 @@ def ingest(
     files: Annotated[list[str], typer.Argument(help="Files, folders or globs: CSV, JSON, Parquet, SQLite or xlsx.")],
     name: Name,
     column: Columns = None,
+    keep: Keep = None,
     dates: Dates = None,
     modes: FileModes = None,
     patch: Patch = None,
@@ -46,7 +49,7 @@ def ingest(
 ) -> None:
     """Make a snapshot from files of matches, plain, gzipped or zipped."""
     filters = {"patch": patch, "since": since, "until": until, "min_rank": min_rank, "max_rank": max_rank}
-    made = api.ingest(files, name, columns=column or (), dates=dates, modes=modes, **filters)
+    made = api.ingest(files, name, columns=column or (), keep=keep or (), dates=dates, modes=modes, **filters)
     print_result(made.summary, made, as_json)
 
 

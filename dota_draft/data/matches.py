@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from dota_draft.data.columns import FROM_PLAYER, PLAYER, Column
+from dota_draft.data.columns import BANS, FROM_PLAYER, PLAYER, Column
 from dota_draft.draft.heroes import MIN_TABLE_SIZE
 from dota_draft.draft.ranks import BRACKETS
 from dota_draft.draft.states import TEAM_SIZE
@@ -71,8 +71,8 @@ class Matches:
                 f"'{name}' comes from each player's earlier matches, and these matches have no order in time. "
                 "Ingest files in which every match has a match id or a start time."
             )
-        source = PLAYER if name in FROM_PLAYER else name
-        hint = f"If the files have it, ingest them under a new name with --keep {source}."
+        option = "" if name == BANS else f" with --keep {PLAYER if name in FROM_PLAYER else name}"
+        hint = f"If the files have it, ingest them again under a new name{option}."
         raise UserError(f"{unknown('column', name, self.column_names)} {hint}")
 
     @property

@@ -163,7 +163,7 @@ def _mapped(path: Path) -> np.ndarray:
 
 
 def _mapped_fields(folder: Path) -> Matches:
-    return Matches(**{name: _mapped(folder / f"{name}.npy") for name in FIELDS})
+    return Matches(*(_mapped(folder / f"{name}.npy") for name in FIELDS))
 
 
 def _write_fields(folder: Path, matches: Matches, rows: np.ndarray | slice) -> None:

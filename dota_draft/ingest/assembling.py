@@ -17,6 +17,9 @@ from dota_draft.ingest.fields.numbers import NUMBERS
 from dota_draft.ingest.fields.teams import check_hero_table
 from dota_draft.ingest.headers import header_key, meanings, says_bans, useful_headers, words
 from dota_draft.ingest.joining import Joined, Part, all_keys, read_keys
+from dota_draft.ingest.keeping.finding import ban_headers, kept_headers
+from dota_draft.ingest.keeping.left_out import left_out_headers, left_out_keys
+from dota_draft.ingest.keeping.requests import Request
 from dota_draft.ingest.tables import LONG, ROW_BITS, SAMPLE_ROWS, Block, Kind, Layout, Table, naming, series_of
 
 
@@ -37,6 +40,7 @@ class Survey:
         self.schemas: dict[frozenset[str], pl.DataFrame] = {}
         self.layouts: dict[frozenset[str], Layout] = {}
         name = PurePath(table.name).name
+        self.only_bans = says_bans(name) and self.layout.kind is not Kind.MATCH
         self.is_decoy = says_bans(name) or "submission" in words(name)  # they look like picks, and like winners
         self.has_essentials = not self.is_decoy and bool(self.layout.kind is not Kind.FACTS or self.layout.winner)
 
@@ -93,9 +97,10 @@ class Survey:
                 raise ReadAgain
         return frame, self.layouts[keys]
 
-    def blocks(self) -> Iterator[Block]:
+    def blocks(self, requests: Sequence[Request]) -> Iterator[Block]:
+        wanted = dict.fromkeys([*self.layout.field_of, *kept_headers(self.table.sample.columns, self.layout, requests)])
         with naming(self.table.name):
-            for block in self.table.blocks(list(self.layout.field_of)):
+            for block in self.table.blocks(list(wanted)):
                 frame, layout = block.frame, self.layout
                 if not self.table.uniform:
                     frame, layout = self._like_its_fellows(frame)
@@ -103,13 +108,23 @@ class Survey:
                 positions = block.positions + (self.first_source << ROW_BITS)
                 yield Block(positions, frame.with_columns(columns), block.broken, layout)
 
-    def can_join(self) -> bool:
-        if not (key := self.layout.key) or self.is_decoy:
+    def can_join(self, requests: Sequence[Request]) -> bool:
+        headers = self.table.sample.columns
+        has_bans = self.only_bans and (self.layout.kind in LONG or ban_headers(headers, self.layout))
+        if not (key := self.layout.key) or (self.is_decoy and not has_bans):
             return False
         # The small `id` of a league or a user must not pass for a match's.
         own_ids = header_key(key) == "id" and read_keys(self.table.sample[key]).is_between(0, LOWEST_VALVE_ID).any()
         has_extras = self.layout.fields.keys() & NUMBERS.keys() - {"match_id"}
-        return self.has_essentials or bool(has_extras and not own_ids)
+        has_columns = has_bans or kept_headers(headers, self.layout, requests)
+        return self.has_essentials or bool((has_extras or has_columns) and not own_ids)
+
+    def left_out(self, requests: Sequence[Request]) -> list[str]:
+        sample, read = self.table.sample, {header for request in requests for header in request.found_in}
+        headers = list(dict.fromkeys(header for frame in (sample, *self.schemas.values()) for header in frame.columns))
+        for layout in (self.layout, *self.layouts.values()):
+            read.update(layout.field_of, ban_headers(headers, layout))
+        return [*left_out_headers(headers, read), *left_out_keys(sample, self.layout, read)]
 
     def refusal(self) -> UserError:
         return UserError(f"{self.table.name}: {missing_columns(self.layout, self.table.sample.columns)}")
@@ -118,8 +133,8 @@ class Survey:
 class Assembly:
     """One ingest's tables."""
 
-    def __init__(self, tables: Sequence[Table], columns: ColumnMap) -> None:
-        self.columns = columns
+    def __init__(self, tables: Sequence[Table], columns: ColumnMap, requests: Sequence[Request] = ()) -> None:
+        self.columns, self.requests = columns, requests
         self.sources: list[str] = []
         self.surveys: list[Survey] = []
         self.parts: dict[Survey, Part] = {}  # of the tables that are not whole
@@ -148,7 +163,7 @@ class Assembly:
             if each.layout.kind is not Kind.MATCH:
                 self._read_part(each)
         joined, whole_keys = Joined(list(self.parts.values())), []
-        for block in (block for each in whole for block in each.blocks()):
+        for block in (block for each in whole for block in each.blocks(self.requests)):
             if block.layout.kind is not Kind.MATCH:
                 yield _not_matches(block)
             elif self.parts and block.layout.key:
@@ -172,6 +187,11 @@ class Assembly:
             kinds.setdefault(repr(fields), {"table": each.table.name, "fields": fields, "unused": unused})
         return {"columns": self.columns.chosen, "tables": list(kinds.values()), "skipped": self.skipped}
 
+    def left_out(self) -> list[str]:
+        """The names of the columns that were not read, in the tables that were."""
+        used = {tuple(each.table.sample.columns): each for each in self.surveys if each.table.name not in self.skipped}
+        return list(dict.fromkeys(name for each in used.values() for name in each.left_out(self.requests)))
+
     def _used_fields(self, survey: Survey) -> dict[str, list[str]]:
         fields = {"match_id": [survey.layout.key]} if self.parts and survey.layout.key else {}
         varying = self.parts[survey].varying if survey in self.parts else ()
@@ -185,11 +205,11 @@ class Assembly:
         return max(self.surveys, key=lambda each: len(each.layout.fields) + bool(each.layout.key)).refusal()
 
     def _read_part(self, survey: Survey) -> None:
-        if not survey.can_join():
+        if not survey.can_join(self.requests):
             self._skip(survey)
             return
         with naming(survey.table.name):
-            part = self.parts[survey] = Part(survey.blocks())
+            part = self.parts[survey] = Part(survey.blocks(self.requests), self.requests, survey.only_bans)
         if part.unjoined_rows:
             self.skipped[f"{part.unjoined_rows:,} rows of {survey.table.name}"] = "no match id, or too many cells"
 

@@ -1,5 +1,6 @@
 """What a snapshot holds, and what an ingest did, as numbers and as text."""
 
+import textwrap
 from collections.abc import Iterator
 from datetime import UTC, datetime
 from pathlib import PurePath
@@ -7,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from dota_draft.data.columns import PLAYER, RATING, Column, Kind
 from dota_draft.data.matches import Matches
 from dota_draft.data.snapshot import SPLITS, Manifest, Snapshot
 from dota_draft.draft.dates import patch_starts
@@ -19,6 +21,8 @@ from dota_draft.ingest.rejects import STEP
 LONG_GAME = 40 * 60  # seconds; over half of Ranked All Pick games last longer
 FEW_LONG_GAMES = 0.25
 MOST_TABLES = 12  # that a summary lists
+MOST_LEFT_OUT = 100  # columns that it names
+_LABEL_WIDTH, _TEXT_WIDTH = 14, 104
 _SPLIT_BY = {"start_time": "oldest first", "match_id": "lowest match id first", "lineup": "by a hash of the line-up"}
 
 
@@ -38,6 +42,19 @@ def _warnings(matches: Matches, durations: np.ndarray) -> Iterator[str]:
         )
     if len(matches) >= 200 and not 0.35 < (rate := matches.radiant_win.mean()) < 0.65:
         yield f"Radiant wins {rate:.0%}; about 53% is usual. Check the winner column."
+    if PLAYER in matches.columns and RATING not in matches.columns:
+        yield "There are no ratings: without an id or a start time for every match, none is earlier than another."
+
+
+def _column_facts(column: Column) -> dict[str, Any]:
+    known = column.known if column.index is None else column.index > 0
+    return {
+        "kind": column.kind.value,
+        "per_hero": column.per_hero,
+        "after_game": column.after_game,
+        "labels": len(column.labels),
+        "known": float(known.mean()),
+    }
 
 
 def describe(snapshot: Snapshot) -> dict[str, Any]:
@@ -68,6 +85,7 @@ def describe(snapshot: Snapshot) -> dict[str, Any]:
         "largest_hero_id": heroes[-1],
         "heroes_not_in_roster": sorted(set(heroes).difference(roster())),
         "traces": {split: len(snapshot.split(split).trace_rows) for split in SPLITS},
+        "columns": {name: _column_facts(column) for name, column in matches.columns.items()},
         "warnings": list(_warnings(matches, durations)),
     }
 
@@ -81,7 +99,23 @@ def _shares(counts: dict[str, int], total: int) -> str:
 
 
 def _aligned(lines: dict[str, str]) -> list[str]:
-    return [f"  {label:<14}{text}" for label, text in lines.items() if text]
+    return [f"  {label:<{_LABEL_WIDTH}}{text}" for label, text in lines.items() if text]
+
+
+def _stacked(lines: list[str]) -> str:
+    """Several lines under one label."""
+    return f"\n  {'':<{_LABEL_WIDTH}}".join(lines)
+
+
+def _column_line(name: str, facts: dict[str, Any]) -> str:
+    kinds = {
+        Kind.NUMBER: "a number",
+        Kind.CATEGORY: f"a category (labels: {facts['labels']:,})",
+        Kind.IDENTITY: "a player, as an arbitrary number",
+        Kind.BANS: "with their side and order",
+    }
+    parts = [kinds[facts["kind"]], "for each hero" * facts["per_hero"], f"{facts['known']:.1%} known"]
+    return f"{name}: {', '.join(filter(None, parts))}" + "; after the game, so never an input" * facts["after_game"]
 
 
 def description_lines(manifest: Manifest, facts: dict[str, Any]) -> list[str]:
@@ -98,6 +132,7 @@ def description_lines(manifest: Manifest, facts: dict[str, Any]) -> list[str]:
         "Heroes": f"{facts['heroes']}, ids up to {facts['largest_hero_id']}"
         + (unlisted and f"; not in the roster: {unlisted}"),
         "Traces": _counts(facts["traces"]) if any(facts["traces"].values()) else "none",
+        "Columns": _stacked([_column_line(name, column) for name, column in facts["columns"].items()]),
     }
     return [f"Snapshot {manifest.label}", *_aligned(lines), *(f"Warning: {text}" for text in facts["warnings"])]
 
@@ -107,17 +142,17 @@ def _headers(headers: list[str]) -> str:
     return " and ".join(names) if len(names) < TEAM_SIZE else f"{names[0]} to {names[-1]}"
 
 
+def _read_from(sources: dict[str, list[str]]) -> str:
+    return ", ".join(name if each == [name] else f"{name} from {_headers(each)}" for name, each in sources.items())
+
+
 def _table_lines(origin: dict[str, Any]) -> list[str]:
     """Which column became which field. Snapshots from the collector, and early ones, have no such record."""
     tables, skipped, lines = origin.get("tables", []), origin.get("skipped", {}), []
     for table in tables[:MOST_TABLES]:
         where = f"{PurePath(table['table']).name}: " if tables[1:] else ""
-        fields = [
-            name if headers == [name] else f"{name} from {_headers(headers)}"
-            for name, headers in table["fields"].items()
-        ]
         unused = ", ".join(map(shown, table["unused"][:MOST_TABLES]))
-        lines += _aligned({"Columns": where + ", ".join(fields)})
+        lines += _aligned({"Fields": where + _read_from(table["fields"])})
         lines += _aligned({"Not used": unused and f"{where}{unused}; name one with --column FIELD=HEADER"})
     for table, reason in list(skipped.items())[:MOST_TABLES]:
         lines += _aligned({"Skipped": f"{table}: {reason}"})
@@ -145,9 +180,18 @@ def origin_lines(origin: dict[str, Any]) -> list[str]:
     return [f"Kept {origin['kept']:,} of {origin['rows']:,} rows from {where}", *_table_lines(origin), *_aligned(lines)]
 
 
+def _keeping_lines(summary: dict[str, Any]) -> list[str]:
+    names = [_headers([name]) for name in summary["left_out"][:MOST_LEFT_OUT]]
+    if more := len(summary["left_out"]) - len(names):
+        names.append(f"and {more:,} more, which --json lists")
+    left_out = textwrap.wrap(f"{', '.join(names)}; store any with --keep NAME", _TEXT_WIDTH, break_on_hyphens=False)
+    return _aligned({"Also kept": _read_from(summary["kept_from"]), "Left out": _stacked(left_out) if names else ""})
+
+
 def ingest_lines(manifest: Manifest, summary: dict[str, Any]) -> list[str]:
     lines = [
         *origin_lines(summary),
+        *_keeping_lines(summary),
         *_aligned({"Listed in": summary["rejected_file"]}),
         *description_lines(manifest, summary["snapshot"]),
     ]

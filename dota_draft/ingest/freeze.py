@@ -1,5 +1,6 @@
 """From blocks to a snapshot. Files, frames and the collector's database all come through `freeze`."""
 
+import difflib
 import tempfile
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import asdict, dataclass
@@ -9,6 +10,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from dota_draft.data.columns import BANS
 from dota_draft.data.matches import MATCH_FIELDS, Matches, lineup_hash
 from dota_draft.data.snapshot import Manifest, check_new_name, open_snapshot, snapshot_names, write_snapshot
 from dota_draft.draft.ranks import bracket_of
@@ -18,6 +20,9 @@ from dota_draft.ingest.describe import describe, ingest_lines
 from dota_draft.ingest.fields.entries import TraceState
 from dota_draft.ingest.fields.times import settle_dates
 from dota_draft.ingest.gathering import MANY, gather
+from dota_draft.ingest.headers import listed, shown
+from dota_draft.ingest.keeping.keeper import Keeper
+from dota_draft.ingest.keeping.requests import Request
 from dota_draft.ingest.parsing import CONFLICT, Parsed
 from dota_draft.ingest.rejects import Rejects
 from dota_draft.ingest.repeats import merge_repeats
@@ -39,7 +44,9 @@ class FileOptions:
 
     dates: str | None  # the order of day and month, where a column does not show it
     modes_asked: bool  # the default modes apply where they are recorded; modes that were asked for apply or refuse
+    requests: Sequence[Request]  # the columns to keep
     report: Callable[[], dict[str, Any]]  # how the tables were read, once they have been
+    left_out: Callable[[], list[str]]  # and which of their columns were not
 
 
 @dataclass(frozen=True, repr=False)
@@ -106,7 +113,7 @@ def _select(parsed: Parsed, cohort: Cohort, modes_asked: bool, rejects: Rejects)
     return {column: count for column, count in lacking.items() if count}
 
 
-def _as_matches(parsed: Parsed) -> Matches:
+def _as_matches(parsed: Parsed, keeper: Keeper) -> Matches:
     for name in ("match_id", "start_time", "duration", "avg_rank_tier"):
         np.maximum(parsed[name], 0, out=parsed[name])
     traced = np.flatnonzero(parsed.get("trace_state", np.zeros(0)) == TraceState.VALID)
@@ -119,7 +126,21 @@ def _as_matches(parsed: Parsed) -> Matches:
         duration=parsed["duration"],
         trace_rows=traced,
         trace_slots=parsed.get("trace", np.zeros((0, 10), np.int8))[traced],
+        columns=keeper.columns(parsed),
     )
+
+
+def _check_found(matches: Matches, files: FileOptions) -> None:
+    for request in (each for each in files.requests if not matches.columns[each.name].known.any()):
+        if request.found_in:
+            header = shown(next(iter(request.found_in)))
+            raise UserError(f"--keep {request.name}: {header} gives no match a value of its own. Leave it out.")
+        others = files.left_out()
+        nearest = difflib.get_close_matches(request.wanted[0], others, n=1)
+        raise UserError(
+            f"--keep {request.name}: no file has {shown(request.wanted[0])} for a match or beside its heroes. "
+            + (f"Did you mean {shown(nearest[0])}?" if nearest else f"Left to keep: {listed(others)}.")
+        )
 
 
 def _counts(parsed: Parsed, rejects: Rejects) -> dict[str, Any]:
@@ -135,11 +156,30 @@ def _counts(parsed: Parsed, rejects: Rejects) -> dict[str, Any]:
     }
 
 
-def _fingerprint(matches: Matches) -> tuple[int, int]:
-    """Equal for the same matches in any order."""
-    columns = {name: getattr(matches, name) for name in MATCH_FIELDS} | {"heroes": lineup_hash(matches.heroes)}
-    hashes = pl.DataFrame(columns).hash_rows().to_numpy()
+def _fingerprint(matches: Matches, columns: Sequence[str] = ()) -> tuple[int, int]:
+    """Equal for the same matches in any order, if those of their columns are equal too."""
+    arrays = {name: getattr(matches, name) for name in MATCH_FIELDS} | {"heroes": lineup_hash(matches.heroes)}
+    arrays |= {name: matches.columns[name].values for name in columns}
+    hashes = pl.DataFrame(arrays).hash_rows().to_numpy()
     return int(hashes.sum()), int((hashes[matches.trace_rows] * lineup_hash(matches.trace_slots)).sum())
+
+
+def _check_same(name: str, matches: Matches, kept: Sequence[str]) -> None:
+    """As the snapshot of that name. The bans do not count, since nobody asks for them."""
+    stored = open_snapshot(name).matches
+    if _fingerprint(stored) != _fingerprint(matches):
+        differing = "other matches"
+    elif any(
+        key not in stored.columns or stored.columns[key].description != matches.columns[key].description for key in kept
+    ) or (kept and _fingerprint(stored, kept) != _fingerprint(matches, kept)):
+        differing = "these matches but other columns"
+    else:
+        if BANS in matches.columns and BANS not in stored.columns:
+            note(f"Snapshot '{name}' was made without the bans. To have them, repeat this under another name.")
+        return
+    raise UserError(
+        f"Snapshot '{name}' already exists with {differing}, and is never overwritten. Choose another name."
+    )
 
 
 def freeze(
@@ -156,21 +196,24 @@ def freeze(
         check_new_name(name)
     with tempfile.TemporaryFile() as file:
         rejects = Rejects(file, sources, list_filtered=files is not None)
-        parsed = gather(sources, blocks, rejects)
+        keeper = Keeper(files.requests if files else ())
+        parsed = gather(sources, blocks, rejects, keeper)
         settle_dates(parsed, sources, files.dates if files else None)
         unchecked = _select(parsed, cohort, bool(files and files.modes_asked), rejects)
-        matches, mode = _as_matches(parsed), mode_names(parsed["game_mode"], parsed["lobby_type"])
+        matches, mode = _as_matches(parsed, keeper), mode_names(parsed["game_mode"], parsed["lobby_type"])
+        if files:
+            _check_found(matches, files)
         origin = {"sources": list(sources), "cohort": asdict(cohort), **(files.report() if files else {"columns": {}})}
         origin |= _counts(parsed, rejects) | {"unchecked": unchecked}
-        if existed and _fingerprint(open_snapshot(name).matches) != _fingerprint(matches):
-            raise UserError(
-                f"Snapshot '{name}' already exists with other matches, and is never overwritten. Choose another name."
-            )
+        if existed:
+            _check_same(name, matches, [request.name for request in keeper.requests])
         with rejects.published(name) as rejected_file:
             if not existed:
-                write_snapshot(name, matches, mode, origin)
+                write_snapshot(name, matches, mode, origin | {"unreadable_examples": {}})  # a cell may name a player
     del parsed, matches  # the description reads the stored columns
     stored = open_snapshot(name)
     summary = {"name": name, "hash": stored.manifest.hash, **origin, "existed": existed}
+    summary["kept_from"] = {request.name: list(request.found_in) for request in keeper.requests}
+    summary["left_out"] = files.left_out() if files else []
     summary |= {"rejected_file": rejected_file and str(rejected_file), "snapshot": describe(stored)}
     return Ingested(name, summary["hash"], origin["kept"], origin["dropped"], summary, stored.manifest, rejected_file)

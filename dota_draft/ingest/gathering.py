@@ -11,6 +11,7 @@ from dota_draft.errors import UserError
 from dota_draft.ingest.cohort import MIN_DURATION
 from dota_draft.ingest.fields.winners import is_lopsided
 from dota_draft.ingest.headers import shown
+from dota_draft.ingest.keeping.keeper import Keeper
 from dota_draft.ingest.parsing import INCOMPLETE, Parsed, parse_block
 from dota_draft.ingest.rejects import Rejects
 from dota_draft.ingest.tables import ROW_BITS, Block, naming, series_of
@@ -112,7 +113,7 @@ def _judged_together(source: str) -> str:
     return series_of(source) if source.lower().removesuffix(".gz").endswith(("json", "jsonl")) else source
 
 
-def gather(sources: Sequence[str], blocks: Iterable[Block], rejects: Rejects) -> Parsed:
+def gather(sources: Sequence[str], blocks: Iterable[Block], rejects: Rejects, keeper: Keeper) -> Parsed:
     """The rows that have a line-up and a winner. The rest go to `rejects`."""
     columns = _GrowingColumns()
     with progress_bar() as progress:
@@ -123,7 +124,7 @@ def gather(sources: Sequence[str], blocks: Iterable[Block], rejects: Rejects) ->
             for block in together:
                 index = _source_index(block)
                 with naming(sources[index]):
-                    parsed, rejected = parse_block(block)
+                    parsed, rejected = parse_block(block, keeper)
                 columns.append(parsed)
                 tally.add(block, parsed)
                 if rejected is not None:

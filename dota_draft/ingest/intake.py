@@ -15,6 +15,7 @@ from dota_draft.ingest.fields.times import DATE_ORDERS
 from dota_draft.ingest.formats.files import find_files
 from dota_draft.ingest.formats.readers import frame_table, open_tables
 from dota_draft.ingest.freeze import FileOptions, Ingested, freeze
+from dota_draft.ingest.keeping.requests import KeepOptions, read_requests
 from dota_draft.ingest.tables import as_frame
 
 Input = str | os.PathLike[str] | pl.DataFrame | pl.LazyFrame  # text is a file, a folder or a glob
@@ -25,14 +26,16 @@ def ingest(
     name: str,
     *,
     columns: ColumnOptions = (),
+    keep: KeepOptions = (),
     dates: str | None = None,
     **filters: Any,
 ) -> Ingested:
     """Make the snapshot `name` from a frame, a path, or several, which are appended or joined by match id.
 
-    `columns` maps a field to its header, to five for a team, or to None. The `filters` are those of `Cohort.parse`.
+    `columns` maps a field to its header, to five for a team, or to None. `keep` names further columns, as
+    `--keep` does. The `filters` are those of `Cohort.parse`.
     """
-    cohort, column_map = Cohort.parse(**filters), ColumnMap(columns)
+    cohort, column_map, requests = Cohort.parse(**filters), ColumnMap(columns), read_requests(keep)
     if dates not in (None, *DATE_ORDERS):
         raise unknown("order of dates", dates, DATE_ORDERS)
     inputs = list(matches) if isinstance(matches, list | tuple) else [matches]
@@ -42,8 +45,8 @@ def ingest(
     frames = [as_frame(each) for each in inputs if not isinstance(each, str | os.PathLike)]
     tables = open_tables(find_files(paths), column_map)
     tables += [frame_table(frame, f"frame {number}") for number, frame in enumerate(frames, 1)]
-    assembly = Assembly(tables, column_map)
-    options = FileOptions(dates, modes_asked=filters.get("modes") is not None, report=assembly.report)
+    assembly = Assembly(tables, column_map, requests)
+    options = FileOptions(dates, filters.get("modes") is not None, requests, assembly.report, assembly.left_out)
     while True:
         with suppress(ReadAgain):  # the assembly keeps what it has learnt
             return freeze(name, assembly.sources or paths, assembly.blocks(), cohort, options)

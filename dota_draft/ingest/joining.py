@@ -4,7 +4,7 @@ A key is the id as an int64; an id that is text becomes a negative hash of it.
 """
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 
 import numpy as np
 import polars as pl
@@ -13,6 +13,9 @@ from dota_draft.errors import UserError
 from dota_draft.ingest.fields.entries import lineup_entries, read_entries
 from dota_draft.ingest.fields.numbers import NUMBERS
 from dota_draft.ingest.headers import WINNERS
+from dota_draft.ingest.keeping.bans import as_bans, read_ban_columns
+from dota_draft.ingest.keeping.cells import read_cells
+from dota_draft.ingest.keeping.requests import Request
 from dota_draft.ingest.parsing import read_draft, read_winner
 from dota_draft.ingest.tables import LONG, Block, Kind, Layout
 from dota_draft.ingest.values import BLANKS, EMPTY, UNREADABLE, as_text
@@ -40,13 +43,40 @@ def all_keys(keys: Iterable[pl.Series]) -> pl.Series:
     return pl.concat([pl.Series("key", [], pl.Int64), *keys])
 
 
+def _by_key(frame: pl.DataFrame, keys: pl.Series) -> pl.DataFrame:
+    """With each match's key in place of its `row`."""
+    return frame.with_columns(row=keys.gather(frame["row"]))
+
+
+def _by_row(frame: pl.DataFrame, rows: pl.DataFrame) -> pl.DataFrame:
+    """The reverse, for those matches that `rows` lists by `key` and `match`."""
+    found = frame.join(rows, left_on="row", right_on="key")
+    return found.with_columns(row=pl.col("match").cast(pl.Int64)).drop("match").unique()
+
+
+def _from_first_turn(entries: pl.DataFrame) -> pl.DataFrame:
+    """Those of the matches whose picks all have an order. Counted from the first turn, repeated rows agree."""
+    order = pl.col("order")
+    ordered = entries.filter(order.filter(~pl.col("is_ban")).min().over("row") >= 0)
+    first = order.filter(order >= 0).min().over("row")
+    return ordered.with_columns(pl.when(order >= 0).then(order - first).otherwise(order))
+
+
+def _undisputed(cells: pl.DataFrame) -> pl.DataFrame:
+    """A table of events has many cells for one match or hero, and none of them is its value."""
+    return cells.unique().unique(["row", "side", "hero"], keep="none")
+
+
 class Part:
     """What a table that does not hold whole matches says of them, by key."""
 
-    def __init__(self, blocks: Iterable[Block]) -> None:
+    def __init__(self, blocks: Iterable[Block], requests: Sequence[Request] = (), only_bans: bool = False) -> None:
+        self.requests = requests
         self.rows = pl.DataFrame(schema={"key": pl.Int64, "position": pl.Int64})
         self.cells: dict[str, list[pl.DataFrame]] = defaultdict(list)  # key and value, by field
         self.entries: dict[Pool, list[pl.DataFrame]] = defaultdict(list)  # `row` holds the key
+        self.kept_cells: dict[str, list[pl.DataFrame]] = defaultdict(list)  # by kept column; likewise
+        self.bans: list[pl.DataFrame] = []  # that are listed apart from the picks; likewise
         self.refusal: UserError | None = None  # of its winner column, which matters only if no other table has one
         self.unjoined_rows = 0  # that hold something, but no key or too many cells
         for block in blocks:
@@ -55,22 +85,32 @@ class Part:
                 sound = keys.is_not_null() if block.broken is None else keys.is_not_null() & block.broken.is_null()
                 self.unjoined_rows += sum(any(row) for row in block.frame.filter(~sound).iter_rows())
                 if sound.any():
-                    self._add(block if sound.all() else block.take(np.flatnonzero(sound)), keys.filter(sound))
+                    self._add(
+                        block if sound.all() else block.take(np.flatnonzero(sound)), keys.filter(sound), only_bans
+                    )
         self.has_winner = "radiant_win" in self.cells
         self.varying = [field for field in self.cells if field != "radiant_win" and self._varies(field)]
 
-    def _add(self, block: Block, keys: pl.Series) -> None:
+    def _add(self, block: Block, keys: pl.Series, only_bans: bool) -> None:
+        self.rows.vstack(pl.select(keys, position=block.positions).unique("key", keep="first"), in_place=True)
+        self.bans += [_by_key(bans, keys) for bans in read_ban_columns(block)]
+        if not only_bans:
+            self._add_fields(block, keys)
+            for name, cells in read_cells(block, self.requests).items():
+                self.kept_cells[name].append(_by_key(cells, keys))
+        elif block.layout.kind in LONG:
+            self.bans.append(_by_key(as_bans(read_entries(block.frame, block.layout, np.arange(len(keys)))), keys))
+
+    def _add_fields(self, block: Block, keys: pl.Series) -> None:
         layout, entries = block.layout, {}
         if layout.kind in LONG:
             entries[layout.kind is Kind.PICK, repr(layout)] = read_entries(block.frame, layout, np.arange(len(keys)))
         elif layout.kind is not Kind.FACTS:
             heroes, lists = read_draft(block)
             entries[False, "line-ups"] = lineup_entries(heroes)
-            first = pl.col("order").min().over("row")  # counted from it, repeated rows agree
-            for at, picks in enumerate(lists):
-                entries[True, f"list {at}"] = picks.filter(first >= 0).with_columns(pl.col("order") - first)
+            entries |= {(True, f"list {at}"): _from_first_turn(picks) for at, picks in enumerate(lists)}
         for pool, found in entries.items():
-            self.entries[pool].append(found.with_columns(row=keys.gather(found["row"])))
+            self.entries[pool].append(_by_key(found, keys))
         try:
             if layout.winner:
                 self._add_cells("radiant_win", keys, _winners_as_text(block, list(entries.values())))
@@ -82,7 +122,6 @@ class Part:
                 seconds = pl.Series(NUMBERS[field].read(cells))
                 cells = seconds.cast(pl.String).zip_with(seconds >= 0, cells)
             self._add_cells(field, keys, cells)
-        self.rows.vstack(pl.select(keys, position=block.positions).unique("key", keep="first"), in_place=True)
 
     def _add_cells(self, field: str, keys: pl.Series, cells: pl.Series) -> None:
         """A long table repeats a match's cells, so they are thinned whenever they have doubled."""
@@ -122,13 +161,21 @@ class Joined:
     def __init__(self, parts: list[Part]) -> None:
         cells: dict[str, list[pl.DataFrame]] = defaultdict(list)
         entries: dict[Pool, list[pl.DataFrame]] = defaultdict(list)
+        kept_cells: dict[str, list[pl.DataFrame]] = defaultdict(list)
         for rank, part in enumerate(sorted(parts, key=lambda part: not part.has_winner)):
             for field in part.cells.keys() - part.varying:
                 cells[field] += [frame.with_columns(rank=pl.lit(rank, pl.Int32)) for frame in part.cells[field]]
             for pool, held in part.entries.items():
                 entries[pool] += held
+            for name, held in part.kept_cells.items():
+                kept_cells[name].append(_undisputed(pl.concat(held)))
         self.cells = {field: _one_value_a_key(field, pl.concat(held)) for field, held in cells.items()}
         self.entries = [pl.concat(entries[pool]) for pool in sorted(entries)]
+        self.kept_cells = {
+            name: pl.concat(held).unique(["row", "side", "hero"], keep="first") for name, held in kept_cells.items()
+        }
+        bans = [each for part in parts for each in part.bans]
+        self.bans = [pl.concat(bans)] if bans else []
 
     def complete(self, block: Block, keys: pl.Series) -> Iterator[Block]:
         """The block with what the parts add. Rows that gain different fields come as different blocks."""
@@ -140,9 +187,9 @@ class Joined:
             own, rows = block.take(gained["at"].to_numpy()), gained.select("key").with_row_index("match")
             added = [gained[field] for field in wanted if not gained[field].has_nulls()]
             layout = Layout({**own.layout.fields, **{column.name: [column.name] for column in added}})
-            entries = [each.join(rows, left_on="row", right_on="key") for each in self.entries]
-            entries = [each.with_columns(row=pl.col("match").cast(pl.Int64)).drop("match").unique() for each in entries]
-            yield Block(own.positions, own.frame.with_columns(added), own.broken, layout, entries)
+            entries, bans = ([_by_row(each, rows) for each in frames] for frames in (self.entries, self.bans))
+            kept_cells = {name: _by_row(cells, rows) for name, cells in self.kept_cells.items()}
+            yield Block(own.positions, own.frame.with_columns(added), own.broken, layout, entries, kept_cells, bans)
 
     def matches(self, rows: pl.DataFrame) -> Iterator[Block]:
         """The matches with these keys and positions, made of the parts alone."""

@@ -4,18 +4,19 @@ import numpy as np
 import polars as pl
 
 from dota_draft.draft.states import TEAM_SIZE
-from dota_draft.ingest.fields.entries import lineups, read_traces
+from dota_draft.ingest.fields.entries import lineups, read_traces, without_bans
 from dota_draft.ingest.fields.lists import holds_objects, read_lists
 from dota_draft.ingest.fields.numbers import NUMBERS
 from dota_draft.ingest.fields.teams import team_heroes
 from dota_draft.ingest.fields.times import read_times
 from dota_draft.ingest.fields.winners import radiant_wins
 from dota_draft.ingest.headers import LISTS, TEAMS, WINNERS
+from dota_draft.ingest.keeping.keeper import Keeper
 from dota_draft.ingest.tables import Block
 from dota_draft.ingest.values import ABSENT, BLANKS, EMPTY, UNREADABLE, as_text
 
-# Columns of one length: position, heroes (n, 10), radiant_win and each of NUMBERS. Where a source has picks, also
-# trace (n, 10) and trace_state; where its dates need them, date_figures.
+# Arrays of one length: position, heroes (n, 10), radiant_win and each of NUMBERS. Where a source has picks, also
+# trace (n, 10) and trace_state; where its dates need them, date_figures; and the codes of the `Keeper`.
 Parsed = dict[str, np.ndarray]
 BLANK, CONFLICT, INCOMPLETE = "blank_row", "conflicting_duplicate", "incomplete_lineup"
 MOST_ENTRIES = 15  # of one match, bans aside: clashes over heroes add a few picks, and a second game adds ten
@@ -36,7 +37,8 @@ def _in_listed_order(picks: pl.DataFrame) -> pl.DataFrame:
     if (picks["order"] >= 0).all():
         return picks
     listed = pl.int_range(pl.len(), dtype=pl.Int32)
-    return picks.with_columns(order=pl.when(pl.col("order").max().over("row") < 0).then(listed).otherwise("order"))
+    has_order = ((pl.col("order") >= 0) & ~pl.col("is_ban")).any().over("row")
+    return picks.with_columns(order=pl.when(has_order).then("order").otherwise(listed))
 
 
 def read_draft(block: Block) -> tuple[np.ndarray, list[pl.DataFrame]]:
@@ -58,7 +60,7 @@ def read_draft(block: Block) -> tuple[np.ndarray, list[pl.DataFrame]]:
         heroes, fallbacks = np.hstack([team_heroes(cells[team], side) for side, team in enumerate(TEAMS)]), []
     settled = np.zeros(count, bool)
     if "players" in lists:
-        players = lists["players"]
+        players = without_bans(lists["players"])
         settled[players["row"]] = True
         settled[players.filter(pl.col("side") < 0)["row"]] = False
         heroes[settled] = lineups(players, count)[settled]
@@ -76,7 +78,7 @@ def read_winner(block: Block, entries: list[pl.DataFrame]) -> np.ndarray:
         return radiant_wins(block.cells[field], field)
     said = np.zeros((len(block.positions), 2), bool)  # that Dire won, that Radiant won
     for each in entries:
-        rows, wins = each.filter(pl.col("radiant_win") >= 0).select("row", "radiant_win").to_numpy().T
+        rows, wins = without_bans(each).filter(pl.col("radiant_win") >= 0).select("row", "radiant_win").to_numpy().T
         said[rows, wins] = True
     return np.select([said.all(1), said.any(1)], [UNREADABLE, said[:, 1]], EMPTY)
 
@@ -115,9 +117,10 @@ def _rejected(block: Block, reasons: np.ndarray, fields: np.ndarray, listed: np.
     )
 
 
-def parse_block(block: Block) -> tuple[Parsed, pl.DataFrame | None]:
+def parse_block(block: Block, keeper: Keeper) -> tuple[Parsed, pl.DataFrame | None]:
     count, cells = len(block.positions), block.cells
-    heroes, entries = read_draft(block)
+    heroes, with_bans = read_draft(block)
+    entries = list(map(without_bans, with_bans))
     winner = read_winner(block, entries)
     parsed = read_times(cells["start_time"][0]) if "start_time" in cells else {}
     for name, (read, dtype) in NUMBERS.items():
@@ -140,6 +143,7 @@ def parse_block(block: Block) -> tuple[Parsed, pl.DataFrame | None]:
     good = ~np.any(failed, axis=0)
     parsed |= {"heroes": heroes, "radiant_win": winner == 1, "position": block.positions.astype(np.int64)}
     parsed |= _best_traces(entries, heroes, parsed["game_mode"])
+    parsed |= keeper.read(block, with_bans, heroes, parsed["game_mode"])
     if good.all():
         return parsed, None
     bad = np.flatnonzero(~good)

@@ -3,12 +3,14 @@
 import numpy as np
 import polars as pl
 
+from dota_draft.data.columns import BANS
 from dota_draft.data.matches import teams_hash
 from dota_draft.draft.dates import LOWEST_VALVE_ID
 from dota_draft.draft.states import TEAM_SIZE
 from dota_draft.ingest.fields.numbers import NUMBERS
 from dota_draft.ingest.fields.times import DAY
 from dota_draft.ingest.fields.winners import is_lopsided
+from dota_draft.ingest.keeping.keeper import OF_HERO, OF_MATCH
 from dota_draft.ingest.parsing import Parsed
 from dota_draft.ingest.tables import ROW_BITS
 
@@ -56,8 +58,15 @@ def _same_teams(parsed: Parsed, teams: np.ndarray) -> pl.DataFrame:
     return copies.with_columns(match=pl.col("row").first().over("teams", "winners", *marks))
 
 
+def _starting(parsed: Parsed, *prefixes: str) -> list[str]:
+    return [name for name in parsed if name.startswith(prefixes)]
+
+
 def _swap_sides(parsed: Parsed, rows: np.ndarray) -> None:
-    parsed["heroes"][rows] = np.roll(parsed["heroes"][rows], TEAM_SIZE, axis=1)
+    for name in ("heroes", *_starting(parsed, OF_HERO)):
+        parsed[name][rows] = np.roll(parsed[name][rows], TEAM_SIZE, axis=1)
+    if BANS in parsed:
+        parsed[BANS][rows] *= -1
     parsed["radiant_win"][rows] ^= True
     if "trace" in parsed:
         parsed["trace"][rows] = (parsed["trace"][rows] + TEAM_SIZE) % (2 * TEAM_SIZE)
@@ -78,6 +87,8 @@ def _merge(parsed: Parsed, rows: np.ndarray, first: np.ndarray) -> None:
     give_best(["match_id"], [ids <= 0, ids < LOWEST_VALVE_ID, np.abs(ids)])
     if "trace" in parsed:
         give_best(["trace", "trace_state"], [-parsed["trace_state"][rows], *(-parsed["trace"][rows].T)])
+    for name in _starting(parsed, OF_MATCH, OF_HERO, BANS):
+        give_best([name], [(parsed[name][rows] == 0).sum(axis=tuple(range(1, parsed[name].ndim)))])  # the fullest
 
 
 def merge_repeats(parsed: Parsed) -> tuple[np.ndarray, np.ndarray]:
@@ -87,7 +98,8 @@ def merge_repeats(parsed: Parsed) -> tuple[np.ndarray, np.ndarray]:
     Nothing but their order says which of two mirrored copies has the true sides, so the first one's are kept.
     """
     teams = teams_hash(parsed["heroes"])
-    duplicates, conflicts, mirrored = [], [], []
+    duplicates, conflicts = [], []
+    mirror_of: dict[int, int] = {}  # by the row that stays
     for find_copies in (_same_id, _same_teams):
         copies = find_copies(parsed, teams).filter(pl.len().over("match") > 1)
         disagree = pl.any_horizontal(pl.col("teams", "winners").n_unique().over("match") > 1)
@@ -96,14 +108,17 @@ def merge_repeats(parsed: Parsed) -> tuple[np.ndarray, np.ndarray]:
         swapped = parsed["heroes"][rows, 0] != parsed["heroes"][first, 0]
         _swap_sides(parsed, rows[swapped])
         _merge(parsed, rows, first)
-        mirrored.append(first[swapped])
+        mirror_of |= dict(zip(first[swapped].tolist(), rows[swapped].tolist(), strict=True))
         duplicates.append(rows[rows != first])
         teams[duplicates[-1]] = teams[conflicts[-1]] = 0  # out of the next search
 
-    unsure = np.unique(np.concatenate(mirrored))
+    unsure = np.array(sorted(mirror_of), np.int64)
     if is_lopsided(int(parsed["radiant_win"][unsure].sum()), len(unsure)):
         # The order follows the winner, as when each match is written winners first. A coin from the teams decides.
         heroes = parsed["heroes"][unsure]
         heads = teams_hash(heroes) % 2 == 1
-        _swap_sides(parsed, unsure[heads == (heroes[:, 0] < heroes[:, TEAM_SIZE])])
+        turned = unsure[heads == (heroes[:, 0] < heroes[:, TEAM_SIZE])]
+        _swap_sides(parsed, turned)
+        for name in _starting(parsed, OF_MATCH):  # such as radiant_mmr, which only the mirrored copy has right
+            parsed[name][turned] = parsed[name][[mirror_of[row] for row in turned]]
     return np.sort(np.concatenate(duplicates)), np.sort(np.concatenate(conflicts))

@@ -69,6 +69,8 @@ class Block:
     broken: pl.Series | None = None  # (n,) String: what is wrong with a row as a whole, else null
     layout: Layout = Layout({})
     joined: Sequence[pl.DataFrame] = ()  # the rows' entries from each other table, best first
+    joined_cells: Mapping[str, pl.DataFrame] = dataclasses.field(default_factory=dict)  # of each kept column
+    joined_bans: Sequence[pl.DataFrame] = ()  # from tables that list them apart from the picks
 
     @cached_property
     def cells(self) -> dict[str, list[pl.Series]]:

@@ -22,7 +22,7 @@ _NOT_HEROES = {"ban", "bans", "banned", "win", "won"}
 _FILLER = {  # that says nothing of what a column holds
     *("team", "side", "player", "players", "p", "h", "slot", "position", "pos", "list", "id", "ids", "name", "names"),
 }
-_PLACES = {  # that tell a team's five columns apart, as numbers do
+PLACES = {  # that tell a team's five columns apart, as numbers do
     *("carry", "mid", "midlane", "off", "offlane", "offlaner", "safe", "safelane", "support", "soft", "hard", "sup"),
     *("one", "two", "three", "four", "five", "first", "second", "third", "fourth", "fifth", "st", "nd", "rd", "th"),
 }
@@ -89,14 +89,14 @@ def team_marks(heroes: np.ndarray) -> np.ndarray:
     return np.select([whole, blank], [ordered @ 1024 ** np.arange(TEAM_SIZE), EMPTY], UNREADABLE)
 
 
-def _without_slot(header: str) -> tuple[str, ...]:
+def without_slot(header: str) -> tuple[str, ...]:
     """The words that a team's five headers share."""
-    return tuple(word for word in sideless(header) if not word.isdecimal() and word not in _PLACES)
+    return tuple(word for word in sideless(header) if not word.isdecimal() and word not in PLACES)
 
 
 def _team_candidate(headers: list[str], side: int | None, sample: pl.DataFrame) -> Candidate | None:
     """One header or five, if their words or their values are about heroes: radiant_kills may look like ids."""
-    said, first = _without_slot(headers[0]), sample[headers[0]]
+    said, first = without_slot(headers[0]), sample[headers[0]]
     telling = [word for word in said if word not in _FILLER]
     plain = set(telling) <= _HERO_WORDS
     rank = GUESSED if side is None else meanings(headers[0]).get(TEAMS[side], GUESSED)
@@ -107,7 +107,7 @@ def _team_candidate(headers: list[str], side: int | None, sample: pl.DataFrame) 
         return None
     if sure:
         return Candidate(headers, rank, sure)
-    plain_ending = set(_without_slot(headers[0].rpartition(".")[2])) <= _HERO_WORDS | _FILLER
+    plain_ending = set(without_slot(headers[0].rpartition(".")[2])) <= _HERO_WORDS | _FILLER
     if plain_ending and (telling or side is not None):
         return Candidate(headers, GUESSED + 1, sure)
     is_text = first.dtype in (pl.String, pl.List(pl.String))
@@ -134,8 +134,8 @@ def find_team(sample: pl.DataFrame, side: int | None, read: Reader) -> list[str]
     headers = [each for each in sample.columns if side_of(each) == side and _NOT_HEROES.isdisjoint(words(each))]
     families = defaultdict(list)
     for header in headers:
-        if _without_slot(header) != sideless(header):
-            families[_without_slot(header)].append(header)
+        if without_slot(header) != sideless(header):
+            families[without_slot(header)].append(header)
     in_families = {header for family in families.values() if len(family) > 1 for header in family}
     groups = [[header] for header in headers if header not in in_families]
     groups += [family for family in families.values() if len(family) == TEAM_SIZE]

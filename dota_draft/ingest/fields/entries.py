@@ -1,8 +1,8 @@
 """Entries: one hero on one side, as a player or a pick. Lists of objects and long tables both come down to them.
 
 A frame of entries has `row` (its match), `side` (0 Radiant, 1 Dire), `hero`, `order` and `radiant_win`, each negative
-where it is empty or unreadable. Bans are left out: Ranked All Pick lists them last and incompletely.
-Entries give a match's line-up, and its trace: the order in which its ten heroes were picked.
+where it is empty or unreadable, and `is_ban`.
+Those that are not bans give a match's line-up, and its trace: the order in which its ten heroes were picked.
 """
 
 from collections.abc import Callable
@@ -27,9 +27,14 @@ SCHEMA = {"row": pl.Int64, "side": pl.Int8, "hero": pl.Int16, "order": pl.Int32,
 
 
 def as_entries(**columns: np.ndarray) -> pl.DataFrame:
-    """What is not given is EMPTY."""
+    """What is not given is EMPTY, and no ban."""
     empty = np.full(len(columns["row"]), EMPTY)
-    return pl.DataFrame([pl.Series(name, columns.get(name, empty)).cast(dtype) for name, dtype in SCHEMA.items()])
+    numbers = [pl.Series(name, columns.get(name, empty)).cast(dtype) for name, dtype in SCHEMA.items()]
+    return pl.DataFrame([*numbers, pl.Series("is_ban", columns.get("is_ban", empty > 0))])
+
+
+def without_bans(entries: pl.DataFrame) -> pl.DataFrame:
+    return entries.filter(~entries["is_ban"]) if entries["is_ban"].any() else entries
 
 
 def _opposite(flags: np.ndarray) -> np.ndarray:
@@ -102,17 +107,18 @@ def read_entries(frame: pl.DataFrame, layout: Layout, rows: np.ndarray, side: in
         "hero": hero,
         "order": first_readable(readings("order")[:1]),
         "radiant_win": np.where((won >= 0) & (sides >= 0), won != sides, EMPTY),
+        "is_ban": picked == 0,
     }
     if TEAM in layout.fields:
         columns = {name: np.repeat(values, TEAM_SIZE) for name, values in columns.items()}
         columns["hero"] = team_heroes([frame[header] for header in layout.fields[TEAM]]).ravel()
-        picked = np.repeat(picked, TEAM_SIZE)
-    return as_entries(**{name: values[picked != 0] for name, values in columns.items()})
+    return as_entries(**columns)
 
 
 def lineups(entries: pl.DataFrame, count: int) -> np.ndarray:
     """(count, 10) int16: Radiant then Dire, or EMPTY unless each side has five heroes and no entry lacks its side."""
-    rows, sides, heroes = (entries[name].to_numpy() for name in ("row", "side", "hero"))
+    picks = without_bans(entries)
+    rows, sides, heroes = (picks[name].to_numpy() for name in ("row", "side", "hero"))
     sound = (sides >= 0) & (heroes >= 0) & (heroes <= MAX_HERO_ID)
     team = 2 * rows + sides
     whole = (np.bincount(team[sound], minlength=2 * count).reshape(count, 2) == TEAM_SIZE).all(1)

@@ -4,7 +4,7 @@ import ast
 import re
 import warnings
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from itertools import chain, repeat
 from typing import Any
@@ -26,6 +26,8 @@ _AS_DICTS = msgspec.json.Decoder(list[dict[str, Any]] | None)
 _LONGEST_IDS = len("[100, 101, 102, 103, 104]")
 _LAST_SLOT = 132  # Dire's fifth player
 MAX_CELL = 4 << 20  # characters of a list that is written as Python prints it
+
+KeyTest = Callable[[str], bool]  # whether to read that key of the objects. A nested key has a dotted name
 
 
 def holds_objects(column: pl.Series) -> bool:
@@ -56,7 +58,7 @@ def _decoded(cell: str | None, decoder: msgspec.json.Decoder) -> Any:
         return None
 
 
-def _key_columns(key: str, values: list[Any]) -> list[tuple[str, pl.Series]]:
+def _key_columns(key: str, values: list[Any], wanted: KeyTest) -> list[tuple[str, pl.Series]]:
     """One key's values as a column, or as a column for each key of use if they are objects."""
     with suppress(TypeError, ValueError):  # nearly always flags or numbers that fit a byte, with none missing
         numbers = pl.Series(np.frombuffer(bytes(values), np.uint8))
@@ -68,8 +70,8 @@ def _key_columns(key: str, values: list[Any]) -> list[tuple[str, pl.Series]]:
     if dict in types and "." not in key:
         objects = [value if isinstance(value, dict) else {} for value in values]
         for inner in dict.fromkeys(chain.from_iterable(objects)):
-            if is_entry_key(f"{key}.{inner}"):
-                columns += _key_columns(f"{key}.{inner}", [each.get(inner) for each in objects])
+            if wanted(f"{key}.{inner}"):
+                columns += _key_columns(f"{key}.{inner}", [each.get(inner) for each in objects], wanted)
     text = [None if each is None or isinstance(each, dict) else str(each).encode(errors="replace") for each in values]
     return [*columns, (key, pl.Series(text, dtype=pl.Binary).cast(pl.String))]
 
@@ -78,14 +80,15 @@ def _inner_keys(key: str, value: Any) -> list[str]:
     return [f"{key}.{name}" for name in value] if isinstance(value, dict) else []
 
 
-def _is_wanted(key: str, value: Any) -> bool:
-    return any(map(is_entry_key, [key, *_inner_keys(key, value)]))
+def _is_wanted(key: str, value: Any, wanted: KeyTest) -> bool:
+    return any(map(wanted, [key, *_inner_keys(key, value)]))
 
 
-def _struct_decoder(examples: dict[str, Any]) -> msgspec.json.Decoder:
+def _struct_decoder(examples: dict[str, Any], wanted: KeyTest) -> msgspec.json.Decoder:
     """For lists of objects with these keys. Structs decode several times quicker than dicts, and skip what is `Raw`."""
     keys = {f"key{at}": key for at, key in enumerate(examples) if re.fullmatch(r"[\w -]+", key)}
-    skipped = {key for key, value in examples.items() if isinstance(value, dict | list) and not _is_wanted(key, value)}
+    nested = {key: value for key, value in examples.items() if isinstance(value, dict | list)}
+    skipped = {key for key, value in nested.items() if not _is_wanted(key, value, wanted)}
     fields = [(attribute, msgspec.Raw if key in skipped else Any, None) for attribute, key in keys.items()]
     notice_new_keys = len(keys) == len(examples) < MAX_KEYS
     entry = msgspec.defstruct("Entry", fields, rename=keys, gc=False, forbid_unknown_fields=notice_new_keys)
@@ -101,24 +104,24 @@ def _check_not_keyed_by_values(header: str, examples: dict[str, Any]) -> None:
         )
 
 
-def _text_objects(column: pl.Series) -> tuple[pl.DataFrame, np.ndarray]:
+def _text_objects(column: pl.Series, wanted: KeyTest) -> tuple[pl.DataFrame, np.ndarray]:
     """The objects of all the lists, and each list's length, -1 if malformed. Keys are learnt as they come."""
     examples: dict[str, Any] = {}  # each key's first value
     objects: list[Any] = []  # keeping each list instead would keep the garbage collector busy
-    decoder, lengths, columns = _struct_decoder(examples), [], []
+    decoder, lengths, columns = _struct_decoder(examples, wanted), [], []
     for cell in column.to_list():
         listed = _decoded(cell, decoder)
         if listed is None and (loose := _decoded(cell, _AS_DICTS)):
             for key, value in chain.from_iterable(map(dict.items, loose)):
                 examples.setdefault(key, value)
             _check_not_keyed_by_values(column.name, examples)
-            decoder = _struct_decoder(examples)
+            decoder = _struct_decoder(examples, wanted)
             listed = _decoded(cell, decoder)
         objects += listed or ()
         lengths.append(-1 if listed is None else len(listed))
     for at, (key, value) in enumerate(examples.items()):
-        if _is_wanted(key, value):
-            columns += _key_columns(key, list(map(getattr, objects, repeat(f"key{at}"), repeat(None))))
+        if _is_wanted(key, value, wanted):
+            columns += _key_columns(key, list(map(getattr, objects, repeat(f"key{at}"), repeat(None))), wanted)
     return named_frame(columns), np.array(lengths, int)
 
 
@@ -148,13 +151,15 @@ def _numbered_objects(cells: pl.DataFrame) -> tuple[pl.DataFrame, np.ndarray]:
     return objects.filter(written), rows[written]
 
 
-def _objects(columns: Sequence[pl.Series]) -> tuple[pl.DataFrame, np.ndarray, np.ndarray]:
+def _objects(
+    columns: Sequence[pl.Series], wanted: KeyTest = is_entry_key
+) -> tuple[pl.DataFrame, np.ndarray, np.ndarray]:
     """The objects that the cells list, the row of each, and the rows whose list is malformed."""
     column, every_row = columns[0], np.arange(len(columns[0]))
     if len(columns) > 1:
         return *_numbered_objects(pl.DataFrame(columns)), every_row[:0]
     if column.dtype == pl.String:
-        frame, lengths = _text_objects(column)
+        frame, lengths = _text_objects(column, wanted)
     elif holds_objects(column):
         lists = column.cast(pl.List(column.dtype.inner))  # type: ignore[attr-defined]
         lengths = lists.list.len().fill_null(0).to_numpy().astype(int)
@@ -173,6 +178,16 @@ def list_layout(columns: Sequence[pl.Series]) -> Layout:
 def read_lists(columns: Sequence[pl.Series], side: int | None = None) -> pl.DataFrame:
     """The entries in a column of lists of objects. A malformed list gives one entry with no side."""
     frame, rows, malformed = _objects(columns)
+    return pl.concat([_entries(frame, rows, columns, side), as_entries(row=malformed)])
+
+
+def read_objects(columns: Sequence[pl.Series], side: int | None, also: KeyTest) -> tuple[pl.DataFrame, pl.DataFrame]:
+    """The objects, `also` with keys that tell nothing of the draft, and their entries in the same order."""
+    frame, rows, _ = _objects(columns, lambda key: is_entry_key(key) or also(key))
+    return frame, _entries(frame, rows, columns, side)
+
+
+def _entries(frame: pl.DataFrame, rows: np.ndarray, columns: Sequence[pl.Series], side: int | None) -> pl.DataFrame:
     frame = respelled_by_match(frame, rows)
     fields = entry_fields(frame, {})
     # In a short block, a few odd values must not make a key look unrelated, so that bans pass for picks or an
@@ -183,7 +198,7 @@ def read_lists(columns: Sequence[pl.Series], side: int | None = None) -> pl.Data
     if "hero" not in fields and {"hero", "heroes", "pick", "picks"}.intersection(words(columns[0].name)):
         ids = [key for key in frame.columns if header_key(key) == "id"]  # the header says whose
         fields["hero"] = ids + partly_readable(frame, "hero")
-    return pl.concat([read_entries(frame, Layout(fields), rows, side), as_entries(row=malformed)])
+    return read_entries(frame, Layout(fields), rows, side)
 
 
 def read_team(columns: list[pl.Series], side: int) -> np.ndarray:

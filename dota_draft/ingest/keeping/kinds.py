@@ -1,0 +1,86 @@
+"""From a kept column's texts to a `Column`: a number, a category or a player's identity."""
+
+import numpy as np
+import polars as pl
+
+from dota_draft.data.columns import PLAYER, Column, Kind
+from dota_draft.draft.states import TEAM_SIZE
+from dota_draft.errors import UserError
+from dota_draft.ingest.headers import shown
+from dota_draft.ingest.keeping.requests import Request
+from dota_draft.ingest.values import BLANKS
+
+MOST_HERO_LABELS = 200  # a category that differs between teammates and has more may well name them
+MANY_NUMBERS = 50  # with more distinct numbers than this, a word among them is a fault and not a label
+_NO_LABEL = [blank for blank in BLANKS if blank not in ("na", "none")]  # NA is a region
+_NO_NUMBER = [*BLANKS, "-", "?", "unknown"]
+# Valve writes a hidden account as 0 or 2**32 - 1, and a Steam id is an account plus 76561197960265728.
+_ANONYMOUS = [*_NO_NUMBER, "anonymous", "0", "-1", "4294967295", "76561197960265728", "76561202255233023"]
+_IDENTIFYING = r"^(7656119\d{10}|STEAM_\d:\d:\d+|\[U:1:\d+\]|[^@\s]+@[^@\s]+\.\w+)$|steamcommunity\.com"
+
+
+def _without(texts: pl.Series, blanks: list[str]) -> pl.Series:
+    return texts.set(texts.str.to_lowercase().is_in(blanks).fill_null(False), None)
+
+
+def _numbers(texts: pl.Series) -> pl.Series:
+    """Null where a text is no number. A comma is a decimal one, unless every comma groups three digits."""
+    texts = texts.str.to_lowercase().replace({"true": "1", "false": "0"})
+    grouped = texts.filter(texts.str.contains(r"^[-\d,.]*,")).str.contains(r"^-?[1-9]\d{0,2}(,\d{3})+(\.\d+)?$").all()
+    return texts.str.replace_all(",", "" if grouped else ".", literal=True).cast(pl.Float64, strict=False)
+
+
+def _codes_by(keys: pl.Series) -> np.ndarray:
+    """From 1 in the order of the keys, and 0 for null."""
+    return keys.rank("dense").fill_null(0).to_numpy().astype(np.int32)
+
+
+def _identities(texts: pl.Series, cells: np.ndarray) -> Column:
+    """Numbered in the order of a hash, so that a number says nothing of the text."""
+    texts = _without(texts, _ANONYMOUS)
+    codes = _codes_by(texts.hash().set(texts.is_null(), None))[cells]
+    if codes.ndim == 2:  # a value that is often twice in one match stands for anybody
+        ordered = np.sort(codes)
+        repeats = np.bincount(ordered[:, 1:][ordered[:, 1:] == ordered[:, :-1]], minlength=codes.max() + 1)
+        codes[(repeats > np.bincount(codes.ravel()) / 20)[codes]] = 0
+    return Column(codes, Kind.IDENTITY)
+
+
+def _category(labels: pl.Series, cells: np.ndarray, after_game: bool) -> Column:
+    """Labels that are all numbers come in the order of those."""
+    distinct = labels.drop_nulls().unique().sort()
+    if not (numbers := distinct.cast(pl.Float64, strict=False)).has_nulls():
+        distinct = distinct.gather(np.argsort(numbers.to_numpy(), kind="stable"))
+    codes = _codes_by(labels.cast(pl.Enum(distinct)).to_physical())
+    return Column(codes[cells], Kind.CATEGORY, tuple(distinct), after_game)
+
+
+def _differs_between_teammates(values: np.ndarray) -> bool:
+    return values.ndim == 2 and bool(np.ptp(values.reshape(-1, TEAM_SIZE), axis=1).any())
+
+
+def as_column(request: Request, texts: pl.Series, cells: np.ndarray) -> Column:
+    """`cells` is (n,) or (n, 10): places in `texts`, which are distinct and all in use."""
+    if request.name == PLAYER and cells.ndim == 1 and texts.count():
+        raise UserError(
+            f"--keep {PLAYER} needs a value for each hero, and {shown(next(iter(request.found_in)))} has one a match. "
+            f"Name another with --keep {PLAYER}=HEADER."
+        )
+    if request.names_players(per_hero=cells.ndim == 2) or texts.str.contains(_IDENTIFYING).any():
+        return _identities(texts, cells)
+    filled = _without(texts, _NO_NUMBER)
+    numbers = _numbers(filled)
+    strays = filled.filter(numbers.is_null()).drop_nulls()
+    is_code = Kind.CATEGORY in request.traits or request.sounds_like_a_code
+    if Kind.NUMBER in request.traits or not (is_code or len(strays)):
+        values = numbers.to_numpy()
+        return Column.number(np.where(np.isfinite(values), values, np.nan)[cells], request.is_after_game)
+    if not is_code and numbers.count() > max(MANY_NUMBERS, len(strays)):
+        raise UserError(
+            f"--keep {request.name}: it holds numbers, but also text such as {shown(strays[0])}. "
+            f"To take such text as missing, write {request.with_trait(Kind.NUMBER)}"
+        )
+    column = _category(_without(texts, _NO_LABEL) if len(strays) else filled, cells, request.is_after_game)
+    if len(column.labels) > MOST_HERO_LABELS and _differs_between_teammates(column.values):
+        return _identities(texts, cells)
+    return column
