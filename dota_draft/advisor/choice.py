@@ -36,9 +36,12 @@ def readable_cards(quiet: bool) -> dict[Path, Card]:
 
 
 def _is_sound(card: Card) -> bool:
-    """A model of one fold was judged on other matches than the rest, and a notebook's loads nowhere else."""
+    """A model of one fold was judged on other matches than the rest, and one with inputs on more than advice knows.
+
+    A notebook's model loads nowhere else.
+    """
     importable = all(map(is_importable, target_names([card.config["arch"], card.config.get("augment")])))
-    judged_well = not card.worse_than_constant and not card.own.held_out_fold
+    judged_well = not card.worse_than_constant and not card.own.held_out_fold and not card.inputs
     return is_ranked(card) and not card.simulated and judged_well and importable
 
 

@@ -8,6 +8,7 @@ import polars as pl
 import torch
 
 from dota_draft.advisor.answer import CAVEAT
+from dota_draft.advisor.given_inputs import read_inputs
 from dota_draft.advisor.source import ModelNotice
 from dota_draft.draft.boards import pack
 from dota_draft.draft.heroes import hero_name
@@ -120,8 +121,9 @@ def _radiant_chances(sheet: Sheet, model: SavedModel, kept: np.ndarray) -> pl.Se
     """`p_radiant` of the kept rows. Any bad row is refused before one is scored."""
     heroes, brackets = _read_boards(sheet, len(model.pairs.enemy_games)), _read_brackets(sheet)
     _remark(sheet, model, heroes, brackets, kept)
-    batches = zip(*(torch.from_numpy(column[kept]).split(BATCH) for column in (heroes, brackets)), strict=True)
-    logits = torch.cat([model.score(pack(part).long(), ranks) for part, ranks in batches])
+    lineups = torch.from_numpy(heroes[kept])
+    score = model.score.informed(lineups, read_inputs(sheet, model.inputs, heroes, kept))
+    logits = score(pack(lineups), torch.from_numpy(brackets[kept]))
     return pl.Series(RESULT, logits.sigmoid().numpy())
 
 

@@ -3,10 +3,16 @@ import shlex
 import sys
 from pathlib import Path
 
+import numpy as np
 import polars as pl
 import pytest
 from cells import mlflow_runs
 
+from dota_draft import api
+from dota_draft.data.columns import Column
+from dota_draft.data.simulator import Simulation, simulate
+from dota_draft.data.snapshot import write_snapshot
+from dota_draft.draft.formats import RANKED_ALL_PICK
 from dota_draft.store.client import open_store
 from dota_draft.studies.ablation.running import ablate
 from dota_draft.studies.loading import load_study
@@ -16,12 +22,26 @@ PAGE = (Path(__file__).parents[2] / "docs" / "extending.md").read_text(encoding=
 SMALL = ["simulation.matches=1000", "epochs=1"]
 
 
-def test_the_pages_example_runs(home, dota_draft, monkeypatch):
+@pytest.fixture
+def blocks(home):
+    """The page's blocks of code. Its files are written to the home."""
     blocks = re.findall(r"^```(\w*)\n(.*?)^```", PAGE, re.S | re.M)
     for text in (text for language, text in blocks if language):
         path = home / text.splitlines()[0].removeprefix("# ")
         path.parent.mkdir(parents=True, exist_ok=True)
         path.write_text(text, encoding="utf-8")
+    return blocks
+
+
+def test_the_pages_second_head_loss_and_target_train(blocks):
+    region = Column.category(np.arange(1000) % 3)
+    write_snapshot("regions", simulate(Simulation(1000)).with_columns(region=region), RANKED_ALL_PICK, {})
+    (words,) = re.findall(r"`(arch=with_length .*?)`", PAGE)
+    run = api.train(*words.split(), "epochs=1")
+    assert run.model.network.region.num_embeddings == 4 and set(run.model.card.columns) == {"duration", "region"}
+
+
+def test_the_pages_example_runs(blocks, home, dota_draft, monkeypatch):
     train, study, report = (
         shlex.split(line) for language, text in blocks if not language for line in text.splitlines()
     )

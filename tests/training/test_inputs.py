@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 import numpy as np
+import polars as pl
 import pytest
 import torch
 from torch import nn
@@ -191,6 +192,31 @@ def test_a_network_gets_the_inputs_that_it_names_and_a_loss_gets_its_other_outpu
     assert match_losses(logits, torch.from_numpy(held_out.radiant_win)).mean() == pytest.approx(
         run.metrics["val/log_loss/5v5"]
     )
+
+
+def test_predict_reads_inputs_beside_the_heroes_in_the_order_written(capsys):
+    run = api.train("arch=linear", *SMALL, inputs=["skill", "region", "bans"])
+    matches = WORLD[:50]
+    heroes, skill, (ban, side, _) = (
+        matches.heroes,
+        matches.column("skill").values,
+        matches.column("bans").values[:, 0].T,
+    )
+    boards = {"radiant_team": heroes[:, 4::-1].tolist(), "dire_team": heroes[:, 5:].tolist()}
+    given = {"radiant_skill": skill[:, 4::-1].tolist(), **{f"dire_skill_{at - 4}": skill[:, at] for at in range(5, 10)}}
+    given |= {"radiant_bans": ban * (side == 0), "dire_ban_1": ban * (side == 1)}
+    given["Region"] = np.array(["", "east", "west"])[matches.column("region").values]
+    expected = FrozenBoards(matches).logits(run.model.score, (5, 5)).sigmoid()
+    assert run.predict(pl.DataFrame(boards | given))["p_radiant"].to_numpy() == pytest.approx(expected, abs=1e-5)
+
+    neutral = run.model.score(matches.heroes, matches.bracket).sigmoid()
+    predicted = run.predict(pl.DataFrame(boards).with_columns(region=pl.lit("antarctica")))
+    assert predicted["p_radiant"].to_numpy() == pytest.approx(neutral, abs=1e-5)
+    said = capsys.readouterr().err
+    assert "no column radiant_skill or dire_skill" in said and "does not know that region" in said
+    for written, message in (("1,2", "one value for each hero"), ("high", "is not a number")):
+        with pytest.raises(UserError, match=message):
+            run.predict(pl.DataFrame({"radiant_team": ["3"], "dire_team": [""], "radiant_skill": [written]}))
 
 
 def test_init_from_keeps_the_scale_and_builds_on_the_effects():
