@@ -169,11 +169,14 @@ def load_study(name: str, *words: str, **settings: Any) -> Any:
     return loading.load_study(name, *_words(words, settings))
 
 
-def report(study: "AblationResults | SearchResults", quick: bool = False) -> Path:
-    """Write a study's page, figures and tables. Returns the page. `quick` draws only SVG, and only if need be."""
+def report(study: "AblationResults | SearchResults", quick: bool = False, titles: bool = True) -> Path:
+    """Write a study's page, figures and tables. Returns the page.
+
+    `quick` draws only SVG, and only if need be. Without `titles`, the PDF figures have none.
+    """
     from dota_draft.studies.report import write_report
 
-    return write_report(study, quick)
+    return write_report(study, quick, titles)
 
 
 def update(

@@ -15,12 +15,12 @@ Study = Annotated[str, typer.Argument(help="A name in experiments/, or the path 
 Tables = Annotated[bool, typer.Option("--tables", help="Also print the full tables.")]
 
 
-def _show(study: Any, tables: bool, as_json: bool, quick: bool) -> None:
+def _show(study: Any, tables: bool, as_json: bool, quick: bool, titles: bool = True) -> None:
     from dota_draft.store.links import has_own_ui
     from dota_draft.studies.report.contents import as_plain_data
     from dota_draft.studies.report.printing import print_summary
 
-    page, link = api.report(study, quick), api.link(study)
+    page, link = api.report(study, quick, titles), api.link(study)
     if as_json:
         print_json(as_plain_data(study) | {"report": page, "link": link})
         return
@@ -85,6 +85,7 @@ def report(
     name: Annotated[str, typer.Argument(help="A study that has run, the start of its run id, or `runs`.")],
     settings: Settings = None,
     tables: Tables = False,
+    titles: Annotated[bool, typer.Option(help="Whether the PDF figures have titles. A paper has captions.")] = True,
     as_json: AsJson = False,
 ) -> None:
     """Rebuild a study's summary, page, figures and tables from MLflow.
@@ -95,4 +96,4 @@ def report(
 
     Example: dota-draft report runs arch=set,linear epochs=4
     """
-    _show(api.load_study(name, *settings or []), tables, as_json, quick=False)
+    _show(api.load_study(name, *settings or []), tables, as_json, quick=False, titles=titles)

@@ -1,6 +1,9 @@
 """Figures of one model's advice diagnostics. Margins are fixed: automatic layout would double the drawing time."""
 
+from typing import Any
+
 import numpy as np
+from matplotlib import rc_context
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.patches import Rectangle
@@ -12,6 +15,18 @@ from dota_draft.evaluation.diagnostics import PairDiagnostics
 from dota_draft.evaluation.picks.pair_scores import movers_against
 
 BLUE, ORANGE, GREY = "#0072B2", "#D55E00", "#555555"  # the first two stay apart under every common colour blindness
+
+
+class Chart(Figure):
+    """A figure that embeds its fonts as Type 42, however it is saved. Publishers refuse matplotlib's usual Type 3."""
+
+    def __init__(self, *heading: str, **settings: Any) -> None:
+        super().__init__(**settings)
+        self.heading = heading  # its title and captions as plain text, for laying it out again
+
+    def savefig(self, *arguments: Any, **settings: Any) -> None:
+        with rc_context({"pdf.fonttype": 42, "ps.fonttype": 42}):
+            super().savefig(*arguments, **settings)
 
 
 def draw_state_map(
@@ -34,8 +49,8 @@ def draw_state_map(
 
 
 def _titled(advice: PairDiagnostics, title: str, caption: str, size: tuple[float, float]) -> Figure:
-    figure = Figure(figsize=size)
     source = f"SIMULATED matches ({advice['snapshot']})" if advice["simulated"] else advice["snapshot"]
+    figure = Chart(f"{title}: {source}".replace("\\$", "$"), caption, figsize=size)
     figure.suptitle(f"{title}: {source}", weight="bold", wrap=True)
     figure.text(0.5, 0.012, caption, ha="center", va="bottom", size=9, color=GREY)
     return figure
@@ -105,7 +120,7 @@ def movers_figure(advice: PairDiagnostics, enemy_id: int, model: str = "") -> Fi
     rates.yaxis.tick_right()
     marks = zip(matchup, games, strict=True)
     rates.set_yticks(rows, [f"{points:+.1f} in {count:,.0f}" if count else "no games" for points, count in marks])
-    rates.set_title("Points, in games", size=9, x=1.02, y=1, ha="left")
+    rates.text(1.02, 1.01, "Points, in games", size=9, transform=rates.transAxes, va="bottom")
     for axes in (places, rates):
         axes.set_ylim(max(len(rows), 1) - 0.4, -0.6)
         axes.grid(axis="y", color="#EEEEEE")

@@ -56,6 +56,8 @@ class TextTable:
     number_format: str = ".2f"
     formats: Mapping[str, str] = field(default_factory=dict)  # by column, for those that differ
     headings: Mapping[str, str] = field(default_factory=dict)  # by column, where its name will not do
+    name: str = ""  # for its files in a report. By default, its section's
+    source: str = ""  # the matches that judge, if they are not those of the whole report
 
     @property
     def header(self) -> list[str]:

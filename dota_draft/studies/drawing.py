@@ -11,7 +11,7 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.ticker import FuncFormatter, MaxNLocator, NullLocator
 
-from dota_draft.evaluation.figures import BLUE, GREY, ORANGE
+from dota_draft.evaluation.figures import BLUE, GREY, ORANGE, Chart
 from dota_draft.evaluation.frames import capitalised
 from dota_draft.evaluation.measures import Measure
 from dota_draft.studies.ablation.results import AblationResults
@@ -36,7 +36,7 @@ def literal(text: str, width: int = 60, lines: int = 3) -> str:
 
 def titled(title: str, source: str, height: float, width: float = WIDTH) -> Figure:
     """With the automatic layout that labels of unknown length need."""
-    figure, letters = Figure(figsize=(width, height), layout="constrained"), int(width * 11)
+    figure, letters = Chart(title, capitalised(source), figsize=(width, height), layout="constrained"), int(width * 11)
     lines = literal(title, letters), literal(capitalised(source), letters)
     figure.suptitle("\n".join(lines), size=10, weight="bold")
     return figure
@@ -51,7 +51,7 @@ def panels(
     lines = math.ceil(len(labels) / across) * max((label.count("\n") + 1 for label in labels), default=0)
     above, below, between = 0.95, 0.75 + 0.22 * lines, 0.85
     total = above + shape[0] * height + (shape[0] - 1) * between + below
-    figure = Figure(figsize=(WIDTH, total))
+    figure = Chart(title, capitalised(source), figsize=(WIDTH, total))
     figure.suptitle(literal(title, 125), y=1 - 0.1 / total, size=11, weight="bold")
     figure.text(0.5, 1 - 0.34 / total, literal(capitalised(source), 150), ha="center", va="top", color=GREY)
     margins = {"left": 0.09, "right": 0.975, "top": 1 - above / total, "bottom": below / total}

@@ -14,7 +14,7 @@ _LONGEST_DESCRIPTION = 8000  # MLflow's limit
 
 def as_markdown(text: str) -> str:
     """Read as it is written."""
-    return "".join(f"\\{letter}" if letter in "\\`*_[]<>#|~!&" else letter for letter in " ".join(text.split()))
+    return "".join(f"\\{letter}" if letter in "\\`*_[]<>#|~!&$" else letter for letter in " ".join(text.split()))
 
 
 def description_tags(run: RunRecord, paragraphs: Sequence[str]) -> dict[str, str]:

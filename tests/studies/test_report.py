@@ -111,7 +111,7 @@ def test_the_page_is_whole_and_text_stays_text(as_demo, define, home, store):
     page = (folder / "report.html").read_text(encoding="utf-8")
     assert "SIMULATED" in output and len(output.splitlines()) <= 24
     assert page.index("has the best log loss at 5v5") < page.index("<img") < page.index("<h2>")
-    assert '<b class="name">&lt;script&gt;' in page and "script" not in dict(tags_in(page))
+    assert '<b class="name">&lt;script&gt;' in page and page.count("<script") == 1
     assert embedded_images(page) == {path.read_bytes() for path in folder.glob("figures/*")}
     assert all("<img" in section or "<td" in section for section in page.split("<section")[1:])
     assert all(control in page for control in ("context hidden", "Control: random", "Control: constant"))

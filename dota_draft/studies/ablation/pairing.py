@@ -291,15 +291,19 @@ class PairedArms:
         folds = self._on(snapshot or self.snapshot)[0].measured(LOSSES)
         return sum(sum(losses["block_sizes"]) for losses in folds)
 
-    def _source(self, matches: int, part: str) -> str:
-        source = held_out_words(matches, part, self.record.snapshots[self.snapshot])
-        return f"{source}, after training on {self.trained_elsewhere}" if self.trained_elsewhere else source
+    def _source(self, matches: int, part: str, snapshot: str) -> str:
+        source = held_out_words(matches, part, self.record.snapshots[snapshot])
+        elsewhere = snapshot == self.snapshot and self.trained_elsewhere
+        return f"{source}, after training on {elsewhere}" if elsewhere else source
+
+    def source_on(self, snapshot: str) -> str:
+        """The matches that judge the arms on that snapshot, in words."""
+        folds, split = self.definition.folds, self._on(snapshot)[0].eval_sets[0].split
+        return self._source(self.held_out_matches(snapshot), f"{folds} folds" if folds else split, snapshot)
 
     @property
     def source(self) -> str:
-        """The matches that judge the arms shown, in words."""
-        folds, split = self.definition.folds, self._on(self.snapshot)[0].eval_sets[0].split
-        return self._source(self.held_out_matches(), f"{folds} folds" if folds else split)
+        return self.source_on(self.snapshot)
 
     @property
     def first_fold_source(self) -> str:
@@ -307,7 +311,7 @@ class PairedArms:
         if not self.definition.folds:
             return self.source
         matches = sum(self._on(self.snapshot)[0].losses.block_sizes)
-        return self._source(matches, f"the first of {self.definition.folds} folds")
+        return self._source(matches, f"the first of {self.definition.folds} folds", self.snapshot)
 
     def effect(self, weights: Weights, measure: str, part: Part | None = None, lead: bool = False) -> Effect | None:
         """A weighted sum of arms, over the seeds that all of them have. None if undefined or measured unalike.

@@ -27,11 +27,11 @@ def remove_reports(study_ids: Sequence[str]) -> None:
                         empty.rmdir()
 
 
-def _draw(store: Store, study: Results, formats: Sequence[str]) -> dict[str, bytes]:
+def _draw(store: Store, study: Results, formats: Sequence[str], titles: bool = True) -> dict[str, bytes]:
     """The report's files, which the study's parent run also gets."""
     from dota_draft.studies.report.page import render  # matplotlib is slow to import
 
-    files = render(study, formats)
+    files = render(study, formats, titles)
     if study.parent_id:
         store_report(store, study.parent_id, study, files)
     return files
@@ -57,13 +57,13 @@ def _link_from_others(store: Store, study: Results) -> None:
             describe_in_store(search)
 
 
-def write_report(study: Results, quick: bool = False) -> Path:
+def write_report(study: Results, quick: bool = False, titles: bool = True) -> Path:
     """A `quick` one draws its figures only as SVG, and keeps a page that already shows these results."""
     store, folder = open_store(), report_folder(study.definition.name, study.split)
     with store.lock(f"report-{study.definition.name}"):
         if not (quick and shows(folder, fingerprint(study))):
             note("Drawing the report")
-            files = _draw(store, study, ["svg"] if quick else FORMATS)
+            files = _draw(store, study, ["svg"] if quick else FORMATS, titles)
             replace_report(folder, files)  # last, since the page in the folder says that nothing is left to do
             if isinstance(study, SearchResults):
                 _redraw_unlisted_searches(store, study.definition.name)

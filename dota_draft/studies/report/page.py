@@ -1,12 +1,15 @@
 """The page of a report: its sections, and the figures and tables beside it."""
 
 import base64
+import hashlib
 import io
+import math
 import re
 import shlex
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
+from typing import Any
 
 import jinja2
 import numpy as np
@@ -20,19 +23,22 @@ from dota_draft.evaluation.measures import STATE_NAMES
 from dota_draft.studies import figures, search_figures
 from dota_draft.studies.ablation.results import AblationResults
 from dota_draft.studies.ablation.windows import window_lines
-from dota_draft.studies.drawing import MAX_ARMS, MAX_CONTRASTS
+from dota_draft.studies.drawing import MAX_ARMS, MAX_CONTRASTS, NARROW
 from dota_draft.studies.on_test import ResultsOnTest
+from dota_draft.studies.paper import heading_of, in_column
 from dota_draft.studies.report import tables
 from dota_draft.studies.report.answer import what_matters
 from dota_draft.studies.report.cautions import usable_reason
 from dota_draft.studies.report.contents import Results, all_frames, fingerprint, summary_of
 from dota_draft.studies.report.files import PAGE, as_csv, report_folder, shows
+from dota_draft.studies.report.markup import latex_table, markdown_table
 from dota_draft.studies.search.results import SearchResults
 from dota_draft.studies.statistics import DIFFERS
 from dota_draft.studies.wording import breakdown_name, quoted
 from dota_draft.words import listed
 
 _DOTS_AN_INCH = 150
+_FOR_PHONES = "narrow.svg"  # only the page holds it
 
 
 @dataclass(frozen=True)
@@ -198,10 +204,36 @@ def _marked(sentence: str) -> Markup:
     return Markup(re.sub("`(.*?)`", r"<code>\1</code>", text))
 
 
-def _drawn(figure: Figure, suffix: str) -> bytes:
-    figure.savefig(drawn := io.BytesIO(), format=suffix, dpi=_DOTS_AN_INCH)
-    figure.set_layout_engine(None)  # laid out once, for all formats
+def _drawn(figure: Figure, suffix: str, **settings: Any) -> bytes:
+    if layout := figure.get_layout_engine():  # once for all formats. Left to `savefig`, it would draw twice
+        layout.execute(figure)
+        figure.set_layout_engine(None)
+    figure.savefig(drawn := io.BytesIO(), format=suffix, dpi=_DOTS_AN_INCH, **settings)
     return drawn.getvalue()
+
+
+def _figure_files(figure: Figure, formats: Sequence[str], titles: bool) -> dict[str, bytes]:
+    """By suffix. The PDF is for a paper's column, and keeps its title in its properties even if it shows none."""
+    files = {suffix: _drawn(figure, suffix) for suffix in formats if suffix != "pdf"}
+    if figure.get_figwidth() > NARROW:
+        files[_FOR_PHONES] = _drawn(in_column(figure, most_height=math.inf), "svg")
+    if "pdf" in formats:
+        files["pdf"] = _drawn(in_column(figure, titles), "pdf", metadata={"Title": ". ".join(heading_of(figure))})
+    return files
+
+
+def _table_files(study: Results, sections: Sequence[Section]) -> dict[str, bytes]:
+    files = {f"tables/{name}.csv": as_csv(frame) for name, frame in all_frames(study).items()}
+    taken = Counter[str]()
+    for section in sections:
+        for table in section.tables:
+            name = re.sub(r"\W+", "_", (table.name or section.title).lower(), flags=re.ASCII)[:100]
+            taken[name] += 1
+            name += f"_{taken[name]}" if taken[name] > 1 else ""
+            label = f"{study.definition.name}-{study.split}-{name}"
+            files[f"tables/{name}.tex"] = latex_table(table, study.source, label).encode()
+            files[f"tables/{name}.md"] = markdown_table(table, study.source).encode()
+    return files
 
 
 def _confirmation_page(study: Results) -> str | None:
@@ -210,22 +242,27 @@ def _confirmation_page(study: Results) -> str | None:
     return f"../{parent.study}/{PAGE}" if parent and shows(report_folder(parent.study), parent.id) else None
 
 
-def render(study: Results, formats: Sequence[str]) -> dict[str, bytes]:
+def render(study: Results, formats: Sequence[str], titles: bool = True) -> dict[str, bytes]:
     """Every file by its path in the report's folder. `formats` must include SVG, which the page holds."""
-    files = {f"tables/{name}.csv": as_csv(frame) for name, frame in all_frames(study).items()}
     sections, images = sections_of(study), {}
+    files = _table_files(study, sections)
     for section in sections:
         for name, figure in section.figures.items():
-            files |= {f"figures/{name}.{suffix}": _drawn(figure, suffix) for suffix in formats}
-            images[name] = base64.b64encode(files[f"figures/{name}.svg"]).decode()
+            drawn = _figure_files(figure, formats, titles)
+            files |= {f"figures/{name}.{suffix}": drawn[suffix] for suffix in formats}
+            images[name] = [base64.b64encode(drawn.get(kind, b"")).decode() for kind in ("svg", _FOR_PHONES)]
     loader = jinja2.PackageLoader("dota_draft.studies.report", ".")
     environment = jinja2.Environment(loader=loader, autoescape=True, undefined=jinja2.StrictUndefined)
     environment.filters |= {"marked": _marked, "capitalised": capitalised}
+    script = environment.get_template("page.js").render()
     page = environment.get_template("page.html").render(
         study=study,
         summary=summary_of(study),
         sections=sections,
         images=images,
+        heading_of=heading_of,
+        script=Markup(script),
+        script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
         confirmation_page=_confirmation_page(study),
         formats=listed([suffix.upper() for suffix in formats]),
         fingerprint=fingerprint(study),

@@ -2,6 +2,7 @@
 
 import shlex
 from collections.abc import Iterator
+from dataclasses import replace
 
 import polars as pl
 
@@ -38,7 +39,7 @@ def arm_tables(study: AblationResults) -> Iterator[TextTable]:
         "matches_needed": "Matches needed, × today's",
     }
     title = f"Against the leader in {_heading(study.measure)}"
-    yield TextTable(title, standings, study.measure.number_format, {"matches_needed": ",.1f"}, headings)
+    yield TextTable(title, standings, study.measure.number_format, {"matches_needed": ",.1f"}, headings, "standings")
 
     headings = {measure.name: capitalised(_heading(measure)) for measure in study.measures}
     if any(measure.kind == "loss" for measure in study.measures):
@@ -46,9 +47,10 @@ def arm_tables(study: AblationResults) -> Iterator[TextTable]:
     headings["train_seconds"] = "Training, s"
     formats = {measure.name: measure.number_format for measure in study.measures} | {"train_seconds": ",.1f"}
     for board in study.leaderboard.partition_by("snapshot"):
-        snapshot = board["snapshot"][0]
-        title = f"Means of seeds{_on(study, snapshot)}, over {study.held_out_matches(snapshot):,} held-out matches"
-        yield TextTable(title, board.select("arm", "seeds", *headings), ".5f", formats, headings)
+        snapshot, shown = board["snapshot"][0], board.select("arm", "seeds", *headings)
+        where, source = _on(study, snapshot), study.source_on(snapshot)
+        title = f"Means of seeds{where}, over {study.held_out_matches(snapshot):,} held-out matches"
+        yield TextTable(title, shown, ".5f", formats, headings, f"leaderboard{where}", source)
 
 
 def _differences(where: str, measure: Measure, effects: pl.DataFrame, kind: str) -> TextTable:
@@ -59,7 +61,8 @@ def _differences(where: str, measure: Measure, effects: pl.DataFrame, kind: str)
     formats = {"value": f"+{measure.number_format}", "adjusted_p": ".2g"}
     headings = {"value": f"Difference {_INTERVAL}", "seed_margin": "± seeds", "match_margin": "± matches"}
     headings["seeds"] = "Shared seeds"
-    return TextTable(f"Differences{where} in {_heading(measure)}", shown, measure.number_format, formats, headings)
+    title, name = f"Differences{where} in {_heading(measure)}", f"effects {measure.name}{where}"
+    return TextTable(title, shown, measure.number_format, formats, headings, name)
 
 
 def effect_tables(study: AblationResults) -> Iterator[TextTable]:
@@ -69,7 +72,7 @@ def effect_tables(study: AblationResults) -> Iterator[TextTable]:
         planned = [(contrast.name, contrast.kind) for contrast in study.contrasts if contrast.snapshot == snapshot]
         every = frame_of(planned, texts("contrast", "kind")).join(effects, "contrast", "left", maintain_order="left")
         every = every.with_columns(pl.col("verdict").fill_null(NOT_COMPARED))
-        yield _differences(_on(study, snapshot), measure, every, "kind")
+        yield replace(_differences(_on(study, snapshot), measure, every, "kind"), source=study.source_on(snapshot))
 
 
 def breakdown_tables(study: AblationResults, by: str) -> Iterator[TextTable]:
@@ -80,7 +83,8 @@ def breakdown_tables(study: AblationResults, by: str) -> Iterator[TextTable]:
             title = f"Lead over {beaten} in {with_unit(measure.label, measure)} (higher is better)"
             number_format = f"+{number_format}"
         if len(leads := study.breakdown.filter(**here).select("arm", "part", "matches", with_interval("value"))):
-            yield TextTable(title, leads, number_format, headings={"value": f"Value {_INTERVAL}"})
+            headings = {"value": f"Value {_INTERVAL}"}
+            yield TextTable(title, leads, number_format, headings=headings, name=f"breakdown {measure.name} by {by}")
         if len(effects := study.breakdown_effects.filter(**here)):
             yield _differences(f" by {breakdown_name(by)}", measure, effects, "part")
 
@@ -109,7 +113,8 @@ def advice_tables(study: AblationResults) -> Iterator[TextTable]:
         context = summary["context"][0]
         of_pairs = () if context == "replay" else ("partial_spearman", "score_in_sample", "gain_in_sample")
         rankers = summary.select(ranker, "score", with_interval("gain"), "over_shrunk", *of_pairs)
-        yield TextTable(_advice_title(study, context, summary["arm"][0]), rankers, "+.2f", formats, headings)
+        title = _advice_title(study, context, summary["arm"][0])
+        yield TextTable(title, rankers, "+.2f", formats, headings, f"advice {context}")
 
 
 def calibration_table(study: AblationResults) -> TextTable:
@@ -118,7 +123,8 @@ def calibration_table(study: AblationResults) -> TextTable:
     ranked = pl.DataFrame({"arm": study.ranking}).join(worst, "arm", maintain_order="left")
     title = "Each arm's worst state, of the scored ones and 5v5"
     headings = {"error": "Calibration error", "noise": "If perfectly calibrated"}
-    return TextTable(title, ranked.select("arm", "state", "error", "noise"), ".4f", headings=headings)
+    shown = ranked.select("arm", "state", "error", "noise")
+    return TextTable(title, shown, ".4f", headings=headings, source=study.first_fold_source)
 
 
 def runs_table(study: AblationResults) -> TextTable:
@@ -145,4 +151,4 @@ def trial_tables(search: SearchResults) -> Iterator[TextTable]:
         headings={"value": measure.name} | {key: key for key in keys},
     )
     if len(stopped := trials.select("trial", "state", "reason").drop_nulls("reason")):
-        yield TextTable("Why trials stopped", stopped)
+        yield TextTable("Why trials stopped", stopped, name="stopped trials")
