@@ -36,8 +36,9 @@ test-install: setup
 test-lowest: setup
 	$(BIN)/pip install --quiet uv
 	$(BIN)/uv venv --quiet --clear --python 3.11 build/lowest
-	$(BIN)/uv pip compile --quiet pyproject.toml --resolution lowest-direct --python build/lowest -o build/lowest.txt
-	$(BIN)/uv pip install --quiet --python build/lowest --constraints build/lowest.txt --editable ".[dev]"
+	$(BIN)/uv pip compile --quiet pyproject.toml --extra lightgbm --resolution lowest-direct --python build/lowest \
+		-o build/lowest.txt
+	$(BIN)/uv pip install --quiet --python build/lowest --constraints build/lowest.txt --editable ".[dev,lightgbm]"
 	build/lowest/bin/pytest $(IN_PARALLEL)
 
 lint: setup

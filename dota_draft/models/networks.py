@@ -2,6 +2,7 @@
 
 A network is an `nn.Module` constructed with `heroes`, the rows of its hero table. It maps packed boards (n, 10) and
 brackets (n,) to logits (n,) of a Radiant win. It may define `penalty()`, which is added to the summed training loss.
+One that defines `fit(examples)` is not trained by gradient steps: it fits itself.
 
 Its `forward` may also name inputs, and may return a dict that holds "logits" and further outputs for a loss. If its
 constructor names `codes`, it is told the rows that an embedding of each input needs.
@@ -61,15 +62,21 @@ def inputs_named_by(network: nn.Module) -> list[str]:
     return [each.name for each in parameters if each.kind in (each.POSITIONAL_OR_KEYWORD, each.KEYWORD_ONLY)]
 
 
+def fits_itself(network: object) -> bool:
+    """Of a network or its class."""
+    return callable(getattr(network, "fit", None))
+
+
 def with_sound_methods(network: nn.Module, inputs: Sequence[str]) -> nn.Module:
-    """The network, once it is known that training can call its `forward` with `inputs`, and any `penalty`."""
+    """The network, once it is known that training can call its `forward` with `inputs`, and any `penalty` or `fit`."""
     name = type(network).__name__
     if network.forward == nn.Module.forward.__get__(network):
         raise UserError(f"{name} has no forward. Write: def forward(self, boards, bracket)")
-    for method, arguments, keywords in (("forward", ["boards", "bracket"], inputs), ("penalty", [], [])):
+    calls = ("forward", ["boards", "bracket"], inputs), ("penalty", [], []), ("fit", ["examples"], [])
+    for method, arguments, keywords in calls:
         try:
             with suppress(ValueError):
-                signature = inspect.signature(getattr(network, method, None) or (lambda: None))
+                signature = inspect.signature(getattr(network, method, None) or (lambda *_: None))
                 signature.bind(*arguments, **dict.fromkeys(keywords))
         except TypeError as error:
             fix = f"Write: def {method}({', '.join(['self', *arguments, *keywords])})"
@@ -113,6 +120,14 @@ def seeded(seed: int) -> Iterator[None]:
 def is_out_of_memory(error: Exception) -> bool:
     """On a CPU, torch raises a plain RuntimeError."""
     return isinstance(error, MemoryError | torch.OutOfMemoryError) or "DefaultCPUAllocator" in str(error)
+
+
+def load_weights(network: nn.Module, weights: Mapping[str, Tensor]) -> None:
+    """As `load_state_dict`, except that `fit` may have given a tensor any shape and type."""
+    if fits_itself(network):
+        for name, tensor in network.state_dict(keep_vars=True).items():
+            tensor.data = torch.empty_like(weights.get(name, tensor))
+    network.load_state_dict(weights)
 
 
 @torch.no_grad()

@@ -23,7 +23,8 @@ from dota_draft.models.augmented import augmented
 from dota_draft.models.card import Card
 from dota_draft.models.inputs.encoding import Encoding
 from dota_draft.models.inputs.term import Effects, Inputs
-from dota_draft.models.networks import build_network, seeded
+from dota_draft.models.members import follow
+from dota_draft.models.networks import build_network, load_weights, seeded
 from dota_draft.models.scoring import NetworkScorer
 from dota_draft.models.tables.game_length import GameLength
 from dota_draft.models.tables.uncertainty import Uncertainty
@@ -211,7 +212,7 @@ def load_model(path: Path) -> SavedModel:
             network = build_network(card.config["arch"], len(pairs.enemy_games), encodings)
             network = augmented(network, card.config["augment"], encodings)
     try:
-        network.load_state_dict(_part(tensors, "network."))
+        load_weights(network, _part(tensors, "network."))
     except RuntimeError:
         raise _changed_code(card, "the weights no longer fit it") from None
     tables = {name: table.numpy() for name, table in _part(tensors, "tables.").items()}
@@ -221,4 +222,5 @@ def load_model(path: Path) -> SavedModel:
         logits = model.score(probe["boards"], probe["brackets"])
         if not torch.allclose(logits, probe["logits"], _PROBE_TOLERANCE, _PROBE_TOLERANCE, equal_nan=True):
             raise _changed_code(card, "it gives other answers on the boards stored with the model")
+    follow(network, card)
     return model

@@ -18,16 +18,17 @@ from dota_draft.draft.masks import Mask
 from dota_draft.errors import UserError
 from dota_draft.evaluation.overlap import ancestor_of, trained_on
 from dota_draft.models.augmented import architecture_of, augmented
-from dota_draft.models.card import Ancestor
+from dota_draft.models.card import Ancestor, Card
 from dota_draft.models.inputs.encoding import Encoding
 from dota_draft.models.inputs.fitting import fit_encodings, fit_inputs
 from dota_draft.models.inputs.term import NO_INPUTS, Inputs
+from dota_draft.models.members import collecting_members
 from dota_draft.models.networks import build_network, load_enlarged, seeded
 from dota_draft.models.saved import SavedModel
 from dota_draft.named_code import call_target, is_users, locate, target_names
 from dota_draft.runs.config import RunConfig, Teaching, Training
 from dota_draft.runs.keys import code_version, digest, named_files
-from dota_draft.runs.keys.behaviour import Rehearsal, rehearse, rehearse_training, sample_of
+from dota_draft.runs.keys.behaviour import NO_REHEARSAL, Rehearsal, rehearse, rehearse_training, sample_of
 from dota_draft.runs.keys.source import shipped_version
 from dota_draft.runs.measuring import EvalSet
 from dota_draft.training.batches import match_weights
@@ -44,7 +45,7 @@ class Cell:
 
     def __getstate__(self) -> dict[str, object]:
         """With its keys, so that a worker stores the run where the command looks for it."""
-        keys = ("key", "target_key", "code_version", "behaviour", "column_digests")
+        keys = ("key", "target_key", "code_version", "behaviour", "column_digests", "members")
         return {name: getattr(self, name) for name in (*self.__dataclass_fields__, *keys)}
 
     @cached_property
@@ -70,7 +71,16 @@ class Cell:
 
     @property
     def lineage(self) -> list[Ancestor]:
-        return [*(ancestor for model in self.earlier for ancestor in model.card.lineage), self.ancestor]
+        lineage = [ancestor for model in self.earlier for ancestor in model.card.lineage]
+        for ancestor in (ancestor for card in self.members for ancestor in card.lineage):
+            if ancestor not in (*lineage, self.ancestor):  # members have often trained on the same matches
+                lineage.append(ancestor)
+        return [*lineage, self.ancestor]
+
+    @cached_property
+    def members(self) -> list[Card]:
+        """Of the saved models that the user's code in it opens or calls, as its rehearsals show."""
+        return [*self._rehearsal.members, *self._teaching_rehearsal.members]
 
     @cached_property
     def mask(self) -> Mask:
@@ -149,8 +159,10 @@ class Cell:
     def _rehearsal(self) -> Rehearsal:
         config = self.config
         if not any(map(is_users, target_names([config.arch, config.augment, config.optimizer, config.loss]))):
-            return Rehearsal([], [])
-        return rehearse_training(config, self.table_size, sample_of(self.snapshot.split("train")))
+            return NO_REHEARSAL
+        # Not even in a rehearsal is `fit` handed a held-out match.
+        matches = self.matches if config.fits_itself else self.snapshot.split("train")
+        return rehearse_training(config, self.table_size, sample_of(matches))
 
     @cached_property
     def target_key(self) -> str:
@@ -189,11 +201,18 @@ class Cell:
 
     @cached_property
     def _teaching_behaviour(self) -> list[Any]:
+        numbers = self._teaching_rehearsal.numbers
+        return [numbers, named_files(self.config.target)] if numbers else []
+
+    @cached_property
+    def _teaching_rehearsal(self) -> Rehearsal:
         target = self.config.target
         if not is_users(target["_target_"]):
-            return []
+            return NO_REHEARSAL
         lesson = Lesson(sample_of(self.matches), self.table_size, torch.device("cpu"))
-        return [rehearse(target["_target_"], lambda: [call_target(target, lesson).values]), named_files(target)]
+        with collecting_members() as members:
+            numbers = rehearse(target["_target_"], lambda: [call_target(target, lesson).values])
+        return Rehearsal(numbers, [], list(members.values()))
 
     def changed(self, **settings: object) -> "Cell":
         return replace(self, config=replace(self.config, **settings))  # type: ignore[arg-type]

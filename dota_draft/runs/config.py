@@ -9,10 +9,16 @@ from dota_draft.data.simulator import Simulation
 from dota_draft.errors import UserError, require, unknown
 from dota_draft.evaluation.settings import Diagnostics
 from dota_draft.home import groups
+from dota_draft.models.networks import fits_itself
+from dota_draft.named_code import locate
 from dota_draft.training.settings import FitSettings
 from dota_draft.words import key_of, section_of
 
 EVAL_SPLITS = ("val", "trainval")
+_OF_GRADIENT_STEPS = (
+    *("epochs", "enough_steps", "batch_size", "lr", "weight_decay", "warmup", "decay", "clip", "ema", "precision"),
+    *("optimizer", "loss", "callbacks"),
+)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -73,11 +79,20 @@ class RunConfig(Training, Teaching, Sourcing, Judging):
         if self.eval_snapshot and self.selection.folds:
             raise UserError("Folds and eval_snapshot each say which matches judge. Leave out one or the other.")
 
+    @property
+    def fits_itself(self) -> bool:
+        return fits_itself(locate(self.arch.get("_target_", "")))
+
+    @property
+    def unused(self) -> tuple[str, ...]:
+        """The settings that do not apply to its architecture. No key covers them, and no run records them."""
+        return _OF_GRADIENT_STEPS if self.fits_itself else ()
+
     def section(self, *sections: type) -> dict[str, Any]:
-        """The settings of those sections, as `conf/config.yaml` has them."""
-        settings = asdict(self)
+        """The settings of those sections that apply, as `conf/config.yaml` has them."""
+        settings, unused = asdict(self), self.unused
         settings |= settings.pop("selection")
-        return {key: settings[key] for key in keys_of(*sections)}
+        return {key: settings[key] for key in keys_of(*sections) if key not in unused}
 
     @property
     def run_name(self) -> str:

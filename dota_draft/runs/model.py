@@ -21,13 +21,16 @@ from dota_draft.home import replacing
 from dota_draft.models.augmented import architecture_of
 from dota_draft.models.card import Card
 from dota_draft.models.inputs.term import NO_INPUTS, Inputs
-from dota_draft.models.networks import inputs_named_by, is_out_of_memory
+from dota_draft.models.members import collecting_members
+from dota_draft.models.networks import inputs_named_by, is_out_of_memory, load_weights, seeded
 from dota_draft.models.saved import KnownGames, SavedModel
+from dota_draft.models.scoring import network_logits
 from dota_draft.models.tables.game_length import GameLength
 from dota_draft.runs.cell import Cell, new_network
 from dota_draft.runs.config import Judging, Sourcing, Teaching, Training
 from dota_draft.runs.keys import code_version, digest
 from dota_draft.store.client import Store
+from dota_draft.training.batches import Examples, Source, TrainingExamples
 from dota_draft.training.game_length import learn_game_length
 from dota_draft.training.positions import learn_positions
 from dota_draft.training.targets import Labels
@@ -35,6 +38,7 @@ from dota_draft.training.targets import Labels
 if TYPE_CHECKING:
     from dota_draft.training.fit import Watch
 
+_CHECKED_BOARDS = 128
 _WEIGHTS_WORTH = 3000  # matches that `init_from` without a teacher counts for, in saying which heroes are rare
 
 
@@ -107,6 +111,37 @@ def train_network(
         if is_out_of_memory(error):
             raise UserError("Training ran out of memory. Lower batch_size, or make the network smaller.") from None
         raise
+
+
+def fit_itself(model: SavedModel, cell: Cell, lineups: Matches, labels: np.ndarray) -> None:
+    """Call its network's own `fit`."""
+    config, keyed = cell.config, _KeyedMatches(**vars(lineups), covered=cell.column_digests.keys())
+    source = Source(keyed, labels, torch.device("cpu"), model.inputs, config.weight)
+    examples = TrainingExamples(source, cell.mask, config.seed)
+    with seeded(config.seed), collecting_members() as used:
+        model.network.train().fit(examples)  # type: ignore[operator]
+    if unchecked := used.keys() - {card.run_id for card in cell.members}:
+        raise UserError(
+            f"{type(model.network).__name__}.fit uses model {min(unchecked)[:8]}, which may have seen held-out "
+            "matches. Open it in __init__, so that this is checked."
+        )
+    _, sample = examples.split(min(_CHECKED_BOARDS / len(examples), 1))
+    _check_fitted(model.network.eval(), cell, sample.draw())
+
+
+def _check_fitted(network: nn.Module, cell: Cell, batch: Examples) -> None:
+    name, boards = type(network).__name__, (batch.boards, batch.bracket, batch.inputs)
+    if not (logits := network_logits(network, *boards)).isfinite().all():
+        raise UserError(f"{name} gives logits that are not finite after fit.")
+    reloaded = new_network(cell.config, cell.table_size, None, cell.encodings)
+    try:
+        load_weights(reloaded, network.state_dict())
+        torch.testing.assert_close(network_logits(reloaded, *boards), logits)
+    except Exception:  # whatever the user's `forward` makes of a network that has lost something
+        raise UserError(
+            f"{name} would not give the same answers once saved. Keep all that fit learns in parameters or buffers "
+            "that __init__ has made. They may change shape."
+        ) from None
 
 
 def _match_tables(cell: Cell, store: Store) -> tuple[np.ndarray, GameLength | None]:

@@ -24,9 +24,13 @@ from dota_draft.training.batches import match_weights
 from dota_draft.training.device import choose_device, idle_gpu_note, trains_in_bfloat16
 from dota_draft.training.optimizers import build_optimizers
 from dota_draft.training.targets import outcome, teacher
-from dota_draft.words import as_words, key_of, section_of
+from dota_draft.trees.boosting import BoostedTrees, require_lightgbm
+from dota_draft.words import as_words, key_of, listed, section_of
 
 MIN_TRAINING_MATCHES = 20
+# What an architecture that fits itself must leave at its default. Any other choice is the very point of an arm.
+_PLAIN_CHOICES = {"optimizer": "adamw", "loss": "log_loss", "augment": "none", "callbacks": "none"}
+_say_once = cache(note)
 
 # From the settings `device` and `precision` to what they come to where the run will train.
 Hardware = Callable[[str, str], tuple[str, str]]
@@ -70,6 +74,8 @@ class Planner:
             precision=precision,
             warm_start=_starts_warm(config),
         )
+        if config.fits_itself:
+            config = _without_unused_settings(config)
         parent = self._model(config.init_from) if config.init_from else None
         if parent:
             _check_same_shape(config, parent.card)
@@ -87,6 +93,8 @@ class Planner:
         parts = config.arch, config.augment, config.optimizer, config.callbacks, config.inputs, config.snapshot
         self._once(partial(_check_training, cell), parts, cell.table_size, config.init_from)
         _ = cell.mask, cell.key  # both run the user's code, which may raise
+        for card in cell.members:
+            _check_builds_on(cell, card)
         return cell
 
     def _open(self, name: str) -> Snapshot:
@@ -127,14 +135,37 @@ class Planner:
 
 
 def _check_overlap(cell: Cell) -> None:
-    own, eval_set = cell.own_eval_set, cell.eval_set
     for model in cell.earlier:
-        check_unseen(model.card, cell.snapshot, own.split, own.fold)
-        check_unseen(model.card, cell.snapshot, "test")
-        if cell.config.eval_snapshot:
-            check_unseen(model.card, cell.eval_snapshot, eval_set.split)
+        _check_builds_on(cell, model.card)
     if cell.config.eval_snapshot:
-        check_ancestor(cell.ancestor, f"A model of '{cell.config.snapshot}'", cell.eval_snapshot, eval_set.split)
+        check_ancestor(cell.ancestor, f"A model of '{cell.config.snapshot}'", cell.eval_snapshot, cell.eval_set.split)
+
+
+def _check_builds_on(cell: Cell, card: Card) -> None:
+    """That model must have seen none of the matches that may judge the cell."""
+    own = cell.own_eval_set
+    check_unseen(card, cell.snapshot, own.split, own.fold)
+    check_unseen(card, cell.snapshot, "test")
+    if cell.config.eval_snapshot:
+        check_unseen(card, cell.eval_snapshot, cell.eval_set.split)
+
+
+def _without_unused_settings(config: RunConfig) -> RunConfig:
+    """For an architecture that fits itself. A schedule lapses, since a study may give one to all of its arms."""
+    reason = f"arch={config.choices['arch']} fits itself, with no gradient steps"
+    for group, plain in _PLAIN_CHOICES.items():
+        if config.choices[group] != plain:
+            raise UserError(f"{reason}, so it cannot take {group}={config.choices[group]}. Give it {group}={plain}.")
+    if config.init_from:
+        raise UserError(f"{reason}, so it cannot start from init_from={config.init_from}. Leave that out.")
+    lapsed = [word for word in config.overrides if section_of(word) in config.unused]
+    if typed := [word for word in lapsed if key_of(word) not in _PLAIN_CHOICES]:
+        _say_once(f"{reason}, so it ignores {listed(typed)}. Its own settings are under arch.")
+    return replace(
+        config,
+        choices={group: option for group, option in config.choices.items() if group not in config.unused},
+        overrides=[word for word in config.overrides if word not in lapsed],
+    )
 
 
 def _simulation(config: RunConfig, snapshot: Snapshot) -> Simulation:
@@ -161,6 +192,8 @@ def _starts_warm(config: RunConfig) -> bool:
 def _check_training(cell: Cell) -> None:
     """Only what the user chose is tried, since optimisers and Lightning each take a second to import."""
     config, network = cell.config, new_network(cell.config, cell.table_size, cell.parent, cell.encodings)
+    if isinstance(network, BoostedTrees):
+        require_lightgbm()
     if "optimizer" in map(section_of, config.overrides):
         build_optimizers(config.optimizer, network, config.lr, config.weight_decay)
     if config.callbacks:

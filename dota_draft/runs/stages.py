@@ -1,5 +1,6 @@
 """A cell from config to a FINISHED run: teach, train, measure, save. A stage that is already stored is not repeated."""
 
+import time
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
@@ -16,7 +17,7 @@ from dota_draft.models.saved import SavedModel, load_model
 from dota_draft.runs import tags
 from dota_draft.runs.cell import Cell
 from dota_draft.runs.measuring import Evaluator, store_model, with_replay
-from dota_draft.runs.model import train_network, untrained_model, with_input_term, with_tables
+from dota_draft.runs.model import fit_itself, train_network, untrained_model, with_input_term, with_tables
 from dota_draft.runs.target import TEACHER_SECONDS, labels_for, prepare_student, taught
 from dota_draft.store.client import Store, open_store
 from dota_draft.store.finding import fetch_model
@@ -91,7 +92,8 @@ def _run_stages(job: Job, store: Store, evaluator: Evaluator, resume: str | None
         note(f"{'Resuming' if resume else 'Training'} {name} as run {run.id[:8]}")
         model = untrained_model(cell, run.id)
         store.write(run.id, "config.yaml", yaml.safe_dump(model.card.config, sort_keys=False).encode())
-        model, labels = _teach_and_train(job, store, run, model, device)
+        learn = _teach_and_fit if cell.config.fits_itself else _teach_and_train
+        model, labels = learn(job, store, run, model, device)
         model = with_tables(model, cell, store)
         if labels.teacher:
             model = taught(model, cell, labels.teacher.posterior)
@@ -111,6 +113,20 @@ def _curves(job: Job, model: SavedModel) -> Callable[[], dict[str, float]]:
     # Three curves on a twenty-fifth of an epoch's matches cost well under a fifth of that epoch.
     count = min(max(cell.snapshot.manifest.sizes["train"] // 25, 200), 50_000)
     return curve_losses(model.score, held_out, {"own_mask": cell.mask.probabilities, **job.curves}, count)
+
+
+def _teach_and_fit(
+    job: Job, store: Store, run: ActiveRun, model: SavedModel, device: torch.device
+) -> tuple[SavedModel, Labels]:
+    """For an architecture that fits itself. It has no epochs, and so no curves, checkpoints or pruning."""
+    cell = job.cell
+    with progress_bar() as bar:
+        bar.add_task(cell.config.run_name, total=None)
+        labels, metrics = labels_for(cell, store, device)
+        model, started = with_input_term(model, cell, labels), time.perf_counter()
+        fit_itself(model, cell, *prepare_student(model.network, cell, labels))
+    run.log_metrics({**metrics, "train/seconds": metrics.get(TEACHER_SECONDS, 0) + time.perf_counter() - started})
+    return model, labels
 
 
 def _teach_and_train(

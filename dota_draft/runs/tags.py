@@ -3,9 +3,10 @@
 import platform
 import shutil
 import subprocess
+from contextlib import suppress
 from dataclasses import asdict
 from functools import cache
-from importlib.metadata import version
+from importlib.metadata import PackageNotFoundError, version
 from pathlib import Path
 
 import torch
@@ -84,4 +85,6 @@ def _commit(folder: Path) -> str | None:
 @cache
 def _versions() -> dict[str, str]:
     versions = {f"version.{library}": version(library) for library in _LIBRARIES}
+    with suppress(PackageNotFoundError):  # an extra
+        versions["version.lightgbm"] = version("lightgbm")
     return {"version.python": platform.python_version(), **versions}

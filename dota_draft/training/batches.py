@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterable, Iterator
+from copy import copy
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -14,7 +15,7 @@ from dota_draft.data.matches import Matches
 from dota_draft.draft.boards import Masker, pack
 from dota_draft.draft.masks import Mask
 from dota_draft.draft.orders import draw_pick_numbers, fit_eagerness
-from dota_draft.draft.states import TEAM_SIZE
+from dota_draft.draft.states import COMPLETE, TEAM_SIZE
 from dota_draft.errors import UserError
 from dota_draft.models.inputs.encoding import shown
 from dota_draft.models.inputs.term import NO_INPUTS, Inputs
@@ -154,6 +155,21 @@ class FirstPicks:
         return torch.where(is_traced[:, None], real, drawn)
 
 
+class Masking:
+    """Makes examples of a source's matches, each behind a fresh draw of the mask."""
+
+    def __init__(self, source: Source, mask: Mask) -> None:
+        self.source, self.masker = source, Masker(mask.probabilities, source.device)
+        self.first_picks = FirstPicks(source.matches, source.device) if mask.in_pick_order else None
+
+    def examples(self, rows: Tensor, generator: torch.Generator) -> Examples:
+        visible = self.masker.draw(len(rows), generator)
+        if self.first_picks:
+            lineups = self.source.heroes.index_select(0, rows)
+            visible = self.first_picks.visible(rows, lineups, visible.view(-1, 2, TEAM_SIZE).sum(2), generator)
+        return self.source.examples(rows, visible)
+
+
 class Batches:
     """An epoch's order and masks depend only on the seed and `epoch`, so a resumed run draws the same ones.
 
@@ -173,8 +189,7 @@ class Batches:
         weight: str | None = None,
     ) -> None:
         self.source = Source(matches, target, device, inputs, weight)
-        self.masker = Masker(mask.probabilities, device)
-        self.first_picks = FirstPicks(matches, device) if mask.in_pick_order else None
+        self.masking = Masking(self.source, mask)
         self.matches, self.seed, self.device, self.epoch = len(matches), seed, device, 0
         # The target's variance as a share of an outcome's. A penalty guards against noise, so it is scaled by this.
         mean = float(target.mean())
@@ -193,8 +208,28 @@ class Batches:
         generator = torch.Generator(self.device).manual_seed(self.seeds().batches)
         shuffled = torch.randperm(self.matches, generator=generator, dtype=torch.int32, device=self.device)
         for rows in shuffled.split(self.drawn_at_once):
-            visible = self.masker.draw(len(rows), generator)
-            if self.first_picks:
-                lineups = self.source.heroes.index_select(0, rows)
-                visible = self.first_picks.visible(rows, lineups, visible.view(-1, 2, TEAM_SIZE).sum(2), generator)
-            yield from self.source.examples(rows, visible).split(self.block_size)
+            yield from self.masking.examples(rows, generator).split(self.block_size)
+
+
+class TrainingExamples:
+    """What an architecture's own `fit` is handed: its cell's training matches and their labels, behind its mask."""
+
+    def __init__(self, source: Source, mask: Mask, seed: int) -> None:
+        self.seed = seed
+        self.masked = bool(mask.probabilities[COMPLETE] < 1)  # if not, a second view would only repeat the first
+        self._masking, self._rows = Masking(source, mask), torch.arange(len(source.matches))
+        self._generator = torch.Generator().manual_seed(seed)
+
+    def __len__(self) -> int:
+        return len(self._rows)
+
+    def draw(self, views: int = 1) -> Examples:
+        """Every match `views` times in a row, in the snapshot's order. Each call draws new masks."""
+        return self._masking.examples(self._rows.repeat_interleave(views), self._generator)
+
+    def split(self, share: float) -> tuple["TrainingExamples", "TrainingExamples"]:
+        """The rest, and a random `share` of the matches. All views of a match are on one side."""
+        is_aside = torch.randperm(len(self), generator=self._generator) < math.ceil(share * len(self))
+        rest, aside = copy(self), copy(self)
+        rest._rows, aside._rows = self._rows[~is_aside], self._rows[is_aside]
+        return rest, aside

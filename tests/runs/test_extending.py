@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 import pytest
+import torch
 from cells import mlflow_runs
 
 from dota_draft import api
@@ -13,6 +14,7 @@ from dota_draft.data.columns import Column
 from dota_draft.data.simulator import Simulation, simulate
 from dota_draft.data.snapshot import write_snapshot
 from dota_draft.draft.formats import RANKED_ALL_PICK
+from dota_draft.errors import UserError
 from dota_draft.store.client import open_store
 from dota_draft.studies.ablation.running import ablate
 from dota_draft.studies.loading import load_study
@@ -39,6 +41,19 @@ def test_the_pages_second_head_loss_and_target_train(blocks):
     (words,) = re.findall(r"`(arch=with_length .*?)`", PAGE)
     run = api.train(*words.split(), "epochs=1")
     assert run.model.network.region.num_embeddings == 4 and set(run.model.card.columns) == {"duration", "region"}
+
+
+def test_the_pages_ensemble_averages_runs_that_kept_off_its_held_out_matches(blocks):
+    members = [api.train(*SMALL, arch="linear", lr=lr, folds=2, fold=0) for lr in (0.1, 0.3)]
+    ensemble = "simulation.matches=1000", "arch=ensemble", f"arch.runs={[run.id for run in members]}"
+    model = api.train(*ensemble, folds=2, fold=0).model
+    boards, ranks = torch.tensor([[1, 2, 0, 0, 0, 3, 0, 0, 0, 0], [4, 0, 0, 0, 0, 5, 6, 0, 0, 0]]), torch.tensor([4, 4])
+    mean = sum(run.model.score(boards, ranks) for run in members) / 2
+    torch.testing.assert_close(model.score(boards, ranks), mean + model.network.bias)
+    assert model.card.matches_known == 450
+    with pytest.raises(UserError, match=f"{members[0].id[:8]} may have trained"):
+        api.train(*ensemble, folds=2, fold=1)
+    assert len(api.train(*ensemble, folds=2, fold=0, train_fraction=0.5).model.card.lineage) == 2
 
 
 def test_the_pages_example_runs(blocks, home, dota_draft, monkeypatch):

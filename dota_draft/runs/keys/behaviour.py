@@ -14,15 +14,19 @@ import torch
 from torch import Tensor
 
 from dota_draft.data.matches import Matches
+from dota_draft.draft.masks import uniform
 from dota_draft.draft.states import TEAM_SIZE
 from dota_draft.models.augmented import architecture_of, augmented
+from dota_draft.models.card import Card
 from dota_draft.models.inputs.fitting import fit_encodings
 from dota_draft.models.inputs.term import Inputs
+from dota_draft.models.members import collecting_members
 from dota_draft.models.networks import build_network, seeded
+from dota_draft.models.scoring import network_logits
 from dota_draft.named_code import is_users, target_names
 from dota_draft.runs.config import RunConfig
 from dota_draft.terminal import note
-from dota_draft.training.batches import Source
+from dota_draft.training.batches import Source, TrainingExamples
 from dota_draft.training.optimizers import build_optimizers
 from dota_draft.training.step import Objective
 
@@ -49,16 +53,31 @@ def rehearse(name: str, code: Callable[[], Iterable[Any]]) -> list[str]:
 
 class Rehearsal(NamedTuple):
     numbers: list[str]
-    columns: list[str]  # that the loss read
+    columns: list[str]  # that the loss or `fit` read
+    members: list[Card]  # of the saved models that it opened or called
+
+
+NO_REHEARSAL = Rehearsal([], [], [])
 
 
 def rehearse_training(config: RunConfig, table_size: int, matches: Matches) -> Rehearsal:
     inputs = Inputs(fit_encodings(config.inputs, matches, table_size))
     source = Source(matches, matches.radiant_win, torch.device("cpu"), inputs)
     users = filter(is_users, target_names([config.arch, config.augment, config.optimizer, config.loss]))
-    numbers = rehearse(" or ".join(users), lambda: _first_steps(config, table_size, source))
+    start = _small_fit if config.fits_itself else _first_steps
+    with collecting_members() as members:
+        numbers = rehearse(" or ".join(users), lambda: start(config, table_size, source))
     # If it failed, it is not known what it would have read.
-    return Rehearsal(numbers, list(matches.columns if numbers == UNREHEARSED else source.read))
+    return Rehearsal(numbers, list(matches.columns if numbers == UNREHEARSED else source.read), list(members.values()))
+
+
+def _small_fit(config: RunConfig, table_size: int, source: Source) -> Iterator[Tensor]:
+    """Of a network that fits itself: its logits once it has, on boards from empty to full."""
+    network = build_network(config.arch, table_size, source.inputs.encodings)
+    examples = TrainingExamples(source, uniform(source.matches.trace_sides), seed=0)
+    network.fit(examples)  # type: ignore[operator]
+    batch = examples.draw()
+    yield network_logits(network, batch.boards, batch.bracket, batch.inputs)
 
 
 def _first_steps(config: RunConfig, table_size: int, source: Source) -> Iterator[Tensor]:

@@ -144,6 +144,18 @@ class Plan:
         self.jobs.append(Job(cell, len(self.jobs), {"study": study.name, "arm": arm}, measurements))
 
 
+def _check_settings_apply(arms: Sequence[Arm], cells: Mapping[str, Sequence[Cell]]) -> None:
+    """A report must not find that a setting makes no difference, where it was never used."""
+    for one, other in itertools.combinations(arms, 2):
+        first, second = cells[one.name][0], cells[other.name][0]
+        differing = set(map(section_of, {*one.overrides} ^ {*other.overrides}))
+        if first.key == second.key and (unused := differing.intersection(first.config.unused)):
+            raise UserError(
+                f"Arms '{one.name}' and '{other.name}' are the same model: arch={first.config.choices['arch']} fits "
+                f"itself, and has no {min(unused)}. Make it one named arm, outside that axis."
+            )
+
+
 def plan(given: str | Mapping[str, Any], words: Sequence[str], planner: Planner) -> Plan:
     """With the seeds that every arm starts with."""
     study, overrides = load(Ablation, given, words)
@@ -166,6 +178,7 @@ def plan(given: str | Mapping[str, Any], words: Sequence[str], planner: Planner)
             diagnostics=first.config.diagnostics,
         )
         arms.append(arm)
+    _check_settings_apply(arms, by_arm)
     if strays := set(study.tuned) - by_arm.keys():
         raise unknown("arm", min(strays), by_arm)
     if not contrasts(study, arms) and study.sequential:  # it raises for a contrast that cannot be made

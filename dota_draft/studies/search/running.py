@@ -207,7 +207,11 @@ def _plan(given: str | Mapping[str, Any], words: Sequence[str], planner: Planner
         overrides = merged(["snapshot=simulated"], overrides)
     for key, values in search.space.items():
         for value in values if isinstance(values, list) else (values.low, values.high):
-            judged_cell(merged(overrides, as_words({key: value})), planner)
+            config = judged_cell(merged(overrides, as_words({key: value})), planner).config
+            if section_of(key) in config.unused:
+                raise UserError(f"arch={config.choices['arch']} fits itself and has no {key}. Search its arch.* keys.")
+    if base.config.fits_itself and "arch" not in search.space:
+        search.prune = False  # such a trial has no curve
     Evaluator().code(find_measure(search.objective).measurement)  # raises for a function that is not there
     command = repeat_command("sweep", given, words, [base])
     labels = {base.eval_set.snapshot: base.eval_snapshot.manifest.label}

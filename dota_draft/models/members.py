@@ -1,0 +1,38 @@
+"""A model's members: the saved models that a user's code builds it from, as an ensemble does.
+
+What a member trained on must not judge the model. Code can reach a saved model in many ways, so each one reports itself
+when it is opened or called.
+"""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from functools import partial
+
+from torch import nn
+
+from dota_draft.models.card import Card
+
+_collected: ContextVar[dict[str, Card] | None] = ContextVar("members", default=None)
+
+
+@contextmanager
+def collecting_members() -> Iterator[dict[str, Card]]:
+    """Gives the card, by run id, of every saved model that is opened or called inside the block."""
+    cards: dict[str, Card] = {}
+    token = _collected.set(cards)
+    try:
+        yield cards
+    finally:
+        _collected.reset(token)
+
+
+def follow(network: nn.Module, card: Card) -> None:
+    """For a saved model that has just been opened."""
+    _report(card)
+    network.register_forward_pre_hook(partial(_report, card))
+
+
+def _report(card: Card, *_: object) -> None:
+    if (cards := _collected.get()) is not None:
+        cards[card.run_id] = card

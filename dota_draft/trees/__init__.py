@@ -1,0 +1,1 @@
+"""`arch=lightgbm`: boosted trees, as an architecture that fits itself."""
