@@ -40,7 +40,7 @@ class Advisor:
     def __init__(self, model: SavedModel) -> None:
         self.model = model
         self.source = provenance_of(model.card)
-        self.record = evidence(model.tier_list_lead)
+        self.record = evidence(model)
         self.games = model.hero_games
         self.trained = np.flatnonzero(self.games)
         self.heroes = sorted({*roster(), *self.trained.tolist()})

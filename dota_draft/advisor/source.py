@@ -4,12 +4,11 @@ import time
 from dataclasses import dataclass
 from datetime import UTC, datetime
 
-import numpy as np
-
 from dota_draft.draft.dates import patch_starts, patches_between
 from dota_draft.draft.formats import MODE_NOT_RECORDED, RANKED_ROUNDS
 from dota_draft.models import STARTER
 from dota_draft.models.card import Card
+from dota_draft.models.saved import SavedModel
 from dota_draft.terminal import printable
 from dota_draft.words import listed
 
@@ -112,14 +111,24 @@ class TrackRecord:
         return f"{self.verdict} {self.grounds}"
 
 
-def evidence(tier_list_lead: np.ndarray | None) -> TrackRecord:
+def evidence(model: SavedModel) -> TrackRecord:
+    """Points of win chance are wins in 100 games."""
     not_shown = "The advice has not been shown to beat a tier list."
-    if tier_list_lead is None:
-        return TrackRecord(not_shown, "Training with refit=true tests that.")
-    lead, low, high = tier_list_lead.tolist()
-    figures = f"Its lead is {lead:+.2f} points on held-out drafts, 95% interval {low:+.2f} to {high:+.2f}."
+    if model.worth is not None:
+        (lead, low, high), (last, last_low, last_high) = model.worth.tolist()
+        grounds = (
+            f"On held-out matches, its best of ten heroes was worth {lead:+.2f} wins in 100 games over a tier list's "
+            f"(95% interval {low:+.2f} to {high:+.2f}), and {last:+.2f} as the last pick "
+            f"({last_low:+.2f} to {last_high:+.2f})."
+        )
+    elif model.tier_list_lead is not None:
+        lead, low, high = model.tier_list_lead.tolist()
+        grounds = (
+            f"Its lead is {lead:+.2f} points on held-out drafts, 95% interval {low:+.2f} to {high:+.2f}. "
+            "That is for typical picks. Training it again tests its top pick."
+        )
+    else:
+        return TrackRecord(not_shown, "Training tests that, if 1,000 matches or more are held out.")
     if low > 0:
-        return TrackRecord("The advice has been shown to beat a tier list.", figures)
-    if high < 0:
-        return TrackRecord("The advice did worse than a tier list.", figures)
-    return TrackRecord(not_shown, figures)
+        return TrackRecord("The advice has been shown to beat a tier list.", grounds)
+    return TrackRecord("The advice did worse than a tier list." if high < 0 else not_shown, grounds)

@@ -105,7 +105,7 @@ def evaluate(
         str | None, typer.Option(metavar="HERO", help="Show the movers against this enemy, and write movers-ID.png.")
     ] = None,
     measures: Annotated[str | None, typer.Option(help="Also these, with intervals: auc,mine.brier.")] = None,
-    by: Annotated[str | None, typer.Option(help="Break the measures down by rank, date, length or a column.")] = None,
+    by: Annotated[str | None, typer.Option(help="Split the measures by rank, date, length, pick or a column.")] = None,
     as_json: AsJson = False,
 ) -> None:
     """Judge a model on held-out matches: log loss by state, calibration and advice."""

@@ -12,8 +12,9 @@ from dota_draft.draft.ranks import MEDALS
 from dota_draft.errors import UserError, unknown
 from dota_draft.evaluation.held_out import HeldOut
 from dota_draft.evaluation.jackknife import MIN_MATCHES
+from dota_draft.evaluation.picks.decisions import BY_PICK
 
-BREAKDOWNS = ("rank", "date", "length")  # any other names a column
+BREAKDOWNS = ("rank", "date", "length", BY_PICK)  # any other names a column
 _MOST_PARTS = 8
 _QUANTILES = 5
 _MINUTE, _HOUR, _DAY = 60, 3600, 86_400

@@ -28,6 +28,7 @@ from dota_draft.evaluation.picks.pair_scores import (
 )
 from dota_draft.evaluation.picks.rankers import hide_context, rivals_and_controls
 from dota_draft.evaluation.picks.replay import Replay, replay
+from dota_draft.evaluation.picks.worth import FEWEST_MATCHES, Appraiser, Pool, Worth, no_worth
 from dota_draft.evaluation.settings import Diagnostics
 
 FORMAT = 1
@@ -212,6 +213,18 @@ def replayed(scorer: Scorer, matches: HeldOut, alternatives: int) -> Replay:
     rankers, heroes = _rankers(scorer, matches), _trained_heroes(matches)
     eagerness, draft_format = _eagerness(matches), matches.snapshot.draft_format
     return replay(rankers, rankers["shrunk_pairs"], matches, heroes, alternatives, eagerness, draft_format)
+
+
+def appraised(scorer: Scorer, matches: HeldOut, pool: Pool) -> Worth:
+    """Against a tier list of the `reference` matches, so that arms which trained on different rows have one rival."""
+    if len(matches) < FEWEST_MATCHES:
+        return no_worth(pool, f"it needs {FEWEST_MATCHES:,} held-out matches, and has {len(matches):,}.")
+    if (Appraiser, pool) not in matches.memo:
+        if not len(reference := matches.reference):
+            return no_worth(pool, "no matches are left to count a tier list on. Judge on the val split.")
+        eagerness, draft_format = _eagerness(matches), matches.snapshot.draft_format
+        matches.memo[Appraiser, pool] = Appraiser(matches, reference, pool, eagerness, draft_format)
+    return matches.memo[Appraiser, pool].worth(scorer)
 
 
 def against_truth(scorer: Scorer, matches: HeldOut) -> AnswerKey:

@@ -39,6 +39,7 @@ class HeldOut(Matches):
     counts: PairTables  # of the matches that the model trained on
     radiant_rate: float  # of those matches: the constant forecast
     training: Matches | None = None  # those matches, if they are in this snapshot
+    fold: Span | None = None  # the snapshot's rows, if only a part of the split is held out
     memo: dict[object, Any] = field(default_factory=dict, repr=False)
 
     @cached_property
@@ -57,6 +58,14 @@ class HeldOut(Matches):
     def chances(self, scorer: Scorer, state: str = "5v5") -> np.ndarray:
         """(n,): the scorer's probability of a Radiant win on `boards(state)`."""
         return self.frozen.logits(scorer, read_state(state)).double().sigmoid().numpy()
+
+    @property
+    def reference(self) -> Matches:
+        """The snapshot's matches that any arm might have trained on, whichever of them this model did."""
+        manifest = self.snapshot.manifest
+        if self.fold:
+            return self.snapshot.select([(0, self.fold[0]), (self.fold[1], manifest.rows("trainval")[1])])
+        return self.snapshot.select([(0, 0) if self.split == "trainval" else manifest.rows("train")])
 
     def only(self, rows: np.ndarray) -> "HeldOut":
         return replace(self, **vars(self.take(rows)), memo={})
@@ -77,6 +86,7 @@ def held_out_for(model: SavedModel, snapshot: Snapshot, split: str, fold: Span |
         counts=model.pairs,
         radiant_rate=card.radiant_rate,
         training=trained_on(card.own, snapshot) if trained_here else None,
+        fold=fold,
     )
 
 

@@ -9,7 +9,7 @@ The blocks depend only on the number of matches, so two models' `Blocks` pair up
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import TypedDict
 
 import numpy as np
@@ -61,6 +61,8 @@ class Blocks:
 
     sums: np.ndarray
     sizes: np.ndarray
+    # Draws, with a mean of 0, of an error that all the blocks share, so that their scatter cannot show it.
+    shared_errors: np.ndarray = field(default_factory=lambda: np.zeros(1))
 
     @classmethod
     def of(cls, values: np.ndarray) -> "Blocks":
@@ -79,7 +81,9 @@ class Blocks:
 
     @classmethod
     def joined(cls, folds: Sequence["Blocks"]) -> "Blocks":
-        return cls(np.concatenate([fold.sums for fold in folds]), np.concatenate([fold.sizes for fold in folds]))
+        sums, sizes = np.concatenate([fold.sums for fold in folds]), np.concatenate([fold.sizes for fold in folds])
+        matches = [fold.sizes.sum() for fold in folds]
+        return cls(sums, sizes, np.average([fold.shared_errors for fold in folds], 0, matches))
 
     @classmethod
     def averaged(cls, models: Sequence["Blocks"]) -> "Blocks":
@@ -88,7 +92,7 @@ class Blocks:
 
     def __sub__(self, other: "Blocks") -> "Blocks":
         """The paired difference of two measures that count the same matches."""
-        return Blocks(self.sums - other.sums, self.sizes)
+        return Blocks(self.sums - other.sums, self.sizes, self.shared_errors - other.shared_errors)
 
     @property
     def mean(self) -> float:
@@ -96,8 +100,12 @@ class Blocks:
 
     @property
     def values(self) -> np.ndarray:
-        """One a block. Their mean is the measure, and their scatter is its match noise whatever the blocks' sizes."""
-        return self.mean + (self.sums - self.mean * self.sizes) / self.sizes.mean()
+        """One a block. Their mean is the measure, and their scatter is its match noise whatever the blocks' sizes.
+
+        The shared errors are scaled so that they add their whole variance to that of the mean.
+        """
+        shared = np.resize(self.shared_errors, len(self.sums)) * np.sqrt(len(self.sums))
+        return self.mean + (self.sums - self.mean * self.sizes) / self.sizes.mean() + shared
 
     @property
     def standard_error(self) -> float:

@@ -15,7 +15,9 @@ from dota_draft.evaluation.breakdowns import checked_breakdown, parts
 from dota_draft.evaluation.forecasts import StateLosses
 from dota_draft.evaluation.held_out import HeldOut
 from dota_draft.evaluation.jackknife import MIN_MATCHES, Blocks, Estimate
+from dota_draft.evaluation.picks.decisions import BY_PICK
 from dota_draft.evaluation.picks.rankers import TableScorer
+from dota_draft.evaluation.picks.worth import POOL, worth_blocks
 from dota_draft.evaluation.settings import Diagnostics
 from dota_draft.models.scoring import NetworkScorer, for_matches
 from dota_draft.named_code import call_target, is_users, locate
@@ -66,7 +68,8 @@ class Measurement:
         return {"_target_": self.function, **self.settings}
 
     def in_parts(self, by: str) -> "Measurement":
-        return replace(self, by=checked_breakdown(by))
+        """Picks are no parts of the matches. A result that has them has them all."""
+        return self if by == BY_PICK else replace(self, by=checked_breakdown(by))
 
     def take(self, scorer: Scorer, matches: HeldOut) -> Measured:
         if self.by is None:
@@ -172,6 +175,16 @@ def _replay_metrics(measured: Measured, split: str) -> dict[str, float | None]:
     return metrics
 
 
+def _worth_metrics(measured: Measured, split: str) -> dict[str, float | None]:
+    prefix = f"advice/{split}/worth" + ("" if measured["pool"] == POOL else f"/pool_{measured['pool']}")
+    by_pick = {pick: worth_blocks(result) for pick, result in measured["rankers"]["model"].items()}
+    overall, shrunk = by_pick.pop("all"), worth_blocks(measured["rankers"]["shrunk_pairs"]["all"])
+    metrics = _with_interval(f"{prefix}/gain", overall.estimate)
+    metrics |= _with_interval(f"{prefix}/over_shrunk", (overall - shrunk).estimate)
+    metrics |= {f"{prefix}/pick{pick}_gain": blocks.mean for pick, blocks in by_pick.items()}
+    return metrics | {f"{prefix}/claim": measured["rankers"]["model"]["all"]["claim"]}
+
+
 def _answer_key_metrics(measured: Measured, split: str) -> dict[str, float]:
     excess = [measured["excess_log_loss"][state_name(state)] for state in RANKED_ROUNDS.scored]
     return {
@@ -185,10 +198,12 @@ _METRICS: dict[str, Any] = {
     "losses": lambda measured, split: StateLosses(**measured).metrics(split),
     "advice": _advice_metrics,
     "replay": _replay_metrics,
+    "worth": _worth_metrics,
     "answer_key": _answer_key_metrics,
 }
 _DIAGNOSTICS = "dota_draft.evaluation.diagnostics"
 LOSSES = Measurement("losses", "dota_draft.evaluation.forecasts.losses")
+WORTH = Measurement("worth", f"{_DIAGNOSTICS}.appraised", {"pool": POOL})
 ANSWER_KEY = Measurement("answer_key", f"{_DIAGNOSTICS}.against_truth")
 
 
@@ -203,7 +218,7 @@ def replay_score(settings: Diagnostics) -> Measurement:
 
 def usual_measurements(settings: Diagnostics) -> list[Measurement]:
     """What every run is judged on, and what `settings` adds."""
-    measurements = [LOSSES, pair_diagnostics(settings)]
+    measurements = [LOSSES, pair_diagnostics(settings), WORTH]
     if settings.replay:
         measurements.append(replay_score(settings))
     if settings.answer_key:

@@ -20,12 +20,15 @@ from dota_draft.evaluation.measurements import (
     ANSWER_KEY,
     DIRECTION,
     LOSSES,
+    WORTH,
     Measured,
     Measurement,
     checked_direction,
     pair_diagnostics,
     replay_score,
 )
+from dota_draft.evaluation.picks.decisions import BY_PICK, PICKS
+from dota_draft.evaluation.picks.worth import checked_pool, worth_blocks
 from dota_draft.evaluation.settings import Diagnostics
 
 STATE_NAMES = [state_name(state) for state in STATES]
@@ -33,15 +36,25 @@ STATE_SETS = ("prefix", "asked", "scored", "ladder")
 SUMMARIES = ("uniform", "trace", *STATE_SETS)
 # By name: the score, and the rival that the model leads.
 GAINS = {
+    "worth": ("worth", "gain"),
     "enemy_gain": ("enemy", "gain"),
     "teammate_gain": ("teammate", "gain"),
     "replay_gain": ("replay", "gain"),
     "true_gain": ("truth", "gain"),
+    "worth_over_shrunk": ("worth", "over_shrunk"),
     "enemy_over_shrunk": ("enemy", "over_shrunk"),
     "teammate_over_shrunk": ("teammate", "over_shrunk"),
     "replay_over_shrunk": ("replay", "over_shrunk"),
 }
-_SCORES = {"enemy": "one-enemy", "teammate": "one-teammate", "replay": "replay", "truth": "true"}
+# Each score's labels: over the tier list, and over the shrunk pair table.
+_SCORES = {
+    "worth": ("worth", "worth over shrunk pairs"),
+    "enemy": ("one-enemy gain", "one-enemy lead over shrunk pairs"),
+    "teammate": ("one-teammate gain", "one-teammate lead over shrunk pairs"),
+    "replay": ("replay gain", "replay lead over shrunk pairs"),
+    "truth": ("true gain",),
+}
+_OF_PAIRS = ("enemy", "teammate")  # the other scores judge each pick of a draft
 # The functions in `forecasts` that take a state: their labels, and whether higher is better.
 _AT_A_STATE = {
     "auc": ("AUC", True),
@@ -51,6 +64,7 @@ _AT_A_STATE = {
 }
 _FORECASTS = "dota_draft.evaluation.forecasts"
 _DEFAULTS = Diagnostics()
+Parts = list[tuple[int, str, Blocks | None]]  # of a breakdown: the place, label and blocks of each
 
 
 @dataclass(frozen=True)
@@ -61,6 +75,15 @@ class Measure:
     higher_is_better: bool | None  # None for a user's measure whose direction is not known. Then lower is taken
     measurement: Measurement
     read: Callable[[Measured], Blocks | None]  # None if the measure is undefined there
+    read_pick: Callable[[Measured, str], Blocks | None] | None = None  # for one of PICKS, if it is a mean over picks
+
+    def read_parts(self, measured: Measured, by: str) -> Parts:
+        """From the result of `measurement.in_parts(by)`."""
+        if by != BY_PICK:
+            return [(part["place"], part["label"], self.read(part["record"])) for part in measured["parts"]]
+        if not self.read_pick:
+            return []
+        return [(int(pick), f"pick {pick}", self.read_pick(measured, pick)) for pick in PICKS[:-1]]
 
     @property
     def unit(self) -> str:
@@ -110,11 +133,21 @@ def _read_loss(name: str, measured: Measured) -> Blocks:
     return Blocks(np.dot(weights, [sums[state] for state in STATE_NAMES]), sizes)
 
 
-def _read_gain(score: str, lead: str, measured: Measured) -> Blocks | None:
-    if score in ("enemy", "teammate"):
+def _read_worth(lead: str, measured: Measured, pick: str) -> Blocks | None:
+    if measured["undefined"]:
+        return None
+    rankers, matches = measured["rankers"], measured["matches"]
+    model = worth_blocks(rankers["model"][pick], matches)
+    return model if lead == "gain" else model - worth_blocks(rankers["shrunk_pairs"][pick], matches)
+
+
+def _read_gain(score: str, lead: str, measured: Measured, pick: str) -> Blocks | None:
+    if score == "worth":
+        return _read_worth(lead, measured, pick)
+    if score in _OF_PAIRS:
         comparison, matches = measured["pairs"][score]["held_out"]["top_five"], measured["held_out"]["matches"]
     else:
-        comparison = measured["picks"].get("all")
+        comparison = measured["picks"].get(pick)
         matches = measured["matches"]
     replicates = comparison and comparison.get("replicates" if lead == "gain" else "replicates_over_shrunk")
     if not replicates or len(replicates) < 2:
@@ -145,15 +178,20 @@ def _only(name: str, settings: dict[str, Any], *known: str) -> None:
 def _gain(name: str, diagnostics: Diagnostics) -> Measure:
     stem, settings = _parse(name)
     score, lead = GAINS[stem]
-    if score == "truth":
-        measurement = ANSWER_KEY
+    of_picks = {"worth": WORTH, "replay": replay_score(diagnostics), "truth": ANSWER_KEY}
+    measurement = of_picks.get(score, pair_diagnostics(diagnostics))
+    _only(name, settings, *measurement.settings, *(["pick"] if score in of_picks else []))
+    pick, changes = str(settings.get("pick", "all")), {key: value for key, value in settings.items() if key != "pick"}
+    if pick not in PICKS:
+        raise UserError(f"pick={pick} must be a team's pick number, from 1 to 5, or pick=all.")
+    if "pool" in changes:
+        checked_pool(changes["pool"])
     else:
-        measurement = replay_score(diagnostics) if score == "replay" else pair_diagnostics(diagnostics)
-    _only(name, settings, *measurement.settings)
-    diagnostics.changed(settings)  # checks the values
-    label = f"{_SCORES[score]} {'gain' if lead == 'gain' else 'lead over shrunk pairs'}{_listed(settings)}"
-    measurement = replace(measurement, settings=measurement.settings | settings)
-    return Measure(name, label, "gain", True, measurement, partial(_read_gain, score, lead))
+        diagnostics.changed(changes)  # checks the values
+    label, read = _SCORES[score][lead != "gain"] + _listed(settings), partial(_read_gain, score, lead)
+    measurement = replace(measurement, settings=measurement.settings | changes)
+    read_pick = read if score in of_picks and pick == "all" else None
+    return Measure(name, label, "gain", True, measurement, partial(read, pick=pick), read_pick)
 
 
 def _listed(settings: dict[str, Any]) -> str:
@@ -191,6 +229,14 @@ def find_measure(name: str, diagnostics: Diagnostics = _DEFAULTS) -> Measure:
         return _users_measure(name)
     shipped = ", ".join([*SUMMARIES, *GAINS, *_AT_A_STATE, "real_prefixes"])
     raise UserError(f"Unknown measure '{name}'. Use a state such as 3v2, your own MODULE.FUNCTION, or: {shipped}.")
+
+
+def check_by_pick(measures: Sequence[str]) -> None:
+    if not any(find_measure(name).read_pick for name in measures):
+        raise UserError(
+            f"by=pick splits worth and replay_gain into a team's five picks, and cannot split {' or '.join(measures)}. "
+            "Add worth to the measures."
+        )
 
 
 def measurements_for(names: Sequence[str], diagnostics: Diagnostics, by: Sequence[str] = ()) -> list[Measurement]:

@@ -18,9 +18,11 @@ from dota_draft.evaluation.picks.decisions import PICKS
 from dota_draft.evaluation.picks.pair_scores import PairResult, movers_against
 from dota_draft.evaluation.picks.rankers import RANKERS, Comparison
 from dota_draft.evaluation.picks.replay import Replay
+from dota_draft.evaluation.picks.worth import CONTROLS, Worth, worth_blocks
 
 _SPLITS = {"val": "the validation split", "test": "the test split", "trainval": "all but the test split"}
-_LEADS = dict.fromkeys(("gain", "over_hidden", "over_shrunk"), pl.Struct(numbers("value", "low", "high")))
+_ESTIMATE = pl.Struct(numbers("value", "low", "high"))
+_LEADS = dict.fromkeys(("gain", "over_hidden", "over_shrunk"), _ESTIMATE)
 _LABEL = pl.col("ranker").replace(RANKERS)
 RANKER_FORMATS = {"score": ".2f", "partial_spearman": "+.3f", "by_training_rates": ".2f"}
 RANKER_HEADINGS = {"partial_spearman": "Partial Spearman"}
@@ -100,6 +102,24 @@ def print_replay(replay: Replay, split: str) -> None:
     gains = [ranker_frame(replay["picks"][pick])["gain"].alias(f"pick_{pick}") for pick in PICKS[:-1]]
     by_pick = overall.select("ranker", *gains).remove(ranker="baseline").with_columns(_LABEL)
     TextTable("Replay gain by the team's pick number", by_pick, "+.2f").print()
+
+
+def print_worth(worth: Worth, split: str) -> None:
+    if worth["undefined"]:
+        print(f"\nWorth of the first recommendation on {split}: undefined, because {worth['undefined']}")
+        return
+    rankers = worth["rankers"]
+    rows = [
+        {"pick": pick, "its_claim": rankers["model"][pick]["claim"]}
+        | {name: worth_blocks(results[pick]).estimate for name, results in rankers.items()}
+        for pick in PICKS
+    ]
+    columns = texts("pick") | {"model": _ESTIMATE} | numbers("its_claim") | dict.fromkeys(CONTROLS, _ESTIMATE)
+    title = (
+        f"Worth of the first recommendation on {split}: points of win chance over the tier list's choice, "
+        f"from a pool of {worth['pool']} heroes, judged on {worth['matches']:,} matches"
+    )
+    TextTable(title, frame_of(rows, columns), "+.2f", headings=RANKERS).print()
 
 
 def print_answer_key(key: AnswerKey) -> None:

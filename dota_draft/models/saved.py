@@ -54,7 +54,8 @@ class KnownGames:
     teammate_games: np.ndarray | None = None
 
 
-# The file holds these fields of a `SavedModel` as tensors named "tables.", a prefix, and each of the field's own.
+_TABLES = ("position_rates", "worth", "tier_list_lead")  # fields of a `SavedModel`, stored as "tables." and the name
+# The file holds these fields as tensors named "tables.", a prefix, and each of the field's own.
 _GROUPS: dict[str, tuple[type, str]] = {
     "game_length": (GameLength, "length_"),
     "uncertainty": (Uncertainty, ""),
@@ -70,7 +71,9 @@ class SavedModel:
     pairs: PairTables  # counted on the matches that it trained on
     card: Card
     position_rates: np.ndarray | None = None  # (BRACKETS, 5, size): each position's distribution over heroes
-    tier_list_lead: np.ndarray | None = None  # of its advice, in points, then the ends of the 95% interval
+    # Its advice's record: points over a tier list, then the ends of the 95% interval.
+    worth: np.ndarray | None = None  # (2, 3): over all five picks, and at the last
+    tier_list_lead: np.ndarray | None = None  # (3,): by the replay score, which models once stored instead
     game_length: GameLength | None = None
     uncertainty: Uncertainty | None = None
     evidence: Evidence = Evidence()
@@ -123,7 +126,7 @@ def _encodings(card: Card) -> list[Encoding]:
 
 
 def _tables_of(model: SavedModel) -> dict[str, np.ndarray]:
-    tables = {"position_rates": model.position_rates, "tier_list_lead": model.tier_list_lead}
+    tables = {name: getattr(model, name) for name in _TABLES}
     for name, (_, prefix) in _GROUPS.items():
         if group := getattr(model, name):
             tables |= {prefix + part: table for part, table in vars(group).items()}
@@ -131,7 +134,7 @@ def _tables_of(model: SavedModel) -> dict[str, np.ndarray]:
 
 
 def _fields_from(tables: Mapping[str, np.ndarray]) -> dict[str, Any]:
-    found: dict[str, Any] = {name: tables.get(name) for name in ("position_rates", "tier_list_lead")}
+    found: dict[str, Any] = {name: tables.get(name) for name in _TABLES}
     for name, (group, prefix) in _GROUPS.items():
         if parts := {part.name: tables[prefix + part.name] for part in fields(group) if prefix + part.name in tables}:
             found[name] = group(**parts)

@@ -13,11 +13,20 @@ from dota_draft.evaluation.diagnostics import PairDiagnostics
 from dota_draft.evaluation.forecasts import StateLosses
 from dota_draft.evaluation.frames import TextTable, capitalised, counts, frame_of, numbers, texts, with_interval
 from dota_draft.evaluation.measurements import DIRECTION, Measured, Measurement, usual_measurements
-from dota_draft.evaluation.measures import Measure, find_measure
+from dota_draft.evaluation.measures import Measure, Parts, check_by_pick, find_measure
 from dota_draft.evaluation.picks.answer_key import AnswerKey
+from dota_draft.evaluation.picks.decisions import BY_PICK
 from dota_draft.evaluation.picks.replay import Replay
+from dota_draft.evaluation.picks.worth import Worth
 from dota_draft.evaluation.settings import Diagnostics
-from dota_draft.evaluation.tables import held_out_words, print_answer_key, print_diagnostics, print_losses, print_replay
+from dota_draft.evaluation.tables import (
+    held_out_words,
+    print_answer_key,
+    print_diagnostics,
+    print_losses,
+    print_replay,
+    print_worth,
+)
 from dota_draft.models.card import Card
 from dota_draft.models.saved import SavedModel, holds_weights_of
 from dota_draft.runs.measuring import EvalSet, Evaluator, question_of
@@ -40,6 +49,7 @@ class Evaluation:
     source: str  # the matches that judge, in words
     losses: StateLosses
     advice: PairDiagnostics
+    worth: Worth
     replay: Replay | None  # None unless asked for
     answer_key: AnswerKey | None
     measures: pl.DataFrame  # a row for each measure asked for and each part, with a 95% interval for match noise
@@ -56,11 +66,9 @@ def _stored_run(model: SavedModel) -> RunRecord | None:
     return None
 
 
-def _measure_rows(measure: Measure, whole: Measured, in_parts: Measured) -> Iterator[dict[str, Any]]:
+def _measure_rows(measure: Measure, whole: Measured, parts: Parts) -> Iterator[dict[str, Any]]:
     about = {"measure": measure.name, DIRECTION: measure.directed(whole.get(DIRECTION)).higher_is_better}
-    results = {"all": whole} | {part["label"]: part["record"] for part in in_parts.get("parts", ())}
-    for part, result in results.items():
-        blocks = measure.read(result)
+    for _, part, blocks in [(0, "all", measure.read(whole)), *parts]:
         found = {"matches": round(blocks.sizes.sum()), **blocks.estimate} if blocks else {"matches": 0}
         yield about | {"part": part} | found
 
@@ -78,6 +86,8 @@ def evaluate_model(
         raise unknown("held-out split", split, ("val", "trainval", "test"))
     card, evaluator = model.card, Evaluator()
     diagnostics = Diagnostics(**card.config["diagnostics"]).changed(asked)
+    if by == BY_PICK:
+        check_by_pick(measures := measures or ["worth"])
     wanted = [find_measure(name, diagnostics) for name in measures or (["scored", "5v5"] if by else [])]
     own = EvalSet.own(card.snapshot, card.own, split)
     eval_set = EvalSet.of(read_manifest(choose_snapshot(snapshot)), split) if snapshot else own
@@ -101,8 +111,8 @@ def evaluate_model(
     usual = {measurement.name: result_of(measurement) for measurement in usual_measurements(diagnostics)}
     rows: list[dict[str, Any]] = []
     for measure in wanted:
-        in_parts = result_of(measure.measurement.in_parts(by)) if by else {}
-        rows += _measure_rows(measure, result_of(measure.measurement), in_parts)
+        parts = measure.read_parts(result_of(measure.measurement.in_parts(by)), by) if by else []
+        rows += _measure_rows(measure, result_of(measure.measurement), parts)
     if evaluator.reused:
         note(f"Read from the store, since today's code measured them before: {', '.join(sorted(evaluator.reused))}")
     return Evaluation(
@@ -112,6 +122,7 @@ def evaluate_model(
         source=held_out_words(len(matches), "one fold" if eval_set.fold else split, label),
         losses=StateLosses(**usual["losses"]),
         advice=cast(PairDiagnostics, usual["advice"]),
+        worth=cast(Worth, usual["worth"]),
         replay=cast(Replay | None, usual.get("replay")),
         answer_key=cast(AnswerKey | None, usual.get("answer_key")),
         measures=frame_of(rows, _MEASURE_COLUMNS),
@@ -125,6 +136,7 @@ def print_evaluation(evaluation: Evaluation, enemy: int | None = None) -> None:
     print(f"Model {card.run_id[:8]} ({card.run_name}){', trained on SIMULATED matches' if card.simulated else ''}")
     print_losses(evaluation.losses)
     print_diagnostics(evaluation.advice, enemy)
+    print_worth(evaluation.worth, evaluation.split)
     if evaluation.replay:
         print_replay(evaluation.replay, evaluation.split)
     if evaluation.answer_key:

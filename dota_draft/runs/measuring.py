@@ -9,8 +9,6 @@ from datetime import UTC, datetime
 from functools import cache
 from typing import Any
 
-import numpy as np
-
 from dota_draft.data.columns import BANS
 from dota_draft.data.simulator import Simulation, choose_snapshot
 from dota_draft.data.snapshot import SIMULATED, Manifest, Snapshot, Span, name_by_hash, open_snapshot
@@ -215,9 +213,6 @@ class Evaluator:
             metrics["scoring/boards_per_s"] = len(STATES) * sum(result["block_sizes"]) / (time.perf_counter() - started)
         if self._reads_a_test_split(model, eval_set):
             record_test_reading(store, run.id, eval_set, self.reader)
-        is_own = eval_set.identity == EvalSet.own(eval_set.snapshot, model.card.own).identity
-        if measurement.name == "replay" and not measurement.by and is_own and run.finished and not store.read_only:
-            store_model(store, with_replay(self._load(run), result))
 
         eval_set = replace(eval_set, snapshot=self.snapshot(eval_set).manifest.name)
         if _holds_other_matches(run, eval_set):
@@ -277,14 +272,6 @@ def _digests(snapshot: Snapshot, columns: Iterable[str]) -> dict[str, str]:
     """Of those of the columns that it has."""
     matches = snapshot.matches
     return {name: matches.column(name).digest for name in columns if name in matches.column_names}
-
-
-def with_replay(model: SavedModel, replay: Measured) -> SavedModel:
-    """With its advice's gain over the tier list, which the advisor quotes, unless too few matches were held out."""
-    if not replay["picks"]:
-        return model
-    gain = replay["picks"]["all"]["rankers"]["model"]["gain"]
-    return replace(model, tier_list_lead=np.array([gain["value"], gain["low"], gain["high"]]))
 
 
 def store_model(store: Store, model: SavedModel) -> None:

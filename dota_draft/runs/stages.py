@@ -12,11 +12,12 @@ import yaml
 from dota_draft.errors import UserError
 from dota_draft.evaluation.forecasts import StateLosses
 from dota_draft.evaluation.log_loss import curve_losses
-from dota_draft.evaluation.measurements import LOSSES, Measurement, replay_score, usual_measurements
+from dota_draft.evaluation.measurements import LOSSES, WORTH, Measurement, usual_measurements
+from dota_draft.evaluation.picks.worth import worth_blocks
 from dota_draft.models.saved import SavedModel, load_model
 from dota_draft.runs import tags
 from dota_draft.runs.cell import Cell
-from dota_draft.runs.measuring import Evaluator, store_model, with_replay
+from dota_draft.runs.measuring import Evaluator, store_model
 from dota_draft.runs.model import fit_itself, train_network, untrained_model, with_input_term, with_tables
 from dota_draft.runs.target import TEACHER_SECONDS, labels_for, prepare_student, taught
 from dota_draft.store.client import Store, open_store
@@ -166,12 +167,13 @@ def _teach_and_train(
 
 def _measure_own(cell: Cell, store: Store, model: SavedModel, twin_id: str | None, evaluator: Evaluator) -> SavedModel:
     """Judge the model, or a refit's twin, on what its own snapshot holds out. Returns it with the results to quote."""
-    wanted = [LOSSES] if cell.config.eval_snapshot else usual_measurements(cell.config.diagnostics)
-    if twin_id:  # a refit is for a player, so its advice is always tested
-        wanted = [LOSSES, replay_score(cell.config.diagnostics)]
+    wanted = [LOSSES, WORTH] if twin_id or cell.config.eval_snapshot else usual_measurements(cell.config.diagnostics)
     run, unsaved = store.run(twin_id or model.card.run_id), None if twin_id else model
     results = {each.name: evaluator.measure(store, run, cell.own_eval_set, each, unsaved) for each in wanted}
     losses, now = StateLosses(**results["losses"]), datetime.now(UTC).isoformat()
     card = replace(model.card, val_log_loss=losses.means(), worse_than_constant=losses.worse_than_constant())
     model = replace(model, card=replace(card, created=now))
-    return with_replay(model, results["replay"]) if "replay" in results else model
+    if results["worth"]["undefined"]:
+        return model
+    estimates = [worth_blocks(results["worth"]["rankers"]["model"][pick]).estimate for pick in ("all", "5")]
+    return replace(model, worth=np.array([[each["value"], each["low"], each["high"]] for each in estimates]))

@@ -22,7 +22,8 @@ from dota_draft.draft.heroes import hero_name
 from dota_draft.draft.nicknames import find_hero
 from dota_draft.errors import UserError, unknown
 from dota_draft.evaluation.breakdowns import checked_breakdown
-from dota_draft.evaluation.measures import find_measure
+from dota_draft.evaluation.measures import check_by_pick, find_measure
+from dota_draft.evaluation.picks.decisions import BY_PICK
 from dota_draft.home import home, shipped
 from dota_draft.store.selecting import PLAIN_RUNS
 from dota_draft.studies.statistics import LOOKS
@@ -72,7 +73,7 @@ class Ablation(Definition):
     tuned: list[str] = []  # arms whose settings were chosen on validation, so that the report says so
     contrasts: list[tuple[str, str]] = []  # compare these pairs, the first minus the second
     measures: Measures = ["scored", "5v5"]  # the first ranks the arms
-    by: Breakdowns = []  # also take each measure by rank, date, length or a column
+    by: Breakdowns = []  # also take each measure by rank, date, length, pick or a column
     margin: float = Field(default=0.0005, gt=0)  # nats within which two arms are equivalent
     advice_margin: float = Field(default=0.1, gt=0)  # the same for gains, in percentage points
     movers: HeroName | None = None  # the enemy that the report's movers face. Default: the most picked hero
@@ -89,6 +90,12 @@ class Ablation(Definition):
     def _minutes_limit_rounds(self) -> Self:
         if self.minutes and not self.sequential:
             raise UserError(f"minutes={self.minutes:g} limits only seeds=auto. Add seeds=auto, or leave it out.")
+        return self
+
+    @model_validator(mode="after")
+    def _has_picks_to_split(self) -> Self:
+        if BY_PICK in self.by:
+            check_by_pick(self.measures)
         return self
 
     @property

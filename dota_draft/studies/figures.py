@@ -12,11 +12,13 @@ from matplotlib.patches import Patch
 from matplotlib.ticker import MaxNLocator
 
 from dota_draft.draft.nicknames import find_hero
-from dota_draft.draft.states import LADDER, state_name
+from dota_draft.draft.states import LADDER, TEAM_SIZE, state_name
 from dota_draft.errors import UserError, unknown
 from dota_draft.evaluation.figures import BLUE, GREY, ORANGE, draw_state_map, movers_figure
 from dota_draft.evaluation.frames import capitalised
 from dota_draft.evaluation.measures import STATE_NAMES
+from dota_draft.evaluation.picks.decisions import PICKS
+from dota_draft.evaluation.picks.worth import POOL
 from dota_draft.studies import drawing
 from dota_draft.studies.ablation.contrasts import PAIR
 from dota_draft.studies.ablation.results import AblationResults
@@ -219,6 +221,28 @@ def breakdown(study: AblationResults, by: str, measure: str | None = None) -> Fi
         drawing.named_axis(axes, labels)
     drawing.label_leads(leads, judged)
     drawing.label_gaps(gaps, study, judged, leader)
+    return figure
+
+
+def worth(study: AblationResults) -> Figure:
+    """What each arm's first recommendation is worth at each pick, beside what the arm's own forecasts claim."""
+    frame = study.worth.filter(pl.col("pick") != "all", snapshot=study.snapshot)
+    styles = {arm: style for arm, style in arm_styles(study).items() if arm in frame["arm"]}
+    if not styles:
+        raise UserError("The worth is undefined on these matches.")
+    title = f"The first recommendation from a pool of {POOL} heroes, against the tier list's (higher is better)"
+    figure, (judged, claimed) = panels(title, study.source, styles | {"tier list": DOTTED}, (1, 2), 3.6)
+    claimed.sharey(judged)
+    for arm, step in drawing.side_steps(styles).items():
+        rows, places = frame.filter(arm=arm), np.arange(TEAM_SIZE) + step
+        margins = (rows["high"] - rows["value"]).to_numpy()
+        judged.errorbar(places, rows["value"], margins, capsize=2, elinewidth=1, **styles[arm])
+        claimed.plot(places, rows["claim"], **styles[arm])
+    titles = {judged: "Worth by held-out outcomes, with 95% intervals", claimed: "What each arm claims for itself"}
+    for axes, words in titles.items():
+        axes.axhline(0, **DOTTED)
+        drawing.named_axis(axes, PICKS[:-1])
+        tidy(axes, words, xlabel="The team's pick number", ylabel="Points of win chance")
     return figure
 
 

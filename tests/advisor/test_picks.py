@@ -243,8 +243,18 @@ def test_any_hero_can_be_looked_up_and_the_list_sorted_by_one_matchup(full_advis
         (None, "has not been shown to beat a tier list"),
     ],
 )
-def test_the_answer_says_whether_the_advice_beats_a_tier_list(advisor, lead, said):
-    assert said in Advisor(replace(advisor.model, tier_list_lead=lead and np.array(lead))).advise().evidence
+def test_a_model_with_only_a_replay_score_quotes_that(advisor, lead, said):
+    model = replace(advisor.model, worth=None, tier_list_lead=lead and np.array(lead))
+    assert said in Advisor(model).advise().evidence
+
+
+@pytest.mark.parametrize(
+    ("worth", "verdict"),
+    [([0.5, 0.2, 0.8], "has been shown"), ([0.5, -0.1, 1.1], "has not been shown"), ([-0.5, -0.8, -0.2], "did worse")],
+)
+def test_the_answer_says_what_the_top_pick_is_worth(advisor, worth, verdict):
+    said = Advisor(replace(advisor.model, worth=np.array([worth, [2, 1, 3]]))).advise().evidence
+    assert verdict in said and f"{worth[0]:+.2f} wins in 100 games" in said and "+2.00 as the last pick" in said
 
 
 def test_the_command_prints_the_apis_answer(full_advisor, full_model_file, command):

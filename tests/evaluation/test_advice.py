@@ -17,7 +17,7 @@ from dota_draft.draft.heroes import hero_name
 from dota_draft.errors import UserError
 from dota_draft.evaluation.figures import coverage_figure, movers_figure
 from dota_draft.evaluation.jackknife import estimate
-from dota_draft.evaluation.measurements import usual_measurements
+from dota_draft.evaluation.measurements import LOSSES, WORTH, usual_measurements
 from dota_draft.evaluation.measures import find_measure
 from dota_draft.evaluation.picks import answer_key
 from dota_draft.evaluation.picks.rankers import RANKERS, TableScorer, random_scores, rivals_and_controls
@@ -34,7 +34,8 @@ def in_memory(matches, train, val, simulation=None):
 
 def diagnose(scorer, counts, snapshot, settings, trained_here=True):
     """The record of pair diagnostics, with the other measurements of advice and all their metrics beside it."""
-    matches, asked = held_out(snapshot, counts, trained_here), usual_measurements(settings)[1:]
+    matches = held_out(snapshot, counts, trained_here)
+    asked = [each for each in usual_measurements(settings) if each not in (LOSSES, WORTH)]
     records = {measurement.name: measurement.take(scorer, matches) for measurement in asked}
     metrics = {k: v for each in asked for k, v in each.metrics(records[each.name], "val").items()}
     return records.pop("advice") | records | {"metrics": metrics}

@@ -246,15 +246,6 @@ def test_metrics_under_a_snapshots_name_are_of_the_matches_that_have_it_now(earl
     assert api.load_run(run.id).metrics[name] == values[0]
 
 
-def test_a_replay_score_taken_later_reaches_the_model(early):
-    first = api.train(arch="linear", **TINY)
-    assert first.model.tier_list_lead is None
-    again = api.train(arch="linear", diagnostics={"replay": True}, **TINY)
-    gain = api.evaluate(again, replay=True).replay["picks"]["all"]["rankers"]["model"]["gain"]
-    assert again.id == first.id
-    assert list(load_model(find_model(first.id)).tier_list_lead) == [gain[part] for part in ("value", "low", "high")]
-
-
 def test_judging_on_test_matches_under_another_name_is_recorded(early):
     write_snapshot("fresh", MATCHES[1000:1200], "Ranked All Pick", {})
     write_snapshot("same", MATCHES[900:1000], "Ranked All Pick", {})

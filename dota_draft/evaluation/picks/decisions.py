@@ -15,6 +15,7 @@ from dota_draft.draft.states import TEAM_SIZE
 from dota_draft.evaluation.picks.rankers import score_boards
 
 PICKS = (*(str(number + 1) for number in range(TEAM_SIZE)), "all")
+BY_PICK = "pick"  # the breakdown into them
 
 
 @dataclass(frozen=True)

@@ -19,6 +19,7 @@ from dota_draft.evaluation.jackknife import Blocks
 from dota_draft.evaluation.measurements import (
     DIRECTION,
     LOSSES,
+    WORTH,
     Measured,
     Measurement,
     pair_diagnostics,
@@ -102,6 +103,14 @@ class Replicate:
     def measured(self, measurement: Measurement) -> list[Measured]:
         return [reading.result for reading in self.readings(measurement)]
 
+    @cached_property
+    def has_worth(self) -> bool:
+        """A run of an earlier release lacks it, and cannot get it if its model or its matches are not here."""
+        try:
+            return bool(self.readings(WORTH))
+        except UserError:
+            return False
+
     @property
     def losses(self) -> StateLosses:
         """Of `run`."""
@@ -130,9 +139,9 @@ class Replicate:
         """For each part of the matches in which the measure is defined."""
         measure, found = self.measure(name), dict[Part, list[Blocks]]()
         for measured in self.measured(measure.measurement.in_parts(by)):
-            for part in measured["parts"]:
-                if blocks := measure.read(part["record"]):
-                    found.setdefault(Part(by, part["place"], part["label"]), []).append(blocks)
+            for place, label, blocks in measure.read_parts(measured, by):
+                if blocks:
+                    found.setdefault(Part(by, place, label), []).append(blocks)
         return {part: self.combined(folds) for part, folds in sorted(found.items())}
 
 
@@ -210,7 +219,8 @@ class PairedArms:
 
     def measurements(self, replicate: Replicate) -> list[Measurement]:
         asked = measurements_for(self.definition.measures, replicate.diagnostics, self.definition.by)
-        return [*usual_measurements(replicate.diagnostics), *asked]
+        usual = [each for each in usual_measurements(replicate.diagnostics) if each != WORTH or replicate.has_worth]
+        return [*usual, *asked]
 
     def each_replicate(self) -> Iterator[tuple[str, int, Replicate]]:
         return ((arm, seed, replicate) for arm, seeds in self.runs.items() for seed, replicate in seeds.items())

@@ -13,8 +13,9 @@ import polars as pl
 from dota_draft.errors import UserError
 from dota_draft.evaluation.frames import counts, frame_of, numbers, texts
 from dota_draft.evaluation.jackknife import Blocks
-from dota_draft.evaluation.measurements import pair_diagnostics, replay_score
+from dota_draft.evaluation.measurements import WORTH, pair_diagnostics, replay_score
 from dota_draft.evaluation.measures import GAINS, STATE_NAMES, SUMMARIES
+from dota_draft.evaluation.picks.decisions import PICKS
 from dota_draft.evaluation.tables import ranker_frame
 from dota_draft.studies.ablation.pairing import Compared, PairedArms, Part, Replicate
 from dota_draft.studies.ablation.standings import standings
@@ -146,6 +147,19 @@ class AblationResults(PairedArms):
         )
         names = texts("snapshot", "by", "part", "kind", "contrast", "measure")
         return frame_of(map(_row, family), names | _VERDICT_COLUMNS)
+
+    @cached_property
+    def worth(self) -> pl.DataFrame:
+        """Each arm's worth at each pick and over all five, beside the mean of what its seeds claim for themselves."""
+        rows = []
+        for name, arm in self.arms.items():
+            replicates = self.runs[name].values()
+            for pick in PICKS if all(replicate.has_worth for replicate in replicates) else ():
+                if lead := self.lead(name, f"worth:pick={pick}"):
+                    records = [record for replicate in replicates for record in replicate.measured(WORTH)]
+                    claim = np.mean([record["rankers"]["model"][pick]["claim"] for record in records])
+                    rows.append({"snapshot": arm.snapshot, "arm": name, "pick": pick, "claim": claim} | lead.row)
+        return frame_of(rows, texts("snapshot", "arm", "pick") | _EFFECT_COLUMNS | numbers("claim"))
 
     def _curves(self, *names: str) -> pl.DataFrame:
         rows = [

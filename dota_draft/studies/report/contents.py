@@ -14,7 +14,8 @@ from dota_draft.studies.report import answer, cautions, tables
 from dota_draft.studies.search.results import SearchResults
 
 Results = AblationResults | SearchResults
-_DETAILS = ("scores", "curves", "calibration", "advice", "advice_summary")  # an ablation's frames beside its main ones
+# An ablation's frames beside its main ones.
+_DETAILS = ("scores", "curves", "calibration", "worth", "advice", "advice_summary")
 
 
 @dataclass(frozen=True)

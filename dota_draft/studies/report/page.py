@@ -19,6 +19,7 @@ from matplotlib.figure import Figure
 from dota_draft.draft.heroes import hero_name
 from dota_draft.evaluation.figures import coverage_figure
 from dota_draft.evaluation.frames import TextTable, capitalised
+from dota_draft.evaluation.measurements import WORTH
 from dota_draft.evaluation.measures import STATE_NAMES
 from dota_draft.studies import figures, search_figures
 from dota_draft.studies.ablation.results import AblationResults
@@ -131,6 +132,21 @@ def _effects(study: AblationResults) -> Section:
     return Section("Effects", notes, drawn, list(tables.effect_tables(study)))
 
 
+def _worth(study: AblationResults) -> Section:
+    title, leader = "Worth of the first recommendation", study.first(study.ranking[0])
+    if study.ranking[0] not in study.worth["arm"]:
+        reason = leader.has_worth and leader.measured(WORTH)[0]["undefined"]
+        return Section(title, [f"It is undefined, because {reason or 'not all of these runs could be measured.'}"])
+    notes = [
+        "A player takes the arm's first choice among their heroes, in place of the tier list's, and the other nine "
+        "picks stay as they were. Held-out outcomes say what that is worth. An arm's own claim is usually higher, "
+        "since it chose by its own errors. These are associations in other people's games."
+    ]
+    if "worth" not in study.definition.measures:
+        notes.append(f"For verdicts at each pick: `{study.report_command('measures=worth', 'by=pick')}`")
+    return Section(title, notes, {"worth": figures.worth(study)}, [tables.worth_table(study)])
+
+
 def _advice(study: AblationResults) -> Section:
     notes = [
         "Associations in other people's games, not the effect of following advice. Gains are percentage points over "
@@ -164,6 +180,7 @@ def _ablation_sections(study: AblationResults) -> Iterator[Section]:
     notes = ["The error is the mean gap between predicted and observed win rates, over deciles of the prediction."]
     drawn = {"calibration": figures.calibration(study)}
     yield Section("Calibration", notes + _first_fold(study), drawn, [tables.calibration_table(study)])
+    yield _worth(study)
     yield _advice(study)
     arm = study.view.arm or study.ranking[0]
     enemy = study.definition.movers or hero_name(study.advice_record(arm)["commonest_enemy"])

@@ -8,6 +8,7 @@ import polars as pl
 
 from dota_draft.evaluation.frames import TextTable, capitalised, frame_of, texts, with_interval
 from dota_draft.evaluation.measures import Measure
+from dota_draft.evaluation.picks.decisions import PICKS
 from dota_draft.evaluation.picks.rankers import RANKERS
 from dota_draft.evaluation.tables import RANKER_FORMATS, RANKER_HEADINGS
 from dota_draft.studies.ablation.results import AblationResults
@@ -115,6 +116,15 @@ def advice_tables(study: AblationResults) -> Iterator[TextTable]:
         rankers = summary.select(ranker, "score", with_interval("gain"), "over_shrunk", *of_pairs)
         title = _advice_title(study, context, summary["arm"][0])
         yield TextTable(title, rankers, "+.2f", formats, headings, f"advice {context}")
+
+
+def worth_table(study: AblationResults) -> TextTable:
+    rows = study.worth.filter(snapshot=study.snapshot).with_columns(with_interval("value"))
+    by_pick = rows.pivot("pick", index="arm", values="value")
+    claims = rows.filter(pick="all").select("arm", "claim")
+    headings = {pick: f"Pick {pick}" for pick in PICKS} | {"all": "All five", "claim": "It claims"}
+    shown = by_pick.join(claims, "arm", maintain_order="left")
+    return TextTable(f"Worth in points {_INTERVAL}", shown, "+.2f", headings=headings)
 
 
 def calibration_table(study: AblationResults) -> TextTable:
