@@ -77,9 +77,9 @@ class FrozenBoards:
     def _small_views(self, scorer: Scorer, state: State, rotations: Sequence[Rotation]) -> Iterator[Tensor]:
         """Through a table of logits, with an axis for the bracket and one for each visible hero."""
         shape = (BRACKETS, *[int(self.heroes.max()) + 1] * sum(state))
-        teams = np.split(self.heroes.numpy(), 2, axis=1)
-        slots_by_turn = [_REVEAL_ORDERS.argsort(1).take(order, 0) for order in self.orders]
-        by_turn = [np.take_along_axis(*side, 1).T.copy() for side in zip(teams, slots_by_turn, strict=True)]  # (5, n)
+        by_turn = []  # for each side, (5, n): its heroes in their reveal order
+        for team, order in zip(np.split(self.heroes.numpy(), 2, axis=1), self.orders, strict=True):
+            by_turn.append(np.take_along_axis(team, _REVEAL_ORDERS.argsort(1)[order], 1).T.copy())
 
         def cells(rotation: Rotation) -> np.ndarray:
             cell = self.bracket.numpy().astype(np.intp)

@@ -81,7 +81,7 @@ def test_a_run_follows_its_snapshots_format_and_bans(few_heroes):
 
 
 @pytest.mark.parametrize("name", ["captains-2015", "captains-2020-2023"])
-def test_real_captains_see_every_earlier_pick(real_data, home, name):
+def test_real_captains_see_every_earlier_pick_and_ban(real_data, home, name):
     with gzip.open(real_data / f"{name}.jsonl.gz", "rt") as file:
         lines = file.readlines()[::40]
     (home / "some.jsonl").write_text("".join(lines))
@@ -90,8 +90,9 @@ def test_real_captains_see_every_earlier_pick(real_data, home, name):
     matches = snapshot.split("trainval")
     assert len(matches.trace_rows) == len(matches) > 700
     for decisions in decisions_of(matches, snapshot.draft_format):
-        rows = zip(np.tile(matches.match_id, 2), decisions.picked, decisions.boards, strict=True)
-        for match_id, picked, board in rows:
+        rows = zip(np.tile(matches.match_id, 2), decisions.picked, decisions.boards, decisions.banned, strict=True)
+        for match_id, picked, board, banned in rows:
             turn = next(step["order"] for step in steps[match_id] if step["hero_id"] == picked)
             earlier = [step for step in steps[match_id] if step["order"] < turn]
             assert set(board) - {0} == {step["hero_id"] for step in earlier if step["is_pick"]}
+            assert set(banned) - {0} == {step["hero_id"] for step in earlier if not step["is_pick"]}

@@ -111,8 +111,8 @@ def drafts_of(
     sides, in_turns = draft_format.orders[drawn], np.full(count, bool(draft_format.turns))
     sides[matches.trace_rows] = matches.trace_sides
     if draft_format.assumed:  # only captains break the rounds, or ban between picks
-        bans_between = ((bans > 0) & (picks_before > 0) & (picks_before < 2 * TEAM_SIZE)).any(1)
-        in_turns[matches.trace_rows] = ~fits_rounds(matches.trace_sides) | bans_between[matches.trace_rows]
+        is_between = (bans > 0) & (picks_before > 0) & (picks_before < 2 * TEAM_SIZE)
+        in_turns[matches.trace_rows] = ~fits_rounds(matches.trace_sides) | is_between[matches.trace_rows].any(1)
     return Drafts(
         orders=orders,
         brackets=matches.bracket,
