@@ -97,7 +97,7 @@ def _losses(run: "Run") -> tuple[str, dict[str, float]]:
 def evaluate(
     run: Annotated[str, typer.Argument(help=RUN_HELP)],
     snapshot: Annotated[str | None, typer.Option(help="Default: the one that the model trained on.")] = None,
-    split: Annotated[str, typer.Option(help="val, or test. A reading of the test split is recorded.")] = "val",
+    split: Annotated[str, typer.Option(help="val, trainval, or test, whose reading is recorded.")] = "val",
     replay: Annotated[bool, typer.Option("--replay", help="Also replay the matches' own decisions.")] = False,
     answer_key: Annotated[bool, typer.Option("--answer-key", help="Also compare with a simulation's truth.")] = False,
     min_games: Annotated[int | None, typer.Option(help="Games that make a pair eligible. Default: the run's.")] = None,
