@@ -36,6 +36,7 @@ _OPTIONS_OF = {  # what a user wrote to filter by each column
     "game_mode": "--modes",
     "lobby_type": "--modes",
 }
+_NEVER_OVERWRITTEN = "and is never overwritten. Choose another name."
 
 
 @dataclass(frozen=True)
@@ -137,9 +138,10 @@ def _check_found(matches: Matches, files: FileOptions) -> None:
             raise UserError(f"--keep {request.name}: {header} gives no match a value of its own. Leave it out.")
         others = files.left_out()
         nearest = difflib.get_close_matches(request.wanted[0], others, n=1)
+        choices = f"Choose from: {listed(others)}." if others else "Every other column was read."
         raise UserError(
             f"--keep {request.name}: no file has {shown(request.wanted[0])} for a match or beside its heroes. "
-            + (f"Did you mean {shown(nearest[0])}?" if nearest else f"Left to keep: {listed(others)}.")
+            + (f"Did you mean {shown(nearest[0])}?" if nearest else choices)
         )
 
 
@@ -168,18 +170,13 @@ def _check_same(name: str, matches: Matches, kept: Sequence[str]) -> None:
     """As the snapshot of that name. The bans do not count, since nobody asks for them."""
     stored = open_snapshot(name).matches
     if _fingerprint(stored) != _fingerprint(matches):
-        differing = "other matches"
-    elif any(
-        key not in stored.columns or stored.columns[key].description != matches.columns[key].description for key in kept
-    ) or (kept and _fingerprint(stored, kept) != _fingerprint(matches, kept)):
-        differing = "these matches but other columns"
-    else:
-        if BANS in matches.columns and BANS not in stored.columns:
-            note(f"Snapshot '{name}' was made without the bans. To have them, repeat this under another name.")
-        return
-    raise UserError(
-        f"Snapshot '{name}' already exists with {differing}, and is never overwritten. Choose another name."
-    )
+        raise UserError(f"Snapshot '{name}' already exists with other matches, {_NEVER_OVERWRITTEN}")
+    for key in kept:
+        is_alike = key in stored.columns and stored.columns[key].description == matches.columns[key].description
+        if not is_alike or _fingerprint(stored, [key]) != _fingerprint(matches, [key]):
+            raise UserError(f"Snapshot '{name}' has these matches but not this column {key}, {_NEVER_OVERWRITTEN}")
+    if BANS in matches.columns and BANS not in stored.columns:
+        note(f"Snapshot '{name}' was made without the bans. To have them, repeat this under another name.")
 
 
 def freeze(

@@ -158,6 +158,8 @@ def column_of(header, cells, keep=None):
     [
         ("ping", ["1,5", "NA", " 20"], None, [1.5, np.nan, 20]),
         ("prize", ["1,500", "20", "inf"], None, [1500, 20, np.nan]),
+        ("prize", ["1 500,5", "2,000,000", "#DIV/0!"], None, [1500.5, 2e6, np.nan]),
+        ("region", ["EU", "eu", "\N{FULLWIDTH LATIN CAPITAL LETTER E}U "], None, ["EU"] * 3),
         ("Is Lan", [True, False, None], None, [1, 0, np.nan]),
         ("ping", ["1", "2", "slow"], "ping:number", [1, 2, np.nan]),
         ("region", [3.0, 15.0, None], None, ["3", "15", ""]),
@@ -197,6 +199,7 @@ def test_the_winners_own_column_is_after_the_game_under_any_name():
         ("account_id", "player", account),
         ("account_id", "who=account_id:category", account),
         ("personaname", "personaname", "secret{}".format),
+        ("steamid32", "steamid32", account),
         ("name", "name", "secret{}".format),
         ("who", "who", lambda hero: 76561198071000000 + hero),
         ("who", "who:identity", account),
@@ -261,24 +264,24 @@ def test_columns_follow_the_sides_that_mirrored_copies_end_with(home):
         ("player,rating=mmr", "--keep 'listed_rating=mmr'"),
         ("target=region", "cannot name a column"),
         ("chat", "holds lists"),
+        ("steam_id", "were rounded"),
         ("empty", "gives no match a value"),
     ],
 )
 def test_what_cannot_be_kept_is_refused(home, keep, message):
-    rows = [row | {"chat": [{"name": "secret"}], "empty": None} for row in LISTED]
+    rows = [row | {"chat": [{"name": "secret"}], "empty": None, "steam_id": "7.65612E+16"} for row in LISTED]
     with pytest.raises(UserError, match=message):
         ingest_files(home, {"a.jsonl": as_lines(rows)}, keep=keep)
 
 
 def test_a_stray_word_among_numbers_is_refused():
-    matches = pl.DataFrame(make_matches(60)).with_columns(ping=pl.Series(["slow", *map(str, range(59))]))
     with pytest.raises(UserError, match=r"such as 'slow'.*--keep 'ping:number'"):
-        ingest(matches, "a", keep="ping")
+        ingest(frame(ping=["slow", "1", "2"]), "a", keep="ping")
 
 
 def test_a_name_is_reused_only_with_the_same_columns():
     ingest(frame(ping=[1, 2]), "a", keep="ping")
     assert ingest(frame(ping=[1, 2]).reverse(), "a", keep="ping").summary["existed"]
     for other, keep in [(frame(ping=[2, 1]), "ping"), (frame(pong=[1, 2]), "pong")]:
-        with pytest.raises(UserError, match="other columns"):
+        with pytest.raises(UserError, match=f"not this column {keep}"):
             ingest(other, "a", keep=keep)

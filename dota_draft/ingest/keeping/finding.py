@@ -93,7 +93,7 @@ def find_holders(headers: Sequence[str], layout: Layout, request: Request) -> li
 
 
 def ban_headers(headers: Sequence[str], layout: Layout) -> list[str]:
-    """Such as bans, radiant_bans, draft.bans.dire or ban_1, in the order of their numbers."""
+    """Such as bans, radiant_bans, draft.bans.dire or ban_1, in the order of their numbers and sides."""
 
     def lists_bans(header: str) -> bool:
         return any(says_bans(each) and _BAN_WORDS.issuperset(without_slot(each)) for each in _endings(header))
@@ -103,7 +103,7 @@ def ban_headers(headers: Sequence[str], layout: Layout) -> list[str]:
         if header not in layout.field_of and lists_bans(header):
             families[without_slot(header)].append(header)
     found = next((family for family in families.values() if len(family) <= MOST_BANS), [])  # not one for every hero
-    return sorted(found, key=lambda header: [int(word) for word in words(header) if word.isdecimal()])
+    return sorted(found, key=lambda each: ([int(word) for word in words(each) if word.isdecimal()], side_of(each) == 1))
 
 
 def kept_headers(headers: Sequence[str], layout: Layout, requests: Sequence[Request]) -> list[str]:

@@ -14,7 +14,7 @@ from dota_draft.data.columns import BAN_HERO, BAN_SIDE, BANS, NO_SIDE, Column, K
 from dota_draft.draft.states import TEAM_SIZE
 from dota_draft.ingest.keeping.bans import read_ban_columns, read_bans
 from dota_draft.ingest.keeping.cells import ANY_SIDE, NO_HERO, read_cells
-from dota_draft.ingest.keeping.kinds import as_column
+from dota_draft.ingest.keeping.kinds import as_column, plainly_spelled
 from dota_draft.ingest.keeping.requests import Request
 from dota_draft.ingest.tables import Block
 
@@ -47,11 +47,10 @@ class Keeper:
         return codes
 
     def _text_codes(self, name: str, cells: pl.DataFrame, heroes: np.ndarray) -> dict[str, np.ndarray]:
-        text = pl.col("text").str.strip_chars().str.replace(r"^(-?\d+)\.0$", "$1")  # pandas writes 3 as 3.0
-        cells = cells.with_columns(text).filter(pl.col("text") != "").reverse()  # the first is written last
+        cells = cells.filter(pl.col("text").str.strip_chars() != "").reverse()  # the first is written last
         distinct = cells["text"].unique()
         codes = cells["text"].cast(pl.Enum(distinct)).to_physical().to_numpy().astype(np.int32) + len(self.texts[name])
-        self.texts[name].append(distinct)
+        self.texts[name].append(plainly_spelled(distinct))
         rows, sides, named = (cells[column].to_numpy() for column in ("row", "side", "hero"))
         of_match = (named == NO_HERO) & (sides == ANY_SIDE)
         found: dict[str, np.ndarray] = {}

@@ -11,12 +11,18 @@ from dota_draft.ingest.keeping.requests import Request
 from dota_draft.ingest.values import BLANKS
 
 MOST_HERO_LABELS = 200  # a category that differs between teammates and has more may well name them
-MANY_NUMBERS = 50  # with more distinct numbers than this, a word among them is a fault and not a label
 _NO_LABEL = [blank for blank in BLANKS if blank not in ("na", "none")]  # NA is a region
-_NO_NUMBER = [*BLANKS, "-", "?", "unknown"]
+_NO_NUMBER = [*BLANKS, "-", "?", "unknown", "#div/0!", "#value!", "#ref!", "#num!"]
 # Valve writes a hidden account as 0 or 2**32 - 1, and a Steam id is an account plus 76561197960265728.
 _ANONYMOUS = [*_NO_NUMBER, "anonymous", "0", "-1", "4294967295", "76561197960265728", "76561202255233023"]
 _IDENTIFYING = r"^(7656119\d{10}|STEAM_\d:\d:\d+|\[U:1:\d+\]|[^@\s]+@[^@\s]+\.\w+)$|steamcommunity\.com"
+
+
+def plainly_spelled(texts: pl.Series) -> pl.Series:
+    """So that files which write one value differently agree: 3.0 becomes 3, and 71,000,001 loses its commas."""
+    texts = texts.str.normalize("NFKC").str.strip_chars().str.replace(r"^(-?\d+)\.0$", "$1")
+    is_grouped = texts.str.contains(r"^-?\d{1,3}(([ ']\d{3})+([.,]\d+)?|(,\d{3}){2,})$")
+    return texts.str.replace_all(r"[ ']|,(\d{3})\b", "$1").zip_with(is_grouped, texts)
 
 
 def _without(texts: pl.Series, blanks: list[str]) -> pl.Series:
@@ -35,8 +41,13 @@ def _codes_by(keys: pl.Series) -> np.ndarray:
     return keys.rank("dense").fill_null(0).to_numpy().astype(np.int32)
 
 
-def _identities(texts: pl.Series, cells: np.ndarray) -> Column:
+def _identities(request: Request, texts: pl.Series, cells: np.ndarray) -> Column:
     """Numbered in the order of a hash, so that a number says nothing of the text."""
+    if len(rounded := texts.filter(texts.str.contains(r"^\d[.,]\d+[eE]\+?\d+$"))) > texts.count() / 2:
+        raise UserError(
+            f"--keep {request.name}: its ids were rounded, as in {shown(rounded[0])}, so players cannot be told apart. "
+            "Export them as text or as whole numbers."
+        )
     texts = _without(texts, _ANONYMOUS)
     codes = _codes_by(texts.hash().set(texts.is_null(), None))[cells]
     if codes.ndim == 2:  # a value that is often twice in one match stands for anybody
@@ -47,7 +58,8 @@ def _identities(texts: pl.Series, cells: np.ndarray) -> Column:
 
 
 def _category(labels: pl.Series, cells: np.ndarray, after_game: bool) -> Column:
-    """Labels that are all numbers come in the order of those."""
+    """Labels that differ only in case are one. Those that are all numbers come in the order of those."""
+    labels = labels.to_frame().select(pl.first().min().over(pl.first().str.to_lowercase())).to_series()
     distinct = labels.drop_nulls().unique().sort()
     if not (numbers := distinct.cast(pl.Float64, strict=False)).has_nulls():
         distinct = distinct.gather(np.argsort(numbers.to_numpy(), kind="stable"))
@@ -67,7 +79,7 @@ def as_column(request: Request, texts: pl.Series, cells: np.ndarray) -> Column:
             f"Name another with --keep {PLAYER}=HEADER."
         )
     if request.names_players(per_hero=cells.ndim == 2) or texts.str.contains(_IDENTIFYING).any():
-        return _identities(texts, cells)
+        return _identities(request, texts, cells)
     filled = _without(texts, _NO_NUMBER)
     numbers = _numbers(filled)
     strays = filled.filter(numbers.is_null()).drop_nulls()
@@ -75,12 +87,12 @@ def as_column(request: Request, texts: pl.Series, cells: np.ndarray) -> Column:
     if Kind.NUMBER in request.traits or not (is_code or len(strays)):
         values = numbers.to_numpy()
         return Column.number(np.where(np.isfinite(values), values, np.nan)[cells], request.is_after_game)
-    if not is_code and numbers.count() > max(MANY_NUMBERS, len(strays)):
+    if not is_code and numbers.count() > len(strays):
         raise UserError(
             f"--keep {request.name}: it holds numbers, but also text such as {shown(strays[0])}. "
-            f"To take such text as missing, write {request.with_trait(Kind.NUMBER)}"
+            f"Write {request.with_trait(Kind.NUMBER)} to take that as missing, or {request.with_trait(Kind.CATEGORY)}"
         )
     column = _category(_without(texts, _NO_LABEL) if len(strays) else filled, cells, request.is_after_game)
     if len(column.labels) > MOST_HERO_LABELS and _differs_between_teammates(column.values):
-        return _identities(texts, cells)
+        return _identities(request, texts, cells)
     return column
