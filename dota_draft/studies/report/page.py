@@ -139,8 +139,8 @@ def _worth(study: AblationResults) -> Section:
         return Section(title, [f"It is undefined, because {reason or 'not all of these runs could be measured.'}"])
     notes = [
         "A player takes the arm's first choice among their heroes, in place of the tier list's, and the other nine "
-        "picks stay as they were. Held-out outcomes say what that is worth. An arm's own claim is usually higher, "
-        "since it chose by its own errors. These are associations in other people's games."
+        "picks stay as they were. Held-out outcomes say what that is worth. An arm that claims far more has "
+        "chosen by its own errors. These are associations in other people's games."
     ]
     if "worth" not in study.definition.measures:
         notes.append(f"For verdicts at each pick: `{study.report_command('measures=worth', 'by=pick')}`")
