@@ -32,6 +32,7 @@ if TYPE_CHECKING:
     from dota_draft.run import Run
     from dota_draft.runs.evaluation import Evaluation
     from dota_draft.store.deleting import Deletion
+    from dota_draft.studies.ablation.dry_run import DryRun
     from dota_draft.studies.ablation.results import AblationResults
     from dota_draft.studies.search.results import SearchResults
 
@@ -142,6 +143,14 @@ def ablate(study: Study, *words: str, **settings: Any) -> "AblationResults":
 
         parent_id = running.ablate(_spelt(study), others, workers)
     return _described(parent_id)
+
+
+def dry_run(study: Study, *words: str, **settings: Any) -> "DryRun":
+    """The `cells` that `ablate` would find stored or would train, and its likely `seconds`. Nothing is stored."""
+    from dota_draft.studies.ablation.dry_run import dry_run
+
+    with workers_for(_words(words, settings)) as (workers, others):
+        return dry_run(_spelt(study), others, workers)
 
 
 def sweep(study: Study, *words: str, **settings: Any) -> "SearchResults":

@@ -42,7 +42,13 @@ def _run_and_show(run: Callable[[], Any], tables: bool, as_json: bool) -> None:
 
 
 @app.command()
-def ablate(study: Study, settings: Settings = None, tables: Tables = False, as_json: AsJson = False) -> None:
+def ablate(
+    study: Study,
+    settings: Settings = None,
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Only list the cells and the likely time.")] = False,
+    tables: Tables = False,
+    as_json: AsJson = False,
+) -> None:
     """Train a study's arms with several seeds, and report how they compare.
 
     Repeating the command trains only what is missing. Settings are those of `train`, where a list of values makes an
@@ -51,7 +57,14 @@ def ablate(study: Study, settings: Settings = None, tables: Tables = False, as_j
 
     Example: dota-draft ablate masking snapshot=NAME seeds=auto minutes=30
     """
-    _run_and_show(lambda: api.ablate(study, *settings or []), tables, as_json)
+    if not dry_run:
+        _run_and_show(lambda: api.ablate(study, *settings or []), tables, as_json)
+        return
+    planned = api.dry_run(study, *settings or [])
+    if as_json:
+        print_json({"cells": planned.cells.to_dicts(), "seconds": planned.seconds, "workers": planned.workers})
+    else:
+        planned.print()
 
 
 @app.command()

@@ -259,20 +259,25 @@ def world_of(snapshot: Snapshot) -> World:
     )
 
 
-def choose_snapshot(name: str | None, simulation: Simulation | None = None) -> str:
-    """The stored snapshot that a command means. A simulation is generated on first use.
+def meant_snapshot(name: str | None, simulation: Simulation) -> str:
+    """The name of a stored snapshot, or `SIMULATED`.
 
     No name means the simulation if any of its settings was changed, else the newest real snapshot if there is one.
     One that the user made comes before those of `update`.
     """
-    simulation = simulation or Simulation()
     if name is None and simulation != Simulation():
         name = SIMULATED
     if name is None:
         real = [manifest for manifest in list_snapshots() if not manifest.simulation]
         made_by_user = [manifest for manifest in real if BY_UPDATE not in manifest.origin]
         name = (made_by_user or real)[-1].name if real else SIMULATED
-    if name != SIMULATED:
+    return name
+
+
+def choose_snapshot(name: str | None, simulation: Simulation | None = None) -> str:
+    """The stored snapshot that a command means. A simulation is generated on first use."""
+    simulation = simulation or Simulation()
+    if (name := meant_snapshot(name, simulation)) != SIMULATED:
         return name
     snapshots_folder().mkdir(parents=True, exist_ok=True)
     with FileLock(snapshots_folder() / ".simulating"):

@@ -63,8 +63,8 @@ class Planner:
 
     def prepare(self, config: RunConfig) -> Cell:
         """Settle what the config leaves open, such as the default snapshot and `device=auto`, and check it."""
-        snapshot = self._open(choose_snapshot(config.snapshot, config.simulation))
-        eval_snapshot = self._open(choose_snapshot(config.eval_snapshot)) if config.eval_snapshot else snapshot
+        snapshot = self.snapshot(config.snapshot, config.simulation)
+        eval_snapshot = self.snapshot(config.eval_snapshot) if config.eval_snapshot else snapshot
         device, precision = self.hardware(config.device, config.precision)
         config = replace(
             config,
@@ -97,7 +97,8 @@ class Planner:
             _check_builds_on(cell, card)
         return cell
 
-    def _open(self, name: str) -> Snapshot:
+    def snapshot(self, name: str | None, simulation: Simulation | None = None) -> Snapshot:
+        name = choose_snapshot(name, simulation)
         if name not in self.snapshots:
             self.snapshots[name] = open_snapshot(name)
         return self.snapshots[name]

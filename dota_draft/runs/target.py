@@ -45,7 +45,7 @@ def labels_for(cell: Cell, store: Store, device: torch.device) -> tuple[Labels, 
         if stored := _read(path, cell.table_size):
             return stored
         started = time.perf_counter()
-        labels = _call_target(cell, device)
+        labels = fresh_labels(cell, cell.matches, device)
         if labels.values.dtype == bool:  # outcomes cost nothing to get again
             return labels, {}
         metrics = {TEACHER_SECONDS: time.perf_counter() - started}
@@ -63,12 +63,12 @@ def _last_start(history: SavedModel, cell: Cell) -> int | None:
     return card.own.last_start if alike else None
 
 
-def _call_target(cell: Cell, device: torch.device) -> Labels:
+def fresh_labels(cell: Cell, matches: Matches, device: torch.device) -> Labels:
     torch.default_generator.manual_seed(0)
     histories = [
         History(history_name(each.card), posterior_of(each), _last_start(each, cell)) for each in cell.histories
     ]
-    lesson = Lesson(cell.matches, cell.table_size, device, histories, cell.inputs)
+    lesson = Lesson(matches, cell.table_size, device, histories, cell.inputs)
     labels = call_target(cell.config.target, lesson)
     if not isinstance(labels, Labels) or np.shape(labels.values) != (len(lesson.matches),):
         raise UserError(f"{cell.config.target['_target_']} must return Labels with one value a training match.")
