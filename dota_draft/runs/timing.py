@@ -11,12 +11,13 @@ import torch
 from dota_draft.evaluation.held_out import held_out_for
 from dota_draft.models.saved import SavedModel
 from dota_draft.runs.cell import Cell
-from dota_draft.runs.model import train_network, untrained_model
+from dota_draft.runs.model import train_network, untrained_model, with_input_term
 from dota_draft.runs.stages import Job
 from dota_draft.runs.target import fresh_labels
 from dota_draft.store.lifecycle import Stopped
 from dota_draft.training.fit import Watch
 from dota_draft.training.module import TrainingFailed
+from dota_draft.training.targets import Labels
 
 _TRIAL_SECONDS = 0.5  # of work that is timed, before the rest is extrapolated
 _FIRST_SIZE, _GROWTH = 2000, 4  # of a trial's matches
@@ -61,7 +62,9 @@ def _training_seconds(model: SavedModel, cell: Cell, device: torch.device) -> fl
 
     with suppress(Stopped, TrainingFailed):
         quiet = cell.changed(callbacks={})  # the user's may write files
-        train_network(model, quiet, matches, matches.radiant_win, device, Watch(on_progress=watch))
+        train_network(
+            model.network, quiet, matches, matches.radiant_win, device, Watch(on_progress=watch), model.inputs
+        )
     if len(progress) < 2:  # it ended in its first block of steps
         return time.perf_counter() - started
     (first_seconds, first_share), (seconds, share) = progress[0], progress[-1]
@@ -82,7 +85,7 @@ def _measuring_seconds(model: SavedModel, job: Job) -> float:
 
 def run_seconds(job: Job, device: torch.device) -> tuple[float, float]:
     """For training it once its labels are there, and for measuring it."""
-    model = untrained_model(job.cell, "trial")
+    model = with_input_term(untrained_model(job.cell, "trial"), job.cell, Labels(job.cell.matches.radiant_win))
     training = _training_seconds(model, job.cell, device) + _STORING_SECONDS
     model.network.eval()
     return training, _measuring_seconds(model, job)
