@@ -11,7 +11,7 @@ import torch
 from dota_draft.evaluation.held_out import held_out_for
 from dota_draft.models.saved import SavedModel
 from dota_draft.runs.cell import Cell
-from dota_draft.runs.model import train_network, untrained_model, with_input_term
+from dota_draft.runs.model import fit_itself, train_network, untrained_model, with_input_term
 from dota_draft.runs.stages import Job
 from dota_draft.runs.target import fresh_labels
 from dota_draft.store.lifecycle import Stopped
@@ -20,7 +20,7 @@ from dota_draft.training.module import TrainingFailed
 from dota_draft.training.targets import Labels
 
 _TRIAL_SECONDS = 0.5  # of work that is timed, before the rest is extrapolated
-_FIRST_SIZE, _GROWTH = 2000, 4  # of a trial's matches
+_FIRST_SIZE, _GROWTH = 500, 4  # of a trial's matches
 _STORING_SECONDS = 0.3  # roughly what MLflow takes over a run
 
 
@@ -37,7 +37,7 @@ def _extrapolated(work: Callable[[int], object], matches: int) -> float:
     while size < matches:
         smaller, quicker, size = size, seconds, min(size * _GROWTH, matches)
         seconds = _seconds(partial(work, size))
-        if seconds - quicker > _TRIAL_SECONDS:
+        if seconds - quicker > max(_TRIAL_SECONDS, quicker / 2):
             return seconds + (seconds - quicker) / (size - smaller) * (matches - size)
     return seconds
 
@@ -71,6 +71,11 @@ def _training_seconds(model: SavedModel, cell: Cell, device: torch.device) -> fl
     return seconds + (seconds - first_seconds) / (share - first_share) * (1 - share)
 
 
+def _fitting_seconds(model: SavedModel, cell: Cell) -> float:
+    matches = cell.matches
+    return _extrapolated(lambda size: fit_itself(model, cell, matches[:size], matches.radiant_win[:size]), len(matches))
+
+
 def _measuring_seconds(model: SavedModel, job: Job) -> float:
     cell = job.cell
     held_out = held_out_for(model, cell.eval_snapshot, cell.eval_set.split, cell.eval_set.fold)
@@ -85,7 +90,8 @@ def _measuring_seconds(model: SavedModel, job: Job) -> float:
 
 def run_seconds(job: Job, device: torch.device) -> tuple[float, float]:
     """For training it once its labels are there, and for measuring it."""
-    model = with_input_term(untrained_model(job.cell, "trial"), job.cell, Labels(job.cell.matches.radiant_win))
-    training = _training_seconds(model, job.cell, device) + _STORING_SECONDS
+    cell = job.cell
+    model = with_input_term(untrained_model(cell, "trial"), cell, Labels(cell.matches.radiant_win))
+    training = _fitting_seconds(model, cell) if cell.config.fits_itself else _training_seconds(model, cell, device)
     model.network.eval()
-    return training, _measuring_seconds(model, job)
+    return training + _STORING_SECONDS, _measuring_seconds(model, job)

@@ -1,8 +1,6 @@
 import pytest
 
 from dota_draft import api
-from dota_draft.runs.workers.settings import Workers
-from dota_draft.studies.ablation.dry_run import dry_run
 
 
 def test_it_leaves_an_empty_home_empty(small, tmp_path, monkeypatch):
@@ -15,12 +13,13 @@ def test_it_leaves_an_empty_home_empty(small, tmp_path, monkeypatch):
     assert planned.seconds == pytest.approx(planned.cells["seconds"].sum())
 
 
-def test_it_lists_what_ablate_would_do(as_demo, store, capsys):
-    runs = len(store.runs())
-    planned = dry_run("masking", ["arch=linear", "seeds=3", *as_demo], Workers(1))
+def test_it_lists_what_ablate_would_do(small, store, capsys):
+    study = {"settings": {"arch": "linear", "epochs": 1}, "grid": {"lr": [0.031]}}
+    api.ablate(study, *small, seeds=2, workers=1)
+    runs, planned = len(store.runs()), api.dry_run(study, *small, seeds=3, workers=1)
     assert set(planned.cells["seed", "state"].rows()) == {(0, "stored"), (1, "stored"), (2, "to train")}
     assert planned.cells.filter(state="stored")["seconds"].sum() == 0
     planned.print()
-    assert "4 of 6 cells are stored, and 2 would train." in capsys.readouterr().out
-    remeasured = dry_run("masking", ["arch=linear", "seeds=1", "measures=brier/4v1", *as_demo], Workers(1))
+    assert "2 of 3 cells are stored, and 1 would train." in capsys.readouterr().out
+    remeasured = api.dry_run(study, *small, seeds=1, measures="brier/4v1", workers=1)
     assert set(remeasured.cells["state"]) == {"to measure"} and len(store.runs()) == runs
