@@ -72,10 +72,10 @@ def judged(cell: Cell, window: Matches, held_out: Matches) -> Judged:
     return Judged(losses, Blocks.of(constant).values - losses[0], quality(chances, held_out.radiant_win))
 
 
-def dealing(random: np.random.Generator, cell: Cell, windows: list[Span]) -> list[tuple[Effect, Effect]]:
+def dealing(number: int, cell: Cell, windows: list[Span]) -> list[tuple[Effect, Effect]]:
     """For each pair of windows, its gap without and with the noise of their samples."""
     matches, count = cell.snapshot.split("trainval"), cell.snapshot.manifest.sizes["val"]
-    held_out, dealt = np.split(random.permutation(len(matches)), [count])
+    held_out, dealt = np.split(np.random.default_rng(number).permutation(len(matches)), [count])
     arms = {span: judged(cell, matches.take(dealt[slice(*span)]), matches.take(held_out)) for span in windows}
     gaps = []
     for pair in combinations(windows, 2):
@@ -101,11 +101,11 @@ def miss_rates(dealings: list[list[tuple[Effect, Effect]]], one_size: bool) -> l
 
 
 def main(snapshot: str, count: int) -> None:
-    planner, random, rows = Planner(), np.random.default_rng(0), []
+    planner, rows = Planner(), []
     for name, (words, windows, share) in DESIGNS.items():
         # The windows are handed over directly. The cell's own few matches only size its network.
         cell = planner.prepare(compose([*words.split(), f"snapshot={snapshot}", "train_fraction=0.01"]))
-        dealings = [dealing(random, cell, windows) for _ in range(round(count * share))]
+        dealings = [dealing(number, cell, windows) for number in range(round(count * share))]
         one_size = len({stop - start for start, stop in windows}) == 1
         rows.append([name, len(dealings), *miss_rates(dealings, one_size)])
         note(" ".join(map(str, rows[-1])))

@@ -219,7 +219,7 @@ def test_arms_with_other_training_matches_count_their_samples_noise(dated):
         return (study.effect({arm: 1, "all": -1}, "5v5").match_error / gap.standard_error) ** 2
 
     assert widening("faster") == pytest.approx(1)
-    assert widening("few") > 1 + 200 * (1 / 80 + 1 / 1600) / 2  # and more, since neither has reached its optimum
+    assert widening("few") > 1 + 200 * (1 / 80 + 1 / 1600)  # and more, since neither has reached its optimum
 
 
 def test_folds_judge_on_every_match_outside_the_test_split(dated):
