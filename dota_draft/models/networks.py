@@ -95,11 +95,11 @@ def as_outputs(network: nn.Module, result: object, boards: int) -> dict[str, Any
             f"{type(network).__name__}.forward must return a tensor of shape ({boards},), a logit a board, but gave "
             f'{gave}. With further outputs, return a dict that has it under "logits".'
         )
-    return {name: value.float() if _is_rounded(value) else value for name, value in outputs.items()}
+    return {name: _unrounded(value) for name, value in outputs.items()}
 
 
-def _is_rounded(value: object) -> bool:
-    return isinstance(value, Tensor) and value.dtype == torch.bfloat16
+def _unrounded(value: object) -> object:
+    return value.float() if isinstance(value, Tensor) and value.dtype == torch.bfloat16 else value
 
 
 @contextmanager

@@ -46,7 +46,7 @@ class DraftModule(pl.LightningModule):
     def train_dataloader(self) -> Batches:
         return self.batches
 
-    def transfer_batch_to_device(self, batch: Examples, *_: Any) -> Examples:  # type: ignore[override]
+    def transfer_batch_to_device(self, batch: Examples, *_: Any) -> Examples:
         """It is made there."""
         return batch
 

@@ -24,6 +24,9 @@ from dota_draft.runs.planner import Planner
 from dota_draft.training import losses
 from dota_draft.training.augmentations import Swap
 from dota_draft.training.batches import Batches, Source
+from dota_draft.training.capture import CapturedStep, can_be_captured
+from dota_draft.training.settings import FitSettings
+from dota_draft.training.step import Objective, Step
 from dota_draft.training.targets import Labels
 
 CPU, SIGNS = torch.device("cpu"), np.repeat([1, -1], 5)
@@ -144,6 +147,12 @@ def test_the_term_finds_each_effect_and_gives_noise_next_to_none():
     assert effects["skill"]["visible"][5, 0] < 0.15 and effects["skill"]["visible"][5, 5] == 1
 
 
+def test_a_count_with_a_long_tail_is_read_on_a_log_scale():
+    games, skill = Column.number(np.expm1(np.arange(8))), WORLD.column("skill")
+    assert Encoding.fitted("games", games, 201).encode(games).diff().std() < 1e-6
+    assert not Encoding.fitted("skill", skill, 201).as_log
+
+
 def test_categories_go_by_label_and_unseen_ones_are_neutral():
     inputs = fitted("region")
     west = inputs.logits(WORLD[:1].with_columns(region=Column.category(["west"])))
@@ -237,6 +246,20 @@ def test_weights_decide_which_matches_teach_and_a_users_target_what_they_teach()
 def test_the_shipped_losses(loss, value):
     batch = Source(WORLD[:1], np.array([True]), CPU).examples(torch.arange(1), torch.ones(1, 10, dtype=torch.bool))
     assert loss({"logits": torch.tensor([0.8]).logit()}, batch).item() == pytest.approx(value, rel=1e-5)
+
+
+def test_a_replayed_step_gets_each_batchs_own_term_and_weights():
+    loss = {"_target_": "dota_draft.training.losses.focal"}
+    settings, inputs = FitSettings(0, 1, None, 256, 0.01, 0.0, 0.0, "none", 1.0, "float32", loss=loss), fitted("skill")
+    batches = Batches(WORLD, WORLD.radiant_win, masks.uniform(()), 256, 0, CPU, True, inputs, "duration")
+    eager, step = (
+        Step(network, [torch.optim.SGD(network.parameters(), 0.1)], batches, settings)
+        for network in (Linear(201), Linear(201))
+    )
+    captured = CapturedStep(step, record=lambda step, batch: lambda: step(batch))
+    assert all(captured(batch) == eager(batch) for batch in batches) and captured.trusted
+    step.objective = Objective(step.network, {"_target_": f"{__name__}.by_skill"})
+    assert can_be_captured(eager) and not can_be_captured(step)
 
 
 def test_a_key_covers_the_columns_that_its_run_reads_and_no_others():

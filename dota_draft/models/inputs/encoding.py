@@ -19,6 +19,7 @@ from dota_draft.errors import UserError
 
 FEWEST_OF_A_LABEL, MOST_LABELS = 5, 1000  # a rarer label counts as missing
 MOST_DEVIATIONS = 5.0  # a number further from the mean counts as this far
+_LONG_TAIL_SKEW = 1.0
 
 
 @dataclass(frozen=True)
@@ -29,7 +30,8 @@ class Encoding:
     kind: str  # a `Kind`
     per_hero: bool
     heroes: int  # rows of the model's hero table
-    mean: float = 0.0  # of a number
+    as_log: bool = False  # a number x is read as log(1 + x)
+    mean: float = 0.0  # of a number, as it is read
     deviation: float = 1.0
     labels: list[str] = field(default_factory=list)  # of a category. Code c stands for `labels[c - 1]`
 
@@ -45,7 +47,9 @@ class Encoding:
             common = [column.labels[code] for code in commonest if counts[code] >= FEWEST_OF_A_LABEL]
             return replace(encoding, labels=list(dict.fromkeys([*encoding.labels, *common])))
         if column.kind == Kind.NUMBER and not earlier and len(known := column.values[column.known]):
-            return replace(encoding, mean=float(known.mean(dtype=float)), deviation=float(known.std(dtype=float)) or 1)
+            encoding = replace(encoding, as_log=_has_long_tail(known))
+            read = encoding._read(known)
+            return replace(encoding, mean=float(read.mean(dtype=float)), deviation=float(read.std(dtype=float)) or 1)
         return encoding
 
     @property
@@ -57,7 +61,7 @@ class Encoding:
         """For whole matches. Bans keep their stored form until they are `shown`."""
         self._check_alike(column)
         if self.kind == Kind.NUMBER:
-            standard = torch.from_numpy((column.values - self.mean) / self.deviation).float()
+            standard = torch.from_numpy((self._read(column.values) - self.mean) / self.deviation).float()
             return standard.nan_to_num_().clamp_(-MOST_DEVIATIONS, MOST_DEVIATIONS)
         if self.kind == Kind.CATEGORY:
             code_of = {label: code for code, label in enumerate(self.labels, 1)}
@@ -70,12 +74,22 @@ class Encoding:
         shape = (count, 1, 3) if self.kind == Kind.BANS else (count, 2 * TEAM_SIZE) if self.per_hero else (count,)
         return torch.zeros(shape, dtype=torch.float32 if self.kind == Kind.NUMBER else torch.int64)
 
+    def _read(self, numbers: np.ndarray) -> np.ndarray:
+        return np.log1p(numbers.clip(min=0)) if self.as_log else numbers
+
     def _check_alike(self, column: Column) -> None:
         if (column.kind, column.per_hero) != (self.kind, self.per_hero):
             raise UserError(
                 f"The model reads '{self.name}' as {_in_words(self.kind, self.per_hero)}, but these matches have it as "
                 f"{_in_words(column.kind, column.per_hero)}. Ingest them again, keeping it as the model's were."
             )
+
+
+def _has_long_tail(numbers: np.ndarray) -> bool:
+    """As a count of games has, where the first ten say more than the tenth hundred."""
+    centred = numbers - numbers.mean(dtype=float)
+    squares = centred * centred
+    return bool(numbers.min() >= 0 and (squares * centred).mean() > _LONG_TAIL_SKEW * squares.mean() ** 1.5)
 
 
 def _in_words(kind: str, per_hero: bool) -> str:
