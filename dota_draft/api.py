@@ -35,6 +35,7 @@ if TYPE_CHECKING:
     from dota_draft.studies.ablation.dry_run import DryRun
     from dota_draft.studies.ablation.results import AblationResults
     from dota_draft.studies.search.results import SearchResults
+    from dota_draft.studies.sharing.comparison import Rerun
 
 DEFAULT_MATCHES = 1_000_000  # that `collect` and `update` ask OpenDota for
 PAGE_PORT = 8322
@@ -344,16 +345,25 @@ def export(thing: Model, output: str | Path = ".") -> tuple[Path, "ModelNotice |
 
 def export_study(name: str, output: str | Path = ".") -> Path:
     """Write a study as one file, without its models or matches. `output` is that file, or a folder for it."""
-    from dota_draft.studies.sharing import export_study
+    from dota_draft.studies.sharing.files import export_study
 
     return export_study(name, output)
 
 
 def import_study(file: str | Path, name: str | None = None) -> Any:
     """Bring an exported study into the store, and return it as `load_study` does."""
-    from dota_draft.studies.sharing import import_study
+    from dota_draft.studies.sharing.files import import_study
 
     return _described(import_study(Path(file), name))
+
+
+def rerun(name: str, *words: str, **settings: Any) -> "Rerun":
+    """Train an imported study again on the same matches, and say how far the numbers differ from its sender's."""
+    with _training(_words(words, settings), side_by_side=True) as (workers, others):
+        from dota_draft.studies.sharing import comparison, rerunning
+
+        original_id, parent_id = rerunning.rerun(name, others, workers)
+    return comparison.compare(load_study(original_id), _described(parent_id))
 
 
 def ui(study: str | None = None, port: int = UI_PORT) -> None:

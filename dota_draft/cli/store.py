@@ -112,7 +112,8 @@ def import_study(
     """Bring in someone else's study, to report on it. It needs no snapshot, and runs none of their code."""
     study = api.import_study(file, name)
     name = study.definition.name
-    told = f"Imported '{name}'. Read it with: {command('report', [name])}"
+    told = f"Imported '{name}'. With the same matches, `{command('rerun', [name])}` trains it again.\n"
+    told += f"Read it with: {command('report', [name])}"
     print_result({"id": study.parent_id, "name": name}, told, as_json)
 
 

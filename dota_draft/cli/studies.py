@@ -9,6 +9,7 @@ import typer
 from dota_draft import api
 from dota_draft.cli.options import AsJson, Settings, print_json
 from dota_draft.errors import UserError
+from dota_draft.terminal import printable
 
 app = typer.Typer()
 Study = Annotated[str, typer.Argument(help="A name in experiments/, or the path of a YAML file.")]
@@ -91,6 +92,33 @@ def confirm(
     Settings are those of `ablate`. With eval_snapshot=OTHER the matches are fresh too.
     """
     _run_and_show(lambda: api.confirm(search, *settings or []), tables, as_json)
+
+
+@app.command()
+def rerun(
+    name: Annotated[str, typer.Argument(help="A study that was imported, or the start of its run id.")],
+    settings: Settings = None,
+    as_json: AsJson = False,
+) -> None:
+    """Train an imported study again on the same matches, and say how far the numbers differ.
+
+    It runs only shipped code. Settings are those of `ablate` or `sweep`, such as workers and device.
+    """
+    done = api.rerun(name, *settings or [])
+    page = api.report(done.study, quick=True)
+    if as_json:
+        print_json(
+            {
+                "id": done.study.parent_id,
+                "report": page,
+                "findings": done.findings,
+                "differences": done.differences.to_dicts(),
+            }
+        )
+        return
+    print(*map(printable, done.findings), sep="\n")
+    done.table.print()
+    print(f"\nReport: {page}")
 
 
 @app.command()

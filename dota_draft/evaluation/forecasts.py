@@ -4,7 +4,6 @@ from dataclasses import dataclass
 from typing import Any, TypedDict
 
 import numpy as np
-import torch
 
 from dota_draft.data.matches import Matches
 from dota_draft.draft import masks
@@ -13,7 +12,14 @@ from dota_draft.draft.formats import RANKED_ROUNDS, DraftFormat
 from dota_draft.draft.states import COMPLETE, STATES, state_name
 from dota_draft.evaluation.held_out import HeldOut
 from dota_draft.evaluation.jackknife import MIN_MATCHES, Blocks, block_edges
-from dota_draft.evaluation.log_loss import ROTATIONS, FrozenBoards, match_losses, prefix_losses
+from dota_draft.evaluation.log_loss import (
+    ROTATIONS,
+    FrozenBoards,
+    advantages,
+    constant_losses,
+    match_losses,
+    prefix_losses,
+)
 
 BINS = 10
 
@@ -86,7 +92,10 @@ class StateLosses:
         return [name for name, gap in excess.items() if gap.mean > max(3 * gap.standard_error, 0.0005)]
 
     def metrics(self, split: str) -> dict[str, float]:
-        metrics = {f"{split}/log_loss/{name}": mean for name, mean in self.means().items()}
+        means = self.means()
+        metrics = {f"{split}/log_loss/{name}": mean for name, mean in means.items()}
+        if split == "val":
+            metrics |= advantages({name: means[name] for name in ("scored", "1v1", "5v5")}, means["constant"])
         for state, values in self.quality.items():
             for name in ("brier", "auc", "accuracy", "calibration_error"):
                 if (value := values[name]) is not None:
@@ -106,7 +115,7 @@ def state_losses(
     """`radiant_rate` and `trace_sides` are the training split's: the constant, and the `trace` summary's weights."""
     frozen, count = FrozenBoards(matches), len(matches)
     edges = block_edges(count)
-    constant = match_losses(torch.tensor(radiant_rate, dtype=torch.float64).logit(eps=1e-6).expand(count), frozen.won)
+    constant = constant_losses(radiant_rate, frozen.won)
     sums, qualities = {"constant": np.add.reduceat(constant, edges[:-1]).tolist()}, {}
     for state in STATES:
         views = frozen.views(scorer, state, ROTATIONS[state])

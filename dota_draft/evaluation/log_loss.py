@@ -114,8 +114,21 @@ def prefix_losses(scorer: Scorer, matches: Matches) -> np.ndarray:
     return np.mean([match_losses(score(pack(heroes * (turn < n)), bracket), won) for n in range(11)], 0)
 
 
+def advantages(losses: Mapping[str, float], constant: float, folder: str = "") -> dict[str, float]:
+    """Metrics for comparing runs in MLflow, which sorts charts by name, starts axes at 0 and shows two decimals.
+
+    Each is how far a log loss lies below the constant forecast's, in thousandths of a nat. The names are
+    short enough for a chart's title, and sort before `advice/`.
+    """
+    return {f"advantage/{folder}{name}": 1000 * (constant - loss) for name, loss in losses.items()}
+
+
+def constant_losses(radiant_rate: float, won: Tensor) -> np.ndarray:
+    return match_losses(torch.tensor(radiant_rate, dtype=torch.float64).logit(eps=1e-6).expand(len(won)), won)
+
+
 def curve_losses(
-    scorer: Scorer, validation: Matches, weights: Mapping[str, np.ndarray], count: int
+    scorer: Scorer, validation: Matches, weights: Mapping[str, np.ndarray], count: int, radiant_rate: float
 ) -> Callable[[], dict[str, float]]:
     """A function that gives the scorer's current curve values, on about `count` matches spread through `validation`.
 
@@ -126,7 +139,12 @@ def curve_losses(
     for name, probabilities in weights.items():
         boards[name] = Masker(probabilities, torch.device("cpu"))(sample.heroes, torch.Generator().manual_seed(0))
     score = for_matches(scorer, sample.matches)
-    return lambda: {
-        f"curve/log_loss/{name}": float(match_losses(score(part, sample.bracket), sample.won).mean())
-        for name, part in boards.items()
-    }
+    constant = float(constant_losses(radiant_rate, sample.won).mean())
+
+    def values() -> dict[str, float]:
+        losses = {
+            name: float(match_losses(score(part, sample.bracket), sample.won).mean()) for name, part in boards.items()
+        }
+        return {f"curve/log_loss/{name}": losses[name] for name in losses} | advantages(losses, constant, "curve/")
+
+    return values

@@ -113,7 +113,8 @@ def _curves(job: Job, model: SavedModel) -> Callable[[], dict[str, float]]:
     held_out = cell.snapshot.select([cell.own_eval_set.rows(cell.snapshot)])
     # Three curves on a twenty-fifth of an epoch's matches cost well under a fifth of that epoch.
     count = min(max(cell.snapshot.manifest.sizes["train"] // 25, 200), 50_000)
-    return curve_losses(model.score, held_out, {"own_mask": cell.mask.probabilities, **job.curves}, count)
+    weights = {"own_mask": cell.mask.probabilities, **job.curves}
+    return curve_losses(model.score, held_out, weights, count, model.card.radiant_rate)
 
 
 def _teach_and_fit(

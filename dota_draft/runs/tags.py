@@ -38,6 +38,7 @@ def tags(cell: Cell, device: torch.device) -> dict[str, str]:
         "kind": "train",
         FORMAT_TAG: FORMAT,
         "command": repeat_command(cell),
+        "plain_name": cell.config.run_name,
         "target_key": cell.target_key,
         "code_version": cell.code_version,
         "behaviour": cell.behaviour,

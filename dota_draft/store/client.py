@@ -25,6 +25,7 @@ from dota_draft.home import home
 from dota_draft.store import database, library, paths
 from dota_draft.store.database import EXPERIMENT
 from dota_draft.store.library import ArtifactRepository, MlflowClient, MlflowException, entities, metric_name
+from dota_draft.store.links import view_tag
 from dota_draft.store.record import RunRecord, Status
 from dota_draft.terminal import note
 from dota_draft.upgrades import fetch_stray_artifacts, upgraded_run
@@ -213,6 +214,8 @@ class Store:
         """MLflow only hides a deleted run, so its files go too. If it is restored, it must not count as finished."""
         self.end_run(run_id, "KILLED", "Its files were removed by dota-draft delete.")
         self.client.delete_run(run_id)
+        if view_tag(run_id) in self.experiment_tags():
+            self.client.delete_experiment_tag(self.experiment_id, view_tag(run_id))
         paths.local_model(run_id).unlink(missing_ok=True)
         self.checkpoint(run_id).unlink(missing_ok=True)
         self._artifacts_of(run_id).delete_artifacts()

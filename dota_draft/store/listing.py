@@ -56,8 +56,11 @@ def list_studies() -> pl.DataFrame:
     """The one that ran last comes first."""
     rows = []
     if store := existing_store():
+        address, views = ui_address(), store.experiment_tags()
         for run in studies_in(store):
             about = run.study, run.kind, status_of(run), _moment(run.heartbeat), ",".join(run.snapshots)
-            link = ui_address() + members_page(store.experiment_id, run.id) if member_tag(run.id) in run.tags else None
+            link = (
+                address + members_page(store.experiment_id, run.id, views) if member_tag(run.id) in run.tags else None
+            )
             rows.append((run.id, *about, len(members(store, run)), bool(run.imported_from), run.command, link))
     return frame_of(rows, _STUDY_COLUMNS)

@@ -78,11 +78,14 @@ class RunRecord:
     trainer_version = _text()  # of the code that every run trains with
     code_version = _text()
     behaviour = _text()
+    device = _text()  # with its hardware and number of threads
     mask_source = _text()
     test_split_read = _text()
     chosen_on = _text()  # validation, if a search chose its settings
     refit_of = _text()  # the run with the same settings that kept a validation split
     parent_id = _text(PARENT_TAG)  # of the study that made it
+    arm = _text()  # in the study that used it last
+    plain_name = _text()  # from its settings alone
     trial = _text()
     trial_state = _text()
 
@@ -105,6 +108,11 @@ class RunRecord:
     def snapshot(self) -> str:
         """The name that its training matches had."""
         return self.params.get("snapshot", "")
+
+    @property
+    def versions(self) -> dict[str, str]:
+        """Of Python and the libraries that trained it."""
+        return {tag.removeprefix("version."): text for tag, text in self.tags.items() if tag.startswith("version.")}
 
     @cached_property
     def settings(self) -> dict[str, Any]:

@@ -1,15 +1,18 @@
-"""The names and tags by which MLflow's UI shows that runs belong to a study, wherever they were made."""
+"""How MLflow's UI shows a study: its runs' names and tags, its saved view, and a search's progress."""
 
 import hashlib
+import re
 from collections.abc import Sequence
 
+from dota_draft.evaluation.measures import find_measure
 from dota_draft.store.client import Store
-from dota_draft.store.links import member_tag
+from dota_draft.store.links import HEADLINE_METRICS, member_tag, study_view
 from dota_draft.store.record import DESCRIPTION_TAG, NAME_TAG, RunRecord
 from dota_draft.studies.record import AblationRecord, SearchRecord, Trial
-from dota_draft.words import as_words
+from dota_draft.words import as_text, as_words, key_of, value_of
 
 _LONGEST_DESCRIPTION = 8000  # MLflow's limit
+_LONGEST_NAME, _COLUMNS = 200, 3  # of a run; of measures in a study's view
 
 
 def as_markdown(text: str) -> str:
@@ -31,34 +34,100 @@ def _line_hash(line: str) -> str:
     return hashlib.sha256(line.strip().encode()).hexdigest()[:8]
 
 
+def _label_parent(store: Store, parent: RunRecord, measures: Sequence[str], judged_elsewhere: str, split: str) -> None:
+    """It comes first in the study's view, which lists the measures that MLflow has a metric for."""
+    folder, found = f"on/{judged_elsewhere}/" if judged_elsewhere else "", map(find_measure, measures)
+    names = [f"log_loss/{each.name}" if each.kind == "loss" else each.measurement.name for each in found]
+    metrics = [folder + name for name in (HEADLINE_METRICS[0], *(f"{split}/{name}" for name in names[:_COLUMNS]))]
+    view = study_view(parent.id, parent.name, parent.started, metrics)
+    if not view.items() <= store.experiment_tags().items():
+        store.tag_experiment(view)
+    store.retag(parent, {member_tag(parent.id): "(the study's answer)"})
+
+
 def label_cells(store: Store, parent_id: str, record: AblationRecord) -> None:
-    arms = {cell.run_id: cell.arm for cell in record.cells if cell.run_id}
-    for run_id, run in store.runs_by_id(list(arms)).items():
-        store.retag(run, {member_tag(parent_id): arms[run_id]})
+    """A run that studies share has the `arm` of the one labelled last. A name that a user gave it stays."""
+    arms = {arm.name: arm for arm in record.arms}
+    by_run = {cell.run_id: arms[cell.arm] for cell in record.cells if cell.run_id}
+    for run_id, run in store.runs_by_id(list(by_run)).items():
+        arm = by_run[run_id]
+        tags = {member_tag(parent_id): arm.name, "arm": arm.name}
+        if run.name in (run.plain_name, _named(run.arm, run)):
+            tags[NAME_TAG] = run.plain_name if arm.levels else _named(arm.name, run)
+        store.retag(run, tags)
+    eval_set = record.cells[0].eval_set
+    elsewhere = eval_set.snapshot if "eval_snapshot" in map(key_of, record.arms[0].overrides) else ""
+    _label_parent(store, store.run(parent_id), record.definition.measures, elsewhere, eval_set.split_name)
 
 
-def _title(trial: Trial, state: str) -> str:
-    return f"trial {trial.number}" if state == "complete" else f"trial {trial.number} ({state})"
+def _named(arm: str, run: RunRecord) -> str:
+    """A grid's levels show in a run's plain name, but a named arm does not."""
+    return f"{arm}: {run.plain_name}"[:_LONGEST_NAME]
+
+
+def trial_title(record: SearchRecord, number: int, state: str = "complete") -> str:
+    """With leading zeros, since MLflow sorts it as text."""
+    digits = max(len(str(max(record.definition.trials, len(record.trials)) - 1)), 2)
+    return f"trial {number:0{digits}}" + ("" if state == "complete" else f" ({state})")
 
 
 def _run_name(record: SearchRecord, trial: Trial, state: str) -> str:
-    return f"{_title(trial, state)} of {record.definition.name}: {' '.join(as_words(trial.params))}"[:200]
+    return f"{trial_title(record, trial.number, state)} of {record.definition.name}: {' '.join(as_words(trial.params))}"
 
 
-def label_trials(store: Store, parent_id: str, record: SearchRecord, trials: list[Trial]) -> None:
+def _unpadded(name: str) -> str:
+    """The same for a trial's name, however many trials its search had."""
+    return re.sub(r"^trial 0*", "", name)[: _LONGEST_NAME - 20]
+
+
+def _label_trials(store: Store, parent_id: str, record: SearchRecord, trials: list[Trial]) -> None:
     """Trials with equal settings share a run, which goes by the first of them."""
     winner, by_run = record.winner, {trial.run_id: trial for trial in reversed(trials) if trial.run_id}
     for run_id, run in store.runs_by_id(list(by_run)).items():
         trial = by_run[run_id]
         state = "winner" if winner and run_id == winner.run_id else trial.state
-        tags = {member_tag(parent_id): _title(trial, state)}
+        tags = {member_tag(parent_id): trial_title(record, trial.number, state)}
         if run.parent_id == parent_id:  # one that another command made keeps its name
-            earlier_state = run.trial_state
-            own_names = [_run_name(record, each, earlier_state) for each in record.trials if each.run_id == run_id]
-            if not earlier_state or run.name in own_names:  # and so does one that a user has renamed
-                tags[NAME_TAG] = _run_name(record, trial, state)
+            own_names = [_run_name(record, each, run.trial_state) for each in record.trials if each.run_id == run_id]
+            if not run.trial_state or _unpadded(run.name) in map(_unpadded, own_names):  # and so does a renamed one
+                tags[NAME_TAG] = _run_name(record, trial, state)[:_LONGEST_NAME]
             tags["trial_state"] = state
             if trial.state == "pruned":
                 reason = as_markdown(trial.reason or "")
                 tags |= description_tags(run, [f"Pruned on purpose, which MLflow can show only as Killed. {reason}"])
         store.retag(run, tags)
+
+
+def _as_key(setting: str) -> str:
+    """MLflow takes no + or ~."""
+    return re.sub(r"[^\w.]", "", setting)
+
+
+def _log_progress(store: Store, parent: RunRecord, record: SearchRecord) -> None:
+    definition, trials, winner = record.definition, record.trials, record.winner
+    params = {"objective": definition.objective, "overrides": " ".join(record.overrides)}
+    params |= {"startup": str(definition.startup), "prune": str(definition.prune)}
+    for key, values in definition.model_dump()["space"].items():
+        params[f"space.{_as_key(key)}"] = as_text(values)
+    totals = {
+        f"trials/{state}": sum(each.state == state for each in trials) for state in ("complete", "pruned", "failed")
+    }
+    best = {"objective/best": winner.value} if winner and winner.value is not None else {}
+    changed = {name: value for name, value in (totals | best).items() if parent.metrics.get(name) != value}
+    points = [(name, len(trials), value) for name, value in changed.items()]
+    logged = dict(store.curve(parent.id, "objective/by_trial"))
+    for trial in trials:
+        if trial.value is not None and trial.number not in logged:
+            points.append(("objective/by_trial", trial.number, trial.value))
+    store.log_points(parent.id, points, {key: value for key, value in params.items() if key not in parent.params})
+    if winner:
+        store.retag(parent, {f"winner.{_as_key(key)}": as_text(value) for key, value in winner.params.items()})
+
+
+def label_search(store: Store, parent_id: str, record: SearchRecord, trials: list[Trial]) -> None:
+    """Bring the parent, and the runs of those trials, up to date with the search so far."""
+    parent, settings = store.run(parent_id), {key_of(word): value_of(word) for word in record.overrides}
+    _label_trials(store, parent_id, record, trials)
+    _log_progress(store, parent, record)
+    judges = settings.get("eval_snapshot", ""), settings.get("eval_split", "val")
+    _label_parent(store, parent, [record.definition.objective], *judges)

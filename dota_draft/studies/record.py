@@ -128,11 +128,12 @@ def parent_key(record: AblationRecord | SearchRecord, identity: Any) -> str:
 
 
 def _parent_name(store: Store, record: AblationRecord | SearchRecord, key: str, words: Sequence[str]) -> str:
-    """For example `masking epochs=8 @public`, with a number if another study has that name."""
+    """For example `STUDY masking epochs=8 @public`, with a number if another study has that name."""
     # Seeds, trials and minutes may grow within one study.
     unnamed = ("name", "snapshot", "seeds", "trials", "minutes")
     settings = [word for word in words if key_of(word) not in unnamed or word == f"seeds={AUTO}"]
-    name = " ".join([record.definition.name, *settings])[:150] + f" @{','.join(record.snapshots)}"[:80]
+    mark = "SEARCH" if isinstance(record, SearchRecord) else "STUDY"
+    name = " ".join([mark, record.definition.name, *settings])[:150] + f" @{','.join(record.snapshots)}"[:80]
     taken = {run.name for run in store.runs(kind=record.kind) if run.key != key}
     numbered = (f"{name} #{number}" for number in itertools.count(2))
     return next(free for free in itertools.chain([name], numbered) if free not in taken)

@@ -24,7 +24,8 @@ from dota_draft.home import replacing
 from dota_draft.named_code import call_target
 
 _RESERVED = re.compile(
-    r"(val|trainval|test|on|later|earlier|curve|scoring|history|callback)/|train/(epochs|matches_per_s|seconds|teacher_seconds)$"
+    r"(val|trainval|test|on|later|earlier|curve|scoring|history|callback|advantage)/"
+    r"|train/(epochs|matches_per_s|seconds|teacher_seconds)$"
 )
 
 

@@ -10,8 +10,8 @@ from sqlalchemy import Engine, event
 from dota_draft import api
 from dota_draft.errors import UserError
 from dota_draft.store.client import open_store
-from dota_draft.studies import sharing
 from dota_draft.studies.report.contents import all_frames, summary_of
+from dota_draft.studies.sharing import files as sharing
 
 
 @pytest.fixture

@@ -30,7 +30,7 @@ def address(demo):
             yield address
             assert not psutil.Process(server.pid).children()  # so even a kill that cannot be caught stops it all
             server.terminate()
-            assert server.wait(60) == 0
+            assert server.wait(60) == 0 and ui_address() == "http://127.0.0.1:5000/"
         finally:
             server.kill()
 
@@ -49,9 +49,11 @@ def page(address):
 
 def listed_runs(page, address, study, count):
     """Opens the study's link, and returns the ids of the runs in the table."""
-    page.goto(api.link(study).replace(ui_address(), address))
+    assert api.link(study).startswith(address), "a link names the port that is being served"
+    page.goto(api.link(study))
     rows = page.locator("[role=row] a[href*='/runs/']")
-    expect(page.locator(f"[role=row] a[href$='{study.parent_id}']")).to_be_visible(timeout=PATIENCE)
+    expect(page.locator(f"[role=row][row-index='0'] a[href$='{study.parent_id}']")).to_be_visible(timeout=PATIENCE)
+    expect(page.get_by_role("columnheader", name="advantage/scored")).to_be_visible(timeout=PATIENCE)
     expect(rows).to_have_count(count, timeout=PATIENCE)
     return {link.get_attribute("href").rpartition("/")[2] for link in rows.all()}
 
@@ -61,11 +63,24 @@ def follow(page, address, name):
     page.goto(address + page.get_by_role("link", name=name, exact=True).get_attribute("href"))
 
 
+def check_on_a_phone(browser, report):
+    """Every figure is in view and drawn for that width, and Back returns from a section."""
+    phone = browser.new_page(viewport={"width": 390, "height": 800})
+    phone.goto(report.as_uri())
+    sizes = phone.evaluate(
+        "[...document.images].map(image => [image.getBoundingClientRect().right, image.naturalWidth])"
+    )
+    assert sizes and all(right <= 390 and 0 < drawn_width < 600 for right, drawn_width in sizes)
+    phone.locator("nav").get_by_text("Calibration").click()
+    expect(phone.get_by_role("heading", name="Calibration")).to_be_in_viewport()
+    phone.go_back()
+    expect(phone.locator("nav")).to_be_in_viewport()
+
+
 def test_a_browser_finds_a_studys_runs_a_searchs_winner_and_their_reports(as_demo, schedule, address, page):
     study = api.ablate("masking", "name=reusing", "arch=set", "seeds=2", *as_demo)
     search = api.load_study(schedule)
-    for each in (study, search):
-        api.report(each, quick=True)
+    pages = [api.report(each, quick=True) for each in (study, search)]
 
     cells = set(study.scores["run_id"])  # all made by `demo`, and nested there
     assert listed_runs(page, address, study, len(cells) + 1) == {study.parent_id, *cells}
@@ -75,6 +90,7 @@ def test_a_browser_finds_a_studys_runs_a_searchs_winner_and_their_reports(as_dem
     report = page.frame_locator("iframe")
     report.locator("nav").get_by_text("Calibration").click()
     expect(report.get_by_role("heading", name="Calibration")).to_be_in_viewport()
+    check_on_a_phone(page.context.browser, pages[0])
 
     trials = set(search.trials["run_id"])
     assert listed_runs(page, address, search, len(trials) + 1) == {schedule, *trials}
@@ -82,7 +98,9 @@ def test_a_browser_finds_a_studys_runs_a_searchs_winner_and_their_reports(as_dem
     page.locator(f"[role=row] a[href$='{schedule}']").click()
     expect(page.get_by_text("objective/best")).to_be_attached(timeout=PATIENCE)
     follow(page, address, f"Winner: trial {search.winner.number}")
-    expect(page.get_by_role("heading", name=f"trial {search.winner.number} (winner)")).to_be_visible(timeout=PATIENCE)
+    expect(page.get_by_role("heading", name=f"trial {search.winner.number:02} (winner)")).to_be_visible(
+        timeout=PATIENCE
+    )
     page.go_back()
     follow(page, address, "Report")
     expect(report.get_by_text("★ winner")).to_be_attached(timeout=PATIENCE)

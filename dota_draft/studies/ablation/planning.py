@@ -22,6 +22,8 @@ from dota_draft.studies.definition import MAX_RUNS, Ablation, load
 from dota_draft.studies.record import AblationRecord, Arm, CellRecord, repeat_command
 from dota_draft.words import as_words, key_of, merged, section_of, value_of
 
+Spelt = dict[str, tuple[dict[str, str], list[str]]]  # each arm's levels and words, by its name
+
 
 def _levels(words: Sequence[str]) -> dict[str, str]:
     return {key_of(word): value_of(word) for word in words}
@@ -42,8 +44,8 @@ def over_settings(settings: Mapping[str, Any], words: Sequence[str]) -> list[str
     return merged(shared, words)
 
 
-def _spell_arms(study: Ablation, words: Sequence[str]) -> dict[str, tuple[dict[str, str], list[str]]]:
-    """Each arm's levels and words. On the command line, a list of values or a key of the grid sets an axis."""
+def _spell_arms(study: Ablation, words: Sequence[str]) -> Spelt:
+    """On the command line, a list of values or a key of the grid sets an axis."""
     axes = {key_of(key): [as_words({key: value})[0] for value in values] for key, values in study.grid.items()}
     levels, shared = list(itertools.chain(*axes.values())), []
     for word in words:
@@ -156,11 +158,11 @@ def _check_settings_apply(arms: Sequence[Arm], cells: Mapping[str, Sequence[Cell
             )
 
 
-def plan(given: str | Mapping[str, Any], words: Sequence[str], planner: Planner) -> Plan:
-    """With the seeds that every arm starts with."""
+def plan(given: str | Mapping[str, Any], words: Sequence[str], planner: Planner, spelt: Spelt | None = None) -> Plan:
+    """With the seeds that every arm starts with. `spelt` takes the place of the definition's arms."""
     study, overrides = load(Ablation, given, words)
     arms, by_arm, judges = [], {}, dict[str, Manifest]()
-    for name, (levels, own_words) in _spell_arms(study, overrides).items():
+    for name, (levels, own_words) in (spelt or _spell_arms(study, overrides)).items():
         with _naming(name):
             by_arm[name] = _opening_cells(own_words, study, planner)
         first = by_arm[name][0]

@@ -23,7 +23,7 @@ from dota_draft.store.links import member_tag
 from dota_draft.store.record import PARENT_TAG
 from dota_draft.store.selecting import STUDY_FILE
 from dota_draft.studies.ablation.pairing import PairedArms, View
-from dota_draft.studies.ablation.planning import Plan, plan
+from dota_draft.studies.ablation.planning import Plan, Spelt, plan
 from dota_draft.studies.ablation.rounds import next_round
 from dota_draft.studies.definition import AUTO, MAX_RUNS
 from dota_draft.studies.labels import label_cells
@@ -152,12 +152,16 @@ class CellsFailed(UserError):
 
 
 def ablate(
-    given: str | Mapping[str, Any], words: Sequence[str], workers: Workers | None = None, command: str | None = None
+    given: str | Mapping[str, Any],
+    words: Sequence[str],
+    workers: Workers | None = None,
+    command: str | None = None,
+    spelt: Spelt | None = None,
 ) -> str:
     """Run a study, and return its parent run's id. `command` repeats it, if `ablate` does not."""
     with open_engine(workers or Workers(), side_by_side=True) as engine:
         planner = Planner(engine.hardware)
-        planned = plan(given, words, planner)
+        planned = plan(given, words, planner, spelt)
         record = planned.record
         record.command = command or record.command
         for snapshot in planner.snapshots.values():

@@ -6,15 +6,14 @@ import re
 from collections.abc import Mapping
 
 from dota_draft.store.client import Store, open_store
-from dota_draft.store.links import member_tag, members_page, run_page, runs_page
+from dota_draft.store.links import members_page, run_page, runs_page
 from dota_draft.store.record import RunRecord
-from dota_draft.studies.labels import as_markdown, description_tags, label_cells, label_trials
+from dota_draft.studies.labels import as_markdown, description_tags, label_cells, label_search
 from dota_draft.studies.record import confirmed_search
 from dota_draft.studies.report.contents import Results, summary_of
 from dota_draft.studies.report.files import PAGE, TEST_FOLDER
 from dota_draft.studies.search.results import SearchResults
 from dota_draft.upgrades import UNKNOWN_LINES
-from dota_draft.words import as_text
 
 _IDS_IN_A_LINK = 12
 _FILES_TAG = "report_files"  # those that its own report last stored. It is absent if none has been
@@ -43,7 +42,7 @@ def has_stored_report(parent: RunRecord) -> bool:
 
 def _description(store: Store, parent: RunRecord, study: Results) -> list[str]:
     summary, parent_id = summary_of(study), parent.id
-    links = {"Its runs": members_page(store.experiment_id, parent_id)}
+    links = {"Its runs": members_page(store.experiment_id, parent_id, store.experiment_tags())}
     if has_stored_report(parent):
         links["Report"] = run_page(store.experiment_id, parent_id, PAGE)
     if f"{_FILES_TAG}/{TEST_FOLDER}" in parent.tags:
@@ -60,45 +59,18 @@ def _description(store: Store, parent: RunRecord, study: Results) -> list[str]:
     return paragraphs
 
 
-def _as_key(setting: str) -> str:
-    """MLflow takes no + or ~."""
-    return re.sub(r"[^\w.]", "", setting)
-
-
-def _log_search(store: Store, parent: RunRecord, search: SearchResults) -> None:
-    definition, trials = search.definition, search.record.trials
-    params = {"objective": definition.objective, "overrides": " ".join(search.record.overrides)}
-    params |= {"startup": str(definition.startup), "prune": str(definition.prune)}
-    for key, values in definition.model_dump()["space"].items():
-        params[f"space.{_as_key(key)}"] = as_text(values)
-    totals = {
-        f"trials/{state}": sum(each.state == state for each in trials) for state in ("complete", "pruned", "failed")
-    }
-    best = {"objective/best": search.winner.value} if search.winner and search.winner.value is not None else {}
-    changed = {name: value for name, value in (totals | best).items() if parent.metrics.get(name) != value}
-    points = [(name, len(trials), value) for name, value in changed.items()]
-    logged = dict(store.curve(parent.id, "objective/by_trial"))
-    for trial in trials:
-        if trial.value is not None and trial.number not in logged:
-            points.append(("objective/by_trial", trial.number, trial.value))
-    store.log_points(parent.id, points, {key: value for key, value in params.items() if key not in parent.params})
-
-
 def describe_in_store(study: Results) -> None:
     """Bring the parent and its runs up to date with the study. Nothing that is already so is written again."""
     if not (parent_id := study.parent_id):
         return
     store = open_store()
     parent = store.run(parent_id)
-    tags = {member_tag(parent_id): "the study"}
+    tags = {}
     if isinstance(study, SearchResults):
-        label_trials(store, parent_id, study.record, study.record.trials)
-        _log_search(store, parent, study)
-        if study.winner:
-            tags |= {f"winner.{_as_key(key)}": as_text(value) for key, value in study.winner.params.items()}
-    else:
+        label_search(store, parent_id, study.record, study.record.trials)
+    elif not study.changes:
         label_cells(store, parent_id, study.record)
-        if confirmed_search(study.record.command) and not study.changes:
+        if confirmed_search(study.record.command):
             tags["confirmed"] = f"{study.definition.question} {summary_of(study).answer[0]}"
     if not study.changes and UNKNOWN_LINES not in parent.written_lines:
         parent = store.run(parent_id)  # with any note that was typed meanwhile
@@ -108,8 +80,9 @@ def describe_in_store(study: Results) -> None:
 
 def page_of(study: Results) -> str:
     """Of its runs in the MLflow UI. Plain runs have no parent, and go by their ids."""
+    store = open_store()
     if isinstance(study, SearchResults) or study.parent_id:
-        return members_page(open_store().experiment_id, str(study.parent_id))
+        return members_page(store.experiment_id, str(study.parent_id), store.experiment_tags())
     run_ids = [f"'{run.id}'" for run in study.all_runs]
     condition = f"attributes.run_id IN ({','.join(run_ids)})" if len(run_ids) <= _IDS_IN_A_LINK else ""
-    return runs_page(open_store().experiment_id, condition)
+    return runs_page(store.experiment_id, condition)

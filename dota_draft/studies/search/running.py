@@ -22,13 +22,13 @@ from dota_draft.runs.workers.settings import Workers
 from dota_draft.runs.workers.spread import Engine, open_engine, run_jobs
 from dota_draft.store.client import Store, open_store
 from dota_draft.store.lifecycle import ActiveRun, Stopped
-from dota_draft.store.links import member_tag
+from dota_draft.store.links import member_tag, members_page, ui_address
 from dota_draft.store.record import PARENT_TAG
 from dota_draft.store.selecting import STUDY_FILE
 from dota_draft.studies.ablation.contrasts import arm_name
 from dota_draft.studies.ablation.planning import judged_cell, over_settings
 from dota_draft.studies.definition import Range, Scalar, Search, load
-from dota_draft.studies.labels import label_trials
+from dota_draft.studies.labels import label_search, trial_title
 from dota_draft.studies.record import SearchRecord, Trial, parent_run, repeat_command, save_record
 from dota_draft.studies.search.pruning import (
     STORAGE_VARIABLE,
@@ -75,6 +75,9 @@ class _Trials:
             if earlier := self.store.read_json(self.parent.id, STUDY_FILE):
                 self._carry_on(earlier)
             self._publish()
+            label_search(self.store, self.parent.id, self.record, [])
+            page = members_page(self.store.experiment_id, self.parent.id, self.store.experiment_tags())
+            note(f"Follow it in the MLflow UI: {ui_address()}{page}")
             run_jobs(self._jobs(), engine, self._tell)
 
     def _carry_on(self, earlier: dict[str, Any]) -> None:
@@ -128,7 +131,7 @@ class _Trials:
     def _job(self, number: int, cell: Cell) -> Job:
         """Trials are pruned on a curve of the objective itself. Only a log loss on the run's own snapshot has one."""
         tags = {PARENT_TAG: self.parent.id, "study": self.search.name, "trial": str(number), "chosen_on": "validation"}
-        tags[member_tag(self.parent.id)] = f"trial {number}"
+        tags[member_tag(self.parent.id)] = trial_title(self.record, number)
         curves = {}
         if self.objective.kind == "loss" and not cell.config.eval_snapshot:
             curves["objective"] = loss_weights(self.objective.name, cell.snapshot)
@@ -170,7 +173,7 @@ class _Trials:
         best_before = self.record.winner
         self._publish()
         changed = [each for each in self.record.trials if each.number == trial.number or each == best_before]
-        label_trials(self.store, self.parent.id, self.record, changed)
+        label_search(self.store, self.parent.id, self.record, changed)
         search = self.search
         ending = f"{_STATES[state]} ({reason})" if reason else f"scored {self.objective.number(value)}"
         minutes, done = sum(trial.seconds for trial in self.record.trials) / 60, len(self.record.trials)
@@ -228,8 +231,13 @@ def _identity(record: SearchRecord, base: Cell) -> Any:
     return [base.key, rules, Evaluator().key(base.eval_set, objective, lambda: untrained_model(base, ""))]
 
 
-def sweep(given: str | Mapping[str, Any], words: Sequence[str], workers: Workers | None = None) -> str:
-    """Run a search until it holds the trials or minutes asked for, and return its parent run's id."""
+def sweep(
+    given: str | Mapping[str, Any], words: Sequence[str], workers: Workers | None = None, command: str | None = None
+) -> str:
+    """Run a search until it holds the trials or minutes asked for, and return its parent run's id.
+
+    `command` repeats it, if `sweep` does not.
+    """
     workers = workers or Workers()
     if workers.ray and storage_url().startswith("sqlite"):
         raise UserError(
@@ -238,6 +246,7 @@ def sweep(given: str | Mapping[str, Any], words: Sequence[str], workers: Workers
     with open_engine(workers) as engine:
         planner = Planner(engine.hardware)
         record, base = _plan(given, words, planner)
+        record.command = command or record.command
         note(f"Snapshot {base.snapshot.manifest.label}")
         store = open_store()
         with parent_run(store, record, _identity(record, base), words) as parent:

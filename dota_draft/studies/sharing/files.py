@@ -37,7 +37,7 @@ _JSON_PATH = rf"({_NAME}/){{0,6}}{_NAME}\.json"
 # What a report reads. The rest name the sender's machine and folders, or would make the run pass for one made here.
 _SHARED_TAGS = (
     *(FORMAT_TAG, "snapshot_hash", "snapshot_label", "simulated", "mask_source", "chosen_on", "test_split_read"),
-    *("trainer_version", "code_version", "git_commit", "package_commit", "arm", "trial"),
+    *("trainer_version", "code_version", "git_commit", "package_commit", "arm", "trial", "device"),
 )
 
 RunId = Annotated[str, StringConstraints(pattern=r"^[0-9a-f]{32}$")]
@@ -124,7 +124,8 @@ def _shared_tags(tags: Mapping[str, str]) -> dict[str, str]:
     """A measurement's tag holds a time and a path, which must stay inside the run's own folder."""
     measured = {key: value for key, value in tags.items() if re.fullmatch(rf"{MEASUREMENT_TAG}\.\w+\.\w+", key)}
     sound = {key: value for key, value in measured.items() if re.fullmatch(rf"\d+ {_JSON_PATH}", value)}
-    return {key: tags[key] for key in _SHARED_TAGS if key in tags} | sound
+    versions = {key: value for key, value in tags.items() if re.fullmatch(r"version\.[\w-]+", key)}
+    return {key: tags[key] for key in _SHARED_TAGS if key in tags} | versions | sound
 
 
 def _shared_run(store: Store, run: RunRecord, with_measurements: bool) -> SharedRun:

@@ -1,0 +1,95 @@
+"""An exported study, trained again in another home."""
+
+import gzip
+import json
+
+import numpy as np
+import pytest
+
+from dota_draft import api
+from dota_draft.data.snapshot import snapshots_folder
+from dota_draft.errors import UserError
+from dota_draft.studies.report import page
+
+pytestmark = pytest.mark.usefixtures("few_heroes")
+TINY = ["simulation.matches=600", "arch=linear", "epochs=1"]
+
+
+@pytest.fixture(scope="module")
+def files(tmp_path_factory, few_heroes):
+    """The contents of two exported studies, by their names."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("DOTA_DRAFT_HOME", str(folder := tmp_path_factory.mktemp("sender")))
+        patch.delenv("MLFLOW_TRACKING_URI", raising=False)
+        api.ablate({"name": "rates", "seeds": 2, "grid": {"lr": [0.02, 0.1]}}, *TINY, "train_where='match_id > 100'")
+        api.sweep({"name": "tuning", "space": {"lr": {"low": 0.01, "high": 0.1}}, "trials": 2}, *TINY)
+        return {name: gzip.decompress(api.export_study(name, folder).read_bytes()) for name in ("rates", "tuning")}
+
+
+@pytest.fixture
+def receive(files, home):
+    def import_changed(name, change=lambda file: None):
+        change(file := json.loads(files[name]))
+        (home / "sent.gz").write_bytes(gzip.compress(json.dumps(file).encode()))
+        return api.import_study(home / "sent.gz")
+
+    return import_changed
+
+
+def with_params(**params):
+    return lambda file: [run["params"].update(params) for run in file["runs"].values()]
+
+
+def test_a_rerun_says_how_far_its_numbers_differ_and_why(receive, dota_draft, monkeypatch):
+    def made_elsewhere(file):
+        for run in file["runs"].values():
+            assert run["tags"]["version.numpy"] == np.__version__
+            run["tags"]["version.numpy"] = "1.0"
+        losses = run["records"]["val/losses.json"]
+        losses["block_sums"]["5v5"][0] += 0.002 * sum(losses["block_sizes"])
+
+    monkeypatch.setattr(page, "sections_of", lambda study: [])
+    receive("rates", made_elsewhere)
+    told = json.loads(dota_draft("rerun", "rates", "--json"))
+    assert sorted(row["largest"] for row in told["differences"]) == pytest.approx([0, 0, 0, 0.002])
+    findings = " ".join(told["findings"])
+    assert "at 5v5, a run differs from the sender's by at most 0.002 nats" in findings
+    assert f"These differ: numpy 1.0 there, {np.__version__} here." in findings
+    assert [arm.levels for arm in api.load_study("rates-rerun").arms.values()] == [{"lr": "0.02"}, {"lr": "0.1"}]
+
+
+def test_a_search_is_rerun_on_the_same_matches_under_another_name(receive):
+    def as_real(file):
+        for run in file["runs"].values():
+            run["tags"]["simulated"] = "false"
+
+    receive("tuning", as_real)
+    with pytest.raises(UserError, match="No snapshot here holds the matches of simulated-matches600"):
+        api.rerun("tuning")
+    made = snapshots_folder() / api.train(*TINY).params["snapshot"]
+    made.rename(made.with_name("mine"))
+    done = api.rerun("tuning")
+    assert len(done.differences) == 2 and done.findings[0] == "Every number that both have is the same."
+    assert "of mine" in done.study.source
+
+
+def test_a_study_that_names_other_code_is_not_rerun(receive, home):
+    (home / "named.py").write_text("open(__file__ + '.ran', 'w')")
+
+    def with_word(word):
+        return lambda file: file["record"]["overrides"].append(word)
+
+    for name, change in (
+        ("rates", with_params(**{"arch._target_": "named.Net"})),
+        ("rates", with_params(**{"optimizer._target_": "torch.load"})),
+        ("rates", with_params(**{"callbacks.mine._target_": "named.Callback"})),
+        ("rates", with_params(arch="../../mine")),
+        ("rates", with_params(**{"arch.l2": "{'_target_': 'named.Net'}"})),
+        ("rates", with_params(decay="${oc.env:HOME}")),
+        ("rates", with_params(init_from="model.safetensors")),
+        ("tuning", with_word("+hydra.searchpath=[pkg://named]")),
+        ("tuning", lambda file: file["record"]["definition"].update(objective="named.measure")),
+    ):
+        with pytest.raises(UserError, match="Cannot rerun this study"):
+            api.rerun(receive(name, change).parent_id)
+    assert not (home / "named.py.ran").exists() and not len(api.runs())
