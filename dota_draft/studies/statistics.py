@@ -168,6 +168,6 @@ def needed_to_settle(effect: Effect, margin: float) -> tuple[int, float]:
     matches = 1.0 if match_margin < 0.9 * half_width else 2 * (match_margin / half_width) ** 2
     left_for_seeds = math.sqrt(half_width**2 - match_margin**2 / matches)
     counts = np.arange(seeds if matches > 1 else seeds + 1, max(seeds + 1, MOST_SEEDS) + 1)
-    levels = ALPHA * np.array([effect.seed_share(count) for count in counts])
+    levels = ALPHA * np.array([effect.seed_share(count) for count in counts.tolist()])
     enough = t_quantile(counts, levels) * seed_error * np.sqrt(seeds / counts) <= left_for_seeds
     return int(counts[enough][0] if enough.any() else counts[-1]), matches

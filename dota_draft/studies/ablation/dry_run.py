@@ -45,7 +45,7 @@ class DryRun:
         states, rows = (STORED, TO_MEASURE, TO_TRAIN), []
         for (arm,), cells in self.cells.group_by("arm", maintain_order=True):
             seeds = [cells.filter(state=state)["seed"].unique(maintain_order=True).to_list() for state in states]
-            rows.append([arm, *(" ".join(map(str, each)) for each in seeds), duration(cells["seconds"].sum())])
+            rows.append([arm, *(" ".join(map(str, each)) for each in seeds), duration(sum(cells["seconds"]))])
         title = f"{self.record.definition.name}: {self.record.size}, on {', '.join(self.record.snapshots.values())}"
         print_table(title, ["Arm", "Seeds stored", "To measure", "To train", "Likely time"], rows, text_columns=4)
         stored, to_measure, to_train = (len(self.cells.filter(state=state)) for state in states)
