@@ -15,7 +15,7 @@ _AS_TEXT = {Heroes: list[str], Name: str | None}  # the same types, where all th
 
 RANK_HELP = "A medal, herald to immortal, which is scored as divine. Default: the average."
 MIN_GAMES_HELP = "Leave out rarer heroes. Default: 1% of the matches."
-_HERO_HELP = "A name, nickname, prefix or id; axe:3 also gives the position. Repeat it, or use commas."
+_HERO_HELP = "A name, nickname, prefix or id; axe:3 or 'axe mid' also gives the position. Repeat it, or use commas."
 _POSITION_HELP = "1 to 5, carry, mid, offlane, support or any. Default: those that your team has open."
 
 

@@ -234,10 +234,11 @@ def counters(hero: str | int, model: "Model | None" = None, **options: Any) -> "
 
 
 def serve(model: "Model | None" = None, port: int = PAGE_PORT, lan: bool = False) -> None:
-    """Serve the advisor's page until Ctrl-C, and print its address."""
-    from dota_draft.advisor.server import serve
+    """Serve the advisor's page until Ctrl-C, and print its address. Unless a model is named, it follows updates."""
+    from dota_draft.advisor.page.following import Served
+    from dota_draft.advisor.page.server import serve
 
-    serve(_advisor(model), port, lan)
+    serve(Served(_advisor(model), follows=model is None), port, lan)
 
 
 def predict(boards: "pl.DataFrame | str | Path", model: "Model | None" = None) -> "pl.DataFrame":
@@ -274,8 +275,8 @@ def unpin() -> None:
 def pool(heroes: Heroes = (), remove: bool = False, clear: bool = False) -> list["NamedHero"]:
     """Add heroes to the saved pool, or remove them. `clear` empties it first. Returns the pool, by name."""
     from dota_draft.advisor.answer import named
+    from dota_draft.advisor.entries import find_heroes
     from dota_draft.advisor.preferences import save_pool, saved_pool
-    from dota_draft.advisor.question import find_heroes
 
     given, saved = set(find_heroes(heroes)), set() if clear else saved_pool()
     if given or clear:

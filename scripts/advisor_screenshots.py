@@ -13,7 +13,8 @@ from PIL import Image
 from playwright.sync_api import sync_playwright
 
 from dota_draft.advisor import Advisor
-from dota_draft.advisor.server import open_site, page_server
+from dota_draft.advisor.page.following import Served
+from dota_draft.advisor.page.server import open_site, page_server
 
 PICKING = "ally=cm,axe,juggernaut&enemy=necro,pa&ban=pudge,invoker,slark&side=radiant"
 FINISHED = "ally=cm,axe,juggernaut,snapfire,lich&enemy=necro,pa,mars,rubick,lion&side=radiant"
@@ -26,7 +27,7 @@ def main() -> None:
     parser.add_argument("--folder", type=Path, default=Path(__file__).parents[1] / "docs" / "images")
     arguments = parser.parse_args()
     with open_site(0) as site, sync_playwright() as playwright:
-        server = page_server(Advisor.load(arguments.model), site)
+        server = page_server(Served(Advisor.load(arguments.model), follows=False), site)
         threading.Thread(target=server.run, args=(site.listeners,), daemon=True).start()
         browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
         for name, (board, width, height) in SCREENS.items():

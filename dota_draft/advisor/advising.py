@@ -10,9 +10,10 @@ import numpy as np
 from dota_draft.advice_options import AdviceOptions, Heroes, Name
 from dota_draft.advisor.answer import CAVEAT, SHORT_CAVEAT, Advice, Counters, NamedHero, named
 from dota_draft.advisor.choice import choose_model
+from dota_draft.advisor.entries import find_heroes
 from dota_draft.advisor.picks import EnemyPicks, Ranking, best_duos, synergy_table
 from dota_draft.advisor.preferences import saved_pool
-from dota_draft.advisor.question import find_heroes, read_question
+from dota_draft.advisor.question import read_question
 from dota_draft.advisor.review import length_curve, matchups, review
 from dota_draft.advisor.situation import Situation
 from dota_draft.advisor.source import basis, evidence, model_warnings, provenance_of
@@ -55,6 +56,14 @@ class Advisor:
     @cached_property
     def synergy(self) -> np.ndarray:
         return synergy_table(self.model)
+
+    @cached_property
+    def usual_positions(self) -> dict[int, list[int]]:
+        """Where each trained hero plays, the commonest position first. Empty for a model without positions."""
+        situation = self._situation(AdviceOptions(), pool=())
+        if not situation.has_positions:
+            return {}
+        return {hero: situation.positions.usual(hero) for hero in self.trained.tolist()}
 
     def advise(
         self,
@@ -175,6 +184,9 @@ class Advisor:
             advice.duos = best_duos(ranking, situation.picking[1], self.synergy, asked.top)
             if asked.top and not advice.duos:
                 advice.warnings.append("No two heroes fit both players, so heroes are ranked singly.")
+            if misplaced := {hero.name for duo in advice.duos for hero in (duo.yours, duo.partners) if hero.unusual}:
+                names = ", ".join(sorted(misplaced))
+                advice.warnings.append(f"Seldom played at any position left, so the chances may not hold: {names}.")
 
     def _board_warnings(self, situation: Situation) -> list[str]:
         question, warnings = situation.question, []

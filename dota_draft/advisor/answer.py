@@ -73,6 +73,7 @@ class Pick(NamedHero):
 @dataclass(frozen=True)
 class PlacedHero(NamedHero):
     position: int | None
+    unusual: bool  # it seldom plays there, but none of its own positions is left
 
 
 @dataclass(frozen=True)

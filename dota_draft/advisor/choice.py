@@ -114,6 +114,12 @@ def current_advisor() -> Path:
     return pinned_model() or _advisor_among(readable_cards(quiet=True))
 
 
+def grounds_of_choice() -> object:
+    """It differs whenever `current_advisor` may, and is far quicker to find."""
+    files = [*local_models(), pinned_model()]
+    return [(path, path.exists() and path.stat().st_mtime_ns) for path in files if path], stored_verdicts()
+
+
 def best_model(name_empty_home: bool = True) -> Path:
     """The starter, unless a model of this home has displaced it."""
     if not local_models():

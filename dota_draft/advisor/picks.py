@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from dota_draft.advisor.answer import Duo, Pick, PlacedHero, Reason, Reply, Threat
+from dota_draft.advisor.answer import Duo, Pick, Reason, Reply, Threat
 from dota_draft.advisor.chances import EMPTY, OURS, POINTS_PER_LOGIT, THEIRS, Chances, inserted, log_odds
 from dota_draft.advisor.question import Player
 from dota_draft.advisor.situation import Situation
@@ -154,10 +154,8 @@ def best_duos(ranking: Ranking, partner: Player, synergy: np.ndarray, top: int) 
     for at in np.argsort(-chance, kind="stable")[:top]:
         heroes = int(boards[at, OURS]), int(boards[at, OURS - 1])
         seatings = np.outer(own_shares[:, heroes[0]], partner_shares[:, heroes[1]]) * _DIFFERENT
-        yours, partners = (
-            PlacedHero(hero, hero_name(hero), row + 1 if situation.has_positions else None)
-            for hero, row in zip(heroes, divmod(int(seatings.argmax()), TEAM_SIZE), strict=True)
-        )
+        seats = divmod(int(seatings.argmax()), TEAM_SIZE)
+        yours, partners = (situation.placed(hero, row + 1) for hero, row in zip(heroes, seats, strict=True))
         together = POINTS_PER_LOGIT * float(synergy[heroes])
         low, high = intervals[at]
         duos.append(Duo(yours, partners, float(chance[at]), low, high, bool(level[at]), together))

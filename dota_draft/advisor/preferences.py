@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from pathlib import Path
 
-from dota_draft.advisor.question import find_heroes
+from dota_draft.advisor.entries import find_heroes
 from dota_draft.draft.heroes import MAX_HERO_ID, hero_name
 from dota_draft.errors import UserError
 from dota_draft.home import home, replacing

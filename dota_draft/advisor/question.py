@@ -4,30 +4,15 @@ from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 
 from dota_draft.advice_options import AdviceOptions, Heroes, Name
-from dota_draft.draft.heroes import hero_name, name_key, roster, shipped_roster
-from dota_draft.draft.nicknames import find_hero
+from dota_draft.advisor.entries import find_heroes, find_placed_heroes, find_positions
+from dota_draft.draft.heroes import hero_name, roster, shipped_roster
 from dota_draft.draft.ranks import read_bracket, read_medal
 from dota_draft.draft.states import TEAM_SIZE
 from dota_draft.errors import UserError, unknown
-from dota_draft.models.tables.positions import POSITION_NAMES, POSITIONS
 
 SIDES = ("radiant", "dire")
 ATTRIBUTES = {"strength": "str", "agility": "agi", "intelligence": "int", "universal": "all"}
 ROLES = sorted({role.lower() for hero in shipped_roster().values() for role in hero.roles})
-POSITION_WORDS = {name_key(name): (position,) for position, name in enumerate(POSITION_NAMES, 1)} | {"support": (4, 5)}
-MAX_HEROES = 1000  # in one list
-
-
-def _names(heroes: Heroes) -> list[str]:
-    entries = [heroes] if isinstance(heroes, str | int) else heroes
-    names = [name for entry in entries for name in str(entry).split(",") if name.strip()]
-    if len(names) > MAX_HEROES:
-        raise UserError(f"{len(names):,} heroes are too many for one request. Name each hero once.")
-    return names
-
-
-def find_heroes(heroes: Heroes) -> list[int]:
-    return [find_hero(name) for name in _names(heroes)]
 
 
 def _choice(kind: str, text: str | None, choices: Collection[str]) -> str | None:
@@ -63,23 +48,13 @@ class Player:
         return has_role and (not self.attribute or ATTRIBUTES[self.attribute] == hero.attribute)
 
 
-def _positions(text: str | int) -> tuple[int, ...]:
-    key = name_key(str(text))
-    if str(text).strip() in map(str, POSITIONS):
-        return (int(text),)
-    fits = [positions for word, positions in POSITION_WORDS.items() if key and word.startswith(key)]
-    if len(fits) != 1:
-        raise UserError(f"Unknown position {str(text)[:40]!r}. Give 1 to 5, carry, mid, offlane or support.")
-    return fits[0]
-
-
 def _read_player(
     position: Name, pool: Iterable[int], only_pool: bool, role: str | None = None, attribute: str | None = None
 ) -> Player:
     """With `only_pool` and no position, the whole pool is ranked: its owner has said what they can play."""
     text = "" if position is None else str(position).strip().lower()
     return Player(
-        positions=() if text in ("", "any") else _positions(text),
+        positions=() if text in ("", "any") else find_positions(text),
         any_position=text == "any" or (only_pool and not text),
         pool=frozenset(pool),
         only_pool=only_pool,
@@ -123,13 +98,8 @@ class Question:
 
 def _read_team(heroes: Heroes) -> tuple[list[int], dict[int, tuple[int, ...]]]:
     """The heroes, and the positions of those written as `axe:3`."""
-    team, positions = [], {}
-    for entry in _names(heroes):
-        name, colon, position = entry.partition(":")
-        team.append(find_hero(name))
-        if colon:
-            positions[team[-1]] = _positions(position)
-    return team, positions
+    placed = find_placed_heroes(heroes)
+    return [hero for hero, _ in placed], {hero: positions for hero, positions in placed if positions}
 
 
 def _check_distinct(groups: dict[str, list[int]]) -> None:

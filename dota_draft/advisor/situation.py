@@ -2,8 +2,10 @@
 
 import numpy as np
 
+from dota_draft.advisor.answer import PlacedHero
 from dota_draft.advisor.chances import EMPTY, Chances
 from dota_draft.advisor.question import Player, Question
+from dota_draft.draft.heroes import hero_name
 from dota_draft.draft.ranks import BRACKETS
 from dota_draft.draft.states import TEAM_SIZE
 from dota_draft.models.saved import SavedModel
@@ -36,8 +38,10 @@ class Situation:
         self.theirs = self.positions.seat(question.enemies, question.stated_positions, [])
 
     def open_to(self, player: Player) -> list[int]:
-        """The positions that this player could fill."""
-        return [position for position in self.ours.open if not player.positions or position in player.positions]
+        """The positions that this player could fill, and that the other of a party has not claimed."""
+        claimed = [other.positions for other in self.picking if other is not player]
+        left = [position for position in self.ours.open if (position,) not in claimed]
+        return [position for position in left if not player.positions or position in player.positions]
 
     def filters_position(self, player: Player) -> bool:
         return self.has_positions and not player.any_position
@@ -49,6 +53,8 @@ class Situation:
             shares[shares < MIN_SHARE] = 0
             if not player.positions:
                 shares[:, self.positions.relative_rates(self.ours) < MIN_RELATIVE_RATE] = 0
+        elif self.has_positions:  # a hero goes to an unusual position only if none of its own is open
+            shares[(shares < MIN_SHARE) & (shares.max(0) >= MIN_SHARE)] = 0
         return shares
 
     def position_of(self, hero: int, player: Player) -> int | None:
@@ -58,6 +64,11 @@ class Situation:
         shares = self.positions.shares[:, hero]
         best_open = max(self.open_to(player), key=lambda position: shares[position - 1])
         return best_open if shares[best_open - 1] >= MIN_SHARE else int(shares.argmax()) + 1
+
+    def placed(self, hero: int, position: int) -> PlacedHero:
+        if not self.has_positions:
+            return PlacedHero(hero, hero_name(hero), None, unusual=False)
+        return PlacedHero(hero, hero_name(hero), position, unusual=position not in self.positions.usual(hero))
 
     def candidates(self, player: Player) -> tuple[np.ndarray, np.ndarray]:
         """The heroes to rank for this player, and those left out only for being rare."""

@@ -131,7 +131,7 @@ def _print_picks(advice: Advice, details: bool, sorted_by: int | None) -> None:
 
 
 def _placed(hero: PlacedHero) -> str:
-    return f"{hero.name} {hero.position}" if hero.position else hero.name
+    return f"{hero.name} {hero.position}{'?' if hero.unusual else ''}" if hero.position else hero.name
 
 
 def _print_duos(advice: Advice) -> None:

@@ -7,6 +7,7 @@ from dota_draft.draft.constants import added_table, cached_until_changed, read_r
 
 MIN_TABLE_SIZE = 201  # rows of a hero table: id 0 is an empty slot, and ids to 200 always fit
 MAX_HERO_ID = 1023  # pair tables grow with the square of the largest id
+_AS_IN_THE_GAME = {76: {"name": "Outworld Destroyer"}, 131: {"name": "Ringmaster"}}  # where the table differs
 
 
 @dataclass(frozen=True)
@@ -21,7 +22,7 @@ class Hero:
 @cache
 def shipped_roster() -> dict[int, Hero]:
     """The same in every home."""
-    return {row["id"]: Hero(**row) for row in read_rows(shipped_table("heroes"))}
+    return {row["id"]: Hero(**row | _AS_IN_THE_GAME.get(row["id"], {})) for row in read_rows(shipped_table("heroes"))}
 
 
 @cached_until_changed("heroes")
@@ -44,5 +45,5 @@ def name_key(text: str) -> str:
 def ids_by_name() -> dict[str, int]:
     """Hero id by the `name_key` of each display and internal name."""
     heroes = roster().values()
-    former = {"outworlddestroyer": 76, "outworlddevourer": 76}  # renamed back and forth between patches
+    former = {"outworlddevourer": 76}  # renamed back and forth between patches
     return former | {name_key(h.internal_name): h.id for h in heroes} | {name_key(h.name): h.id for h in heroes}

@@ -1,110 +1,105 @@
-"""Heroes as players type them. The nicknames are model-labelled: a language model listed them from common usage."""
+"""Heroes as players type them, in English, Russian or Chinese. The names are in `nicknames.toml`."""
 
 import difflib
 import re
+import tomllib
+import unicodedata
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
 
 from dota_draft.draft.constants import cached_until_changed
 from dota_draft.draft.heroes import hero_name, ids_by_name, name_key, roster
 from dota_draft.errors import UserError
 
-# Unique prefixes (jugg, invo) need no entry. A nickname that two heroes share is ambiguous, on purpose.
-NICKNAMES = {
-    "Abaddon": "abba",
-    "Ancient Apparition": "aa",
-    "Anti-Mage": "am magina",
-    "Arc Warden": "aw zet",
-    "Beastmaster": "bm beast rexxar",
-    "Bloodseeker": "bs seeker",
-    "Bounty Hunter": "bh gondar",
-    "Brewmaster": "bm panda",
-    "Bristleback": "bb bs",
-    "Centaur Warrunner": "cw",
-    "Chaos Knight": "ck",
-    "Clockwerk": "cw clockwork",
-    "Crystal Maiden": "cm rylai",
-    "Dark Seer": "ds",
-    "Dark Willow": "dw",
-    "Death Prophet": "dp krob",
-    "Dragon Knight": "dk davion",
-    "Drow Ranger": "traxex",
-    "Earth Spirit": "es kaolin",
-    "Earthshaker": "es shaker",
-    "Elder Titan": "et",
-    "Ember Spirit": "es xin",
-    "Faceless Void": "fv",
-    "Juggernaut": "yurnero",
-    "Keeper of the Light": "kotl",
-    "Legion Commander": "lc",
-    "Lifestealer": "ls naix",
-    "Lone Druid": "ld sylla",
-    "Magnus": "mag",
-    "Medusa": "dusa",
-    "Mirana": "potm",
-    "Monkey King": "mk wukong",
-    "Nature's Prophet": "np",
-    "Necrophos": "necro",
-    "Night Stalker": "ns balanar",
-    "Ogre Magi": "om",
-    "Outworld Devourer": "od",
-    "Phantom Assassin": "pa mortred",
-    "Phantom Lancer": "pl",
-    "Primal Beast": "pb beast",
-    "Queen of Pain": "qop akasha",
-    "Ring Master": "rm",
-    "Sand King": "sk",
-    "Shadow Demon": "sd",
-    "Shadow Fiend": "sf",
-    "Shadow Shaman": "ss rhasta",
-    "Spirit Breaker": "sb bara",
-    "Storm Spirit": "ss",
-    "Templar Assassin": "ta lanaya",
-    "Terrorblade": "tb",
-    "Treant Protector": "tree",
-    "Underlord": "pitlord",
-    "Undying": "dirge",
-    "Vengeful Spirit": "vs",
-    "Void Spirit": "vs",
-    "Windranger": "wr",
-    "Winter Wyvern": "ww",
-    "Witch Doctor": "wd",
-    "Wraith King": "wk",
-}
+_ENGLISH_KEYS = str.maketrans("йцукенгшщзфывапролдэячсмить", "qwertyuiopasdfghjkl'zxcvbnm")  # by Russian letter
+_ALIKE = str.maketrans("ёэ", "ее")  # players write either
 _LONGEST = 60  # characters; the longest internal name has 33
-_SUGGESTED = 8
+_LIKE_A_TYPO = 0.7  # as a ratio of `difflib`
+SUGGESTED = 8
+
+Spellings = list[tuple[str, int]]  # a key, and a hero that it means
+
+
+def typed_keys(text: str) -> list[str]:
+    """The text as a key for comparing, then what the same keys give on an English keyboard layout."""
+    plain = unicodedata.normalize("NFKC", text).casefold()  # full-width letters and digits become ordinary
+    return [name_key(plain.translate(table)) for table in (_ALIKE, _ENGLISH_KEYS)]
+
+
+def nicknames() -> Iterator[tuple[str, str, int]]:
+    """Each one's language, its text and its hero."""
+    ids = ids_by_name()
+    for language, heroes in tomllib.loads(Path(__file__).with_suffix(".toml").read_text(encoding="utf-8")).items():
+        for name, listed in heroes.items():
+            yield from ((language, nickname, ids[name_key(name)]) for nickname in listed.split(", "))
+
+
+def _beginnings(name: str, hero: int) -> Spellings:
+    """The name from each of its words on, so that 'maiden' finds Crystal Maiden."""
+    words = re.split(r"[ -]", name)
+    starts = [at for at, word in enumerate(words) if word not in ("of", "the")]
+    return [(typed_keys("".join(words[at:]))[0], hero) for at in starts]
 
 
 @cached_until_changed("heroes")
-def spellings() -> dict[int, list[str]]:
-    """For each hero, the `name_key` of every name and nickname that means it as it stands."""
-    keys = [*ids_by_name().items()]
-    keys += [(short, ids_by_name()[name_key(name)]) for name, listed in NICKNAMES.items() for short in listed.split()]
-    return {hero: [key for key, meant in keys if meant == hero] for hero in roster()}
+def _spellings() -> tuple[Spellings, Spellings, Spellings]:
+    """Every whole name and nickname, the beginnings of the game's own names, and those of all others."""
+    others = [*ids_by_name().items(), *((nickname, hero) for _, nickname, hero in nicknames())]
+    by_hero = [_beginnings(hero.name, hero.id) for hero in roster().values()]
+    first_words, later_words = sorted(each[0] for each in by_hero), sorted(s for each in by_hero for s in each[1:])
+    return (
+        [(typed_keys(name)[0], hero) for name, hero in others],
+        first_words + later_words,
+        [spelling for name, hero in others for spelling in _beginnings(name, hero)],
+    )
 
 
-def beginnings(name: str) -> list[str]:
-    """What a prefix may start: the name from each of its words on, so 'maiden' finds Crystal Maiden."""
-    words = re.split(r"[ -]", name)
-    return [name_key("".join(words[at:])) for at, word in enumerate(words) if word not in ("of", "the")]
+def _distinct(heroes: Iterable[int]) -> list[int]:
+    return list(dict.fromkeys(heroes))
+
+
+@dataclass(frozen=True)
+class Fits:
+    """The heroes that some text may mean."""
+
+    text: str
+    best: list[int]  # those that fit equally well; the text names a hero if there is just one
+    others: list[int]  # those that fit less well
+
+    @classmethod
+    def of(cls, text: str) -> "Fits":
+        """An id or a whole name fits best, then the start of a name."""
+        if len(text := text.strip()) > _LONGEST:
+            raise UserError(f"{text[:20]!r}... is too long for a hero. Give one name, nickname or id.")
+        if number := re.fullmatch(r"(?i)(?:hero )?(\d+)", text):
+            return cls(text, [int(number[1])], [])
+        whole, *beginnings = _spellings()
+        keys = [key for key in dict.fromkeys(typed_keys(text)) if key]
+        grades = [[hero for key in keys for known, hero in whole if known == key]]
+        grades += [[hero for known, hero in each if known.startswith(key)] for key in keys for each in beginnings]
+        best = _distinct(next(filter(None, grades), []))
+        return cls(text, best, _distinct(hero for grade in grades for hero in grade if hero not in best))
+
+    def near_misses(self) -> list[int]:
+        """The heroes of which the text may be a misspelling."""
+        meant = {known: hero for spellings in _spellings() for known, hero in spellings}
+        close = (difflib.get_close_matches(key, meant, cutoff=_LIKE_A_TYPO) for key in typed_keys(self.text))
+        return _distinct(meant[known] for each in close for known in each)
+
+    def hero(self) -> int:
+        """Anything doubtful raises, with suggestions."""
+        if len(self.best) == 1:
+            return self.best[0]
+        if self.best:
+            names = sorted(map(hero_name, self.best))
+            listed = ", ".join(names if len(names) <= SUGGESTED else [*names[:SUGGESTED], "..."])
+            raise UserError(f"{self.text!r} fits several heroes: {listed}. Type more of the name.")
+        nearest = " or ".join(map(hero_name, self.near_misses()))
+        hint = f"Did you mean {nearest}?" if nearest else "Give a name, a nickname, a prefix or an id."
+        raise UserError(f"Unknown hero {self.text!r}. {hint}")
 
 
 def find_hero(text: str | int) -> int:
-    """The hero that an id, name, nickname or prefix means, in any case. Anything doubtful raises, with suggestions."""
-    text = str(text).strip()
-    if len(text) > _LONGEST:
-        raise UserError(f"{text[:20]!r}... is too long for a hero. Give one name, nickname or id.")
-    if number := re.fullmatch(r"(?i)(?:hero )?([0-9]+)", text):
-        return int(number[1])
-    key = name_key(text)
-    fits = [hero for hero, keys in spellings().items() if key in keys]
-    if key and not fits:
-        fits = [hero.id for hero in roster().values() if any(s.startswith(key) for s in beginnings(hero.name))]
-    if len(fits) == 1:
-        return fits[0]
-    if fits:
-        names = sorted(map(hero_name, fits))
-        listed = ", ".join(names if len(names) <= _SUGGESTED else [*names[:_SUGGESTED], "..."])
-        raise UserError(f"{text!r} fits several heroes: {listed}. Type more of the name.")
-    meant = {known: hero for hero, keys in spellings().items() for known in (*keys, *beginnings(hero_name(hero)))}
-    nearest = dict.fromkeys(hero_name(meant[close]) for close in difflib.get_close_matches(key, meant))
-    hint = f"Did you mean {' or '.join(nearest)}?" if nearest else "Give a name, a nickname, a prefix or an id."
-    raise UserError(f"Unknown hero {text!r}. {hint}")
+    """The hero that an id, name, nickname or prefix means, in any case."""
+    return Fits.of(str(text)).hero()

@@ -6,7 +6,8 @@ import pytest
 from small_models import made_up_tables, small_model
 
 from dota_draft.advisor import Advisor
-from dota_draft.advisor.server import open_site, page_server
+from dota_draft.advisor.page.following import Served
+from dota_draft.advisor.page.server import open_site, page_server
 from dota_draft.errors import UserError
 
 
@@ -39,9 +40,9 @@ def serving():
     """Runs a real server on a free loopback port."""
 
     @contextmanager
-    def serve(advisor, lan=False):
-        with open_site(0, lan) as site:
-            server = page_server(advisor, site)
+    def serve(advisor, lan=False, port=0, follows=False):
+        with open_site(port, lan) as site:
+            server = page_server(Served(advisor, follows), site)
             thread = threading.Thread(target=server.run, args=(site.listeners,))
             thread.start()
             try:

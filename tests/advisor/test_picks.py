@@ -13,7 +13,6 @@ from small_models import CHEN, LARGO, OLD_PATCH, UNLISTED, matches, small_model
 from dota_draft.advisor import Advisor
 from dota_draft.draft.formats import DraftFormat
 from dota_draft.draft.heroes import roster
-from dota_draft.draft.nicknames import NICKNAMES, find_hero
 from dota_draft.errors import UserError
 from dota_draft.home import options
 
@@ -122,13 +121,6 @@ def test_an_untrained_hero_on_the_board_is_an_empty_slot_and_is_named(advisor):
     advice = advisor.advise(enemies=["largo", "axe"])
     assert advice.ranking == pytest.approx(advisor.advise(enemies="axe").ranking)
     assert advice.warnings == ["On the board with no training games, so scored as an empty slot: Largo."]
-
-
-def test_names():
-    typed = ["AA", "qop", "wk", "Necro", "od", "anti mage", "natures", "JUGG", "maiden", " 36 ", "pa", "Hero 180"]
-    assert [find_hero(name) for name in typed] == [68, 39, 42, 36, 76, 1, 53, 8, 5, 36, 44, 180]
-    assert all(find_hero(hero.name) == hero.id for hero in roster().values())
-    assert set(NICKNAMES) <= {hero.name for hero in roster().values()}
 
 
 @pytest.mark.parametrize(

@@ -6,10 +6,10 @@ from urllib.parse import urlsplit
 import httpx
 import pytest
 
-from dota_draft.advisor import server
-from dota_draft.advisor.preferences import saved_pool
+from dota_draft.advisor.page import server
+from dota_draft.advisor.preferences import pin_model, saved_pool
 
-REQUESTS = (("GET", "/"), ("GET", "/page.js"), ("GET", "/api/advice"), ("GET", "/api/pool"), ("PUT", "/api/pool/2"))
+REQUESTS = (("GET", "/"), ("GET", "/page.js"), ("GET", "/api/advice"), ("GET", "/api/setup"), ("PUT", "/api/pool/2"))
 
 
 @pytest.fixture(scope="module")
@@ -91,3 +91,24 @@ def test_lan_takes_only_private_addresses_that_are_up(monkeypatch, command, mode
     assert server.lan_addresses() == ["192.168.1.7", "172.17.0.1"]
     entries.clear()
     assert "no local network" in command("serve", "--lan", "--port", 0, "--model", model_file, fails=True)
+
+
+@pytest.mark.parametrize("named", [False, True])
+def test_the_server_follows_the_advisor_unless_a_model_is_named(command, model_file, monkeypatch, named):
+    started = []
+    monkeypatch.setattr(server, "serve", lambda served, port, lan: started.append(served))
+    command("serve", *(["--model", "starter"] if named else []))
+    assert started[0].advisor().source.run_id == "starter"
+    command("pin", model_file)
+    assert (started[0].advisor().source.run_id == "starter") == named
+
+
+def test_a_model_that_cannot_be_loaded_leaves_the_earlier_one_answering_with_a_warning(serving, advisor, home):
+    (broken := home / "broken.safetensors").write_text("not a model")
+    pin_model(broken)
+    with serving(advisor, follows=True) as site, httpx.Client(base_url=site.urls[0], trust_env=False) as client:
+        answer = client.get("api/advice").json()
+        assert answer["model"]["run_id"] == advisor.source.run_id and "broken.safetensors" in answer["warnings"][-1]
+        pin_model(None)
+        answer = client.get("api/advice").json()
+        assert answer["model"]["run_id"] == "starter" and "broken" not in str(answer["warnings"])

@@ -9,7 +9,7 @@ from dota_draft.collect.opendota import connect
 from dota_draft.draft.constants import read_rows, shipped_table
 from dota_draft.draft.dates import patch_starts, patches_between
 from dota_draft.draft.heroes import hero_name, ids_by_name, shipped_roster
-from dota_draft.draft.nicknames import find_hero, spellings
+from dota_draft.draft.nicknames import Fits, find_hero
 
 NEW_HERO = {"id": 170, "name": "npc_dota_hero_quill", "localized_name": "Quillon", "primary_attr": None, "roles": None}
 
@@ -53,7 +53,8 @@ def test_the_tables_follow_the_home(home, service, tmp_path_factory, monkeypatch
     refresh_constants(api)
 
     def known():
-        return hero_name(170) == "Quillon", "quillon" in ids_by_name(), 170 in spellings(), "9.99" in patch_starts()
+        typed = 170 in Fits.of("quil").best
+        return hero_name(170) == "Quillon", "quillon" in ids_by_name(), typed, "9.99" in patch_starts()
 
     assert all(known())
     monkeypatch.setenv("DOTA_DRAFT_HOME", str(tmp_path_factory.mktemp("other")))

@@ -64,6 +64,11 @@ class Positions:
             vacancy=chances[len(team) :].sum(0),
         )
 
+    def usual(self, hero: int) -> list[int]:
+        """The positions that a hero plays, the commonest first."""
+        shares = self.shares[:, hero]
+        return [row + 1 for row in np.argsort(-shares).tolist() if shares[row] >= MIN_SHARE]
+
     def relative_rates(self, seating: Seating) -> np.ndarray:
         """(size,): how often players add each hero to this team, as a multiple of how often they pick it at all."""
         return TEAM_SIZE * (seating.vacancy @ self.shares) / len(seating.open)

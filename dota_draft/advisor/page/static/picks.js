@@ -76,23 +76,30 @@ function placeCell(place, level) {
   return cell;
 }
 
-const positionBadge = (position) => (position ? [element("span", { className: "badge", title: `Position ${position}` }, position)] : []);
-const hint = () => element("kbd", { className: "hint" });
+function positionBadge({ position, unusual }) {
+  if (!position) return [];
+  const title = unusual ? `Seldom played at position ${position}` : `Position ${position}`;
+  return [element("span", { className: classes({ badge: true, unusual }), title }, unusual ? `${position}?` : position)];
+}
+
+const hint = (effect) => element("kbd", { className: "hint" }, { ban: "↵ ban", pool: "↵ ★", look: "↵ look" }[effect] ?? "↵");
+const hasNewReply = (pick) => pick.reply?.is_new;
 
 function pickRow(pick, reasons, rows, page) {
   const hero = page.heroes.get(pick.hero_id);
   const ranked = pick.hero_id in page.advice.ranking;
-  const take = element("button", { className: "take", onclick: () => page.take([pick]) }, ...positionBadge(pick.position));
+  const take = element("button", { className: "take", onclick: () => page.take([pick]) }, ...positionBadge(pick));
   take.append(element("b", {}, pick.name), ...(ranked ? [] : [small("filtered out")]));
-  take.append(...(pick.from_history ? [small("from history")] : []), hint());
-  const star = element("button", { id: `star-${hero.id}`, className: "star", onclick: () => page.add(hero, "pool") }, pick.in_pool ? "★" : "☆");
-  Object.assign(star, { ariaLabel: `${pick.name} in your pool`, ariaPressed: pick.in_pool });
+  take.append(...(pick.from_history ? [small("from history")] : []), hint(page.effectOfTaking(hero.id)));
+  const starred = page.pool.includes(hero.id);
+  const star = element("button", { id: `star-${hero.id}`, className: "star", onclick: () => page.star(hero) }, starred ? "★" : "☆");
+  Object.assign(star, { ariaLabel: `${pick.name} in your pool`, ariaPressed: starred });
   const opened = page.opened === hero.id;
   const figures = element("button", { id: `why-${hero.id}`, className: "figures", ariaExpanded: opened, title: "Show the games behind this" });
   figures.append(...chanceCells(pick, rows), span("reasons", ...reasons.map(reasonCell)));
   figures.onclick = () => page.open(hero.id);
-  if (rows.some((row) => row.reply)) {
-    figures.append(span("reply", ...(pick.reply ? [span("name", pick.reply.name), small(percent(pick.reply.likelihood))] : [])));
+  if (rows.some(hasNewReply)) {
+    figures.append(span("reply", ...(hasNewReply(pick) ? [span("name", pick.reply.name), small(percent(pick.reply.likelihood))] : [])));
   }
   const className = classes({ pick: true, row: true, leading: pick.level || (ranked && pick.place === 1), looked: page.lookedUp === hero.id });
   const row = element("div", { className }, placeCell(pick.place, pick.level), take, star, figures, mainReasons(reasons, page));
@@ -113,7 +120,7 @@ export function pickRows(picks, page) {
   const combination = picks.some((pick) => Math.abs(pick.combination) >= 0.05);
   const reasons = picks.map((pick) => reasonsOf(pick, combination));
   const titles = span("figures", ...chanceTitles(picks[0]), span("reasons", ...reasons[0].map((reason) => reasonTitle(reason, page))));
-  if (picks.some((pick) => pick.reply)) titles.append(span("reply", "Reply, how likely"));
+  if (picks.some(hasNewReply)) titles.append(span("reply", "Reply, how likely"));
   return [
     element("div", { className: "titles row" }, span("place"), span("who", "Hero"), span("star"), titles),
     ...picks.map((pick, at) => pickRow(pick, reasons[at], picks, page)),
@@ -123,7 +130,7 @@ export function pickRows(picks, page) {
 export function duoRows(duos, page) {
   const rows = duos.map((duo, at) => {
     const heroes = [duo.yours, duo.partners];
-    const names = heroes.map((hero) => span("one", ...positionBadge(hero.position), element("b", {}, hero.name)));
+    const names = heroes.map((hero) => span("one", ...positionBadge(hero), element("b", {}, hero.name)));
     const take = element("button", { className: "take", onclick: () => page.take(heroes) }, ...names, hint());
     const figures = span("figures", ...chanceCells(duo, duos), span(`synergy ${tone(duo.synergy)}`, signed(duo.synergy)));
     return element("div", { className: classes({ pick: true, duo: true, row: true, leading: duo.level || at === 0 }) }, placeCell(at + 1, duo.level), take, figures);

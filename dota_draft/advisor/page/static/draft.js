@@ -1,11 +1,12 @@
-// A board is { ally, enemy, ban } lists of hero ids, and `told`, the positions that the player has given by id.
+// A board is { ally, enemy, ban } lists of hero ids, and:
+//   said  every [id, position] that the player has given, oldest first. A position is 1 to 5, or "support";
+//   told  those of them that hold, by id;
+//   pair  the two ids that a party took together.
 // Boards are never changed in place, because the browser's history keeps the earlier ones.
-
-import { nameKey } from "./search.js";
 
 export const GROUPS = { ally: "on your team", enemy: "on the enemy team", ban: "banned" };
 export const POSITIONS = [1, 2, 3, 4, 5];
-export const EMPTY = { ally: [], enemy: [], ban: [], told: {} };
+export const EMPTY = { ally: [], enemy: [], ban: [], said: [], told: {}, pair: [] };
 
 export const groupOf = (board, id) => Object.keys(GROUPS).find((group) => board[group].includes(id));
 export const isTeam = (group) => group === "ally" || group === "enemy";
@@ -20,13 +21,16 @@ export function obstacle(board, hero, group) {
   return isFull(board, group) ? `There are already five heroes ${GROUPS[group]}. Remove one first.` : "";
 }
 
-// With no position the hero's is guessed again. A teammate who was given the same one loses it.
+// With no position the hero's is guessed again. Of teammates given the same one, the last has it. The other gets it
+// back when that hero moves on, so stepping through the positions erases nothing.
 export function withPosition(board, id, position) {
-  const team = board[groupOf(board, id)];
-  const stays = ([other, held]) => Number(other) !== id && !(held === position && team.includes(Number(other)));
-  const told = Object.fromEntries(Object.entries(board.told).filter(stays));
-  return { ...board, told: position ? { ...told, [id]: position } : told };
+  const said = [...board.said.filter(([other]) => other !== id), ...(position ? [[id, position]] : [])];
+  const seat = ([hero, given]) => (given === "support" ? hero : `${groupOf(board, hero)} ${given}`);
+  const holders = new Map(said.map((entry) => [seat(entry), entry]));
+  return { ...board, said, told: Object.fromEntries(holders.values()) };
 }
+
+export const allyAt = (board, position) => board.ally.find((id) => String(board.told[id]) === position);
 
 export function withHero(board, id, group, position) {
   return withPosition({ ...board, [group]: [...board[group], id] }, id, isTeam(group) ? position : undefined);
@@ -42,29 +46,14 @@ export function boardFields(board) {
   return Object.fromEntries(Object.keys(GROUPS).map((group) => [group, board[group].map(written).join(",")]));
 }
 
-// "axe:3" and "axe 3" give a position too.
-export function splitPosition(text) {
-  const [, name, position] = text.match(/^(.+?)[ :]([1-5])$/) ?? [null, text];
-  return [name, position && Number(position)];
-}
-
-// The heroes, with any positions, that one field of an address lists. What is wrong is added to `problems`.
-export function readHeroes(fields, field, heroes, problems) {
-  return fields.getAll(field).join(",").split(",").filter(Boolean).flatMap((entry) => {
-    const [name, position] = splitPosition(entry);
-    const fits = heroes.filter((hero) => hero.spellings.includes(nameKey(name)));
-    if (fits.length === 1) return [[fits[0], position]];
-    problems.push(`“${entry.slice(0, 40)}” does not name one hero.`);
-    return [];
-  });
-}
-
-export function readBoard(fields, heroes, problems) {
+// The board that an address gives, from the server's readings of its fields. What is wrong is added to `problems`.
+export function readBoard(readings, heroes, problems) {
   let board = EMPTY;
   for (const group of Object.keys(GROUPS)) {
-    for (const [hero, position] of readHeroes(fields, group, heroes, problems)) {
-      if (obstacle(board, hero, group)) problems.push(obstacle(board, hero, group));
-      else board = withHero(board, hero.id, group, position);
+    for (const { best, position, problem } of readings[group]) {
+      const fault = problem || obstacle(board, heroes.get(best[0]), group);
+      if (fault) problems.push(fault);
+      else board = withHero(board, best[0], group, position);
     }
   }
   return board;

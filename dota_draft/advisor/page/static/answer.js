@@ -1,4 +1,4 @@
-// The panel under the search: picks, or the review of a full team, and what the answer rests on.
+// The panel under the search: picks, or the review of a full team.
 
 import { byId, element, redraw, signed, small, span, tone } from "./dom.js";
 import { duoRows, pickRows, shownPicks } from "./picks.js";
@@ -48,14 +48,12 @@ function subtitle(advice, page) {
 }
 
 function notes(advice) {
-  const lines = [advice.notes.join(" ")];
-  if (advice.picks.length) lines.push("Reasons are in percentage points. Select a pick's figures for the games behind them.");
-  const unranked = { [`under ${advice.min_games.toLocaleString("en")} games`]: advice.rare, "no training games": advice.untrained };
-  for (const [why, heroes] of Object.entries(unranked)) {
-    if (heroes.length) lines.push(`Not ranked, ${why}: ${heroes.map((hero) => hero.name).join(", ")}.`);
-  }
-  const phoneOnly = (text) => element("p", { className: "phone-only" }, text); // a wide page shows these in its frame
-  return [phoneOnly(advice.evidence), ...lines.map((text) => element("p", {}, text)), phoneOnly(advice.model.summary)];
+  const line = (text, className = "") => element("p", { className }, text);
+  return [
+    line(advice.picks.length ? "Reasons are in percentage points. Select a pick's figures for the games behind them." : ""),
+    line(advice.picks.length ? (advice.by_length?.summary ?? "") : "", "short-only"), // in place of the chart
+    line(advice.caveat, "phone-only"), // a wide page shows it in its frame
+  ];
 }
 
 // What each row of the list would add to the team, from the top.
@@ -81,8 +79,4 @@ export function drawAnswer(page) {
   byId("subtitle").textContent = advice ? subtitle(advice, page) : "";
   Object.assign(byId("more"), { hidden: ranked <= TOP, textContent: page.showAll ? `Show the best ${TOP}` : `Show all ${ranked}` });
   redraw("notes", advice ? notes(advice) : []);
-  if (!advice) return;
-  byId("model").textContent = advice.model.summary.replaceAll(" | ", " · ");
-  byId("evidence").textContent = advice.evidence;
-  redraw("warnings", advice.warnings.map((text) => element("li", {}, text)));
 }

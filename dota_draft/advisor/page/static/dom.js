@@ -26,8 +26,10 @@ export function signed(points) {
 export function redraw(id, children) {
   const focused = document.activeElement.id;
   byId(id).replaceChildren(...children);
-  byId(focused)?.focus({ preventScroll: true });
+  if (focused) byId(focused)?.focus({ preventScroll: true });
 }
+
+export const say = (text) => (byId("message").textContent = text);
 
 export function press(group, value) {
   for (const button of byId(group).children) button.ariaPressed = button.value === value;

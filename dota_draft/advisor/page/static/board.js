@@ -8,8 +8,9 @@ const UNSURE = 0.6; // below this chance, a position is shown with a question ma
 const CURVE_RANGE = 0.3; // a bar is full at this distance from even
 
 // Five hero ids or gaps. Until the server has placed a new hero, it takes the first gap.
-function seated(team, positions) {
-  const slots = POSITIONS.map((position) => team.find((id) => positions[id] === position));
+function seated(team, guessed, told) {
+  const at = (position) => team.find((id) => told[id] === position) ?? team.find((id) => !told[id] && guessed[id] === position);
+  const slots = POSITIONS.map(at);
   for (const id of team.filter((id) => !slots.includes(id))) slots[slots.indexOf(undefined)] = id;
   return slots;
 }
@@ -20,17 +21,19 @@ function positionChoice(hero, at, page) {
   let guess = "Guess";
   if (!told) guess = certainty ? LABELS[at] + (certainty < UNSURE ? "?" : "") : "…";
   const options = [new Option(guess, ""), ...POSITIONS.map((position) => new Option(`${LABELS[position - 1]} ✓`, position))];
+  if (told === "support") options.push(new Option("Support ✓", told));
   const select = element("select", { id: `position-${hero.id}`, ariaLabel: `Position of ${hero.name}` }, ...options);
   select.title = told || !certainty ? "Change the position" : `${percent(certainty)} likely. Click to say where it plays.`;
   select.value = told ?? "";
-  select.onchange = () => page.tell(hero, Number(select.value));
+  select.onchange = () => page.tell(hero, Number(select.value) || select.value);
   return select;
 }
 
 function teamSlots(team, page) {
   const hasPositions = page.setup.positions.length > 0;
   const ranked = team === "ally" ? (page.advice?.ranked_positions ?? []) : [];
-  return seated(page.board[team], { ...page.guessedPositions, ...page.board.told }).map((id, at) => {
+  const exact = Object.entries(page.board.told).filter(([, position]) => POSITIONS.includes(position));
+  return seated(page.board[team], page.guessedPositions, Object.fromEntries(exact)).map((id, at) => {
     if (!id) {
       const className = classes({ slot: true, vacant: true, aimed: team === page.target, ranked: ranked.includes(at + 1) });
       const label = hasPositions ? [small(LABELS[at]), team === "ally" ? "open" : "enemy"] : ["+"];
