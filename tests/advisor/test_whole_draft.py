@@ -162,7 +162,7 @@ def test_the_printed_review_gives_each_hero_a_line(dota_draft):
 
 def test_a_partner_is_seated_where_their_heroes_play_or_the_answer_warns(full_advisor):
     carries = {"partner_pool": "spectre,am,drow"}
-    free = full_advisor.advise("axe", position="any", **carries)
+    free = full_advisor.advise("axe", **carries)
     assert {(duo.partners.position, duo.partners.unusual) for duo in free.duos} == {(1, False)} and not free.warnings
     for taken in (full_advisor.advise("jugg:1", **carries), full_advisor.advise(position=1, **carries)):
         assert taken.duos and all(duo.partners.unusual for duo in taken.duos)
