@@ -28,7 +28,7 @@ class InspectedModel(SavedModel):
     @cached_property
     def embeddings(self) -> pl.DataFrame:
         """Each hero's row of every weight matrix that has a row for each hero."""
-        columns, heroes = {}, len(self.hero_games)
+        columns, heroes = dict[str, np.ndarray](), len(self.hero_games)
         for name, weights in architecture_of(self.network).named_parameters():
             if weights.ndim >= 2 and weights.shape[-2] == heroes:
                 rows = weights.detach().cpu().movedim(-2, 0).flatten(1).numpy()[self._ids]

@@ -72,8 +72,8 @@ def with_sound_methods(network: nn.Module, inputs: Sequence[str]) -> nn.Module:
     name = type(network).__name__
     if network.forward == nn.Module.forward.__get__(network):
         raise UserError(f"{name} has no forward. Write: def forward(self, boards, bracket)")
-    calls = ("forward", ["boards", "bracket"], inputs), ("penalty", [], []), ("fit", ["examples"], [])
-    for method, arguments, keywords in calls:
+    for method, arguments in (("forward", ["boards", "bracket"]), ("penalty", []), ("fit", ["examples"])):
+        keywords = inputs if method == "forward" else []
         try:
             with suppress(ValueError):
                 signature = inspect.signature(getattr(network, method, None) or (lambda *_: None))

@@ -21,11 +21,12 @@ from dota_draft.trees.forest import MAX_LEAVES, Forest
 if TYPE_CHECKING:
     from scipy.sparse import csr_matrix
 
-_SIDES = np.repeat(np.float32([1, -1]), TEAM_SIZE)
+_SIDES = np.repeat([1, -1], TEAM_SIZE).astype(np.float32)
 # After a feature for each hero: the side that is rated, its lead in visible heroes, all visible heroes, and the rank.
 _FURTHER_FEATURES = 4
 _SET_ASIDE = 0.1  # of the training matches, to choose the number of trees
-_LINEAR_L2, _NEWTON_STEPS = 20.0, 5
+_LINEAR_L2 = 80.0  # with every match counted from both sides, a prior of 0.16 logits on a strength
+_NEWTON_STEPS = 5
 
 
 def require_lightgbm() -> None:
@@ -105,12 +106,8 @@ class BoostedTrees(nn.Module):
         enough_boards: int = 1_000_000,
     ) -> None:
         super().__init__()
-        for key, count in {
-            "trees": trees,
-            "min_leaf": min_leaf,
-            "views": views,
-            "enough_boards": enough_boards,
-        }.items():
+        counts = {"trees": trees, "min_leaf": min_leaf, "views": views, "enough_boards": enough_boards}
+        for key, count in counts.items():
             require(f"arch.{key}", count, whole=True, at_least=1)
         if patience is not None:
             require("arch.patience", patience, whole=True, at_least=1)
@@ -150,7 +147,7 @@ class BoostedTrees(nn.Module):
         table = _Table.of(examples, views, self.heroes)
         linear = table.linear_fit()
         fitted = lightgbm.train(settings, table.on_top_of(linear), trees).dump_model()["tree_info"]
-        self.linear = torch.from_numpy(linear).float()
+        self.linear.copy_(torch.from_numpy(linear))
         self.forest = Forest([tree["tree_structure"] for tree in fitted], self.leaves)
 
     def forward(self, boards: Tensor, bracket: Tensor) -> Tensor:
