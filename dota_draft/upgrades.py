@@ -17,13 +17,13 @@ from dota_draft.draft.formats import RANKED_ROUNDS, format_of
 
 # Release 0.1.0 had none of these settings, and did what these values say.
 _LATER_SETTINGS = {
-    **dict.fromkeys(("train_since", "train_until", "train_where", "folds", "fold", "history", "eval_snapshot")),
+    **dict.fromkeys(("train_since", "train_until", "folds", "fold", "history", "eval_snapshot")),
     **{"train_fraction": 1.0, "eval_split": "val", "ema": 0.0, "min_lineups": 0},
 }
 _LATER_OPTIONS = {"optimizer": "adamw", "augment": "none", "callbacks": "none"}
 # Nor had 0.2.0 any of these.
 _SETTINGS_SINCE_COLUMNS = {
-    **{"inputs": "[]", "weight": "None"},
+    **{"inputs": "[]", "weight": "None", "train_where": "None"},
     **{"loss": "log_loss", "loss._target_": "dota_draft.training.losses.log_loss"},
 }
 _FIRST_OPTIMIZER = {"_target_": "torch.optim.AdamW", "betas": [0.9, 0.999], "fused": True}

@@ -112,6 +112,16 @@ def test_shipped_studies_have_distinct_valid_cells(name, arms, small):
     assert len({cell.key for cell in record.cells}) == arms
 
 
+def test_the_trees_study_shares_its_networks_with_the_models_study(small):
+    pytest.importorskip("lightgbm")
+    planner = Planner()
+    trees, models = (
+        {cell.arm: cell.key for cell in planning.plan(name, [*small, "seeds=1"], planner).record.cells}
+        for name in ("trees", "models")
+    )
+    assert [arm for arm in trees if trees[arm] != models.get(arm)] == ["lightgbm", "lightgbm complete"]
+
+
 @pytest.mark.parametrize(
     ("text", "word", "message"),
     [
