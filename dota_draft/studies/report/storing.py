@@ -6,7 +6,7 @@ import re
 from collections.abc import Mapping
 
 from dota_draft.store.client import Store, open_store
-from dota_draft.store.links import members_page, run_page, runs_page
+from dota_draft.store.links import member_tag, members_page, run_page, runs_page
 from dota_draft.store.record import RunRecord
 from dota_draft.studies.labels import as_markdown, description_tags, label_cells, label_search
 from dota_draft.studies.record import confirmed_search
@@ -68,9 +68,9 @@ def describe_in_store(study: Results) -> None:
     tags = {}
     if isinstance(study, SearchResults):
         label_search(store, parent_id, study.record, study.record.trials)
-    elif not study.changes:
+    elif not study.changes or member_tag(parent_id) not in parent.tags:
         label_cells(store, parent_id, study.record)
-        if confirmed_search(study.record.command):
+        if confirmed_search(study.record.command) and not study.changes:
             tags["confirmed"] = f"{study.definition.question} {summary_of(study).answer[0]}"
     if not study.changes and UNKNOWN_LINES not in parent.written_lines:
         parent = store.run(parent_id)  # with any note that was typed meanwhile
