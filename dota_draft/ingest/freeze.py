@@ -135,7 +135,10 @@ def _check_found(matches: Matches, files: FileOptions) -> None:
     for request in (each for each in files.requests if not matches.columns[each.name].known.any()):
         if request.found_in:
             header = shown(next(iter(request.found_in)))
-            raise UserError(f"--keep {request.name}: {header} gives no match a value of its own. Leave it out.")
+            raise UserError(
+                f"--keep {request.name}: {header} is always empty or anonymous, or has several values for each match. "
+                "Leave it out."
+            )
         others = files.left_out()
         nearest = difflib.get_close_matches(request.wanted[0], others, n=1)
         choices = f"Choose from: {listed(others)}." if others else "Every other column was read."

@@ -71,7 +71,7 @@ class Part:
     """What a table that does not hold whole matches says of them, by key."""
 
     def __init__(self, blocks: Iterable[Block], requests: Sequence[Request] = (), only_bans: bool = False) -> None:
-        self.requests = requests
+        self.requests, self.only_bans = requests, only_bans
         self.rows = pl.DataFrame(schema={"key": pl.Int64, "position": pl.Int64})
         self.cells: dict[str, list[pl.DataFrame]] = defaultdict(list)  # key and value, by field
         self.entries: dict[Pool, list[pl.DataFrame]] = defaultdict(list)  # `row` holds the key
@@ -85,16 +85,14 @@ class Part:
                 sound = keys.is_not_null() if block.broken is None else keys.is_not_null() & block.broken.is_null()
                 self.unjoined_rows += sum(any(row) for row in block.frame.filter(~sound).iter_rows())
                 if sound.any():
-                    self._add(
-                        block if sound.all() else block.take(np.flatnonzero(sound)), keys.filter(sound), only_bans
-                    )
+                    self._add(block if sound.all() else block.take(np.flatnonzero(sound)), keys.filter(sound))
         self.has_winner = "radiant_win" in self.cells
         self.varying = [field for field in self.cells if field != "radiant_win" and self._varies(field)]
 
-    def _add(self, block: Block, keys: pl.Series, only_bans: bool) -> None:
+    def _add(self, block: Block, keys: pl.Series) -> None:
         self.rows.vstack(pl.select(keys, position=block.positions).unique("key", keep="first"), in_place=True)
         self.bans += [_by_key(bans, keys) for bans in read_ban_columns(block)]
-        if not only_bans:
+        if not self.only_bans:
             self._add_fields(block, keys)
             for name, cells in read_cells(block, self.requests).items():
                 self.kept_cells[name].append(_by_key(cells, keys))

@@ -135,11 +135,11 @@ def test_every_layout_keeps_each_value_with_its_match_or_hero(home, layout):
 
 
 def test_the_summary_names_what_was_left_out(home, dota_draft):
-    rows = [row | {"cluster": 1} for row in numbered("{side}_{key}_{n}")]
+    rows = [row | {"cluster": 1} | {f"f{n}": 0 for n in range(200)} for row in numbered("{side}_{key}_{n}")]
     (home / "a.csv").write_text(as_csv(rows))
     (home / "b.jsonl").write_text(as_lines([row | {f"stat_{chr(97 + n)}": n for n in range(3)} for row in LISTED]))
     printed = dota_draft("ingest", home / "a.csv", home / "b.jsonl", "--name", "a", "--keep", "region")
-    assert "player, mmr, cluster, stat_a, stat_b, stat_c, account_id; store any" in printed
+    assert "player, mmr, cluster, f0 to f199, stat_a, stat_b, stat_c, account_id; store any" in printed
     assert "region: a category (labels: 3), 100.0% known" in printed
 
 
@@ -265,7 +265,7 @@ def test_columns_follow_the_sides_that_mirrored_copies_end_with(home):
         ("target=region", "cannot name a column"),
         ("chat", "holds lists"),
         ("steam_id", "were rounded"),
-        ("empty", "gives no match a value"),
+        ("empty", "always empty"),
     ],
 )
 def test_what_cannot_be_kept_is_refused(home, keep, message):

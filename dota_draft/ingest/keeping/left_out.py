@@ -1,6 +1,6 @@
 """What a table holds that an ingest did not read, by the names that `--keep` would take."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Collection, Sequence
 from contextlib import suppress
 
@@ -9,7 +9,7 @@ import polars as pl
 
 from dota_draft.errors import UserError
 from dota_draft.ingest.fields.choosing import without_slot
-from dota_draft.ingest.fields.entries import entry_fields
+from dota_draft.ingest.fields.entries import PICKS, entry_fields
 from dota_draft.ingest.fields.lists import read_objects
 from dota_draft.ingest.headers import sideless
 from dota_draft.ingest.keeping.cells import lists_of_objects
@@ -34,13 +34,18 @@ def left_out_keys(sample: pl.DataFrame, layout: Layout, read: Collection[str]) -
 def left_out_headers(headers: Sequence[str], read: Collection[str]) -> list[str]:
     """Headers that differ only in their side and number are named once."""
     unread = [header for header in headers if header not in read and header.strip()]
-    families = Counter(map(without_slot, unread))
+    families = defaultdict(list)
+    for header in unread:
+        if without_slot(header) != sideless(header):
+            families[without_slot(header)].append(header)
     parents = Counter(header.rpartition(".")[0] for header in unread)
 
     def name(header: str) -> str:
-        parent, is_numbered = header.rpartition(".")[0], without_slot(header) != sideless(header)
-        if families[without_slot(header)] >= 10 and is_numbered:
+        parent, family = header.rpartition(".")[0], families[without_slot(header)]
+        if len(family) == PICKS and header in family:
             return subject(header, numbered=True) or header
+        if len(family) > PICKS and header in family:
+            return f"{family[0]} to {family[-1]}"
         if parent and parents[parent] > MANY_KEYS:
             return f"{parent}.*"
         return header.strip()
