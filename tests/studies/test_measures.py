@@ -32,8 +32,8 @@ def dated(shared_home):
     )
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("DOTA_DRAFT_HOME", str(shared_home))
-        write_snapshot("dated", matches[:2000], "", {})
-        write_snapshot("after", matches[2000:], "", {})
+        write_snapshot("dated", matches[:2000], "Ranked All Pick", {})
+        write_snapshot("after", matches[2000:], "Ranked All Pick", {})
     return ["snapshot=dated", "diagnostics.min_games=2", "diagnostics.min_candidates=5"]
 
 

@@ -84,7 +84,7 @@ def _formats(study: AblationResults) -> Iterator[str]:
     for snapshot, stored in formats.items():
         if (draft_format := DraftFormat.from_dict(stored)) != RANKED_ROUNDS:
             yield (
-                f"The matches of {snapshot} are not those of Ranked All Pick, and establish nothing about it. "
+                f"The matches of {snapshot} are not all Ranked All Pick, and establish nothing about that mode. "
                 f"Decisions, and the asked and scored states, are taken {draft_format}."
             )
 
