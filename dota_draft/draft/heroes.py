@@ -1,13 +1,13 @@
 """The hero roster, from `dotaconstants`. Models never see it: a hero missing here still trains, under its id."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 
 from dota_draft.draft.constants import added_table, cached_until_changed, read_rows, shipped_table
 
 MIN_TABLE_SIZE = 201  # rows of a hero table: id 0 is an empty slot, and ids to 200 always fit
 MAX_HERO_ID = 1023  # pair tables grow with the square of the largest id
-_AS_IN_THE_GAME = {76: {"name": "Outworld Destroyer"}, 131: {"name": "Ringmaster"}}  # where the table differs
+_AS_IN_THE_GAME = {76: "Outworld Destroyer", 131: "Ringmaster"}  # where the table differs
 
 
 @dataclass(frozen=True)
@@ -22,7 +22,8 @@ class Hero:
 @cache
 def shipped_roster() -> dict[int, Hero]:
     """The same in every home."""
-    return {row["id"]: Hero(**row | _AS_IN_THE_GAME.get(row["id"], {})) for row in read_rows(shipped_table("heroes"))}
+    heroes = [Hero(**row) for row in read_rows(shipped_table("heroes"))]
+    return {hero.id: replace(hero, name=_AS_IN_THE_GAME.get(hero.id, hero.name)) for hero in heroes}
 
 
 @cached_until_changed("heroes")

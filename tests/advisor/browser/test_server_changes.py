@@ -19,7 +19,8 @@ def port_of(site):
 
 
 def update():
-    matches = world_of(matches_after_starter(300)).drop("match_id")
+    made_up = matches_after_starter(300)
+    matches = world_of(made_up).with_columns(match_id=made_up.match_id)
     assert api.update(matches, epochs=1, min_lineups=0).switched
     return Advisor.load()
 
