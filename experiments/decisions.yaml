@@ -6,5 +6,5 @@ arms:
   set: {arch: set}
   transformer: {arch: transformer}
 baseline: linear
-measures: [worth, worth_over_shrunk, scored]
+measures: [worth, scored]
 by: [pick]

@@ -4,6 +4,7 @@ from itertools import combinations, product
 import numpy as np
 import pytest
 from cells import held_out
+from scipy.optimize import brentq
 from scipy.special import expit
 from small_roster import small_matches, small_roster
 
@@ -80,8 +81,10 @@ def test_the_worth_and_its_uncorrected_error_are_those_of_a_dense_solve(matches,
         return design(lineups)
 
     wins = matches[:TRAINING].radiant_win.sum()
-    theta = np.append(table, [np.log((wins + 1) / (TRAINING - wins + 1)), 0, 0])
     own, tier, x = with_first_choice(good), with_first_choice(tier_list), design(judged.heroes)
+    side, logits = np.log((wins + 1) / (TRAINING - wins + 1)), x[:, :-3] @ table
+    scale = brentq(lambda scale: logits @ (judged.radiant_win - expit(side + scale * logits)), -2, 2)
+    theta = np.append(scale * table, [side, 0, 0])
     midway, p = expit((own + tier) @ theta / 2), expit(x @ theta)
     question = (signs * midway * (1 - midway)) @ (own - tier) / len(signs)
     penalties = np.append(np.where(is_pair, judge.PAIR_PENALTY, judge.PENALTY), [judge.PENALTY] * 3)

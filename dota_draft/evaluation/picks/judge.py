@@ -1,14 +1,16 @@
 """What a change to finished drafts is worth: the start's answer, corrected by held-out outcomes.
 
 A draft is a row x of signed terms, and its logit is x·θ. So the worth of some changes is q·θ, where the question q is
-the mean change in x, weighted by p(1 - p). The start θ₀ is the shrunk pair table. With the held-out design X, the
-start's forecasts p and W = p(1 - p), the judge solves (XᵀWX + penalties) a = q, and answers q·θ₀ + (Xa)·(won - p).
+the mean change in x, weighted by p(1 - p). The start θ₀ is the shrunk pair table, times the one number that fits the
+held-out outcomes best. With the held-out design X, the start's forecasts p and W = p(1 - p), the judge solves
+(XᵀWX + penalties) a = q, and answers q·θ₀ + (Xa)·(won - p).
 """
 
 from dataclasses import dataclass
 
 import numpy as np
 from scipy import sparse
+from scipy.optimize import minimize_scalar
 from scipy.sparse.linalg import LinearOperator, cg
 from scipy.special import expit
 
@@ -52,9 +54,10 @@ class Judge:
         synergy, counter = (table[np.ix_(heroes, heroes)] for table in start.pairs)
         self.start_pairs = (np.triu(synergy, 1) + np.tril(counter, -1)).ravel()
         self.start_table = np.diag(start.strength[heroes]).ravel() + self.start_pairs
-        self.start = np.append(self.start_table, [side_advantage, 0, 0])
         self.penalties = np.append(np.where(np.eye(len(heroes)), PENALTY, PAIR_PENALTY), [PENALTY] * 3)
         self.table_design = self._table_terms(matches.heroes)
+        scale = _best_scale(self.table_design @ self.start_table, side_advantage, matches.radiant_win)
+        self.start = np.append(scale * self.start_table, [side_advantage, 0, 0])
 
         # Every arm, seed and fold gets these same draws, as they share the start's error.
         spreads = np.append(np.hypot(LEAST_ERROR, self.start_table), [1, 1, 1]).astype(np.float32)
@@ -86,6 +89,16 @@ class Judge:
         uncorrected = questions - design.T @ (information * weights)
         surprises = self.matches.radiant_win[:, None] - forecasts
         return Correction(weights * surprises, self.start_errors @ uncorrected.astype(np.float32))
+
+
+def _best_scale(logits: np.ndarray, side_advantage: float, won: np.ndarray) -> float:
+    """The correction is one linear step, so it overshoots if the start is far too sure of itself."""
+    against_winner = np.where(won, -1, 1)
+
+    def log_loss(scale: float) -> float:
+        return np.logaddexp(0, against_winner * (side_advantage + scale * logits)).sum()
+
+    return minimize_scalar(log_loss, bounds=(-2, 2), method="bounded").x
 
 
 def _solve(
