@@ -81,7 +81,7 @@ def with_sound_methods(network: nn.Module, inputs: Sequence[str]) -> nn.Module:
         except TypeError as error:
             fix = f"Write: def {method}({', '.join(['self', *arguments, *keywords])})"
             if method == "forward" and set(named := inputs_named_by(network)) - set(inputs):
-                fix = f"Add inputs=[{','.join(named)}]. Or else: {fix.removeprefix('Write: ')}"
+                fix = f"Add inputs=[{','.join(named)}], or {fix.replace('Write', 'write', 1)}"
             raise UserError(f"Training cannot call {name}.{method}: {error}. {fix}") from None
     return network
 
