@@ -76,7 +76,7 @@ declared_boldness.higher_is_better = True
     ("measure", "direction"),
     [
         ("hits", "higher is better"),
-        ("hits:state=2v1", "higher is better"),
+        ("hits:state=4v3", "higher is better"),
         ("squared_error", "lower is better"),
         ("hits:higher_is_better=false", "lower is better"),
         ("declared_boldness", "higher is better"),
