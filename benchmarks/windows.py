@@ -37,12 +37,12 @@ def sliding(size: int, step: int) -> list[Span]:
     return [(place * step, place * step + size) for place in range(4)]
 
 
-DESIGNS = {  # the arm, its windows, and its share of the dealings
-    "linear, disjoint windows of 6,000": ("arch=linear", sliding(6000, 6000), 1),
-    "linear, overlapping windows of 6,000": ("arch=linear", sliding(6000, 1500), 1),
-    "linear, nested windows of 1,500 to 12,000": ("arch=linear", [(0, 1500 * 2**place) for place in range(4)], 1),
-    "linear cut short at 2 epochs, disjoint 20,000": ("arch=linear epochs=2", sliding(20_000, 20_000), 1),
-    "the teacher of recipe=quick, disjoint 20,000": ("recipe=quick", sliding(20_000, 20_000), 0.5),
+DESIGNS = {  # the arm and its windows
+    "linear, disjoint windows of 6,000": ("arch=linear", sliding(6000, 6000)),
+    "linear, overlapping windows of 6,000": ("arch=linear", sliding(6000, 1500)),
+    "linear, nested windows of 1,500 to 12,000": ("arch=linear", [(0, 1500 * 2**place) for place in range(4)]),
+    "linear cut short at 2 epochs, disjoint 20,000": ("arch=linear epochs=2", sliding(20_000, 20_000)),
+    "the teacher of recipe=quick, disjoint 20,000": ("recipe=quick", sliding(20_000, 20_000)),
 }
 
 
@@ -102,13 +102,13 @@ def miss_rates(dealings: list[list[tuple[Effect, Effect]]], one_size: bool) -> l
 
 def main(snapshot: str, count: int) -> None:
     planner, rows = Planner(), []
-    for name, (words, windows, share) in DESIGNS.items():
+    for name, (words, windows) in DESIGNS.items():
         # The windows are handed over directly. The cell's own few matches only size its network.
         cell = planner.prepare(compose([*words.split(), f"snapshot={snapshot}", "train_fraction=0.01"]))
-        dealings = [dealing(number, cell, windows) for number in range(round(count * share))]
+        dealings = [dealing(number, cell, windows) for number in range(count)]
         one_size = len({stop - start for start, stop in windows}) == 1
         rows.append([name, len(dealings), *miss_rates(dealings, one_size)])
-        note(" ".join(map(str, rows[-1])))
+        note(f"Done: {name}")
     header = ["Arm and windows", "Dealings", "Without sample noise", "As a study takes it", "With no seed margin"]
     print_table(f"95% intervals that miss the truth, of six a dealing, on {snapshot}", header, rows)
 
@@ -116,6 +116,6 @@ def main(snapshot: str, count: int) -> None:
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("snapshot", help="with at least 100,000 matches")
-    parser.add_argument("--dealings", type=int, default=60)
+    parser.add_argument("--dealings", type=int, default=50)
     arguments = parser.parse_args()
     main(arguments.snapshot, arguments.dealings)

@@ -198,7 +198,7 @@ def _to_settle(study: AblationResults) -> Iterator[str]:
 def _rounds(study: AblationResults) -> Iterator[str]:
     """Why `seeds=auto` stopped. That is about the study's own comparisons, which a changed report may not show."""
     if study.definition.sequential:
-        yield f"Seeds were added in rounds, to {study.record.size}, and the intervals allow for every look."
+        yield f"Seeds were added in rounds ({study.record.size}), and the intervals allow for every look."
     if study.record.stopped and not study.changes:
         yield f"It stopped because {_STOPS[study.record.stopped]}."
 
