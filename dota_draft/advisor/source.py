@@ -69,7 +69,9 @@ def basis(card: Card) -> str:
         return f"{model}: {card.matches:,} simulated matches."
     days = max(0, int(time.time()) - card.own.last_start) // 86_400
     age = {0: "under a day old", 1: "a day old"}.get(days, f"{days:,} days old") if card.own.start_times else "undated"
-    return f"{model}: {card.matches:,} matches, {age}. {_staleness(card)}".strip()
+    earlier = 0 if card.run_id == STARTER else card.matches_known - card.matches  # the starter's are ten years old
+    history = f", plus {earlier:,} older" if earlier else ""
+    return f"{model}: {card.matches:,} matches, {age}{history}. {_staleness(card)}".strip()
 
 
 def model_warnings(card: Card) -> list[str]:

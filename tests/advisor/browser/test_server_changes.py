@@ -40,7 +40,8 @@ def test_an_open_page_follows_an_update_and_a_pin(page, serving, model_file):
         assert_advised_by(page, starter)
         page.type("pud")
         assert_advised_by(page, update())
-        assert "starter" not in page.text("#basis") and page.value("#search") == "pud"
+        assert "300 matches" in page.text("#basis") and ", plus " in page.text("#basis")
+        assert page.value("#search") == "pud"
         api.pin(model_file)  # it has no positions, and a hero that the roster lacks
         assert_advised_by(page, Advisor.load())
         assert "Hero 180" in page.texts(".tile") and not page.texts(".slot select, #position:not([hidden])")
