@@ -43,7 +43,8 @@ def test_a_table_holds_its_frames_numbers_and_names_stay_text(folder):
     latex = (folder / "effects_scored.tex").read_text(encoding="utf-8")
     assert f"{row['verdict']} & {interval}" in latex.replace("$-$", "-").replace("{[}", "[").replace("{]}", "]")
     assert all("200 SIMULATED matches, the validation split" in text for text in (caption, latex))
-    assert r"{[}a\_b{]} 5\% \& \textbackslash{}input\{x\} \textbar{} \$y\textasciicircum{}2\$ \#1" in latex
+    names = (folder / "leaderboard.tex").read_text(encoding="utf-8")
+    assert r"{[}a\_b{]} 5\% \& \textbackslash{}input\{x\} \textbar{} \$y\textasciicircum{}2\$ \#1" in names
 
 
 @pytest.mark.parametrize("packages", ["booktabs", "booktabs,graphicx"])

@@ -88,9 +88,10 @@ def _words_of(runs: Sequence[RunRecord]) -> list[str]:
     """What gives an arm's recorded settings today, even if a default has changed or its recipe was a search's."""
     theirs = {key: value for key, value in runs[0].settings.items() if key not in (*_SET_HERE, *_SET_BY_A_STUDY)}
     options = {group: str(theirs.pop(group)) for group in groups() if group in theirs}
-    if not _is_shipped("recipe", options.get("recipe", "")):
-        options.pop("recipe", None)
-    words = list(map(_checked, as_words(options)))
+    recipe = options.pop("recipe", "")
+    words = [f"recipe={recipe}"] if _is_shipped("recipe", recipe) else []
+    usual = compose(words).choices
+    words += [_checked(f"{group}={option}") for group, option in options.items() if option != usual[group]]
     for _ in range(2):  # giving `epochs` clears `enough_steps`
         ours = flatten(compose(words).section(*_STAGES))
         if unknown := [key for key in theirs if key not in ours]:
