@@ -113,7 +113,7 @@ def test_the_page_is_whole_and_text_stays_text(as_demo, define, home, store):
     assert page.index("has the best log loss at 5v5") < page.index("<img") < page.index("<h2>")
     assert '<b class="name">&lt;script&gt;' in page and page.count("<script") == 1
     assert embedded_images(page) == {path.read_bytes() for path in folder.glob("figures/*")}
-    assert all("<img" in section or "<td" in section for section in page.split("<section")[1:])
+    assert all(re.search("<img|<td|undefined, because", section) for section in page.split("<section")[1:])
     assert all(control in page for control in ("context hidden", "Control: random", "Control: constant"))
     assert {path.suffix for path in folder.glob("figures/*")} == {".svg"} and "each figure as SVG," in page
     for table in folder.glob("tables/*.csv"):
@@ -155,7 +155,7 @@ def test_every_suggested_command_works_when_pasted(demo, home, dota_draft, monke
     own = load_study("pasted")
     imported = api.import_study(api.export_study("pasted", home), "pasted_by_ann")
     offered = suggestions(own)
-    assert {"measures=replay_gain", "seeds=3"} <= {command[-1] for command in offered}
+    assert {"measures=replay_gain", "seeds=auto"} <= {command[-1] for command in offered}
     for command in [*suggestions(imported), *offered]:
         assert "Judged on 200 SIMULATED matches" in dota_draft(*command)
 

@@ -11,6 +11,7 @@ from dota_draft.evaluation.frames import TextTable
 from dota_draft.studies.ablation.results import AblationResults
 from dota_draft.studies.on_test import ResultsOnTest
 from dota_draft.studies.report import answer, cautions, tables
+from dota_draft.studies.report.files import PAGE, report_folder, shows
 from dota_draft.studies.search.results import SearchResults
 
 Results = AblationResults | SearchResults
@@ -79,8 +80,14 @@ def as_plain_data(study: Results) -> dict[str, Any]:
     return about | asdict(summary_of(study)) | {name: frame.to_dicts() for name, frame in main_frames(study).items()}
 
 
+def confirmation_page(study: Results) -> str | None:
+    """From a search's page, unless another study of that name has taken its folder."""
+    parent = study.confirmation if isinstance(study, SearchResults) else None
+    return f"../{parent.study}/{PAGE}" if parent and shows(report_folder(parent.study), parent.id) else None
+
+
 def fingerprint(study: Results) -> str:
     """Equal for two reports of the same runs, judged the same way."""
     numbers = [frame.rows() for frame in main_frames(study).values()]
     contents = study.parent_id, study.changes, study.record.model_dump_json(), study.source, summary_of(study), numbers
-    return hashlib.sha256(repr(contents).encode()).hexdigest()
+    return hashlib.sha256(repr([contents, confirmation_page(study)]).encode()).hexdigest()

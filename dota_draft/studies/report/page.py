@@ -30,8 +30,8 @@ from dota_draft.studies.paper import heading_of, in_column
 from dota_draft.studies.report import tables
 from dota_draft.studies.report.answer import what_matters
 from dota_draft.studies.report.cautions import usable_reason
-from dota_draft.studies.report.contents import Results, all_frames, fingerprint, summary_of
-from dota_draft.studies.report.files import PAGE, as_csv, report_folder, shows
+from dota_draft.studies.report.contents import Results, all_frames, confirmation_page, fingerprint, summary_of
+from dota_draft.studies.report.files import PAGE, as_csv
 from dota_draft.studies.report.markup import latex_table, markdown_table
 from dota_draft.studies.search.results import SearchResults
 from dota_draft.studies.statistics import DIFFERS
@@ -253,12 +253,6 @@ def _table_files(study: Results, sections: Sequence[Section]) -> dict[str, bytes
     return files
 
 
-def _confirmation_page(study: Results) -> str | None:
-    """From a search's page, unless another study of that name has taken its folder."""
-    parent = study.confirmation if isinstance(study, SearchResults) else None
-    return f"../{parent.study}/{PAGE}" if parent and shows(report_folder(parent.study), parent.id) else None
-
-
 def render(study: Results, formats: Sequence[str], titles: bool = True) -> dict[str, bytes]:
     """Every file by its path in the report's folder. `formats` must include SVG, which the page holds."""
     sections, images = sections_of(study), {}
@@ -280,7 +274,7 @@ def render(study: Results, formats: Sequence[str], titles: bool = True) -> dict[
         heading_of=heading_of,
         script=Markup(script),
         script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
-        confirmation_page=_confirmation_page(study),
+        confirmation_page=confirmation_page(study),
         formats=listed([suffix.upper() for suffix in formats]),
         fingerprint=fingerprint(study),
     )
