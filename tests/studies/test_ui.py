@@ -53,7 +53,7 @@ def listed_runs(page, address, study, count):
     page.goto(api.link(study))
     rows = page.locator("[role=row] a[href*='/runs/']")
     expect(page.locator(f"[role=row][row-index='0'] a[href$='{study.parent_id}']")).to_be_visible(timeout=PATIENCE)
-    expect(page.get_by_role("columnheader", name="advantage/scored")).to_be_visible(timeout=PATIENCE)
+    expect(page.get_by_role("columnheader", name="advantage/scored").first).to_be_visible(timeout=PATIENCE)
     expect(rows).to_have_count(count, timeout=PATIENCE)
     return {link.get_attribute("href").rpartition("/")[2] for link in rows.all()}
 
