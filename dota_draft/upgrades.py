@@ -26,21 +26,21 @@ _SETTINGS_SINCE_COLUMNS = {
     **{"inputs": "[]", "weight": "None", "train_where": "None"},
     **{"loss": "log_loss", "loss._target_": "dota_draft.training.losses.log_loss"},
 }
+# What each architecture has gained since 0.1.0, at the values that give the old network.
+_LATER_ARCH_SETTINGS: dict[str, dict[str, Any]] = {
+    "dota_draft.models.transformer.SlotTransformer": {"init": "even", "signed": 0.0},
+    "dota_draft.models.set_encoder.SetEncoder": {"pool": "sum"},
+}
 _FIRST_OPTIMIZER = {"_target_": "torch.optim.AdamW", "betas": [0.9, 0.999], "fused": True}
 _FIRST_VERSION = "first"  # of the code behind a measurement of 0.1.0
 UNKNOWN_LINES = "unknown"  # 0.2.0 did not mark its own lines in a description, so they cannot be told from a user's
-
-
-def _later_arch_settings(target: str) -> dict[str, Any]:
-    """Those that an architecture has gained since 0.1.0, at the values that give the old network."""
-    return {"init": "even", "signed": 0.0} if target == "dota_draft.models.transformer.SlotTransformer" else {}
 
 
 def upgraded_card(stored: dict[str, Any]) -> dict[str, Any]:
     """A saved model's. Format 1 had no probe and no tables for advice, and a model does without those."""
     config, choices = stored["config"], stored["config"].get("choices", {})
     later = {"augment": {}, "warm_start": choices.get("target") == "teacher"}
-    config = later | config | {"arch": _later_arch_settings(config["arch"]["_target_"]) | config["arch"]}
+    config = later | config | {"arch": _LATER_ARCH_SETTINGS.get(config["arch"]["_target_"], {}) | config["arch"]}
     # In format 2, `update` refitted only what it had passed, and recorded no verdict.
     fields: dict[str, Any] = {"passed_update": choices.get("recipe") == "update", "rotated_views": False}
     fields["draft_format"] = format_of(stored["mode"], np.empty((0, 10), np.int8)).as_dict()  # a card has no traces
@@ -54,11 +54,11 @@ def upgraded_run(
     if "written_lines" not in tags and "[Its runs](" in tags.get("mlflow.note.content", ""):
         tags = tags | {"written_lines": UNKNOWN_LINES}
     if "snapshot_hash" in tags and "snapshot" in params and "inputs" not in params:
-        params = _SETTINGS_SINCE_COLUMNS | params
+        of_arch = _LATER_ARCH_SETTINGS.get(params.get("arch._target_", ""), {})
+        params = _SETTINGS_SINCE_COLUMNS | {f"arch.{key}": str(value) for key, value in of_arch.items()} | params
     if "run_format" in tags or "snapshot_hash" not in tags or "snapshot" not in params:
         return params, tags
     later = _LATER_SETTINGS | _LATER_OPTIONS | {f"optimizer.{key}": value for key, value in _FIRST_OPTIMIZER.items()}
-    later |= {f"arch.{key}": value for key, value in _later_arch_settings(params["arch._target_"]).items()}
     later |= {"warm_start": params["target"] == "teacher", "device": re.split("[ :]", tags.get("device", "cpu"))[0]}
     kind = "SIMULATED matches, " if tags["simulated"] == "true" else ""
     later_tags = {

@@ -171,6 +171,9 @@ def test_old_models_serve_as_a_history_and_as_a_start(answers):
     assert any(name.startswith("history/") for name in taught.metrics)
 
     start = earlier["set"]
+    assert start.params["arch.pool"] == "sum"  # or a report of runs would part it from today's
+    with pytest.raises(UserError, match=r"Add: arch\.pool=sum$"):
+        cell_of("arch=set", "arch.width=16", "arch.pool=mean", *BRIEF, f"init_from={start.id}")
     unmoved = api.train("arch=set", "arch.width=16", *BRIEF, init_from=start, lr=1e-9)
     assert unmoved.metrics["val/log_loss/5v5"] == pytest.approx(start.metrics["val/log_loss/5v5"], abs=1e-5)
 
