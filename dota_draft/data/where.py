@@ -11,6 +11,7 @@ from dota_draft.errors import UserError
 
 # A subquery can read any file or address as it is parsed, and a study may come from a stranger.
 _SUBQUERY = re.compile(r"\b(select|from)\b", re.IGNORECASE)
+_TEXT = re.compile(r"'[^']*'")
 
 
 def satisfying(condition: str, matches: Matches) -> np.ndarray:
@@ -18,12 +19,15 @@ def satisfying(condition: str, matches: Matches) -> np.ndarray:
     example = f"Write a condition such as duration > 1800, over: {', '.join([*matches.column_names, 'heroes'])}."
     if _SUBQUERY.search(condition):
         raise UserError(f"train_where={condition} may not hold SELECT or FROM. {example}")
+    if {"&", "|"} & set(_TEXT.sub("", condition)):  # they bind before a comparison does, and may raise no error
+        raise UserError(f"train_where={condition} is SQL. Write AND for &, and OR for |.")
     try:
         expression = pl.sql_expr(f"({condition})")  # in brackets, or a stray last word would pass for an alias
         table = pl.DataFrame([_series(name, matches) for name in set(expression.meta.root_names())])
         answers = table.select(expression).to_series() if table.width else None
     except pl.exceptions.PolarsError as error:
-        raise UserError(f"Cannot apply train_where={condition}: {str(error).splitlines()[0]}. {example}") from None
+        reason = str(error).splitlines()[0].rstrip(".")
+        raise UserError(f"Cannot apply train_where={condition}: {reason}. {example}") from None
     if answers is None or answers.dtype != pl.Boolean or len(answers) != len(matches):
         raise UserError(f"train_where={condition} is not true or false of each match. {example}")
     return answers.fill_null(False).to_numpy()

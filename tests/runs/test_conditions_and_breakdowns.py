@@ -1,6 +1,8 @@
 """Columns that choose the training matches (`train_where`), and that cut the held-out ones into parts (`by=`)."""
 
+import re
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -11,6 +13,7 @@ from dota_draft import api
 from dota_draft.data.columns import Column, Kind
 from dota_draft.data.pairs import count_pairs
 from dota_draft.data.snapshot import open_snapshot, write_snapshot
+from dota_draft.data.where import satisfying
 from dota_draft.errors import UserError
 from dota_draft.evaluation.breakdowns import parts
 from dota_draft.evaluation.held_out import held_out_for
@@ -55,7 +58,8 @@ def labels(matches, name):
         ("region IN ('EU', 'US, east')", lambda m: np.isin(labels(m, "region"), ["EU", "US, east"])),
         ("'EU' <> region", lambda m: ~np.isin(labels(m, "region"), ["EU", ""])),
         ("server = 2", lambda m: labels(m, "server") == "2"),
-        ("ARRAY_MEAN(level) > 0", lambda m: m.column("level").values.mean(1) > 0),
+        ("ARRAY_LOWER(level) > -1", lambda m: m.column("level").values.min(1) > -1),
+        ("region IN ('EU', 'R&D')", lambda m: labels(m, "region") == "EU"),
         ("ARRAY_CONTAINS(heroes, 14)", lambda m: (m.heroes == 14).any(1)),
         ("duration > AVG(duration)", lambda m: m.duration > m.duration.mean()),
     ],
@@ -75,6 +79,7 @@ def test_a_condition_chooses_among_the_folds_training_matches(kept, condition, e
         ("duration > 1 region", "Cannot apply"),
         ("region = 3", "cannot compare"),
         ("duration", "not true or false"),
+        ("duration > 1800 & radiant_win", "Write AND"),
         ("true", "not true or false"),
         ("duration < 0", "Only 0 matches"),
         ("account[1] = 5", "identifies players"),
@@ -85,6 +90,14 @@ def test_a_bad_condition_gets_one_line(kept, condition, message):
     with pytest.raises(UserError, match=message) as refusal:
         cell_of(*BRIEF, f"train_where={condition}")
     assert "\n" not in str(refusal.value)
+
+
+def test_the_manuals_conditions_apply(kept):
+    section = (Path(__file__).parents[2] / "docs/training.md").read_text(encoding="utf-8").split("### Conditions")[1]
+    rows = [line for line in section.split("\n#")[0].splitlines() if line.startswith("|")]
+    examples = [example for row in rows for example in re.findall("`(.+?)`", row.split("|")[-2])]
+    matches = kept.matches.with_columns(games=kept.matches.column("level"))
+    assert examples and all(len(satisfying(example, matches)) == COUNT for example in examples)
 
 
 def test_conditions_are_read_quoted_or_bare_and_make_an_axis():
