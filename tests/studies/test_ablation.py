@@ -126,6 +126,7 @@ def test_the_trees_study_shares_its_networks_with_the_models_study(small):
     ("text", "word", "message"),
     [
         (TWO_ARMS, "seeds=0", "seeds=0"),
+        (TWO_ARMS, "movers=199", "trains on no game of"),
         (TWO_ARMS, "seeds=9000", "over 10,000 cells"),
         (TWO_ARMS, "seeds=many", "or seeds=auto"),
         (TWO_ARMS, "minutes=5", "Add seeds=auto"),

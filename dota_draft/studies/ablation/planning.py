@@ -8,6 +8,7 @@ from dataclasses import replace
 from typing import Any
 
 from dota_draft.data.snapshot import SIMULATED, Manifest
+from dota_draft.draft.nicknames import find_hero
 from dota_draft.errors import UserError, unknown
 from dota_draft.evaluation.breakdowns import BREAKDOWNS, breakdown_column
 from dota_draft.evaluation.measures import measurements_for
@@ -168,6 +169,8 @@ def plan(given: str | Mapping[str, Any], words: Sequence[str], planner: Planner,
         first = by_arm[name][0]
         for by in set(study.by) - set(BREAKDOWNS):
             breakdown_column(first.eval_snapshot.matches, by)  # raises for one that these matches do not have
+        if study.movers and find_hero(study.movers) not in first.matches.heroes:
+            raise UserError(f"Arm '{name}' trains on no game of {study.movers}. Name another enemy with movers=HERO.")
         # The same matches under two names are one snapshot, which goes by the first name.
         judge = judges.setdefault(first.eval_set.snapshot_hash, first.eval_snapshot.manifest)
         arm = Arm(
