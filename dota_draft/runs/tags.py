@@ -52,6 +52,8 @@ def tags(cell: Cell, device: torch.device) -> dict[str, str]:
         **commits(),
         **_versions(),
     }
+    if cell.members:
+        found["built_from"] = " ".join(card.run_id[:8] for card in cell.members)
     if searched_recipe(cell.config.choices["recipe"]).exists():
         found["chosen_on"] = "validation"
     return found

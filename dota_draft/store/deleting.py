@@ -74,7 +74,7 @@ class _Home:
 
     def builds_on(self, run: RunRecord, earlier: str) -> bool:
         """A setting names a run by the start of its id, or by its model's path."""
-        named = f"{run.settings.get('init_from')} {run.settings.get('history')} {run.refit_of}"
+        named = f"{run.settings.get('init_from')} {run.settings.get('history')} {run.refit_of} {run.built_from}"
         return any(map(earlier.startswith, re.findall(rf"\b[0-9a-f]{{{SHORTEST_ID},32}}\b", named)))
 
     def users_of(self, run_id: str, plan: Deletion, going: set[str]) -> Iterator[str]:

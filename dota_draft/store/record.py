@@ -83,6 +83,7 @@ class RunRecord:
     test_split_read = _text()
     chosen_on = _text()  # validation, if a search chose its settings
     refit_of = _text()  # the run with the same settings that kept a validation split
+    built_from = _text()  # the runs whose models its user's code opens or calls, as an ensemble does
     parent_id = _text(PARENT_TAG)  # of the study that made it
     arm = _text()  # in the study that used it last
     plain_name = _text()  # from its settings alone

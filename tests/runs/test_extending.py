@@ -7,7 +7,8 @@ import numpy as np
 import polars as pl
 import pytest
 import torch
-from cells import mlflow_runs
+from cells import cell_of, mlflow_runs
+from small_roster import small_roster
 
 from dota_draft import api
 from dota_draft.data.columns import Column
@@ -43,6 +44,7 @@ def test_the_pages_second_head_loss_and_target_train(blocks):
     assert run.model.network.region.num_embeddings == 4 and set(run.model.card.columns) == {"duration", "region"}
 
 
+@small_roster()
 def test_the_pages_ensemble_averages_runs_that_kept_off_its_held_out_matches(blocks):
     members = [api.train(*SMALL, arch="linear", lr=lr, folds=2, fold=0) for lr in (0.1, 0.3)]
     ensemble = "simulation.matches=1000", "arch=ensemble", f"arch.runs={[run.id for run in members]}"
@@ -51,9 +53,10 @@ def test_the_pages_ensemble_averages_runs_that_kept_off_its_held_out_matches(blo
     mean = sum(run.model.score(boards, ranks) for run in members) / 2
     torch.testing.assert_close(model.score(boards, ranks), mean + model.network.bias)
     assert model.card.matches_known == 450
+    assert f"was built on by {model.card.run_id[:8]}" in " ".join(api.delete(members[1], dry_run=True).depends)
     with pytest.raises(UserError, match=f"{members[0].id[:8]} may have trained"):
         api.train(*ensemble, folds=2, fold=1)
-    assert len(api.train(*ensemble, folds=2, fold=0, train_fraction=0.5).model.card.lineage) == 2
+    assert len(cell_of(*ensemble, "folds=2", "fold=0", "train_fraction=0.5").lineage) == 2
 
 
 def test_the_pages_example_runs(blocks, home, dota_draft, monkeypatch):
