@@ -4,13 +4,14 @@ What a member trained on must not judge the model. Code can reach a saved model 
 when it is opened or called.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from functools import partial
 
 from torch import nn
 
+from dota_draft.errors import UserError
 from dota_draft.models.card import Card
 
 _collected: ContextVar[dict[str, Card] | None] = ContextVar("members", default=None)
@@ -25,6 +26,18 @@ def collecting_members() -> Iterator[dict[str, Card]]:
         yield cards
     finally:
         _collected.reset(token)
+
+
+@contextmanager
+def using_only(members: Sequence[Card], code: str) -> Iterator[None]:
+    """Refuses any other saved model that `code` opens or calls inside the block."""
+    with collecting_members() as used:
+        yield
+    if unchecked := used.keys() - {card.run_id for card in members}:
+        raise UserError(
+            f"{code} uses model {min(unchecked)[:8]}, which may have seen held-out matches. Its rehearsal on a few "
+            "matches did not, so that was not checked. Open the model first, however few the matches are."
+        )
 
 
 def follow(network: nn.Module, card: Card) -> None:

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from functools import partial
+from itertools import chain
 
 import numpy as np
 import torch
@@ -106,7 +107,7 @@ def network_logits(
     network: nn.Module, boards: Tensor, bracket: Tensor, inputs: Mapping[str, Tensor] | None = None
 ) -> Tensor:
     """Float32 logits on the CPU, from a network on any device and in either mode. It gets the inputs that it names."""
-    device, was_training = next(network.parameters(), boards).device, network.training  # trees have no parameters
+    device, was_training = next(chain(network.parameters(), network.buffers()), boards).device, network.training
     size = 4096 if device.type == "cpu" else 8192  # stay in a CPU's cache; CUDA kernels have failed above 65,535 rows
     named = (
         {name: inputs[name] for name in inputs_named_by(architecture_of(network)) if name in inputs} if inputs else {}

@@ -21,7 +21,7 @@ from dota_draft.home import replacing
 from dota_draft.models.augmented import architecture_of
 from dota_draft.models.card import Card
 from dota_draft.models.inputs.term import NO_INPUTS, Inputs
-from dota_draft.models.members import collecting_members
+from dota_draft.models.members import using_only
 from dota_draft.models.networks import inputs_named_by, is_out_of_memory, load_weights, seeded
 from dota_draft.models.saved import KnownGames, SavedModel
 from dota_draft.models.scoring import network_logits
@@ -118,13 +118,8 @@ def fit_itself(model: SavedModel, cell: Cell, lineups: Matches, labels: np.ndarr
     config, keyed = cell.config, _KeyedMatches(**vars(lineups), covered=cell.column_digests.keys())
     source = Source(keyed, labels, torch.device("cpu"), model.inputs, config.weight)
     examples = TrainingExamples(source, cell.mask, config.seed)
-    with seeded(config.seed), collecting_members() as used:
+    with seeded(config.seed), using_only(cell.members, f"{type(model.network).__name__}.fit"):
         model.network.train().fit(examples)  # type: ignore[operator]
-    if unchecked := used.keys() - {card.run_id for card in cell.members}:
-        raise UserError(
-            f"{type(model.network).__name__}.fit uses model {min(unchecked)[:8]}, which may have seen held-out "
-            "matches. Open it in __init__, so that this is checked."
-        )
     _, sample = examples.split(min(_CHECKED_BOARDS / len(examples), 1))
     _check_fitted(model.network.eval(), cell, sample.draw())
 

@@ -12,6 +12,7 @@ from dota_draft.data.snapshot import Snapshot, open_snapshot
 from dota_draft.errors import UserError
 from dota_draft.evaluation.overlap import check_ancestor, check_unseen, overlap_with
 from dota_draft.models.card import Card
+from dota_draft.models.networks import fits_itself
 from dota_draft.models.pairwise import Pairwise
 from dota_draft.models.saved import SavedModel, load_model
 from dota_draft.named_code import check_target, locate
@@ -77,6 +78,11 @@ class Planner:
         if config.fits_itself:
             config = _without_unused_settings(config)
         parent = self._model(config.init_from) if config.init_from else None
+        if parent and fits_itself(parent.network):
+            raise UserError(
+                f"init_from={config.init_from} fitted itself, so no training can start from its weights. "
+                "Leave it out, or give it to a teacher as a history."
+            )
         if parent:
             _check_same_shape(config, parent.card)
         cell = Cell(config, snapshot, eval_snapshot, parent)

@@ -20,6 +20,7 @@ from dota_draft.draft.formats import MODE_NOT_RECORDED, RANKED_ALL_PICK
 from dota_draft.errors import UserError
 from dota_draft.home import replacing
 from dota_draft.models.augmented import architecture_of
+from dota_draft.models.members import using_only
 from dota_draft.models.pairwise import Hybrid
 from dota_draft.models.saved import SavedModel
 from dota_draft.models.tables.uncertainty import Uncertainty
@@ -69,7 +70,8 @@ def fresh_labels(cell: Cell, matches: Matches, device: torch.device) -> Labels:
         History(history_name(each.card), posterior_of(each), _last_start(each, cell)) for each in cell.histories
     ]
     lesson = Lesson(matches, cell.table_size, device, histories, cell.inputs)
-    labels = call_target(cell.config.target, lesson)
+    with using_only(cell.members, cell.config.target["_target_"]):
+        labels = call_target(cell.config.target, lesson)
     if not isinstance(labels, Labels) or np.shape(labels.values) != (len(lesson.matches),):
         raise UserError(f"{cell.config.target['_target_']} must return Labels with one value a training match.")
     return labels

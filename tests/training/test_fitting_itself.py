@@ -15,7 +15,9 @@ from dota_draft.data.snapshot import open_snapshot, write_snapshot
 from dota_draft.draft import masks
 from dota_draft.errors import UserError
 from dota_draft.models.saved import load_model
+from dota_draft.models.scoring import network_logits
 from dota_draft.training.batches import Source, TrainingExamples
+from dota_draft.training.targets import Labels
 from dota_draft.trees.boosting import BoostedTrees
 from dota_draft.trees.forest import Forest
 
@@ -89,7 +91,8 @@ def test_what_fit_learns_must_survive_saving():
 
 
 def test_a_model_that_saw_the_fold_is_refused_however_it_is_reached():
-    network = api.train(SMALL, arch=HeroMeans).model.network
+    run = api.train(SMALL, arch=HeroMeans)
+    network = run.model.network
 
     class Borrowing(HeroMeans):
         def forward(self, boards, bracket):
@@ -97,6 +100,36 @@ def test_a_model_that_saw_the_fold_is_refused_however_it_is_reached():
 
     with pytest.raises(UserError, match="may have trained on the trainval matches"):
         api.train(SMALL, arch=Borrowing, folds=2, fold=0)
+
+    # These two reach it only when they have more matches than a rehearsal.
+    class BorrowingLate(HeroMeans):
+        def fit(self, examples):
+            if len(examples) > 200:
+                api.load_run(run.id).model.score(examples.draw().boards[:1], torch.tensor([4]))
+
+    def borrowing_late(lesson):
+        if len(lesson.matches) > 200:
+            network(torch.from_numpy(lesson.matches.heroes).long(), None)
+        return Labels(lesson.matches.radiant_win)
+
+    for settings in ({"arch": BorrowingLate}, {"arch": HeroMeans, "target": borrowing_late}):
+        with pytest.raises(UserError, match=f"uses model {run.id[:8]}"):
+            api.train(SMALL, folds=2, fold=0, **settings)
+
+
+def test_a_fitted_run_stands_beside_others_and_starts_none():
+    fitted, _ = api.train(SMALL, arch=HeroMeans), api.train(SMALL, arch="linear", epochs=1)
+    assert set(api.load_study("runs").arms) == {fitted.params["arch"], "linear"}
+    with pytest.raises(UserError, match="fitted itself"):
+        cell_of(SMALL, "arch=linear", f"init_from={fitted.id}")
+
+
+def test_boards_go_to_the_device_of_a_network_that_has_only_buffers():
+    class Watching(HeroMeans):
+        def forward(self, boards, bracket):
+            return torch.full((len(boards),), float(boards.device == self.strength.device))
+
+    assert network_logits(Watching(9).to("meta"), torch.zeros(2, 10), torch.zeros(2)).all()
 
 
 @pytest.mark.parametrize("word", ["optimizer=muon", "augment=swap", "loss=focal", "init_from=starter"])

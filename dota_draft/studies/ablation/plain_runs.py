@@ -67,7 +67,9 @@ def _grouped(runs: Sequence[RunRecord], by: Callable[[RunRecord], Any]) -> list[
 
 def _factors(runs: Sequence[RunRecord]) -> list[str]:
     """The groups and snapshots that vary, and whatever varies between runs with the same options."""
-    factors = [key for key in (*groups(), "snapshot") if key in _varying(runs)]
+    settings = list(map(_settings, runs))
+    # An architecture that fits itself has no optimizer, which does not make the optimizer vary.
+    factors = [key for key in (*groups(), "snapshot") if len({each[key] for each in settings if key in each}) > 1]
     same_options = _grouped(runs, lambda run: [run.settings.get(group) for group in groups()])
     return factors + sorted({key for together in same_options for key in _varying(together)} - {*factors})
 
