@@ -126,7 +126,7 @@ def upgraded_study(
         path = f"{elsewhere if 'eval_snapshot' in settings else 'val'}/losses.json"
         losses = (read_json(trial["run_id"], path) for trial in stored["trials"] if trial["state"] == "complete")
         stored["held_out_matches"] = next((sum(each["block_sizes"]) for each in losses if each), None)
-    return stored | {"format": 2} if stored["format"] == 1 else stored
+    return stored | {"format": max(stored["format"], 3)}  # what format 3 added has defaults
 
 
 def unlisted_report_files(folder: Path) -> list[Path]:

@@ -30,7 +30,7 @@ from dota_draft.models.tables.game_length import GameLength
 from dota_draft.models.tables.uncertainty import Uncertainty
 from dota_draft.named_code import target_names
 
-FORMAT = 3
+FORMAT = 4
 _PROBES = 64  # made-up boards whose logits are stored, to show on loading that the network's code is unchanged
 _PROBE_TOLERANCE = 2e-4  # logits; far above what another processor's rounding gives
 

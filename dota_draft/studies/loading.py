@@ -15,7 +15,7 @@ from dota_draft.studies.ablation.plain_runs import record_of_runs
 from dota_draft.studies.ablation.results import AblationResults
 from dota_draft.studies.definition import Ablation, validated
 from dota_draft.studies.on_test import ResultsOnTest
-from dota_draft.studies.record import AblationRecord, SearchRecord, confirmed_search
+from dota_draft.studies.record import RECORD_FORMAT, AblationRecord, SearchRecord, confirmed_search
 from dota_draft.studies.search.results import SearchResults
 from dota_draft.studies.search.winner import lasting_recipe
 from dota_draft.upgrades import upgraded_study
@@ -35,6 +35,8 @@ def read_record(store: Store, parent: RunRecord) -> AblationRecord | SearchRecor
 
     try:
         stored = upgraded_study(store.read_json(parent, STUDY_FILE), diagnostics_of, file_of)
+        if stored["format"] > RECORD_FORMAT:
+            raise UserError(f"The study '{parent.study}' was run by a newer dota-draft. Upgrade to read it.")
         return _RECORD.validate_python(stored)
     except (KeyError, TypeError, ValueError):
         raise UserError(f"Run {parent.id[:8]} has no readable {STUDY_FILE}. Repeat: {parent.command}") from None

@@ -21,6 +21,7 @@ from dota_draft.store.selecting import STUDY_FILE
 from dota_draft.studies.definition import AUTO, Ablation, Scalar, Search
 from dota_draft.words import command, key_of
 
+RECORD_FORMAT = 3
 WINNER, UNTUNED = "winner", "untuned"  # the arms of a confirmation
 Stop = Literal["decided", "minutes", "match noise", "most seeds"]
 
@@ -56,7 +57,7 @@ class Trial(BaseModel):
 
 
 class StudyRecord(BaseModel):
-    format: Literal[2] = 2
+    format: int = Field(default=RECORD_FORMAT, le=RECORD_FORMAT)
     command: str
     snapshots: dict[str, str]  # labels by name, of those that judge
 

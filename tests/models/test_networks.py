@@ -16,7 +16,7 @@ from dota_draft.evaluation.log_loss import FrozenBoards
 from dota_draft.models.card import Ancestor, Card
 from dota_draft.models.networks import build_network, load_enlarged
 from dota_draft.models.pairwise import Terms, TermSum
-from dota_draft.models.saved import SavedModel, load_model
+from dota_draft.models.saved import FORMAT, SavedModel, load_model
 from dota_draft.models.scoring import ANY_RANK, NetworkScorer
 from dota_draft.training.batches import Batches
 from dota_draft.upgrades import upgraded_card
@@ -224,6 +224,13 @@ def test_a_damaged_model_is_named(home, damage):
     saved(home / "m", TARGETS[2])
     (home / "m").write_bytes(damage((home / "m").read_bytes()))
     with pytest.raises(UserError, match="m is damaged"):
+        load_model(home / "m")
+
+
+def test_a_model_of_a_newer_format_is_not_called_damaged(home):
+    saved(home / "m", TARGETS[2])
+    (home / "m").write_bytes((home / "m").read_bytes().replace(f'"format":"{FORMAT}"'.encode(), b'"format":"9"'))
+    with pytest.raises(UserError, match="newer dota-draft"):
         load_model(home / "m")
 
 

@@ -72,7 +72,7 @@ def test_a_bad_file_runs_nothing_and_leaves_nothing(exported, home, monkeypatch)
         (lambda file, run: file["record"]["definition"].update(measures=["named.measure"]), "Nothing was imported"),
         (lambda file, run: run["records"].update({"val/losses.json": {"block_sums": 1}}), "Nothing was imported"),
         (lambda file, run: file["record"]["arms"][0].update(snapshot="../.."), "cannot name a snapshot"),
-        (lambda file, run: file.update(format=2), "newer dota-draft"),
+        (lambda file, run: file.update(format=99), "newer dota-draft"),
     ):
         exported.write_bytes(whole)
         with pytest.raises(UserError, match=message):

@@ -52,6 +52,10 @@ def test_an_interrupted_study_carries_on(fault, lr, define, small, store, monkey
     partial = load_study("broken")
     assert list(partial.runs) == ["complete"] and [cell.arm for cell in partial.missing] == ["uniform"]
 
+    store.write_json(partial.parent_id, "study.json", partial.record.model_dump(mode="json") | {"format": 99})
+    with pytest.raises(UserError, match="newer dota-draft"):
+        load_study("broken")
+
     store.client.update_run(partial.parent_id, "RUNNING")  # as SIGKILL leaves it, with its record half written
     store.client.log_text(partial.parent_id, '{"format": 1, "comm', "study.json")
     with pytest.raises(UserError, match="Repeat: dota-draft ablate broken"):

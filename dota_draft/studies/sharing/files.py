@@ -57,7 +57,7 @@ class SharedRun(BaseModel, ser_json_inf_nan="constants"):
 
 
 class StudyFile(BaseModel):
-    format: Literal[1] = 1
+    format: Literal[1, 2] = 2
     id: RunId  # of its parent run, in the store that made it
     finished: bool
     record: Annotated[AblationRecord | SearchRecord, Field(discriminator="kind")]
