@@ -35,6 +35,7 @@ from dota_draft.words import listed
 
 # What every measure is taken through.
 _TAKING = ("dota_draft.evaluation.measurements.Measurement", "dota_draft.evaluation.held_out.held_out_for")
+_OFFERING_HEROES = ("replay", "worth")  # the measurements that bans change
 BY_STUDY = "by study"  # in `test_split_read`, after the time of a reading that a whole study made
 Key = tuple[str, str]  # `question_of` a measurement, and the version of the code that answers it
 _say_once = cache(note)
@@ -88,7 +89,7 @@ class Reading:
     """A measurement's result, and the version of the code that made it."""
 
     result: Measured
-    code: str
+    code: str  # it also covers the draft's format and bans
     current: bool = True  # if not, it was found in the store, and it or a partner could not be taken again
 
 
@@ -160,7 +161,8 @@ class Evaluator:
         the model's real held-out matches for that, so that whatever it keeps between calls is right.
         """
         card = model().card if inputs else None
-        question, code = question_of(eval_set, measurement), self.code(measurement) + self._drafting(eval_set, card)
+        question = question_of(eval_set, measurement)
+        code = self.code(measurement) + self._drafting(eval_set, measurement, card)
         if measurement.by and measurement.by not in BREAKDOWNS:  # the snapshot's hash does not cover the column
             code += f"_{breakdown_column(self.snapshot(eval_set, card).matches, measurement.by).digest[:8]}"
         if inputs:
@@ -175,16 +177,17 @@ class Evaluator:
             matches.memo[question] = digest(numbers, named_files(measurement.node))[:8]
         return question, f"{code}_{matches.memo[question]}"
 
-    def _drafting(self, eval_set: EvalSet, card: Card | None) -> str:
+    def _drafting(self, eval_set: EvalSet, measurement: Measurement, card: Card | None) -> str:
         """The part of a key for what decisions follow and the snapshot's hash does not cover: its format and bans."""
         try:
             snapshot = self.snapshot(eval_set, card)
         except UserError:  # it is gone, and only stored results can be read
             return ""
-        draft_format, bans = snapshot.draft_format, snapshot.matches.columns.get(BANS)
+        draft_format = snapshot.draft_format
+        bans = snapshot.matches.columns.get(BANS) if measurement.name in _OFFERING_HEROES else None
         if draft_format == RANKED_ROUNDS and not bans:
             return ""
-        return f"_{digest(draft_format.as_dict(), bans and bans.digest)[:8]}"
+        return digest(draft_format.as_dict(), bans and bans.digest)[:8]
 
     def lacks(self, run: RunRecord, eval_set: EvalSet, wanted: Sequence[Measurement]) -> list[Measurement]:
         keys = [self.key(eval_set, each, lambda: self._load(run), run.inputs) for each in wanted]
@@ -259,13 +262,19 @@ class Evaluator:
             if earlier := next(stored_readings(store, run, eval_set, measurement), None):
                 return earlier
             raise UserError(f"Cannot measure {measurement.name} for run {run.id[:8]}. {error}") from None
-        return Reading(self.measure(store, run, eval_set, measurement), self.code(measurement))
+        _, version = self.key(eval_set, measurement, lambda: self._load(run), run.inputs)
+        return Reading(self.measure(store, run, eval_set, measurement), _shared_part(version))
 
     def _load(self, run: RunRecord) -> SavedModel:
         if not self._model or self._model.card.run_id != run.id:
             self._model = load_model(fetch_model(run.id))
             self._model.network.to(choose_device("auto"))
         return self._model
+
+
+def _shared_part(version: str) -> str:
+    """What two records must share to be paired: the code, with the draft's format and bans that it followed."""
+    return version.partition("_")[0]
 
 
 def _digests(snapshot: Snapshot, columns: Iterable[str]) -> dict[str, str]:
@@ -287,7 +296,7 @@ def stored_readings(store: Store, run: RunRecord, eval_set: EvalSet, measurement
     question = question_of(eval_set, measurement)
     for filed in sorted(run.measurements.values(), key=lambda filed: -filed.time):
         if filed.question == question and (stored := read_measurement(store, run, filed, measurement.name)):
-            yield Reading(stored, filed.version.partition("_")[0], current=False)
+            yield Reading(stored, _shared_part(filed.version), current=False)
 
 
 def record_test_reading(store: Store, run_id: str, eval_set: EvalSet, reader: str) -> None:

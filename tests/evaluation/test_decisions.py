@@ -9,7 +9,7 @@ from dota_draft import api
 from dota_draft.data.columns import Column, Kind
 from dota_draft.data.simulator import Simulation, simulate
 from dota_draft.data.snapshot import open_snapshot, write_snapshot
-from dota_draft.draft.formats import RANKED_ROUNDS, DraftFormat
+from dota_draft.draft.formats import RANKED_ALL_PICK, RANKED_ROUNDS, DraftFormat
 from dota_draft.evaluation.picks.decisions import drafts_of
 from dota_draft.studies.report.cautions import ablation_cautions
 
@@ -57,7 +57,7 @@ def test_a_hero_is_not_offered_once_it_is_banned():
         assert 1 not in radiants[0]
         return [sorted(heroes[heroes > 10]) for heroes in radiants]
 
-    assert banned(CAPTAINS) == [[20], [20], [20, 21], [20, 21], [20, 21]]
+    assert banned(CAPTAINS) == [[20, 22]] * 2 + [[20, 21, 22]] * 3  # when 22 was banned is unknown
     assert banned(RANKED_ROUNDS) == [[20, 21, 22]] * 5
 
 
@@ -78,6 +78,23 @@ def test_a_run_follows_its_snapshots_format_and_bans(few_heroes):
 
     plain, banning = (api.evaluate(run, name, replay=True).replay for name in ("league", "banning"))
     assert plain["draft_format"] == CAPTAINS.as_dict() and plain["picks"] != banning["picks"]
+
+
+def test_runs_are_paired_only_on_the_same_bans(few_heroes, home):
+    matches = simulate(Simulation(600))
+    write_snapshot("plain", matches, RANKED_ALL_PICK, {})
+    write_snapshot("banning", with_bans(matches, *((hero, 0) for hero in matches.heroes[0])), RANKED_ALL_PICK, {})
+    blind = api.train("arch=linear", "diagnostics.replay=true", snapshot="plain", epochs=1)
+    api.train("arch=linear", "diagnostics.replay=true", "inputs=[bans]", snapshot="banning", epochs=1)
+    (home / "mlruns" / "models" / f"{blind.id}.safetensors").rename(kept := home / "kept")
+
+    def compared_in(model_file):
+        (home / "mlruns" / "models" / f"{blind.id}.safetensors").write_bytes(model_file)
+        study = api.load_study("runs", measures="scored,replay_gain")
+        return [name for name in ("scored", "replay_gain") if study.effect(dict.fromkeys(study.runs, 1), name)]
+
+    assert compared_in(b"damaged") == ["scored"]  # its replay score stays that without bans
+    assert compared_in(kept.read_bytes()) == ["scored", "replay_gain"]
 
 
 @pytest.mark.parametrize("name", ["captains-2015", "captains-2020-2023"])

@@ -100,18 +100,19 @@ def drafts_of(
 ) -> Drafts:
     """In turns a picker sees every earlier pick and ban. In rounds, no enemy of the same round, and all the bans.
 
-    A match with no trace follows one of the format's orders, drawn at random.
+    A match with no trace follows one of the format's orders, drawn at random. An untimed ban holds from the start.
     """
     count, orders = len(matches), pick_orders(matches, random, eagerness)
     stored = matches.columns[BANS].values if BANS in matches.columns else np.zeros((count, 0, 3), np.int16)
     bans, picks_before = stored[..., BAN_HERO], stored[..., BAN_PICKS_BEFORE]
+    picks_before = np.where(picks_before < 2 * TEAM_SIZE, picks_before, 0)  # one of unknown timing is stored as last
     was_played = (bans[:, :, None] == matches.heroes[:, None]).any(2)  # then the ban did not take effect
 
     drawn = random.integers(len(draft_format.orders), size=count) if draft_format.turns else np.zeros(count, int)
     sides, in_turns = draft_format.orders[drawn], np.full(count, bool(draft_format.turns))
     sides[matches.trace_rows] = matches.trace_sides
     if draft_format.assumed:  # only captains break the rounds, or ban between picks
-        is_between = (bans > 0) & (picks_before > 0) & (picks_before < 2 * TEAM_SIZE)
+        is_between = (bans > 0) & (picks_before > 0)
         in_turns[matches.trace_rows] = ~fits_rounds(matches.trace_sides) | is_between[matches.trace_rows].any(1)
     return Drafts(
         orders=orders,

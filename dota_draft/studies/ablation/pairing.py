@@ -208,7 +208,9 @@ class PairedArms:
         """Take or read every measurement, in such a way that runs on the same matches can be paired."""
         partners = defaultdict[str, list[Replicate]](list)
         asked: dict[str, Measurement] = {}
-        for _, _, replicate in self.each_replicate():  # one model at a time, so that each is loaded once
+        # Models with inputs go first: they choose among snapshots of the same matches, and the others follow.
+        in_turn = sorted((replicate for *_, replicate in self.each_replicate()), key=lambda each: not each.run.inputs)
+        for replicate in in_turn:  # one model at a time, so that each is loaded once
             for measurement in self.measurements(replicate):
                 replicate.readings(measurement)
                 question = digest(measurement.node, measurement.by, [each.identity for each in replicate.eval_sets])

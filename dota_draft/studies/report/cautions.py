@@ -116,7 +116,10 @@ def _code(study: AblationResults) -> Iterator[str]:
             "model, snapshot or measure that it takes to measure them all again is not here."
         )
     if mixed := [name for name, versions in codes.items() if len(versions) > 1]:
-        yield f"The records of {listed(mixed)} were made by DIFFERENT MEASURING CODE, and only like ones are paired."
+        yield (
+            f"The records of {listed(mixed)} were made by DIFFERENT MEASURING CODE, or follow different bans. "
+            "Only like ones are paired."
+        )
 
 
 def _training(study: AblationResults) -> Iterator[str]:
