@@ -188,6 +188,18 @@ def test_what_is_known_only_after_the_game_is_marked(header, keep, after_game):
     assert column_of(header, [1, 2], keep).after_game == after_game
 
 
+def test_a_column_that_gives_the_winner_away_is_marked_whatever_its_name(capsys):
+    random = np.random.default_rng(0)
+    won, noise = random.random(400) < 0.5, random.normal(size=400)
+    columns = {"gg": np.where(won, "a", "b"), "odds": won + noise, "code": [f"x{row}" for row in range(400)]}
+    columns |= {"nw": 4 * won + noise, "radiant_shift": 25 * won, "dire_shift": 25 * ~won, "radiant_win": won}
+    matches = pl.DataFrame(make_matches(400)).with_columns(pl.DataFrame(columns))
+    ingest(matches, "a", keep="gg,odds,code,nw,shift,trusted=nw:before-game")
+    marked = [name for name, column in open_snapshot("a").matches.columns.items() if column.after_game]
+    assert marked == ["gg", "nw", "shift"]
+    assert "--keep 'nw:before-game'" in capsys.readouterr().err
+
+
 def test_the_winners_own_column_is_after_the_game_under_any_name():
     ingest(frame().rename({"radiant_win": "y"}), "a", columns={"radiant_win": "y"}, keep=["hint=y:before-game"])
     assert open_snapshot("a").matches.column("hint").after_game
@@ -199,6 +211,7 @@ def test_the_winners_own_column_is_after_the_game_under_any_name():
         ("account_id", "player", account),
         ("account_id", "who=account_id:category", account),
         ("personaname", "personaname", "secret{}".format),
+        ("gamerTag", "gamerTag", "secret{}".format),
         ("steamid32", "steamid32", account),
         ("name", "name", "secret{}".format),
         ("who", "who", lambda hero: 76561198071000000 + hero),
@@ -231,6 +244,15 @@ def test_anonymous_players_are_missing(home, hidden):
     matches = kept(home, {"a.jsonl": as_lines(rows)}, "player")
     assert (matches.column("player").known.sum(1) == 7).all()
     assert (matches.column("rating").known == matches.column("player").known).all()
+
+
+def test_a_player_who_is_once_twice_in_a_match_keeps_their_rating():
+    seats = {f"{side}_player_{at + 1}": [f"{side}{at}"] * 40 for side in SIDES for at in range(5)}
+    seats["radiant_player_2"][30] = "radiant0"
+    ingest(pl.DataFrame(make_matches(40)).with_columns(pl.DataFrame(seats), radiant_win=True), "a", keep="player")
+    ratings = open_snapshot("a").matches.column("rating")
+    assert ratings.known[29:32].sum(axis=1).tolist() == [10, 8, 10]
+    assert ratings.values[31, :5].min() >= ratings.values[29, :5].min() > 0.2
 
 
 def test_a_value_for_each_side_goes_to_its_heroes(home):

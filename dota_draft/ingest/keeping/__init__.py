@@ -5,5 +5,6 @@ finding      which headers hold it
 cells        its cells in a block, each tied to its match or hero
 bans         the bans in a block
 keeper       cells become codes while the files are read, and codes become a `Column` at the end (`kinds`)
+giveaways    columns that tell who won
 left_out     what else the tables hold, for the summary
 """

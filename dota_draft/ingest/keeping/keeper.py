@@ -14,6 +14,7 @@ from dota_draft.data.columns import BAN_HERO, BAN_SIDE, BANS, NO_SIDE, Column, K
 from dota_draft.draft.states import TEAM_SIZE
 from dota_draft.ingest.keeping.bans import read_ban_columns, read_bans
 from dota_draft.ingest.keeping.cells import ANY_SIDE, NO_HERO, read_cells
+from dota_draft.ingest.keeping.giveaways import marked_if_giveaway
 from dota_draft.ingest.keeping.kinds import as_column, plainly_spelled
 from dota_draft.ingest.keeping.requests import Request
 from dota_draft.ingest.tables import Block
@@ -82,7 +83,8 @@ class Keeper:
         cells = np.where(of_match > 0, of_match, of_hero[:, 0]) if is_of_match else of_hero
         is_used = np.bincount(cells.ravel(), minlength=distinct_code.max() + 1) > 0
         used_texts = texts.unique().sort().filter(is_used)
-        return as_column(request, used_texts, (is_used.cumsum(dtype=np.int32) - 1)[cells])
+        column = as_column(request, used_texts, (is_used.cumsum(dtype=np.int32) - 1)[cells])
+        return marked_if_giveaway(request, column, parsed["radiant_win"])
 
     def _ban_column(self, codes: np.ndarray) -> Column:
         table = np.zeros((sum(map(len, self.bans)), max(each.shape[1] for each in self.bans), 3), np.int16)

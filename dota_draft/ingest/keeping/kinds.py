@@ -50,11 +50,20 @@ def _identities(request: Request, texts: pl.Series, cells: np.ndarray) -> Column
         )
     texts = _without(texts, _ANONYMOUS)
     codes = _codes_by(texts.hash().set(texts.is_null(), None))[cells]
-    if codes.ndim == 2:  # a value that is often twice in one match stands for anybody
-        ordered = np.sort(codes)
-        repeats = np.bincount(ordered[:, 1:][ordered[:, 1:] == ordered[:, :-1]], minlength=codes.max() + 1)
-        codes[(repeats > np.bincount(codes.ravel()) / 20)[codes]] = 0
+    if codes.ndim == 2:
+        _forget_repeats(codes)
     return Column(codes, Kind.IDENTITY)
+
+
+def _forget_repeats(codes: np.ndarray) -> None:
+    """A value that is twice in a match names nobody there. One that often is stands for anybody, in every match."""
+    ordered = np.sort(codes)
+    rows, places = np.nonzero((np.diff(ordered) == 0) & (ordered[:, 1:] > 0))
+    repeated, appearances = ordered[rows, places], np.bincount(codes.ravel())
+    stands_for_anybody = np.bincount(repeated, minlength=len(appearances)) > appearances / 20
+    repeat, slots = np.nonzero(codes[rows] == repeated[:, None])
+    codes[rows[repeat], slots] = 0
+    codes[stands_for_anybody[codes]] = 0
 
 
 def _category(labels: pl.Series, cells: np.ndarray, after_game: bool) -> Column:

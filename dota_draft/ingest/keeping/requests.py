@@ -25,8 +25,8 @@ _AFTER_GAME = re.compile(
     r"|leaver|abandon|buyback|adv|advantage|lead|comeback|throw|stomp|imp|mvp|award|apm|action)(e?s)?(_|$)"
 )
 _NAMES_A_PERSON = re.compile(  # `words` cuts steam at team
-    r"(^|_)(player|account|s_team|persona|user|nick|captain|coach|profile|avatar|login|email|ip)"
-    r"(_?(account|id|name|tag|url|address|full|medium)s?)*$"
+    r"(^|_)(player|account|s_team|persona|user|nick|alias|handle|gamer|captain|coach|profile|avatar|login"
+    r"|email|ip)(_?(account|id|name|tag|url|address|full|medium)s?)*$"
 )
 _NAMES_A_HEROS_PLAYER = re.compile(r"^((real|full|pro)_?)?(id|name|player|account)s?$")
 _IS_A_CODE = re.compile(
