@@ -120,17 +120,18 @@ class Evaluator:
         is_own = card and card.own.snapshot_hash == eval_set.snapshot_hash
         needed = {each["name"]: card.columns[each["name"]] for each in card.inputs} if card and is_own else {}
         opened = self.snapshots.get(eval_set.snapshot_hash)
-        if opened and _digests(opened, needed) != needed and name_by_hash(eval_set.snapshot_hash, digests=needed):
-            opened = None
-        if not opened:
-            name = name_by_hash(eval_set.snapshot_hash, eval_set.snapshot, needed)
-            name = name or name_by_hash(eval_set.snapshot_hash, eval_set.snapshot)
-            if not name and card and card.own.simulated and is_own:
-                choose_snapshot(SIMULATED, Simulation(**card.config["simulation"]))
-                name = name_by_hash(eval_set.snapshot_hash)
-            if not name:
-                raise UserError(f"The snapshot '{eval_set.snapshot}' (hash {eval_set.snapshot_hash[:12]}) is not here.")
-            self.snapshots[eval_set.snapshot_hash] = open_snapshot(name)
+        if opened and opened.manifest.name == eval_set.snapshot and _digests(opened, needed) == needed:
+            return opened
+        name = name_by_hash(eval_set.snapshot_hash, eval_set.snapshot, needed)
+        name = name or name_by_hash(eval_set.snapshot_hash, eval_set.snapshot)
+        if opened and name in (None, opened.manifest.name):  # a worker is handed snapshots that it does not store
+            return opened
+        if not name and card and card.own.simulated and is_own:
+            choose_snapshot(SIMULATED, Simulation(**card.config["simulation"]))
+            name = name_by_hash(eval_set.snapshot_hash)
+        if not name:
+            raise UserError(f"The snapshot '{eval_set.snapshot}' (hash {eval_set.snapshot_hash[:12]}) is not here.")
+        self.snapshots[eval_set.snapshot_hash] = open_snapshot(name)
         return self.snapshots[eval_set.snapshot_hash]
 
     def held_out(self, model: SavedModel, eval_set: EvalSet) -> HeldOut:

@@ -6,6 +6,7 @@ import pytest
 from sample_matches import make_matches
 
 from dota_draft import api
+from dota_draft.runs.measuring import EvalSet, Evaluator
 
 COUNT, PLAYERS = 2400, 60
 QUICK = {"arch": "linear", "epochs": 1, "batch_size": 512}
@@ -41,3 +42,11 @@ def test_a_run_that_is_reused_from_the_same_matches_is_broken_down_by_the_new_co
     result = api.ablate(study, snapshot="regional", by="region", measures="5v5")
     assert len(api.runs()) == 2
     assert result.breakdown["part"].n_unique() == 2
+
+
+def test_snapshots_that_share_a_hash_each_judge_with_their_own_columns():
+    made = [api.ingest(league(shuffled=False), name, keep=keep) for name, keep in [("plain", ()), ("full", "region")]]
+    evaluator = Evaluator()
+    opened = [evaluator.snapshot(EvalSet.of(each.manifest, "val")) for each in made]
+    assert made[0].hash == made[1].hash
+    assert [list(snapshot.matches.columns) for snapshot in opened] == [[], ["region"]]

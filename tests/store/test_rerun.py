@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from dota_draft import api
-from dota_draft.data.snapshot import snapshots_folder
+from dota_draft.data.snapshot import open_snapshot, snapshots_folder, write_snapshot
 from dota_draft.errors import UserError
 from dota_draft.studies.report import page
 
@@ -67,7 +67,8 @@ def test_a_search_is_rerun_on_the_same_matches_under_another_name(receive):
     with pytest.raises(UserError, match="No snapshot here holds the matches of simulated-matches600"):
         api.rerun("tuning")
     made = snapshots_folder() / api.train(*TINY).params["snapshot"]
-    made.rename(made.with_name("mine"))
+    made.rename(made.with_name("older"))
+    write_snapshot("mine", open_snapshot("older").matches, "Ranked All Pick", {})  # as when a column is added
     done = api.rerun("tuning")
     assert len(done.differences) == 2 and done.findings[0] == "Every number that both have is the same."
     assert "of mine" in done.study.source

@@ -58,7 +58,9 @@ def _check_measures(names: Sequence[str]) -> None:
 
 
 def _stored_name(content_hash: str) -> str | None:
-    return next((each.name for each in list_snapshots() if content_hash and each.hash.startswith(content_hash)), None)
+    """The newest with those matches, since a column that the study needs is added by ingesting them again."""
+    names = [each.name for each in list_snapshots() if content_hash and each.hash.startswith(content_hash)]
+    return names[-1] if names else None
 
 
 def _same_matches(label: str, content_hash: str) -> str:
