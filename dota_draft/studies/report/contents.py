@@ -55,7 +55,7 @@ def main_frames(study: Results) -> dict[str, pl.DataFrame]:
 
 def all_frames(study: Results) -> dict[str, pl.DataFrame]:
     details = () if isinstance(study, SearchResults) else _DETAILS
-    return main_frames(study) | {name: getattr(study, name) for name in details}
+    return main_frames(study) | {name: frame for name in details if len(frame := getattr(study, name))}
 
 
 def as_plain_data(study: Results) -> dict[str, Any]:
