@@ -45,7 +45,7 @@ def small_model(arch="set", *, start=FAR_FUTURE, simulated=False, refit=False, l
     torch.manual_seed(0)
     network = build_network(node, MIN_TABLE_SIZE)
     with torch.no_grad():
-        for weights in network.parameters():
+        for weights in [network.linear] if arch == "lightgbm" else network.parameters():  # trees have only buffers
             weights += 0.1 * torch.randn_like(weights)
     span = start and [start, start + 86_400]
     card = Card(

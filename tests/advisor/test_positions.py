@@ -137,9 +137,10 @@ def test_every_new_model_carries_one_fit_of_the_positions_and_a_refit_its_twins_
     monkeypatch.setattr(
         "dota_draft.runs.model.learn_positions", lambda *given: fits.append(given) or learn_positions(*given)
     )
+    monkeypatch.setattr("dota_draft.evaluation.diagnostics.FEWEST_MATCHES", 100)
     quick = {"simulation.matches": 1000, "epochs": 1}
     plain, refit = (Advisor.load(train(arch="linear", refit=refit, **quick).id) for refit in (False, True))
     other = Advisor.load(train(arch="set", **quick).id)
     assert [len(matches) for matches, _ in fits] == [800, 1000]
     assert other.advise(NEEDS_FOUR).positions == plain.advise(NEEDS_FOUR).positions != {}
-    assert "points on held-out drafts" in refit.advise().evidence and "refit=true" in plain.advise().evidence
+    assert "wins in 100 games" in plain.advise().evidence and refit.advise().evidence == plain.advise().evidence
