@@ -277,6 +277,24 @@ def test_words_that_name_no_hero_add_none_and_come_back_with_the_command_lines_m
     page.expect("#message", str(refused.value))
 
 
+def test_a_name_that_is_added_erases_no_message_about_an_earlier_one(page):
+    page.open("/?ally=5")
+    page.type("cm, zzz, jugg, qqq\n")
+    assert (page.fields(), page.value("#search")) == ({"ally": "5,8"}, "zzz, qqq")
+    assert all(part in page.text("#message") for part in ("Crystal Maiden is already", "'zzz'", "'qqq'"))
+
+
+def test_a_refused_board_is_not_redrawn_while_the_player_mends_it(page):
+    page.away = True
+    page.open("/?ally=5:support,26:support&position=4")
+    page.expect_part("#trouble", "same position")
+    label = page.driver.find_element("id", "position-5")
+    questions = "() => performance.getEntriesByType('resource').filter(({ name }) => name.includes('advice?')).length"
+    asked = page.run(questions)
+    eventually(lambda: page.run(questions) >= asked + 2)
+    assert label == page.driver.find_element("id", "position-5")
+
+
 def test_an_input_methods_enter_adds_no_hero(page):
     """WebDriver has no input method, so these are the events that Chromium and Firefox, then Safari, send."""
     page.open()

@@ -76,6 +76,17 @@ def test_stars_and_names_wait_under_one_banner_until_the_server_is_back(page, se
         assert (page.texts(".starred"), saved_pool(), page.fields()) == (["Axe"], {2}, {"ally": "5,8"})
 
 
+def test_a_waiting_name_that_cannot_be_read_is_reported(page, serving, full_advisor):
+    with serving(full_advisor) as site:
+        page.open(site.urls[0])
+        port = port_of(site)
+    page.away = True
+    page.type("zzz\nqqq\njugg\n")
+    with serving(full_advisor, port=port):
+        page.expect("#ally .filled", "Juggernaut")
+        assert "'zzz'" in page.text("#message") and "'qqq'" in page.text("#message")
+
+
 def test_a_stalled_server_leaves_no_old_answer(page, serving, full_advisor):
     with serving(full_advisor) as site:
         page.open(f"{site.urls[0]}?ally=5")

@@ -29,7 +29,23 @@ export function redraw(id, children) {
   if (focused) byId(focused)?.focus({ preventScroll: true });
 }
 
-export const say = (text) => (byId("message").textContent = text);
+let keeping = false;
+
+export function say(text) {
+  const message = byId("message");
+  if (!keeping) message.textContent = text;
+  else if (!message.textContent.includes(text)) message.textContent = `${message.textContent} ${text}`.trim();
+}
+
+// Where several inputs take effect at once, a later one must not erase what went wrong with an earlier one.
+export function keepingMessages(act) {
+  keeping = true;
+  try {
+    act();
+  } finally {
+    keeping = false;
+  }
+}
 
 export function press(group, value) {
   for (const button of byId(group).children) button.ariaPressed = button.value === value;

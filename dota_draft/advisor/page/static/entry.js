@@ -70,19 +70,21 @@ export class Entry {
   submit(target, chosen) {
     const text = search.value;
     const done = (readings) => {
+      const unread = [];
       for (const reading of readings) {
         const hero = (reading === readings.at(-1) && chosen) || this.likeliest(reading, target);
-        if (!hero) return this.giveBack(readings.slice(readings.indexOf(reading)));
-        this.page.add(hero, target, reading.position);
+        if (hero) this.page.add(hero, target, reading.position);
+        else unread.push(reading);
       }
+      if (unread.length) this.giveBack(unread);
     };
     this.type("");
     this.page.send({ typed: true, label: `“${text}”`, request: () => readHeroes(text), done });
   }
 
-  // From the first name that could not be read, the text returns to the box to be mended.
+  // Names that could not be read return to the box to be mended, unless the player is typing the next.
   giveBack(readings) {
-    say(readings[0].problem);
+    for (const reading of readings) say(reading.problem);
     if (!search.value) this.type(readings.map((reading) => reading.text).join(", "));
   }
 

@@ -102,7 +102,7 @@ class Page {
     let asked, answer;
     do {
       try {
-        await this.outbox.send(say);
+        await this.outbox.send();
         asked = this.changes;
         answer = await call(`api/advice?${this.question}`);
         if (!same(answer.model, this.setup.model)) await this.checkSetup();
@@ -110,9 +110,11 @@ class Page {
         answer = error;
       }
     } while (asked < this.changes && !(answer instanceof Silence));
+    const before = this.advice;
     [this.advice, this.trouble] = answer instanceof Error ? [null, answer] : [answer, null];
     this.guessedPositions = this.advice?.positions ?? this.guessedPositions;
-    this.draw();
+    if (this.advice || before) this.draw();
+    else drawTrouble(this.trouble, this.outbox.waiting); // redrawing at each retry would close an open position label
     this.setAsking(false);
   }
 

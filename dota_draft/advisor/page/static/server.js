@@ -1,5 +1,7 @@
 // Talking to the server, which may be stopped or suspended at any moment.
 
+import { keepingMessages, say } from "./dom.js";
+
 const TIMEOUT = 2500; // milliseconds; an answer takes about ten
 export const RETRY = 1500;
 
@@ -38,15 +40,14 @@ export class Outbox {
   waiting = []; // each has a `label` for the player, a `request`, and what is `done` with its answer
 
   // Throws if the server is silent, and keeps what is unsent.
-  async send(onRefusal) {
+  async send() {
     while (this.waiting.length) {
       const [first] = this.waiting;
       const answer = await first.request().catch((error) => error);
       if (answer instanceof Silence) throw answer;
       if (first !== this.waiting[0]) continue; // withdrawn meanwhile
       this.waiting.shift();
-      if (answer instanceof Refusal) onRefusal(`Lost: ${first.label}. ${answer.message}`);
-      else first.done(answer);
+      keepingMessages(() => (answer instanceof Refusal ? say(`Lost: ${first.label}. ${answer.message}`) : first.done(answer)));
     }
   }
 
