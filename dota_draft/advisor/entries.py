@@ -15,9 +15,9 @@ from dota_draft.errors import UserError
 MAX_HEROES = 1000  # in one list
 # Model-labelled, like the heroes' nicknames.
 _POSITION_WORDS = {
-    (1,): "carry керри единица 一号位 大哥",
+    (1,): "carry hardcarry керри единица 一号位 大哥",
     (2,): "mid midlane middle мид мидер двойка 二号位 中单",
-    (3,): "offlane offlaner оффлейн офлейн хард харда тройка 三号位 劣单",
+    (3,): "offlane offlaner hardlane оффлейн офлейн хард харда тройка 三号位 劣单",
     (4,): "softsupport четверка 四号位",
     (5,): "hardsupport пятерка 五号位",
     (4, 5): "support саппорт 辅助 酱油",

@@ -12,7 +12,7 @@ from dota_draft.advisor.given_inputs import read_inputs
 from dota_draft.advisor.source import ModelNotice
 from dota_draft.draft.boards import pack
 from dota_draft.draft.heroes import hero_name
-from dota_draft.draft.nicknames import find_hero
+from dota_draft.draft.nicknames import find_hero, whole_names
 from dota_draft.draft.ranks import MAX_RANK_TIER, bracket_of
 from dota_draft.draft.states import TEAM_SIZE
 from dota_draft.errors import UserError
@@ -34,13 +34,14 @@ BATCH = 1 << 15
 
 def _tokens(teams: pl.Series) -> pl.Series:
     """The heroes in each cell, as lists of text."""
-    bare = teams.fill_null("").str.strip_chars("[]{}()\"' ")
+    teams = teams.fill_null("").str.replace_all("[\N{FULLWIDTH COMMA}、]", ",")
+    bare = teams.str.strip_chars("[]{}()\"' ")
     # Plain ids between commas need no pattern, and the spaces in a lone name separate nothing.
     simple = bare.str.contains(r"^[0-9]*(, ?[0-9]+)*$")
-    worded = (~simple & bare.str.contains(r"^[^0-9,;|/]+$")).arg_true()
-    simple.scatter(worded, hero_ids(bare.gather(worded)) > 0)
+    worded = bare.filter(bare.str.contains(r"^[^0-9,;|/]+$")).unique()
+    simple |= bare.is_in(whole_names(worded))
     tokens = bare.str.replace_all(", ", ",", literal=True).str.split(",")
-    return tokens if simple.all() else tokens.zip_with(simple, team_tokens(teams.set(simple, "").fill_null("")))
+    return tokens if simple.all() else tokens.zip_with(simple, team_tokens(teams.set(simple, "")))
 
 
 def _hero_column(sheet: Sheet, names: pl.Series, table_size: int) -> np.ndarray:

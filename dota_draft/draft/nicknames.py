@@ -55,6 +55,12 @@ def _spellings() -> tuple[Spellings, Spellings, Spellings]:
     )
 
 
+def whole_names(texts: Iterable[str]) -> list[str]:
+    """Those of the texts that are, in full, a hero's name or nickname."""
+    known = {key for key, _ in _spellings()[0]}
+    return [text for text in texts if not known.isdisjoint(typed_keys(text))]
+
+
 def _distinct(heroes: Iterable[int]) -> list[int]:
     return list(dict.fromkeys(heroes))
 

@@ -46,6 +46,7 @@ def test_each_russian_and_chinese_name_means_one_hero_with_or_without_a_position
         ("sf mid", "Shadow Fiend", (2,)),
         ("pa1", "Phantom Assassin", (1,)),
         ("pa pos1", "Phantom Assassin", (1,)),
+        ("pa hard carry", "Phantom Assassin", (1,)),
         ("cm5", "Crystal Maiden", (5,)),
         ("cm sup", "Crystal Maiden", (4, 5)),
         ("cm hard support", "Crystal Maiden", (5,)),
@@ -88,6 +89,7 @@ def test_any_comma_separates_heroes():
         ("пудшж", "Did you mean Pudge"),
         ("invokr mid", "Unknown hero 'invokr'. Did you mean Invoker"),
         ("axe jungle", "Unknown hero 'axe jungle'"),
+        ("axe:hard", "Unknown position 'hard'"),  # the carry, the lane or the support
         ("pa6", "Unknown hero 'pa6'"),
         ("axe:6", "Unknown position '6'"),
         ("axe 12", "Unknown hero"),

@@ -72,6 +72,16 @@ def test_a_frame_gains_the_same_chances(predict, run):
         run.predict(pl.DataFrame({"radiant": ["axe", "nobody"], "dire": ["", ""]}))
 
 
+def test_russian_and_chinese_names_are_whole_heroes(run):
+    written = ["праймал бист", "шадоу шаман, кристал мейден", "пудж акс", "斧王，冰女、黑鸟", "скныефд ьфшвут"]
+    meant = [[137], [27, 5], [14, 2], [2, 5, 76], [5]]
+    from_names, from_ids = (
+        run.predict(pl.DataFrame({"radiant_team": teams, "dire_team": ["necro"] * 5}))["p_radiant"].to_list()
+        for teams in (written, meant)
+    )
+    assert from_names == from_ids
+
+
 def test_json_has_the_same_rows(predict, command, home, model_file):
     (header, *rows), _ = predict(PLAIN)
     printed = json.loads(command("predict", home / "boards.csv", "--model", model_file, "--json"))

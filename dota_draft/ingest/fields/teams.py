@@ -29,7 +29,7 @@ def named_heroes(column: pl.Series) -> np.ndarray:
 def team_tokens(teams: pl.Series) -> pl.Series:
     """Lists of ids or names, between any of the usual separators. Spaces separate only where nothing else does."""
     team = pl.first().str.replace_all(r"""[\[\]{}()"]|\bnp\.int\d+""", "").str.replace_all(r"(\d)-|' '", "$1,")
-    spaced = ~team.str.contains(r"[,;|/]") | ~team.str.contains(r"[A-Za-z]")
+    spaced = ~team.str.contains(r"[,;|/]") | ~team.str.contains(r"\p{L}")
     team = pl.when(spaced).then(team.str.replace_all(r"\s+", ",")).otherwise(team).str.replace_all("'", "")
     return teams.to_frame().select(team.str.extract_all(r"[^,;|/\s][^,;|/]*")).to_series()
 
