@@ -44,9 +44,19 @@ class Arm:
         return self.drawn[:seeds]
 
 
-class Ending(NamedTuple):
-    seeds: float  # an arm, on average
+class Round(NamedTuple):
+    seeds: float  # an arm so far, on average
     verdicts: np.ndarray
+
+
+class Outcome(NamedTuple):
+    """One study's verdicts, three ways on the same draws."""
+
+    fixed: np.ndarray
+    half: np.ndarray  # of half as many fixed seeds, which is what `auto` must beat to be worth having
+    auto: np.ndarray
+    seeds_to_match: float  # when `auto` has decided all that the fixed seeds do, or ends. NaN if they decide nothing
+    seeds: float  # when `auto` ends
 
 
 def planted(random: np.random.Generator, noise: tuple[float, ...], truths: Sequence[float]) -> dict[str, Arm]:
@@ -69,12 +79,13 @@ def compared(arms: dict[str, Arm], seeds: dict[str, int], margin: float, sequent
     return [Compared(contrast, "", None, effect) for contrast, effect in zip(contrasts, verdicts, strict=True)]
 
 
-def in_rounds(arms: dict[str, Arm], margin: float) -> Ending:
-    seeds = dict.fromkeys(arms, LOOKS[0])
+def in_rounds(arms: dict[str, Arm], margin: float) -> list[Round]:
+    seeds, rounds = dict.fromkeys(arms, LOOKS[0]), []
     while True:
         family = compared(arms, seeds, margin, sequential=True)
+        rounds.append(Round(sum(seeds.values()) / len(arms), verdicts_of(family)))
         if not isinstance(totals := next_round(family, [margin] * len(family), seeds), dict):
-            return Ending(sum(seeds.values()) / len(arms), verdicts_of(family))
+            return rounds
         seeds |= totals
 
 
@@ -88,18 +99,29 @@ def error_rates(random: np.random.Generator, noise: tuple[float, ...], count: in
     )
     rates = []
     for wrong, truths, margin, studies in cases:
-        endings = [in_rounds(planted(random, noise, truths), margin) for _ in range(studies)]
+        endings = [in_rounds(planted(random, noise, truths), margin)[-1] for _ in range(studies)]
         rates.append(f"{np.mean([wrong in ending.verdicts for ending in endings]):.1%}")
     return rates
 
 
-def against_fixed(arms: dict[str, Arm]) -> list[float]:
-    """The seeds that auto takes, and the shares of the comparisons by how the two end on the same draws."""
-    seeds, auto = in_rounds(arms, MARGIN)
-    fixed = verdicts_of(compared(arms, dict.fromkeys(arms, FIXED), MARGIN, sequential=False))
-    by_auto, by_fixed = auto != UNDECIDED, fixed != UNDECIDED
-    ends = auto == fixed, by_fixed & ~by_auto, by_auto & ~by_fixed, by_auto & by_fixed & (auto != fixed)
-    return [seeds, *(end.mean() for end in ends)]
+def against_fixed(arms: dict[str, Arm]) -> Outcome:
+    rounds = in_rounds(arms, MARGIN)
+    fixed, half = (
+        verdicts_of(compared(arms, dict.fromkeys(arms, seeds), MARGIN, sequential=False))
+        for seeds in (FIXED, FIXED // 2)
+    )
+    decided = fixed != UNDECIDED
+    matched = next((each for each in rounds if UNDECIDED not in each.verdicts[decided]), rounds[-1])
+    return Outcome(fixed, half, rounds[-1].verdicts, matched.seeds if decided.any() else np.nan, rounds[-1].seeds)
+
+
+def cost_row(outcomes: Sequence[Outcome]) -> list[str]:
+    """A comparison that the fixed seeds leave undecided is no verdict to reach, so it earns `auto` nothing."""
+    fixed, half, auto, seeds_to_match, seeds = map(np.array, zip(*outcomes, strict=True))
+    decided = fixed != UNDECIDED
+    reached = [each[decided] for each in (auto == fixed, auto != UNDECIDED, half == fixed, half != UNDECIDED)]
+    shares = [f"{np.mean(each):.1%}" for each in (decided, auto != UNDECIDED, *reached)]
+    return [f"{np.nanmean(seeds_to_match):.1f}", f"{seeds.mean():.1f}", *shares]
 
 
 def print_costs(random: np.random.Generator, count: int) -> None:
@@ -112,13 +134,12 @@ def print_costs(random: np.random.Generator, count: int) -> None:
         outcome = against_fixed(planted(random, noise, random.choice(EFFECTS, 4) * MARGIN))
         for group in ((4, 0, name), (4, 2, "all")):
             groups[group].append(outcome)
-    rows = []
-    for (arms, _, name), outcomes in sorted(groups.items(), key=lambda group: group[0][:2]):
-        seeds, *shares = np.mean(outcomes, 0)
-        median = np.median([outcome[0] for outcome in outcomes])
-        rows.append([arms, name, f"{seeds:.1f}", f"{median:.1f}", *(f"{share:.1%}" for share in shares)])
-    header = ["Arms", "Studies", "Seeds an arm", "Median", "Same verdict", "Only fixed", "Only auto", "Swapped"]
-    print_table(f"Against a fixed {FIXED} seeds. Swapped: one says 'differs' and the other 'equivalent'", header, rows)
+    in_order = sorted(groups.items(), key=lambda group: group[0][:2])
+    rows = [[arms, name, *cost_row(outcomes)] for (arms, _, name), outcomes in in_order]
+    header = ["Arms", "Studies", "Seeds to match", "Seeds in all", "Fixed decide", "Auto decides"]
+    header += ["Auto: same", "Auto: any", "Half: same", "Half: any"]
+    title = f"Against a fixed {FIXED} seeds. The last four columns: of their verdicts, the share that others reach"
+    print_table(title, header, rows)
 
 
 def main(count: int) -> None:
@@ -126,7 +147,7 @@ def main(count: int) -> None:
     header = ["Noise", "'Differs'", "Tight margin", "Any of 4 arms", "'Equivalent'", "Wide margin"]
     rows = [[name, *error_rates(random, noise, count)] for name, noise in MIXES.items()]
     print_table(f"False verdicts, with the truth at zero or at the margin, in {count:,} studies", header, rows)
-    print_costs(random, count // 10)
+    print_costs(np.random.default_rng(1), count // 10)
 
 
 if __name__ == "__main__":
