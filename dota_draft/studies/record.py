@@ -41,6 +41,7 @@ class CellRecord(BaseModel, validate_by_name=True, serialize_by_alias=True):
     seed: int
     key: str
     eval_set: EvalSet = Field(validation_alias="exam", serialization_alias="exam")
+    sample: str | None = None  # a hash of which matches it trains on. None for plain runs, and in older records
     run_id: str | None = None  # once finished. The run may be nested under another study, or under none
     error: str | None = None
 

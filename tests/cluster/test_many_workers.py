@@ -70,6 +70,13 @@ def check_search(words):
     assert statuses == {run: ending[state] for run, state in trials.select("run_id", "state").rows()}
 
 
+def check_rounds(words):
+    """At two seeds the gap is still open, so the same workers must serve a second round."""
+    arms = {"slow": {"lr": 0.0021}, "fast": {"lr": 3}}
+    study = api.ablate({"arms": arms, "measures": "5v5"}, *SMALL, *words, arch="linear", epochs=1, seeds="auto")
+    assert study.record.stopped == "decided" and len(numbers(children(study.parent_id))) == len(study.record.cells) > 4
+
+
 @pytest.fixture
 def remote(home, driver_home, mlflow_server, postgres, monkeypatch):
     monkeypatch.setenv("DOTA_DRAFT_HOME", str(driver_home))
@@ -84,6 +91,7 @@ def test_processes_outlive_a_killed_worker_and_give_the_same_numbers(home, monke
     assert fuse.exists() and len(runs) == 4
     assert not any("workers" in run.data.tags["command"] + run.info.run_name for run in runs)
     check_search(["workers=2"])
+    check_rounds(["workers=2"])
     assert numbers(runs) == unbroken_study(home / "alone", fuse, monkeypatch)
 
 
@@ -93,6 +101,7 @@ def test_a_study_on_ray_outlives_a_killed_worker_and_gives_the_same_numbers(remo
     assert "/node" in fuse.read_text() and len(runs) == 4
     assert {local_model(run.info.run_id) for run in runs} <= set(local_models())
     assert len(list(remote.parent.glob("node*/.cache/dota-draft/mlruns"))) == 2  # both nodes worked
+    check_rounds([f"ray={ray_cluster}"])
     assert numbers(runs) == unbroken_study(home, fuse, monkeypatch)
 
 

@@ -212,13 +212,15 @@ def test_arms_with_other_training_matches_are_paired(dated):
 
 def test_arms_with_other_training_matches_count_their_samples_noise(dated):
     arms = {"all": {}, "faster": {"lr": 0.02}, "few": {"train_fraction": 0.05}}
+    arms["all, said otherwise"] = {"lr": 0.03, "train_since": "900d", "train_where": "duration >= 0"}
     study = api.ablate({**PAIR, "name": "luck", "seeds": 1, "grid": {}, "arms": arms}, *dated)
 
-    def widening(arm):
-        gap = study.first(arm).blocks("5v5") - study.first("all").blocks("5v5")
-        return (study.effect({arm: 1, "all": -1}, "5v5").match_error / gap.standard_error) ** 2
+    def widening(arm, measure="5v5"):
+        gap = study.first(arm).blocks(measure) - study.first("all").blocks(measure)
+        return (study.effect({arm: 1, "all": -1}, measure).match_error / gap.standard_error) ** 2
 
-    assert widening("faster") == pytest.approx(1)
+    assert [widening("faster"), widening("all, said otherwise")] == pytest.approx([1, 1])
+    assert widening("few", "brier") == pytest.approx(1 + 200 * (1 / 80 + 1 / 1600))
     assert widening("few") > 1 + 200 * (1 / 80 + 1 / 1600)  # and more, since neither has reached its optimum
 
 

@@ -1,5 +1,6 @@
 """`seeds=auto`."""
 
+import sys
 from dataclasses import replace
 
 import numpy as np
@@ -7,8 +8,10 @@ import pytest
 from cells import mlflow_runs
 
 from dota_draft.runs import stages
+from dota_draft.runs.planner import Planner
 from dota_draft.studies.ablation.contrasts import PAIR, Contrast
 from dota_draft.studies.ablation.pairing import Compared
+from dota_draft.studies.ablation.planning import plan
 from dota_draft.studies.ablation.rounds import next_round
 from dota_draft.studies.ablation.running import CellsFailed, ablate
 from dota_draft.studies.loading import load_study
@@ -93,6 +96,27 @@ def test_a_study_runs_out_of_minutes_and_carries_on_until_it_is_decided(define, 
     ablate(name, [*small, "seeds=2"])  # the same first cells, looked at once
     fixed, corrected = (each.effects.filter(contrast="fast − slow") for each in (load_study(name), early))
     assert corrected["value"][0] == fixed["value"][0] and corrected["seed_margin"][0] > 3 * fixed["seed_margin"][0]
+
+
+REMEMBERING = """
+from dota_draft.training.targets import outcome
+
+SEEN = []
+
+def target(lesson):
+    print(len(SEEN))
+    return outcome(lesson)
+"""
+
+
+def test_a_later_round_is_keyed_as_if_nothing_had_trained(home, small):
+    (home / "remembering.py").write_text(REMEMBERING)
+    study = {"seeds": "auto", "settings": {"arch": "linear"}, "grid": {"lr": [0.01, 0.02]}}
+    words = [*small, "target._target_=remembering.target"]
+    in_rounds, at_once = plan(study, words, Planner()), plan(study, [*words, "seeds=3"], Planner())
+    sys.modules["remembering"].SEEN.append("what training leaves behind")
+    in_rounds.add_seeds({"lr=0.01": 3, "lr=0.02": 3})
+    assert in_rounds.record.cells == at_once.record.cells
 
 
 def test_an_arm_that_fails_ends_its_rounds(define, small):

@@ -72,6 +72,7 @@ class Replicate:
     runs: list[RunRecord]
     eval_sets: list[EvalSet]
     diagnostics: Diagnostics
+    samples: list[str | None]  # as in its cells' records
     _readings: dict[str, list[Reading]] = field(default_factory=dict, init=False)
     _blocks: dict[str, Blocks | None] = field(default_factory=dict, init=False)
     combined = staticmethod(Blocks.joined)  # the blocks of its folds
@@ -83,7 +84,9 @@ class Replicate:
 
     @cached_property
     def training_sample(self) -> tuple[Any, ...]:
-        """Equal for runs that chose their training matches in the same way."""
+        """Equal for arms that train on the same matches. Where those were not recorded, it goes by the settings."""
+        if None not in self.samples:
+            return tuple(self.samples)
         return self.run.snapshot_hash, *(self.run.settings.get(key) for key in keys_of(Selection))
 
     def readings(self, measurement: Measurement) -> list[Reading]:
@@ -199,8 +202,8 @@ class PairedArms:
             for seed, cells in folds[arm.name].items():
                 runs = [finished[cell.run_id] for cell in cells if cell.run_id in finished]
                 if len(runs) == len(cells):
-                    eval_sets = [cell.eval_set for cell in cells]
-                    replicate = self.replicate_class(self.store, evaluator, runs, eval_sets, diagnostics)
+                    eval_sets, samples = [cell.eval_set for cell in cells], [cell.sample for cell in cells]
+                    replicate = self.replicate_class(self.store, evaluator, runs, eval_sets, diagnostics, samples)
                     found.setdefault(arm.name, {})[seed] = replicate
         return found
 

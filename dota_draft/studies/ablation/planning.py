@@ -1,5 +1,6 @@
 """From an ablation's definition to its arms and their cells, each checked before any trains."""
 
+import hashlib
 import itertools
 import math
 from collections.abc import Iterator, Mapping, Sequence
@@ -7,7 +8,9 @@ from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any
 
-from dota_draft.data.snapshot import SIMULATED, Manifest
+import numpy as np
+
+from dota_draft.data.snapshot import SIMULATED, Manifest, rows_in
 from dota_draft.draft.nicknames import find_hero
 from dota_draft.errors import UserError, unknown
 from dota_draft.evaluation.breakdowns import BREAKDOWNS, breakdown_column
@@ -15,6 +18,7 @@ from dota_draft.evaluation.measures import measurements_for
 from dota_draft.home import searched_recipe
 from dota_draft.runs.cell import Cell
 from dota_draft.runs.compose import compose, expand
+from dota_draft.runs.keys import digest
 from dota_draft.runs.measuring import Evaluator
 from dota_draft.runs.planner import Planner
 from dota_draft.runs.stages import Job
@@ -92,6 +96,12 @@ def _copied(cell: Cell, seed: int, fold: int | None) -> Cell:
     return cell.changed(seed=seed, selection=selection, overrides=merged(cell.config.overrides, changes))
 
 
+def _with_code_of(first: Cell, cell: Cell) -> Cell:
+    """Later rounds are keyed after training, which may have changed a user's globals, and so their code's version."""
+    vars(cell).update({name: getattr(first, name) for name in ("code_version", "_teaching_version")})
+    return cell
+
+
 @contextmanager
 def _naming(arm: str) -> Iterator[None]:
     try:
@@ -107,6 +117,13 @@ def _opening_cells(words: Sequence[str], study: Ablation, planner: Planner) -> l
     if cells[-1].snapshot is not cells[0].snapshot:
         raise UserError("Its matches change with the seed, but an arm's seeds must share them. Fix the snapshot.")
     return cells
+
+
+def _sample_hash(cell: Cell) -> str:
+    """Equal for cells that train on the same matches, whatever settings chose them."""
+    kept = cell.ancestor.kept
+    rows = rows_in(cell.rows[0]) if kept is None else np.flatnonzero(kept)
+    return digest(cell.snapshot.manifest.hash, hashlib.sha256(rows.data).hexdigest())
 
 
 class Plan:
@@ -136,14 +153,16 @@ class Plan:
         alike = second.config == _copied(first, second.config.seed, first.config.selection.fold).config
         cell = first if alike else _composed(arm.overrides, seed, study, self._planner)
         folds = range(study.folds) if study.folds else [None]
-        return [self._planner.checked(_copied(cell, seed, fold)) for fold in folds]
+        return [self._planner.checked(_with_code_of(first, _copied(cell, seed, fold))) for fold in folds]
 
     def _add(self, arm: str, cell: Cell) -> None:
         study = self.record.definition
         measurements = measurements_for(study.measures, cell.config.diagnostics, study.by)
         for measurement in measurements:
             self._evaluator.code(measurement)  # raises for a function that is not there
-        self.record.cells.append(CellRecord(arm=arm, seed=cell.config.seed, key=cell.key, eval_set=cell.eval_set))
+        self.record.cells.append(
+            CellRecord(arm=arm, seed=cell.config.seed, key=cell.key, eval_set=cell.eval_set, sample=_sample_hash(cell))
+        )
         self.jobs.append(Job(cell, len(self.jobs), {"study": study.name, "arm": arm}, measurements))
 
 
