@@ -10,7 +10,6 @@ import torch
 from dota_draft.advisor.answer import CAVEAT
 from dota_draft.advisor.given_inputs import read_inputs
 from dota_draft.advisor.source import ModelNotice
-from dota_draft.draft.boards import pack
 from dota_draft.draft.heroes import hero_name
 from dota_draft.draft.nicknames import find_hero, whole_names
 from dota_draft.draft.ranks import MAX_RANK_TIER, bracket_of
@@ -124,7 +123,7 @@ def _radiant_chances(sheet: Sheet, model: SavedModel, kept: np.ndarray) -> pl.Se
     _remark(sheet, model, heroes, brackets, kept)
     lineups = torch.from_numpy(heroes[kept])
     score = model.score.informed(lineups, read_inputs(sheet, model.inputs, heroes, kept))
-    logits = score(pack(lineups), torch.from_numpy(brackets[kept]))
+    logits = score(lineups > 0, torch.from_numpy(brackets[kept]))
     return pl.Series(RESULT, logits.sigmoid().numpy())
 
 

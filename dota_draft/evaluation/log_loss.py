@@ -16,8 +16,8 @@ from dota_draft.data.matches import Matches, lineup_hash
 from dota_draft.draft.boards import Masker, Scorer, pack
 from dota_draft.draft.formats import RANKED_ROUNDS
 from dota_draft.draft.ranks import BRACKETS
-from dota_draft.draft.states import STATES, TEAM_SIZE, State
-from dota_draft.models.scoring import for_matches, in_chunks, inputs_of
+from dota_draft.draft.states import COMPLETE, STATES, TEAM_SIZE, State
+from dota_draft.models.scoring import ViewScorer, for_matches, in_chunks
 
 Rotation = tuple[int, int]  # the turns of Radiant's and of Dire's reveal order at which a view starts
 
@@ -50,6 +50,7 @@ class FrozenBoards:
     def __init__(self, matches: Matches) -> None:
         self.heroes, self.bracket = torch.from_numpy(matches.heroes), torch.from_numpy(matches.bracket)
         self.matches = matches
+        self._last: tuple[Scorer, ViewScorer] | None = None
         self.won = torch.from_numpy(matches.radiant_win)
         # Each (n,): the side's row of `_REVEAL_ORDERS`, which gives each slot's turn.
         self.orders = np.divmod((lineup_hash(matches.heroes) % np.uint64(120**2)).astype(np.int32), 120)
@@ -63,16 +64,25 @@ class FrozenBoards:
     def at(self, state: State, rotation: Rotation | None = None) -> Tensor:
         return pack(self.heroes * self.visible(state, rotation))
 
+    def view_scorer(self, scorer: Scorer) -> ViewScorer:
+        """The last one is kept, so that a model's additive term is worked out once for all states."""
+        if not self._last or self._last[0] is not scorer:
+            self._last = scorer, for_matches(scorer, self.matches)
+        return self._last[1]
+
     def logits(self, scorer: Scorer, state: State) -> Tensor:
         """(n,): on the state's own view."""
         return next(self.views(scorer, state, ROTATIONS[state][:1]))
 
     def views(self, scorer: Scorer, state: State, rotations: Sequence[Rotation]) -> Iterator[Tensor]:
         """The logits (n,) in each rotation."""
-        if sum(state) <= SMALL_BOARD and not inputs_of(scorer):  # with inputs, no two matches share a forecast
-            return self._small_views(scorer, state, rotations)
-        score = for_matches(scorer, self.matches)
-        return (score(self.at(state, rotation), self.bracket) for rotation in rotations)
+        score = self.view_scorer(scorer)
+        if sum(state) > SMALL_BOARD or score.named_inputs:  # which differ between matches with the same board
+            return (score(self.visible(state, rotation), self.bracket) for rotation in rotations)
+        shared = self._small_views(score.scorer, state, rotations)
+        if not score.term:
+            return shared
+        return map(score.with_term, shared, (self.visible(state, rotation) for rotation in rotations))
 
     def _small_views(self, scorer: Scorer, state: State, rotations: Sequence[Rotation]) -> Iterator[Tensor]:
         """Through a table of logits, with an axis for the bracket and one for each visible hero."""
@@ -109,9 +119,9 @@ def match_losses(logits: Tensor, won: Tensor) -> np.ndarray:
 def prefix_losses(scorer: Scorer, matches: Matches) -> np.ndarray:
     """(traces,): the mean loss over the 11 boards, from empty to complete, that each draft really passed through."""
     traced = matches.take(matches.trace_rows)
-    heroes, bracket, won = map(torch.from_numpy, (traced.heroes, traced.bracket, traced.radiant_win))
+    bracket, won = map(torch.from_numpy, (traced.bracket, traced.radiant_win))
     turn, score = torch.from_numpy(matches.trace_slots.argsort(1)), for_matches(scorer, traced)
-    return np.mean([match_losses(score(pack(heroes * (turn < n)), bracket), won) for n in range(11)], 0)
+    return np.mean([match_losses(score(turn < n, bracket), won) for n in range(11)], 0)
 
 
 def advantages(losses: Mapping[str, float], constant: float, folder: str = "") -> dict[str, float]:
@@ -135,15 +145,16 @@ def curve_losses(
     There is a curve at 1v1, one at 5v5, and one for each of `weights`: distributions (6, 6) over the states.
     """
     sample = FrozenBoards(validation.take(np.arange(0, len(validation), -(-len(validation) // count))))
-    boards = {"1v1": sample.at((1, 1)), "5v5": sample.heroes}
+    views = {"1v1": sample.visible((1, 1)), "5v5": sample.visible(COMPLETE)}
     for name, probabilities in weights.items():
-        boards[name] = Masker(probabilities, torch.device("cpu"))(sample.heroes, torch.Generator().manual_seed(0))
-    score = for_matches(scorer, sample.matches)
+        masker = Masker(probabilities, torch.device("cpu"))
+        views[name] = masker.draw(len(sample.heroes), torch.Generator().manual_seed(0))
+    score = sample.view_scorer(scorer)
     constant = float(constant_losses(radiant_rate, sample.won).mean())
 
     def values() -> dict[str, float]:
         losses = {
-            name: float(match_losses(score(part, sample.bracket), sample.won).mean()) for name, part in boards.items()
+            name: float(match_losses(score(view, sample.bracket), sample.won).mean()) for name, view in views.items()
         }
         return {f"curve/log_loss/{name}": losses[name] for name in losses} | advantages(losses, constant, "curve/")
 

@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 import torch
 
-from dota_draft.draft.boards import Scorer
+from dota_draft.draft.boards import Scorer, pack
 from dota_draft.draft.formats import RANKED_ROUNDS
-from dota_draft.draft.states import state_name
+from dota_draft.draft.states import TEAM_SIZE, state_name
 from dota_draft.errors import UserError
 from dota_draft.evaluation.breakdowns import checked_breakdown, parts
 from dota_draft.evaluation.forecasts import StateLosses
@@ -19,7 +19,7 @@ from dota_draft.evaluation.picks.decisions import BY_PICK
 from dota_draft.evaluation.picks.rankers import TableScorer
 from dota_draft.evaluation.picks.worth import POOL, worth_blocks
 from dota_draft.evaluation.settings import Diagnostics
-from dota_draft.models.scoring import NetworkScorer, for_matches
+from dota_draft.models.scoring import NetworkScorer
 from dota_draft.named_code import call_target, is_users, locate
 from dota_draft.terminal import note
 
@@ -36,7 +36,7 @@ def checked_direction(value: object, measure: str) -> bool:
 
 
 class _ForUsersMeasure:
-    """A model with inputs. Given a board for each held-out match, it reads that match's columns unasked."""
+    """A model with inputs. Given a view of each held-out match, it reads that match's columns unasked."""
 
     def __init__(self, scorer: NetworkScorer, matches: HeldOut, measure: str) -> None:
         self._scorer, self._matches, self._measure = scorer, matches, measure
@@ -45,10 +45,14 @@ class _ForUsersMeasure:
         return getattr(self._scorer, name)
 
     def __call__(self, boards: torch.Tensor, bracket: torch.Tensor) -> torch.Tensor:
-        if len(boards) == len(self._matches):
-            return for_matches(self._scorer, self._matches)(boards, bracket)
+        boards, bracket, frozen = torch.as_tensor(boards).long(), torch.as_tensor(bracket), self._matches.frozen
+        if boards.shape == frozen.heroes.shape:
+            is_on_board = frozen.heroes.view(-1, TEAM_SIZE, 1) == boards.reshape(-1, 1, TEAM_SIZE)
+            visible = is_on_board.any(2).view(boards.shape)
+            if (pack(frozen.heroes * visible) == pack(boards)).all():
+                return frozen.view_scorer(self._scorer)(visible, bracket)
         _say_once(
-            f"{self._measure} scores boards that are not one for each match, so the model's inputs count as missing. "
+            f"{self._measure} scores boards other than a view of each match, so the model's inputs count as missing. "
             "For some of the matches, use matches.only(rows).chances(scorer, state)."
         )
         return self._scorer(boards, bracket)

@@ -1,7 +1,7 @@
 """Scoring boards with a trained network, in float32 and never through a row that training did not reach."""
 
 from collections.abc import Mapping
-from functools import partial
+from dataclasses import dataclass, field
 from itertools import chain
 
 import numpy as np
@@ -14,7 +14,7 @@ from dota_draft.draft.boards import Scorer, pack
 from dota_draft.errors import UserError
 from dota_draft.models.augmented import architecture_of
 from dota_draft.models.inputs.encoding import shown
-from dota_draft.models.inputs.term import NO_INPUTS, Inputs
+from dota_draft.models.inputs.term import NO_INPUTS, Inputs, Term
 from dota_draft.models.networks import as_outputs, inputs_named_by
 
 ANY_RANK = -1  # as a bracket: average over the training split's rank mix
@@ -31,6 +31,7 @@ class NetworkScorer:
         self, network: nn.Module, hero_games: np.ndarray, bracket_games: np.ndarray, inputs: Inputs = NO_INPUTS
     ) -> None:
         self.network, self.inputs = network, inputs
+        self.named_inputs = inputs.only(inputs_named_by(architecture_of(network)))
         self.trained_id = torch.arange(len(hero_games)) * torch.from_numpy(hero_games > 0)
         self.rank_mix = torch.from_numpy(bracket_games / bracket_games.sum()).float()
         self.trained_bracket = torch.from_numpy(np.append(bracket_games > 0, False))  # the last is ANY_RANK
@@ -40,32 +41,24 @@ class NetworkScorer:
         return in_chunks(self._without_inputs, torch.as_tensor(boards), torch.as_tensor(bracket))
 
     def _without_inputs(self, boards: Tensor, bracket: Tensor) -> Tensor:
-        boards = self._trained(boards)
-        return self._network_logits(boards, bracket, self.inputs.all_missing(len(boards)))
+        trained = self._trained(boards)
+        boards = boards if torch.equal(trained, boards) else pack(trained)
+        return self.with_named_inputs(boards, bracket, self.named_inputs.all_missing(len(boards)))
 
-    def informed(self, lineups: Tensor, columns: Mapping[str, Column]) -> Scorer:
-        """A scorer of one board for each of these matches, in their order, that reads their `columns`."""
-        encoded = self.inputs.encode(columns, len(lineups))
-
-        def scorer(boards: Tensor, bracket: Tensor) -> Tensor:
-            boards, bracket, logits = torch.as_tensor(boards), torch.as_tensor(bracket), torch.empty(len(lineups))
-            for start in range(0, len(lineups), _CHUNK):
-                rows = slice(start, start + _CHUNK)
-                part = self._trained(boards[rows].long())
-                inputs = shown({name: values[rows] for name, values in encoded.items()}, lineups[rows], part)
-                logits[rows] = self._network_logits(part, bracket[rows].long(), inputs) + self.inputs.term(part, inputs)
-            return logits
-
-        return scorer
+    def informed(self, lineups: Tensor, columns: Mapping[str, Column]) -> "ViewScorer":
+        """A scorer of the matches with these heroes (n, 10), which reads their `columns`."""
+        lineups = self._trained(lineups.long()).to(lineups.dtype)
+        named = self.named_inputs.encode(columns, len(lineups))
+        return ViewScorer(self, lineups, self.inputs.term(lineups, columns), named)
 
     def _trained(self, boards: Tensor) -> Tensor:
         if not len(boards):
             return boards
         check_hero_ids(int(boards.max()), len(self.trained_id))
-        trained = self.trained_id.index_select(0, boards.reshape(-1)).view(boards.shape)
-        return boards if torch.equal(trained, boards) else pack(trained)
+        return self.trained_id.index_select(0, boards.reshape(-1)).view(boards.shape)
 
-    def _network_logits(self, boards: Tensor, bracket: Tensor, inputs: Mapping[str, Tensor]) -> Tensor:
+    def with_named_inputs(self, boards: Tensor, bracket: Tensor, inputs: Mapping[str, Tensor]) -> Tensor:
+        """The network's logits for boards of trained heroes, given the inputs that it names as they show them."""
         if not len(boards):
             return torch.zeros(0)
         known = self.trained_bracket[bracket]
@@ -84,16 +77,40 @@ class NetworkScorer:
         return logits
 
 
-def inputs_of(scorer: Scorer) -> Inputs:
-    """Baselines and controls have none."""
-    return getattr(scorer, "inputs", NO_INPUTS)
+@dataclass(frozen=True)
+class ViewScorer:
+    """Scores one view of each of some matches, with any inputs that the model has."""
+
+    scorer: Scorer  # a `NetworkScorer`, if there are inputs
+    lineups: Tensor  # (n, 10), with 0 for a hero that the model cannot score
+    term: Term | None = None
+    named_inputs: Mapping[str, Tensor] = field(default_factory=dict)  # encoded
+
+    def __call__(self, visible: Tensor, bracket: Tensor) -> Tensor:
+        """`visible` (n, 10) is 1 for each hero of the line-ups that shows."""
+        boards = pack(self.lineups * visible)
+        if not self.named_inputs:
+            return self.with_term(in_chunks(self.scorer, boards, bracket), visible)
+        logits = []
+        for rows in torch.arange(len(boards)).split(_CHUNK):
+            named = {name: values[rows] for name, values in self.named_inputs.items()}
+            inputs = shown(named, self.lineups[rows], boards[rows])
+            logits.append(self.scorer.with_named_inputs(boards[rows], bracket[rows].long(), inputs))  # type: ignore[attr-defined]
+        return self.with_term(torch.cat(logits), visible)
+
+    def with_term(self, logits: Tensor, visible: Tensor) -> Tensor:
+        """The network's `logits` for those views, plus the additive term."""
+        if not self.term:
+            return logits
+        return logits + self.term.logits(torch.arange(len(logits)), self.lineups.sign() * visible)
 
 
-def for_matches(scorer: Scorer, matches: Matches) -> Scorer:
-    """A scorer of one board for each of the matches, in their order. A model with inputs reads their columns."""
-    if inputs := inputs_of(scorer):
-        return scorer.informed(torch.from_numpy(matches.heroes), inputs.columns_of(matches))  # type: ignore[attr-defined]
-    return partial(in_chunks, scorer)
+def for_matches(scorer: Scorer, matches: Matches) -> ViewScorer:
+    """A model with inputs reads the matches' columns. Baselines and controls have none."""
+    lineups = torch.from_numpy(matches.heroes)
+    if inputs := getattr(scorer, "inputs", NO_INPUTS):
+        return scorer.informed(lineups, inputs.columns_of(matches))  # type: ignore[attr-defined]
+    return ViewScorer(scorer, lineups)
 
 
 def in_chunks(scorer: Scorer, boards: Tensor, bracket: Tensor, size: int = _CHUNK) -> Tensor:

@@ -4,6 +4,7 @@ import math
 from collections.abc import Iterable, Iterator
 from copy import copy
 from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -32,9 +33,13 @@ class Examples:
     boards: Tensor  # (n, 10) int64, masked and packed
     bracket: Tensor  # (n,) int64
     target: Tensor  # (n,) float32: the outcome, or a teacher's probability
-    inputs: dict[str, Tensor]  # as the boards show them
     offset: Tensor | None  # (n,) logits: the inputs' additive term
     weight: Tensor | None  # (n,), with a mean of 1 over the source
+
+    @cached_property
+    def inputs(self) -> dict[str, Tensor]:
+        """As the boards show them. Only a network that names one needs them."""
+        return {name: self._shown(values) for name, values in self.source.encoded.items()}
 
     def __getitem__(self, name: str) -> Tensor:
         """As the boards show it. A number keeps its unit, and is the training matches' mean where it is missing."""
@@ -54,14 +59,13 @@ class Examples:
     @property
     def tensors(self) -> list[Tensor]:
         optional = [tensor for tensor in (self.offset, self.weight) if tensor is not None]
-        return [self.rows, self.boards, self.bracket, self.target, *self.inputs.values(), *optional]
+        return [self.rows, self.boards, self.bracket, self.target, *optional]
 
     def _holding(self, tensors: Iterable[Tensor]) -> "Examples":
         """With these in place of its `tensors`."""
         rows, boards, bracket, target, *rest = tensors
-        inputs = {name: rest.pop(0) for name in self.inputs}
         offset, weight = (None if tensor is None else rest.pop(0) for tensor in (self.offset, self.weight))
-        return Examples(self.source, rows, boards, bracket, target, inputs, offset, weight)
+        return Examples(self.source, rows, boards, bracket, target, offset, weight)
 
     def clone(self) -> "Examples":
         return self._holding(tensor.clone() for tensor in self.tensors)
@@ -104,19 +108,23 @@ class Source:
         self.heroes, self.bracket, self.target = (
             torch.from_numpy(values).to(device) for values in (matches.heroes, matches.bracket, target)
         )
-        encoded = inputs.encode(inputs.columns_of(matches), len(matches))
-        self.encoded = {name: values.to(device) for name, values in encoded.items()}
+        term = inputs.term(torch.from_numpy(matches.heroes), inputs.columns_of(matches))
+        self.term = term.to(device) if term else None
         self.weights = None if (weights := match_weights(matches, weight)) is None else weights.to(device)
         self.read: dict[str, _ReadColumn] = {}  # the columns that a loss has asked for
+
+    @cached_property
+    def encoded(self) -> dict[str, Tensor]:
+        encoded = self.inputs.encode(self.inputs.columns_of(self.matches), len(self.matches))
+        return {name: values.to(self.device) for name, values in encoded.items()}
 
     def examples(self, rows: Tensor, visible: Tensor) -> Examples:
         """`visible` (n, 10) is 1 for each hero of those matches that shows."""
         lineups, bracket, target = (values.index_select(0, rows) for values in (self.heroes, self.bracket, self.target))
         boards = pack(lineups * visible).long()
-        inputs = shown({name: values.index_select(0, rows) for name, values in self.encoded.items()}, lineups, boards)
-        offset = self.inputs.term(boards, inputs) if self.inputs.effects else None
+        offset = self.term.logits(rows, visible) if self.term else None
         weight = None if self.weights is None else self.weights.index_select(0, rows)
-        return Examples(self, rows, boards, bracket.long(), target.float(), inputs, offset, weight)
+        return Examples(self, rows, boards, bracket.long(), target.float(), offset, weight)
 
     def column(self, name: str) -> _ReadColumn:
         if name not in self.read:

@@ -52,7 +52,7 @@ class Objective:
         self.loss = partial(check_target(loss, arguments=2), **settings)
 
     def outputs(self, batch: Examples) -> dict[str, Tensor]:
-        inputs = {name: values for name, values in batch.inputs.items() if name in self.named_inputs}
+        inputs = {name: batch.inputs[name] for name in self.named_inputs if name in batch.source.inputs.names}
         with torch.autocast(batch.boards.device.type, torch.bfloat16, enabled=self.in_bfloat16):
             result = self.network(batch.boards, batch.bracket, **inputs)
         outputs = as_outputs(self.network, result, len(batch.boards))

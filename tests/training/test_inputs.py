@@ -19,6 +19,7 @@ from dota_draft.evaluation.log_loss import FrozenBoards, match_losses
 from dota_draft.models.inputs.encoding import Encoding, shown
 from dota_draft.models.inputs.fitting import fit_encodings, fit_inputs
 from dota_draft.models.linear import Linear
+from dota_draft.models.scoring import NetworkScorer
 from dota_draft.runs.compose import compose
 from dota_draft.runs.planner import Planner
 from dota_draft.training import losses
@@ -103,6 +104,10 @@ def plain_log_loss(scorer, matches):
     return match_losses(scorer(matches.boards("5v5"), matches.brackets), torch.from_numpy(matches.radiant_win))
 
 
+def in_reverse_order(scorer, matches):
+    return scorer(matches.boards("5v5").flip(0), matches.brackets).abs()
+
+
 def test_a_heros_value_is_hidden_and_packed_with_the_hero():
     matches = WORLD.with_columns(own_id=Column.number(WORLD.heroes))
     inputs = replace(fitted(), encodings=[Encoding("own_id", "number", True, 201, deviation=8)])
@@ -118,6 +123,32 @@ def test_a_ban_is_shown_once_the_picks_before_it_are():
     one_pick, two_picks = (shown({"": bans}, lineup, lineup * (lineup <= picks))[""] for picks in (1, 2))
     assert one_pick.tolist() == [[[30, 1], [31, 0], [0, 0], [0, 0]]]
     assert two_picks.tolist() == [[[30, 1], [31, 0], [32, -1], [0, 0]]]
+
+
+def test_the_term_of_a_view_counts_only_what_its_board_shows():
+    inputs = fitted("skill", "region", "bans")
+    bans, region, skill = (inputs.effects[name] for name in ("bans", "region", "skill"))
+    bans["radiant"], region["heroes"] = torch.randn(201), torch.randn(3, 201)
+    (block,) = Batches(WORLD, WORLD.radiant_win, masks.uniform(()), 64, 0, CPU, inputs=inputs)
+    signs, code = block.boards.sign() * torch.from_numpy(SIGNS), block.inputs["region"]
+    expected = region["radiant"][code] + (region["heroes"][code[:, None], block.boards] * signs).sum(1)
+    banned, side = block.inputs["bans"][:, 0].T
+    expected += bans["team"][banned] * side + bans["radiant"][banned] * (banned > 0)
+    radiant, dire = signs.abs().view(-1, 2, 5).sum(2).T
+    radiant_skill, dire_skill = block.inputs["skill"].view(-1, 2, 5).sum(2).T * skill["team"]
+    expected += radiant_skill * skill["visible"][radiant, dire] - dire_skill * skill["visible"][dire, radiant]
+    assert 0.1 < (banned == 0).float().mean() < 0.9
+    torch.testing.assert_close(block.offset, expected)
+
+
+@pytest.mark.parametrize("state", [(0, 0), (1, 1), (2, 0), (3, 2), (5, 5)])
+def test_a_view_is_scored_as_it_is_trained_on(state):
+    network, inputs, frozen = Linear(201), fitted("skill", "region", "bans"), FrozenBoards(WORLD)
+    nn.init.normal_(network.strength)
+    batch = Source(WORLD, WORLD.radiant_win, CPU, inputs).examples(torch.arange(len(WORLD)), frozen.visible(state))
+    for effects, offset in ((inputs.effects, batch.offset), ({}, 0)):
+        scorer = NetworkScorer(network, np.ones(201), WORLD.bracket_games(), replace(inputs, effects=effects))
+        torch.testing.assert_close(frozen.logits(scorer, state), network(batch.boards, batch.bracket) + offset)
 
 
 def test_swapped_sides_swap_heroes_values_and_bans_but_not_the_matchs():
@@ -177,6 +208,10 @@ def test_a_model_with_inputs_is_measured_with_them_and_elsewhere_without(capsys)
     run = api.train("arch=linear", *SMALL, inputs=["skill", "region"])
     loss = run.metrics["val/log_loss/5v5"]
     assert api.evaluate(run, measures=plain_log_loss).measures["value"][0] == pytest.approx(loss)
+    held_out = open_snapshot("world").split("val")  # no board may be given another match's inputs
+    neutral = run.model.score(held_out.heroes, held_out.bracket).abs().mean().item()
+    assert api.evaluate(run, measures=in_reverse_order).measures["value"][0] == pytest.approx(neutral, rel=1e-4)
+    assert "inputs count as missing" in capsys.readouterr().err
     assert run.model.inputs.encodings[1].mean == pytest.approx(WORLD[:2400].column("skill").values.mean())
     assert api.advise(model=run, allies=["Axe"]).picks
 

@@ -134,11 +134,15 @@ def _slots_in(lineups: Tensor, boards: Tensor) -> Tensor:
 
 
 def _shown_bans(bans: Tensor, boards: Tensor) -> Tensor:
-    """(n, most bans, 2): each ban's hero, and its side: 1 for Radiant, -1 for Dire and 0 for neither."""
-    picks = boards.sign().sum(1, keepdim=True, dtype=bans.dtype)
-    hero, side = bans[..., BAN_HERO] * (bans[..., BAN_PICKS_BEFORE] <= picks), bans[..., BAN_SIDE]
-    sign = (1 - 2 * side) * (side >= 0) * hero.sign()
-    return torch.stack([hero, sign], 2).long()
+    """(n, most bans, 2): each ban's hero, and its `ban_signs`."""
+    is_shown = bans[..., BAN_PICKS_BEFORE] <= boards.sign().sum(1, keepdim=True, dtype=bans.dtype)
+    return torch.stack([bans[..., BAN_HERO] * is_shown, ban_signs(bans) * is_shown], 2).long()
+
+
+def ban_signs(bans: Tensor) -> Tensor:
+    """(n, most bans): 1 for a ban by Radiant, -1 for one by Dire, and otherwise 0."""
+    side = bans[..., BAN_SIDE].contiguous()
+    return (1 - 2 * side) * (side >= 0) * bans[..., BAN_HERO].sign()
 
 
 def swapped(values: Tensor) -> Tensor:

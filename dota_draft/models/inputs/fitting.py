@@ -15,7 +15,7 @@ from dota_draft.data.matches import Matches
 from dota_draft.data.pairs import padded
 from dota_draft.draft.ranks import BRACKETS
 from dota_draft.draft.states import TEAM_SIZE
-from dota_draft.models.inputs.encoding import Encoding, shown
+from dota_draft.models.inputs.encoding import Encoding
 from dota_draft.models.inputs.term import NO_INPUTS, WORTH_WHEN_VISIBLE, Features, Inputs, features, side_signs
 
 MOST_MATCHES = 500_000  # the newest this many are fitted
@@ -29,6 +29,8 @@ class _Table:
 
     def __init__(self, part: Features, weights: Tensor, may_repeat: bool = False) -> None:
         """`may_repeat` if a board can use a cell twice, as when two teammates share a label."""
+        if part.shape == (1,):  # a single effect needs only the sum of its values
+            part = Features(part.shape, part.cells[:, :1].contiguous(), part.values.sum(1, keepdim=True))
         self.part, self.effects = part, torch.zeros(part.shape).view(-1)
         in_cell = part.values  # what the board puts in each of its cells, in all
         if may_repeat:
@@ -73,7 +75,7 @@ def _regress(tables: Sequence[_Table], logits: Tensor, target: Tensor, weights: 
 def _worth_when_visible(encoding: Encoding, values: Tensor, lineups: Tensor, table: Tensor) -> Tensor:
     """(6, 6): the least-squares forecast of a hero input's whole effect, from the part of it that is visible."""
     slots = torch.eye(2 * TEAM_SIZE)
-    by_slot = torch.stack([features(encoding, values, lineups, slot)["team"].logits(table) for slot in slots], 1)
+    by_slot = features(encoding, values, lineups, torch.ones(lineups.shape))["team"].amounts(table)
     moments, teams = (by_slot.t() @ by_slot).double(), torch.arange(2 * TEAM_SIZE) // TEAM_SIZE
     same_team = teams[:, None] == teams
     own, ally, enemy = moments.diagonal().mean(), moments[same_team & (slots == 0)].mean(), moments[~same_team].mean()
@@ -114,7 +116,7 @@ def fit_inputs(
     matches, weights = matches.take(rows), weights[rows]
     weights = weights * weights.sum() / weights.square().sum()  # their sum is then the matches that they are worth
     lineups, bracket = torch.from_numpy(matches.heroes).long(), torch.from_numpy(matches.bracket).long()[:, None]
-    values = shown(inputs.encode(inputs.columns_of(matches), len(matches)), lineups, lineups)
+    values = inputs.encode(inputs.columns_of(matches), len(matches))
     signs, ones = side_signs(lineups), torch.ones(len(matches), 1)
     side, rank = Features((1,), bracket * 0, ones), Features((BRACKETS,), bracket, ones)
     of_draft = [_Table(part, weights) for part in (side, rank, Features((encodings[0].heroes,), lineups, signs))]
@@ -124,15 +126,16 @@ def fit_inputs(
     for encoding in encodings:
         parts = features(encoding, values[encoding.name], lineups, signs)
         tables[encoding.name] = {name: _Table(part, weights, encoding.per_hero) for name, part in parts.items()}
-        for name, table in tables[encoding.name].items():
-            logits += table.part.logits(_with_earlier(table, earlier.effects.get(encoding.name, {}).get(name)))
+        for name, inherited in earlier.effects.get(encoding.name, {}).items():
+            if table := tables[encoding.name].get(name):
+                logits += table.part.logits(_with_earlier(table, inherited))
     of_inputs = [table for by_name in tables.values() for table in by_name.values()]
     _regress([*of_draft, *of_inputs], logits, torch.from_numpy(target[rows]).float(), weights)
 
     effects, newest = {}, slice(-_MATCHES_FOR_WORTH, None)
     for encoding in encodings:
-        inherited = earlier.effects.get(encoding.name, {})
-        fitted = {name: _with_earlier(table, inherited.get(name)) for name, table in tables[encoding.name].items()}
+        before = earlier.effects.get(encoding.name, {})
+        fitted = {name: _with_earlier(table, before.get(name)) for name, table in tables[encoding.name].items()}
         effects[encoding.name] = kept = {name: table for name, table in fitted.items() if table.any()}
         if kept and encoding.per_hero:
             sample = values[encoding.name][newest], lineups[newest]

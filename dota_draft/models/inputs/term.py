@@ -9,34 +9,41 @@ It is linear in its `effects`, and 0 where every input is missing.
 | The bans | Of each banned hero, on the team that banned it and on Radiant's advantage |
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import torch
 from torch import Tensor
 
-from dota_draft.data.columns import Column, Kind
+from dota_draft.data.columns import BAN_HERO, BAN_PICKS_BEFORE, Column, Kind
 from dota_draft.data.matches import Matches
 from dota_draft.draft.states import TEAM_SIZE
-from dota_draft.models.inputs.encoding import Encoding, shown
+from dota_draft.models.inputs.encoding import Encoding, ban_signs, shown
 
 # Beside a hero input's effects, (6, 6) by visible allies and enemies: what a team's visible values count for. They
 # also stand in for the hidden ones, since matchmaking makes the players of a match alike.
 WORTH_WHEN_VISIBLE = "visible"
 Effects = Mapping[str, Tensor]  # one input's tables, by name
 
+_SLOTS = 2 * TEAM_SIZE
+_VIEWS = (torch.arange(1 << _SLOTS)[:, None] >> torch.arange(_SLOTS) & 1).float()  # row v shows the slots of v's bits
+_CHUNK = 1 << 14  # matches, so that the work on them stays in a CPU's cache
+
 
 class Features(NamedTuple):
-    """Each board adds up k cells of one table of effects, each times a value."""
+    """Each match adds up k cells of one table of effects, each times a value."""
 
     shape: tuple[int, ...]  # of the table
     cells: Tensor  # (n, k) int64, in the flattened table
     values: Tensor  # (n, k) float32
 
+    def amounts(self, table: Tensor) -> Tensor:
+        """(n, k) logits."""
+        return table.view(-1).index_select(0, self.cells.reshape(-1)).view(self.cells.shape).mul_(self.values)
+
     def logits(self, table: Tensor) -> Tensor:
-        effects = table.to(self.cells.device).view(-1).index_select(0, self.cells.reshape(-1))
-        return effects.view(self.cells.shape).mul_(self.values).sum(1)
+        return self.amounts(table).sum(1)
 
 
 def side_signs(boards: Tensor) -> Tensor:
@@ -46,23 +53,48 @@ def side_signs(boards: Tensor) -> Tensor:
     return signs
 
 
-def features(encoding: Encoding, values: Tensor, boards: Tensor, signs: Tensor) -> dict[str, Features]:
-    """Of one shown input, by the name of their table. `signs` (n, 10) say what each slot counts for Radiant."""
+def features(encoding: Encoding, values: Tensor, lineups: Tensor, signs: Tensor) -> dict[str, Features]:
+    """Of one encoded input, by the name of their table. `signs` (n, 10) say what each slot counts for Radiant."""
     shape = (encoding.codes,)
     if encoding.kind == Kind.BANS:
-        hero, side = values[..., 0].contiguous(), values[..., 1].float()
-        return {"team": Features(shape, hero, side), "radiant": Features(shape, hero, hero.sign().float())}
-    if encoding.per_hero and encoding.kind == Kind.CATEGORY:
-        return {"team": Features(shape, values, signs * values.sign())}
-    first_cell = boards.new_zeros(len(boards), 1)
+        hero = values[..., BAN_HERO].long()
+        side, is_ban = ban_signs(values).float(), hero.sign().float()
+        return {"team": Features(shape, hero, side), "radiant": Features(shape, hero, is_ban)}
+    values = values if encoding.per_hero else values[:, None]
+    is_number = encoding.kind == Kind.NUMBER
+    code, size = (lineups.new_zeros(values.shape), values) if is_number else (values, values.sign().float())
     if encoding.per_hero:
-        return {"team": Features(shape, first_cell, (signs * values).sum(1, keepdim=True))}
-    values = values[:, None]
-    code, size = (first_cell, values) if encoding.kind == Kind.NUMBER else (values, values.sign().float())
+        return {"team": Features(shape, code, signs * size)}
     return {
         "radiant": Features(shape, code, size),
-        "heroes": Features((*shape, encoding.heroes), code * encoding.heroes + boards, signs * size),
+        "heroes": Features((*shape, encoding.heroes), code * encoding.heroes + lineups, signs * size),
     }
+
+
+class Term(NamedTuple):
+    """The term of some matches, worked out once and in parts. For any view of a match, it is then one dot product.
+
+    | Parts | What a view counts |
+    |---|---|
+    | 11, by the number of picks after which they are known | Those up to its number of visible heroes |
+    | 10, by slot: of the match's inputs on its heroes | Those of its visible heroes |
+    | 10 more for each input of the heroes | The same, times their worth at its state |
+    """
+
+    parts: Tensor  # (matches, k) logits
+    counts: Tensor  # (1024, k), for each of `_VIEWS`
+
+    def to(self, device: torch.device) -> "Term":
+        return Term(self.parts.to(device), self.counts.to(device))
+
+    def logits(self, rows: Tensor, visible: Tensor) -> Tensor:
+        """(n,) for the matches `rows` (n,). `visible` (n, 10) is 1 for each of their heroes that shows."""
+        views = (visible.float() @ 2.0 ** torch.arange(_SLOTS, device=visible.device)).int()
+        logits = [
+            self.parts.index_select(0, matches).mul_(self.counts.index_select(0, view)).sum(1)
+            for matches, view in zip(rows.split(_CHUNK), views.split(_CHUNK), strict=True)
+        ]
+        return torch.cat(logits)
 
 
 @dataclass(frozen=True)
@@ -90,35 +122,58 @@ class Inputs:
             for each in self.encodings
         }
 
+    def only(self, names: Collection[str]) -> "Inputs":
+        """The encodings of these inputs, with no term."""
+        return Inputs([encoding for encoding in self.encodings if encoding.name in names])
+
     def all_missing(self, count: int) -> dict[str, Tensor]:
         """As they are shown with `count` boards of which nothing else is known."""
-        empty = torch.zeros(count if self else 0, 2 * TEAM_SIZE, dtype=torch.int64)
+        empty = torch.zeros(count if self else 0, _SLOTS, dtype=torch.int64)
         return shown(self.encode({}, count), empty, empty)
 
-    def term(self, boards: Tensor, inputs: Mapping[str, Tensor]) -> Tensor:
-        """(n,) logits, from `boards` (n, 10) int64 and the `inputs` that they show."""
-        total, signs = torch.zeros(len(boards), device=boards.device), side_signs(boards)
-        for encoding in self.encodings:
-            if not (tables := self.effects.get(encoding.name)):
-                continue
-            counted = _times_worth(signs, tables[WORTH_WHEN_VISIBLE]) if encoding.per_hero else signs
-            for name, part in features(encoding, inputs[encoding.name], boards, counted).items():
-                if name in tables:
-                    total += part.logits(tables[name])
-        return total
+    def term(self, lineups: Tensor, columns: Mapping[str, Column]) -> Term | None:
+        """Of the matches with these heroes (n, 10) and `columns`. None if no input has an effect."""
+        acting = [each for each in self.encodings if self.effects.get(each.name)]
+        if not acting:
+            return None
+        counts = [(_VIEWS.sum(1, keepdim=True) >= torch.arange(_SLOTS + 1)).float(), _VIEWS]
+        counts += [_worth_of_slots(self.effects[each.name][WORTH_WHEN_VISIBLE]) for each in acting if each.per_hero]
+        term = Term(torch.zeros(len(lineups), sum(each.shape[1] for each in counts)), torch.cat(counts, 1))
+        encoded = Inputs(acting).encode(columns, len(lineups))
+        for start in range(0, len(lineups), _CHUNK):
+            rows = slice(start, start + _CHUNK)
+            self._fill(term.parts[rows], lineups[rows].long(), [(each, encoded[each.name][rows]) for each in acting])
+        return term
+
+    def _fill(self, parts: Tensor, lineups: Tensor, encoded: Sequence[tuple[Encoding, Tensor]]) -> None:
+        by_picks, signs = parts[:, : _SLOTS + 1], side_signs(lineups)
+        on_heroes, *of_hero_inputs = parts[:, _SLOTS + 1 :].split(_SLOTS, 1)
+        for encoding, values in encoded:
+            tables = self.effects[encoding.name]
+            for name, part in features(encoding, values, lineups, signs).items():
+                if name not in tables:
+                    continue
+                amounts = part.amounts(tables[name])
+                if encoding.kind == Kind.BANS:
+                    by_picks.scatter_add_(1, values[..., BAN_PICKS_BEFORE].long(), amounts)
+                elif encoding.per_hero:
+                    of_hero_inputs.pop(0).add_(amounts)
+                elif name == "heroes":
+                    on_heroes.add_(amounts)
+                else:
+                    by_picks[:, :1].add_(amounts)
 
     def logits(self, matches: Matches) -> Tensor:
-        """(n,): the term for complete drafts."""
-        if not self.effects:
-            return torch.zeros(len(matches))
-        lineups = torch.from_numpy(matches.heroes).long()
-        return self.term(lineups, shown(self.encode(self.columns_of(matches), len(matches)), lineups, lineups))
+        """(n,): the term for complete drafts, in which every part counts once."""
+        term = self.term(torch.from_numpy(matches.heroes), self.columns_of(matches))
+        return term.parts.sum(1) if term else torch.zeros(len(matches))
 
 
 NO_INPUTS = Inputs()
 
 
-def _times_worth(signs: Tensor, worth: Tensor) -> Tensor:
-    teams = signs.view(-1, 2, TEAM_SIZE)
-    allies = teams.sum(2).abs().long()
-    return (teams * worth.to(signs.device).take(allies * (TEAM_SIZE + 1) + allies.flip(1))[..., None]).flatten(1)
+def _worth_of_slots(worth: Tensor) -> Tensor:
+    """(1024, 10): what each slot of each view counts for."""
+    teams = _VIEWS.view(-1, 2, TEAM_SIZE)
+    allies = teams.sum(2).long()
+    return (teams * worth[allies, allies.flip(1), None]).flatten(1)
