@@ -7,8 +7,10 @@ import polars as pl
 
 from dota_draft.data.columns import NO_SIDE, Column, Kind
 from dota_draft.draft.states import TEAM_SIZE
+from dota_draft.errors import UserError
 from dota_draft.ingest.fields.teams import hero_ids, team_tokens
-from dota_draft.ingest.headers import header_key, side_of, sideless
+from dota_draft.ingest.headers import header_key, listed, side_of, sideless
+from dota_draft.ingest.keeping.kinds import plainly_spelled
 from dota_draft.ingest.sheets import Sheet
 from dota_draft.ingest.values import BLANKS, UNREADABLE, as_text
 from dota_draft.models.inputs.encoding import Encoding
@@ -27,7 +29,7 @@ def read_inputs(sheet: Sheet, inputs: Inputs, lineups: np.ndarray, kept: np.ndar
             note(f"There is no column {headers}, so the model's input {name} counts as missing.")
             continue
         columns[name] = column[kept]
-        is_new = np.isin(["", *column.labels], ["", *encoding.labels], invert=True)
+        is_new = np.array([False, *(not code for code in encoding.codes_of(column.labels))])
         if is_new.any() and (rows := is_new[column.values].reshape(len(kept), -1).any(1) & kept).any():
             note(f"The model does not know that {name}, so it counts as missing: {sheet.tally(rows)}.")
     return columns
@@ -50,39 +52,51 @@ def _read(sheet: Sheet, encoding: Encoding, lineups: np.ndarray) -> Column | Non
     return _as_column(sheet, encoding, slots)
 
 
-def _headers(sheet: Sheet, side: int | None, *names: str) -> list[str]:
-    """Those of that side and name, in the order of any numbers that they end in."""
+def _headers(sheet: Sheet, side: int | None, *names: str) -> dict[str, int | None]:
+    """Those of that side and name, with the number that each ends in, and in the order of those."""
     found = {}
     for header in sheet.cells.columns:
         said = "".join(sideless(header))
         for name in map(header_key, names):
             number = said.removeprefix(name)
             if side_of(header) == side and said.startswith(name) and (not number or number.isdecimal()):
-                found[header] = int(number or 0)
-    return sorted(found, key=found.__getitem__)
+                found[header] = int(number) if number else None
+    return dict(sorted(found.items(), key=lambda item: item[1] or 0))
 
 
-def _by_slot(sheet: Sheet, headers: list[str], team: np.ndarray) -> list[pl.Series]:
+def _by_slot(sheet: Sheet, headers: dict[str, int | None], team: np.ndarray) -> list[pl.Series]:
     """A value for each of a team's five slots, from a column for each or from one column of lists."""
-    cells = [sheet.cells[header] for header in headers]
-    if len(cells) != 1:
-        return [*map(as_text, cells), *[pl.repeat(None, len(team), dtype=pl.String, eager=True)] * TEAM_SIZE][
-            :TEAM_SIZE
-        ]
-    text = as_text(cells[0])
-    if isinstance(cells[0].dtype, pl.List | pl.Array):  # a null keeps its place
-        lists = cells[0].cast(pl.List(pl.String))
+    numbers = list(headers.values())
+    if numbers == [None]:
+        return _from_lists(sheet, sheet.cells[next(iter(headers))], team)
+    if len(headers) == TEAM_SIZE and None not in numbers:  # they may count from 0, or go on from the other team's
+        return [as_text(sheet.cells[header]) for header in headers]
+    header_of = {number: header for header, number in headers.items()}
+    slots = range(1, TEAM_SIZE + 1)
+    if len(header_of) < len(headers) or not all(number in slots for number in numbers):
+        raise UserError(
+            f"it is not clear which hero each of {listed(list(headers))} is for. Number them from 1 to 5, "
+            "or give one column of lists."
+        )
+    blank = pl.repeat(None, len(team), dtype=pl.String, eager=True)
+    return [as_text(sheet.cells[header_of[slot]]) if slot in header_of else blank for slot in slots]
+
+
+def _from_lists(sheet: Sheet, cells: pl.Series, team: np.ndarray) -> list[pl.Series]:
+    text = as_text(cells)
+    if isinstance(cells.dtype, pl.List | pl.Array):  # a null keeps its place
+        lists = cells.cast(pl.List(pl.String))
     else:
         lists = text.str.strip_chars("[]() ").replace("", None).str.split(",")
     lengths, heroes = lists.list.len().fill_null(0).to_numpy(), ((team > 0) * np.arange(1, TEAM_SIZE + 1)).max(1)
     fix = "Give one value for each hero of the team, in their order and with commas between."
     sheet.refuse_any((lengths > 0) & (lengths != heroes) & (lengths != TEAM_SIZE), "{} does not fit. " + fix, text)
-    return [lists.list.get(slot, null_on_oob=True).alias(headers[0]) for slot in range(TEAM_SIZE)]
+    return [lists.list.get(slot, null_on_oob=True) for slot in range(TEAM_SIZE)]
 
 
 def _as_column(sheet: Sheet, encoding: Encoding, slots: list[pl.Series]) -> Column:
     """With a value for each row and each of the `slots`."""
-    texts = [each.str.strip_chars("\"' \t").str.replace(r"^(-?\d+)\.0$", "$1").fill_null("") for each in slots]
+    texts = [plainly_spelled(each.str.strip_chars("\"' \t")).fill_null("") for each in slots]
     if encoding.kind == Kind.CATEGORY:
         return Column.category(np.column_stack(texts))
     numbers = []

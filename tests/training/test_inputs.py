@@ -188,7 +188,7 @@ def test_categories_go_by_label_and_unseen_ones_are_neutral():
     inputs = fitted("region")
     west = inputs.logits(WORLD[:1].with_columns(region=Column.category(["west"])))
     assert west > 0.3
-    elsewhere = WORLD.take(np.zeros(3, int)).with_columns(region=Column.category(["west", "antarctica", ""]))
+    elsewhere = WORLD.take(np.zeros(3, int)).with_columns(region=Column.category(["WEST", "antarctica", ""]))
     assert inputs.logits(elsewhere).tolist() == [west.item(), 0, 0]
     assert inputs.logits(replace(elsewhere, columns={})).tolist() == [0, 0, 0]
 
@@ -252,6 +252,16 @@ def test_predict_reads_inputs_beside_the_heroes_in_the_order_written(capsys):
     given["Region"] = np.array(["", "east", "west"])[matches.column("region").values]
     expected = FrozenBoards(matches).logits(run.model.score, (5, 5)).sigmoid()
     assert run.predict(pl.DataFrame(boards | given))["p_radiant"].to_numpy() == pytest.approx(expected, abs=1e-5)
+
+    # A column's number says whose value it holds, whichever others are there.
+    in_full = {"radiant_skill": [[None, 9, None, -5, None]] * 50, "dire_skill": [[None, None, 7, None, None]] * 50}
+    some = {"radiant_skill_2": [9] * 50, "radiant_skill_4": [-5] * 50, "dire_skill_3": [7] * 50}
+    three = boards | {"radiant_team": heroes[:, :3].tolist()}
+    assert run.predict(pl.DataFrame(three | some))["p_radiant"].equals(
+        run.predict(pl.DataFrame(three | in_full))["p_radiant"]
+    )
+    with pytest.raises(UserError, match="Number them from 1 to 5"):
+        run.predict(pl.DataFrame(boards | {"dire_skill_0": [1] * 50, "dire_skill_1": [2] * 50}))
 
     neutral = run.model.score(matches.heroes, matches.bracket).sigmoid()
     predicted = run.predict(pl.DataFrame(boards).with_columns(region=pl.lit("antarctica")))

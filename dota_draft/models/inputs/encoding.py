@@ -4,7 +4,7 @@ A tensor's shape says what it is for: (n,) a match, (n, 10) each hero, and (n, m
 0 stands for a value that is missing, hidden or new to the model.
 """
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -45,7 +45,8 @@ class Encoding:
             counts = np.bincount(column.values.ravel(), minlength=len(column.labels) + 1)[1:]
             commonest = np.sort(np.argsort(-counts, kind="stable")[:MOST_LABELS])
             common = [column.labels[code] for code in commonest if counts[code] >= FEWEST_OF_A_LABEL]
-            return replace(encoding, labels=list(dict.fromkeys([*encoding.labels, *common])))
+            new = [label for label, code in zip(common, encoding.codes_of(common), strict=True) if not code]
+            return replace(encoding, labels=[*encoding.labels, *new])
         if column.kind == Kind.NUMBER and not earlier and len(known := column.values[column.known]):
             encoding = replace(encoding, as_log=_has_long_tail(known))
             read = encoding._read(known)
@@ -57,6 +58,12 @@ class Encoding:
         """The rows that an embedding of it needs."""
         return self.heroes if self.kind == Kind.BANS else len(self.labels) + 1
 
+    def codes_of(self, labels: Sequence[str]) -> list[int]:
+        """0 for a label that it does not know. As in an ingest, one that differs only in case is the same."""
+        exact = {label: code for code, label in enumerate(self.labels, 1)}
+        in_any_case = {label.lower(): code for label, code in exact.items()}
+        return [exact.get(label) or in_any_case.get(label.lower(), 0) for label in labels]
+
     def encode(self, column: Column) -> Tensor:
         """For whole matches. Bans keep their stored form until they are `shown`."""
         self._check_alike(column)
@@ -64,8 +71,7 @@ class Encoding:
             standard = torch.from_numpy((self._read(column.values) - self.mean) / self.deviation).float()
             return standard.nan_to_num_().clamp_(-MOST_DEVIATIONS, MOST_DEVIATIONS)
         if self.kind == Kind.CATEGORY:
-            code_of = {label: code for code, label in enumerate(self.labels, 1)}
-            return torch.from_numpy(np.array([0, *(code_of.get(label, 0) for label in column.labels)])[column.values])
+            return torch.from_numpy(np.array([0, *self.codes_of(column.labels)])[column.values])
         bans = column.values
         return torch.from_numpy(bans * (bans[..., [BAN_HERO]] < self.heroes))
 
