@@ -86,9 +86,10 @@ class Blocks:
         return cls(sums, sizes, np.average([fold.shared_errors for fold in folds], 0, matches))
 
     @classmethod
-    def averaged(cls, models: Sequence["Blocks"]) -> "Blocks":
-        """Of several models on the same matches."""
-        return cls(np.mean([each.sums for each in models], 0), np.mean([each.sizes for each in models], 0))
+    def averaged(cls, folds: Sequence["Blocks"]) -> "Blocks":
+        """Of the models of several folds, on the same matches."""
+        sums, sizes = np.mean([fold.sums for fold in folds], 0), np.mean([fold.sizes for fold in folds], 0)
+        return cls(sums, sizes, np.mean([fold.shared_errors for fold in folds], 0))
 
     def __sub__(self, other: "Blocks") -> "Blocks":
         """The paired difference of two measures that count the same matches."""

@@ -45,17 +45,23 @@ class ResultsOnTest(AblationResults):
         judging = record.definition.model_dump(exclude={"movers"}), view.diagnostics
         reading = digest([cell.run_id for cell in record.cells], judging)[:12]
         tags = {f"{_tag_of(eval_set)}{reading}" for eval_set in self._eval_sets.values()}
-        is_new = not tags <= store.experiment_tags().keys()
-        if is_new:
+        if not tags <= store.experiment_tags().keys():
             store.require_writable()  # a read-only home would forget that it had looked
-        super().__init__(store, _moved_to_test(record), parent_id, view)
-        if is_new:
-            self._record_reading(tags)
-
-    def _record_reading(self, tags: set[str]) -> None:
+        measured_before = _count_measurements(store, record)
+        try:
+            super().__init__(store, _moved_to_test(record), parent_id, view)
+        except BaseException:
+            if _count_measurements(store, record) > measured_before:  # MLflow already shows those scores
+                self._count_reading(tags)
+            raise
+        self._count_reading(tags)
         for _, _, replicate in self.each_replicate():
             for run in replicate.runs:  # those that another study had measured already are not yet marked
-                record_test_reading(self.store, run.id, replicate.eval_sets[0], self.reader)
+                record_test_reading(store, run.id, replicate.eval_sets[0], self.reader)
+
+    def _count_reading(self, tags: set[str]) -> None:
+        if tags <= self.store.experiment_tags().keys():
+            return
         reading = f"{datetime.now(UTC):%Y-%m-%d %H:%M} UTC by {self.report_command()}"
         if self.parent_id:
             readings = [self.store.run(self.parent_id).test_split_read, reading]
@@ -86,6 +92,10 @@ class ResultsOnTest(AblationResults):
 def _tag_of(eval_set: EvalSet) -> str:
     """How the experiment's tags for readings of those matches begin."""
     return f"{_READ_TAG}.{digest(eval_set.snapshot_hash)[:12]}."
+
+
+def _count_measurements(store: Store, record: AblationRecord) -> int:
+    return sum(len(run.measurements) for run in store.runs_by_id(cell.run_id for cell in record.cells).values())
 
 
 def _has_read_alone(run: RunRecord, eval_set: EvalSet) -> bool:
