@@ -182,7 +182,7 @@ def plan(given: str | Mapping[str, Any], words: Sequence[str], planner: Planner,
     """With the seeds that every arm starts with. `spelt` takes the place of the definition's arms."""
     study, overrides = load(Ablation, given, words)
     arms, by_arm, judges = [], {}, dict[str, Manifest]()
-    for name, (levels, own_words) in (spelt or _spell_arms(study, overrides)).items():
+    for name, (levels, own_words) in (_spell_arms(study, overrides) if spelt is None else spelt).items():
         with _naming(name):
             by_arm[name] = _opening_cells(own_words, study, planner)
         first = by_arm[name][0]

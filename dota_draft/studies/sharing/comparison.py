@@ -38,8 +38,8 @@ def _scores(study: Results) -> pl.DataFrame:
             "arm", "measure", "seed", "value"
         ]
     names = [f"trial {trial.number}: {' '.join(as_words(trial.params))}" for trial in study.record.trials]
-    about = {"arm": pl.Series(names, dtype=pl.String), "measure": pl.lit(study.measure.name), "seed": 0}
-    return study.trials.select("value").with_columns(**about).drop_nulls()
+    arms = pl.Series(names, dtype=pl.String)
+    return study.trials.select("value", arm=arms, measure=pl.lit(study.measure.name), seed=0).drop_nulls()
 
 
 def _differences(original: Results, study: Results) -> pl.DataFrame:
