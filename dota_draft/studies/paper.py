@@ -1,4 +1,4 @@
-"""Any of the figures, laid out again for a column of a paper or for a phone: its panels go one below another."""
+"""Any of the figures, laid out again for a column of a paper: its panels go one below another."""
 
 import math
 import textwrap
@@ -77,7 +77,7 @@ def heading_of(figure: Figure) -> Sequence[str]:
     return figure.heading if isinstance(figure, Chart) else [figure.get_suptitle()]
 
 
-def in_column(figure: Figure, title: bool = True, width: float = COLUMN, most_height: float = PAGE_HEIGHT) -> Figure:
+def in_column(figure: Figure, title: bool = True, width: float = COLUMN) -> Figure:
     """Changes the figure, and returns it. Sizes are in inches. One that would be too tall spans two columns."""
     panels = figure.axes
     names = _name_rows(panels)
@@ -89,7 +89,7 @@ def in_column(figure: Figure, title: bool = True, width: float = COLUMN, most_he
     elif names:
         beside_rows = [*names, *(text.get_text() for text in panels[0].texts)]
         height = 0.85 + len(names) * (0.03 + _LINE * max(map(_lines, beside_rows)))
-    if len(panels) > across and height * math.ceil(len(panels) / across) > most_height - 1:
+    if len(panels) > across and height * math.ceil(len(panels) / across) > PAGE_HEIGHT - 1:
         across, width = 2 * across, 2 * width + _GUTTER
     grid = figure.add_gridspec(math.ceil(len(panels) / across), across)
     for place, axes in enumerate(panels):

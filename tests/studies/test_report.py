@@ -1,5 +1,6 @@
 import base64
 import csv
+import hashlib
 import json
 import re
 import shlex
@@ -112,13 +113,16 @@ def test_the_page_is_whole_and_text_stays_text(as_demo, define, home, store):
     assert "SIMULATED" in output and len(output.splitlines()) <= 24
     assert page.index("has the best log loss at 5v5") < page.index("<img") < page.index("<h2>")
     assert '<b class="name">&lt;script&gt;' in page and page.count("<script") == 1
+    script_hash = base64.b64encode(hashlib.sha256(re.search("(?s)<script>(.*)</script>", page)[1].encode()).digest())
+    assert f"script-src 'sha256-{script_hash.decode()}'" in page, "its own script may run, and no other"
     assert embedded_images(page) == {path.read_bytes() for path in folder.glob("figures/*")}
-    assert all(re.search("<img|<td|undefined, because", section) for section in page.split("<section")[1:])
+    (without_results,) = (section for section in page.split("<section")[1:] if not re.search("<img|<td", section))
+    assert "<h2>Worth" in without_results and "It is undefined, because" in without_results  # on so few matches
     assert all(control in page for control in ("context hidden", "Control: random", "Control: constant"))
     assert {path.suffix for path in folder.glob("figures/*")} == {".svg"} and "each figure as SVG," in page
     for table in folder.glob("tables/*.csv"):
         cells = [cell for row in csv.reader(table.read_text(encoding="utf-8").splitlines()) for cell in row]
-        assert any(cell.startswith("'=1+1") for cell in cells) or table.stem == "worth"  # undefined on so few matches
+        assert any(cell.startswith("'=1+1") for cell in cells)
         assert not [cell for cell in cells if re.match(r"[=+@]|-(?![\d.e-]+$)", cell)]
     stored = store.client.download_artifacts(load_study("awkward").parent_id, "report.html")
     assert Path(stored).read_text(encoding="utf-8") == page

@@ -3,7 +3,6 @@
 import base64
 import hashlib
 import io
-import math
 import re
 import shlex
 from collections import Counter
@@ -39,7 +38,6 @@ from dota_draft.studies.wording import breakdown_name, quoted
 from dota_draft.words import listed
 
 _DOTS_AN_INCH = 150
-_FOR_PHONES = "narrow.svg"  # only the page holds it
 
 
 @dataclass(frozen=True)
@@ -232,8 +230,6 @@ def _drawn(figure: Figure, suffix: str, **settings: Any) -> bytes:
 def _figure_files(figure: Figure, formats: Sequence[str], titles: bool) -> dict[str, bytes]:
     """By suffix. The PDF is for a paper's column, and keeps its title in its properties even if it shows none."""
     files = {suffix: _drawn(figure, suffix) for suffix in formats if suffix != "pdf"}
-    if figure.get_figwidth() > NARROW:
-        files[_FOR_PHONES] = _drawn(in_column(figure, most_height=math.inf), "svg")
     if "pdf" in formats:
         files["pdf"] = _drawn(in_column(figure, titles), "pdf", metadata={"Title": ". ".join(heading_of(figure))})
     return files
@@ -259,9 +255,10 @@ def render(study: Results, formats: Sequence[str], titles: bool = True) -> dict[
     files = _table_files(study, sections)
     for section in sections:
         for name, figure in section.figures.items():
+            is_narrow = figure.get_figwidth() <= NARROW  # before its PDF lays it out again
             drawn = _figure_files(figure, formats, titles)
             files |= {f"figures/{name}.{suffix}": drawn[suffix] for suffix in formats}
-            images[name] = [base64.b64encode(drawn.get(kind, b"")).decode() for kind in ("svg", _FOR_PHONES)]
+            images[name] = base64.b64encode(drawn["svg"]).decode(), is_narrow
     loader = jinja2.PackageLoader("dota_draft.studies.report", ".")
     environment = jinja2.Environment(loader=loader, autoescape=True, undefined=jinja2.StrictUndefined)
     environment.filters |= {"marked": _marked, "capitalised": capitalised}
