@@ -56,7 +56,7 @@ def no_worth(pool: Pool, reason: str) -> Worth:
 
 def worth_blocks(result: PickWorth, matches: int = 1) -> Blocks:
     sizes = np.full(len(result["by_block"]), matches / len(result["by_block"]))
-    return Blocks(result["by_block"] * sizes, sizes, np.array(result["start_errors"]))
+    return Blocks(np.array(result["by_block"]) * sizes, sizes, np.array(result["start_errors"]))
 
 
 @dataclass(frozen=True)
