@@ -17,15 +17,16 @@ from dota_draft.data.simulator import Simulation, World, simulate
 from dota_draft.draft.boards import Scorer
 from dota_draft.evaluation.frames import TextTable, frame_of
 from dota_draft.evaluation.jackknife import Blocks
-from dota_draft.evaluation.picks.rankers import TableScorer
+from dota_draft.evaluation.picks.rankers import TableScorer, random_scores
 from dota_draft.evaluation.picks.worth import POOL, Appraiser, Offer, draw_offers, worth_blocks
 from dota_draft.terminal import note
 
 TRAINING, HELD_OUT, FRESH = 40_000, (5_000, 50_000), 25_000  # the fresh matches give the true worth
-GOOD, OVERFITTED, COMPOSER = "Good", "Overfitted", "Knows composition"
-DIFFERENCES = ((GOOD, OVERFITTED), (COMPOSER, GOOD))
+GOOD, OVERFITTED, COMPOSER, BLURRED = "Good", "Overfitted", "Knows composition", "Blurred"
+DIFFERENCES = ((GOOD, OVERFITTED), (COMPOSER, GOOD), (BLURRED, COMPOSER))
 PICKS = {"all": slice(None), "5": slice(4, 5)}
 COMPOSER_EVERY = 4  # worlds
+BLUR = 0.1  # logits, as a standard deviation
 
 
 def good_tables(world: World, seed: int) -> TableScorer:
@@ -49,6 +50,16 @@ def composer(settings: Simulation) -> Scorer:
         teams = boards.numpy().reshape(-1, 2, 5)
         by_team = expected[(teams > 0).sum(2), world.is_carry[teams].sum(2)]
         return tables(boards, brackets) + torch.from_numpy(by_team @ [1, -1]).float()
+
+    return scorer
+
+
+def blurred(ranker: Scorer) -> Scorer:
+    """It makes the same choices, but its logit is noisy on finished drafts, which is where the judge reads it."""
+
+    def scorer(boards: torch.Tensor, brackets: torch.Tensor) -> torch.Tensor:
+        noise = BLUR * 12**0.5 * random_scores(boards, brackets)  # those are uniform, with a variance of 1/12
+        return ranker(boards, brackets) + noise * (boards > 0).all(1)
 
     return scorer
 
@@ -86,6 +97,7 @@ def measure_world(seed: int) -> dict[tuple, tuple]:
     rankers = {GOOD: good_tables(world, seed), OVERFITTED: rivals["raw_pairs"]}
     if seed % COMPOSER_EVERY == 0:
         rankers[COMPOSER] = composer(settings)
+        rankers[BLURRED] = blurred(rankers[COMPOSER])
     tier_list = true_chances(world, rivals["baseline"], offers)
     truth = {name: true_chances(world, ranker, offers) - tier_list for name, ranker in rankers.items()}
     found = {}
