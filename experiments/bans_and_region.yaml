@@ -1,7 +1,7 @@
 # For a snapshot that has bans, and was ingested with --keep region.
 question: Do the bans or the region add to the draft?
 seeds: 2
-folds: 5
+folds: 3
 settings:
   recipe: quick
 arms:

@@ -1,7 +1,7 @@
 # For a snapshot that was ingested with --keep player.
 question: Does knowing who is playing add to the draft?
 seeds: 2
-folds: 5
+folds: 3
 settings:
   recipe: quick
 arms:
