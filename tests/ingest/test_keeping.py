@@ -9,6 +9,7 @@ from dota_draft.api import ingest
 from dota_draft.data.columns import Kind
 from dota_draft.data.snapshot import open_snapshot, snapshots_folder
 from dota_draft.errors import UserError
+from dota_draft.evaluation.breakdowns import BREAKDOWNS
 
 MATCHES = make_matches(12)
 SIDES = ("radiant", "dire")
@@ -284,7 +285,7 @@ def test_columns_follow_the_sides_that_mirrored_copies_end_with(home):
         ("region,Region", "twice"),
         ("player=region", "needs a value for each hero"),
         ("player,rating=mmr", "--keep 'listed_rating=mmr'"),
-        ("target=region", "cannot name a column"),
+        *((f"{name}=region", "cannot name a column") for name in ("target", *BREAKDOWNS)),
         ("chat", "holds lists"),
         ("steam_id", "were rounded"),
         ("empty", "always empty"),

@@ -173,9 +173,10 @@ def test_a_read_only_home_lists_loads_and_exports_though_moved_and_of_an_older_s
     assert (read["studies"], read["advisor"], read["trials"]) == (["masks", "rates"], released["pinned"], 3)
     assert read["predictions"] == pytest.approx(released["predictions"][run_id], abs=1e-5)
     assert len(read["refusals"]) == 2 and all("is read-only" in refusal for refusal in read["refusals"])
-    effects = pytest.approx([row[2] for row in released["effects"]], abs=1e-6)
-    assert read["effects"] == effects
-    assert api.import_study(read["exported"], "copy").effects["value"].to_list() == effects
+    # Today's code measures the models again. Partial boards have more views than the release's, and 5v5 has the same.
+    assert read["effects"][1] == pytest.approx(released["effects"][1][2], abs=1e-6)
+    for study in (api.import_study(read["exported"], "copy"), api.load_study("masks")):
+        assert study.effects["value"].to_list() == pytest.approx(read["effects"], abs=1e-6)
 
 
 def test_a_file_that_the_store_fails_to_send_is_not_taken_for_absent(home, released, monkeypatch):

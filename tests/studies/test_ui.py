@@ -80,7 +80,8 @@ def check_on_a_phone(browser, report):
 def test_a_browser_finds_a_studys_runs_a_searchs_winner_and_their_reports(as_demo, schedule, address, page):
     study = api.ablate("masking", "name=reusing", "arch=set", "seeds=2", *as_demo)
     search = api.load_study(schedule)
-    pages = [api.report(each, quick=True) for each in (study, search)]
+    study_page = api.report(study, quick=True)
+    api.report(search)  # not quick, which would keep a page that another test drew without its sections
 
     cells = set(study.scores["run_id"])  # all made by `demo`, and nested there
     assert listed_runs(page, address, study, len(cells) + 1) == {study.parent_id, *cells}
@@ -90,7 +91,7 @@ def test_a_browser_finds_a_studys_runs_a_searchs_winner_and_their_reports(as_dem
     report = page.frame_locator("iframe")
     report.locator("nav").get_by_text("Calibration").click()
     expect(report.get_by_role("heading", name="Calibration")).to_be_in_viewport()
-    check_on_a_phone(page.context.browser, pages[0])
+    check_on_a_phone(page.context.browser, study_page)
 
     trials = set(search.trials["run_id"])
     assert listed_runs(page, address, search, len(trials) + 1) == {schedule, *trials}

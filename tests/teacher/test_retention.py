@@ -104,7 +104,8 @@ def test_a_history_lends_its_similarity_only_from_other_patches():
     """The same patch's tables shape it already. Counted twice, they would bend a chain further every day."""
     posterior = fit(BEFORE[:10_000])
     faint = replace(posterior, settled=0.1 * posterior.terms.pairs)
-    inheritance, _, _ = inherit(BEFORE[10_000:12_000], [History("yesterday", faint, int(BEFORE.start_time[10_000]))])
+    yesterday = History("yesterday", faint, int(BEFORE.start_time[10_000]))
+    inheritance, _, _ = inherit(BEFORE[10_000:12_000], [yesterday], offset=torch.zeros(2000))
     assert torch.allclose(inheritance.patterns, faint.settled, atol=1e-5)
 
 

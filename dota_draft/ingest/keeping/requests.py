@@ -14,7 +14,8 @@ KeepOptions = str | Sequence[str] | Mapping[str, str]
 AFTER_GAME, BEFORE_GAME = "after-game", "before-game"
 TRAITS = (Kind.NUMBER, Kind.CATEGORY, Kind.IDENTITY, AFTER_GAME, BEFORE_GAME)
 _ALWAYS_KEPT = (*FIELDS, BANS)
-_TAKEN = (*_ALWAYS_KEPT, "boards", "target")  # a batch has these too
+# A batch has the first two, and `by=` has its own meanings for the rest.
+_TAKEN = (*_ALWAYS_KEPT, "boards", "target", "rank", "date", "length", "pick")
 _PLAYER_HEADERS = ("player", "account_id", "steam_account_id", "player_id", "steam_id")
 
 # These patterns are searched for in a header's words, joined by underscores and without sides and numbers.
