@@ -78,6 +78,22 @@ def test_a_resumed_search_equals_an_unbroken_one(define, small, store, monkeypat
     assert resumed.drop("seconds").equals(unbroken.drop("seconds"))
 
 
+def test_a_trial_interrupted_between_two_of_its_values_draws_the_same_ones(define, small, monkeypatch):
+    def interrupt(*_, **__):
+        raise KeyboardInterrupt
+
+    space = "{lr: {low: 1e-3, high: 1e-1}, batch_size: {low: 200, high: 900}}"
+    define("halves", f"{{settings: {{arch: linear, epochs: 1}}, startup: 1, space: {space}}}")
+    words = [word for word in small if not word.startswith("batch_size")]
+    for trials in (1, 2):  # a random trial, then one of TPE's
+        with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+            patch.setattr(optuna.Trial, "suggest_int", interrupt)
+            sweep("halves", [*words, f"trials={trials}"])
+        parent = sweep("halves", [*words, f"trials={trials}"])
+    unbroken = sweep("halves", [*words, "trials=2", "name=unhalved"])
+    assert load_study(parent).trials["lr", "batch_size"].equals(load_study(unbroken).trials["lr", "batch_size"])
+
+
 def test_a_search_is_not_restarted_in_another_storage(define, small, home, monkeypatch):
     parent = sweep(define("moved", RATES), [*small, "trials=1"])
     monkeypatch.setenv(STORAGE_VARIABLE, f"sqlite:///{home / 'other.db'}")

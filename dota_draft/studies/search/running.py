@@ -100,7 +100,12 @@ class _Trials:
     def _trials(self) -> Iterator[optuna.Trial]:
         for interrupted in self.study.get_trials(states=[TrialState.RUNNING]):
             self._seed_sampler(interrupted.number)
-            yield open_trial(self.url, self.study, interrupted.number)
+            trial = open_trial(self.url, self.study, interrupted.number)
+            # It may have stored only its first values. Drawing those again leaves the sampler where it was then.
+            for key in self.search.space:
+                if key in interrupted.params and key not in trial.relative_params:
+                    self.study.sampler.sample_independent(self.study, interrupted, key, interrupted.distributions[key])
+            yield trial
         while len(trials := self.study.trials) < self.search.trials:
             minutes = sum(trial.user_attrs.get("seconds", 0) for trial in trials) / 60
             if self.search.minutes and minutes >= self.search.minutes:
