@@ -27,7 +27,7 @@ from dota_draft.ingest.parsing import CONFLICT, Parsed
 from dota_draft.ingest.rejects import Rejects
 from dota_draft.ingest.repeats import merge_repeats
 from dota_draft.ingest.tables import Block
-from dota_draft.ingest.values import ABSENT
+from dota_draft.ingest.values import ABSENT, EMPTY
 from dota_draft.terminal import note
 
 _OPTIONS_OF = {  # what a user wrote to filter by each column
@@ -101,7 +101,7 @@ def _select(parsed: Parsed, cohort: Cohort, modes_asked: bool, rejects: Rejects)
     if not keep.any():
         hint = " For other modes, add --modes all." if rejects.counts.keys() & {"other_mode", "other_lobby"} else ""
         raise UserError(f"No match was kept. Dropped: {rejects.explain()}.{hint}")
-    if rejects.counts["no_duration"] > 9 * keep.sum():
+    if rejects.counts["no_duration"] > 9 * np.count_nonzero(parsed["duration"] != EMPTY):
         raise UserError(
             f"{rejects.counts['no_duration']:,} matches, nearly all, have no duration, so the column that was taken "
             "for it may hold something else. To ignore it, add --column duration="

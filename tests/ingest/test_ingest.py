@@ -199,3 +199,11 @@ def test_real_files(real_data, file, modes, kept, traces):
     assert "conflicting_duplicate" not in outcome.dropped
     if file.startswith("captains"):
         assert (visits(open_snapshot("real").matches.trace_sides) > 0).sum() == 16
+
+
+def test_a_few_missing_durations_are_not_weighed_against_what_other_filters_leave(tmp_path):
+    matches = [match | {"avg_rank_tier": 11} for match in make_matches(40)]
+    matches[0]["avg_rank_tier"] = 71
+    for match in matches[-12:]:
+        match["duration"] = None
+    assert sum(ingest_content(tmp_path, as_csv(matches), min_rank="divine").manifest.sizes.values()) == 1

@@ -82,7 +82,7 @@ def test_a_trial_interrupted_between_two_of_its_values_draws_the_same_ones(defin
     def interrupt(*_, **__):
         raise KeyboardInterrupt
 
-    space = "{lr: {low: 1e-3, high: 1e-1}, batch_size: {low: 200, high: 900}}"
+    space = "{decay: [cosine], lr: {low: 1e-3, high: 1e-1}, batch_size: {low: 200, high: 900}}"
     define("halves", f"{{settings: {{arch: linear, epochs: 1}}, startup: 1, space: {space}}}")
     words = [word for word in small if not word.startswith("batch_size")]
     for trials in (1, 2):  # a random trial, then one of TPE's

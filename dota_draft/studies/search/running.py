@@ -103,8 +103,9 @@ class _Trials:
             trial = open_trial(self.url, self.study, interrupted.number)
             # It may have stored only its first values. Drawing those again leaves the sampler where it was then.
             for key in self.search.space:
-                if key in interrupted.params and key not in trial.relative_params:
-                    self.study.sampler.sample_independent(self.study, interrupted, key, interrupted.distributions[key])
+                values = interrupted.distributions.get(key)
+                if values and not values.single() and key not in trial.relative_params:
+                    self.study.sampler.sample_independent(self.study, interrupted, key, values)
             yield trial
         while len(trials := self.study.trials) < self.search.trials:
             minutes = sum(trial.user_attrs.get("seconds", 0) for trial in trials) / 60
