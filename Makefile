@@ -5,7 +5,7 @@ ANY_PYTHON := $(if $(wildcard $(BIN)/python),$(BIN)/python,$(PYTHON))
 # Each process starts on its own stretch of the tests, so that a folder's shared studies are seldom built twice.
 IN_PARALLEL := -n auto --maxprocesses 4 --dist worksteal
 
-.PHONY: setup demo test test-browser test-cluster test-install test-lowest lint bench bench-gpu lock constants starter
+.PHONY: setup demo test test-browser test-cluster test-docs test-install test-lowest lint bench bench-gpu lock constants starter
 
 setup: .venv/ready
 
@@ -27,7 +27,11 @@ test: setup
 
 # Needs chromium, chromedriver, Firefox and geckodriver on PATH. Each browser gets a process of its own.
 test-browser: setup
-	$(BIN)/pytest -m browser -n 2 --dist loadgroup tests/advisor/browser
+	$(BIN)/pytest -m browser -n 2 --dist loadgroup tests/advisor/browser tests/studies/test_ui.py
+
+test-docs: export PYTHONDONTWRITEBYTECODE =
+test-docs: setup
+	$(BIN)/pytest -m docs $(IN_PARALLEL)
 
 # Linux only. The tests get a network namespace with nothing but loopback, so no server can be reached from outside.
 test-cluster: setup

@@ -187,6 +187,7 @@ def test_a_study_over_snapshots_draws_each_arm_against_size(demo, define):
     assert lines[1] == pytest.approx(np.column_stack([[800, 1600], board["constant"] - board["scored"]]))
 
 
+@pytest.mark.docs
 def test_notebooks_run_and_are_stored_without_outputs(demo, schedule):
     notebook = nbformat.read(NOTEBOOKS[0], 4)
     notebook.cells = [cell for path in NOTEBOOKS for cell in nbformat.read(path, 4).cells]  # one kernel's start-up

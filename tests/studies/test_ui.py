@@ -13,6 +13,7 @@ from playwright.sync_api import expect, sync_playwright
 from dota_draft import api
 from dota_draft.store.links import ui_address
 
+pytestmark = pytest.mark.browser
 WITHOUT_EXEC = "import os; del os.execve, os.execv; from dota_draft.cli import main; main()"
 PATIENCE = 60_000  # milliseconds
 
@@ -37,8 +38,6 @@ def address(demo):
 
 @pytest.fixture
 def page(address):
-    if not shutil.which("chromium"):
-        pytest.skip("no Chromium")
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
         page = browser.new_page(viewport={"width": 1280, "height": 900})
