@@ -1,4 +1,4 @@
-"""The figures of docs/history.md. No test split is read.
+"""The figures on histories and updates in the manual. No test split is read.
 
 python benchmarks/history.py gains|worth|patch|winners|updates
 

@@ -169,7 +169,7 @@ def _read(path: Path) -> dict[str, Any]:
     except (yaml.YAMLError, RecursionError, ValueError) as error:
         raise UserError(f"{path} is not valid YAML: {' '.join(str(error).split())[:300]}") from None
     if not isinstance(contents, dict):
-        raise UserError(f"{path} must hold keys and values. See docs/studies.md.")
+        raise UserError(f"{path} must hold keys and values. See docs/reference/studies.md.")
     return contents
 
 

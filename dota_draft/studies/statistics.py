@@ -1,4 +1,4 @@
-"""Intervals and verdicts for paired differences. docs/studies.md gives the reasoning."""
+"""Intervals and verdicts for paired differences. docs/methods/statistics.md gives the reasoning."""
 
 import math
 from collections.abc import Sequence

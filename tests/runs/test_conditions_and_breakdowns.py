@@ -93,7 +93,8 @@ def test_a_bad_condition_gets_one_line(kept, condition, message):
 
 
 def test_the_manuals_conditions_apply(kept):
-    section = (Path(__file__).parents[2] / "docs/training.md").read_text(encoding="utf-8").split("### Conditions")[1]
+    page = (Path(__file__).parents[2] / "docs/reference/training.md").read_text(encoding="utf-8")
+    section = page.split("### Conditions")[1]
     rows = [line for line in section.split("\n#")[0].splitlines() if line.startswith("|")]
     examples = [example for row in rows for example in re.findall("`(.+?)`", row.split("|")[-2])]
     matches = kept.matches.with_columns(games=kept.matches.column("level"))

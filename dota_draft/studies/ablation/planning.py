@@ -76,7 +76,7 @@ def _spell_arms(study: Ablation, words: Sequence[str]) -> Spelt:
             if set(arms.setdefault(full_name, ({}, overrides))[1]) != set(overrides):
                 raise UserError(f"The grid already has an arm called '{full_name}'. Rename the other.")
     if not arms:
-        raise UserError(f"'{study.name}' has no arms. Give it a grid or named arms: see docs/studies.md.")
+        raise UserError(f"'{study.name}' has no arms. Give it a grid or named arms: see docs/reference/studies.md.")
     keys = {key_of(word) for _, overrides in arms.values() for word in overrides}
     if "seed" in keys:
         raise UserError("A study sets each run's seed itself. Give the number of seeds, as in seeds=5.")

@@ -1,4 +1,4 @@
-"""An ablation's results as polars frames. docs/studies.md lists each one's columns."""
+"""An ablation's results as polars frames. docs/reference/api.md lists each one's columns."""
 
 from collections.abc import Iterator
 from contextlib import suppress
