@@ -1,4 +1,4 @@
-# Name later matches to judge on: eval_snapshot=OTHER
+# It needs later matches to judge on: `eval_snapshot=OTHER`.
 question: Does a model keep its lead on another sample, week by week?
 seeds: 2
 settings:

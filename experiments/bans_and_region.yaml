@@ -1,4 +1,4 @@
-# For a snapshot that has bans, and was ingested with --keep region.
+# It needs a snapshot that has bans, and was ingested with `--keep region`.
 question: Do the bans or the region add to the draft?
 seeds: 2
 folds: 3

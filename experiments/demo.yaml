@@ -1,4 +1,4 @@
-# `masking` in miniature, for `make demo`.
+# It is `masking` in miniature, on simulated matches, for `make demo`.
 question: Does training on partial drafts matter more than the architecture?
 seeds: 4
 settings:

@@ -1,3 +1,4 @@
+# It needs a snapshot with pick orders.
 question: Does training on real pick order help on the boards that drafts really pass through?
 seeds: 3
 settings:

@@ -1,4 +1,4 @@
-# For a snapshot that was ingested with --keep player.
+# It needs a snapshot that was ingested with `--keep player`.
 question: Does knowing who is playing add to the draft?
 seeds: 2
 folds: 3

@@ -1,3 +1,4 @@
+# It repeats the study that this project builds on.
 question: Do the reference study's findings hold on these matches?
 seeds: 3
 grid:

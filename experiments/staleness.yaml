@@ -1,3 +1,4 @@
+# It needs ten days of dated matches.
 question: How fast does a model go stale?
 seeds: 2
 settings:

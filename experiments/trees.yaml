@@ -1,3 +1,4 @@
+# It needs the extra `lightgbm`.
 question: Does LightGBM beat the neural arms?
 seeds: 3
 arms:  # the neural ones are those of `models`, whose runs they share

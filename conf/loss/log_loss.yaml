@@ -1,1 +1,2 @@
+# Binary cross-entropy.
 _target_: dota_draft.training.losses.log_loss

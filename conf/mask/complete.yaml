@@ -1,1 +1,2 @@
+# Always 5v5.
 _target_: dota_draft.draft.masks.complete

@@ -1,2 +1,3 @@
+# Mostly 5v5, and otherwise as `uniform`.
 _target_: dota_draft.draft.masks.mixed
-complete: 0.7  # the share of boards that are 5v5; the rest are uniform
+complete: 0.7  # The share of boards that are set to 5v5

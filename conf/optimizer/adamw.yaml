@@ -1,5 +1,6 @@
 # @package _global_
-optimizer:  # also gets the run's lr and weight_decay
+# PyTorch's AdamW.
+optimizer:
   _target_: torch.optim.AdamW
-  betas: [0.9, 0.999]
-  fused: true
+  betas: [0.9, 0.999]  # The decays of its two moving averages
+  fused: true  # Use PyTorch's fused kernel

@@ -1,5 +1,5 @@
 # @package _global_
-# For players. The teacher fits its own priors, and the length follows the number of matches.
+# For players. It needs no tuning: the teacher fits its own priors, and the length follows the number of matches.
 defaults:
   - override /arch: hybrid
   - override /target: teacher

@@ -1,2 +1,2 @@
 # @package _global_
-# The values in config.yaml, with no change.
+# The defaults of every key, with no change.

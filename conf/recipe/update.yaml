@@ -1,4 +1,4 @@
 # @package _global_
-# `best`, as `dota-draft update` runs it. Its refit advises only once the update has passed it; its judged run never does.
+# `best`, as `dota-draft update` runs it. Its model advises only once it has passed the update's checks.
 defaults:
   - best

@@ -1,1 +1,2 @@
+# Who won.
 _target_: dota_draft.training.targets.outcome

@@ -20,11 +20,13 @@ def read_setting(text: str) -> Any:
 
 @dataclass(frozen=True)
 class Diagnostics:
-    min_games: int = 300  # games in a context that make a candidate eligible
-    min_candidates: int = 20  # eligible candidates that make a context count
-    replay: bool = False  # also score the held-out matches' own decisions
-    alternatives: int = 4  # heroes that the replay score compares with each actual pick
-    answer_key: bool = False  # on simulated matches, also compare with the truth
+    """`conf/config.yaml` explains each."""
+
+    min_games: int = 300
+    min_candidates: int = 20
+    replay: bool = False
+    alternatives: int = 4
+    answer_key: bool = False
 
     def __post_init__(self) -> None:
         require("diagnostics.min_games", self.min_games, whole=True, at_least=1)
