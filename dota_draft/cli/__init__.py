@@ -3,15 +3,33 @@
 import sys
 from collections.abc import Sequence
 from importlib.metadata import version
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
+from typer.core import TyperGroup
 
 from dota_draft.cli import advisor, data, runs, store, studies
 from dota_draft.process import own_the_terminal, own_this_process
 from dota_draft.terminal import plain_errors
 
+VERB_GROUPS = {
+    "For researchers: train and compare models": "ablate report train evaluate sweep confirm predict",
+    "For researchers: keep and share results": "runs studies ui export import rerun delete",
+    "For players: get advice on a draft": "serve advise counters pool update pin",
+    "For both: bring in matches": "ingest collect snapshot snapshots",
+}
+
+
+class _VerbsByUser(TyperGroup):
+    def format_commands(self, ctx: Any, formatter: Any) -> None:
+        """Each verb with the first line of its docstring, which Typer would cut short."""
+        for heading, verbs in VERB_GROUPS.items():
+            with formatter.section(heading):
+                formatter.write_dl([(verb, str(self.commands[verb].help).splitlines()[0]) for verb in verbs.split()])
+
+
 app = typer.Typer(
+    cls=_VerbsByUser,
     help="Tracked ablations of Dota 2 draft models, and the pick advisor they produce.",
     no_args_is_help=True,
     rich_markup_mode=None,
