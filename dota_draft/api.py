@@ -38,6 +38,7 @@ if TYPE_CHECKING:
     from dota_draft.studies.sharing.comparison import Rerun
 
 DEFAULT_MATCHES = 1_000_000  # that `collect` and `update` ask OpenDota for
+SIMULATED_MATCHES = 100_000  # that `simulate` writes
 PAGE_PORT = 8322
 
 Study = str | Path | Mapping[str, Any]  # a name in experiments/, a YAML file, or what such a file would hold
@@ -50,6 +51,14 @@ def ingest(matches: Any, name: str, **options: Any) -> "Ingested":
     from dota_draft.ingest.intake import ingest
 
     return ingest(matches, name, **options)
+
+
+def simulate(output: str | Path, matches: int = SIMULATED_MATCHES, seed: int = 0) -> Path:
+    """Write simulated matches as a CSV file that `ingest` reads, and return its path. Each seed is another game."""
+    from dota_draft.data.simulated_file import write_simulated
+    from dota_draft.data.simulator import Simulation
+
+    return write_simulated(output, Simulation(matches, seed))
 
 
 def collect(

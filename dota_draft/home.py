@@ -75,7 +75,7 @@ def write_output(output: str | Path, name: str, contents: bytes) -> Path:
     if path.suffix.lower() not in ("", ending := Path(name).suffix):
         raise UserError(f"This writes a {ending} file, so {path.name} would mislead. End the name in {ending}.")
     if path.exists() and path.read_bytes() != contents:
-        raise UserError(f"{path} already exists. Delete it, or choose another name with --output.")
+        raise UserError(f"{path} already exists. Delete it, or choose another name.")
     with replacing(path) as scratch:
         scratch.write_bytes(contents)
     return path

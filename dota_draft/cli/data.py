@@ -1,6 +1,7 @@
 """Verbs that bring matches in, look at snapshots, and build on the advisor with new matches."""
 
 from dataclasses import asdict
+from pathlib import Path
 from typing import Annotated, Literal
 
 import typer
@@ -9,6 +10,7 @@ from dota_draft import api
 from dota_draft.cli.options import AsJson, print_json, print_result
 from dota_draft.collect import OPENDOTA, URL_VARIABLE
 from dota_draft.terminal import print_table
+from dota_draft.words import command
 
 app = typer.Typer()
 
@@ -51,6 +53,20 @@ def ingest(
     filters = {"patch": patch, "since": since, "until": until, "min_rank": min_rank, "max_rank": max_rank}
     made = api.ingest(files, name, columns=column or (), keep=keep or (), dates=dates, modes=modes, **filters)
     print_result(made.summary, made, as_json)
+
+
+@app.command()
+def simulate(
+    output: Annotated[Path, typer.Argument(help="The CSV file to write.")],
+    matches: Annotated[int, typer.Option(help="How many matches.")] = api.SIMULATED_MATCHES,
+    seed: Annotated[int, typer.Option(help="Each seed gives the heroes other strengths and matchups.")] = 0,
+) -> None:
+    """Write a file of simulated matches, to practise on.
+
+    Its column simulated_by marks it, so that whatever is made from it says SIMULATED.
+    """
+    path = api.simulate(output, matches, seed)
+    print(f"Wrote {matches:,} SIMULATED matches. Make a snapshot: {command('ingest', [path, '--name', 'NAME'])}")
 
 
 @app.command()
@@ -111,7 +127,7 @@ def snapshots(
         print_json(api.snapshots())
     elif manifests := api.snapshots():
         rows = [
-            (m.name, "SIMULATED" if m.simulation else m.mode, period(m), m.hash[:12], f"{sum(m.sizes.values()):,}")
+            (m.name, "SIMULATED" if m.is_simulated else m.mode, period(m), m.hash[:12], f"{sum(m.sizes.values()):,}")
             for m in manifests
         ]
         print_table("Snapshots, oldest first", ("Name", "Mode", "Dates", "Hash", "Matches"), rows, text_columns=4)

@@ -27,6 +27,7 @@ from dota_draft.terminal import note
 FORMAT = 1
 SPLITS = ("train", "val", "test")
 SIMULATED = "simulated"
+SIMULATED_BY = "simulated_by"  # the column that marks a file of simulated matches, and its key in `origin`
 BY_UPDATE = "by_update"  # in the `origin` of a snapshot that holds only what was new to the advisor
 _TRUTH_FILE = "truth.npz"
 _COLUMNS_FILE = "columns.json"  # absent where there are no columns
@@ -46,13 +47,18 @@ class Manifest:
     mode: str  # RANKED_ALL_PICK, MODE_NOT_RECORDED, or the modes' names
     first_start: int | None  # Unix seconds
     last_start: int | None
-    simulation: dict[str, Any] | None = None  # the simulator's settings; None for real matches
+    simulation: dict[str, Any] | None = None  # the simulator's settings; None for matches that were read in
     origin: dict[str, Any] = field(default_factory=dict)  # sources, filters, and what was dropped and why
     format: int = FORMAT
 
     @property
+    def is_simulated(self) -> bool:
+        """Drawn here, or read from a file that `simulate` wrote."""
+        return bool(self.simulation or self.origin.get(SIMULATED_BY))
+
+    @property
     def label(self) -> str:
-        kind = "SIMULATED matches" if self.simulation else "matches"
+        kind = "SIMULATED matches" if self.is_simulated else "matches"
         return f"{self.name} ({sum(self.sizes.values()):,} {kind}, hash {self.hash[:12]})"
 
     def rows(self, split: str) -> Span:

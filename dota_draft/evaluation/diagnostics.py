@@ -180,7 +180,7 @@ def diagnose(scorer: Scorer, matches: HeldOut, min_games: int, min_candidates: i
         "format": FORMAT,
         "snapshot": manifest.name,
         "snapshot_hash": manifest.hash,
-        "simulated": bool(manifest.simulation),
+        "simulated": manifest.is_simulated,
         "split": matches.split,
         "settings": {"min_games": min_games, "min_candidates": min_candidates},
         "heroes": len(heroes),
@@ -229,5 +229,5 @@ def appraised(scorer: Scorer, matches: HeldOut, pool: Pool) -> Worth:
 
 def against_truth(scorer: Scorer, matches: HeldOut) -> AnswerKey:
     if not matches.snapshot.manifest.simulation:
-        return no_answer_key("it needs simulated matches, whose truth is known.")
+        return no_answer_key("it needs snapshot=simulated, whose truth is known.")
     return answer_key(_rankers(scorer, matches), world_of(matches.snapshot), matches, _trained_heroes(matches))

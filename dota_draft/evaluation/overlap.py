@@ -26,7 +26,7 @@ def ancestor_of(snapshot: Snapshot, selection: Selection) -> Ancestor:
         snapshot_hash=manifest.hash,
         order=manifest.order,
         refit=selection.refit,
-        simulated=manifest.simulation is not None,
+        simulated=manifest.is_simulated,
         match_ids=_extent(seen.match_id),
         start_times=_extent(seen.start_time),
         rows=[list(span) for span in rows],
@@ -141,7 +141,7 @@ def _overlap(
         return "it was refitted on every match of this snapshot" if ancestor.refit else "it trained on those very rows"
     if not len(judged := snapshot.select([rows], kept)):
         return None
-    if ancestor.simulated != (manifest.simulation is not None) or certainly_apart(ancestor, judged):
+    if ancestor.simulated != manifest.is_simulated or certainly_apart(ancestor, judged):
         return None
     if name := name_by_hash(ancestor.snapshot_hash):
         shared = int(repeated(trained_on(ancestor, open_snapshot(name)), judged).sum())

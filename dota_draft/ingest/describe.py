@@ -69,7 +69,7 @@ def describe(snapshot: Snapshot) -> dict[str, Any]:
     return {
         "name": manifest.name,
         "hash": manifest.hash,
-        "simulated": manifest.simulation is not None,
+        "simulated": manifest.is_simulated,
         "matches": len(matches),
         "splits": manifest.sizes,
         "split_order": manifest.order,

@@ -12,7 +12,14 @@ import polars as pl
 
 from dota_draft.data.columns import BANS
 from dota_draft.data.matches import MATCH_FIELDS, Matches, lineup_hash
-from dota_draft.data.snapshot import Manifest, check_new_name, open_snapshot, snapshot_names, write_snapshot
+from dota_draft.data.snapshot import (
+    SIMULATED_BY,
+    Manifest,
+    check_new_name,
+    open_snapshot,
+    snapshot_names,
+    write_snapshot,
+)
 from dota_draft.draft.ranks import bracket_of
 from dota_draft.errors import UserError
 from dota_draft.ingest.cohort import Cohort, mode_names
@@ -205,6 +212,9 @@ def freeze(
             _check_found(matches, files)
         origin = {"sources": list(sources), "cohort": asdict(cohort), **(files.report() if files else {"columns": {}})}
         origin |= _counts(parsed, rejects) | {"unchecked": unchecked}
+        left_out = files.left_out() if files else []
+        if SIMULATED_BY in left_out:
+            origin[SIMULATED_BY] = True
         if existed:
             _check_same(name, matches, [request.name for request in keeper.requests])
         with rejects.published(name) as rejected_file:
@@ -214,6 +224,6 @@ def freeze(
     stored = open_snapshot(name)
     summary = {"name": name, "hash": stored.manifest.hash, **origin, "existed": existed}
     summary["kept_from"] = {request.name: list(request.found_in) for request in keeper.requests}
-    summary["left_out"] = files.left_out() if files else []
+    summary["left_out"] = [header for header in left_out if header != SIMULATED_BY]
     summary |= {"rejected_file": rejected_file and str(rejected_file), "snapshot": describe(stored)}
     return Ingested(name, summary["hash"], origin["kept"], origin["dropped"], summary, stored.manifest, rejected_file)

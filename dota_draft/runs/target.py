@@ -60,7 +60,7 @@ def _last_start(history: SavedModel, cell: Cell) -> int | None:
     """When its matches end, if that says how close they are to the cell's: not for another kind of game."""
     card, manifest = history.card, cell.snapshot.manifest
     modes = {mode.replace(MODE_NOT_RECORDED, RANKED_ALL_PICK) for mode in (card.mode, manifest.mode)}
-    alike = len(modes) == 1 and card.own.simulated == (manifest.simulation is not None)
+    alike = len(modes) == 1 and card.own.simulated == manifest.is_simulated
     return card.own.last_start if alike else None
 
 

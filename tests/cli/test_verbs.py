@@ -22,6 +22,7 @@ CALLS = {
     "ingest": ("x --name x", "ingest"),
     "snapshot": ("--name x", "snapshot"),
     "predict": ("x --model x", "predict"),
+    "simulate": ("x", "simulate"),
     "rerun": ("x", "rerun"),
     "report": ("x", "load_study"),
     "import": ("x", "import_study"),

@@ -17,6 +17,7 @@ from dota_draft.collect.opendota import OpenDota
 from dota_draft.data.matches import MATCH_FIELDS, Matches
 from dota_draft.data.snapshot import BY_UPDATE, open_snapshot, snapshot_names, snapshots_folder, write_snapshot
 from dota_draft.draft.dates import LOWEST_VALVE_ID
+from dota_draft.errors import UserError
 from dota_draft.evaluation.overlap import seen_by
 from dota_draft.ingest.cohort import RANKED, Cohort
 from dota_draft.ingest.freeze import Ingested
@@ -95,6 +96,8 @@ def store_new_matches(intake: Intake, card: Card, report: Update, check_dates: b
     try:
         if not (ingested := intake(_INCOMING)):
             return
+        if ingested.manifest.is_simulated:
+            raise UserError("These matches are simulated, and the advisor learns only from real ones.")
         if ingested.rejected_file:
             ingested.rejected_file.replace(listing)
             note(f"Rows dropped: {sum(ingested.dropped.values()):,}. {listing} says why.")

@@ -1,0 +1,34 @@
+import numpy as np
+import polars as pl
+import pytest
+
+from dota_draft import api
+from dota_draft.data.simulator import Simulation, simulate
+from dota_draft.data.snapshot import open_snapshot
+from dota_draft.errors import UserError
+
+
+def test_the_file_holds_the_simulators_matches(home, dota_draft):
+    assert "300 SIMULATED" in dota_draft("simulate", home / "m.csv", "--matches", 300, "--seed", 2)
+    assert not api.ingest(home / "m.csv", "mine").summary["left_out"]
+    read, drawn = open_snapshot("mine").matches, simulate(Simulation(300, seed=2))
+    for field in ("heroes", "radiant_win", "bracket", "match_id"):
+        np.testing.assert_array_equal(getattr(read, field), getattr(drawn, field))
+
+
+def test_what_is_made_from_it_is_labelled_and_never_advises(home, dota_draft):
+    frame = pl.read_csv(file := api.simulate(home, matches=400))
+    assert "SIMULATED" in repr(api.ingest(frame.head(300), "part"))
+    assert "SIMULATED" not in repr(api.ingest(frame.drop("simulated_by"), "unmarked"))
+    assert dota_draft("snapshots").count("SIMULATED") == 1
+    run = api.train(arch="linear", epochs=1, snapshot="part")
+    assert run.model.card.simulated and "snapshot=part" in run.tags["command"]
+    with pytest.raises(UserError, match="simulated"):
+        api.update(file)
+
+
+def test_no_other_file_is_overwritten(home):
+    (mine := home / "matches.csv").write_text("mine")
+    with pytest.raises(UserError, match="already exists"):
+        api.simulate(mine, matches=100)
+    assert mine.read_text() == "mine"
