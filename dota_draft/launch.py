@@ -14,7 +14,15 @@ from dota_draft.errors import UserError, redact
 from dota_draft.named_code import made_here
 from dota_draft.process import own_this_process
 from dota_draft.run import Run
-from dota_draft.runs.compose import PRIMARY, as_run_config, compose, expand, quote_names, store_primary_config
+from dota_draft.runs.compose import (
+    PRIMARY,
+    as_run_config,
+    compose,
+    expand,
+    quote_names,
+    store_primary_config,
+    with_search_path,
+)
 from dota_draft.runs.measuring import Evaluator
 from dota_draft.runs.planner import Planner
 from dota_draft.runs.stages import Job, run_job
@@ -130,7 +138,7 @@ def _launcher_job(composed: DictConfig) -> None:
 def hydra_main(arguments: Sequence[str]) -> None:
     """For a launcher, or Hydra's own flags, such as --cfg job. Hydra reads them from `sys.argv`."""
     callers = sys.argv
-    sys.argv = [callers[0], *map(quote_names, arguments)]
+    sys.argv = [callers[0], *(with_search_path(quote_names(word)) for word in arguments)]
     try:
         store_primary_config()
         hydra.main(None, PRIMARY, version_base="1.3")(_launcher_job)()

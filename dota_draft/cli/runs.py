@@ -29,22 +29,36 @@ Usage: dota-draft train [-m] [--json] [KEY=VALUE]...
 
 A finished run with the same settings, matches and code is reused, unless you add retrain=true.
 workers=N trains N runs at once, threads=N sets each one's threads, and ray=ADDRESS sends them to a Ray cluster.
---cfg job prints every key with its value. --hydra-help lists Hydra's own flags."""
+--config-dir DIR also looks for options in DIR, as in DIR/arch/mine.yaml.
+--cfg job prints every key with its value, and --info shows where Hydra found them."""
+_HYDRA_PRINTS = {"--cfg", "-c", "--info", "-i", "--hydra-help", "--version"}  # with one of these, nothing trains
 _COLUMNS = ("1v1", "3v2", "5v4", "5v5", "scored", "uniform")
 
 
 # The words of `train` are Hydra's, so Typer passes them on unread.
 @app.command(context_settings={"ignore_unknown_options": True, "allow_extra_args": True, "help_option_names": []})
-def train(context: typer.Context) -> None:
+def train(
+    context: typer.Context,
+    config_dir: Annotated[Path | None, typer.Option("--config-dir", "-cd", help="A further folder of options.")] = None,
+) -> None:
     """Train one arm, or with -m a grid of them."""
-    flags = {word for word in context.args if word.startswith("-")}
-    words = [word for word in context.args if word not in flags]
+    arguments = context.args
+    if config_dir:
+        from dota_draft.runs.compose import config_dir_word
+
+        arguments = [config_dir_word(config_dir), *arguments]
+    flags = {word.partition("=")[0] for word in arguments if word.startswith("-")} - {"-r", "--run"}  # the default
+    words = [word for word in arguments if not word.startswith("-")]
     if flags & {"-h", "--help"}:
         print(_TRAIN_USAGE.format(groups="\n".join(f"  {group}={'|'.join(options(group))}" for group in groups())))
-    elif flags - {"-m", "--multirun", "--json"}:
+    elif flags & {"-sc", "--shell-completion"}:
+        raise UserError("Hydra's completion does not know our verbs. Run: dota-draft --install-completion")
+    elif flags & _HYDRA_PRINTS:
         from dota_draft.launch import hydra_main
 
-        hydra_main(context.args)
+        hydra_main(arguments)
+    elif others := flags - {"-m", "--multirun", "--json"}:
+        raise UserError(f"train does not take {min(others)}. See: dota-draft train --help")
     elif flags - {"--json"}:
         try:
             runs = api.train_grid(*words)

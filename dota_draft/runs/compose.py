@@ -34,12 +34,16 @@ from dota_draft.runs.workers.settings import WORDS
 from dota_draft.store.paths import runs_folder
 from dota_draft.training.device import ONE_DEVICE
 from dota_draft.training.optimizers import FROM_THE_RUN
-from dota_draft.words import flatten, key_of
+from dota_draft.words import flatten, key_of, value_of
 
 # The shipped `config.yaml` goes by another name, so that one of the user's own, for another program, cannot hide it.
 PRIMARY = "dota_draft"
+_SEARCH_PATH = "hydra.searchpath"
 _RUN_CONFIG = TypeAdapter(RunConfig)
 _LAUNCHERS = 'For joblib, submitit_local or submitit_slurm, run in the project\'s folder: pip install ".[launchers]"'
+_SWEEPERS = (  # Hydra's Optuna plugin pins an Optuna that is too old for `sweep`
+    "For a grid, list the values: dota-draft train -m seed=0,1,2. For a search with Optuna, use dota-draft sweep."
+)
 _IN_QUOTES = r"'(?:\\.|[^'\\])*'|" + r'"(?:\\.|[^"\\])*"'
 _one_at_a_time = threading.RLock()  # Hydra's state is the whole process's
 Composed = tuple[DictConfig, dict[str, str]]  # the settings, and the option that was taken from each group
@@ -48,10 +52,28 @@ Composed = tuple[DictConfig, dict[str, str]]  # the settings, and the option tha
 def store_primary_config() -> None:
     """Give Hydra `config.yaml`, with the folders to find options in. The user's come before the shipped one."""
     primary = yaml.safe_load((shipped("conf") / "config.yaml").read_bytes())
-    folders = [*filter(Path.is_dir, own_conf()), shipped("conf")]
-    primary["hydra"]["searchpath"] = [_literal(f"file://{folder}") for folder in folders]
+    primary["hydra"]["searchpath"] = _search_path()
     primary["hydra"]["sweep"]["dir"] = _literal(str(runs_folder() / "multirun"))
     ConfigStore.instance().store(PRIMARY, primary)
+
+
+def _search_path() -> list[str]:
+    return [_literal(f"file://{folder}") for folder in (*filter(Path.is_dir, own_conf()), shipped("conf"))]
+
+
+def config_dir_word(folder: Path) -> str:
+    """Hydra's `--config-dir` as an override, which reaches every worker and the run's recorded command."""
+    if not folder.is_dir():
+        raise UserError(f"--config-dir {folder} is not a folder.")
+    return f"{_SEARCH_PATH}=[{_quoted(_literal(f'file://{folder.resolve()}'))}]"
+
+
+def with_search_path(word: str) -> str:
+    """`hydra.searchpath=[...]` adds to our folders. In Hydra it replaces them, and no shipped option would be found."""
+    if key_of(word) != _SEARCH_PATH:
+        return word
+    given = word.partition("=")[2].removeprefix("[").removesuffix("]")
+    return f"{_SEARCH_PATH}=[{','.join(filter(None, [given, *map(_quoted, _search_path())]))}]"
 
 
 def _literal(path: str) -> str:
@@ -154,6 +176,10 @@ def _parse(words: Sequence[str]) -> list[Override]:
     parsed = list(map(_parse_word, words))
     if any(override.key_or_group == "device" and override.is_sweep_override() for override in parsed):
         raise UserError(ONE_DEVICE)
+    for word in words:
+        other_sweeper = key_of(word) == "hydra/sweeper" and value_of(word) != "basic"
+        if other_sweeper or key_of(word).startswith("hydra.sweeper.params"):
+            raise UserError(f"'{word}' is not supported. {_SWEEPERS}")
     return parsed
 
 
@@ -168,7 +194,7 @@ def _ask_hydra(words: Sequence[str]) -> Composed:
         try:
             store_primary_config()
             with hydra.initialize(config_path=None, version_base="1.3"):
-                composed = hydra.compose(PRIMARY, list(words), return_hydra_config=True)
+                composed = hydra.compose(PRIMARY, list(map(with_search_path, words)), return_hydra_config=True)
         finally:
             GlobalHydra.instance().hydra = callers
     settings = OmegaConf.masked_copy(composed, [str(key) for key in composed if key != "hydra"])
@@ -259,7 +285,8 @@ def compose(words: Sequence[str]) -> RunConfig:
         except HydraException as error:
             if "Could not find 'hydra/launcher/" in str(error):
                 raise UserError(f"{str(error).splitlines()[0]}. {_LAUNCHERS}") from None
-            _check_names([override for override in parsed if not override.is_add()])
+            if _SEARCH_PATH not in map(key_of, words):  # only Hydra knows the options in further folders
+                _check_names([override for override in parsed if not override.is_add()])
             raise
     return as_run_config(composed, taken, list(_words(parsed)))
 
