@@ -1,6 +1,7 @@
 """An ablation's figures. Each takes the study and returns a matplotlib figure that can go into a post as it is."""
 
 import math
+import re
 from typing import Any
 
 import numpy as np
@@ -178,8 +179,8 @@ def learning_curve(study: AblationResults) -> Figure:
         raise UserError("All arms trained on the same matches. Add an axis such as train_fraction=0.1,0.3,1.")
     styles, distinct = drawing.line_styles(list(lines)), list(dict.fromkeys(windows.values()))
     sizes = np.sort([window.matches for window in distinct])
-    end_together = len({window.until for window in distinct}) == 1
-    by_size = end_together and bool((sizes[1:] > 1.2 * sizes[:-1]).all())  # otherwise each is named, in order
+    nested = len({window.series for window in distinct}) == 1
+    by_size = nested and bool((sizes[1:] > 1.2 * sizes[:-1]).all())  # otherwise each is named, in order
     places = {window: window.matches if by_size else index for index, window in enumerate(distinct)}
     title = f"{capitalised(measure.label)} by training matches, with 95% intervals"
     figure, (leads, gaps) = panels(title, study.source, styles, (1, 2), 3.6)
@@ -196,7 +197,7 @@ def learning_curve(study: AblationResults) -> Figure:
         if by_size:
             drawing.count_axis(axes, sizes.tolist())
         else:
-            words = [window.label.replace("train_", "").replace("=", " ") for window in distinct]
+            words = [re.sub(r"\b(?:train_(\w+)|(snapshot))=", r"\1\2 ", window.label) for window in distinct]
             labels = [f"{literal(text, 16)}\nn={each.matches:,}" for text, each in zip(words, distinct, strict=True)]
             drawing.named_axis(axes, labels)
     drawing.label_leads(leads, measure)

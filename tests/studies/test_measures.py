@@ -15,6 +15,7 @@ from dota_draft.data.snapshot import snapshots_folder, write_snapshot
 from dota_draft.errors import UserError
 from dota_draft.runs import stages
 from dota_draft.studies import figures
+from dota_draft.studies.report import page
 from dota_draft.studies.report.contents import summary_of
 from dota_draft.studies.search.pruning import open_study, storage_url
 
@@ -208,6 +209,19 @@ def test_arms_with_other_training_matches_are_paired(dated):
     assert gaps == pytest.approx(np.column_stack([[467, 800, 1600], [*paired, 0]]))
     assert set(study.advice_summary["context"]) == {"enemy", "teammate"}
     assert set(api.load_study("less", "diagnostics.min_games=300").advice_summary["context"]) == {"replay"}
+
+
+def test_arms_that_differ_in_a_condition_are_drawn_by_name_and_not_by_size(dated):
+    grid = {"train_where": ["null", "'bracket >= 5'"]}
+    study = api.ablate({**PAIR, "name": "ranks", "seeds": 1, "grid": grid}, *dated)
+    (section,) = [each for each in page.sections_of(study) if each.title == "Training matches"]
+    everything, high = map(study.training_matches, study.arms)
+    labels = [label.get_text() for label in section.figures["learning_curve"].axes[0].get_xticklabels()]
+    assert high < everything / 1.2
+    assert [" ".join(label.split()) for label in labels] == [
+        f"no filter n={everything:,}",
+        f"where bracket >= 5 n={high:,}",
+    ]
 
 
 def test_arms_with_other_training_matches_count_their_samples_noise(dated):

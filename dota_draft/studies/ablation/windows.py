@@ -7,14 +7,14 @@ from dota_draft.studies.ablation.contrasts import arm_name
 from dota_draft.studies.ablation.results import AblationResults
 from dota_draft.words import key_of, section_of, value_of
 
-_WINDOW = ("snapshot", "train_fraction", "train_since", "train_until")
+_WINDOW = ("snapshot", "train_fraction", "train_since", "train_until", "train_where")
 
 
 @dataclass(frozen=True)
 class Window:
     label: str
     matches: int
-    until: str  # as it was set
+    series: str  # equal for windows with the same end and condition, of which the larger holds the smaller
 
 
 def line_names(study: AblationResults, arms: Collection[str], along: Collection[str]) -> dict[str, str]:
@@ -36,16 +36,16 @@ def training_windows(study: AblationResults) -> dict[str, Window]:
     if len(set(names.values())) < len(names):  # a reused run may have a name that other matches have since taken
         names = {content_hash: f"{name}-{content_hash[:8]}" for content_hash, name in names.items()}
     settings = {arm: run.settings | {"snapshot": names[run.snapshot_hash]} for arm, run in runs.items()}
-    varying = [key for key in _WINDOW if len({each[key] for each in settings.values()}) > 1]
+    varying = [key for key in _WINDOW if len({each.get(key) for each in settings.values()}) > 1]
     if not varying:
         return {}
     labels = {}
     for arm, own in settings.items():
-        labels[arm] = " ".join(f"{key}={own[key]}" for key in varying if own[key] is not None) or "no window"
+        labels[arm] = " ".join(f"{key}={own[key]}" for key in varying if own.get(key) is not None) or "no filter"
     if len(set(labels.values())) == len(labels) and not any(study.arms[arm].levels for arm in labels):
         labels = {arm: arm for arm in labels}  # each window has a name of its own
-    ends = {arm: str(own["train_until"]) for arm, own in settings.items()}
-    return {arm: Window(label, study.training_matches(arm), ends[arm]) for arm, label in labels.items()}
+    series = {arm: f"{own['train_until']} {own.get('train_where')}" for arm, own in settings.items()}
+    return {arm: Window(label, study.training_matches(arm), series[arm]) for arm, label in labels.items()}
 
 
 def window_lines(study: AblationResults) -> dict[str, list[str]]:
