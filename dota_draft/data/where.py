@@ -22,15 +22,23 @@ def satisfying(condition: str, matches: Matches) -> np.ndarray:
     if {"&", "|"} & set(_TEXT.sub("", condition)):  # they bind before a comparison does, and may raise no error
         raise UserError(f"train_where={condition} is SQL. Write AND for &, and OR for |.")
     try:
-        expression = pl.sql_expr(f"({condition})")  # in brackets, or a stray last word would pass for an alias
-        table = pl.DataFrame([_series(name, matches) for name in set(expression.meta.root_names())])
-        answers = table.select(expression).to_series() if table.width else None
+        table = pl.DataFrame([_series(name, matches) for name in columns_in(condition)])
+        answers = table.select(_expression(condition)).to_series() if table.width else None
     except pl.exceptions.PolarsError as error:
         reason = str(error).splitlines()[0].rstrip(".")
         raise UserError(f"Cannot apply train_where={condition}: {reason}. {example}") from None
     if answers is None or answers.dtype != pl.Boolean or len(answers) != len(matches):
         raise UserError(f"train_where={condition} is not true or false of each match. {example}")
     return answers.fill_null(False).to_numpy()
+
+
+def columns_in(condition: str) -> set[str]:
+    """The names that it reads. Only for a condition that has passed the checks of `satisfying`."""
+    return set(_expression(condition).meta.root_names())
+
+
+def _expression(condition: str) -> pl.Expr:
+    return pl.sql_expr(f"({condition})")  # in brackets, or a stray last word would pass for an alias
 
 
 def _series(name: str, matches: Matches) -> pl.Series:

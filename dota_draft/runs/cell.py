@@ -169,7 +169,7 @@ class Cell:
         settings = self.config.section(Teaching) | {
             "init_from": self.parent and _fingerprint(self.parent),
             "history": list(map(_fingerprint, self.histories)),
-            "inputs": [sorted(set(self.config.inputs)), self._digests(self._teaching_columns)],
+            "inputs": [sorted(set(self.config.inputs)), self._digests(self.teaching_columns)],
             "patches": patches_between(*self.ancestor.start_times) if self.ancestor.start_times else [],
         }
         code = self._teaching_version, self._teaching_behaviour
@@ -187,7 +187,7 @@ class Cell:
         return [config.arch, config.mask, config.augment, config.optimizer, config.loss, config.callbacks]
 
     @property
-    def _teaching_columns(self) -> list[str]:
+    def teaching_columns(self) -> list[str]:
         """A user's target is handed every column, and a rehearsal on a few matches may not show which it reads."""
         config = self.config
         handed = self.snapshot.matches.columns if is_users(config.target["_target_"]) else ()

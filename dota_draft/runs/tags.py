@@ -16,7 +16,7 @@ from dota_draft.data.snapshot import SIMULATED
 from dota_draft.home import home, searched_recipe
 from dota_draft.runs.cell import Cell, trainer_version
 from dota_draft.runs.config import Judging, Teaching, Training
-from dota_draft.store.record import FORMAT, FORMAT_TAG
+from dota_draft.store.record import COLUMN_TAG, FORMAT, FORMAT_TAG
 from dota_draft.words import as_words, command, flatten, key_of, merged
 
 _CHECKOUT = Path(__file__).parents[2]
@@ -49,6 +49,7 @@ def tags(cell: Cell, device: torch.device) -> dict[str, str]:
         "mask_source": cell.mask.source,
         "test_split_read": "trained on it (refit)" if cell.config.selection.refit else "no",
         "device": f"{device} ({hardware}, {torch.get_num_threads()} threads)",
+        **_column_digests(cell),
         **commits(),
         **_versions(),
     }
@@ -57,6 +58,16 @@ def tags(cell: Cell, device: torch.device) -> dict[str, str]:
     if searched_recipe(cell.config.choices["recipe"]).exists():
         found["chosen_on"] = "validation"
     return found
+
+
+def _column_digests(cell: Cell) -> dict[str, str]:
+    """Of the columns that its training reads, since the snapshot's hash covers none."""
+    names, columns = {*cell.column_digests, *cell.teaching_columns}, cell.snapshot.matches.columns
+    if condition := cell.config.selection.train_where:
+        from dota_draft.data.where import columns_in  # polars is slow to import
+
+        names |= columns_in(condition)
+    return {f"{COLUMN_TAG}.{name}": columns[name].digest for name in sorted(names & columns.keys())}
 
 
 def repeat_command(cell: Cell) -> str:

@@ -11,7 +11,7 @@ Value = TypeVar("Value")
 Status = Literal["RUNNING", "FINISHED", "FAILED", "KILLED"]
 
 PARENT_TAG, NAME_TAG, DESCRIPTION_TAG = "mlflow.parentRunId", "mlflow.runName", "mlflow.note.content"
-MEASUREMENT_TAG = "measurement"
+MEASUREMENT_TAG, COLUMN_TAG = "measurement", "column"
 FORMAT_TAG, FORMAT = "run_format", "2"
 
 
@@ -113,7 +113,15 @@ class RunRecord:
     @property
     def versions(self) -> dict[str, str]:
         """Of Python and the libraries that trained it."""
-        return {tag.removeprefix("version."): text for tag, text in self.tags.items() if tag.startswith("version.")}
+        return self._tags_under("version.")
+
+    @property
+    def column_digests(self) -> dict[str, str]:
+        """Of the snapshot's columns that its training read. A run from before they were recorded has none."""
+        return self._tags_under(f"{COLUMN_TAG}.")
+
+    def _tags_under(self, prefix: str) -> dict[str, str]:
+        return {tag.removeprefix(prefix): text for tag, text in self.tags.items() if tag.startswith(prefix)}
 
     @cached_property
     def settings(self) -> dict[str, Any]:

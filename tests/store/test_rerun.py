@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 from dota_draft import api
+from dota_draft.data.columns import Column
 from dota_draft.data.snapshot import open_snapshot, snapshots_folder, write_snapshot
 from dota_draft.errors import UserError
 from dota_draft.studies.report import page
@@ -55,6 +56,7 @@ def test_a_rerun_says_how_far_its_numbers_differ_and_why(receive, dota_draft, mo
     findings = " ".join(told["findings"])
     assert "at 5v5, a run differs from the sender's by at most 0.002 nats" in findings
     assert f"These differ: numpy 1.0 there, {np.__version__} here." in findings
+    assert "2 verdicts that both have" in findings
     assert [arm.levels for arm in api.load_study("rates-rerun").arms.values()] == [{"lr": "0.02"}, {"lr": "0.1"}]
 
 
@@ -72,6 +74,40 @@ def test_a_search_is_rerun_on_the_same_matches_under_another_name(receive):
     done = api.rerun("tuning")
     assert len(done.differences) == 2 and done.findings[0] == "Every number that both have is the same."
     assert "of mine" in done.study.source
+
+
+def test_a_rerun_finds_the_senders_columns_or_says_which_differ(home, monkeypatch):
+    matches = open_snapshot(api.train(*TINY).params["snapshot"]).matches
+    rows = np.arange(len(matches))
+
+    def add_snapshot(name, regions, pings):
+        columns = {"region": Column.category(rows % regions), "ping": Column.number(rows % pings)}
+        write_snapshot(name, matches.with_columns(**columns, unread=Column.number(rows % pings)), "Ranked All Pick", {})
+
+    add_snapshot("sent", 2, 5)
+    study = {"name": "regions", "seeds": 1, "grid": {"lr": [0.02, 0.1]}}
+    api.ablate(study, *TINY[1:], "snapshot=sent", "inputs=[region]", "train_where='ping > 0'")
+    file = api.export_study("regions", home)
+    monkeypatch.setenv("DOTA_DRAFT_HOME", str(home / "receiver"))
+    api.import_study(file)
+
+    add_snapshot("other", 3, 4)
+    findings = " ".join(api.rerun("regions").findings)
+    assert "other values here than in the sender's snapshot: ping and region." in findings
+    assert "measuring code" not in findings
+    assert "verdict" not in findings  # one seed gives none
+
+    add_snapshot("same", 2, 5)
+    add_snapshot("newest", 4, 3)
+    findings = api.rerun("regions").findings
+    assert findings == ["Every number that both have is the same.", "The libraries and the device are the same."]
+
+    older = json.loads(gzip.decompress(file.read_bytes()))
+    for run in older["runs"].values():
+        del run["tags"]["column.region"], run["tags"]["column.ping"]
+    file.write_bytes(gzip.compress(json.dumps(older).encode()))
+    api.import_study(file, "older")
+    assert "so they may differ: ping and region." in " ".join(api.rerun("older").findings)
 
 
 def test_a_study_that_names_other_code_is_not_rerun(receive, home):

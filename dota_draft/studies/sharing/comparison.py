@@ -1,6 +1,6 @@
 """How far a rerun's numbers lie from those of the study that was imported."""
 
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterator
 from dataclasses import dataclass
 
 import polars as pl
@@ -59,13 +59,20 @@ def _sizes(study: Results, differences: pl.DataFrame) -> Iterator[str]:
             yield f"In {measure.label}, a run differs from the sender's by at most {amount(max(gaps), measure)}."
 
 
+def _verdicts(study: AblationResults) -> dict[Hashable, str]:
+    """By contrast and measure. A comparison with one seed has no verdict."""
+    return {
+        (frozenset(contrast.weights.items()), measure): effect.verdict
+        for contrast, measure, _, effect in study.planned
+        if None not in effect.interval
+    }
+
+
 def _conclusions(original: Results, study: Results, differences: pl.DataFrame) -> Iterator[str]:
     if isinstance(original, AblationResults) and isinstance(study, AblationResults):
-        theirs, ours = (
-            {(frozenset(each.weights.items()), measure): effect.verdict for each, measure, _, effect in results.planned}
-            for results in (original, study)
-        )
-        yield f"{len(theirs.items() & ours.items())} of its {len(theirs)} verdicts are the same."
+        theirs, ours = _verdicts(original), _verdicts(study)
+        if both := theirs.keys() & ours.keys():
+            yield f"{len(theirs.items() & ours.items())} of the {len(both)} verdicts that both have are the same."
         if original.ranking[0] != study.ranking[0]:
             yield f"Here {quoted(study.ranking[0])} leads, and there {quoted(original.ranking[0])}."
     elif isinstance(original, SearchResults) and isinstance(study, SearchResults) and original.winner and study.winner:
@@ -73,16 +80,31 @@ def _conclusions(original: Results, study: Results, differences: pl.DataFrame) -
         yield f"The winner has {'the same' if original.winner.params == study.winner.params else 'other'} settings."
 
 
-def _a_run_of(study: Results) -> RunRecord:
+def _runs_of(study: Results) -> list[RunRecord]:
     store = open_store()
-    return next(iter(store.runs_by_id(members(store, store.run(str(study.parent_id)))).values()))
+    return list(store.runs_by_id(members(store, store.run(str(study.parent_id)))).values())
+
+
+def _columns(theirs: list[RunRecord], ours: list[RunRecord]) -> Iterator[str]:
+    """Equal hashes vouch for the matches, but not for further columns, such as an input."""
+    there, here = ({each for run in runs for each in run.column_digests.items()} for runs in (theirs, ours))
+    names_there, names_here = dict(there).keys(), dict(here).keys()
+    if changed := {name for name, _ in here - there} & names_there:
+        yield f"These columns hold other values here than in the sender's snapshot: {listed(sorted(changed))}."
+    if unchecked := names_here ^ names_there:
+        yield f"Only one side recorded a digest of these columns, so they may differ: {listed(sorted(unchecked))}."
+
+
+def _measuring_code(run: RunRecord) -> set[tuple[str, str]]:
+    """Each question with the version of its code. What follows an underscore covers the columns that it read."""
+    return {(question, version.partition("_")[0]) for question, version in run.measurements}
 
 
 def _circumstances(theirs: RunRecord, ours: RunRecord) -> Iterator[str]:
     """What may account for a difference."""
     if theirs.trainer_version != ours.trainer_version:
         yield "The sender's training code was not today's."
-    if theirs.measurements.keys().isdisjoint(ours.measurements):
+    if _measuring_code(theirs).isdisjoint(_measuring_code(ours)):
         yield "The sender's measuring code was not today's."
     here = ours.versions | {"device": ours.device}
     there = theirs.versions | {"device": theirs.device}
@@ -98,4 +120,6 @@ def _circumstances(theirs: RunRecord, ours: RunRecord) -> Iterator[str]:
 def compare(original: Results, study: Results) -> Rerun:
     differences = _differences(original, study)
     findings = [*_sizes(study, differences), *_conclusions(original, study, differences)]
-    return Rerun(study, original, differences, [*findings, *_circumstances(_a_run_of(original), _a_run_of(study))])
+    theirs, ours = _runs_of(original), _runs_of(study)
+    findings += [*_columns(theirs, ours), *_circumstances(theirs[0], ours[0])]
+    return Rerun(study, original, differences, findings)

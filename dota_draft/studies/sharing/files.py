@@ -19,7 +19,7 @@ from dota_draft.errors import UserError
 from dota_draft.home import write_output
 from dota_draft.store.client import Store, StoreFailed, ValueRefused, open_store
 from dota_draft.store.lifecycle import ActiveRun, require_store
-from dota_draft.store.record import FORMAT, FORMAT_TAG, MEASUREMENT_TAG, PARENT_TAG, RunRecord
+from dota_draft.store.record import COLUMN_TAG, FORMAT, FORMAT_TAG, MEASUREMENT_TAG, PARENT_TAG, RunRecord
 from dota_draft.store.selecting import PLAIN_RUNS, find_study, members, studies_in
 from dota_draft.studies.definition import MAX_RUNS, validated
 from dota_draft.studies.loading import load_study, read_record
@@ -124,8 +124,8 @@ def _shared_tags(tags: Mapping[str, str]) -> dict[str, str]:
     """A measurement's tag holds a time and a path, which must stay inside the run's own folder."""
     measured = {key: value for key, value in tags.items() if re.fullmatch(rf"{MEASUREMENT_TAG}\.\w+\.\w+", key)}
     sound = {key: value for key, value in measured.items() if re.fullmatch(rf"\d+ {_JSON_PATH}", value)}
-    versions = {key: value for key, value in tags.items() if re.fullmatch(r"version\.[\w-]+", key)}
-    return {key: tags[key] for key in _SHARED_TAGS if key in tags} | versions | sound
+    made_with = {key: value for key, value in tags.items() if re.fullmatch(rf"(version|{COLUMN_TAG})\.[\w-]+", key)}
+    return {key: tags[key] for key in _SHARED_TAGS if key in tags} | made_with | sound
 
 
 def _shared_run(store: Store, run: RunRecord, with_measurements: bool) -> SharedRun:

@@ -5,12 +5,12 @@ option.
 """
 
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from dota_draft.data.selection import Selection
 from dota_draft.data.simulator import choose_snapshot
-from dota_draft.data.snapshot import SIMULATED, list_snapshots
+from dota_draft.data.snapshot import SIMULATED, list_snapshots, name_by_hash
 from dota_draft.errors import UserError
 from dota_draft.home import groups, shipped
 from dota_draft.runs.compose import compose
@@ -63,11 +63,11 @@ def _stored_name(content_hash: str) -> str | None:
     return names[-1] if names else None
 
 
-def _same_matches(label: str, content_hash: str) -> str:
-    """What they are called here."""
+def _same_matches(label: str, content_hash: str, columns: Mapping[str, str] | None = None) -> str:
+    """What they are called here. A snapshot whose columns have these digests is preferred."""
     if not (name := _stored_name(content_hash)):
         raise UserError(f"No snapshot here holds the matches of {printable(label)[:200]}. Ingest them, under any name.")
-    return name
+    return name_by_hash(content_hash, name, columns) or name
 
 
 def _snapshot_words(run: RunRecord, overrides: Sequence[str], judge_label: str) -> list[str]:
@@ -75,7 +75,7 @@ def _snapshot_words(run: RunRecord, overrides: Sequence[str], judge_label: str) 
     if run.simulated and not _stored_name(run.snapshot_hash):
         simulation = [_checked(word) for word in overrides if section_of(word) == "simulation"]
         choose_snapshot(SIMULATED, compose(simulation).simulation)
-    names = {"snapshot": _same_matches(run.snapshot_label, run.snapshot_hash)}
+    names = {"snapshot": _same_matches(run.snapshot_label, run.snapshot_hash, run.column_digests)}
     if run.settings.get("eval_snapshot") is not None:
         names["eval_snapshot"] = _same_matches(judge_label, judge_label.rpartition(" ")[2].rstrip(")"))
     return as_words(names)
