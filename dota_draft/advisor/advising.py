@@ -28,7 +28,8 @@ from dota_draft.models.saved import SavedModel, load_model
 from dota_draft.models.scoring import check_hero_ids
 from dota_draft.terminal import printable
 
-RARE_SHARE = 0.01  # of matches: the default min_games. An average hero is in 8%; the rarest are played by specialists
+# The default min_games, as a share of matches. An average hero is in 8%; the rarest are played by specialists.
+RARE_SHARE = 0.01
 
 
 def _named(heroes: Iterable[int]) -> list[NamedHero]:
@@ -50,7 +51,7 @@ class Advisor:
 
     @classmethod
     def load(cls, model: str | Path | None = None) -> "Advisor":
-        """From a run id or a model file. By default the pinned model, else the best on the latest real matches."""
+        """Load a run id or a model file. By default, load the pinned model, or else the one that currently advises."""
         return cls(load_model(choose_model(model, name_empty_home=False)))
 
     @cached_property
@@ -131,7 +132,7 @@ class Advisor:
         return np.array(heroes, dtype=np.int64)
 
     def _as_it_stands(self, situation: Situation, enemy: EnemyPicks) -> Advice:
-        """All of the answer but its picks."""
+        """The whole answer except for its picks."""
         question = situation.question
         as_it_stands = situation.chances.views(situation.board)
         chance = as_it_stands.chances().item()
@@ -178,7 +179,7 @@ class Advisor:
         if situation.filters_position(ranking.player):
             advice.ranked_positions = situation.open_to(ranking.player)
         if not advice.ranking:
-            advice.warnings.append("No hero is left to rank. Lower the floor on games, or drop a filter.")
+            advice.warnings.append("No hero is left to rank. Lower the minimum number of games, or drop a filter.")
 
         if len(situation.picking) == 2:
             advice.duos = best_duos(ranking, situation.picking[1], self.synergy, asked.top)
@@ -186,7 +187,9 @@ class Advisor:
                 advice.warnings.append("No two heroes fit both players, so heroes are ranked singly.")
             if misplaced := {hero.name for duo in advice.duos for hero in (duo.yours, duo.partners) if hero.unusual}:
                 names = ", ".join(sorted(misplaced))
-                advice.warnings.append(f"Seldom played at any position left, so the chances may not hold: {names}.")
+                advice.warnings.append(
+                    f"Seldom played at any open position, so these win chances are doubtful: {names}."
+                )
 
     def _board_warnings(self, situation: Situation) -> list[str]:
         question, warnings = situation.question, []
@@ -216,7 +219,7 @@ class Advisor:
         elif question.medal == "immortal":
             notes.append("Immortal is scored as Divine: Immortal Draft games are withheld from the source data.")
         if names := sorted(map(hero_name, np.flatnonzero(situation.from_history).tolist())):
-            notes.append(f"Known only from history, with no game among the newest matches: {', '.join(names)}.")
+            notes.append(f"Known only from an earlier model, with no games in the newest matches: {', '.join(names)}.")
         if self.source.run_id == STARTER:
             notes.append(f"Models of your own are looked for in {home()}. If yours are elsewhere, set DOTA_DRAFT_HOME.")
         if self.source.credits:

@@ -37,16 +37,16 @@ class Reason(NamedHero):
 class Threat(NamedHero):
     """A hero that the enemy would plausibly take."""
 
-    win_probability: float  # once they have it
+    win_probability: float  # after the enemy picks it
     games: int
-    likelihood: float  # that their team ends with it
+    likelihood: float  # the chance that the enemy team ends up with it
 
 
 @dataclass(frozen=True)
 class Reply(Threat):
     """The worst threat once a pick is made."""
 
-    is_new: bool  # the pick changes it: it now does clearly more harm than the worst threat before the pick
+    is_new: bool  # our pick makes it clearly more harmful than the worst threat was before the pick
 
 
 @dataclass(frozen=True)
@@ -54,7 +54,7 @@ class Pick(NamedHero):
     win_probability: float
     low: float | None
     high: float | None
-    level: bool  # it is not the best candidate, but cannot be told from it
+    level: bool  # it is not the best candidate, but cannot be told apart from the best
     position: int | None  # where it would play; None for a model without positions
     place: int  # equal probabilities share one
     tier_place: int  # among the same candidates, by overall training win rate
@@ -86,7 +86,7 @@ class Duo:
     low: float | None
     high: float | None
     level: bool
-    synergy: float  # what the two add to each other
+    synergy: float  # what the two heroes add to each other
 
 
 @dataclass(frozen=True)
@@ -98,7 +98,7 @@ class Contribution(NamedHero):
 
 @dataclass(frozen=True)
 class Pairing:
-    first: NamedHero  # of a matchup, the ally
+    first: NamedHero  # in a matchup, this is the ally
     second: NamedHero
     relation: str  # matchup, allies or enemies
     effect: float
@@ -109,7 +109,7 @@ class Review:
     """Why a full team stands where it does. `start`, the heroes' effects and `combination` add up to that chance."""
 
     ahead: str | None  # allies or enemies; None if the chance rounds to 50%, or the enemy has picks to come
-    verdict: str  # that in a sentence
+    verdict: str  # `ahead`, as a sentence
     start: float  # the chance on an empty board
     heroes: list[Contribution]  # the best for the asking team first
     pairings: list[Pairing]  # every one, the largest first
@@ -120,7 +120,7 @@ class Review:
 class LengthCurve:
     """A description of the draft, not a forecast: how long a game runs is itself an outcome."""
 
-    minutes: list[float]  # the four lengths at which the fifths of games meet
+    minutes: list[float]  # the four game lengths that divide the games into fifths
     win_probabilities: list[float]  # in each fifth, shortest first
     summary: str
 
@@ -133,7 +133,7 @@ class Advice:
     looked_up: list[Pick] = field(default_factory=list)  # whether ranked or not; `place` is where each would stand
     ranking: dict[int, float] = field(default_factory=dict)  # each candidate's win probability by id, best first
     unranked: dict[int, float] = field(default_factory=dict)  # the same for free heroes that a filter left out
-    level_picks: int = 0  # how many candidates cannot be told from the best
+    level_picks: int = 0  # how many candidates cannot be told apart from the best
     duos: list[Duo] = field(default_factory=list)  # for a party, best first
     best_bans: list[Threat]  # the threats: the enemy's plausible picks, the most harmful first
     win_probability: float  # of the board as it stands
@@ -154,8 +154,8 @@ class Advice:
     rare: list[NamedHero] = field(default_factory=list)  # not ranked: under `min_games` and not in the pool
     untrained: list[NamedHero]  # not ranked: no training games
     model: Provenance
-    basis: str  # a line for a player: what the advice rests on and how old that is, with any warning of its age
-    caveat: str  # a second: what the scores are, and the verdict of `evidence`
+    basis: str  # the first line for a player: what the advice rests on, and how old that is
+    caveat: str  # the second line: what the scores mean, and the verdict of `evidence`
     evidence: str  # whether this model's advice has been shown to beat a tier list, with the figures
     warnings: list[str]  # reasons to doubt this answer
     notes: list[str]  # how it was computed
@@ -163,7 +163,7 @@ class Advice:
 
 @dataclass(frozen=True)
 class Matchup(Reason):
-    """What the hero asked about changes for the hero named here, whose team the figures belong to."""
+    """How the hero asked about affects the hero named here. The figures are for the named hero's team."""
 
     low: float | None
     high: float | None

@@ -31,7 +31,7 @@ def inserted(boards: np.ndarray, slot: int, heroes: np.ndarray) -> np.ndarray:
 
 
 def alone(board: np.ndarray) -> np.ndarray:
-    """(heroes on the board, 10): each of them with no other, in slot order."""
+    """(heroes on the board, 10): a board for each hero on its own, in slot order."""
     return np.diag(board)[board > 0]
 
 
@@ -41,7 +41,7 @@ def log_odds(chance: np.ndarray) -> np.ndarray:
 
 
 def points_per_logit(before: np.ndarray, after: np.ndarray) -> np.ndarray:
-    """The rate at which parts of the way between two log-odds add up to the change in percentage points."""
+    """Percentage points per logit between two log-odds, so that parts of the change add up to the whole in points."""
     start, end = chance_of(before), chance_of(after)
     moved = np.abs(after - before) > 1e-9
     return 100 * np.where(moved, (end - start) / np.where(moved, after - before, 1), end * (1 - end))
@@ -87,7 +87,7 @@ class Chances:
         return self.views(boards).chances().reshape(boards.shape[:-1])
 
     def intervals(self, boards: np.ndarray, chances: np.ndarray) -> list[Interval]:
-        """Around the `chances` (n,) of `boards` (n, 10)."""
+        """The 95% intervals around the `chances` (n,) of `boards` (n, 10)."""
         if not self.uncertainty:
             return [(None, None)] * len(boards)
         margin = Z95 * np.sqrt(self.uncertainty.variance(boards, self.bracket or 0))
@@ -95,7 +95,7 @@ class Chances:
         return list(zip(low.tolist(), high.tolist(), strict=True))
 
     def level_with(self, best: int, boards: np.ndarray, chances: np.ndarray) -> np.ndarray:
-        """(n,): which other `boards` cannot be told from number `best`. With no intervals, only ties."""
+        """(n,): which other `boards` cannot be told apart from board number `best`. With no intervals, only ties."""
         gap, margin = np.abs(log_odds(chances) - log_odds(chances[best])), np.zeros(len(boards))
         if self.uncertainty:
             margin = Z95 * np.sqrt(self.uncertainty.variance_of_gap(boards, boards[best], self.bracket or 0))

@@ -16,10 +16,11 @@ from dota_draft.evaluation.overlap import seen_by
 from dota_draft.models import STARTER_FILE
 from dota_draft.models.saved import SavedModel, load_model
 
-STANDARD_ERRORS = 3  # before a difference is clear: at two, one sound update a month would be refused
+# A difference must exceed this many to count. At two, one sound daily update a month would be refused.
+STANDARD_ERRORS = 3
 RARE_SHARE = 0.01  # of matches: a hero in fewer is rare
-USUAL_SLOPE = 0.6  # how much of the starter's forecasts comes true in real matches of other years
-RADIANT_DRIFT = 0.05  # by which a patch or a rank may move Radiant's win rate
+USUAL_SLOPE = 0.6  # the starter's calibration slope on real matches of other years
+RADIANT_DRIFT = 0.05  # how far a patch or a rank may move Radiant's win rate
 ENOUGH_MATCHES = 500  # for a verdict: on fewer, almost any two models look level
 _MOST_MATCHES = 100_000  # more would only take longer
 
@@ -32,7 +33,7 @@ class Losses:
     before: float
     after: float
     standard_error: float  # of the difference
-    departure: float  # the variance of the change in forecasts, as a share of the variance of those before
+    departure: float  # the variance of the change in logits, divided by the variance of the earlier model's logits
 
     @property
     def worse(self) -> bool:
@@ -44,7 +45,7 @@ class Losses:
 
 
 def lenient_scorer(model: SavedModel) -> Scorer:
-    """A hero beyond the model's table is as unknown to it as one with no games."""
+    """A scorer that treats a hero beyond the model's table as an empty slot, like a hero with no games."""
     return lambda boards, bracket: model.score(pack(boards * (boards < len(model.hero_games))), bracket)
 
 
@@ -74,7 +75,7 @@ def _doubt(model: SavedModel, matches: Matches) -> str:
     chances, won = boards.logits(lenient_scorer(model), COMPLETE).double().sigmoid(), boards.won.double()
     spread = chances - chances.mean()
     size = float(spread.norm()) + 1e-12
-    # How much of the forecasts came true, from 1 for all to -1 for their opposite, and its standard error.
+    # The calibration slope (1 if the forecasts come true, -1 if their opposite does), and its standard error.
     slope, error = float(spread @ won) / size**2, 0.5 / size
     if slope <= min(USUAL_SLOPE / 2, USUAL_SLOPE - 2.5 * error):
         if slope < -2 * error:
@@ -92,16 +93,17 @@ def _doubt(model: SavedModel, matches: Matches) -> str:
 
 
 def doubt_about_winners(advisor: SavedModel, matches: Matches) -> str:
-    """Why these winners cannot be real, or nothing. A model that is trained and judged on them could not tell.
+    """Why these winners cannot be real, or an empty string.
 
-    Real winners bear out much of an earlier model's forecasts. If they bear out the starter's, the advisor is at fault.
+    A model trained and judged on bad winners would look fine, so earlier models check them: real winners agree with
+    much of their forecasts. If the winners agree with the starter, the fault is the advisor's and not theirs.
     """
     doubt = _doubt(advisor, matches)
     return doubt if doubt and _doubt(load_model(STARTER_FILE), matches) else ""
 
 
 def verdict_on(challenger: SavedModel, advisor: SavedModel, held_out: Matches) -> str:
-    """`better`, `level`, `worse` or `unknown`, by those of the challenger's held-out matches that are new to both."""
+    """`better`, `level`, `worse` or `unknown`, judged on the held-out matches that neither model has seen."""
     if forgotten_heroes(advisor, challenger) or doubt_about_winners(advisor, held_out):
         return "worse"
     seen = seen_by(advisor.card, held_out)

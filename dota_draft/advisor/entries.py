@@ -24,11 +24,11 @@ _POSITION_WORDS = {
 }
 _POSITIONS = {word: positions for positions, words in _POSITION_WORDS.items() for word in words.split()}
 _NUMBERED = re.compile(r"(?:position|pos|позиция|поз)?([1-5])(?:号位?)?")
-_COLON = re.compile(":|(?<=[а-я])Ж")  # its key gives Ж on a Russian layout
+_COLON = re.compile(":|(?<=[а-я])Ж")  # the colon's key types Ж on a Russian layout
 
 
 def _positions(text: str, may_be_cut_short: bool) -> tuple[int, ...]:
-    """Empty unless the text clearly names some."""
+    """The positions that the text clearly names, if any."""
     for key in filter(None, typed_keys(text)):
         if number := _NUMBERED.fullmatch(key):
             return (int(number[1]),)

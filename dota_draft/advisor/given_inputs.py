@@ -53,7 +53,7 @@ def _read(sheet: Sheet, encoding: Encoding, lineups: np.ndarray) -> Column | Non
 
 
 def _headers(sheet: Sheet, side: int | None, *names: str) -> dict[str, int | None]:
-    """Those of that side and name, with the number that each ends in, and in the order of those."""
+    """The headers for that side and name, each with the number that it ends in, sorted by that number."""
     found = {}
     for header in sheet.cells.columns:
         said = "".join(sideless(header))
@@ -109,7 +109,7 @@ def _as_column(sheet: Sheet, encoding: Encoding, slots: list[pl.Series]) -> Colu
 
 
 def _read_bans(sheet: Sheet) -> Column | None:
-    """Every ban that is written is shown."""
+    """The bans of each row. All of them are shown to the model, whatever their turn."""
     bans = []
     for side in (0, 1, None):
         for header in _headers(sheet, side, "bans", "ban"):

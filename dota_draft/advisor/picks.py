@@ -12,7 +12,7 @@ from dota_draft.models.saved import SavedModel
 
 PLAUSIBLE_SHARE = 0.5  # the likeliest heroes that together make up this much of the enemy's remaining picks
 THREATS = 5
-NEW_REPLY = 0.005  # of win chance: the further harm that makes a reply more than a reshuffle of level threats
+NEW_REPLY = 0.005  # in win chance: a reply must do this much more harm than the worst earlier threat to count as new
 SHORTLIST = 40  # pairs that are scored on the real board, beyond those asked for
 _DIFFERENT = 1 - np.eye(TEAM_SIZE)  # [your position, the partner's]
 
@@ -30,7 +30,7 @@ class Ranking:
         free, games = situation.free, situation.games
         boards = inserted(situation.board, OURS, free)
         self.chance = np.zeros(len(games))
-        self.level = np.zeros(len(games), bool)  # with the best: too close to be told from it
+        self.level = np.zeros(len(games), bool)  # too close to the best to be told apart from it
         self.chance[free] = situation.chances.on(boards)
         self.observed_games = situation.counts.hero_games
         self.win_rate = situation.counts.hero_wins / self.observed_games.clip(min=1)
@@ -94,7 +94,8 @@ class EnemyPicks:
         likelier = likelihood[order].cumsum() - likelihood[order]
         plausible = order[likelier < PLAUSIBLE_SHARE * likelihood.sum()]  # none, if their team is full
         self.heroes, self.likelihood = situation.free[plausible], likelihood[plausible]
-        self.left = situation.chances.on(inserted(situation.board, THEIRS, self.heroes))  # what each leaves us
+        # Our win chance after each of those picks.
+        self.left = situation.chances.on(inserted(situation.board, THEIRS, self.heroes))
 
     def _threat(self, at: int, chance: float) -> Threat:
         hero = int(self.heroes[at])
@@ -104,7 +105,7 @@ class EnemyPicks:
         return [self._threat(at, self.left[at]) for at in self.left.argsort(kind="stable")[:THREATS]]
 
     def replies(self, picks: np.ndarray) -> dict[int, Reply]:
-        """By pick. The teams make their fifth picks at the same time, so those have no reply."""
+        """The enemy's reply to each pick. The teams make their fifth picks at the same time, so those have none."""
         if len(self.situation.question.allies) == TEAM_SIZE - 1 or not len(picks):
             return {}
         left = self.situation.chances.on(inserted(inserted(self.situation.board, OURS, picks), THEIRS, self.heroes))
@@ -141,7 +142,7 @@ def best_duos(ranking: Ranking, partner: Player, synergy: np.ndarray, top: int) 
         return []
     rows, columns = np.unravel_index(np.argpartition(-estimate, count - 1, axis=None)[:count], estimate.shape)
 
-    # If either player could take either hero, the way round that suits them better comes last, and is kept.
+    # If either player could take either hero, the better assignment comes last, and so is the one kept.
     by_fit = np.argsort(suited[rows, columns], kind="stable")
     pairs = zip(ours[rows[by_fit]].tolist(), theirs[columns[by_fit]].tolist(), strict=True)
     shortlist = np.array(list({frozenset(pair): pair for pair in pairs}.values()))

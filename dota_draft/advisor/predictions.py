@@ -77,7 +77,7 @@ def _read_boards(sheet: Sheet, table_size: int) -> np.ndarray:
         slots = [names for team in TEAMS for names in _team_slots(sheet, team)]
     else:
         lineups, _ = read_draft(Block(sheet.numbers, sheet.cells, layout=sheet.layout))
-        sheet.refuse_any((lineups <= 0).any(1), "it has not five heroes a side. Write part of a draft as two lists.")
+        sheet.refuse_any((lineups <= 0).any(1), "it lacks five heroes a side. Write a partial draft as two lists.")
         slots = [as_text(pl.Series(slot)) for slot in lineups.T]
     boards = np.column_stack([_hero_column(sheet, names, table_size) for names in slots])
     distinct_gaps = np.where(boards > 0, boards, -np.arange(2 * TEAM_SIZE, dtype=np.int16))
@@ -146,7 +146,7 @@ def _printable(column: pl.Series) -> pl.Series:
 
 
 def _passed_through(sheet: Sheet, kept: np.ndarray) -> list[pl.Series]:
-    """An earlier result is left out, and so are the nameless, empty columns that spreadsheets leave."""
+    """The input columns to print again, without an earlier result or the nameless, empty columns of spreadsheets."""
     headers = [name for name in sheet.cells.columns if name.strip() or sheet.is_written([name]).any()]
     columns = [_printable(sheet.cells[name].filter(kept)) for name in headers if header_key(name) != header_key(RESULT)]
     if any(column.str.contains("\N{REPLACEMENT CHARACTER}").any() for column in columns):
@@ -165,7 +165,7 @@ def predict_file(model: SavedModel, boards: Path) -> pl.DataFrame:
 
 
 def print_csv(rows: pl.DataFrame) -> None:
-    """No cell of it is one that a spreadsheet would run as a formula."""
+    """Print the rows, escaping any cell that a spreadsheet would run as a formula."""
     text = pl.col(pl.String)
     inert = pl.when(text.str.contains(r"^\s*[-+]?[0-9.,]*([eE][-+]?[0-9]+)?\s*$")).then(text).otherwise(defused(text))
     header = pl.DataFrame({name: [name.strip()] for name in rows.columns})

@@ -32,7 +32,7 @@ class Player:
 
     positions: tuple[int, ...]  # empty: whichever are open
     any_position: bool  # a hero need not play an open position
-    pool: frozenset[int]  # ranked however rare
+    pool: frozenset[int]  # these heroes are ranked even if they are rare
     only_pool: bool
     role: str | None
     attribute: str | None  # a key of ATTRIBUTES
@@ -92,7 +92,7 @@ class Question:
         return (*self.allies, *self.enemies, *self.bans)
 
     def relation(self, hero_id: int) -> str:
-        """Of a hero on the board."""
+        """`ally` or `enemy`, for a hero on the board."""
         return "ally" if hero_id in self.allies else "enemy"
 
 

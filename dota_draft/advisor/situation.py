@@ -17,7 +17,8 @@ class Situation:
         self.question, self.min_games = question, min_games
         self.picking = question.players[: TEAM_SIZE - len(question.allies)]  # none for a full team
         self.counts = model.patch_counts  # what was observed, in this patch alone
-        self.games = model.hero_games  # with history. With none a hero is never ranked, and with few it is rare
+        # Counting earlier models' games. A hero with none is never ranked, and one with few is rare.
+        self.games = model.hero_games
         self.from_history = (self.games > 0) & (model.pairs.hero_games == 0)
         self.free = np.setdiff1d(np.flatnonzero(self.games), question.taken)
         self.board = EMPTY.copy()
@@ -38,7 +39,7 @@ class Situation:
         self.theirs = self.positions.seat(question.enemies, question.stated_positions, [])
 
     def open_to(self, player: Player) -> list[int]:
-        """The positions that this player could fill, and that the other of a party has not claimed."""
+        """The positions that this player could fill, and that their party partner has not claimed."""
         claimed = [other.positions for other in self.picking if other is not player]
         left = [position for position in self.ours.open if (position,) not in claimed]
         return [position for position in left if not player.positions or position in player.positions]

@@ -16,12 +16,12 @@ SEEDS = 5
 
 
 def _check_same_matches(record: SearchRecord) -> None:
-    """A label holds its snapshot's hash."""
+    """Refuse if the snapshot's name now means other matches. The search's label for it contains the original hash."""
     for manifest in list_snapshots():
         if record.snapshots.get(manifest.name, manifest.label) != manifest.label:
             key = "eval_snapshot" if "eval_snapshot" in map(key_of, record.overrides) else "snapshot"
             raise UserError(
-                f"'{manifest.name}' now holds other matches than those that judged the search. "
+                f"'{manifest.name}' now holds other matches, not those that judged the search. "
                 f"To confirm the winner on them, add {key}={manifest.name}"
             )
 

@@ -104,7 +104,7 @@ class Ablation(Definition):
 
     @property
     def starting_seeds(self) -> int:
-        """How many each arm has before any is judged."""
+        """How many seeds each arm gets before the first look."""
         return self.seeds if isinstance(self.seeds, int) else LOOKS[0]
 
 
@@ -186,7 +186,7 @@ def validated(kind: type[Kind], fields: Mapping[str, Any]) -> Kind:
 
 
 def load(kind: type[Kind], given: str | Mapping[str, Any], words: Sequence[str]) -> tuple[Kind, list[str]]:
-    """The definition with the `words` that set its own keys applied, and the other words, which are overrides."""
+    """The definition with its own keys set from `words`, and the remaining words, which override the runs' config."""
     if isinstance(given, str):
         path = find_file(given)
         fields = {"name": path.stem} | _read(path)
@@ -202,7 +202,7 @@ def load(kind: type[Kind], given: str | Mapping[str, Any], words: Sequence[str])
     if "minutes" in own and kind is Search:
         fields["trials"] = MAX_RUNS  # unless the command also gives a total
     if own.get("seeds", AUTO) != AUTO:
-        fields.pop("minutes", None)  # the file's limit lapses with its seeds=auto
+        fields.pop("minutes", None)  # the file's time limit applies only to its seeds=auto
     if (fields | own)["name"] == PLAIN_RUNS:
         raise UserError(f"The name '{PLAIN_RUNS}' is kept for reports of plain runs. Add name=OTHER.")
     return validated(kind, fields | own), [word for word in words if word.partition("=")[0] not in own]

@@ -100,7 +100,7 @@ def side_steps(styles: dict[str, Style]) -> dict[str, float]:
 
 
 def values_and_margins(effects: Sequence[Effect | None]) -> tuple[np.ndarray, np.ndarray]:
-    """With half the width of each interval. NaN stands for what is undefined."""
+    """Each effect's value, and half the width of its interval. NaN means undefined."""
     table = np.array([(each.value, each.interval[1]) if each else (None, None) for each in effects], dtype=float)
     return table[:, 0], table[:, 1] - table[:, 0]
 
@@ -129,7 +129,7 @@ def draw_intervals(axes: Axes, places: Any, effects: Sequence[Effect | None], st
 
 
 def label_leads(axes: Axes, measure: Measure, **settings: Any) -> None:
-    """For a panel of `study.lead`."""
+    """Set the title and axis label of a panel that shows `study.lead`."""
     if beaten := rival(measure):
         axes.axhline(0, **DOTTED)
         tidy(axes, f"Lead over {beaten} (higher is better)", ylabel=capitalised(measure.unit), **settings)

@@ -12,11 +12,11 @@ from dota_draft.studies.record import AblationRecord, SearchRecord, Trial
 from dota_draft.words import as_text, as_words, key_of, value_of
 
 _LONGEST_DESCRIPTION = 8000  # MLflow's limit
-_LONGEST_NAME, _COLUMNS = 200, 3  # of a run; of measures in a study's view
+_LONGEST_NAME, _COLUMNS = 200, 3  # characters in a run's name; measures in a study's view
 
 
 def as_markdown(text: str) -> str:
-    """Read as it is written."""
+    """Escape the text, so that Markdown shows it literally."""
     return "".join(f"\\{letter}" if letter in "\\`*_[]<>#|~!&$" else letter for letter in " ".join(text.split()))
 
 
@@ -35,7 +35,7 @@ def _line_hash(line: str) -> str:
 
 
 def _label_parent(store: Store, parent: RunRecord, measures: Sequence[str], judged_elsewhere: str, split: str) -> None:
-    """It comes first in the study's view, which lists the measures that MLflow has a metric for."""
+    """Put the parent run first in the study's view, which has a column for each measure that is an MLflow metric."""
     folder, found = f"on/{judged_elsewhere}/" if judged_elsewhere else "", map(find_measure, measures)
     names = [f"log_loss/{each.name}" if each.kind == "loss" else each.measurement.name for each in found]
     metrics = [folder + name for name in (HEADLINE_METRICS[0], *(f"{split}/{name}" for name in names[:_COLUMNS]))]
@@ -46,7 +46,7 @@ def _label_parent(store: Store, parent: RunRecord, measures: Sequence[str], judg
 
 
 def label_cells(store: Store, parent_id: str, record: AblationRecord) -> None:
-    """A run that studies share has the `arm` of the one labelled last. A name that a user gave it stays."""
+    """A run shared by several studies gets its `arm` from the latest. A name that a user gave the run is kept."""
     arms = {arm.name: arm for arm in record.arms}
     by_run = {cell.run_id: arms[cell.arm] for cell in record.cells if cell.run_id}
     for run_id, run in store.runs_by_id(list(by_run)).items():
@@ -81,7 +81,7 @@ def _unpadded(name: str) -> str:
 
 
 def _label_trials(store: Store, parent_id: str, record: SearchRecord, trials: list[Trial]) -> None:
-    """Trials with equal settings share a run, which goes by the first of them."""
+    """Trials with equal settings share a run, which is named after the first of them."""
     winner, by_run = record.winner, {trial.run_id: trial for trial in reversed(trials) if trial.run_id}
     for run_id, run in store.runs_by_id(list(by_run)).items():
         trial = by_run[run_id]
@@ -89,7 +89,8 @@ def _label_trials(store: Store, parent_id: str, record: SearchRecord, trials: li
         tags = {member_tag(parent_id): trial_title(record, trial.number, state)}
         if run.parent_id == parent_id:  # one that another command made keeps its name
             own_names = [_run_name(record, each, run.trial_state) for each in record.trials if each.run_id == run_id]
-            if not run.trial_state or _unpadded(run.name) in map(_unpadded, own_names):  # and so does a renamed one
+            # A run that the user renamed keeps its name too.
+            if not run.trial_state or _unpadded(run.name) in map(_unpadded, own_names):
                 tags[NAME_TAG] = _run_name(record, trial, state)[:_LONGEST_NAME]
             tags["trial_state"] = state
             if trial.state == "pruned":
@@ -99,7 +100,7 @@ def _label_trials(store: Store, parent_id: str, record: SearchRecord, trials: li
 
 
 def _as_key(setting: str) -> str:
-    """MLflow takes no + or ~."""
+    """MLflow refuses + and ~ in a key."""
     return re.sub(r"[^\w.]", "", setting)
 
 

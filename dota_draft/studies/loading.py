@@ -56,7 +56,10 @@ def _search_results(store: Store, parent: RunRecord, record: SearchRecord, chang
 
 
 def load_study(name: str, *words: str) -> AblationResults | SearchResults:
-    """The study of that name that ran last, or whose run id starts so. `words` are as for `dota-draft report`."""
+    """The latest study with that name, or the one whose run id starts with it.
+
+    `words` are as for `dota-draft report`.
+    """
     store, parent = require_store(), None
     given = read_words(words)
     of_diagnostics = [key for key in given if section_of(key) == "diagnostics"]

@@ -14,7 +14,7 @@ from dota_draft.studies.ablation.pairing import Replicate, View
 from dota_draft.studies.ablation.results import AblationResults
 from dota_draft.studies.record import AblationRecord
 
-_READ_TAG = "test_split_read"  # the experiment has one for each reading by a study, which outlasts that study
+_READ_TAG = "test_split_read"  # the experiment gets one such tag per reading, which stays if the study is deleted
 
 
 class _OnTheSameMatches(Replicate):
@@ -46,7 +46,7 @@ class ResultsOnTest(AblationResults):
         reading = digest([cell.run_id for cell in record.cells], judging)[:12]
         tags = {f"{_tag_of(eval_set)}{reading}" for eval_set in self._eval_sets.values()}
         if not tags <= store.experiment_tags().keys():
-            store.require_writable()  # a read-only home would forget that it had looked
+            store.require_writable()  # a read-only home could not record the reading
         measured_before = _count_measurements(store, record)
         try:
             super().__init__(store, _moved_to_test(record), parent_id, view)
@@ -90,7 +90,7 @@ class ResultsOnTest(AblationResults):
 
 
 def _tag_of(eval_set: EvalSet) -> str:
-    """How the experiment's tags for readings of those matches begin."""
+    """The prefix of the experiment's tags that record readings of those matches."""
     return f"{_READ_TAG}.{digest(eval_set.snapshot_hash)[:12]}."
 
 
@@ -99,7 +99,9 @@ def _count_measurements(store: Store, record: AblationRecord) -> int:
 
 
 def _has_read_alone(run: RunRecord, eval_set: EvalSet) -> bool:
-    """By `evaluate`, or by being judged on another snapshot that holds the same matches."""
+    """Whether the run read these test matches outside a study: by `evaluate`, or through another snapshot that has
+    them.
+    """
     readings = [reading for reading in run.test_split_read.split("; ") if reading.endswith(" UTC")]
     if run.snapshot_hash == eval_set.snapshot_hash and any(reading.startswith("as the ") for reading in readings):
         return True

@@ -14,7 +14,7 @@ from dota_draft.evaluation.figures import Chart
 COLUMN, PAGE_HEIGHT = 3.25, 9.0  # inches. It is the narrowest column of the usual two-column styles
 _GUTTER = 0.25  # inches between two columns
 _LARGE, _SMALL = 7, 6  # points
-_LETTERS_AN_INCH, _LINE = 17, 0.105  # at those sizes; inches
+_LETTERS_AN_INCH, _LINE = 17, 0.105  # letters per inch at those sizes; line height in inches
 _ROW_LETTERS = 28  # in a line of a row's name
 
 
@@ -27,7 +27,7 @@ def _lines(text: str) -> int:
 
 
 def _named_rows(axes: Axes) -> list[str]:
-    """Empty unless the panel has a row for each of some names, from the top down."""
+    """A panel's row labels, from the top down. Empty if its rows have no names."""
     is_list = axes.yaxis_inverted() and isinstance(axes.yaxis.get_major_locator(), FixedLocator)
     return [_wrapped(label.get_text(), _ROW_LETTERS) for label in axes.get_yticklabels()] if is_list else []
 
@@ -59,7 +59,7 @@ def _fit_panel(axes: Axes, width: float) -> None:
 
 
 def _gather_legends(figure: Figure, width: float) -> float:
-    """Into one below the panels. Returns its height."""
+    """Merge the legends into one below the panels, and return its height."""
     legends = [*figure.legends, *filter(None, (axes.get_legend() for axes in figure.axes))]
     handles = [handle for legend in legends for handle in legend.legend_handles if handle]
     labels = [text.get_text() for legend in legends for text in legend.get_texts()]

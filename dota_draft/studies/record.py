@@ -60,7 +60,7 @@ class Trial(BaseModel):
 class StudyRecord(BaseModel):
     format: int = Field(default=RECORD_FORMAT, le=RECORD_FORMAT)
     command: str
-    snapshots: dict[str, str]  # labels by name, of those that judge
+    snapshots: dict[str, str]  # the label of each snapshot that judges, by its name
 
 
 class AblationRecord(StudyRecord):
@@ -106,13 +106,13 @@ class SearchRecord(StudyRecord):
 
 
 def confirmed_search(made_by: str) -> str | None:
-    """The start of the search's id, if that command is a `confirm`."""
+    """If `made_by` is a `confirm` command, the id prefix of the search that it confirms."""
     found = re.match(r"dota-draft confirm (\w+)", made_by)
     return found[1] if found else None
 
 
 def repeat_command(verb: str, study: str | Mapping[str, Any], words: Sequence[str], cells: Sequence[Cell]) -> str:
-    """It names the default snapshot, since a newer one would take its place."""
+    """The command that repeats a study. It names the snapshot, since the default changes when a newer one is made."""
     if not isinstance(study, str):
         return f"dota_draft.api.{verb}, with the same arguments"
     only, *others = {cell.snapshot.manifest.name: cell.snapshot.manifest for cell in cells}.values()
@@ -145,7 +145,10 @@ def _parent_name(store: Store, record: AblationRecord | SearchRecord, key: str, 
 def parent_run(
     store: Store, record: AblationRecord | SearchRecord, identity: Any, words: Sequence[str]
 ) -> Iterator[ActiveRun]:
-    """The same name and `identity` carry on in the same run, one process at a time. `words` name a new one."""
+    """Open the study's parent run, for one process at a time. The same name and `identity` continue an earlier one.
+
+    `words` go into the name of a new one.
+    """
     name, snapshots, key = record.definition.name, ",".join(record.snapshots), parent_key(record, identity)
     tags: Mapping[str, str] = {"kind": record.kind, "study": name, "snapshots": snapshots, "command": record.command}
     close_dead_runs(store)

@@ -20,7 +20,7 @@ _PALE = "#BBBBBB"
 
 
 def _draw_trials(axes: Axes, search: SearchResults, places: np.ndarray) -> None:
-    """Trials with no value go along the worse edge."""
+    """Trials with no value are drawn along the edge where scores are worst."""
     values, random = search.trials["value"].to_numpy(), search.trials["random"].to_numpy()
     axes.plot(places[random], values[random], "o", color=ORANGE, markerfacecolor="white", label="drawn at random")
     axes.plot(places[~random], values[~random], "s", color=BLUE, markersize=5, label="chosen by TPE")

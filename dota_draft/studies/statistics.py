@@ -12,14 +12,14 @@ from scipy.stats import false_discovery_control
 from dota_draft.evaluation.jackknife import ALPHA, standard_error, t_quantile
 
 DIFFERS, EQUIVALENT, UNDECIDED = "differs", "equivalent", "undecided"
-_POWER = 1.43  # a gap that is this many half-widths of its interval from a bound is told from it four times in five
+_POWER = 1.43  # an effect this many interval half-widths from a bound is told apart from it four times in five
 LOOKS = (2, 3, 4, 5, 6, 8, 10, 13, 17, 22, 30, 40, 55, 75, 100)  # the seeds at which `seeds=auto` judges a comparison
 MOST_SEEDS = LOOKS[-1]
-# Every look sees the same matches. Their share of the error rate is below 1 only because the seeds' luck gets several
-# chances to carry a near miss over the line. benchmarks/sequential.py checks it.
+# Every look sees the same matches, so the error rate for match noise is not divided among the looks. It is still below
+# 1, because seed noise gets several chances to push a near miss over the line. benchmarks/sequential.py checks it.
 _MATCH_SHARE = 0.6
-_CLEARANCE = 1.1  # a verdict that endless seeds would reach by less than a tenth of the match noise is out of reach
-_HOPEFUL = 0.3  # the two-sided error rate of the interval in which more seeds may yet leave the mean
+_CLEARANCE = 1.1  # match noise is inflated by this much when asking whether endless seeds could reach a verdict
+_HOPEFUL = 0.3  # more seeds are assumed to leave the mean within its interval at this two-sided error rate
 _LEVELS = np.geomspace(1, 1e-12, 1200)  # two-sided error rates at which intervals are tabulated, to find p-values
 
 
@@ -50,21 +50,21 @@ class Effect:
         (seeds, blocks), by_seed, by_block = values.shape, values.mean(1), values.mean(0)
         match_error = standard_error(by_block)
         if match_error is not None and seeds > 1:
-            # Noise peculiar to one seed on one block is in both scatters. The seeds' keeps it, so it is counted once.
+            # Noise peculiar to one seed on one block appears in both variances. Count it once, under the seeds.
             shared = (values - by_block).var(1, ddof=1).sum() / (seeds * (seeds - 1) * blocks)
             match_error = math.sqrt(max(match_error**2 - shared, 0))
         return cls(by_seed.tolist(), blocks, standard_error(by_seed), match_error)
 
     def over_folds(self) -> "Effect":
-        """With match noise that covers the training sample too.
+        """Double the match variance, so that it covers the training sample too.
 
-        Under folds, every match both judges and teaches. The blocks' scatter sees what two matches add together only
-        once, where it counts twice, so the true variance lies between the scatter's and twice that. This takes twice.
+        Each match helps to train the models that the other folds judge, so the folds' errors are correlated. The
+        variance between blocks misses part of that: the true variance is between one and two times as large.
         """
         return replace(self, match_error=self.match_error and self.match_error * math.sqrt(2))
 
     def widened(self, variance: float) -> "Effect":
-        """With further noise that no number of seeds would lessen."""
+        """Add noise that no number of seeds would reduce."""
         return (
             self if self.match_error is None else replace(self, match_error=math.sqrt(self.match_error**2 + variance))
         )
@@ -81,7 +81,7 @@ class Effect:
         return len(self.by_seed)
 
     def seed_share(self, seeds: int) -> float:
-        """The share of an error rate that a look at so many seeds may spend. Over `LOOKS` they add up to under 1."""
+        """The share of the error rate that a look at this many seeds may spend. Over `LOOKS` they add up to under 1."""
         return 1 / (2 * seeds) if self.sequential else 1
 
     @property
@@ -107,7 +107,7 @@ class Effect:
 
     @property
     def row(self) -> dict[str, Any]:
-        """For a frame."""
+        """The effect as a row of a frame."""
         low, high = self.interval
         margins = {"seed_margin": self.seed_margin, "match_margin": self.match_margin}
         return vars(self) | margins | {"value": self.value, "low": low, "high": high, "seeds": self.seeds}
@@ -141,7 +141,7 @@ def judged(effects: Sequence[Effect], margins: Sequence[float]) -> list[Effect]:
 
 
 def _with_endless_seeds(effect: Effect, direction: int) -> Effect:
-    """As it may end up at best, if further seeds move its mean away from zero (1) or towards it (-1)."""
+    """The effect as it might be with endless seeds, if they move its mean away from zero (1) or towards it (-1)."""
     if effect.verdict != UNDECIDED or effect.seed_error is None or effect.match_error is None:
         return effect
     size = max(abs(effect.value) + direction * float(t_quantile(effect.seeds, _HOPEFUL)) * effect.seed_error, 0)
@@ -164,7 +164,7 @@ def needed_to_settle(effect: Effect, margin: float) -> tuple[int, float]:
     """
     seed_error, match_margin = effect.seed_error or 0, effect.match_margin or 0
     size, seeds = abs(effect.value), effect.seeds
-    half_width = max(size, margin - size) / _POWER  # enough to part it from zero, or from the margin
+    half_width = max(size, margin - size) / _POWER  # narrow enough to tell it apart from zero, or from the margin
     matches = 1.0 if match_margin < 0.9 * half_width else 2 * (match_margin / half_width) ** 2
     left_for_seeds = math.sqrt(half_width**2 - match_margin**2 / matches)
     counts = np.arange(seeds if matches > 1 else seeds + 1, max(seeds + 1, MOST_SEEDS) + 1)

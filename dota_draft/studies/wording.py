@@ -1,4 +1,4 @@
-"""Measures, names and numbers as sentences, tables and figures have them."""
+"""How sentences, tables and figures write measures, names and numbers."""
 
 from collections.abc import Sequence
 
@@ -27,7 +27,7 @@ def names(arms: Sequence[str]) -> str:
 
 
 def subject(arms: Sequence[str]) -> str:
-    """With the verb to be."""
+    """The arms' names, followed by `is` or `are`."""
     return f"{names(arms)} {'is' if len(arms) == 1 else 'are'}"
 
 
@@ -36,7 +36,7 @@ def with_unit(label: str, measure: Measure) -> str:
 
 
 def rough(value: float) -> str:
-    """To two significant digits."""
+    """Round to two significant digits."""
     return np.format_float_positional(value, 2, unique=False, fractional=False, trim="-")
 
 
@@ -51,7 +51,7 @@ def amount(value: float, measure: Measure) -> str:
 
 
 def rival(measure: Measure) -> str | None:
-    """What a `lead` in this measure is over, if anything."""
+    """The rival that a `lead` in this measure is measured against, if any."""
     if measure.kind == "gain":
         return "the shrunk pair table" if "_over_shrunk" in measure.name else "the baseline tier list"
     return "the constant forecast" if measure.kind == "loss" else None

@@ -39,7 +39,7 @@ def planted(demo, losses, measure="scored", noise=0.0001):
 def test_undecided_arms_at_the_top_come_first_and_failures_are_named(demo):
     study = planted(demo, [0.68, 0.68, CONSTANT, 0.72], noise=0.001)
     said = answer(study)
-    assert said[0].startswith("The top two arms are not yet told apart.") and "cannot yet be told from it" in said[0]
+    assert said[0].startswith("The top two arms are not yet told apart.") and "told apart from it" in said[0]
     assert "“set complete” and “set uniform” are clearly behind" in said[1]
     assert "“set uniform” is worse than the constant" in said[1]
     assert "In log loss on scored states, “set complete” is level with the constant" in said[1]

@@ -11,7 +11,7 @@ from dota_draft.terminal import note
 
 
 class Served:
-    """One advisor for good, or if it `follows`, whichever model advises in this home when a question comes."""
+    """The advisor behind the page: a fixed one or, if it `follows`, whichever model advises when a question comes."""
 
     def __init__(self, advisor: Advisor, follows: bool) -> None:
         self.trouble: list[str] = []  # why the home's advisor is not the one served
@@ -20,7 +20,8 @@ class Served:
         self._serve(advisor)
 
     def _serve(self, advisor: Advisor) -> None:
-        advisor.advise(party=True, pool=())  # a fault in the model shows now, not on the pick timer
+        # So that a fault in the model shows at start-up, not in the middle of a draft.
+        advisor.advise(party=True, pool=())
         self._advisor, self.loaded_at = advisor, time.time()
 
     def advisor(self) -> Advisor:

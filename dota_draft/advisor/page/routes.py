@@ -43,7 +43,7 @@ def _hero(advisor: Advisor, hero: int) -> dict[str, object]:
 
 
 def _setup(served: Served) -> dict[str, object]:
-    """All that the page knows apart from an answer. It asks again and again, and so notices any change."""
+    """Everything that the page needs apart from an answer. The page polls this, and so notices any change."""
     advisor = served.advisor()
     return {
         "model": asdict(advisor.source),

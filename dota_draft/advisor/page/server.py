@@ -131,7 +131,7 @@ def page_server(served: Served, site: Site) -> uvicorn.Server:
 
 
 def serve(served: Served, port: int, lan: bool) -> None:
-    saved_pool()  # a fault in its file shows now, not on the pick timer
+    saved_pool()  # so that a fault in the pool's file shows at start-up, not in the middle of a draft
     with open_site(port, lan) as site, suppress(KeyboardInterrupt):
         print(ModelNotice.of(served.advisor().model.card))
         print_addresses(site)

@@ -1,1 +1,1 @@
-"""The player's one command: new matches in, and a model that builds on the advisor's out."""
+"""`dota-draft update`: take in new matches, and train a model that builds on the advisor."""

@@ -10,14 +10,15 @@ from dota_draft.draft.dates import estimated_starts, patch_starts
 from dota_draft.models.card import Card
 
 _DAY = 86_400
-_CLOCK_DOUBT = 2 * _DAY  # time zones, and dates with no time
-_ESTIMATE_DOUBT = 180 * _DAY  # of `estimated_starts`, besides a third of the time since the starter's matches
+_CLOCK_DOUBT = 2 * _DAY  # allowed for time zones, and for dates with no time
+# The error allowed in `estimated_starts`, plus a third of the time since the starter's matches.
+_ESTIMATE_DOUBT = 180 * _DAY
 _STARTER_MATCHES = 1_785_348_559  # Unix seconds
 _NEIGHBOURS = 200  # matches with the nearest ids
 
 
 def misdated(matches: Matches) -> np.ndarray:
-    """(matches,) bool: dated in the future, or far from when their ids, or the dates of the nearest ids, say."""
+    """(matches,) bool: dated in the future, or far from the date that their own id or the nearest ids suggest."""
     starts, estimates = matches.start_time, estimated_starts(matches.match_id)
     wrong = starts > time.time() + _CLOCK_DOUBT
     rows = np.flatnonzero((starts > 0) & (estimates > 0))
@@ -32,12 +33,15 @@ def misdated(matches: Matches) -> np.ndarray:
 
 
 def redated(matches: Matches, wrong: np.ndarray) -> Matches:
-    """With start times that follow Valve's ids. A `wrong` one is read from the ids on both sides, or else is 0."""
+    """The matches, with start times in the order of Valve's ids.
+
+    A `wrong` time is interpolated from its ids, or is 0.
+    """
     starts = np.where(wrong, 0, matches.start_time)
     rows = np.flatnonzero((matches.start_time > 0) & (estimated_starts(matches.match_id) > 0))
     rows = rows[np.argsort(matches.match_id[rows])]
     if len(right := rows[~wrong[rows]]):
-        # Real times stray from that order by seconds. Without that, a mended match is just where it would have been.
+        # Real times stray from the ids' order by seconds. Removing that puts a mended match exactly where it belongs.
         starts[rows] = np.interp(matches.match_id[rows], matches.match_id[right], np.sort(starts[right]), 0, 0)
     return replace(matches, start_time=starts)
 
@@ -49,6 +53,7 @@ def from_older_patches(card: Card, matches: Matches) -> np.ndarray:
     began = max((start for start in patch_starts().values() if start <= newest.last_start), default=0)
     estimates = estimated_starts(matches.match_id)
     if newest.match_ids and (its_estimate := estimated_starts(newest.match_ids[1])):
-        estimates[estimates > 0] += newest.last_start - its_estimate  # its own last match sets the clock
+        # Calibrate the estimates on the model's own last match.
+        estimates[estimates > 0] += newest.last_start - its_estimate
     starts = np.where(matches.start_time > 0, matches.start_time, estimates)
     return (starts > 0) & (starts < began)

@@ -19,7 +19,7 @@ MOVERS, DRAFTS = 5, 200  # heroes listed each way, and the matches that they are
 class Move:
     id: int
     name: str
-    before: float  # the chance of winning with this hero in the place of a random pick
+    before: float  # the win chance when this hero replaces a random pick
     after: float
 
 

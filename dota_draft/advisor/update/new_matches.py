@@ -28,7 +28,7 @@ from dota_draft.terminal import note
 MIN_MATCHES = 50  # 40 to train on and 10 to judge by
 _INCOMING = "update-incoming-5f0c9a7e"  # a snapshot that lasts one update, under a name that nobody would choose
 
-Intake = Callable[[str], Ingested | None]  # makes the snapshot of that name, unless there is nothing to put in it
+Intake = Callable[[str], Ingested | None]  # makes a snapshot with that name. None if there are no matches
 
 
 def collect_new(api: OpenDota, card: Card, most: int, route: str, name: str) -> Ingested | None:
@@ -43,7 +43,7 @@ def collect_new(api: OpenDota, card: Card, most: int, route: str, name: str) -> 
 
 
 def _store(matches: Matches) -> str:
-    """Those of the incoming matches, named by their content, so that a repeated update finds them and their runs."""
+    """Store these matches as a snapshot named by its content, so that a repeated update finds it and its runs."""
     digest = hashlib.sha256(b"".join(getattr(matches, column).tobytes() for column in MATCH_FIELDS)).hexdigest()
     last = int(matches.start_time.max())
     day = f"{datetime.fromtimestamp(last, UTC):%Y-%m-%d}" if last else "undated"
@@ -89,7 +89,10 @@ def _new_to(card: Card, matches: Matches, report: Update) -> Matches:
 
 
 def store_new_matches(intake: Intake, card: Card, report: Update, check_dates: bool) -> None:
-    """The `report` gets their snapshot's name, and the counts. Only one update may call this at a time."""
+    """Store the unseen matches, and put their counts and snapshot name in `report`.
+
+    Only one update may run this at once.
+    """
     listing = rejected_folder() / "_update.csv"  # no snapshot can have that name
     listing.unlink(missing_ok=True)
     shutil.rmtree(snapshots_folder() / _INCOMING, ignore_errors=True)  # a killed update leaves it

@@ -9,7 +9,7 @@ from dota_draft.advisor.update.movers import Move
 
 @dataclass(repr=False)
 class Update:
-    """It prints as the command's summary."""
+    """What an update did. Printing it gives the command's summary."""
 
     before: str  # the advisor's run id, or `starter`
     patch_before: str | None
@@ -18,13 +18,13 @@ class Update:
     from_older_patches: int = 0
     undated: int = 0  # among mostly dated matches
     misdated: int = 0  # in the future, or far from what their ids say
-    redated: int = 0  # likewise, but kept: the ids on both sides gave their dates
-    afresh: bool = False  # nothing tells whether the advisor has seen the matches, so it cannot be built on
+    redated: int = 0  # misdated too, but kept, with dates interpolated from the neighbouring ids
+    afresh: bool = False  # it is unknown whether the advisor has seen the matches, so the new model cannot build on it
     after: str | None = None  # the new advisor's run id, if it switched
-    patch: str | None = None  # that the new matches gave a model for
+    patch: str | None = None  # the patch that the new model is for
     reason: str = ""  # why it did not switch
     file_before: str | None = None  # if the advisor was a pinned file, which its run id would not find
-    snapshot: str | None = None  # of the new matches, if they are enough
+    snapshot: str | None = None  # the snapshot of the new matches, if there are enough
     losses: Losses | None = None
     retention: dict[str, dict[str, float]] = field(default_factory=dict)  # as on the new model's card
     rose: list[Move] = field(default_factory=list)

@@ -29,10 +29,10 @@ from dota_draft.terminal import note
 from dota_draft.words import key_of, merged
 
 _DECIDED = ("snapshot", "history", "init_from", "recipe", "refit", "folds", "fold", "eval_snapshot")
-_FAR = 0.25  # as a `Losses.departure`: what halving every effect gives
-_STAY_NEW = "These matches stay new to a later update."
+_FAR = 0.25  # the `Losses.departure` that halving every effect would give
+_STAY_NEW = "A later update can still use these matches."
 
-Train = Callable[[Sequence[str]], SavedModel]  # from settings, as words
+Train = Callable[[Sequence[str]], SavedModel]  # trains a model from a list of overrides
 
 
 def _patch(card: Card) -> str | None:
@@ -57,7 +57,10 @@ def _updating(words: Sequence[str], any_mode: bool = False) -> Iterator[tuple[Sa
 
 
 def _objection_to_refit(refit: SavedModel, rival: SavedModel, matches: Matches) -> str:
-    """The refit has seen these matches and its rival has not. That flatters it, so it has no excuse for losing."""
+    """Why the refit must not advise, or nothing.
+
+    It has seen these matches and its rival has not, so it must not lose.
+    """
     losses = compare(rival, refit, matches)
     if losses.worse:
         return f"the refit is worse, even on matches that it has seen. {_STAY_NEW}"
@@ -70,14 +73,14 @@ def _build_on(old: SavedModel, report: Update, words: Sequence[str], train: Trai
     """Train, check and switch. Returns why it did not switch, or nothing."""
     if not report.snapshot:
         if report.from_older_patches > report.new_matches:
-            return "these matches are older than its patch, and would turn it back."
+            return "these matches are older than its patch, and would make it more out of date."
         return f"an update needs {MIN_MATCHES} new matches."
     snapshot = open_snapshot(report.snapshot)
     held_out = snapshot.matches[snapshot.manifest.sizes["train"] :]
     words = merged([f"recipe={UPDATE_RECIPE}"], words, [f"snapshot={report.snapshot}"])
     if report.afresh:
-        note("Nothing tells whether the advisor's model has seen these matches, so the new model starts afresh.")
-    else:  # by its id where that finds it, so that the stored command still works when the home has moved
+        note("It is unknown whether the advisor has seen these matches, so the new model cannot build on it.")
+    else:  # name it by its run id if possible, so that the stored command still works after the home has moved
         words.append(f"history='{report.file_before}'" if report.file_before else f"history={report.before}")
 
     judged = train(words)
@@ -115,7 +118,7 @@ def update_from_files(files: Any, reading: Mapping[str, Any], words: Sequence[st
 def update_from_opendota(
     base_url: str | None, most: int, route: str, max_calls: int | None, words: Sequence[str], train: Train
 ) -> Update:
-    """Its dates and winners are Valve's own, and are not doubted as a file's are."""
+    """OpenDota's dates and winners come from Valve, so they are not checked as a file's are."""
     if route not in ROUTES:
         raise unknown("route", route, ROUTES)
     with _updating(words) as (old, report):

@@ -35,7 +35,7 @@ def _pair(first: Arm, second: Arm) -> Contrast:
 
 
 def grid_factors(arms: Sequence[Arm]) -> dict[str, list[str]]:
-    """The levels of each, or none: one factor's effects are its pairs, and a grid with gaps has no fair averages."""
+    """Each factor's levels. Empty for a single factor, whose effects are just its pairs, and for a grid with gaps."""
     factors = {key: list(dict.fromkeys(arm.levels.get(key, "") for arm in arms)) for key in arms[0].levels}
     factors = {key: levels for key, levels in factors.items() if len(levels) > 1}
     points = {tuple(arm.levels.get(key) for key in factors) for arm in arms}
@@ -44,7 +44,7 @@ def grid_factors(arms: Sequence[Arm]) -> dict[str, list[str]]:
 
 
 def _factorial(arms: Sequence[Arm]) -> Iterator[Contrast]:
-    """Each level against its factor's first, and each two such steps together, averaged over the other factors."""
+    """Main effects (each level against its factor's first) and two-way interactions, averaged over other factors."""
     factors = grid_factors(arms)
     for keys in chain(combinations(factors, 1), combinations(factors, 2)):
         others = len(arms) / math.prod(len(factors[key]) for key in keys)
@@ -60,7 +60,7 @@ def _factorial(arms: Sequence[Arm]) -> Iterator[Contrast]:
 
 
 def _neighbours(first: Arm, second: Arm) -> bool:
-    """Arms of a grid that differ in one factor. A named arm is everyone's neighbour."""
+    """Whether two arms are compared: grid arms if they differ in one factor, and a named arm with every other."""
     return sum(first.levels[key] != second.levels[key] for key in first.levels.keys() & second.levels.keys()) <= 1
 
 

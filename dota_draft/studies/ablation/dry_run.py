@@ -37,7 +37,7 @@ class DryRun:
 
     @property
     def seconds(self) -> float:
-        """Likely, from start to end, with the workers side by side."""
+        """The estimated wall time, with the workers running in parallel."""
         each = self.cells["seconds"].to_list()
         return max(sum(each) / self.workers, *each)
 
@@ -70,7 +70,7 @@ class _PlannerThatStoresNothing(Planner):
 
 
 def _likely_seconds(record: AblationRecord, jobs: Sequence[Job], device: torch.device | None) -> dict[int, float]:
-    """By job number. An arm is timed once, and a teacher counts only for the first cell that needs it."""
+    """Estimated seconds by job number. Each arm is timed once, and a teacher counts only for its first cell."""
     from dota_draft.runs.timing import run_seconds, teaching_seconds  # Lightning is slow to import
 
     seconds, by_arm, teachers = {}, dict[str, tuple[float, float]](), set[str]()
@@ -95,7 +95,7 @@ def dry_run(given: str | Mapping[str, Any], words: Sequence[str], workers: Worke
         record = planned.record
         unfinished = unfinished_jobs(open_store(), record, planned.jobs) if has_store() else planned.jobs
         if unfinished and not isinstance(engine, Here):
-            engine.begin(unfinished[0])  # which settles how many workers there are, and starts none
+            engine.begin(unfinished[0])  # this fixes the number of workers, and starts none
     with torch_threads(workers.threads or 1):
         # This machine may lack the device that a cluster's workers have.
         seconds = _likely_seconds(record, unfinished, choose_device("auto") if workers.ray else None)

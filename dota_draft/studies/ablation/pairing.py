@@ -49,11 +49,11 @@ class View:
     snapshot: str | None = None  # for figures that overlay arms. Default: the largest
     diagnostics: Mapping[str, Any] = field(default_factory=dict)  # changed for every arm
     arm: str | None = None  # whose movers are shown. Default: the leader
-    changes: Sequence[str] = ()  # the words that make it differ from the study's own report
+    changes: Sequence[str] = ()  # the overrides that make it differ from the study's own report
 
 
 class Part(NamedTuple):
-    """Of the matches, in a breakdown such as `by=rank`."""
+    """One part of the held-out matches, in a breakdown such as `by=rank`."""
 
     by: str
     place: int
@@ -72,19 +72,19 @@ class Replicate:
     runs: list[RunRecord]
     eval_sets: list[EvalSet]
     diagnostics: Diagnostics
-    samples: list[str | None]  # as in its cells' records
+    samples: list[str | None]  # a hash of the training matches of each run
     _readings: dict[str, list[Reading]] = field(default_factory=dict, init=False)
     _blocks: dict[str, Blocks | None] = field(default_factory=dict, init=False)
     combined = staticmethod(Blocks.joined)  # the blocks of its folds
 
     @property
     def run(self) -> RunRecord:
-        """The only one, or the first fold's."""
+        """Its only run, or the first fold's run."""
         return self.runs[0]
 
     @cached_property
     def training_sample(self) -> tuple[Any, ...]:
-        """Equal for arms that train on the same matches. Where those were not recorded, it goes by the settings."""
+        """A value that is equal for arms with the same training matches. Older records fall back on their settings."""
         if None not in self.samples:
             return tuple(self.samples)
         return self.run.snapshot_hash, *(self.run.settings.get(key) for key in keys_of(Selection))
@@ -108,7 +108,7 @@ class Replicate:
 
     @cached_property
     def has_worth(self) -> bool:
-        """A run of an earlier release lacks it, and cannot get it if its model or its matches are not here."""
+        """False for a run of an earlier release whose model or matches are no longer here to measure."""
         try:
             return bool(self.readings(WORTH))
         except UserError:
@@ -125,11 +125,11 @@ class Replicate:
         return cast(PairDiagnostics, self.measured(pair_diagnostics(self.diagnostics))[0])
 
     def measure(self, name: str) -> Measure:
-        """With this arm's `diagnostics` settings."""
+        """The measure of that name, with this arm's `diagnostics` settings."""
         return find_measure(name, self.diagnostics)
 
     def blocks(self, name: str, part: Part | None = None) -> Blocks | None:
-        """Over all of its folds. None if the measure is undefined."""
+        """The measure's blocks over all folds. None if the measure is undefined."""
         if part:
             return self.blocks_by(name, part.by).get(part)
         if name not in self._blocks:
@@ -149,7 +149,7 @@ class Replicate:
 
 
 def _agree_on_code(replicates: list[Replicate], measurement: Measurement) -> None:
-    """If only some could be measured again, all go back to the newest version of the code that they share, if any."""
+    """If only some runs could be measured again, use for all of them the newest code version that they share."""
     for fold in range(len(replicates[0].runs)):
         if len({replicate.codes(measurement)[fold] for replicate in replicates}) == 1:
             continue
@@ -172,7 +172,7 @@ class Compared(NamedTuple):
 
 
 class PairedArms:
-    """Only FINISHED runs count. What they lack of the study's measures is taken from their saved models."""
+    """A study's FINISHED runs. Any measure that they lack is taken from their saved models."""
 
     split, reader = "val", ""  # the split that `report` asked for, and the name under which a test split is read
     replicate_class = Replicate
@@ -242,7 +242,7 @@ class PairedArms:
         return next(iter(self.runs[arm].values()))
 
     def advice_record(self, arm: str) -> PairDiagnostics:
-        """Of the arm's first seed, for `dota_draft.evaluation.figures`."""
+        """The advice diagnostics of the arm's first seed, for `dota_draft.evaluation.figures`."""
         return self.first(arm).pair_diagnostics
 
     def training_matches(self, arm: str) -> int:
@@ -262,7 +262,7 @@ class PairedArms:
 
     @property
     def measure(self) -> Measure:
-        """The one that ranks the arms."""
+        """The measure that ranks the arms."""
         return self.measures[0]
 
     def margin(self, measure: str) -> float:
@@ -322,16 +322,17 @@ class PairedArms:
 
     @property
     def first_fold_source(self) -> str:
-        """As `source`, for what shows the first fold alone."""
+        """Like `source`, for figures that show only the first fold."""
         if not self.definition.folds:
             return self.source
         matches = sum(self._on(self.snapshot)[0].losses.block_sizes)
         return self._source(matches, f"the first of {self.definition.folds} folds", self.snapshot)
 
     def effect(self, weights: Weights, measure: str, part: Part | None = None, lead: bool = False) -> Effect | None:
-        """A weighted sum of arms, over the seeds that all of them have. None if undefined or measured unalike.
+        """A weighted sum of arms, over their shared seeds. None if it is undefined, or the arms were measured
+        differently.
 
-        With `lead`, a log loss becomes how far it lies below the constant forecast's.
+        With `lead`, a log loss is replaced by the constant forecast's log loss minus the arm's.
         """
         seeds = sorted(set.intersection(*(set(self.runs.get(arm, ())) for arm in weights)))
         replicates = [self.runs[arm][seed] for arm in weights for seed in seeds]
@@ -362,7 +363,10 @@ class PairedArms:
         return Trained(weight, first.training_sample, self.training_matches(arm), first.losses.quality["5v5"], lead)
 
     def lead(self, arm: str, measure: str, part: Part | None = None) -> Effect | None:
-        """Over the trivial rival: the constant in log loss, and a ranker in advice. Any other measure is as it is."""
+        """How far an arm beats a simple rival: the constant for log loss, a ranker for advice.
+
+        Other measures are unchanged.
+        """
         return self.effect({arm: 1}, measure, part, lead=True)
 
     @cached_property

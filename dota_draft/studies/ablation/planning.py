@@ -27,7 +27,7 @@ from dota_draft.studies.definition import MAX_RUNS, Ablation, load
 from dota_draft.studies.record import AblationRecord, Arm, CellRecord, repeat_command
 from dota_draft.words import as_words, key_of, merged, section_of, value_of
 
-Spelt = dict[str, tuple[dict[str, str], list[str]]]  # each arm's levels and words, by its name
+Spelt = dict[str, tuple[dict[str, str], list[str]]]  # each arm's grid levels and overrides, by its name
 
 
 def _levels(words: Sequence[str]) -> dict[str, str]:
@@ -42,7 +42,7 @@ def judged_cell(words: Sequence[str], planner: Planner) -> Cell:
 
 
 def over_settings(settings: Mapping[str, Any], words: Sequence[str]) -> list[str]:
-    """A study's shared `settings` under the `words`. Its simulation lapses where they name real matches."""
+    """A study's shared `settings`, overridden by `words`. Naming real matches drops its `simulation` settings."""
     shared = as_words(settings)
     if any(key_of(word) == "snapshot" and value_of(word) != SIMULATED for word in words):
         shared = [word for word in shared if section_of(word) != "simulation"]
@@ -97,7 +97,10 @@ def _copied(cell: Cell, seed: int, fold: int | None) -> Cell:
 
 
 def _with_code_of(first: Cell, cell: Cell) -> Cell:
-    """Later rounds are keyed after training, which may have changed a user's globals, and so their code's version."""
+    """Keep the first round's code version.
+
+    Training may change a user's globals, which would change later rounds' keys.
+    """
     vars(cell).update({name: getattr(first, name) for name in ("code_version", "_teaching_version")})
     return cell
 
@@ -115,7 +118,7 @@ def _opening_cells(words: Sequence[str], study: Ablation, planner: Planner) -> l
     seeds = range(study.first_seed, study.first_seed + study.starting_seeds)[:2]
     cells = [_composed(words, seed, study, planner) for seed in seeds]
     if cells[-1].snapshot is not cells[0].snapshot:
-        raise UserError("Its matches change with the seed, but an arm's seeds must share them. Fix the snapshot.")
+        raise UserError("Its matches depend on the seed, but all seeds of an arm need the same snapshot. Name one.")
     return cells
 
 
@@ -134,7 +137,7 @@ class Plan:
         self._opening, self._planner, self._evaluator = opening, planner, Evaluator()
 
     def add_seeds(self, totals: Mapping[str, int]) -> list[Job]:
-        """Bring those arms up to so many seeds, and return the new jobs.
+        """Raise each arm to its total number of seeds, and return the new jobs.
 
         Seeds are the outer loop, so a study cut short is still balanced.
         """
@@ -148,7 +151,7 @@ class Plan:
         return self.jobs[known:]
 
     def _folds(self, arm: Arm, seed: int) -> list[Cell]:
-        """Composing is slow, so a seed is a copy of the first unless a setting follows `${seed}`."""
+        """The cells of one seed. Composing is slow, so they copy the first seed's unless a setting uses `${seed}`."""
         study, first, second = self.record.definition, self._opening[arm.name][0], self._opening[arm.name][-1]
         alike = second.config == _copied(first, second.config.seed, first.config.selection.fold).config
         cell = first if alike else _composed(arm.overrides, seed, study, self._planner)
@@ -167,7 +170,7 @@ class Plan:
 
 
 def _check_settings_apply(arms: Sequence[Arm], cells: Mapping[str, Sequence[Cell]]) -> None:
-    """A report must not find that a setting makes no difference, where it was never used."""
+    """Refuse arms that differ only in an unused setting, since the report would say that it makes no difference."""
     for one, other in itertools.combinations(arms, 2):
         first, second = cells[one.name][0], cells[other.name][0]
         differing = set(map(section_of, {*one.overrides} ^ {*other.overrides}))
@@ -179,7 +182,7 @@ def _check_settings_apply(arms: Sequence[Arm], cells: Mapping[str, Sequence[Cell
 
 
 def plan(given: str | Mapping[str, Any], words: Sequence[str], planner: Planner, spelt: Spelt | None = None) -> Plan:
-    """With the seeds that every arm starts with. `spelt` takes the place of the definition's arms."""
+    """Plan the first seeds of every arm. `spelt`, if given, replaces the definition's arms."""
     study, overrides = load(Ablation, given, words)
     arms, by_arm, judges = [], {}, dict[str, Manifest]()
     for name, (levels, own_words) in (_spell_arms(study, overrides) if spelt is None else spelt).items():

@@ -73,7 +73,7 @@ class AblationResults(PairedArms):
 
     @cached_property
     def means(self) -> dict[tuple[str, str], float]:
-        """Over seeds, by arm and measure."""
+        """The mean over seeds, by arm and measure."""
         means = self.scores.group_by("arm", "measure").agg(pl.col("value").mean())
         return {(arm, measure): value for arm, measure, value in means.rows()}
 
@@ -116,7 +116,7 @@ class AblationResults(PairedArms):
 
     @cached_property
     def effects(self) -> pl.DataFrame:
-        """Every contrast on every measure. All of them together are the family that verdicts are corrected over."""
+        """Every contrast on every measure. The verdicts are corrected over all of these rows together."""
         return frame_of(map(_row, self.planned), texts("snapshot", "kind", "contrast", "measure") | _VERDICT_COLUMNS)
 
     def _parts(self, arm: str) -> Iterator[tuple[str, Part, Blocks]]:
@@ -138,7 +138,7 @@ class AblationResults(PairedArms):
 
     @cached_property
     def breakdown_effects(self) -> pl.DataFrame:
-        """As `effects`, for each part. They are a family of their own."""
+        """Like `effects`, for each part. These verdicts are corrected separately from the main ones."""
         family = self.compared(
             (contrast, measure, part)
             for contrast in self.contrasts
@@ -189,7 +189,7 @@ class AblationResults(PairedArms):
 
     @cached_property
     def calibration(self) -> pl.DataFrame:
-        """A row for each decile of prediction. `error` and `noise` are of the whole state."""
+        """A row for each decile of prediction. `error` and `noise` describe the whole state."""
         rows = (
             (arm, seed, state, *decile, quality["calibration_error"], quality["calibration_noise"])
             for arm, seed, replicate in self.each_replicate()

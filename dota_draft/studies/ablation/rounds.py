@@ -14,10 +14,10 @@ def next_round(
     most_seeds: int = MOST_SEEDS,
     failed: Collection[str] = (),
 ) -> dict[str, int] | Stop:
-    """How many seeds in all the arms of the open comparisons get next. `seeds` is how many each has now.
+    """The new total of seeds for each arm of an undecided comparison. `seeds` is how many each has now.
 
-    A verdict holds at every look, so nothing is remembered between rounds. One that is lost, as its arms get seeds
-    for other comparisons, is simply open again.
+    A verdict is valid at every look, so nothing is remembered between rounds. If more seeds undo a verdict, that
+    comparison is simply open again.
     """
     effects = [each.effect for each in family]
     open_arms = [

@@ -15,7 +15,7 @@ from dota_draft.evaluation.forecasts import Quality
 from dota_draft.evaluation.jackknife import standard_error
 from dota_draft.studies.statistics import Effect
 
-# An arm that tunes itself on its sample, as a teacher does its priors, scatters more than one with fixed settings.
+# An arm that tunes itself on its sample, as a teacher tunes its priors, varies more than one with fixed settings.
 # This allowance is measured, not derived: without it, 8% of a teacher's intervals miss the truth.
 _SELF_TUNING = 2
 
@@ -40,11 +40,11 @@ def _miscalibration(quality: Quality) -> float:
 
 
 def _of_fitted_arms(match_error: float, held_out: float, arms: Sequence[Trained]) -> float:
-    """The variance if each arm has reached the optimum of its sample.
+    """The added variance if each arm has reached the optimum for its sample.
 
-    What a sample teaches wrongly is as large as that sample's own match noise. So the noise that `held_out` matches
-    show is scaled to the training matches. For models that are near quadratic in their weights, the mean of 1 / matches
-    is exact when one sample holds the other, and too large for any smaller overlap.
+    A model's error from its training sample is as large as the match noise of a sample of that size. So the noise seen
+    on the `held_out` matches is rescaled to the number of training matches. For a loss that is nearly quadratic in the
+    weights, the mean of 1 / matches is exact for nested samples, and too large for any smaller overlap.
     """
     weights = [abs(arm.weight) for arm in arms]
     per_match = float(np.average([1 / arm.matches for arm in arms], weights=weights))
@@ -54,7 +54,8 @@ def _of_fitted_arms(match_error: float, held_out: float, arms: Sequence[Trained]
 def _of_unfitted_arms(held_out: float, arms: Sequence[Trained]) -> float:
     """The further variance from arms that stop short of that optimum, or overshoot it.
 
-    A sample in which the heroes happen to matter more carries such an arm further, which changes its loss at once.
+    If heroes happen to matter more in a sample, such an arm learns larger weights, which changes its loss to first
+    order.
     """
     shifts: dict[Hashable, list[np.ndarray]] = defaultdict(list)
     for arm in arms:

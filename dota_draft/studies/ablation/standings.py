@@ -17,7 +17,7 @@ from dota_draft.studies.statistics import DIFFERS, EQUIVALENT, Effect, judged, n
 LEADS, NOT_APART, TRAILS, BEHIND = "leads", "not yet told apart", "may be behind", "behind"
 ONE_SEED, NOT_COMPARED = "no verdict", "not compared"
 _COLUMNS = texts("arm", "standing") | numbers("gap", "low", "high") | counts("seeds_needed") | numbers("matches_needed")
-_COLUMNS |= counts("seeds")  # that the arm shares with the leader
+_COLUMNS |= counts("seeds")  # the number that the arm shares with the leader
 
 
 @dataclass(frozen=True)
@@ -36,17 +36,17 @@ def shortfall(study: PairedArms, weights: Weights) -> Effect | None:
 
 
 def is_steady(effect: Effect, margin: float) -> bool:
-    """Above the margin in every seed, and above match noise: only the seeds' scatter can keep it from a verdict."""
+    """Whether the effect exceeds the margin in every seed, and exceeds match noise, so only seed noise is in doubt."""
     return min(effect.by_seed) > margin and effect.value > (effect.match_margin or 0)
 
 
 def _sides(weights: Weights) -> frozenset[frozenset[str]]:
-    """Equal for a difference and its negative."""
+    """A key that is the same for A minus B as for B minus A."""
     return frozenset(frozenset(arm for arm in weights if weights[arm] * sign > 0) for sign in (1, -1))
 
 
 def _judge_family(study: PairedArms, family: Sequence[Weights]) -> list[Effect | None]:
-    """The best and the worst are picked after the fact, so the family holds every pair that could have been.
+    """Verdicts corrected over all pairs, because the best and the worst arm are chosen after seeing the results.
 
     A difference that the study planned keeps its verdict, so that a report never contradicts its own tables.
     """
@@ -91,7 +91,7 @@ def _difference(worse: Sequence[str], better: Sequence[str]) -> Weights:
 
 
 def factors(study: PairedArms) -> list[Factor]:
-    """Those of a whole grid of two or more, the one with the widest gap between its levels first."""
+    """The factors of a full grid of two or more, sorted by the gap between their best and worst level."""
     grid = [arm for arm in study.record.arms if arm.levels and arm.snapshot == study.snapshot]
     if not grid or not all(shortfall(study, {arm.name: 1}) for arm in grid):
         return []
@@ -111,7 +111,7 @@ def factors(study: PairedArms) -> list[Factor]:
 
 
 def matters_more(study: PairedArms, first: Factor, second: Factor) -> bool:
-    """Whether the first's gap is shown to be the wider."""
+    """Whether the first factor's gap is shown to be wider than the second's."""
     weights = defaultdict[str, float](float, first.weights)
     for arm, weight in second.weights.items():
         weights[arm] -= weight

@@ -19,17 +19,17 @@ from dota_draft.words import as_words, key_of, listed
 
 _NUMBERS = {2: "two", 3: "three", 4: "four", 5: "five", 6: "six", 7: "seven", 8: "eight", 9: "nine"}
 _ALIKE = 1.25  # two factors whose gaps are within this ratio matter about equally
-_FOLDS_GIVE = 4  # times the precision, in matches: nine times as many, with twice the variance
+_FOLDS_GIVE = 4  # five folds judge nine times the matches with twice the variance: as good as four times the matches
 _AMPLE_TRIALS = 30  # with fewer, even a strong effect is often missed
 _STOPS = {
     "decided": "every planned comparison is decided",
     "minutes": "its minutes ran out",
-    "match noise": "match noise is too large for any number of seeds to be likely to decide the rest",
+    "match noise": "match noise is so large that more seeds are unlikely to decide the rest",
     "most seeds": "the arms that are still open have as many seeds as a study allows",
 }
 SEARCH_TERMS = (
-    "A trial trains the arm once with drawn settings. The first are drawn at random, and then Optuna's TPE draws near "
-    "the best so far. A trial is pruned, or stopped early, if it collapses or falls behind the median trial."
+    "A trial trains the arm once, with sampled settings. The first trials are random, and then Optuna's TPE samples "
+    "near the best so far. A trial is pruned (stopped early) if it collapses or falls behind the median trial."
 )
 
 
@@ -58,7 +58,7 @@ def _leader(study: AblationResults) -> Iterator[str]:
         if close:
             clauses.append(f"{subject(close)} shown to be within {amount(study.margin(measure.name), measure)} of it")
         if unsettled:
-            clauses.append(f"{names(unsettled)} cannot yet be told from it")
+            clauses.append(f"{names(unsettled)} cannot yet be told apart from it")
         yield f"{best}, but {', and '.join(clauses)}."
 
 
@@ -68,13 +68,13 @@ def _others(study: AblationResults) -> Iterator[str]:
             least = f"{rough(gaps[0])} to " if rough(gaps[0]) != rough(gaps[-1]) else ""
             yield f"{subject(_arms(study, standing))} {words}, by {least}{amount(gaps[-1], study.measure)}."
     if arms := _arms(study, ONE_SEED):
-        yield f"One seed gives no verdict against {names(arms)}."
+        yield f"One seed is too few for a verdict on {names(arms)}."
     if arms := _arms(study, NOT_COMPARED):
         yield f"{subject(arms)} not compared: see the cautions."
 
 
 def _failures(study: AblationResults) -> Iterator[str]:
-    """In the ranking measure if that is a log loss, and otherwise in log loss on scored states."""
+    """Arms that do not beat the constant: in the ranking measure if it is a log loss, else on scored states."""
     measure = study.measure if study.measure.kind == "loss" else study.measure_named("scored")
     margin, worse, idle, unproven = study.definition.margin, [], [], []
     for arm in study.ranking:
@@ -103,7 +103,7 @@ def _lead_in_advice(study: AblationResults) -> Iterator[str]:
         low, high = lead.interval
         size = f"{amount(lead.value, study.measure)} over {rival(study.measure)}"
         if low is not None and high is not None:
-            shown = "" if low > 0 else ", so it is not shown to be ahead of that"
+            shown = "" if low > 0 else ", so that lead could be chance"
             yield f"The leader has {size} (95% interval {rough(low)} to {rough(high)}){shown}."
 
 
@@ -117,7 +117,7 @@ def _step(study: AblationResults, factor: Factor) -> str:
 
 
 def _interplay(study: AblationResults, first: Factor, second: Factor) -> Iterator[str]:
-    """In a grid of two factors, whose interaction makes their averages mislead."""
+    """Say so if the two factors of a grid interact, since their average effects are then misleading."""
     rows = study.effects.filter(snapshot=study.snapshot, kind=INTERACTION, measure=study.measure.name, verdict=DIFFERS)
     gaps = {level: standings.gap_within(study, first, second.key, level) for level in (second.worst, second.best)}
     sizes = [f"{rough(gap.value)} with {_level(second, level)}" for level, gap in gaps.items() if gap]
@@ -175,7 +175,7 @@ def _upsets(study: AblationResults) -> Iterator[str]:
 def _other_snapshots(study: AblationResults) -> Iterator[str]:
     leaders = study.leaderboard.group_by("snapshot", maintain_order=True).first()["snapshot", "arm"].rows()
     if others := [f"{quoted(arm)} on {snapshot}" for snapshot, arm in leaders if snapshot != study.snapshot]:
-        yield f"That is on {study.snapshot}. The best mean is that of {listed(others)}."
+        yield f"That is on {study.snapshot}. Elsewhere the best arm is {listed(others)}."
 
 
 def _needs(study: AblationResults, standing: str) -> str:
@@ -190,7 +190,7 @@ def _needs(study: AblationResults, standing: str) -> str:
 def _to_settle(study: AblationResults) -> Iterator[str]:
     doubts, others = _needs(study, TRAILS), _needs(study, NOT_APART)
     if doubts and others:
-        yield f"About {doubts} would settle who is behind, and {others} the rest."
+        yield f"About {doubts} would settle who is behind, and {others} would settle the rest."
     elif doubts or others:
         yield f"About {doubts or others} would settle {'who is behind' if doubts else 'what is still open'}."
 
@@ -198,7 +198,7 @@ def _to_settle(study: AblationResults) -> Iterator[str]:
 def _rounds(study: AblationResults) -> Iterator[str]:
     """Why `seeds=auto` stopped. That is about the study's own comparisons, which a changed report may not show."""
     if study.definition.sequential:
-        yield f"Seeds were added in rounds ({study.record.size}), and the intervals allow for every look."
+        yield f"Seeds were added in rounds ({study.record.size}), and the intervals allow for that."
     if study.record.stopped and not study.changes:
         yield f"It stopped because {_STOPS[study.record.stopped]}."
 
@@ -249,7 +249,7 @@ def _beside_validation(study: ResultsOnTest) -> Iterator[str]:
     reversals = [quoted(contrast) for *_, contrast, _, _ in before & {(*which, -sign) for *which, sign in after}]
     yield f"On validation {quoted(study.on_validation.ranking[0])} led."
     if before:
-        yield f"The test split shows again {len(before & after)} of the {len(before)} differences shown there."
+        yield f"The test split confirms {len(before & after)} of the {len(before)} differences found there."
     if reversals:
         yield f"It REVERSES {listed(sorted(set(reversals)), most=3)}."
 
@@ -261,7 +261,7 @@ def _test_readings(study: ResultsOnTest) -> Iterator[str]:
     else:
         others = f": {by_studies} by reports of studies, and {alone} for single runs" if alone else ""
         yield f"This test split has been read {by_studies + alone} times{others}."
-        yield "Whatever was chosen after an earlier reading is flattered here."
+        yield "Anything that was chosen after an earlier reading looks better here than it is."
     if study.imported:
         yield "Its sender's readings are not counted."
 

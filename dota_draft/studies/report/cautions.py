@@ -42,7 +42,7 @@ def _unequal_seeds(study: AblationResults) -> Iterator[str]:
 
 
 def usable_reason(study: AblationResults, reason: str) -> str:
-    """Why a measure is undefined. Its remedies need the models and matches, and are left out without them."""
+    """Why a measure is undefined. The suggested remedy is left out if the models and matches are not here."""
     return reason if study.can_measure else reason.partition(" Use ")[0]
 
 
@@ -65,8 +65,8 @@ def _undefined(study: AblationResults) -> Iterator[str]:
 
 def _assumed_direction(measure: Measure) -> str:
     return (
-        f"The direction of {measure.label} is not known, so lower is ASSUMED better. If higher is, name the measure "
-        f"{measure.name}:{DIRECTION}=true, and otherwise :{DIRECTION}=false."
+        f"It is not known which way {measure.label} is better, so lower is ASSUMED better. To say which, write "
+        f"{measure.name}:{DIRECTION}=true or :{DIRECTION}=false."
     )
 
 
@@ -100,7 +100,7 @@ def _trained_by_different_code(runs: list[RunRecord]) -> bool:
 
 def _code(study: AblationResults) -> Iterator[str]:
     if _trained_by_different_code(study.all_runs):
-        yield "These runs were trained by DIFFERENT CODE, so a gap may be the code's. Train them again."
+        yield "These runs were trained by DIFFERENT CODE, which could explain a gap. Train them again."
     codes, stale = defaultdict(set), dict[str, None]()
     for arm, _, replicate in study.each_replicate():
         for measurement in study.measurements(replicate):
@@ -112,13 +112,13 @@ def _code(study: AblationResults) -> Iterator[str]:
         yield _IMPORTED
     elif stale:
         yield (
-            f"The numbers of {names(list(stale))} are stored records, from other measuring code than today's: a "
-            "model, snapshot or measure that it takes to measure them all again is not here."
+            f"The numbers of {names(list(stale))} are stored records from older measuring code. They cannot all be "
+            "measured again, because a model, snapshot or measure is missing."
         )
     if mixed := [name for name, versions in codes.items() if len(versions) > 1]:
         yield (
             f"The records of {listed(mixed)} were made by DIFFERENT MEASURING CODE, or follow different bans. "
-            "Only like ones are paired."
+            "Only records that match in both are paired."
         )
 
 
@@ -128,7 +128,7 @@ def _training(study: AblationResults) -> Iterator[str]:
     chosen = {arm for arm in study.runs if any(run.chosen_on for run in study.runs_of(arm))}
     tuned = [name for name, arm in study.arms.items() if arm.tuned or name in chosen]
     if tuned and study.split != "test":
-        yield f"The settings of {names(tuned)} were CHOSEN ON VALIDATION, which flatters them here."
+        yield f"The settings of {names(tuned)} were CHOSEN ON VALIDATION, so their scores here are optimistic."
     for source in sorted({run.mask_source for run in study.all_runs} - {"fixed"}):
         yield f"A mask here follows {source}."
 
@@ -137,7 +137,7 @@ def _folds_on_test(study: AblationResults) -> Iterator[str]:
     if isinstance(study, ResultsOnTest) and study.folds:
         yield (
             f"Each seed's score is the mean of its {study.folds} fold models, all judged on these same matches. "
-            "Curves, calibration and movers are of the first."
+            "Curves, calibration and movers come from the first fold."
         )
 
 
@@ -148,8 +148,8 @@ def ablation_cautions(study: AblationResults) -> list[str]:
 
 def search_cautions(search: SearchResults) -> Iterator[str]:
     yield (
-        "The winner was CHOSEN ON VALIDATION from one seed a trial, so its score there is optimistic and is no verdict "
-        "on the recipe. Confirm it, and judge that once on the test split."
+        "The winner was CHOSEN ON VALIDATION, with one seed per trial, so its score there is optimistic. "
+        "Confirm it on fresh seeds, and then judge it once on the test split."
     )
     if search.winner and search.measure.higher_is_better is None:
         yield _assumed_direction(search.measure)

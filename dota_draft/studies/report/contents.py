@@ -44,7 +44,7 @@ def main_tables(study: Results) -> Iterator[TextTable]:
 
 
 def main_frames(study: Results) -> dict[str, pl.DataFrame]:
-    """Those that hold the findings, by name."""
+    """The frames that hold the findings, by name."""
     if isinstance(study, SearchResults):
         return {"trials": study.trials, "importance": study.importance}
     names = ["standings", "leaderboard", "effects", "gains"]
@@ -81,7 +81,7 @@ def as_plain_data(study: Results) -> dict[str, Any]:
 
 
 def confirmation_page(study: Results) -> str | None:
-    """From a search's page, unless another study of that name has taken its folder."""
+    """A link from a search's page to its confirmation, unless another study of that name has taken that folder."""
     parent = study.confirmation if isinstance(study, SearchResults) else None
     return f"../{parent.study}/{PAGE}" if parent and shows(report_folder(parent.study), parent.id) else None
 

@@ -56,14 +56,14 @@ def _arms(study: AblationResults) -> Section:
     notes, drawn = [], {}
     if len(study.record.snapshots) > 1:
         other = study.report_command(f"snapshot={min(study.record.snapshots.keys() - {study.snapshot})}")
-        notes.append(f"The standings and later sections are of {study.snapshot}. For another: `{other}`")
+        notes.append(f"The standings and later sections are for {study.snapshot}. For another: `{other}`")
         drawn["scaling"] = figures.scaling(study)
     if len(study.ranking) > MAX_ARMS:
         notes.append(f"Figures show the best {MAX_ARMS} arms and the first {MAX_CONTRASTS} contrasts.")
     if study.definition.folds:
         notes.append(
-            f"Each seed trains {study.definition.folds} times, and each time another part of the matches outside the "
-            "test split judges it. The margin for matches is widened to cover the luck of the training sample too."
+            f"Each seed trains {study.definition.folds} times, once per fold of the matches outside the test split. "
+            "The margin for matches is widened to cover the luck of the training sample too."
         )
     return Section("Arms", notes, drawn, list(tables.arm_tables(study)))
 
@@ -85,7 +85,7 @@ def _breakdown(study: AblationResults, by: str) -> Section:
     verdicts = study.breakdown_effects.filter(**here)["verdict"].to_list()
     notes = [
         f"Of {len(verdicts)} differences between arms within a part, {verdicts.count(DIFFERS)} are shown to be real. "
-        "The verdicts of all breakdowns are corrected together, apart from the study's main ones."
+        "The verdicts of all breakdowns are corrected together, separately from the study's main verdicts."
     ]
     if by in ("length", "duration"):
         notes.append("Length is an outcome of the game, so this describes the forecasts and cannot guide a draft.")
@@ -101,9 +101,9 @@ def _losing_states(study: AblationResults) -> Iterator[str]:
         seeds = study.scores.filter(arm=arm).pivot("measure", index="seed", values="value")
         worse = seeds.select(STATE_NAMES).to_numpy() > seeds.select("constant").to_numpy()
         if count := int(np.all(worse, axis=0).sum()):
-            counts.append(f"{quoted(arm)} at {count}")
+            counts.append(f"{quoted(arm)} in {count} of the 36 states")
     if counts:
-        yield f"Worse than the constant in every seed, by however little, of the 36 states: {listed(counts, MAX_ARMS)}."
+        yield f"Every seed loses to the constant, if only slightly, for {listed(counts, MAX_ARMS)}."
 
 
 def _states(study: AblationResults) -> Section:
@@ -137,8 +137,8 @@ def _worth(study: AblationResults) -> Section:
         return Section(title, [f"It is undefined, because {reason or 'not all of these runs could be measured.'}"])
     notes = [
         "A player takes the arm's first choice among their heroes, in place of the tier list's, and the other nine "
-        "picks stay as they were. Held-out outcomes say what that is worth. An arm that claims far more has "
-        "chosen by its own errors. These are associations in other people's games."
+        "picks stay as they were. Held-out outcomes say what that is worth. An arm that claims far more is "
+        "overconfident. These are associations in other people's games."
     ]
     if "worth" not in study.definition.measures:
         notes.append(f"For verdicts at each pick: `{study.report_command('measures=worth', 'by=pick')}`")
@@ -147,7 +147,7 @@ def _worth(study: AblationResults) -> Section:
 
 def _advice(study: AblationResults) -> Section:
     notes = [
-        "Associations in other people's games, not the effect of following advice. Gains are percentage points over "
+        "These are associations in other people's games, not the effect of following advice. Gains are points over "
         "the baseline tier list, counted on the held-out matches and averaged over seeds. A gain that survives with "
         "the context hidden comes from a better tier list, not from matchups."
     ]
@@ -198,9 +198,9 @@ def _search_sections(search: SearchResults) -> Iterator[Section]:
     if search.record.trials:
         drawn = {"importance": search_figures.importance(search)} if len(search.importance) else {}
         note = (
-            "A bar is the share of the trials' ranking that a setting explains, of what the clearer settings leave. "
-            "In 19 searches of 20, no setting without an effect passes its line. This holds only within the ranges "
-            "searched, and pruned trials rank last."
+            "A bar is the share of the trials' ranking that a setting explains, after the clearer settings are "
+            "accounted for. A setting with no effect passes its line in only 1 search of 20. This holds only within "
+            "the ranges searched, and pruned trials rank last."
         )
         notes = [note if drawn else what_matters(search)]
         yield Section("Which settings matter", notes, drawn | {"slices": search_figures.slices(search)})
@@ -209,7 +209,7 @@ def _search_sections(search: SearchResults) -> Iterator[Section]:
 
 
 def sections_of(study: Results) -> list[Section]:
-    """The first holds only the figure that stands beside the answer."""
+    """The page's sections. The first holds only the figure that stands beside the answer."""
     return list(_search_sections(study) if isinstance(study, SearchResults) else _ablation_sections(study))
 
 

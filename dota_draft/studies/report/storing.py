@@ -16,11 +16,11 @@ from dota_draft.studies.search.results import SearchResults
 from dota_draft.upgrades import UNKNOWN_LINES
 
 _IDS_IN_A_LINK = 12
-_FILES_TAG = "report_files"  # those that its own report last stored. It is absent if none has been
+_FILES_TAG = "report_files"  # lists the files that the study's own report last stored. Absent if it has stored none
 
 
 def _folder(study: Results) -> str:
-    """A study that is judged afresh is kept beside its own report."""
+    """A report with changed settings is stored beside the study's own report, not over it."""
     if list(study.changes) == ["split=test"]:
         return f"{TEST_FOLDER}/"
     return f"variants/{hashlib.sha256(repr(study.changes).encode()).hexdigest()[:8]}/" if study.changes else ""
@@ -60,7 +60,7 @@ def _description(store: Store, parent: RunRecord, study: Results) -> list[str]:
 
 
 def describe_in_store(study: Results) -> None:
-    """Bring the parent and its runs up to date with the study. Nothing that is already so is written again."""
+    """Bring the parent and its runs up to date with the study, writing only what has changed."""
     if not (parent_id := study.parent_id):
         return
     store = open_store()
@@ -79,7 +79,7 @@ def describe_in_store(study: Results) -> None:
 
 
 def page_of(study: Results) -> str:
-    """Of its runs in the MLflow UI. Plain runs have no parent, and go by their ids."""
+    """The MLflow UI's page for the study's runs. Plain runs have no parent, so they are selected by their ids."""
     store = open_store()
     if isinstance(study, SearchResults) or study.parent_id:
         return members_page(store.experiment_id, str(study.parent_id), store.experiment_tags())

@@ -20,7 +20,7 @@ from dota_draft.store.paths import runs_folder, sqlite_url
 STORAGE_VARIABLE = "DOTA_DRAFT_OPTUNA_STORAGE"
 CURVE = "curve/log_loss/objective"
 STAGES = 10  # trials differ in length, so they are compared at each tenth of their own schedule
-FIRST_PRUNED_STAGE = 4  # before it, a high learning rate only looks weak
+FIRST_PRUNED_STAGE = 4  # any earlier, a high learning rate looks worse than it is
 
 
 def storage_url() -> str:
@@ -63,7 +63,7 @@ class Watcher:
     study: str
     number: int
     prune: bool
-    started: float  # Unix time at which the trial would have started, had nothing interrupted it
+    started: float  # Unix time: now minus the time that the trial has run, over all interruptions
 
     @cached_property
     def _trial(self) -> optuna.Trial:

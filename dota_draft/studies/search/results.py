@@ -27,7 +27,7 @@ MIN_COMPLETE = 4  # for importance
 class Evidence:
     """Whether a setting matters, beyond what chance gives one that has no effect."""
 
-    explained: float  # share of the variation in the trials' ranking, of what the keys that stand out before it leave
+    explained: float  # share of the variation in the trials' ranks, after the keys that stood out before it
     chance: float  # the share that a key with no effect would seldom pass
 
     @property
@@ -126,7 +126,7 @@ class SearchResults:
 
     @cached_property
     def trials(self) -> pl.DataFrame:
-        """A row a trial, with a column for each searched key. `value` is null unless the trial is complete."""
+        """One row per trial, with a column for each searched key. `value` is null unless the trial is complete."""
         trials = self.record.trials
         types = counts("number") | texts("state") | {"random": pl.Boolean} | numbers("value", "seconds")
         types |= texts("run_id", "reason")
@@ -135,7 +135,10 @@ class SearchResults:
 
     @cached_property
     def importance(self) -> pl.DataFrame:
-        """A row a key, the clearest first. Pruned trials rank last: leaving them out would hide what pruned them."""
+        """One row per key, the clearest first.
+
+        Pruned trials rank last: leaving them out would hide what pruned them.
+        """
         judged, rows = [trial for trial in self.record.trials if trial.state != "failed"], []
         badness = np.array([np.inf if each.value is None else self.measure.badness * each.value for each in judged])
         if np.isfinite(badness).sum() >= MIN_COMPLETE:

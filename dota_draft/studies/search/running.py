@@ -43,7 +43,7 @@ from dota_draft.terminal import note
 from dota_draft.words import as_words, key_of, merged, section_of
 
 _STATES = {TrialState.COMPLETE: "complete", TrialState.PRUNED: "pruned", TrialState.FAIL: "failed"}
-_SHARED = (*keys_of(Sourcing, Judging), "seed", "fold", "folds")  # by all trials
+_SHARED = (*keys_of(Sourcing, Judging), "seed", "fold", "folds")  # the keys that all trials must share
 
 
 def suggest(trial: optuna.Trial, key: str, values: Range | list[Scalar]) -> Scalar:
@@ -81,7 +81,7 @@ class _Trials:
             run_jobs(self._jobs(), engine, self._tell)
 
     def _carry_on(self, earlier: dict[str, Any]) -> None:
-        """From the record as the last command left it."""
+        """Resume from the record that the last command left."""
         if not self.study.trials and earlier.get("trials"):
             raise UserError(
                 f"The trials of '{self.search.name}' are not in the storage at {redact(self.url)}. "
@@ -158,9 +158,10 @@ class _Trials:
 
         trial, error = self.clocks[result.job.number][0], result.error
         if isinstance(error, UserError) and not isinstance(error, TrainingFailed):
-            raise error  # the user's to fix, not the trial's failure: it stays RUNNING for the next command
+            raise error  # the user must fix this. The trial has not failed, so it stays RUNNING for the next command
         if not (runs := self.store.runs(key=result.job.cell.key)):
-            raise UserError(f"Trial {trial.number} could not start: {result.reason}")  # nor would the rest
+            # The other trials would fail in the same way.
+            raise UserError(f"Trial {trial.number} could not start: {result.reason}")
         run_id = result.run_id or runs[0].id
         value = self._objective_of(result.run_id, result.job.cell) if result.run_id else None
         trial.set_user_attr("run_id", run_id)
@@ -240,9 +241,9 @@ def _identity(record: SearchRecord, base: Cell) -> Any:
 def sweep(
     given: str | Mapping[str, Any], words: Sequence[str], workers: Workers | None = None, command: str | None = None
 ) -> str:
-    """Run a search until it holds the trials or minutes asked for, and return its parent run's id.
+    """Run a search until it has used the trials or minutes asked for, and return its parent run's id.
 
-    `command` repeats it, if `sweep` does not.
+    `command` is the command that repeats it, if not `sweep`.
     """
     workers = workers or Workers()
     if workers.ray and storage_url().startswith("sqlite"):

@@ -48,7 +48,7 @@ def write_recipe(record: SearchRecord, winner: Trial) -> Path:
 
 
 def lasting_name(record: SearchRecord, winner: Trial) -> str:
-    """`recipe=NAME` is the winner of the search that ran last. This one stays with its trial."""
+    """A recipe name that always means this trial. `recipe=NAME` changes with each new search of that name."""
     return f"{record.definition.name}-{str(winner.run_id)[:8]}"
 
 

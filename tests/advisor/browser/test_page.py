@@ -328,7 +328,7 @@ def test_once_you_have_picked_your_partners_heroes_head_the_list(page):
 
 def test_a_partners_carry_at_another_position_is_marked(page):
     page.open("/?ally=8:1&partner_position=open&partner_pool=spectre,am")
-    page.expect_part("#warnings", "Seldom played at any position left")
+    page.expect_part("#warnings", "Seldom played at any open position")
     assert all(badge.endswith("?") for badge in page.texts(".one:nth-child(2) .badge"))
     assert page.texts(".unusual")
 
