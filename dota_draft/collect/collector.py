@@ -21,7 +21,7 @@ from dota_draft.terminal import note, progress_bar
 ROUTES = ("explorer", "listing")
 IDS_A_SECOND = 17  # 1.5 million a day; only a first guess
 NEAR = 600  # seconds: how closely a time is turned into an id
-LISTING_SPELL = 100  # pages of /publicMatches before /explorer is tried again
+LISTING_SPELL = 100  # pages taken from /publicMatches before /explorer is tried again
 TRIES_A_STRETCH = 3  # matches asked for their picks before a stretch is left without
 FAILED_MATCHES = 3  # in a row, before the service counts as down
 
@@ -31,7 +31,7 @@ class Request:
     matches: int  # the newest this many
     traces: int = 0
     cohort: Cohort = field(default_factory=Cohort)  # its modes and dates
-    lag_hours: int = 4  # a match is listed when it ends, so newer ids lack their long games
+    lag_hours: int = 4  # a match is listed only when it ends, so the newest ids still lack their long games
     after_id: int = 0  # go no further back than this match
 
     def __post_init__(self) -> None:
@@ -61,7 +61,7 @@ class Collected:
         cost = f" (at most {self.cost_at_most})" if self.cost_at_most else ""
         return (
             f"Added {self.added_matches:,} matches and {self.added_pick_lists:,} pick lists in {self.calls:,} "
-            f"calls{cost}. {self.database} holds {self.matches:,} and {self.pick_lists:,}."
+            f"calls{cost}. {self.database} holds {self.matches:,} matches and {self.pick_lists:,} pick lists."
         )
 
 
@@ -88,7 +88,7 @@ def _progress(what: str, total: int) -> Iterator[Callable[[int, bool], None]]:
 
 
 def _started(page: list[Match]) -> float:
-    """When a page's newest matches began: a median, since single times stray."""
+    """When a page's newest matches began. It is a median, since single times can be wrong."""
     times = [match[1] for match in page if match[1]][:9]
     if not times:
         raise changed("/publicMatches", "no row has a 'start_time'")
@@ -152,7 +152,9 @@ def _collect_matches(route: Route, database: MatchDatabase, request: Request, fl
 
 
 def _collect_by_either(api: OpenDota, database: MatchDatabase, request: Request, floor: int, high: int) -> int:
-    """By /explorer, with spells of /publicMatches while it is down. Each return to it fills in what those omitted."""
+    """Collect through /explorer, or through /publicMatches while it is down. /explorer later fills in what that
+    omitted.
+    """
     explorer = Explorer(api, request.cohort)
     while True:
         try:
@@ -199,7 +201,10 @@ def one_at_a_time(lock: Path, busy: str) -> AbstractContextManager[object]:
 
 
 def collect(api: OpenDota, request: Request, route: str = "explorer") -> Collected:
-    """A repeat of an interrupted request keeps its id range; once finished, a repeat moves up to the newest matches."""
+    """Collect a request.
+
+    Repeating an interrupted one keeps its id range, and repeating a finished one takes newer matches.
+    """
     if route not in ROUTES:
         raise unknown("route", route, ROUTES)
     path = database_path()

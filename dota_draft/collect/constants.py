@@ -14,7 +14,7 @@ _LONGEST_NAME = 60
 
 
 class BadTables(UserError):
-    """They are missing, or have a new shape."""
+    """OpenDota's hero or patch table is missing, or has a new shape."""
 
 
 @dataclass(frozen=True)
@@ -66,7 +66,7 @@ def refresh_constants(api: OpenDota) -> NewConstants:
         note(f"{error} The hero and patch tables stay as they are.")
         return NewConstants([], [])
     for table, key in (("heroes", "id"), ("patches", "name")):
-        # A service that lags behind takes nothing away.
+        # Keep what is already stored, even if the service lags behind and lacks it.
         rows = {row[key]: row for row in read_rows(added_table(table)) + tables[table]}
         shipped = {row[key] for row in read_rows(shipped_table(table))}
         if added := [row for name, row in rows.items() if name not in shipped]:

@@ -20,8 +20,9 @@ from dota_draft.ingest.headers import TEAMS, shown
 from dota_draft.terminal import note
 
 KEY_VARIABLE = "OPENDOTA_API_KEY"
-ATTEMPTS = 8  # a call's tries, with waits of 1, 2, 4 ... 60 s between them
-EXPLORER_ATTEMPTS = 16  # ten minutes: its users share two connections, and the other route takes far more calls
+ATTEMPTS = 8  # tries for each call, with waits of 1, 2, 4 ... 60 s between them
+# About ten minutes. All its users share two connections, and the other route needs far more calls.
+EXPLORER_ATTEMPTS = 16
 EMPTY_REPLIES = 3  # in a row, before "there is nothing here" is believed
 MAX_REPLY = 256 << 20  # bytes; the widest window is about 20 MB
 _KEY_WOULD_HELP = f"A key in {KEY_VARIABLE} lifts the limit."
@@ -35,7 +36,7 @@ class QueryTimeout(Exception):
 
 
 class Unavailable(UserError):
-    """A failure that may pass."""
+    """A failure that may be temporary."""
 
 
 def stored_key() -> str:
@@ -51,7 +52,7 @@ def changed(route: str, what: str) -> UserError:
 
 
 def _check_query(body: Any) -> None:
-    """/explorer answers 400 with `err` for every database error, so only the words tell them apart."""
+    """/explorer answers 400 with `err` for every database error, so only the message tells them apart."""
     if not isinstance(body, dict) or not (problem := str(body.get("err") or body.get("error") or "")):
         return
     if re.search("statement timeout|Query read timeout", problem):
@@ -66,7 +67,10 @@ def _spent(headers: httpx.Headers, window: str) -> bool:
 
 
 def _match(route: str, row: Any) -> Match:
-    """Junk values such as hero 0 or a null winner are kept, for the cohort to judge. Another type is a new shape."""
+    """One row as a match.
+
+    Junk values such as hero 0 are kept for the cohort to filter, but a value of a new type raises.
+    """
     values: list[Any] = []
     for name in FIELDS:
         if not isinstance(row, dict) or name not in row:
@@ -181,7 +185,10 @@ class OpenDota:
         return status, body
 
     def _page(self, route: str, query: dict[str, Any]) -> list[Match]:
-        """Newest first, each id once. An empty reply is asked for again, lest it end the collection or leave a hole."""
+        """A page of matches, newest first, each id once.
+
+        An empty reply is retried, since it would end the collection or leave a hole.
+        """
         for empty_replies in range(EMPTY_REPLIES):
             time.sleep(empty_replies)
             _, body = self._get(route, query)
@@ -231,7 +238,7 @@ class OpenDota:
 
 @contextmanager
 def connect(base_url: str | None, key: str, max_calls: int | None) -> Iterator[OpenDota]:
-    """With a key, states the price before any call."""
+    """Open the client. With a key, it states the price before any call."""
     if base_url is None:
         base_url = os.environ.get(URL_VARIABLE) or OPENDOTA
     try:

@@ -11,9 +11,10 @@ from dota_draft.terminal import note
 
 MAX_WINDOW, MIN_WINDOW = 64_000, 250  # ids in one query; the widest holds about 20,000 ranked matches
 WIDEN_AFTER = 4  # queries without a timeout
-BLANK_ROWS = 5  # about one row in a thousand has a blank, so this many with the same one are no accident
+# About one row in a thousand has a blank field, so this many with the same blank mean that the reply has changed.
+BLANK_ROWS = 5
 
-Page = tuple[int, list[Match]]  # an id, and every wanted match from it up to the id asked for, newest first
+Page = tuple[int, list[Match]]  # the lowest id covered, and the wanted matches from there up, newest first
 
 
 class ExplorerDown(Exception):
@@ -21,7 +22,7 @@ class ExplorerDown(Exception):
 
 
 class SpellOver(Exception):
-    """The listing has served the pages that it was allowed."""
+    """/publicMatches has served all the pages allowed before /explorer is tried again."""
 
 
 def _check_filled(route: str, matches: list[Match]) -> None:

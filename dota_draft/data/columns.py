@@ -32,8 +32,8 @@ class Column:
     kind: Kind
     labels: tuple[str, ...] = ()  # of a category
     after_game: bool = False  # known only once the game is over, so never an input
-    # Often only a few of millions of matches have bans. Then this gives each match's row of `stored`, and those
-    # without share row 0.
+    # Often only a few of millions of matches have bans. The index then gives each match's row of `stored`, and all
+    # matches without bans share row 0.
     index: np.ndarray | None = None
 
     @classmethod
@@ -59,7 +59,7 @@ class Column:
         return self.stored if self.index is None else self.stored[self.index]
 
     def compacted(self) -> "Column":
-        """With `stored` in the order of the matches, and no row of it unused."""
+        """The same column, with `stored` in the order of the matches and no unused rows."""
         if self.index is None:
             return self
         has_row = self.index > 0
@@ -67,7 +67,7 @@ class Column:
         return replace(self, stored=stored, index=has_row.cumsum(dtype=np.int32) * has_row)
 
     def padded(self, count: int) -> "Column":
-        """Followed by that many matches without a value."""
+        """The same column, followed by `count` matches that have no value."""
         if self.index is not None:
             return replace(self, index=np.pad(self.index, (0, count)))
         missing = np.full((count, *self.stored.shape[1:]), np.nan if self.kind == Kind.NUMBER else 0, self.stored.dtype)
@@ -95,7 +95,10 @@ class Column:
 
     @cached_property
     def digest(self) -> str:
-        """Of all its contents. A snapshot's hash covers no column, so a key needs this for each column it uses."""
+        """A hash of its contents.
+
+        A snapshot's hash covers no column, so a cache key needs this for each column it uses.
+        """
         header = [self.description, self.stored.dtype.str, self.stored.shape]
         digest = hashlib.sha256(json.dumps(header).encode())
         for array in (self.stored, self.index):

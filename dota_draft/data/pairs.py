@@ -28,7 +28,7 @@ class PairTables:
 
 
 def padded(table: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
-    """With zeros for the heroes beyond it."""
+    """The table, extended with zeros for the heroes beyond it."""
     return np.pad(table, [(0, wanted - length) for length, wanted in zip(table.shape, shape, strict=True)])
 
 

@@ -27,7 +27,8 @@ class _Careers:
         appearances = np.flatnonzero(who)
         both = np.sort(who.ravel()[appearances].astype(np.int64) << bits | appearances)  # quicker than an argsort
         player, self.appearances = both >> bits, both & ((1 << bits) - 1)
-        # The rest are places in that order: of each one's first appearance, and one past the last that had ended.
+        # The rest are indices into that order: of the player's first appearance, and one past their last that had
+        # ended.
         self.places = np.arange(len(both))
         self.first = np.maximum.accumulate(self.places * (player != np.roll(player, 1)))
         rows, offset = self.appearances // who.shape[1], player * (len(matches) + 1)  # one search serves every player
@@ -81,7 +82,7 @@ def _ratings(matches: Matches, careers: _Careers) -> np.ndarray:
     steps = FIRST_STEP / (1 + careers.games / GAMES_TO_HALVE_STEP) * _SIDE_SIGNS
     # These two differ only where a player's matches overlap or share a date.
     last_ended, last_begun = careers.last_before(careers.ended), careers.last_before(careers.places)
-    after = np.zeros(steps.size + 1)  # each appearance. The last stays 0, for `_NONE`
+    after = np.zeros(steps.size + 1)  # the rating after each appearance. The last stays 0, for `_NONE`
     after_by_match = after[:-1].reshape(steps.shape)
     won = matches.radiant_win.astype(float)
     for rows in _independent_rows(last_begun):
@@ -91,7 +92,7 @@ def _ratings(matches: Matches, careers: _Careers) -> np.ndarray:
 
 
 def _independent_rows(last_begun: np.ndarray) -> Iterator[slice]:
-    """Runs of matches that share no player, and so can be rated at once."""
+    """Consecutive groups of matches that share no player, and so can be rated at once."""
     start, needed_rows = 0, last_begun.max(axis=1) // last_begun.shape[1]
     for row, needed in enumerate(needed_rows.tolist()):
         if needed >= start:

@@ -30,9 +30,10 @@ SIDE_ADVANTAGE = 0.12  # logits; Radiant wins about 53%
 BRACKET_MIX = np.array([0.0, 0.08, 0.15, 0.20, 0.21, 0.17, 0.11, 0.08])
 # Logits by a team's number of carries. The peak at two is not quadratic in the count, so pair terms cannot fit it.
 COMPOSITION = np.array([-0.20, -0.10, 0.20, -0.08, -0.10, -0.15], dtype=np.float32)
-# Simulated patches borrow the names and start times of the last so many of these.
+# Simulated patches borrow the names and start times of the newest of these.
 PATCH_NAMES = ("7.35", "7.36", "7.37", "7.38", "7.39", "7.40", "7.41")
-STRENGTH_KEPT, PAIRS_KEPT, REWORKS = 0.8, 0.95, 4  # across a patch: correlations, and heroes who keep nothing
+# Across a patch: two correlations, and the number of heroes that are redrawn.
+STRENGTH_KEPT, PAIRS_KEPT, REWORKS = 0.8, 0.95, 4
 _PATCH_SECONDS = 14 * 86_400  # over which a patch's matches are spread
 _WITH_STRENGTH = 0.7  # correlation of a hero's eagerness with its strength: strong heroes are contested
 _CHUNK = 1 << 16
@@ -86,7 +87,7 @@ class World:
     """The truth behind a simulation. Tables are indexed by hero id and hold logits for that hero's team."""
 
     def __init__(self, settings: Simulation, patch: int | None = None, heroes: Sequence[int] = ()) -> None:
-        """In one of the simulation's patches, counted from 0; by default the newest, with the shipped roster.
+        """The truth in one of the simulation's patches, counted from 0. By default the newest, with the shipped roster.
 
         Every attribute is an array, and is stored with the snapshot.
         """
@@ -121,7 +122,7 @@ class World:
             self._patch(settings, np.random.default_rng([settings.seed, 3, change]))
 
     def _patch(self, settings: Simulation, random: np.random.Generator) -> None:
-        """Move every effect part of the way to that of an unrelated world, and those of a few heroes all the way."""
+        """Move every effect part of the way towards an unrelated world's, and a few heroes' effects all the way."""
         other = World(replace(settings, seed=int(random.integers(2**32)), patches=1))
         self.reworked = random.choice(len(self.pick_rate), REWORKS, replace=False, p=self.pick_rate)
         untouched = ~np.isin(np.arange(len(self.pick_rate)), self.reworked)
@@ -181,7 +182,10 @@ class World:
 
 
 def true_eagerness(strength: np.ndarray, timing: float, seed: int) -> np.ndarray:
-    """(heroes,) as in `draft/orders.py`, from `strength` (brackets, heroes). `timing` spreads its logarithm."""
+    """(heroes,): eagerness as in `draft/orders.py`, from `strength` (brackets, heroes).
+
+    `timing` scales its logarithm.
+    """
     overall = strength.mean(0)
     standardised = (overall - overall.mean()) / overall.std()
     habit = np.random.default_rng([seed, 7]).normal(size=len(overall))
@@ -244,7 +248,7 @@ def simulate(settings: Simulation, roster: Sequence[int] = ()) -> Matches:
 def world_of(snapshot: Snapshot) -> World:
     """The truth behind a simulated snapshot.
 
-    One that was stored without its truth is drawn again, and the world counts only if it gives the very same matches.
+    If the snapshot was stored without it, the world is drawn again, and accepted only if it gives the same matches.
     """
     if snapshot.truth:
         return World.from_tables(snapshot.truth)
@@ -262,8 +266,8 @@ def world_of(snapshot: Snapshot) -> World:
 def meant_snapshot(name: str | None, simulation: Simulation) -> str:
     """The name of a stored snapshot, or `SIMULATED`.
 
-    No name means the simulation if any of its settings was changed, else the newest real snapshot if there is one.
-    One that the user made comes before those of `update`.
+    With no name given, it is the simulation if any of its settings was changed, and otherwise the newest real snapshot.
+    Snapshots that the user made come before those that `update` made.
     """
     if name is None and simulation != Simulation():
         name = SIMULATED

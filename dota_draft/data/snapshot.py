@@ -62,7 +62,7 @@ class Manifest:
         return f"{self.name} ({sum(self.sizes.values()):,} {kind}, hash {self.hash[:12]})"
 
     def rows(self, split: str) -> Span:
-        """Of one of `SPLITS`, or of `trainval`: every match outside the test split."""
+        """The span of one of `SPLITS`, or of `trainval`: every match outside the test split."""
         train, val, test = (self.sizes[name] for name in SPLITS)
         spans = {
             "train": (0, train),
@@ -98,7 +98,9 @@ class Snapshot:
         return self.matches.take(rows if kept is None else rows[kept[rows]])
 
     def blind_to(self, rows: Span) -> "Snapshot":
-        """With ratings that leave out the results of a fold, which would else reach the training matches after it."""
+        """The snapshot with ratings that ignore a fold's results, which would otherwise leak into later training
+        matches.
+        """
         if not {PLAYER, RATING} <= self.matches.columns.keys():
             return self
         if rows not in self._ratings_without:
@@ -164,7 +166,7 @@ def _save(path: Path, values: np.ndarray) -> None:
 
 
 def _mapped(path: Path) -> np.ndarray:
-    """It takes memory only as it is read. Copy-on-write, because torch refuses to wrap read-only memory."""
+    """Memory-map the array. It is copy-on-write, because torch refuses to wrap read-only memory."""
     return np.asarray(np.load(path, mmap_mode="c"))
 
 
@@ -183,7 +185,7 @@ def _write_fields(folder: Path, matches: Matches, rows: np.ndarray | slice) -> N
 
 
 def _write_columns(folder: Path, columns: dict[str, Column], order: str) -> None:
-    """After the fields, and in their order. What comes from `player` is worked out here, once that order is known."""
+    """Write the columns in the same order as the fields. Player ratings are computed here, once that order is known."""
     if PLAYER in columns:
         columns = {name: column for name, column in columns.items() if name not in FROM_PLAYER}
         if order != "lineup":
@@ -241,7 +243,7 @@ def _damaged(name: str, reason: str) -> UserError:
 
 
 def snapshot_names() -> list[str]:
-    """A folder with neither a manifest nor line-ups is something else of the user's."""
+    """The stored snapshots' names. A folder with neither a manifest nor line-ups is not a snapshot, and is skipped."""
     files = [path for name in ("snapshot.json", "heroes.npy") for path in snapshots_folder().glob(f"[!.]*/{name}")]
     return sorted({path.parent.name for path in files})
 
@@ -259,7 +261,7 @@ def read_manifest(name: str) -> Manifest:
 
 
 def list_snapshots() -> list[Manifest]:
-    """Oldest first. One that cannot be read does not stand in the way of the others."""
+    """The snapshots, oldest first. An unreadable one does not stop the others from being listed."""
     manifests = []
     for name in snapshot_names():
         try:

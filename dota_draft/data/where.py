@@ -28,7 +28,7 @@ def satisfying(condition: str, matches: Matches) -> np.ndarray:
         reason = str(error).splitlines()[0].rstrip(".")
         raise UserError(f"Cannot apply train_where={condition}: {reason}. {example}") from None
     if answers is None or answers.dtype != pl.Boolean or len(answers) != len(matches):
-        raise UserError(f"train_where={condition} is not true or false of each match. {example}")
+        raise UserError(f"train_where={condition} is not true or false for each match. {example}")
     return answers.fill_null(False).to_numpy()
 
 

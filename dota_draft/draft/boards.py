@@ -44,7 +44,8 @@ class Masker:
     def draw(self, count: int, generator: torch.Generator) -> Tensor:
         """(count, 10): 1 for each visible slot, else 0."""
         lots = torch.randint(len(self.draws), ((count + 1) // 2,), generator=generator, device=self.draws.device)
-        # Neighbours take opposite lots. Each is still uniform, and every batch holds nearly the same number of heroes.
+        # Neighbouring boards use opposite random draws. Each is still uniform, and batches hold nearly equal numbers of
+        # heroes.
         lots = torch.stack([lots, len(self.draws) - 1 - lots], 1).view(-1)[:count]
         return self.patterns.index_select(0, self.draws.index_select(0, lots).int())
 

@@ -23,7 +23,7 @@ def added_table(name: str) -> Path:
 
 
 def cached_until_changed(table: str) -> Callable[[Callable[[], T]], Callable[[], T]]:
-    """Keeps a function's result for as long as the home's additions to that table stay the same."""
+    """Cache a function's result until the home's additions to that table change."""
 
     def decorate(read: Callable[[], T]) -> Callable[[], T]:
         by_version = lru_cache(maxsize=1)(lambda version: read())

@@ -37,5 +37,8 @@ def patches_between(first: int, last: int) -> list[str]:
 
 
 def estimated_starts(ids: np.ndarray | int) -> np.ndarray:
-    """Unix seconds, and 0 for an id that is not Valve's. Far from the matches above it can be months out."""
+    """Estimated start times in Unix seconds, and 0 for an id that is not Valve's.
+
+    Far from the known ids, it can be months out.
+    """
     return np.asarray(np.interp(ids, _IDS, _STARTS, left=0, right=0), np.int64)

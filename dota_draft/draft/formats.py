@@ -16,18 +16,18 @@ RANKED_ALL_PICK = "Ranked All Pick"
 MODE_NOT_RECORDED = "not recorded"  # the source has no mode column
 _CAPTAINS_MODES = {"Captains Mode", "Captains Draft"}
 
-MIN_TRACES = 200  # before they are taken to show how a snapshot's matches were drafted
+MIN_TRACES = 200  # traces needed before they count as showing how a snapshot's matches were drafted
 _ROUNDS = (2, 2, 1)  # picks a team makes in each simultaneous round of Ranked All Pick
 _ENEMIES_IN_ROUNDS = np.repeat(np.cumsum(_ROUNDS) - _ROUNDS, _ROUNDS)  # seen before a team's first to fifth pick
 _CAPTAINS_TURNS = "FSSFFSSFFS"  # since patch 7.34
-_RARE_SHARE = 0.01  # of traces: an order that fewer follow is a slip in the records
-_MOST_FIXED_ORDERS = 8  # of the 36 that the rounds allow. Captains follow one a patch, and ranked players all of them
+_RARE_SHARE = 0.01  # an order that a smaller share of the traces follow is taken to be an error in the records
+_MOST_FIXED_ORDERS = 8  # captains follow one order per patch, whereas ranked players use all 36 that the rounds allow
 _MOST_TRACES = 50_000  # spread through the split; more would change nothing
 
 
 @dataclass(frozen=True)
 class DraftFormat:
-    """The simultaneous rounds of Ranked All Pick, which hide enemy picks until a round ends, unless it has `turns`."""
+    """Captains' `turns` or, without them, Ranked All Pick's rounds, which hide enemy picks until each round ends."""
 
     turns: tuple[str, ...] = ()  # the orders in which teams pick in full view: F for the first to pick, S for the other
     assumed: bool = False  # the matches are of mixed modes, or of one whose rules are not known here
@@ -76,7 +76,7 @@ class DraftFormat:
         return {"prefix": equally(self.prefix), "asked": equally(self.asked), "scored": scored}
 
     def _decisions(self, inserted: int) -> list[State]:
-        """The state at every decision of every order, with that many more heroes in the picking team."""
+        """The state at every decision of every order, with `inserted` more heroes in the picking team."""
         states, in_turns = [], np.full(len(self.orders), bool(self.turns))
         for (_, side, allies), enemies in np.ndenumerate(enemies_seen(self.orders, in_turns)):
             own, other = allies + inserted, int(enemies)
@@ -92,7 +92,10 @@ def _distinct(states: Iterable[State]) -> tuple[State, ...]:
 
 
 def enemies_seen(sides: np.ndarray, in_turns: np.ndarray) -> np.ndarray:
-    """(drafts, 2, 5): by each team before each of its picks. Drafts `sides` (drafts, 10) are `in_turns`, or rounds."""
+    """(drafts, 2, 5): how many enemies each team sees before each of its picks.
+
+    `sides` (drafts, 10) says who picked at each turn, and `in_turns` which drafts were in turns and not rounds.
+    """
     turns = sides.argsort(1, kind="stable").reshape(-1, 2, TEAM_SIZE)  # at which each team picks
     return np.where(in_turns[:, None, None], turns - np.arange(TEAM_SIZE), _ENEMIES_IN_ROUNDS)
 
@@ -104,7 +107,7 @@ def fits_rounds(sides: np.ndarray) -> np.ndarray:
 
 
 def format_of(mode: str, trace_sides: np.ndarray) -> DraftFormat:
-    """Of matches whose modes are named in `mode`, given who picked at each turn of their traces (traces, 10).
+    """The format of matches of that `mode`. `trace_sides` (traces, 10) says who picked at each turn of their traces.
 
     With no mode recorded they are taken to be ranked, unless their traces keep to a few orders, as only captains do.
     """
@@ -116,7 +119,7 @@ def format_of(mode: str, trace_sides: np.ndarray) -> DraftFormat:
     usual = {order: count for order, count in counts.items() if count >= _RARE_SHARE * len(sides)}
     if modes - {MODE_NOT_RECORDED} <= _CAPTAINS_MODES:
         few_orders = len(usual) <= _MOST_FIXED_ORDERS and sum(usual.values()) >= 0.95 * len(sides)
-        # A source that always lists one side first has a layout, not turns.
+        # If one side always comes first, that is just how the source lists its picks.
         shows_turns = len(sides) >= MIN_TRACES and few_orders and np.ptp(sides[:, 0]) > 0
         if MODE_NOT_RECORDED not in modes or shows_turns:
             return DraftFormat(tuple(sorted(usual)) or (_CAPTAINS_TURNS,))

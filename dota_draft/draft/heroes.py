@@ -21,7 +21,7 @@ class Hero:
 
 @cache
 def shipped_roster() -> dict[int, Hero]:
-    """The same in every home."""
+    """The roster that ships with the package, which is the same in every home."""
     heroes = [Hero(**row) for row in read_rows(shipped_table("heroes"))]
     return {hero.id: replace(hero, name=_AS_IN_THE_GAME.get(hero.id, hero.name)) for hero in heroes}
 

@@ -44,7 +44,10 @@ def trace(trace_sides: np.ndarray, draft_format: DraftFormat = RANKED_ROUNDS) ->
 
 
 def order(trace_sides: np.ndarray) -> Mask:
-    """The boards that a traced draft passed through. Other matches get an order like the traces'."""
+    """The boards that a traced draft passed through.
+
+    Matches with no trace get an order drawn to resemble the traces.
+    """
     if len(trace_sides) < MIN_TRACES:
         raise UserError(
             f"mask=order needs {MIN_TRACES} training matches with a pick order, and there are {len(trace_sides)}. "
@@ -68,6 +71,6 @@ def scored(trace_sides: np.ndarray, draft_format: DraftFormat = RANKED_ROUNDS) -
 
 
 def summaries(trace_sides: np.ndarray, draft_format: DraftFormat) -> dict[str, Mask]:
-    """The masks by which log loss is summed up."""
+    """The masks that weight the states in summaries of log loss."""
     weighted = {"trace": trace(trace_sides, draft_format), "scored": scored(trace_sides, draft_format)}
     return {"uniform": uniform(trace_sides)} | weighted

@@ -15,20 +15,20 @@ from dota_draft.errors import UserError
 _ENGLISH_KEYS = str.maketrans("йцукенгшщзфывапролдэячсмить", "qwertyuiopasdfghjkl'zxcvbnm")  # by Russian letter
 _ALIKE = str.maketrans("ёэ", "ее")  # players write either
 _LONGEST = 60  # characters; the longest internal name has 33
-_LIKE_A_TYPO = 0.7  # as a ratio of `difflib`
+_LIKE_A_TYPO = 0.7  # the least `difflib` ratio at which text may be a misspelling of a name
 SUGGESTED = 8
 
 Spellings = list[tuple[str, int]]  # a key, and a hero that it means
 
 
 def typed_keys(text: str) -> list[str]:
-    """The text as a key for comparing, then what the same keys give on an English keyboard layout."""
+    """The text as a key for comparing, and then as the same keystrokes would read on an English keyboard layout."""
     plain = unicodedata.normalize("NFKC", text).casefold()  # full-width letters and digits become ordinary
     return [name_key(plain.translate(table)) for table in (_ALIKE, _ENGLISH_KEYS)]
 
 
 def nicknames() -> Iterator[tuple[str, str, int]]:
-    """Each one's language, its text and its hero."""
+    """The language, text and hero of every nickname."""
     ids = ids_by_name()
     for language, heroes in tomllib.loads(Path(__file__).with_suffix(".toml").read_text(encoding="utf-8")).items():
         for name, listed in heroes.items():
@@ -94,7 +94,7 @@ class Fits:
         return _distinct(meant[known] for each in close for known in each)
 
     def hero(self) -> int:
-        """Anything doubtful raises, with suggestions."""
+        """The one hero that the text names. If there is any doubt it raises, with suggestions."""
         if len(self.best) == 1:
             return self.best[0]
         if self.best:

@@ -1,4 +1,4 @@
-"""An augmentation is a module around a network. It is trained, saved and scored with, as part of the model."""
+"""An augmentation is a module around a network. It is part of the model in training, saving and scoring."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any

@@ -1,4 +1,4 @@
-"""`SlotTransformer`'s forward pass, arranged for a CPU. Tests hold its outputs and gradients to the plain one's.
+"""`SlotTransformer`'s forward pass, arranged for a CPU. Tests check its outputs and gradients against the plain pass.
 
 It skips what cannot reach the output: empty slots, first projections repeated for equal tokens, and the last layer's
 hero tokens. A token is a rank bracket, or a hero in a slot.
@@ -80,7 +80,7 @@ def tokens_of(boards: Tensor, bracket: Tensor) -> tuple[Tensor, Tensor]:
 
 
 def lay_out(boards: Tensor, bracket: Tensor, vocabulary: Tensor) -> TokenRows:
-    """The smallest board shares a row with the largest, and so on inwards, one from each end of the row."""
+    """Pack boards two to a row, one from each end: the smallest with the largest, and so on inwards."""
     count = len(boards)
     tokens, visible = tokens_of(boards, bracket)
     place = visible.cumsum(1) - 1  # (boards, 11) among the board's visible tokens
@@ -122,7 +122,7 @@ def _read(model: Transformer, readouts: Tensor) -> Tensor:
 
 
 def _through_one_layer(layer: Layer, vocabulary: Tensor, boards: Tensor, bracket: Tensor) -> Tensor:
-    """(boards, D). Only the rank tokens ask, so every attention score and value can be looked up in a small table."""
+    """(boards, D). Only the rank tokens are queries, so every attention score and value comes from a small table."""
     attention, heads = layer.self_attn, layer.self_attn.num_heads
     x, weight, bias = _fold_norm(layer, vocabulary, layer.norm1, attention.in_proj_weight, attention.in_proj_bias)
     to_query, to_key, to_value = weight.chunk(3)
@@ -206,7 +206,7 @@ def _finish(layer: Layer, x: Tensor, attended: Tensor) -> Tensor:
 
 
 def _finish_in_pieces(layer: Layer, x: Tensor, attended: Tensor) -> Tensor:
-    """A piece at a time keeps the wide feed-forward activations in cache."""
+    """Like `_finish`, a piece at a time, which keeps the wide feed-forward activations in cache."""
     tokens = 16384 if torch.is_grad_enabled() else 2048
     if len(x) <= tokens:
         return _finish(layer, x, attended)

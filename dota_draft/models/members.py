@@ -1,7 +1,7 @@
 """A model's members: the saved models that a user's code builds it from, as an ensemble does.
 
-What a member trained on must not judge the model. Code can reach a saved model in many ways, so each one reports itself
-when it is opened or called.
+A model must not be judged on matches that a member trained on. Code can reach a saved model in many ways, so each model
+reports itself when it is opened or called.
 """
 
 from collections.abc import Iterator, Sequence
@@ -35,13 +35,13 @@ def using_only(members: Sequence[Card], code: str) -> Iterator[None]:
         yield
     if unchecked := used.keys() - {card.run_id for card in members}:
         raise UserError(
-            f"{code} uses model {min(unchecked)[:8]}, which may have seen held-out matches. Its rehearsal on a few "
-            "matches did not, so that was not checked. Open the model first, however few the matches are."
+            f"{code} uses model {min(unchecked)[:8]}, which may have seen held-out matches. It was not checked, "
+            "because a trial run on a few matches did not open it. Open the model first, however few the matches are."
         )
 
 
 def follow(network: nn.Module, card: Card) -> None:
-    """For a saved model that has just been opened."""
+    """Make a newly opened saved model report itself, now and whenever it is called."""
     _report(card)
     network.register_forward_pre_hook(partial(_report, card))
 

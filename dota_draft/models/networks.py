@@ -63,12 +63,14 @@ def inputs_named_by(network: nn.Module) -> list[str]:
 
 
 def fits_itself(network: object) -> bool:
-    """Of a network or its class."""
+    """Whether a network, or its class, defines `fit` and so fits itself."""
     return callable(getattr(network, "fit", None))
 
 
 def with_sound_methods(network: nn.Module, inputs: Sequence[str]) -> nn.Module:
-    """The network, once it is known that training can call its `forward` with `inputs`, and any `penalty` or `fit`."""
+    """Return the network, after checking that training can call its `forward` with `inputs`, and any `penalty` or
+    `fit`.
+    """
     name = type(network).__name__
     if network.forward == nn.Module.forward.__get__(network):
         raise UserError(f"{name} has no forward. Write: def forward(self, boards, bracket)")
@@ -92,7 +94,7 @@ def as_outputs(network: nn.Module, result: object, boards: int) -> dict[str, Any
     if not isinstance(logits := outputs.get("logits"), Tensor) or logits.shape != (boards,):
         gave = f"the shape {tuple(logits.shape)}" if isinstance(logits, Tensor) else f"a {type(result).__name__}"
         raise UserError(
-            f"{type(network).__name__}.forward must return a tensor of shape ({boards},), a logit a board, but gave "
+            f"{type(network).__name__}.forward must return a tensor of shape ({boards},), one per board, but gave "
             f'{gave}. With further outputs, return a dict that has it under "logits".'
         )
     return {name: _unrounded(value) for name, value in outputs.items()}

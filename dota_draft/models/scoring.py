@@ -1,4 +1,4 @@
-"""Scoring boards with a trained network, in float32 and never through a row that training did not reach."""
+"""Scoring boards with a trained network, in float32. No untrained row of a hero or rank table is ever used."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field

@@ -60,7 +60,7 @@ class _Table:
 
     @classmethod
     def of(cls, examples: TrainingExamples, views: int, heroes: int) -> "_Table":
-        from scipy.sparse import csr_matrix  # advice needs none
+        from scipy.sparse import csr_matrix  # imported here, because advice does not need it
 
         batch = examples.draw(views)
         features, values = _features(batch.boards, batch.bracket, heroes)

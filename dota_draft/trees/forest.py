@@ -14,7 +14,7 @@ import numpy as np
 import torch
 from torch import nn
 
-MAX_LEAVES = 64  # the bits of a number
+MAX_LEAVES = 64  # one for each bit of an integer
 _ABOVE_ALL = np.finfo(float).max
 _CELLS_AT_ONCE = 1 << 16  # boards times trees, to stay in cache
 Node = Mapping[str, Any]  # of a tree in LightGBM's `dump_model`
@@ -67,7 +67,7 @@ class Forest(nn.Module):
         just_beyond = np.searchsorted(ends, cuts) + (thresholds >= 0)  # as seen from zero
         trees = np.arange(len(features))[:, None]
         np.bitwise_or.at(table, (just_beyond, trees), self.ruled_out.cpu().numpy().astype(bits))
-        for feature in used:  # what a range rules out, so do those further from zero
+        for feature in used:  # a range also rules out whatever the ranges nearer to zero do
             lowest, zero, highest = np.searchsorted(ends, feature + 1j * np.array([-_ABOVE_ALL, 0, _ABOVE_ALL]))
             for outwards in (table[zero : highest + 1], table[lowest : zero + 1][::-1]):
                 outwards[:] = np.bitwise_or.accumulate(outwards)

@@ -1,6 +1,6 @@
 """Columns as tensors, and what a board shows of them.
 
-A tensor's shape says what it is for: (n,) a match, (n, 10) each hero, and (n, most bans, 2) the bans. In all of them,
+The shape is (n,) for a value per match, (n, 10) for a value per hero, and (n, most bans, 2) for bans. In all of them,
 0 stands for a value that is missing, hidden or new to the model.
 """
 
@@ -18,7 +18,7 @@ from dota_draft.draft.states import TEAM_SIZE
 from dota_draft.errors import UserError
 
 FEWEST_OF_A_LABEL, MOST_LABELS = 5, 1000  # a rarer label counts as missing
-MOST_DEVIATIONS = 5.0  # a number further from the mean counts as this far
+MOST_DEVIATIONS = 5.0  # a number is clipped at this many standard deviations from the mean
 _LONG_TAIL_SKEW = 1.0
 
 
@@ -37,7 +37,10 @@ class Encoding:
 
     @classmethod
     def fitted(cls, name: str, column: Column, heroes: int, earlier: "Encoding | None" = None) -> "Encoding":
-        """To the training matches' `column`. The scale and the codes of an `earlier` model keep their meaning."""
+        """Fit an encoding to the training matches' `column`.
+
+        An `earlier` model's scale and codes keep their meaning.
+        """
         _check_usable(name, column)
         encoding = replace(earlier, heroes=heroes) if earlier else cls(name, column.kind.value, column.per_hero, heroes)
         encoding._check_alike(column)
@@ -55,17 +58,17 @@ class Encoding:
 
     @property
     def codes(self) -> int:
-        """The rows that an embedding of it needs."""
+        """The number of rows that an embedding of this input needs."""
         return self.heroes if self.kind == Kind.BANS else len(self.labels) + 1
 
     def codes_of(self, labels: Sequence[str]) -> list[int]:
-        """0 for a label that it does not know. As in an ingest, one that differs only in case is the same."""
+        """The code of each label, ignoring case as `ingest` does. An unknown label gets 0."""
         exact = {label: code for code, label in enumerate(self.labels, 1)}
         in_any_case = {label.lower(): code for label, code in exact.items()}
         return [exact.get(label) or in_any_case.get(label.lower(), 0) for label in labels]
 
     def encode(self, column: Column) -> Tensor:
-        """For whole matches. Bans keep their stored form until they are `shown`."""
+        """Encode the column for complete matches. Bans keep their stored form until they are `shown`."""
         self._check_alike(column)
         if self.kind == Kind.NUMBER:
             standard = torch.from_numpy((self._read(column.values) - self.mean) / self.deviation).float()
@@ -87,12 +90,12 @@ class Encoding:
         if (column.kind, column.per_hero) != (self.kind, self.per_hero):
             raise UserError(
                 f"The model reads '{self.name}' as {_in_words(self.kind, self.per_hero)}, but these matches have it as "
-                f"{_in_words(column.kind, column.per_hero)}. Ingest them again, keeping it as the model's were."
+                f"{_in_words(column.kind, column.per_hero)}. Ingest them again, in the model's form."
             )
 
 
 def _has_long_tail(numbers: np.ndarray) -> bool:
-    """As a count of games has, where the first ten say more than the tenth hundred."""
+    """Whether the numbers are better read on a log scale, as a count of games is."""
     centred = numbers - numbers.mean(dtype=float)
     squares = centred * centred
     return bool(numbers.min() >= 0 and (squares * centred).mean() > _LONG_TAIL_SKEW * squares.mean() ** 1.5)
@@ -109,7 +112,7 @@ def _check_usable(name: str, column: Column) -> None:
         )
     if column.identifies_player:
         raise UserError(
-            f"'{name}' identifies players, and a model file never does. Use inputs=[rating,games,games_on_hero]."
+            f"'{name}' identifies players, which a model file must never do. Use inputs=[rating,games,games_on_hero]."
         )
 
 

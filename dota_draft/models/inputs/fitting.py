@@ -21,14 +21,15 @@ from dota_draft.models.inputs.term import NO_INPUTS, WORTH_WHEN_VISIBLE, Feature
 MOST_MATCHES = 500_000  # the newest this many are fitted
 _MATCHES_FOR_WORTH = 20_000
 _SWEEPS = 8  # over the tables, each fitted with the others as they stand
-_PRIOR_VARIANCES = torch.cat([torch.zeros(1), torch.logspace(-3, 0.5, 36).square()])  # logits², to choose from
+# Passes over the tables. Each table is fitted with the others held fixed.
+_PRIOR_VARIANCES = torch.cat([torch.zeros(1), torch.logspace(-3, 0.5, 36).square()])
 
 
 class _Table:
     """One table of effects, while it is fitted."""
 
     def __init__(self, part: Features, weights: Tensor, may_repeat: bool = False) -> None:
-        """`may_repeat` if a board can use a cell twice, as when two teammates share a label."""
+        """`may_repeat` is true if a board can use a cell twice, as when two teammates share a label."""
         if part.shape == (1,):  # a single effect needs only the sum of its values
             part = Features(part.shape, part.cells[:, :1].contiguous(), part.values.sum(1, keepdim=True))
         self.part, self.effects = part, torch.zeros(part.shape).view(-1)
@@ -73,13 +74,14 @@ def _regress(tables: Sequence[_Table], logits: Tensor, target: Tensor, weights: 
 
 
 def _worth_when_visible(encoding: Encoding, values: Tensor, lineups: Tensor, table: Tensor) -> Tensor:
-    """(6, 6): the least-squares forecast of a hero input's whole effect, from the part of it that is visible."""
+    """(6, 6): the least-squares factor that predicts a per-hero input's whole effect from its visible part."""
     slots = torch.eye(2 * TEAM_SIZE)
     by_slot = features(encoding, values, lineups, torch.ones(lineups.shape))["team"].amounts(table)
     moments, teams = (by_slot.t() @ by_slot).double(), torch.arange(2 * TEAM_SIZE) // TEAM_SIZE
     same_team = teams[:, None] == teams
     own, ally, enemy = moments.diagonal().mean(), moments[same_team & (slots == 0)].mean(), moments[~same_team].mean()
-    with_whole = own + (TEAM_SIZE - 1) * ally - TEAM_SIZE * enemy  # of one hero's effect with its team's lead
+    # The covariance of one hero's effect with its team's lead.
+    with_whole = own + (TEAM_SIZE - 1) * ally - TEAM_SIZE * enemy
     worth = torch.ones(TEAM_SIZE + 1, TEAM_SIZE + 1)
     for state in product(range(TEAM_SIZE + 1), repeat=2):
         if sum(state) < 2 * TEAM_SIZE:
@@ -107,14 +109,14 @@ def fit_inputs(
     weights: Tensor | None = None,
     earlier: Inputs = NO_INPUTS,
 ) -> Inputs:
-    """The term for `target` (matches,). The priors are centred on the effects of an `earlier` model."""
+    """Fit the term to `target` (matches,). The priors are centred on the effects of an `earlier` model."""
     inputs = Inputs(encodings)
     if not inputs:
         return inputs
     weights = torch.ones(len(matches)) if weights is None else weights
     rows = weights.nonzero()[-MOST_MATCHES:, 0].numpy()
     matches, weights = matches.take(rows), weights[rows]
-    weights = weights * weights.sum() / weights.square().sum()  # their sum is then the matches that they are worth
+    weights = weights * weights.sum() / weights.square().sum()  # their sum is then the effective number of matches
     lineups, bracket = torch.from_numpy(matches.heroes).long(), torch.from_numpy(matches.bracket).long()[:, None]
     values = inputs.encode(inputs.columns_of(matches), len(matches))
     signs, ones = side_signs(lineups), torch.ones(len(matches), 1)

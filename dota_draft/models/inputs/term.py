@@ -21,8 +21,8 @@ from dota_draft.data.matches import Matches
 from dota_draft.draft.states import TEAM_SIZE
 from dota_draft.models.inputs.encoding import Encoding, ban_signs, shown
 
-# Beside a hero input's effects, (6, 6) by visible allies and enemies: what a team's visible values count for. They
-# also stand in for the hidden ones, since matchmaking makes the players of a match alike.
+# Stored beside a per-hero input's effects: (6, 6) factors for a team's visible values, by visible allies and enemies.
+# Visible values also stand in for the hidden ones, since matchmaking makes the players of a match alike.
 WORTH_WHEN_VISIBLE = "visible"
 Effects = Mapping[str, Tensor]  # one input's tables, by name
 
@@ -32,7 +32,7 @@ _CHUNK = 1 << 14  # matches, so that the work on them stays in a CPU's cache
 
 
 class Features(NamedTuple):
-    """Each match adds up k cells of one table of effects, each times a value."""
+    """Each match adds up k cells of one table of effects, each multiplied by a value."""
 
     shape: tuple[int, ...]  # of the table
     cells: Tensor  # (n, k) int64, in the flattened table
@@ -54,7 +54,7 @@ def side_signs(boards: Tensor) -> Tensor:
 
 
 def features(encoding: Encoding, values: Tensor, lineups: Tensor, signs: Tensor) -> dict[str, Features]:
-    """Of one encoded input, by the name of their table. `signs` (n, 10) say what each slot counts for Radiant."""
+    """The features of one encoded input, by table name. `signs` (n, 10) say what each slot counts for Radiant."""
     shape = (encoding.codes,)
     if encoding.kind == Kind.BANS:
         hero = values[..., BAN_HERO].long()
@@ -112,7 +112,7 @@ class Inputs:
         return [encoding.name for encoding in self.encodings]
 
     def columns_of(self, matches: Matches) -> dict[str, Column]:
-        """Those of its inputs that the matches have."""
+        """The columns of these matches that are among its inputs."""
         return {name: matches.column(name) for name in self.names if name in matches.column_names}
 
     def encode(self, columns: Mapping[str, Column], count: int) -> dict[str, Tensor]:
@@ -127,12 +127,12 @@ class Inputs:
         return Inputs([encoding for encoding in self.encodings if encoding.name in names])
 
     def all_missing(self, count: int) -> dict[str, Tensor]:
-        """As they are shown with `count` boards of which nothing else is known."""
+        """Every input as missing, for `count` boards."""
         empty = torch.zeros(count if self else 0, _SLOTS, dtype=torch.int64)
         return shown(self.encode({}, count), empty, empty)
 
     def term(self, lineups: Tensor, columns: Mapping[str, Column]) -> Term | None:
-        """Of the matches with these heroes (n, 10) and `columns`. None if no input has an effect."""
+        """The term for matches with these heroes (n, 10) and `columns`. None if no input has an effect."""
         acting = [each for each in self.encodings if self.effects.get(each.name)]
         if not acting:
             return None

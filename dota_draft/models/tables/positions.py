@@ -46,7 +46,8 @@ class Positions:
     ) -> Seating:
         """The seating with the most heroes expected to be right.
 
-        `told` limits some heroes to given positions. Each entry of `kept` holds one of its positions for a later pick.
+        `told` limits some heroes to given positions. Each entry of `kept` reserves one of its positions for a later
+        pick.
         """
         weights = np.ones((len(self.mix), TEAM_SIZE, TEAM_SIZE))  # [rank, member, position]
         weights[:, : len(team)] = self.by_rank[:, :, list(team)].swapaxes(1, 2)
@@ -74,7 +75,7 @@ class Positions:
         return TEAM_SIZE * (seating.vacancy @ self.shares) / len(seating.open)
 
     def shares_at(self, positions: Collection[int]) -> np.ndarray:
-        """(5, size): the shares, with 0 at every other position."""
+        """(5, size): each hero's share of games at the given positions, with 0 at every other position."""
         return self.shares * np.array([[position in positions] for position in POSITIONS])
 
     def pick_chances(self, seating: Seating, free: np.ndarray) -> np.ndarray:

@@ -1,4 +1,4 @@
-"""How far a taught model's logits may be from the truth, by its teacher's posterior.
+"""How far a student's logits may be from the truth, according to its teacher's posterior.
 
 The errors of different terms are taken as independent, so a board's variance is the sum of its terms' variances.
 """
@@ -9,7 +9,7 @@ import numpy as np
 
 from dota_draft.draft.states import TEAM_SIZE
 
-# Logits. On a nearly empty board, a student strays from the mean of its own forecasts for that board's endings.
+# In logits. On a nearly empty board, a student's forecast differs from its mean forecast over that board's completions.
 STUDENT_ERROR = 0.02
 
 
@@ -18,21 +18,22 @@ class Uncertainty:
     """Variances are in logits². Entry 0, the empty slot, is zero."""
 
     strength_variance: np.ndarray  # (BRACKETS, size); row 0 is for the average over ranks
-    pair_error: np.ndarray  # (2, size): a synergy's, then a counter's, variance is the product of its heroes' entries
+    # (2, size), for synergies and counters: a pair's variance is the product of its two heroes' entries.
+    pair_error: np.ndarray
 
     def pair_variance(self, hero: int, other: int, teammates: bool) -> float:
         errors = self.pair_error[0 if teammates else 1]
         return float(errors[hero] * errors[other])
 
     def variance(self, boards: np.ndarray, bracket: int) -> np.ndarray:
-        """(...,): of the logits of `boards` (..., 10)."""
+        """(...,): the variance of the logits of `boards` (..., 10)."""
         synergy, counter = self.pair_error[:, boards.reshape(*boards.shape[:-1], 2, TEAM_SIZE)]
         teammates = (synergy.sum(-1) ** 2 - (synergy**2).sum(-1)).sum(-1) / 2
         enemies = counter.sum(-1).prod(-1)
         return self.strength_variance[bracket, boards].sum(-1) + teammates + enemies + STUDENT_ERROR**2
 
     def variance_of_gap(self, boards: np.ndarray, other: np.ndarray, bracket: int) -> np.ndarray:
-        """(n,): of each of `boards` (n, 10) less the board `other`. The terms that both hold cancel.
+        """(n,): the variance of each logit of `boards` (n, 10) minus the logit of board `other`. Shared terms cancel.
 
         A hero on both boards must be on the same team.
         """
