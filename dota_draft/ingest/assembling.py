@@ -24,16 +24,16 @@ from dota_draft.ingest.tables import LONG, ROW_BITS, SAMPLE_ROWS, Block, Kind, L
 
 
 class ReadAgain(Exception):
-    """A nested key turned up late, so earlier records were taken to have no column for it, and not an empty cell."""
+    """A nested key first appeared late, so earlier records were read as lacking that column, and must be read again."""
 
 
 class Survey:
-    """What is decided about one table. Where the rows at hand leave a question open, the whole column answers it."""
+    """The decisions made about one table. If the rows at hand leave a question open, the whole column is consulted."""
 
     def __init__(self, table: Table, first_source: int, columns: ColumnMap, pages: Sequence[Table]) -> None:
         self.table, self.columns = table, columns
         self.first_source = first_source  # its index among all the tables' sources
-        self.pages = pages  # the tables that are named alike but for their digits
+        self.pages = pages  # the tables whose names differ from this one's only in their digits
         self.other_key: str | None = None  # the id that joins it, where that is not the first in its layout
         self.layout = self._find_layout(table.sample)
         # Where records differ in their keys: for each set of keys, the columns seen so far and their layout.
@@ -41,7 +41,8 @@ class Survey:
         self.layouts: dict[frozenset[str], Layout] = {}
         name = PurePath(table.name).name
         self.only_bans = says_bans(name) and self.layout.kind is not Kind.MATCH
-        self.is_decoy = says_bans(name) or "submission" in words(name)  # they look like picks, and like winners
+        # Tables of bans look like picks, and submissions look like winners.
+        self.is_decoy = says_bans(name) or "submission" in words(name)
         self.has_essentials = not self.is_decoy and bool(self.layout.kind is not Kind.FACTS or self.layout.winner)
 
     def _find_layout(self, rows: pl.DataFrame) -> Layout:
@@ -79,7 +80,10 @@ class Survey:
         return column
 
     def _follows(self, convention: Convention, header: str) -> bool:
-        """The table's own column decides, else those of all its pages."""
+        """Whether the column follows that convention.
+
+        This table's column decides if it can, and otherwise all its pages do.
+        """
         for tables in ([self.table], self.pages):
             seen = set().union(*(distinct_words(table.distinct(header)) for table in tables))
             if seen.intersection([*convention.signs, *convention.disproofs]):
@@ -87,7 +91,9 @@ class Survey:
         return False
 
     def _like_its_fellows(self, frame: pl.DataFrame) -> tuple[pl.DataFrame, Layout]:
-        """Records with the same keys share their columns and layout, whichever nested keys one block holds."""
+        """Give records with the same keys the same columns and layout, whichever nested keys this block happens to
+        hold.
+        """
         keys = frozenset(header.partition(".")[0] for header in frame.columns)
         known, earlier = self.schemas.get(keys, pl.DataFrame()), self.layouts.get(keys)
         frame = pl.concat([known, frame], how="diagonal_relaxed")
@@ -137,7 +143,7 @@ class Assembly:
         self.columns, self.requests = columns, requests
         self.sources: list[str] = []
         self.surveys: list[Survey] = []
-        self.parts: dict[Survey, Part] = {}  # of the tables that are not whole
+        self.parts: dict[Survey, Part] = {}  # for the tables that do not hold whole matches
         self.skipped: dict[str, str] = {}  # table -> why
         pages = defaultdict(list)
         for table in tables:
@@ -201,7 +207,7 @@ class Assembly:
         return {field: headers for field, headers in fields.items() if field not in varying}
 
     def _refusal(self) -> UserError:
-        """Of the table that comes nearest to holding matches."""
+        """The error to give when no table is usable: that of the table that comes nearest to holding matches."""
         return max(self.surveys, key=lambda each: len(each.layout.fields) + bool(each.layout.key)).refusal()
 
     def _read_part(self, survey: Survey) -> None:
@@ -241,7 +247,10 @@ class Assembly:
             )
 
     def _skip(self, survey: Survey) -> None:
-        """A file of matches that the user named must be used. What merely lies beside the matches need not be."""
+        """Skip a table, unless it is a file of matches that the user named.
+
+        Files that merely lie beside it may be skipped.
+        """
         with naming(survey.table.name):
             check_hero_table(survey.table.sample)
         if survey.has_essentials and survey.table.named:

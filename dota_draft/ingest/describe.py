@@ -20,8 +20,8 @@ from dota_draft.ingest.rejects import STEP
 
 LONG_GAME = 40 * 60  # seconds; over half of Ranked All Pick games last longer
 FEW_LONG_GAMES = 0.25
-MOST_TABLES = 12  # that a summary lists
-MOST_LEFT_OUT = 100  # columns that it names
+MOST_TABLES = 12  # the most tables that a summary lists
+MOST_LEFT_OUT = 100  # the most unread columns that a summary names
 _LABEL_WIDTH, _TEXT_WIDTH = 14, 104
 _SPLIT_BY = {"start_time": "oldest first", "match_id": "lowest match id first", "lineup": "by a hash of the line-up"}
 
@@ -43,7 +43,7 @@ def _warnings(matches: Matches, durations: np.ndarray) -> Iterator[str]:
     if len(matches) >= 200 and not 0.35 < (rate := matches.radiant_win.mean()) < 0.65:
         yield f"Radiant wins {rate:.0%}; about 53% is usual. Check the winner column."
     if PLAYER in matches.columns and RATING not in matches.columns:
-        yield "There are no ratings: without an id or a start time for every match, none is earlier than another."
+        yield "There are no ratings: they need an id or a start time for every match, to put the matches in order."
 
 
 def _column_facts(column: Column) -> dict[str, Any]:

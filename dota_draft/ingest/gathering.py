@@ -44,7 +44,9 @@ class _GrowingColumns:
 
 
 def _check_winners(radiant: int, dire: int, dropped: Counter[str], examples: dict[str, str]) -> None:
-    """Refuse if the rows dropped for want of a winner may be one side's wins, given each side's wins among the rest."""
+    """Refuse if the rows dropped for having no winner may all be one side's wins, judging by the wins in the other
+    rows.
+    """
     known, unreadable = radiant + dire, dropped["unreadable_winner"]
     unknown = unreadable + dropped["no_winner"] + dropped["unreadable_row"]
     one_sided = is_lopsided(radiant, known) and unknown >= known / 10
@@ -109,7 +111,7 @@ def _source_index(block: Block) -> int:
 
 
 def _judged_together(source: str) -> str:
-    """The records of a series of JSON files come grouped by their keys, and not file by file."""
+    """A series of JSON files is checked as one source, since its records come grouped by keys and not by file."""
     return series_of(source) if source.lower().removesuffix(".gz").endswith(("json", "jsonl")) else source
 
 

@@ -1,4 +1,4 @@
-"""What a header's words suggest that its column holds. Whether the values bear that out is for `choosing`."""
+"""What a header's words suggest that its column holds. `choosing` checks that against the values."""
 
 import re
 from collections import defaultdict
@@ -7,7 +7,7 @@ from functools import lru_cache
 
 SIDES = ("radiant", "dire")
 TEAMS = ("radiant_team", "dire_team")
-TEAM = "team"  # the field of a team's heroes, in a table with a row a team
+TEAM = "team"  # the field of a team's heroes, in a table with one row per team
 LISTS = ("players", "picks_bans")  # a cell holds a list of objects
 WINNERS = ("radiant_win", "dire_win", "winner")
 SIDE_FIELDS = ("is_radiant", "team_number", "side", "player_slot")
@@ -95,7 +95,7 @@ def sideless(header: str) -> tuple[str, ...]:
 
 
 def says_bans(header: str) -> bool:
-    """Bans alone, unlike picks_bans."""
+    """Whether the header names bans alone, unlike picks_bans."""
     said = set(words(header))
     return bool(said & _BAN_WORDS) and not said & {"pick", "picks"}
 

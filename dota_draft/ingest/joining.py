@@ -23,8 +23,8 @@ from dota_draft.ingest.values import BLANKS, EMPTY, UNREADABLE, as_text
 MATCHES_AT_ONCE = 100_000
 DISPUTED = "both sides"  # a winner that cannot be read, so that the match is dropped and listed
 
-# Whether entries are picks, and where they were found. Those of one pool are put together, as the pages of a table
-# are. Players sort first, and are believed first.
+# Whether entries are picks, and where they were found. Entries of one pool are put together, like the pages of a table.
+# Players sort before picks, and win if the two disagree.
 Pool = tuple[bool, str]
 
 
@@ -55,7 +55,7 @@ def _by_row(frame: pl.DataFrame, rows: pl.DataFrame) -> pl.DataFrame:
 
 
 def _from_first_turn(entries: pl.DataFrame) -> pl.DataFrame:
-    """Those of the matches whose picks all have an order. Counted from the first turn, repeated rows agree."""
+    """The entries of matches whose picks all have an order, counted from turn 0 so that repeated rows agree."""
     order = pl.col("order")
     ordered = entries.filter(order.filter(~pl.col("is_ban")).min().over("row") >= 0)
     first = order.filter(order >= 0).min().over("row")
@@ -63,7 +63,10 @@ def _from_first_turn(entries: pl.DataFrame) -> pl.DataFrame:
 
 
 def _undisputed(cells: pl.DataFrame) -> pl.DataFrame:
-    """A table of events has many cells for one match or hero, and none of them is its value."""
+    """Drop values that conflict.
+
+    A table of events has many cells for one match or hero, and none of them is its value.
+    """
     return cells.unique().unique(["row", "side", "hero"], keep="none")
 
 
@@ -76,9 +79,10 @@ class Part:
         self.cells: dict[str, list[pl.DataFrame]] = defaultdict(list)  # key and value, by field
         self.entries: dict[Pool, list[pl.DataFrame]] = defaultdict(list)  # `row` holds the key
         self.kept_cells: dict[str, list[pl.DataFrame]] = defaultdict(list)  # by kept column; likewise
-        self.bans: list[pl.DataFrame] = []  # that are listed apart from the picks; likewise
-        self.refusal: UserError | None = None  # of its winner column, which matters only if no other table has one
-        self.unjoined_rows = 0  # that hold something, but no key or too many cells
+        self.bans: list[pl.DataFrame] = []  # bans that are listed apart from the picks; likewise
+        # The error for its winner column, which matters only if no other table has one.
+        self.refusal: UserError | None = None
+        self.unjoined_rows = 0  # rows that hold something, but have no key or too many cells
         for block in blocks:
             if block.layout.key:
                 keys = read_keys(block.frame[block.layout.key])
@@ -122,14 +126,14 @@ class Part:
             self._add_cells(field, keys, cells)
 
     def _add_cells(self, field: str, keys: pl.Series, cells: pl.Series) -> None:
-        """A long table repeats a match's cells, so they are thinned whenever they have doubled."""
+        """A long table repeats a match's cells, so duplicates are removed whenever the stored cells have doubled."""
         held = self.cells[field]
         held.append(pl.DataFrame({"key": keys, "value": cells}).unique())
         if sum(map(len, held)) > 2 * len(held[0]):
             held[:] = [pl.concat(held).unique()]
 
     def _varies(self, field: str) -> bool:
-        """Within matches, as each player's own rank does. Such a field is not used."""
+        """Whether the field varies within matches, as each player's own rank does. Such a field is not used."""
         keys = pl.concat(self.cells[field]).drop_nulls().unique()["key"]
         return len(keys) > 1.2 * keys.n_unique()
 
@@ -154,7 +158,7 @@ def _one_value_a_key(field: str, cells: pl.DataFrame) -> pl.DataFrame:
 
 
 class Joined:
-    """All the parts, ready to look up. Where they differ on a field, a table that has the winner is believed."""
+    """All the parts, ready to look up. If they disagree on a field, the table that has the winner is trusted."""
 
     def __init__(self, parts: list[Part]) -> None:
         cells: dict[str, list[pl.DataFrame]] = defaultdict(list)

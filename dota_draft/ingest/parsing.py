@@ -19,7 +19,7 @@ from dota_draft.ingest.values import ABSENT, BLANKS, EMPTY, UNREADABLE, as_text
 # trace (n, 10) and trace_state; where its dates need them, date_figures; and the codes of the `Keeper`.
 Parsed = dict[str, np.ndarray]
 BLANK, CONFLICT, INCOMPLETE = "blank_row", "conflicting_duplicate", "incomplete_lineup"
-MOST_ENTRIES = 15  # of one match, bans aside: clashes over heroes add a few picks, and a second game adds ten
+MOST_ENTRIES = 15  # in one match, not counting bans. Clashes over heroes add a few picks, and a second game adds ten
 
 
 def _sides_sorted(heroes: np.ndarray) -> np.ndarray:
@@ -33,7 +33,7 @@ def _sides_sorted(heroes: np.ndarray) -> np.ndarray:
 
 
 def _in_listed_order(picks: pl.DataFrame) -> pl.DataFrame:
-    """`picks_bans` is a draft, so where none of a match's picks has an order, the list's own is that."""
+    """If none of a match's picks has an order, take the order in which `picks_bans` lists them."""
     if (picks["order"] >= 0).all():
         return picks
     listed = pl.int_range(pl.len(), dtype=pl.Int32)
@@ -44,7 +44,7 @@ def _in_listed_order(picks: pl.DataFrame) -> pl.DataFrame:
 def read_draft(block: Block) -> tuple[np.ndarray, list[pl.DataFrame]]:
     """The heroes, (n, 10) with each side sorted, and every set of entries that the block has.
 
-    Who played comes before the team columns, those before the picks, and those before other tables' entries.
+    The sources are trusted in this order: the players, the team columns, the picks, and other tables' entries.
     """
     count, cells = len(block.positions), block.cells
     lists = {name: read_lists(cells[name]) for name in LISTS if name in cells}
@@ -76,7 +76,7 @@ def read_winner(block: Block, entries: list[pl.DataFrame]) -> np.ndarray:
     """(n,) 1, 0, EMPTY or UNREADABLE: from the match's own column, else from what its players say."""
     if (field := block.layout.winner) in WINNERS:
         return radiant_wins(block.cells[field], field)
-    said = np.zeros((len(block.positions), 2), bool)  # that Dire won, that Radiant won
+    said = np.zeros((len(block.positions), 2), bool)  # whether a player says that Dire won, and that Radiant won
     for each in entries:
         rows, wins = without_bans(each).filter(pl.col("radiant_win") >= 0).select("row", "radiant_win").to_numpy().T
         said[rows, wins] = True
@@ -99,7 +99,7 @@ def _best_traces(entries: list[pl.DataFrame], heroes: np.ndarray, game_mode: np.
 
 
 def _rejected(block: Block, reasons: np.ndarray, fields: np.ndarray, listed: np.ndarray) -> pl.DataFrame:
-    """Rows as they were written, each with its reason and the cell at fault, else the number of entries `listed`."""
+    """Rows as they were written, each with its reason, and the cell at fault or else the number of entries `listed`."""
     text = {"row": pl.Series([""] * len(reasons)) if block.broken is None else block.broken.fill_null("")}
     for name, columns in block.cells.items():
         if name in WINNERS:

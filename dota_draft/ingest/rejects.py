@@ -32,7 +32,7 @@ class Rejects:
         self.file, self.sources, self.list_filtered = file, pl.Series(sources, dtype=pl.String), list_filtered
         self.counts: Counter[str] = Counter()
         self.examples: dict[str, str] = {}  # the first cell at fault, by reason
-        self.misread: Counter[str] = Counter()  # of the counts, rows that hold something which could not be read
+        self.misread: Counter[str] = Counter()  # those of the counted rows that hold something unreadable
 
     def add(self, rejected: pl.DataFrame) -> None:
         """Rows with their position, reason, the value at fault, id, teams and winner."""
@@ -82,7 +82,7 @@ class Rejects:
 
     @contextmanager
     def published(self, name: str) -> Iterator[Path | None]:
-        """Room for the list is taken before the block, and the list appears only if the block succeeds."""
+        """Reserve disk space for the list before the `with` block, and publish the list only if the block succeeds."""
         path = rejected_folder() / f"{name}.csv"
         scratch = path.with_name(".partial")  # one name, so that the next run clears what a killed one left
         path.parent.mkdir(parents=True, exist_ok=True)

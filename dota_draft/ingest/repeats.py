@@ -16,7 +16,7 @@ from dota_draft.ingest.tables import ROW_BITS
 
 
 def _sharing(keys: np.ndarray, positions: np.ndarray) -> np.ndarray:
-    """The rows whose key is positive and not theirs alone, in the order written. Sorting finds the few quickly."""
+    """The rows whose key is positive and shared with another row, in the order written."""
     ordered = np.sort(keys)
     repeated = ordered[1:][(ordered[1:] == ordered[:-1]) & (ordered[1:] > 0)]
     rows = np.flatnonzero(pl.Series(keys).is_in(pl.Series(repeated).implode())) if len(repeated) else np.zeros(0, int)
@@ -38,7 +38,10 @@ def _copies(parsed: Parsed, rows: np.ndarray, teams: np.ndarray) -> pl.DataFrame
 
 
 def _same_id(parsed: Parsed, teams: np.ndarray) -> pl.DataFrame:
-    """The rows that share an id, with their `match`. Ids that merely number the rows hold only within a source."""
+    """The rows that share an id, with their `match`.
+
+    Ids that are just row numbers are compared only within a source.
+    """
     rows = _sharing(parsed["match_id"], parsed["position"])
     ids = parsed["match_id"][rows]
     source = np.where(ids < LOWEST_VALVE_ID, parsed["position"][rows] >> ROW_BITS, 0)
@@ -94,8 +97,8 @@ def _merge(parsed: Parsed, rows: np.ndarray, first: np.ndarray) -> None:
 def merge_repeats(parsed: Parsed) -> tuple[np.ndarray, np.ndarray]:
     """Merge each match's copies into the first, in place, and return the rows to drop.
 
-    Those are the further copies, and every row of an id whose copies disagree on the teams or on which of them won.
-    Nothing but their order says which of two mirrored copies has the true sides, so the first one's are kept.
+    Those are the further copies, and every row of an id whose copies disagree on the teams or on which of them won. If
+    two copies have their sides swapped, nothing shows which is right, so the first one's sides are kept.
     """
     teams = teams_hash(parsed["heroes"])
     duplicates, conflicts = [], []
@@ -114,7 +117,7 @@ def merge_repeats(parsed: Parsed) -> tuple[np.ndarray, np.ndarray]:
 
     unsure = np.array(sorted(mirror_of), np.int64)
     if is_lopsided(int(parsed["radiant_win"][unsure].sum()), len(unsure)):
-        # The order follows the winner, as when each match is written winners first. A coin from the teams decides.
+        # The first copy follows the winner, as when matches are written winners first. So a hash picks the sides.
         heroes = parsed["heroes"][unsure]
         heads = teams_hash(heroes) % 2 == 1
         turned = unsure[heads == (heroes[:, 0] < heroes[:, TEAM_SIZE])]

@@ -42,7 +42,7 @@ class Sheet:
         return UserError(f"{self.unit} {self.numbers[row]}: {message}")
 
     def refuse_any(self, faulty: npt.ArrayLike, message: str, column: pl.Series | None = None) -> None:
-        """For the first faulty row, whose cell of `column` replaces the {} in `message`."""
+        """Raise for the first faulty row, whose cell of `column` replaces the {} in `message`."""
         if len(rows := np.flatnonzero(faulty)):
             row = int(rows[0])
             raise self.fault(row, message if column is None else message.format(shown(column[row])))
@@ -76,7 +76,7 @@ def read_sheet(path: Path) -> Sheet:
             raise UserError(f"it holds several tables of boards, such as {boards[1].name}. Give one.")
         blocks = list(boards[0].blocks(boards[0].sample.columns))
         if not any(len(block.positions) for block in blocks):
-            raise UserError("it has a header but no boards. Write one board a line.")
+            raise UserError("it has a header but no boards. Write one board per line.")
         return _joined_blocks(blocks, is_csv=blocks[0].broken is not None and boards[0].uniform)
 
 

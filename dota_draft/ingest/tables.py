@@ -14,9 +14,9 @@ import polars as pl
 from dota_draft.errors import UserError
 from dota_draft.ingest.headers import LISTS, SIDE_FIELDS, TEAM, TEAMS, WINNERS
 
-ROW_BITS = 40  # a row's position is its source's index above these bits, and its number, from 1, in them
-SAMPLE_ROWS = 300  # that decide which column is which
-MAX_KEYS = 500  # of an object that becomes columns
+ROW_BITS = 40  # a row's position holds its number, from 1, in these low bits, and its source's index above them
+SAMPLE_ROWS = 300  # the rows that decide which column is which
+MAX_KEYS = 500  # the most keys of an object that becomes columns
 
 Fields = Mapping[str, list[str]]  # field -> its header, or several such as a team's five
 
@@ -55,7 +55,7 @@ class Layout:
 
     @cached_property
     def field_of(self) -> dict[str, str]:
-        """By header, the key's included."""
+        """The field of each header, including the key's header."""
         fields = {header: field for field, headers in self.fields.items() for header in headers}
         return fields | {self.key: "match_id"} if self.key else fields
 
@@ -98,7 +98,7 @@ class Table:
         return self.sources[0]
 
     def distinct(self, header: str) -> pl.Series:
-        """The different cells of a whole column, which is read for them once."""
+        """The distinct cells of a whole column. The column is read only once for this."""
         if header not in self._distinct:
             blocks = self.blocks([header]) if header in self.sample.columns or not self.uniform else ()
             columns = [block.frame[header].unique() for block in blocks if header in block.frame.columns]
@@ -150,7 +150,7 @@ def as_frame(table: object) -> pl.DataFrame:
 
 
 class SourceError(UserError):
-    """Its message already says which source is at fault."""
+    """An error whose message already says which source is at fault."""
 
 
 @contextmanager
@@ -165,5 +165,5 @@ def naming(source: str) -> Iterator[None]:
 
 
 def series_of(source: str) -> str:
-    """The same for names that differ only in their digits, as pages and days do."""
+    """A key that is equal for names that differ only in their digits, as pages and days do."""
     return re.sub(r"\d+", "0", source)

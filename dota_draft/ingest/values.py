@@ -10,7 +10,8 @@ import polars as pl
 from dota_draft.errors import UserError
 from dota_draft.ingest.headers import shown
 
-# Values are never negative, so these can share their arrays. The larger says more: repeats merge by maximum.
+# Values are never negative, so these codes can share their arrays. A larger code says more, so repeats merge by
+# maximum.
 EMPTY, ABSENT, UNREADABLE = -1, -2, -3  # an empty cell; a source with no such column; text that means nothing
 BLANKS = ("", "nan", "null", "none", "na", "n/a", "#n/a", "<na>", "nat", "\\n")
 
@@ -29,12 +30,12 @@ def as_text(column: pl.Series) -> pl.Series:
 
 
 def defused(text: pl.Expr) -> pl.Expr:
-    """A spreadsheet runs a cell that starts like a formula, also one that its own separator would cut out."""
+    """Escape text that a spreadsheet would run as a formula, even a part that its own separator would split off."""
     return text.str.replace_all(r"""(^|[;\t\r\n])([\s"]*[=+\-@])""", "$1'$2")
 
 
 def whole_number(text: str) -> int:
-    """Also 12.0, 1.2e1, and digits grouped in threes. '1.234' could be a decimal, so it raises ValueError."""
+    """Also reads 12.0, 1.2e1 and digits grouped in threes. '1.234' could be a decimal, so it raises ValueError."""
     if re.fullmatch(r"\d{1,3}(?:([, '])\d{3}(?:\1\d{3})*|(?:\.\d{3}){2,})", text):
         return int(re.sub(r"\D", "", text))
     if re.fullmatch(r"\d{1,3}\.\d{3}", text) or not float(text).is_integer():

@@ -1,4 +1,4 @@
-"""Which columns hold a field: the headers propose, and a sample of the values decides."""
+"""Which columns hold a field: the headers suggest candidates, and a sample of the values decides."""
 
 from collections import defaultdict
 from collections.abc import Callable, Sequence
@@ -19,10 +19,10 @@ Reader = Callable[[list[pl.Series]], np.ndarray]  # (n,) or (n, 5), negative whe
 
 _HERO_WORDS = {"hero", "heroes", "pick", "picks", "draft", "lineup", "comp", "composition", "character", "champion"}
 _NOT_HEROES = {"ban", "bans", "banned", "win", "won"}
-_FILLER = {  # that says nothing of what a column holds
+_FILLER = {  # words that say nothing about what a column holds
     *("team", "side", "player", "players", "p", "h", "slot", "position", "pos", "list", "id", "ids", "name", "names"),
 }
-PLACES = {  # that tell a team's five columns apart, as numbers do
+PLACES = {  # words that tell a team's five columns apart, as numbers do
     *("carry", "mid", "midlane", "off", "offlane", "offlaner", "safe", "safelane", "support", "soft", "hard", "sup"),
     *("one", "two", "three", "four", "five", "first", "second", "third", "fourth", "fifth", "st", "nd", "rd", "th"),
 }
@@ -53,12 +53,12 @@ def fits(read: Callable[[Any], np.ndarray], cells: pl.Series | list[pl.Series], 
 
 
 def differ(values: np.ndarray, others: np.ndarray) -> bool:
-    """In any row where both could be read."""
+    """Whether the two disagree in any row where both could be read."""
     return bool(((values >= 0) & (others >= 0) & (values != others)).any())
 
 
 def choose(field: str, candidates: Sequence[Candidate], sample: pl.DataFrame, read: Reader) -> list[str]:
-    """The best candidate whose values fit, else the best sure one. Equals must agree, as an id and a name do."""
+    """The best candidate whose values fit, or else the best with a sure header. Candidates that tie must agree."""
     if len(candidates) == 1 and candidates[0].sure:
         return candidates[0].headers
     readings = [(each, reading(read, [sample[name] for name in each.headers])) for each in candidates]
@@ -82,7 +82,10 @@ def spelled_candidates(field: str, headers: Sequence[str]) -> list[Candidate]:
 
 
 def team_marks(heroes: np.ndarray) -> np.ndarray:
-    """(n,) a number for each set of five distinct heroes, EMPTY for a blank team, UNREADABLE for any other."""
+    """(n,): a number that identifies each team of five distinct heroes.
+
+    A blank team is EMPTY, and any other UNREADABLE.
+    """
     ordered = np.sort(heroes.astype(np.int64))
     whole = (ordered[:, 0] > 0) & (np.diff(ordered) > 0).all(1)
     blank = np.isin(ordered, (0, EMPTY)).all(1)
@@ -95,7 +98,9 @@ def without_slot(header: str) -> tuple[str, ...]:
 
 
 def _team_candidate(headers: list[str], side: int | None, sample: pl.DataFrame) -> Candidate | None:
-    """One header or five, if their words or their values are about heroes: radiant_kills may look like ids."""
+    """One header or five as a candidate team, if their words or values are about heroes. radiant_kills may look like
+    ids.
+    """
     said, first = without_slot(headers[0]), sample[headers[0]]
     telling = [word for word in said if word not in _FILLER]
     plain = set(telling) <= _HERO_WORDS
@@ -122,7 +127,10 @@ def _in_roster(column: pl.Series) -> np.ndarray:
 
 
 def _look_like_ids(columns: pl.DataFrame, side: int | None) -> bool:
-    """Five of Valve's ids, from all over the roster. Kills and levels stay low, and items run past its end."""
+    """Whether five columns hold Valve's ids from all over the roster.
+
+    Kills and levels stay low, and item ids run too high.
+    """
     if side is None or columns.width != TEAM_SIZE:
         return False
     ids = np.concatenate([reading(_in_roster, column) for column in columns])

@@ -1,4 +1,4 @@
-"""The user's `--column FIELD=HEADER` choices, which win wherever their header exists."""
+"""The user's `--column FIELD=HEADER` choices, which override detection in any table that has that header."""
 
 from collections.abc import Mapping, Sequence
 
@@ -25,7 +25,8 @@ class ColumnMap:
             if self.chosen.setdefault(name, header) != header:
                 raise UserError(f"--column {name} is given twice. Keep one.")
         self.ignored = {name for name, header in self.chosen.items() if not header}
-        self.unmet = {name: header for name, header in self.chosen.items() if header}  # so far, in any table
+        # Choices whose header no table has had so far.
+        self.unmet = {name: header for name, header in self.chosen.items() if header}
 
     def choices(self, headers: Sequence[str]) -> Fields:
         """A dotted header may leave out the start of its path, and the envelope around the records."""
@@ -46,7 +47,7 @@ class ColumnMap:
         return fields
 
     def header_score(self, cells: Sequence[str]) -> tuple[int, int]:
-        """How much a row looks like the header: by the fields that it names, then by having several cells."""
+        """How much a row looks like the header: first by the fields that it names, then by having several cells."""
         worded = {cell for cell in cells if len(cell) < 200 and any(map(str.isalpha, cell))}
         chosen = set(map(header_key, ",".join(self.chosen.values()).split(",")))
         named = sum(bool(meanings(cell)) or side_of(cell) is not None or header_key(cell) in chosen for cell in worded)

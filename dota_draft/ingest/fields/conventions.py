@@ -29,7 +29,8 @@ class Convention:
 
 
 _CONVENTIONS = (
-    Convention((*WINNERS, "won"), YES, (*NO, *SIDE_NAMES), {"-1": "0"}),  # beside a written loss, -1 is no result
+    # If losses are also written out, -1 means no result.
+    Convention((*WINNERS, "won"), YES, (*NO, *SIDE_NAMES), {"-1": "0"}),
     Convention(["player_slot"], ["10"], ["0", "128"], {"5": "4"}),  # ten slots from 1
     Convention(["team_number"], ["2"], ["0", "3"], {"1": "1 of 1 and 2"}),  # either could be Radiant: read neither
     Convention(["team_number"], ["3"], ["0", "1"], {"2": "0", "3": "1"}),  # as in replays

@@ -27,7 +27,7 @@ SCHEMA = {"row": pl.Int64, "side": pl.Int8, "hero": pl.Int16, "order": pl.Int32,
 
 
 def as_entries(**columns: np.ndarray) -> pl.DataFrame:
-    """What is not given is EMPTY, and no ban."""
+    """A frame of entries. A column that is not given is EMPTY, and `is_ban` defaults to false."""
     empty = np.full(len(columns["row"]), EMPTY)
     numbers = [pl.Series(name, columns.get(name, empty)).cast(dtype) for name, dtype in SCHEMA.items()]
     return pl.DataFrame([*numbers, pl.Series("is_ban", columns.get("is_ban", empty > 0))])
@@ -57,14 +57,14 @@ _READERS: dict[str, Callable[[pl.Series], np.ndarray]] = {
     "order": lambda column: integers(column, whole_number, 10**6),
     "won": lambda column: from_words(column, TRUTH),
 }
-_GUESS_READERS = _READERS | {  # a guessed header needs values that speak for themselves
+_GUESS_READERS = _READERS | {  # under a guessed header, only unambiguous values count
     "hero": named_heroes,
     "is_pick": lambda column: from_words(column, {"pick": 1, "ban": 0, "true": 1, "false": 0}),
 }
 
 
 def entry_fields(rows: pl.DataFrame, chosen: Fields) -> dict[str, list[str]]:
-    """The columns of a table whose rows are players, picks or whole teams. Several may tell the same field."""
+    """The columns of a table whose rows are players, picks or whole teams. Several columns may give the same field."""
     filled, fields = {column.name: column.drop_nulls().head(1000) for column in rows if meanings(column.name)}, {}
     for field in ENTRY_FIELDS:
         ranked = sorted((meanings(name)[field], name) for name in filled if field in meanings(name))
@@ -148,7 +148,7 @@ class TraceState(IntEnum):
 
 
 def _follow_rules(traces: np.ndarray, game_mode: np.ndarray) -> np.ndarray:
-    """Ranked All Pick has rounds. Captains take turns, so a list of one team and then the other is no order."""
+    """Which traces obey their mode's rules: Ranked All Pick's rounds, or captains' turns that mix the teams."""
     radiant_picks = (traces < TEAM_SIZE).cumsum(1)
     in_turns = ~np.isin(radiant_picks[:, TEAM_SIZE - 1], (0, TEAM_SIZE))
     return fits_rounds(traces // TEAM_SIZE) | (np.isin(game_mode, CAPTAIN_MODES) & in_turns)
@@ -163,7 +163,7 @@ def read_traces(picks: pl.DataFrame, heroes: np.ndarray, game_mode: np.ndarray) 
     in_turn = np.argsort((picks["row"] * 2**32 + picks["order"]).to_numpy(), kind="stable")  # mostly sorted already
     rows, sides, picked, order = (picks[name].to_numpy()[in_turn] for name in ("row", "side", "hero", "order"))
     matches = heroes.reshape(count, 2, TEAM_SIZE)[rows, sides.clip(0)] == picked[:, None]
-    played = matches.any(1)  # a clash over a hero leaves a pick that nobody played
+    played = matches.any(1)  # when both teams pick one hero, the list keeps a pick that nobody played
     slots = TEAM_SIZE * sides.clip(0) + matches.argmax(1)
     times_picked = np.bincount((PICKS * rows + slots)[played], minlength=count * PICKS).reshape(count, PICKS)
 

@@ -21,7 +21,10 @@ from dota_draft.ingest.values import EMPTY, UNREADABLE, as_text
 
 
 def find_layout(rows: pl.DataFrame, columns: ColumnMap, first_rows: pl.DataFrame | None = None) -> Layout:
-    """Where `rows` are too few to bear out a guessed header, the table's `first_rows` make up the sample."""
+    """The table's layout.
+
+    If `rows` are too few to confirm a guessed header, its `first_rows` are added to the sample.
+    """
     sample, ignored = rows.head(SAMPLE_ROWS), columns.ignored
     fields = _with_lineup(sample, columns.choices(sample.columns), ignored)
     if not fields.keys() & WINNERS:
@@ -41,7 +44,10 @@ def find_layout(rows: pl.DataFrame, columns: ColumnMap, first_rows: pl.DataFrame
 
 
 def needs_values(header: str) -> bool:
-    """Whether a column is used only if its values bear out its header, so that empty first rows would lose it."""
+    """Whether a column is used only if its values confirm its header.
+
+    Such a column is missed if its first rows are empty.
+    """
     ranks = meanings(header)
     on_trial = (rank > SPELLED if field in NUMBERS else field not in (*TEAMS, *LISTS) for field, rank in ranks.items())
     return any(on_trial) and not ranks.keys() & WINNERS
@@ -51,7 +57,7 @@ def missing_columns(layout: Layout, headers: Sequence[str]) -> str:
     missing = [team for team in TEAMS if team not in layout.fields and layout.kind is Kind.FACTS]
     if not layout.winner:
         missing.append("radiant_win")
-    missing = missing or ["match_id"]  # that gathers a long table's rows
+    missing = missing or ["match_id"]  # a long table needs it to gather each match's rows
     fix = f"Name a column with --column {missing[0]}=HEADER"
     if missing[0] in TEAMS:
         fix += " (or five headers joined by commas)"
@@ -90,7 +96,7 @@ def _with_lineup(sample: pl.DataFrame, chosen: Fields, ignored: set[str]) -> Fie
 
 
 def _teams_hold_heroes(sample: pl.DataFrame, fields: Fields) -> bool:
-    """And not something else, such as the teams' names."""
+    """Whether the team columns hold heroes, and not something else such as the teams' names."""
     with suppress(KeyError, UserError):
         teams = [read_team([sample[header] for header in fields[team]], side) for side, team in enumerate(TEAMS)]
         marks = team_marks(np.concatenate(teams))
@@ -99,7 +105,7 @@ def _teams_hold_heroes(sample: pl.DataFrame, fields: Fields) -> bool:
 
 
 def _find_winner(sample: pl.DataFrame, fields: Fields, ignored: set[str]) -> dict[str, list[str]]:
-    """A column of the match's own whose values fit, else each player's result, else a column to refuse by name."""
+    """The match's own winner column if its values fit, else each player's result, else one to name in the error."""
     own, fitting = find_winner(_unused(sample, _without(fields, "won")), ignored)
     if fitting:
         return own
@@ -152,7 +158,7 @@ def _find_number(field: str, sample: pl.DataFrame) -> list[str]:
 
 
 def _plausible(field: str, column: pl.Series) -> np.ndarray:
-    """The field's values. Under a guessed header, such as `id` or `rank`, other numbers must not pass for them."""
+    """The field's values. Under a guessed header, such as `id` or `rank`, they must also be plausible for the field."""
     values = NUMBERS[field].read(column)
     if meanings(column.name)[field] < GUESSED:
         return values

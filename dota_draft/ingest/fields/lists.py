@@ -170,7 +170,7 @@ def _objects(
 
 
 def list_layout(columns: Sequence[pl.Series]) -> Layout:
-    """What the objects in these cells tell."""
+    """The layout of the objects in these cells: which key holds which field."""
     frame, rows, _ = _objects(columns)
     return Layout(entry_fields(respelled_by_match(frame, rows), {}))
 
@@ -182,7 +182,10 @@ def read_lists(columns: Sequence[pl.Series], side: int | None = None) -> pl.Data
 
 
 def read_objects(columns: Sequence[pl.Series], side: int | None, also: KeyTest) -> tuple[pl.DataFrame, pl.DataFrame]:
-    """The objects, `also` with keys that tell nothing of the draft, and their entries in the same order."""
+    """The objects, and their entries in the same order.
+
+    `also` selects further keys that say nothing about the draft.
+    """
     frame, rows, _ = _objects(columns, lambda key: is_entry_key(key) or also(key))
     return frame, _entries(frame, rows, columns, side)
 
@@ -190,8 +193,8 @@ def read_objects(columns: Sequence[pl.Series], side: int | None, also: KeyTest) 
 def _entries(frame: pl.DataFrame, rows: np.ndarray, columns: Sequence[pl.Series], side: int | None) -> pl.DataFrame:
     frame = respelled_by_match(frame, rows)
     fields = entry_fields(frame, {})
-    # In a short block, a few odd values must not make a key look unrelated, so that bans pass for picks or an
-    # object's own number for its hero. Such a key is read all the same, and only the odd matches are lost.
+    # In a short block, a few odd values must not make a key look unrelated: bans could then pass for picks, or an
+    # object's own number for its hero. Such a key is still read, and only the odd matches are lost.
     if len(columns[0]) < SAMPLE_ROWS:
         for field in ("is_pick", "order"):
             fields.setdefault(field, partly_readable(frame, field))
@@ -211,7 +214,10 @@ def read_team(columns: list[pl.Series], side: int) -> np.ndarray:
 
 
 def find_lists(sample: pl.DataFrame) -> dict[str, list[str]]:
-    """`players` and `picks_bans` by name, else any list of heroes with sides, without and with an order."""
+    """The `players` and `picks_bans` columns: by name, or else any list of heroes with sides.
+
+    Picks also have an order.
+    """
     fields = {}
     for column in sample:
         for field in LISTS:

@@ -79,7 +79,7 @@ def team_heroes(columns: list[pl.Series], side: int = 0) -> np.ndarray:
 
 
 def check_hero_table(sample: pl.DataFrame) -> None:
-    """A list of heroes that numbers them in its own way would make every hero_id beside it mean another hero."""
+    """Refuse a table of heroes that has its own numbering, since every hero_id beside it would mean another hero."""
     by_key = {header_key(column.name): column for column in sample}
     ids = by_key.get("heroid", by_key.get("id"))
     if ids is None or ids.dtype.is_nested():

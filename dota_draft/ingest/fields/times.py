@@ -18,7 +18,8 @@ DAY = 86_400  # seconds
 DATE_ORDERS = ("day-first", "month-first", "year-first")
 _FIRST_MATCH, _FAR_FUTURE = 1_262_304_000, 4_102_444_800  # 2010 and 2100
 _SERIAL_OF_1970 = 25_569  # a spreadsheet counts days from 1899-12-30
-_LONG_GAME = 2 * 3600  # a longer time in whole minutes is 'minutes:seconds' that a spreadsheet took for hours
+# A duration above this, in whole minutes, is 'minutes:seconds' that a spreadsheet read as 'hours:minutes'.
+_LONG_GAME = 2 * 3600
 _DATE_IN_TEXT = r"(?i)\d[-/年T]\d|\d:\d|\d\. ?\d\d?\.|[a-z]{3}\W.*\d\d$|\d\W?[a-z]{3}"
 _CLOCK = (
     r"(?i)(?:^|[T\s,_]|\bat\s)(?<hour>\d\d?):(?<minute>\d\d)(?::(?<second>\d\d)(?:[.,]\d+)?)?\s*(?:(?<half>[ap])\.?m\.?)?"
@@ -33,7 +34,7 @@ def _day_number(year: int, month: int, day: int) -> int | None:
 
 
 def _readings(figures: int) -> dict[str, int]:
-    """The day since 1970 that a date in figures is, under each order that makes it one on which matches were played.
+    """The days since 1970 that a numeric date could mean: one for each order of its parts that gives a plausible date.
 
     `figures` holds its three numbers: 29072026 for 29/07/2026, and 29070026 for 29/07/26.
     """
@@ -46,7 +47,7 @@ def _readings(figures: int) -> dict[str, int]:
 
 
 def _read_day(text: str) -> tuple[int, int] | None:
-    """The day since 1970, and the figures if they come in an order that only their column can show, else 0."""
+    """The day since 1970, and the date's figures if their order is ambiguous without the rest of the column, else 0."""
     text = re.sub(r"[年月]", "-", text).strip(" ,.日")
     if numeric := re.fullmatch(r"(\d\d?)[-/. ]+(\d\d?)[-/. ]+((?:20)?\d\d)", text):
         figures = int(numeric[1]) * 10**6 + int(numeric[2]) * 10**4 + int(numeric[3])
@@ -120,28 +121,28 @@ def read_times(column: pl.Series) -> dict[str, np.ndarray]:
 
 
 def _in_range(times: np.ndarray) -> np.ndarray:
-    """A time of 0 is how databases write none."""
+    """Databases write a missing time as 0."""
     sound = (times >= _FIRST_MATCH) & (times <= _FAR_FUTURE)
     return np.select([sound, (times == 0) | (times == EMPTY)], [times, EMPTY], UNREADABLE)
 
 
 def _possible_orders(figures: np.ndarray) -> list[str]:
-    """The orders that could be meant by all these dates, less those that read them as another does."""
+    """The orders that fit all these dates, leaving out any that reads them exactly as another does."""
     readings = [_readings(each) for each in np.unique(figures).tolist()]
     orders = [order for order in DATE_ORDERS if all(order in each for each in readings)]
     days = {order: [each[order] for each in readings] for order in orders}
     next_year = (date(date.today().year + 1, 1, 1) - date(1970, 1, 1)).days
     days = {order: read for order, read in days.items() if max(read) < next_year} or days
-    # Year first is the rare order. It stays in the running only if it brings the dates closer together.
+    # Year first is rare, so it is considered only if it brings the dates closer together.
     if np.ptp(days.get("year-first", 0)) > min(map(np.ptp, days.values()), default=0):
         del days["year-first"]
     return list({tuple(read): order for order, read in days.items()}.values())
 
 
 def settle_dates(parsed: dict[str, np.ndarray], sources: Sequence[str], chosen: str | None) -> None:
-    """Read dates such as 01/02/26 as the rest of their column is written, else as the rest of their series of files.
+    """Read dates such as 01/02/26 in the order that the rest of their column shows, or else their series of files.
 
-    Where neither tells, `chosen` does.
+    If neither shows it, the `chosen` order applies.
     """
     if "date_figures" not in parsed:
         return
@@ -162,7 +163,7 @@ def settle_dates(parsed: dict[str, np.ndarray], sources: Sequence[str], chosen: 
 
 
 def _shift(figures: int, order: str | None, possible: Sequence[str]) -> int:
-    """Days from a date's first reading, which it has so far, to its reading in `order`."""
+    """The days to add to a date's provisional reading to get its reading in `order`."""
     readings = _readings(figures)
     first = next(iter(readings.values()))
     if order is None and len(set(readings.values())) > 1:

@@ -85,6 +85,6 @@ def _with_team_names(winners: list[Candidate], headers: list[str]) -> list[Candi
 
 
 def is_lopsided(radiant_wins: int, matches: int) -> bool:
-    """Whether one side wins more often than in any real set of matches, and by over two standard errors."""
+    """Whether one side wins more often than it does in any real set of matches, by over two standard errors."""
     lead = abs(radiant_wins - matches / 2)
     return lead > 0.15 * matches and lead > math.sqrt(matches)

@@ -28,7 +28,7 @@ UCI_HEADERS = ["radiant_win", "code 1", "code 2", "code 3", *(f"hero {hero}" for
 @dataclass(frozen=True)
 class _Dialect:
     separator: str
-    cells: list[str]  # the header over each cell of a row; that of an unquoted team stands over five
+    cells: list[str]  # the header over each cell of a row. An unquoted team's header covers five cells
     skipped: int  # lines above the first row
     spaced: bool  # a space follows each separator
     filled: bool = False  # a row whose last cell is empty has lost a cell
@@ -44,7 +44,7 @@ def _is_uci(cells: Sequence[str]) -> bool:
 
 
 def _unquoted_teams(headers: list[str], rows: list[list[str]], columns: ColumnMap) -> list[str]:
-    """The headers of two teams that take five cells each, if nearly every row says so."""
+    """The headers of two teams that take five cells each, if nearly every row has that many cells."""
     named = {team: [header for header in headers if team in meanings(header)] for team in TEAMS}
     teams = [header for team in TEAMS for header in columns.choices(headers).get(team, named[team])]
     fitting = sum(len(row) == len(headers) + 2 * (TEAM_SIZE - 1) for row in rows)

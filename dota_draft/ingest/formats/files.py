@@ -27,7 +27,7 @@ ALWAYS_ALLOWED = 32 << 20  # bytes that any file may expand to
 def read_line(text: IO[str], limit: int) -> str:
     line = text.readline(limit + 1)
     if len(line) > limit:
-        raise UserError(f"a line has over {limit:,} characters. Write one match a line.")
+        raise UserError(f"a line has over {limit:,} characters. Write one match per line.")
     return line
 
 
@@ -123,7 +123,8 @@ def _paths(pattern: str) -> list[Path]:
     found = [literal] if literal.exists() else [Path(name) for name in glob.glob(str(literal), recursive=True)]  # noqa: PTH207
     if not found:
         raise UserError(f"No file or folder matches '{pattern}'.")
-    rejected = rejected_folder()  # its rows would come back without what they were dropped for
+    # Ingesting those rows would bring them back without the values that they were dropped for.
+    rejected = rejected_folder()
     files = [
         file
         for path in sorted(found)

@@ -25,7 +25,7 @@ from dota_draft.ingest.tables import MAX_KEYS, ROW_BITS, SAMPLE_ROWS, Block, Tab
 
 MAX_JSON = 512 << 20  # characters in one document, or one line of JSON Lines
 MAX_DEPTH = 8  # of envelopes, and of dotted names
-FEW_KEYS = 20  # an object with no more is read in every record, as a later one may hold a field there
+FEW_KEYS = 20  # an object with at most this many keys is read in every record, since a later one may hold a field there
 TITLE_LINES = 100
 BATCH_RECORDS, BATCH_BYTES, SAMPLE_BYTES = 20_000, 16 << 20, 1 << 20
 MATCH_LIKE, WHOLE_MATCH = 3, 4  # levels of `_likeness`
@@ -38,13 +38,13 @@ _NULL, _SPACE = Raw(b"null"), re.compile(r"[\s,]*")
 
 
 def _strict(value: Any) -> Raw:
-    """As standard JSON, which has no NaN and no half of a surrogate pair, though Python writes both."""
+    """The value as standard JSON, without the NaNs and lone surrogates that Python writes."""
     text = json.dumps(value, ensure_ascii=False).encode(errors="replace")
     return Raw(msgspec.json.encode(json.loads(text)))
 
 
 def _documents(text: str, first_line: int) -> list[Any]:
-    """One value, or several after one another as a script that appends pages leaves them, each opened one level."""
+    """The text's JSON values, each opened one level. There are several if a script has appended page after page."""
     try:
         return [_open(text)]
     except (msgspec.DecodeError, RecursionError):
@@ -57,7 +57,7 @@ def _documents(text: str, first_line: int) -> list[Any]:
             line = first_line + error.lineno - 1
             raise UserError(f"line {line}, column {error.colno} is not valid JSON: {error.msg}.") from None
         except (ValueError, RecursionError):
-            raise UserError("its JSON is nested too deeply or holds an endless number.") from None
+            raise UserError("its JSON is nested too deeply or holds a number that is too long.") from None
     return documents
 
 
@@ -150,7 +150,7 @@ def _unwrapped(outer: Record, depth: int) -> Iterator[Any]:
 
 
 def _is_plain_match(value: Any) -> bool:
-    """The usual case, which the keys and one value decide."""
+    """A quick test for the usual case, from the keys and one value."""
     if not isinstance(value, dict) or _likeness(tuple(value)) < WHOLE_MATCH or "matches" in value:
         return False
     return not all(map(_is_nested, value.values()))
@@ -202,7 +202,7 @@ def _size(record: Any) -> int:
 
 
 def _field_names(objects: list[Record]) -> list[str]:
-    """Their keys. Where the objects share few, the rare ones are data, as in counts by word."""
+    """The objects' keys. If they share few, the rare keys are data and not fields, as in counts by word."""
     counts = Counter(chain.from_iterable(objects))
     if len(counts) <= min(MAX_KEYS, 3 * max(map(len, objects))):
         return list(counts)
@@ -227,7 +227,10 @@ def _columns(name: str, values: list[Raw], depth: int = 0) -> Iterator[tuple[str
 
 
 def _batches(records: Iterable[Numbered]) -> Iterator[list[Numbered]]:
-    """Records with the same keys. Each waits for more of its kind, so that a rare kind is not judged by one or two."""
+    """Batches of records with the same keys.
+
+    Records wait for more of their kind, so that none is judged from one or two.
+    """
     waiting, sizes, held = defaultdict(list), Counter[frozenset[str]](), 0
     for numbered in records:
         _, record, size = numbered

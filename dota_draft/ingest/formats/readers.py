@@ -40,7 +40,7 @@ def frame_table(frame: pl.DataFrame, name: str, first_row: int = 1, named: bool 
 
 
 def _parquet_frames(path: Path, wanted: Sequence[str] | None, size: int) -> Iterator[pl.DataFrame]:
-    """Arrow meets a damaged file with an error where polars may panic, but only polars reads 128-bit integers."""
+    """Read with Arrow, which raises on a damaged file where polars may panic. Only polars reads 128-bit integers."""
 
     def needed(stored: Sequence[str]) -> list[str]:
         return [name for name in stored if not wanted or any(header.startswith(name.strip()) for header in wanted)]
@@ -72,7 +72,10 @@ def _parquet_table(file: File) -> Table:
 
 @contextmanager
 def _database(file: File) -> Iterator[sqlite3.Connection]:
-    """Read-only. Without a log beside it, nothing is writing, and SQLite need create no files in its folder."""
+    """Open it read-only.
+
+    With no log file beside it nothing is writing, so SQLite need create no files in its folder.
+    """
     with file.on_disk() as path:
         busy = any(path.with_name(path.name + log).exists() for log in ("-wal", "-journal"))
         uri = f"{path.resolve().as_uri()}?{'mode=ro' if busy else 'immutable=1'}"

@@ -17,7 +17,7 @@ from dota_draft.ingest.keeping.finding import MOST_BANS, ban_headers
 from dota_draft.ingest.tables import Block
 from dota_draft.ingest.values import as_text
 
-_BANS_COME_FIRST = (1, ALL_PICK, 23)  # the modes in which they do, wherever a list puts them
+_BANS_COME_FIRST = (1, ALL_PICK, 23)  # the modes in which bans come before all picks, wherever a list puts them
 _NO_TURN = -2 * MOST_BANS * MOST_BANS  # orders count up from here where bans have a sequence, but no turn in the draft
 
 
@@ -26,7 +26,7 @@ def as_bans(entries: pl.DataFrame) -> pl.DataFrame:
 
 
 def _column_bans(column: pl.Series, at: int) -> Iterator[pl.DataFrame]:
-    """Of the column that is `at` among those of the bans. The sides' lists are taken to alternate."""
+    """The bans in column number `at` of the ban columns. The two sides' lists are taken to alternate."""
     side = side_of(column.name)
     if holds_objects(column):
         listed = _NO_TURN + MOST_BANS * pl.int_range(pl.len(), dtype=pl.Int32).over("row").clip(0, MOST_BANS) + at
@@ -46,7 +46,7 @@ def _column_bans(column: pl.Series, at: int) -> Iterator[pl.DataFrame]:
 
 
 def read_ban_columns(block: Block) -> list[pl.DataFrame]:
-    """One frame of entries, or none. Nobody asked for them, so a column that cannot be read is passed over."""
+    """A list with one frame of entries, or with none. Nobody asked for the bans, so an unreadable column is skipped."""
     found: list[pl.DataFrame] = []
     for at, header in enumerate(ban_headers(block.frame.columns, block.layout)):
         with suppress(UserError):
@@ -55,7 +55,10 @@ def read_ban_columns(block: Block) -> list[pl.DataFrame]:
 
 
 def _table(draft: pl.DataFrame, heroes: np.ndarray, game_mode: np.ndarray) -> np.ndarray:
-    """From picks and bans. A ban of unknown timing is put after every pick, so that it is never seen too early."""
+    """The table of bans, from picks and bans.
+
+    A ban of unknown timing goes after every pick, so it is never seen too early.
+    """
     in_turn = np.argsort((draft["row"] * 2**32 + draft["order"]).to_numpy(), kind="stable")
     rows, sides, listed, order, is_ban = (
         draft[name].to_numpy()[in_turn] for name in ("row", "side", "hero", "order", "is_ban")
@@ -72,7 +75,8 @@ def _table(draft: pl.DataFrame, heroes: np.ndarray, game_mode: np.ndarray) -> np
     picks_before[np.isin(game_mode, _BANS_COME_FIRST)[rows]] = 0
 
     bans = np.flatnonzero(is_ban & (listed > 0))
-    bans = bans[(heroes[rows[bans]] != listed[bans, None]).all(1)]  # a hero that was played was only nominated
+    # If the hero was played, it was only nominated for a ban.
+    bans = bans[(heroes[rows[bans]] != listed[bans, None]).all(1)]
     places = np.arange(len(bans)) - (count(bans).cumsum() - count(bans))[rows[bans]]
     bans, places = bans[places < MOST_BANS], places[places < MOST_BANS]
     table = np.zeros((len(heroes), MOST_BANS, 3), np.int16)

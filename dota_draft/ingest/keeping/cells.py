@@ -26,7 +26,7 @@ _RESULT_FIELDS = (*WINNERS, "won", "duration")
 
 
 def _cells(text: pl.Series, side: int = ANY_SIDE, hero: np.ndarray | int = NO_HERO) -> pl.DataFrame:
-    """One for each row."""
+    """A frame with one cell for each row."""
     rows = np.arange(len(text))
     sides, heroes = (np.broadcast_to(each, len(rows)) for each in (side, hero))
     frame = pl.DataFrame({"row": rows, "side": sides, "hero": heroes, "text": text}).cast(pl.Schema(_SCHEMA))
@@ -34,7 +34,7 @@ def _cells(text: pl.Series, side: int = ANY_SIDE, hero: np.ndarray | int = NO_HE
 
 
 def _cells_of_entries(entries: pl.DataFrame, text: pl.Series) -> pl.DataFrame:
-    """An object or a row that is a whole team gave five entries, which share its text."""
+    """The cells for these entries. An object or row that is a whole team gave five entries, which share its text."""
     shared = text.gather(np.repeat(np.arange(len(text)), len(entries) // max(len(text), 1)))
     return entries.with_columns(text=shared).filter(~pl.col("is_ban"), pl.col("hero") > 0).select(*_SCHEMA)
 
@@ -42,14 +42,14 @@ def _cells_of_entries(entries: pl.DataFrame, text: pl.Series) -> pl.DataFrame:
 def _single_values(column: pl.Series) -> pl.Series:
     if column.dtype.is_nested() or as_text(column).str.contains(r"""^\s*(\[\s*[\[{"'\d].*\]|\{.*\})\s*$""").any():
         raise UserError(
-            f"column {shown(column.name)} holds lists, and --keep takes one value a match or a hero. "
+            f"column {shown(column.name)} holds lists, and --keep takes one value per match or per hero. "
             "For a list of players, name a key of its objects, as in --keep player=account_id."
         )
     return as_text(column)
 
 
 def _five_values(column: pl.Series) -> list[pl.Series] | None:
-    """Each place of a team's lists. None if the cells are not lists of five."""
+    """A column for each of the five places in a team's lists. None if the cells are not lists of five."""
     if column.dtype.is_nested():
         lists = column.cast(pl.List(pl.String), strict=False)
     else:
@@ -119,7 +119,7 @@ def _in_objects(block: Block, requests: Sequence[Request]) -> Iterator[tuple[Req
 
 
 def read_cells(block: Block, requests: Sequence[Request]) -> dict[str, pl.DataFrame]:
-    """For each of those columns that the block has."""
+    """The cells of each requested column that the block has."""
     found = {request.name: list(_in_headers(block, request)) for request in requests}
     for request, cells in _in_objects(block, requests) if requests else ():
         found[request.name].append(cells)

@@ -20,7 +20,7 @@ class Holder(NamedTuple):
     """A header with cells of a kept column, and whose they are."""
 
     header: str
-    field: str | None = None  # the team or list of heroes that it stands beside; None if it tells of the row
+    field: str | None = None  # the team or list of heroes that it stands beside. None if it describes the whole row
     place: int | None = None  # of its hero, among that field's headers or in its list; None for a whole team
 
 

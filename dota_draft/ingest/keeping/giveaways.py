@@ -9,12 +9,12 @@ from dota_draft.draft.states import TEAM_SIZE
 from dota_draft.ingest.keeping.requests import BEFORE_GAME, Request
 from dota_draft.terminal import note
 
-FEWEST_MATCHES, MOST_MATCHES = 200, 50_000  # with a value, to judge a column by
-FEW_MISTAKES = 0.3  # as a share of a constant guess's. With even sides, that is 85% right
+FEWEST_MATCHES, MOST_MATCHES = 200, 50_000  # how many matches with a value are used to judge a column
+FEW_MISTAKES = 0.3  # a column's mistakes, as a share of a constant guess's mistakes. With even sides, that is 85% right
 
 
 def _groups(column: Column) -> np.ndarray:
-    """(n,): each match's label, or the tenth that its number is in. For heroes, that is Radiant's lead in the sum."""
+    """(n,): each match's label, or the decile of its number. A per-hero number counts as Radiant's sum minus Dire's."""
     values = column.values
     if column.per_hero:
         values = np.nansum(values[:, :TEAM_SIZE], axis=1) - np.nansum(values[:, TEAM_SIZE:], axis=1)

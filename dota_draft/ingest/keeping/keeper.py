@@ -89,7 +89,7 @@ class Keeper:
     def _ban_column(self, codes: np.ndarray) -> Column:
         table = np.zeros((sum(map(len, self.bans)), max(each.shape[1] for each in self.bans), 3), np.int16)
         start = 0
-        while self.bans:  # each is let go as it is copied
+        while self.bans:  # each block's table is freed as it is copied
             bans = self.bans.pop(0)
             table[start : start + len(bans), : bans.shape[1]] = bans
             start += len(bans)

@@ -10,7 +10,7 @@ from dota_draft.ingest.headers import shown
 from dota_draft.ingest.keeping.requests import Request
 from dota_draft.ingest.values import BLANKS
 
-MOST_HERO_LABELS = 200  # a category that differs between teammates and has more may well name them
+MOST_HERO_LABELS = 200  # a per-hero category with more labels than this probably names the players
 _NO_LABEL = [blank for blank in BLANKS if blank not in ("na", "none")]  # NA is a region
 _NO_NUMBER = [*BLANKS, "-", "?", "unknown", "#div/0!", "#value!", "#ref!", "#num!"]
 # Valve writes a hidden account as 0 or 2**32 - 1, and a Steam id is an account plus 76561197960265728.
@@ -19,7 +19,7 @@ _IDENTIFYING = r"^(7656119\d{10}|STEAM_\d:\d:\d+|\[U:1:\d+\]|[^@\s]+@[^@\s]+\.\w
 
 
 def plainly_spelled(texts: pl.Series) -> pl.Series:
-    """So that files which write one value differently agree: 3.0 becomes 3, and 71,000,001 loses its commas."""
+    """One spelling for each value, so that different files agree: 3.0 becomes 3, and 71,000,001 loses its commas."""
     texts = texts.str.normalize("NFKC").str.strip_chars().str.replace(r"^(-?\d+)\.0$", "$1")
     is_grouped = texts.str.contains(r"^-?\d{1,3}(([ ']\d{3})+([.,]\d+)?|(,\d{3}){2,})$")
     return texts.str.replace_all(r"[ ']|,(\d{3})\b", "$1").zip_with(is_grouped, texts)
@@ -30,19 +30,19 @@ def _without(texts: pl.Series, blanks: list[str]) -> pl.Series:
 
 
 def _numbers(texts: pl.Series) -> pl.Series:
-    """Null where a text is no number. A comma is a decimal one, unless every comma groups three digits."""
+    """The texts as numbers, or null. A comma is a decimal point, unless every comma groups three digits."""
     texts = texts.str.to_lowercase().replace({"true": "1", "false": "0"})
     grouped = texts.filter(texts.str.contains(r"^[-\d,.]*,")).str.contains(r"^-?[1-9]\d{0,2}(,\d{3})+(\.\d+)?$").all()
     return texts.str.replace_all(",", "" if grouped else ".", literal=True).cast(pl.Float64, strict=False)
 
 
 def _codes_by(keys: pl.Series) -> np.ndarray:
-    """From 1 in the order of the keys, and 0 for null."""
+    """Codes from 1, in the order of the keys, and 0 for null."""
     return keys.rank("dense").fill_null(0).to_numpy().astype(np.int32)
 
 
 def _identities(request: Request, texts: pl.Series, cells: np.ndarray) -> Column:
-    """Numbered in the order of a hash, so that a number says nothing of the text."""
+    """Number the players in the order of a hash, so that a number says nothing about the text."""
     if len(rounded := texts.filter(texts.str.contains(r"^\d[.,]\d+[eE]\+?\d+$"))) > texts.count() / 2:
         raise UserError(
             f"--keep {request.name}: its ids were rounded, as in {shown(rounded[0])}, so players cannot be told apart. "
@@ -56,7 +56,10 @@ def _identities(request: Request, texts: pl.Series, cells: np.ndarray) -> Column
 
 
 def _forget_repeats(codes: np.ndarray) -> None:
-    """A value that is twice in a match names nobody there. One that often is stands for anybody, in every match."""
+    """Treat an id that appears twice in a match as anonymous there.
+
+    If it often does, it is anonymous in every match.
+    """
     ordered = np.sort(codes)
     rows, places = np.nonzero((np.diff(ordered) == 0) & (ordered[:, 1:] > 0))
     repeated, appearances = ordered[rows, places], np.bincount(codes.ravel())
@@ -67,7 +70,7 @@ def _forget_repeats(codes: np.ndarray) -> None:
 
 
 def _category(labels: pl.Series, cells: np.ndarray, after_game: bool) -> Column:
-    """Labels that differ only in case are one. Those that are all numbers come in the order of those."""
+    """A category from its labels, ignoring case. If all the labels are numbers, they are sorted as numbers."""
     labels = labels.to_frame().select(pl.first().min().over(pl.first().str.to_lowercase())).to_series()
     distinct = labels.drop_nulls().unique().sort()
     if not (numbers := distinct.cast(pl.Float64, strict=False)).has_nulls():
@@ -84,7 +87,7 @@ def as_column(request: Request, texts: pl.Series, cells: np.ndarray) -> Column:
     """`cells` is (n,) or (n, 10): places in `texts`, which are distinct and all in use."""
     if request.name == PLAYER and cells.ndim == 1 and texts.count():
         raise UserError(
-            f"--keep {PLAYER} needs a value for each hero, and {shown(next(iter(request.found_in)))} has one a match. "
+            f"--keep {PLAYER} needs a value for each hero, and {shown(next(iter(request.found_in)))} is per match. "
             f"Name another with --keep {PLAYER}=HEADER."
         )
     if request.names_players(per_hero=cells.ndim == 2) or texts.str.contains(_IDENTIFYING).any():

@@ -16,12 +16,12 @@ from dota_draft.ingest.keeping.cells import lists_of_objects
 from dota_draft.ingest.keeping.finding import subject
 from dota_draft.ingest.tables import Block, Layout
 
-FEW_ROWS = 20  # whose objects are opened
+FEW_ROWS = 20  # the rows whose objects are opened to list their keys
 MANY_KEYS = 20  # an object with more is named as a whole, since its keys are probably data
 
 
 def left_out_keys(sample: pl.DataFrame, layout: Layout, read: Collection[str]) -> list[str]:
-    """Of the objects in its lists of players and picks."""
+    """The unread keys of the objects in the table's lists of players and picks."""
     rows, keys = sample.head(FEW_ROWS), []
     for column, side in lists_of_objects(Block(np.arange(len(rows)), rows, layout=layout)):
         with suppress(UserError):

@@ -14,7 +14,7 @@ KeepOptions = str | Sequence[str] | Mapping[str, str]
 AFTER_GAME, BEFORE_GAME = "after-game", "before-game"
 TRAITS = (Kind.NUMBER, Kind.CATEGORY, Kind.IDENTITY, AFTER_GAME, BEFORE_GAME)
 _ALWAYS_KEPT = (*FIELDS, BANS)
-# A batch has the first two, and `by=` has its own meanings for the rest.
+# A training batch uses the first two names, and `by=` has its own meanings for the rest.
 _TAKEN = (*_ALWAYS_KEPT, "boards", "target", "rank", "date", "length", "pick")
 _PLAYER_HEADERS = ("player", "account_id", "steam_account_id", "player_id", "steam_id")
 
@@ -56,7 +56,7 @@ class Request:
         return f"--keep {shown('='.join(filter(None, [self.name, self.header])) + ':' + trait)}"
 
     def _says(self, pattern: re.Pattern[str]) -> bool:
-        """Renaming a column hides nothing, since its headers count too."""
+        """Whether the column's name or any of its headers matches, so that renaming a column hides nothing."""
         spellings = ([word for word in sideless(each) if not word.isdecimal()] for each in (self.name, *self.found_in))
         return any(pattern.search("_".join(words)) for words in spellings)
 
