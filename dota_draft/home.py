@@ -20,7 +20,7 @@ def _home_as_given() -> Path:
 
 
 def file_version(name: str) -> tuple[int, ...] | None:
-    """Of a file in the home, or None if it is absent. It differs once the file, or the home, is another."""
+    """The version of a file in the home, or None if it is absent. It changes when the file or the home changes."""
     try:
         found = (_home_as_given() / name).stat()  # `home()` is too slow to call for every hero
     except OSError:
@@ -40,7 +40,7 @@ def own_conf() -> list[Path]:
 
 
 def searched_recipe(name: str) -> Path:
-    """Apart from `conf/`, which in a checkout is the shipped one."""
+    """Where a search writes its recipe. That is outside `conf/`, which in a checkout is the shipped one."""
     return home() / "searches" / "recipe" / f"{name}.yaml"
 
 
@@ -70,7 +70,7 @@ def replacing(path: Path) -> Iterator[Path]:
 
 
 def write_output(output: str | Path, name: str, contents: bytes) -> Path:
-    """To `output`, or to `name` inside it if it is a folder or is written as one. No other file is overwritten."""
+    """Write to `output`, or to `name` inside it if it is a folder or ends in a slash. No other file is overwritten."""
     path = Path(output, name) if Path(output).is_dir() or str(output).endswith(("/", os.sep)) else Path(output)
     if path.suffix.lower() not in ("", ending := Path(name).suffix):
         raise UserError(f"This writes a {ending} file, so {path.name} would mislead. End the name in {ending}.")

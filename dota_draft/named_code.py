@@ -58,7 +58,7 @@ def locate(name: str) -> Any:
 def name_of(code: Any, version: Callable[[Any], str]) -> str:
     """A name under which `locate` finds this class or function, in this process at least.
 
-    What a function makes twice alike, as told by `version`, gets one name, and so trains once.
+    If a function defines the same class twice, as told by `version`, both get one name, and so train once.
     """
     if not hasattr(code, "__qualname__"):
         raise UserError(f"{code!r:.80} is not a class or a function. Pass the class or function itself.")

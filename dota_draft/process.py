@@ -71,7 +71,7 @@ def hide_credentials() -> None:
 
 @cache
 def _spare_imports_from_collection() -> None:
-    """What an import makes lives as long as the process. Searching it for garbage is a quarter of the import's time."""
+    """Imported objects live as long as the process, so searching them for garbage only slows imports, by a quarter."""
     modules = len(sys.modules)
 
     def before_collecting(*_: object) -> None:
@@ -86,9 +86,9 @@ def _spare_imports_from_collection() -> None:
 
 
 def _limit_spinning() -> None:
-    """An idle thread spins while it waits. If another program has its core, it then slows its fellows ten times over.
+    """An idle thread spins while it waits. If another program needs its core, that slows the other threads tenfold.
 
-    With no spin at all a second thread gains nothing, so on Linux a machine with nothing else to run gets a short one.
+    With no spinning at all a second thread gains nothing, so an otherwise idle Linux machine gets a short spin.
     """
     if "OMP_WAIT_POLICY" in os.environ or "GOMP_SPINCOUNT" in os.environ:
         return

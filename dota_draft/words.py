@@ -13,12 +13,12 @@ _PLAIN_NAME = re.compile(r"(?!(null|true|false|inf|nan)$)[a-z_][a-z0-9_]*")  # w
 
 
 def key_of(word: str) -> str:
-    """Without the + or ~ by which Hydra adds or removes a key."""
+    """An override's key, without the + or ~ by which Hydra adds or removes it."""
     return word.partition("=")[0].lstrip("+~")
 
 
 def value_of(word: str) -> str:
-    """Without any quotes around it."""
+    """An override's value, without any quotes around it."""
     value = word.partition("=")[2]
     return value[1:-1] if len(value) > 1 and value[0] == value[-1] in "'\"" else value
 
@@ -45,12 +45,12 @@ def as_words(settings: Mapping[str, Any]) -> list[str]:
 
 
 def merged(*layers: Sequence[str]) -> list[str]:
-    """One word a key: the last layer's."""
+    """One override per key. A later layer wins."""
     return list({key_of(word): word for layer in layers for word in layer}.values())
 
 
 def command(verb: str, words: Sequence[str | Path]) -> str:
-    """To be pasted into a shell. Every suggested command that holds a name or a path is spelt here."""
+    """A command to paste into a shell. Every suggested command that holds a name or a path is quoted here."""
     # A path that starts with a dash would be read as an option.
     spelt = [f"./{word}" if isinstance(word, Path) and str(word).startswith("-") else str(word) for word in words]
     return shlex.join(["dota-draft", verb, *spelt])

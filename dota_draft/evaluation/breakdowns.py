@@ -29,19 +29,22 @@ Cut = tuple[np.ndarray, dict[int, str]]  # each match's place in the order of pa
 
 
 def checked_breakdown(by: str) -> str:
-    """As far as it can be checked without the matches."""
+    """Check `by` as far as is possible without the matches."""
     if not re.fullmatch(r"\w{1,80}", by):
         raise UserError(f"by={by} must be one of {', '.join(BREAKDOWNS)}, or the name of a column.")
     return by
 
 
 def breakdown_column(matches: Matches, by: str) -> Column:
-    """For a `by` that is none of `BREAKDOWNS`. Raises unless it names a column that can cut the matches into parts."""
+    """The column that `by` names, if it is none of `BREAKDOWNS`.
+
+    Raises unless that column can cut matches into parts.
+    """
     if by not in matches.column_names:
         raise unknown("breakdown", by, {*BREAKDOWNS, *matches.column_names})
     column = matches.column(by)
     if column.identifies_player:
-        raise UserError(f"by={by} identifies players, and a report never does. Try by=rating or by=games.")
+        raise UserError(f"by={by} identifies players, which a report must never do. Try by=rating or by=games.")
     if column.kind == Kind.BANS or (column.per_hero and column.kind == Kind.CATEGORY):
         raise UserError(f"by={by} has several labels in each match, so no match belongs to one part. Choose another.")
     return column
@@ -107,7 +110,7 @@ def _of_each_match(column: Column) -> np.ndarray:
 
 
 def _spelt(numbers: np.ndarray) -> list[str]:
-    """With as few digits as tell them apart, but no fewer than four."""
+    """The numbers as text, with as few digits as tell them apart, but at least four."""
     for digits in range(4, 18):
         texts = [np.format_float_positional(number, digits, fractional=False, trim="-") for number in numbers]
         if len(set(texts)) == len(texts):

@@ -64,11 +64,11 @@ def coverage_figure(advice: PairDiagnostics) -> Figure:
         f"Outlined: the {len(draft_format.prefix)} states that a draft can reach {draft_format}. Blank: never.\n"
         f"The trace mask comes from {coverage['masks']['trace']['source']}."
     )
-    figure = _titled(advice, "Per cent of drafts, and of training, at each state", caption, (11.5, 8.8))
+    figure = _titled(advice, "Per cent of drafts, and of training boards, at each state", caption, (11.5, 8.8))
     margins = {"left": 0.05, "right": 0.98, "top": 0.87, "bottom": 0.11, "hspace": 0.48}
-    title = f"Real drafts, of {coverage['traces']:,} traced\n{coverage['states']} of the 36 states are reached"
+    title = f"Real drafts ({coverage['traces']:,} with a trace)\n{coverage['states']} of the 36 states are reached"
     visits = np.array(coverage["visits"]) / max(coverage["traces"], 1)
-    maps = [(title if coverage["traces"] else "Real drafts: none is traced", visits)]
+    maps = [(title if coverage["traces"] else "Real drafts: none has a trace", visits)]
     for name, mask in coverage["masks"].items():
         wasted, unscored = mask["outside"]["prefix"], mask["outside"]["scored"]
         title = (
@@ -86,7 +86,7 @@ def coverage_figure(advice: PairDiagnostics) -> Figure:
 
 
 def movers_figure(advice: PairDiagnostics, enemy_id: int, model: str = "") -> Figure:
-    """Whom the model moves most against one enemy, and whether training matchups agree."""
+    """The heroes that the model moves most against one enemy, and whether their training matchups agree."""
     enemy = hero_name(enemy_id)
     movers = movers_against(advice["movers"], enemy_id)
     caption = (

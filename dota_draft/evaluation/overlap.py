@@ -9,8 +9,9 @@ from dota_draft.draft.dates import LOWEST_VALVE_ID
 from dota_draft.errors import UserError
 from dota_draft.models.card import Ancestor, Card, Extent
 
-CHANCE_REPEATS = 1 / 5000  # of the held-out matches. Two real matches share their teams far less often than that
-_SAME_LENGTH = 60  # seconds within which two durations may be one, since files round them to minutes
+# A share of the held-out matches. Two real matches have the same teams far less often than this.
+CHANCE_REPEATS = 1 / 5000
+_SAME_LENGTH = 60  # seconds by which two records of one duration may differ, since files round to minutes
 _CLOCK_DOUBT = 2 * 86_400  # seconds by which a time zone, or a date with no time, may move a start
 _TIME_ZONES = 14 * 3600  # seconds: the furthest from UTC
 
@@ -62,7 +63,7 @@ def repeated(seen: Matches, judged: Matches) -> np.ndarray:
 
 
 def _among(values: np.ndarray, others: np.ndarray) -> np.ndarray:
-    """As `np.isin`, which would sort tens of millions of `values` too."""
+    """Like `np.isin`, but without sorting the tens of millions of `values`."""
     if not len(others):
         return np.zeros(len(values), bool)
     others = np.sort(others)
@@ -75,13 +76,13 @@ def _gap(one: Extent | None, other: Extent | None) -> int | None:
 
 
 def _ids_are_valves(ancestor: Ancestor, matches: Matches) -> bool:
-    """On both sides, so that they can be compared."""
+    """Whether both the ancestor's and these matches' ids are Valve's, so that they can be compared."""
     ids = _extent(matches.match_id)
     return bool(ids and ancestor.match_ids and min(ids[0], ancestor.match_ids[0]) >= LOWEST_VALVE_ID)
 
 
 def clearly_apart(ancestor: Ancestor, judged: Matches) -> bool:
-    """By ids and dates alone. One of them must rule an overlap out, and the other must not suggest one."""
+    """Whether ids and dates alone show no overlap. One of them must rule it out, and the other must not suggest it."""
     ids, dates = _extent(judged.match_id), _gap(ancestor.start_times, _extent(judged.start_time))
     if _ids_are_valves(ancestor, judged) or (ancestor.simulated and ids and ancestor.match_ids):
         return (_gap(ancestor.match_ids, ids) or 0) > 0 and (dates is None or dates > 0)
@@ -89,7 +90,7 @@ def clearly_apart(ancestor: Ancestor, judged: Matches) -> bool:
 
 
 def certainly_apart(ancestor: Ancestor, judged: Matches) -> bool:
-    """Matches with ids from Valve and start times of their own are other matches, even with the same teams."""
+    """Whether Valve's ids and the start times both lie apart. Then the matches differ, even if some teams repeat."""
     ids, dates = _extent(judged.match_id), _gap(ancestor.start_times, _extent(judged.start_time))
     if dates is None or not _ids_are_valves(ancestor, judged):
         return False

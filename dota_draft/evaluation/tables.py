@@ -37,7 +37,7 @@ def held_out_words(matches: int | None, part: str, snapshot_label: str) -> str:
 
 
 def ranker_frame(comparison: Comparison, spearman: Mapping[str, float | None] | None = None) -> pl.DataFrame:
-    """A row a ranker. Each of its leads is a value with an interval."""
+    """One row per ranker. Each of its leads is a value with an interval."""
     rows = [
         {"ranker": name, **comparison["rankers"][name], "partial_spearman": (spearman or {}).get(name)}
         for name in RANKERS
@@ -140,7 +140,7 @@ def _print_coverage(coverage: Coverage) -> None:
     traces = f"{coverage['traces']:,} traces pass through {coverage['states']} of the 36 states"
     title = f"State coverage: {traces if coverage['traces'] else 'the snapshot has no traces'}"
     outside = pl.DataFrame([{"mask": name, **mask["outside"]} for name, mask in coverage["masks"].items()])
-    TextTable(f"{title}. Per cent of a mask outside", outside, ".1f").print()
+    TextTable(f"{title}. Per cent of each mask's boards outside these states", outside, ".1f").print()
     print(f"The trace mask comes from {coverage['masks']['trace']['source']}.")
 
 

@@ -44,18 +44,21 @@ class Cell:
     histories: tuple[SavedModel, ...] = ()  # for the teacher: `history`, and a parent that saw none of these matches
 
     def __getstate__(self) -> dict[str, object]:
-        """With its keys, so that a worker stores the run where the command looks for it."""
+        """Pickle the keys too, so that a worker stores the run where the command looks for it."""
         keys = ("key", "target_key", "code_version", "behaviour", "column_digests", "members")
         return {name: getattr(self, name) for name in (*self.__dataclass_fields__, *keys)}
 
     @cached_property
     def rows(self) -> tuple[list[Span], str | None]:
-        """Which rows train, as keys hold it. So a key covers what `train_where` keeps, whatever columns it reads."""
+        """Which rows train, in the form that keys use.
+
+        A key covers the rows that `train_where` keeps, not its columns.
+        """
         return self.config.selection.training_rows(self.snapshot), self.ancestor.kept_bits
 
     @property
     def matches(self) -> Matches:
-        """Those that it trains on."""
+        """The matches that it trains on."""
         return trained_on(self.ancestor, self.snapshot)
 
     @cached_property
@@ -79,7 +82,7 @@ class Cell:
 
     @cached_property
     def members(self) -> list[Card]:
-        """Of the saved models that the user's code in it opens or calls, as its rehearsals show."""
+        """The cards of the saved models that the user's code opens or calls in its rehearsals."""
         return [*self._rehearsal.members, *self._teaching_rehearsal.members]
 
     @cached_property
@@ -101,7 +104,7 @@ class Cell:
 
     @cached_property
     def inputs(self) -> Inputs:
-        """With their term fitted to who won, and to every match alike."""
+        """The inputs, with their additive term fitted to who won, ignoring any weights."""
         return self.inputs_fitted_to(self.matches.radiant_win) if self.encodings else NO_INPUTS
 
     def inputs_fitted_to(self, labels: np.ndarray, weight: str | None = None) -> Inputs:
@@ -114,7 +117,7 @@ class Cell:
 
     @cached_property
     def column_digests(self) -> dict[str, str]:
-        """Of the columns that train the network. The snapshot's hash covers none."""
+        """Hashes of the columns that train the network. The snapshot's hash covers no column."""
         config = self.config
         return self._digests([*config.inputs, *filter(None, [config.weight]), *self._rehearsal.columns])
 
@@ -142,7 +145,7 @@ class Cell:
 
     @cached_property
     def code_version(self) -> str:
-        """Of all the code that teaches and trains it, as it is written and loaded."""
+        """The version of all the code that teaches and trains it, as written and as loaded."""
         return digest(trainer_version(), self._teaching_version, code_version(*target_names(self._parts)))[:16]
 
     @cached_property
@@ -177,7 +180,7 @@ class Cell:
 
     @cached_property
     def key(self) -> str:
-        """The model's. It is equal for two cells that must train the same model."""
+        """The model's cache key. It is equal for two cells that must train the same model."""
         settings = self.config.section(Training), self.config.selection.refit, self.snapshot.draft_format.as_dict()
         return digest(self.target_key, settings, self.column_digests, self.code_version, self.behaviour)
 
@@ -231,7 +234,7 @@ def new_network(
 
 
 def _fingerprint(model: SavedModel) -> str:
-    """Of its weights too, since a model file can be edited and keep its run's id."""
+    """It covers the weights too, since a model file can be edited and keep its run's id."""
     hashed = hashlib.sha256(model.card.run_id.encode())
     for _, weights in sorted(model.network.state_dict().items()):
         hashed.update(weights.detach().cpu().double().numpy().tobytes())
@@ -239,6 +242,6 @@ def _fingerprint(model: SavedModel) -> str:
 
 
 def trainer_version() -> str:
-    """Of the code that every cell trains with, whatever its architecture."""
+    """The version of the code that every cell trains with, whatever its architecture."""
     judging_and_teaching = ("runs.measuring", "runs.tags", "evaluation", "runs.target", "teacher")
     return shipped_version(["dota_draft.runs.stages._run_stages"], without=judging_and_teaching)[:16]

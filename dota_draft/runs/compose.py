@@ -84,7 +84,8 @@ def option_for(group: str, code: Any) -> str:
     """Make a class or function an option of a group, with its plain defaults as settings. Returns the option's name."""
     target = name_of(code, version_of)
     parameters = list(inspect.signature(code).parameters.values())
-    parameters = parameters[{"callbacks": 0, "loss": 2}.get(group, 1) :]  # the first are what the run passes in
+    # The first parameters are what the run passes in.
+    parameters = parameters[{"callbacks": 0, "loss": 2}.get(group, 1) :]
     if group == "arch":
         parameters = [p for p in parameters if p.name != CODES or p.default is not p.empty]
     if group == "optimizer":
@@ -107,7 +108,7 @@ def option_for(group: str, code: Any) -> str:
 
 
 def _inherited_rates(code: Any) -> dict[str, float]:
-    """A subclass of a shipped architecture trains at that one's `lr` and `weight_decay`, so that the two compare."""
+    """A subclass of a shipped architecture inherits its `lr` and `weight_decay`, so that the two compare fairly."""
     ancestors = {f"{each.__module__}.{each.__name__}" for each in getattr(code, "__mro__", ())}
     shipped_options = [yaml.safe_load(file.read_bytes()) for file in (shipped("conf") / "arch").glob("*.yaml")]
     related = [option for option in shipped_options if option.get("arch", option)["_target_"] in ancestors]
@@ -145,7 +146,7 @@ def _quoted(name: str) -> str:
 
 
 def _conditions(value: str) -> list[str]:
-    """Split at the commas outside brackets and quotes, where SQL has none."""
+    """Split a list of conditions at the commas outside brackets and quotes. A single SQL condition has none there."""
     conditions, depth = [""], 0
     for piece in re.findall(rf"{_IN_QUOTES}|.", value, re.DOTALL):
         depth += (piece in "([") - (piece in ")]")
@@ -157,14 +158,14 @@ def _conditions(value: str) -> list[str]:
 
 
 def _quoted_condition(condition: str) -> str:
-    """In double quotes, since SQL's texts are in single ones."""
+    """Wrap it in double quotes, since SQL strings use single ones."""
     if condition == "null" or re.fullmatch(_IN_QUOTES, condition):
         return condition
     return QuotedString(condition, Quote.double).with_quotes()
 
 
 def _parse_word(word: str) -> Override:
-    """A value that Hydra's grammar has no place for is plain text."""
+    """Parse an override. A value that Hydra's grammar does not allow is read as plain text."""
     key, equals, value = word.partition("=")
     for spelling in (quote_names(word), key + equals + _quoted(value)):
         with suppress(HydraException):
@@ -215,7 +216,7 @@ def _chooses_an_option(override: Override) -> bool:
 
 @lru_cache(maxsize=256)
 def _options_composed(choices: tuple[str, ...], conf_files: tuple[object, ...]) -> Composed:
-    """Hydra takes a tenth of a second, and a study's cells share their options. An edit changes `conf_files`."""
+    """Cached, since Hydra takes a tenth of a second and cells share options. `conf_files` changes with any edit."""
     return _ask_hydra(choices)
 
 
@@ -245,7 +246,9 @@ def _check_names(overrides: Sequence[Override]) -> None:
         if key.split(".")[-1] in ("devices", "gpus", "num_nodes", "strategy"):
             raise UserError(ONE_DEVICE)
         if key in WORDS:
-            raise UserError(f"{key} is no setting of a run. Give it on the command line, as {key}={override.value()}.")
+            raise UserError(
+                f"{key} is not a setting of a run. Give it on the command line, as {key}={override.value()}."
+            )
         if key not in (*settings, *groups()) and not override.is_hydra_override():
             known = (*settings, *groups(), *WORDS)
             raise unknown("key", key, [name for name in known if not name.endswith("_target_")])

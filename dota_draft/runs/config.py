@@ -23,7 +23,10 @@ _OF_GRADIENT_STEPS = (
 
 @dataclass(frozen=True, kw_only=True)
 class Sourcing:
-    """Where the matches come from. Keys hold the snapshot's hash in their place, and its rows for a `Selection`."""
+    """Where the matches come from.
+
+    Cache keys use the snapshot's hash and the selected rows instead of these settings.
+    """
 
     snapshot: str | None
     simulation: Simulation
@@ -34,9 +37,9 @@ class Teaching:
     """The target stage."""
 
     target: dict[str, Any]
-    init_from: str | None  # to a teacher, it is a history too
+    init_from: str | None  # with a teacher, it is also a history
     history: str | list[str] | None
-    inputs: list[str]  # a teacher allows for them too
+    inputs: list[str]  # a teacher is fitted with them too
 
     @property
     def history_names(self) -> list[str]:
@@ -65,7 +68,7 @@ class Judging:
 @dataclass(frozen=True, kw_only=True)
 class RunConfig(Training, Teaching, Sourcing, Judging):
     selection: Selection  # its keys are typed without that prefix
-    device: str  # keys hold its type alone
+    device: str  # cache keys use only its type
     choices: dict[str, str]  # the option taken from each of `groups()`
     overrides: list[str]  # as on the command line
 
@@ -114,6 +117,6 @@ def keys_of(*sections: type) -> list[str]:
 
 
 def text_keys() -> set[str]:
-    """Their values are names and dates, even where they look like numbers: a snapshot 7.40, or a run 12e4."""
+    """The keys whose values stay text even if they look like numbers, such as a snapshot 7.40 or a run 12e4."""
     texts = (str | None, str | list[str] | None)
     return {field.name for section in (RunConfig, Selection) for field in fields(section) if field.type in texts}

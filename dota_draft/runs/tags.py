@@ -61,7 +61,7 @@ def tags(cell: Cell, device: torch.device) -> dict[str, str]:
 
 
 def _column_digests(cell: Cell) -> dict[str, str]:
-    """Of the columns that its training reads, since the snapshot's hash covers none."""
+    """Hashes of the columns that its training reads, since the snapshot's hash covers none."""
     names, columns = {*cell.column_digests, *cell.teaching_columns}, cell.snapshot.matches.columns
     if condition := cell.config.selection.train_where:
         from dota_draft.data.where import columns_in  # polars is slow to import
@@ -71,7 +71,10 @@ def _column_digests(cell: Cell) -> dict[str, str]:
 
 
 def repeat_command(cell: Cell) -> str:
-    """It names the defaults that may change: the options, the seed and the snapshot."""
+    """The command that repeats the run.
+
+    It names the defaults that may change: the options, the seed and the snapshot.
+    """
     config = cell.config
     pinned = {**dict(sorted(config.choices.items())), "seed": config.seed, "snapshot": config.snapshot}
     if cell.snapshot.manifest.simulation:
@@ -83,7 +86,7 @@ def repeat_command(cell: Cell) -> str:
 
 
 def commits() -> dict[str, str]:
-    """Of the user's own repository, which holds the home or else the current folder, and of this package's."""
+    """The commit of the user's repository (the home's, or else the current folder's), and this package's commit."""
     users = _commit(home()) or _commit(Path.cwd())
     packages = _commit(_CHECKOUT) if (_CHECKOUT / ".git").exists() else None
     return {"git_commit": users or _NO_COMMIT, "package_commit": packages or _NO_COMMIT}

@@ -89,7 +89,7 @@ def _measuring_seconds(model: SavedModel, job: Job) -> float:
 
 
 def run_seconds(job: Job, device: torch.device) -> tuple[float, float]:
-    """For training it once its labels are there, and for measuring it."""
+    """Seconds to train the job once its labels exist, and seconds to measure it."""
     cell = job.cell
     model = with_input_term(untrained_model(cell, "trial"), cell, Labels(cell.matches.radiant_win))
     training = _fitting_seconds(model, cell) if cell.config.fits_itself else _training_seconds(model, cell, device)

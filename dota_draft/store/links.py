@@ -14,18 +14,18 @@ HEADLINE_METRICS = ("advantage/scored", "advantage/5v5")
 
 
 def member_tag(study_id: str) -> str:
-    """Every run of the study has it, with its arm or trial as the value. A run can be nested under only one."""
+    """The tag that every run of the study has, with its arm or trial as the value. Nesting allows only one parent."""
     return f"study_{study_id[:8]}"
 
 
 def has_own_ui() -> bool:
-    """An MLflow server does. A database needs `dota-draft ui`."""
+    """Whether the store serves its own UI, as an MLflow server does. A database needs `dota-draft ui`."""
     return tracking_uri().startswith("http")
 
 
 @contextmanager
 def announcing_port(port: int) -> Iterator[None]:
-    """Meanwhile other commands print links to that port. The lock ends with the process, however that ends."""
+    """Inside the block, other commands print links to that port. The lock ends with the process, however that ends."""
     from filelock import FileLock  # advice imports this module, and needs no locks
 
     path = working_folder() / "locks" / f"ui-{port}"
@@ -37,7 +37,7 @@ def announcing_port(port: int) -> Iterator[None]:
 
 
 def _served_port() -> int:
-    """Of this home's `ui` if one is running, and otherwise the port that it would take."""
+    """The port of this home's `ui` if one is running, and otherwise the port that it would take."""
     from filelock import FileLock, Timeout
 
     for path in sorted((working_folder() / "locks").glob("ui-*")):

@@ -13,7 +13,7 @@ _EARLIER = "earlier/"
 
 
 def in_place(run: RunRecord, key: tuple[str, str]) -> Filed | None:
-    """One that was moved aside is taken again, so that its matches get their folder back."""
+    """Where the measurement is filed. None if it was moved aside, so that it is taken again into its folder."""
     filed = run.measurements.get(key)
     return None if filed and filed.path.startswith(_EARLIER) else filed
 

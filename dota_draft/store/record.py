@@ -60,7 +60,7 @@ class RunRecord:
     tags: dict[str, str] = field(repr=False)
     artifact_uri: str = field(repr=False)
 
-    kind = _text()  # train, or imported if it came in a study file. A study's own run is an ablation or a search
+    kind = _text()  # train, or imported if it came in a study file. For a study's parent run: ablation or search
     key = _text()
     command = _text()  # that repeats it
     reason = _text()  # why it did not finish
@@ -83,7 +83,7 @@ class RunRecord:
     test_split_read = _text()
     chosen_on = _text()  # validation, if a search chose its settings
     refit_of = _text()  # the run with the same settings that kept a validation split
-    built_from = _text()  # the runs whose models its user's code opens or calls, as an ensemble does
+    built_from = _text()  # the runs whose models the user's code opens or calls, as an ensemble does
     parent_id = _text(PARENT_TAG)  # of the study that made it
     arm = _text()  # in the study that used it last
     plain_name = _text()  # from its settings alone
@@ -107,7 +107,7 @@ class RunRecord:
 
     @property
     def snapshot(self) -> str:
-        """The name that its training matches had."""
+        """The name that its snapshot had when it trained."""
         return self.params.get("snapshot", "")
 
     @property
@@ -117,7 +117,7 @@ class RunRecord:
 
     @property
     def column_digests(self) -> dict[str, str]:
-        """Of the snapshot's columns that its training read. A run from before they were recorded has none."""
+        """Hashes of the columns that its training read. Older runs have none."""
         return self._tags_under(f"{COLUMN_TAG}.")
 
     def _tags_under(self, prefix: str) -> dict[str, str]:

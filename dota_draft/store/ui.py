@@ -23,10 +23,10 @@ _SETTINGS = {
 
 
 def _first_visit(store: Store) -> str:
-    """A script that sets what the UI keeps in the browser, where the user has not.
+    """A script that sets the UI's browser preferences, unless the user has set them.
 
-    It would start in its mode for LLMs, which plots log loss as percentages, with a chat panel over a third of the page
-    and no metric in its list of runs.
+    By default the UI starts in its mode for LLMs, which plots log loss as percentages, with a chat panel over a third
+    of the page and no metric in its list of runs.
     """
     experiment = f'MLflowLocalStorage-1.1-ExperimentPage-["{store.experiment_id}"]-ReactComponentState'
     settings = {

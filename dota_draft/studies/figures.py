@@ -57,7 +57,7 @@ def arms(study: AblationResults) -> Figure:
             axes.plot(row["gap"], height, marker, color=colour)
         note = f"{measure.number(row['value'])}\n{literal(row['standing'], 13)}"
         axes.text(1.03, height, note, transform=axes.get_yaxis_transform(), va="center", size=9, color=colour)
-    heading = f"Mean\n({literal(measure.direction, 14)})"  # the direction is the means', and not the gaps'
+    heading = f"Mean\n({literal(measure.direction, 14)})"  # the direction applies to the means, not to the gaps
     axes.text(1.03, 1, heading, transform=axes.transAxes, va="bottom", size=8)
     if measure.kind == "loss":
         constant = study.means[study.ranking[0], "constant"] - rows[0]["value"]
@@ -283,7 +283,7 @@ def calibration(study: AblationResults) -> Figure:
 
 
 def movers(study: AblationResults, enemy: str | int | None = None, arm: str | None = None) -> Figure:
-    """Whom an arm's first seed moves most against one enemy. By default, the leader and the study's enemy."""
+    """The heroes that an arm's first seed moves most against one enemy. Defaults: the leader and the study's enemy."""
     arm = arm or study.ranking[0]
     if arm not in study.arms:
         raise unknown("arm", arm, study.arms)

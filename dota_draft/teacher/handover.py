@@ -24,7 +24,7 @@ def _strength_kept(posterior: Posterior, history: SavedModel) -> float:
 
 
 def earlier_teammates(posterior: Posterior, matches: Matches, histories: Sequence[SavedModel]) -> np.ndarray:
-    """Who was picked with whom in the histories' matches. Tastes change as strengths do, so they count as much."""
+    """Who was picked with whom in the histories' matches, weighted by how much of the strengths was kept."""
     games = np.zeros((posterior.size, posterior.size))
     for history in histories:
         games += _strength_kept(posterior, history) ** 2 * padded(history.teammate_games, games.shape)
@@ -34,7 +34,7 @@ def earlier_teammates(posterior: Posterior, matches: Matches, histories: Sequenc
 
 
 def with_posterior(model: SavedModel, posterior: Posterior) -> SavedModel:
-    """Only a warm-started model holds the teacher's terms, so only it gets what describes them."""
+    """Only a warm-started model holds the teacher's terms, so only it stores their variances and evidence."""
     card = replace(model.card, patches=posterior.patches, retention=posterior.retention, reworked=posterior.reworked)
     warm = card.config["warm_start"]
     games = posterior.games if posterior.retention else (None, None)  # otherwise they are the model's own counts

@@ -28,7 +28,7 @@ class History:
 
 
 def history_name(card: Card) -> str:
-    """It goes into the names of metrics."""
+    """The history's name, as used in the names of metrics."""
     return "".join(filter(str.isalnum, card.run_id))[:8]
 
 

@@ -15,7 +15,7 @@ HALF_KNOWN = 1 / (CURVATURE * USUAL_SIZES.square())
 
 
 def split_kinds(posterior: Posterior, hero_games: Tensor, rank_mix: Tensor) -> list[Terms]:
-    """The terms of each kind, split as the new matches see them, so that no kind carries a share of another."""
+    """The terms of each kind, centred on the new matches, so that no kind carries a share of another."""
     known = posterior.games.known.double()
     rate = (hero_games + 1) * known / ((hero_games + 1) @ known)
     synergy, counter = posterior.terms.pairs.double()
@@ -35,7 +35,7 @@ def split_kinds(posterior: Posterior, hero_games: Tensor, rank_mix: Tensor) -> l
 
 
 def worth_now(games: Tensor, retention: Tensor, half: Tensor) -> Tensor:
-    """The games of the new patch that tell as much as these of the old."""
+    """How many games of the new patch are as informative as these games of the old one."""
     kept = retention.clamp(max=1).square()
     return kept * games / (1 + (1 - kept) * games / half)
 

@@ -42,7 +42,10 @@ class Games(NamedTuple):
 
 @dataclass(frozen=True)
 class Posterior:
-    """All that a teacher knows of one patch. That of a saved model, read as a history, stops at `settled`."""
+    """All that a teacher knows about one patch.
+
+    A saved model, read as a history, has only the fields up to `settled`.
+    """
 
     terms: Terms
     games: Games
@@ -86,7 +89,7 @@ class Inheritance:
 
 
 def rank_basis(bracket_games: Tensor) -> Tensor:
-    """(BRACKETS, 3): constant, linear and quadratic in the medal, uncorrelated over these matches."""
+    """(BRACKETS, 3): constant, linear and quadratic functions of the medal, uncorrelated over these matches."""
     mix, medal = bracket_games / bracket_games.sum(), torch.arange(BRACKETS, dtype=torch.float64)
     ranked = mix * (medal > 0)
     linear = (medal > 0) * (medal - ranked @ medal / ranked.sum().clamp(min=1e-9)) / 2

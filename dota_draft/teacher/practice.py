@@ -12,9 +12,10 @@ import numpy as np
 from dota_draft.data.matches import MATCH_FIELDS, Matches
 from dota_draft.draft.states import TEAM_SIZE
 
-LINEUPS_FOR_ABSENT = 5000  # heroes or ranks, however many real ones there are
+# Added when some heroes or ranks are known only from history, however many real line-ups there are.
+LINEUPS_FOR_ABSENT = 5000
 REPLACED = 0.1  # share of the heroes in a made-up team that come from the whole roster
-ABSENT_FAVOURED = 10  # in those draws
+ABSENT_FAVOURED = 10  # in those draws, a hero known only from history is this many times as likely
 _MOST_TEAMS = 30_000  # drawn from the counts of teammates
 _USUAL_GAMES = 10  # added to those counts, so that a rare pair is taken for an ordinary one
 _CHUNK = 1 << 16

@@ -51,11 +51,13 @@ RELATION_CHANCES = {
 }
 # By relation: the chance that a hero's strength is new, and that all about it is.
 RETUNED, REWORKED = torch.tensor([[0.0, 0.0, 0.04, 0.0001], [0.0, 0.05, 0.03, 0.0001]], dtype=torch.float64)
-DOUBT_IGNORED = 0.1  # about a hero, or that the game is the same: otherwise history would leak away at each update
-MOST_MATCHES = 100_000  # the newest this many settle four numbers well enough
+# A doubt below this, about a hero or the game being the same, is ignored. Otherwise history would leak away at each
+# update.
+DOUBT_IGNORED = 0.1
+MOST_MATCHES = 100_000  # only the newest are used, which is enough to fit four numbers
 _RETENTIONS = torch.arange(76, dtype=torch.float64) / 50  # a network that underfits needs more than 1
 _STRENGTH_SIZES = 0.15 * 1.15 ** torch.arange(-4, 5, dtype=torch.float64)  # deviations of strength to average over
-_SWEEPS = 3  # over several histories, each judged with the others as they stand
+_SWEEPS = 3  # passes over the histories, each judged with the others held fixed
 
 
 class _Likelihood(NamedTuple):
@@ -65,7 +67,7 @@ class _Likelihood(NamedTuple):
     strength_information: Tensor  # (heroes,), a diagonal
     score: Tensor  # (3, histories): of the weights on their rank effects, synergies and counters
     information: Tensor  # (3, histories, histories)
-    errors: Tensor  # (matches,): outcome less forecast at the peak
+    errors: Tensor  # (matches,): outcome minus forecast at the peak
 
 
 class _Retained(NamedTuple):
@@ -109,7 +111,7 @@ def _likelihood(matches: Matches, offset: Tensor, parts: list[list[Terms]], stre
 
 
 def _strength_fit(likelihood: _Likelihood, mean: Tensor, games: Tensor, deviation: Tensor | float) -> Tensor:
-    """(..., heroes): the log evidence for strengths that are expected at `mean`, on the word of that many games."""
+    """(..., heroes): the log evidence for strengths that that many earlier games put at `mean`."""
     score, information = likelihood.strength_score, likelihood.strength_information
     variance = 1 / (deviation**-2 + CURVATURE * games)
     surprise = variance * (score - information * mean).square() / (1 + variance * information)

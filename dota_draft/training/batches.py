@@ -38,11 +38,14 @@ class Examples:
 
     @cached_property
     def inputs(self) -> dict[str, Tensor]:
-        """As the boards show them. Only a network that names one needs them."""
+        """The inputs, as the boards show them. Only a network that names one needs them."""
         return {name: self._shown(values) for name, values in self.source.encoded.items()}
 
     def __getitem__(self, name: str) -> Tensor:
-        """As the boards show it. A number keeps its unit, and is the training matches' mean where it is missing."""
+        """A column, as the boards show it.
+
+        A number keeps its unit, and a missing one becomes the training matches' mean.
+        """
         column = self.source.column(name)
         values = self._shown(column.values)
         return values.where(self._shown(column.known), column.mean) if values.is_floating_point() else values
@@ -62,7 +65,7 @@ class Examples:
         return [self.rows, self.boards, self.bracket, self.target, *optional]
 
     def _holding(self, tensors: Iterable[Tensor]) -> "Examples":
-        """With these in place of its `tensors`."""
+        """A copy with these in place of its `tensors`."""
         rows, boards, bracket, target, *rest = tensors
         offset, weight = (None if tensor is None else rest.pop(0) for tensor in (self.offset, self.weight))
         return Examples(self.source, rows, boards, bracket, target, offset, weight)
@@ -89,7 +92,7 @@ def match_weights(matches: Matches, name: str | None) -> Tensor | None:
         raise UserError(f"weight={name} must name a column with one number for each match.")
     known = column.values[column.known]
     if not known.any() or known.min() < 0 or not np.isfinite(known).all():
-        raise UserError(f"weight={name} needs finite values, none below 0 and some above, among the training matches.")
+        raise UserError(f"weight={name} must be finite and not negative in the training matches, and not all 0.")
     return torch.from_numpy(column.values / known.mean(dtype=float)).float().nan_to_num_(1.0)
 
 
@@ -153,7 +156,10 @@ class FirstPicks:
         self.turns = torch.from_numpy(matches.trace_slots.argsort(1).astype(np.int8)).to(device)  # of each slot
 
     def visible(self, rows: Tensor, lineups: Tensor, counts: Tensor, generator: torch.Generator) -> Tensor:
-        """(n, 10) bool. Each side shows its first `counts` (n, 2) picks; a traced match, that many turns in all."""
+        """(n, 10) bool.
+
+        Each side shows its first `counts` (n, 2) picks. A traced match shows that many picks in total.
+        """
         lots = torch.rand(lineups.shape, generator=generator, device=lineups.device)
         eagerness = self.eagerness.index_select(0, lineups.view(-1).int()).view(lineups.shape)
         drawn = draw_pick_numbers(eagerness, lots) < counts.repeat_interleave(TEAM_SIZE, 1)

@@ -1,4 +1,4 @@
-"""The shipped choices of `loss=`. A loss is a function of a network's outputs and the batch, with one value a board.
+"""The shipped choices of `loss=`. A loss is a function of a network's outputs and the batch, with one value per board.
 
 It decides only what training minimises. Every log loss that a run reports is the plain one.
 """

@@ -11,7 +11,8 @@ from dota_draft.draft.states import TEAM_SIZE
 
 STARTER_FILE = Path(__file__).with_name("starter_positions.json")
 MAX_MATCHES, ROUNDS = 40_000, 25  # from the starter's table, more of either changes little
-PRIOR_GAMES = 10  # of each hero: how far all ranks lean on the starting table, and each rank on all ranks
+# Games per hero: how much the all-ranks table leans on the starting table, and each rank's on all ranks.
+PRIOR_GAMES = 10
 _CHUNK = 1 << 13
 _EVERY_POSITION = 2**TEAM_SIZE - 1  # a set of positions is a bit mask
 # (filled, position): each way to fill one more position, smaller sets first.
@@ -91,6 +92,9 @@ def fit_positions(matches: Matches, start: np.ndarray, rounds: int, prior_games:
 
 
 def learn_positions(matches: Matches, size: int) -> np.ndarray:
-    """Pick rates (BRACKETS, 5, size) of the newest matches. The starter's table starts the five, and so names them."""
+    """Pick rates (BRACKETS, 5, size) of the newest matches.
+
+    Starting from the shipped table keeps the usual numbering.
+    """
     rates = fit_positions(matches[-MAX_MATCHES:], starter_shares(size), ROUNDS, PRIOR_GAMES)
     return np.ascontiguousarray(rates, np.float32)

@@ -29,7 +29,7 @@ class FitSettings:
     loss: dict[str, Any] = field(default_factory=lambda: {"_target_": "dota_draft.training.losses.log_loss"})
     weight: str | None = None  # the column that says how much each training match counts
     augment: dict[str, Any] = field(default_factory=dict)  # `fit` is given the network already inside it
-    ema: float = 0.0  # decay, a step, of the average of weights that the run keeps; 0 keeps the last weights
+    ema: float = 0.0  # decay per step of the average of weights that the run keeps; 0 keeps the last weights
     callbacks: dict[str, Any] = field(default_factory=dict)  # Lightning's
 
     def __post_init__(self) -> None:

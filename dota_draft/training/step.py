@@ -22,7 +22,7 @@ from dota_draft.training.settings import FitSettings
 
 
 class Average:
-    """An exponential moving average of weights. It starts from zero, and is scaled up for that when it is read."""
+    """An exponential moving average of weights. It starts from zero, and is bias-corrected when it is read."""
 
     def __init__(self, weights: list[Tensor], decay: float) -> None:
         self.weights, self.decay = weights, decay

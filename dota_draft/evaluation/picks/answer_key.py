@@ -55,8 +55,8 @@ def true_chances(world: World, decisions: Decisions, heroes: np.ndarray, random:
         slot = TEAM_SIZE * (side + 1) - 1
         lineups = world.complete(np.tile(decisions.boards[row], (REGRET_COMPLETIONS, 1)), random)
         logits = world.swap_logits(lineups, np.full(len(lineups), decisions.brackets[row]), slot)
-        # All candidates share these completions. The weights undo the draw of the slot's stand-in, and drop a
-        # completion for the heroes that it has already used.
+        # All candidates share these completions. The weights correct for the hero that was drawn to fill the picking
+        # slot, and drop a completion for any candidate that it already contains.
         others = np.delete(lineups, slot, 1)
         weights = np.repeat(1 / (1 - world.pick_rate[others].sum(1, keepdims=True)), logits.shape[1], 1)
         np.put_along_axis(weights, others, 0, 1)

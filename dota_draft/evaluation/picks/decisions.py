@@ -1,4 +1,4 @@
-"""The decisions in finished drafts: what each player saw, and whom they could take. Measures of picks share them."""
+"""The decisions in finished drafts: what each player saw, and which heroes they could take."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -15,7 +15,7 @@ from dota_draft.draft.states import TEAM_SIZE
 from dota_draft.evaluation.picks.rankers import score_boards
 
 PICKS = (*(str(number + 1) for number in range(TEAM_SIZE)), "all")
-BY_PICK = "pick"  # the breakdown into them
+BY_PICK = "pick"  # the `by=` value that splits a measure by pick number
 
 
 @dataclass(frozen=True)
@@ -54,9 +54,9 @@ class Drafts:
 
     orders: np.ndarray  # (n, 2, 5): each team's heroes in the order picked
     brackets: np.ndarray  # (n,)
-    enemies_seen: np.ndarray  # (n, 2, 5): by each team before each of its picks
+    enemies_seen: np.ndarray  # (n, 2, 5): how many each team sees before each of its picks
     bans: np.ndarray  # (n, any): heroes, padded with 0
-    picks_before_bans: np.ndarray  # as `bans`. 0 for one that holds from the start
+    picks_before_bans: np.ndarray  # shaped as `bans`: the picks made before each ban. 0 if it holds from the start
 
     def __getitem__(self, rows: slice | np.ndarray) -> "Drafts":
         return Drafts(**{name: values[rows] for name, values in vars(self).items()})
@@ -98,9 +98,10 @@ def drafts_of(
     eagerness: np.ndarray | None = None,
     draft_format: DraftFormat = RANKED_ROUNDS,
 ) -> Drafts:
-    """In turns a picker sees every earlier pick and ban. In rounds, no enemy of the same round, and all the bans.
+    """The matches as drafts. In turns, a picker sees every earlier pick and ban.
 
-    A match with no trace follows one of the format's orders, drawn at random. An untimed ban holds from the start.
+    In rounds, a picker sees all the bans, but no enemy pick of the same round. A match with no trace follows one of the
+    format's orders, drawn at random. An untimed ban holds from the start.
     """
     count, orders = len(matches), pick_orders(matches, random, eagerness)
     stored = matches.columns[BANS].values if BANS in matches.columns else np.zeros((count, 0, 3), np.int16)

@@ -31,12 +31,12 @@ def _by_value(part: Any) -> Any:
 
 
 def code_version(*names: str) -> str:
-    """Of the modules, classes and functions with these dotted names, whoever wrote them."""
+    """The version of the modules, classes and functions with these dotted names, whoever wrote them."""
     return digest(shipped_version(names), [version_of(locate(name)) for name in names if is_users(name)])
 
 
 def version_of(code: Any) -> str:
-    """Of a user's class or function."""
+    """The version of a user's class or function."""
     loaded = LoadedCode(package=code.__module__.partition(".")[0])
     with home_on_path():
         description = loaded.describe(code)

@@ -146,7 +146,7 @@ def shipped_version(names: Iterable[str], without: Iterable[str] = ()) -> str:
 
 @cache
 def _shipped_version(names: frozenset[str], without: tuple[str, ...], loaded: tuple[int, ...]) -> str:
-    """`loaded` has it worked out again after a reload."""
+    """`loaded` is only part of the cache key, so that a reload recomputes the version."""
     found, waiting = dict[str, list[str]](), list(names)
     while waiting:
         if (
@@ -188,7 +188,7 @@ def modules_in(folder: Path) -> list[str]:
 
 
 def users_statements(modules: Iterable[str], installed: Iterable[str]) -> dict[str, list[str]]:
-    """Of a user's modules, whole, and of all the user's and the shipped code that they import."""
+    """The statements of a user's modules, and of all the user's and the shipped code that they import."""
     found, seen, waiting = dict[str, list[str]](), set[str](), list(modules)
     while waiting:
         if (module := waiting.pop()) in seen or not module:

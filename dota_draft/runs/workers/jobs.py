@@ -20,7 +20,7 @@ _same_code: set[str] = set()  # versions checked in this worker. Running the use
 
 
 class Crashed(Exception):
-    """Stands for an unforeseen error, which might neither pickle nor be fit to print."""
+    """Replaces an unforeseen error, which might be impossible to pickle or unsafe to print."""
 
 
 @dataclass(frozen=True)

@@ -34,7 +34,7 @@ MAX_BYTES = 200_000_000  # unzipped
 MAX_ARMS = 500
 _NAME = r"[A-Za-z0-9_][A-Za-z0-9_.+-]*"
 _JSON_PATH = rf"({_NAME}/){{0,6}}{_NAME}\.json"
-# What a report reads. The rest name the sender's machine and folders, or would make the run pass for one made here.
+# The tags that a report reads. Others name the sender's machine and folders, or would make the run look local.
 _SHARED_TAGS = (
     *(FORMAT_TAG, "snapshot_hash", "snapshot_label", "simulated", "mask_source", "chosen_on", "test_split_read"),
     *("trainer_version", "code_version", "git_commit", "package_commit", "arm", "trial", "device"),
@@ -175,7 +175,7 @@ def _remove_runs(store: Store, parent_id: str) -> None:
 
 
 def _fill(store: Store, parent: ActiveRun, shared: StudyFile) -> None:
-    """Ends by working out all that a report says, which fails if the file is not what it claims to be."""
+    """Store the study, then compute its whole report, which fails if the file is not what it claims to be."""
     record = shared.record
     parent.set_tags({"imported_from": shared.id})
     _remove_runs(store, parent.id)  # of an import that was cut short

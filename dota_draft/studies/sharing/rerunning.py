@@ -58,7 +58,10 @@ def _check_measures(names: Sequence[str]) -> None:
 
 
 def _stored_name(content_hash: str) -> str | None:
-    """The newest with those matches, since a column that the study needs is added by ingesting them again."""
+    """The newest snapshot with those matches.
+
+    They may have been ingested again to add a column that the study needs.
+    """
     names = [each.name for each in list_snapshots() if content_hash and each.hash.startswith(content_hash)]
     return names[-1] if names else None
 
@@ -87,7 +90,7 @@ def _word(key: str, value: Any) -> str:
 
 
 def _words_of(runs: Sequence[RunRecord]) -> list[str]:
-    """What gives an arm's recorded settings today, even if a default has changed or its recipe was a search's."""
+    """The overrides that reproduce an arm's recorded settings, even if a default or its recipe has changed."""
     theirs = {key: value for key, value in runs[0].settings.items() if key not in (*_SET_HERE, *_SET_BY_A_STUDY)}
     options = {group: str(theirs.pop(group)) for group in groups() if group in theirs}
     recipe = options.pop("recipe", "")
@@ -118,7 +121,7 @@ def _rerun_ablation(store: Store, record: AblationRecord, words: Sequence[str], 
 
 
 def _rerun_search(store: Store, record: SearchRecord, words: Sequence[str], workers: Workers, again: str) -> str:
-    """With as many trials. Its seed draws the same ones, for as long as their scores come in the same order."""
+    """Rerun with as many trials. The seed draws the same settings as long as the trials' scores rank the same way."""
     from dota_draft.studies.search.running import sweep  # Optuna is slow to import
 
     search = record.definition

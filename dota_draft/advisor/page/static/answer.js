@@ -69,7 +69,7 @@ function rows(advice, page) {
   return pickRows(shownPicks(advice), page);
 }
 
-// With no advice the panel is emptied: no answer is better than one for another board.
+// With no advice the panel is emptied: showing nothing is better than showing the answer for another board.
 export function drawAnswer(page) {
   const { advice } = page;
   const ranked = advice?.duos.length ? 0 : Object.keys(advice?.ranking ?? {}).length;

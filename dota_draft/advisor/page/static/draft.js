@@ -21,8 +21,8 @@ export function obstacle(board, hero, group) {
   return isFull(board, group) ? `There are already five heroes ${GROUPS[group]}. Remove one first.` : "";
 }
 
-// With no position the hero's is guessed again. Of teammates given the same one, the last has it. The other gets it
-// back when that hero moves on, so stepping through the positions erases nothing.
+// With no position given, the hero's is guessed again. If teammates are given the same position, the last one keeps it.
+// The other gets it back when that hero moves on, so stepping through the positions erases nothing.
 export function withPosition(board, id, position) {
   const said = [...board.said.filter(([other]) => other !== id), ...(position ? [[id, position]] : [])];
   const seat = ([hero, given]) => (given === "support" ? hero : `${groupOf(board, hero)} ${given}`);

@@ -183,7 +183,7 @@ export class Entry {
   }
 
   onKey(event) {
-    // An input method's Enter and arrows are its own. Safari sends that Enter after the composition, as key 229.
+    // An input method keeps its own Enter and arrows. Safari sends that Enter after the composition, as key 229.
     if (event.isComposing || event.keyCode === 229 || byId("about").open) return;
     const shortcut = this.shortcutFor(event);
     if (shortcut) {

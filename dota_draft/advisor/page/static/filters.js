@@ -48,7 +48,7 @@ export class Filters {
     return this.party ? [this.position, partners === "open" || partners === this.position ? "" : partners] : [this.position];
   }
 
-  // Those of the players who have yet to pick. This follows from the board, so Undo never has to touch a filter.
+  // The positions of the players yet to pick. This follows from the board, so Undo never has to touch a filter.
   seatsToFill(board) {
     const paired = board.pair.length && board.pair.every((id) => board.ally.includes(id));
     return paired ? [] : this.seats.filter((seat) => !allyAt(board, seat));

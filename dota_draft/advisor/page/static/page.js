@@ -123,7 +123,7 @@ class Page {
     document.body.classList.toggle("waiting", asking);
   }
 
-  // An update or a pin may change the model, and another tab, a phone or the command line the pool.
+  // An update or a pin may change the model, and another tab, a phone or the command line may change the pool.
   async checkSetup() {
     const asked = this.changes;
     const setup = await call("api/setup");

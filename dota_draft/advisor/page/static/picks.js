@@ -72,7 +72,7 @@ function chanceCells(row, rows) {
 
 function placeCell(place, level) {
   const cell = span("place", level ? `≈${place}` : place);
-  if (level) cell.title = "The model cannot tell this from the best";
+  if (level) cell.title = "The model cannot tell this apart from the best";
   return cell;
 }
 
