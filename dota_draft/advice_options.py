@@ -13,33 +13,36 @@ Heroes = str | int | Iterable[str | int]  # ids, names, nicknames or prefixes; t
 Name = str | int | None  # a name, or the number that stands for it
 _AS_TEXT = {Heroes: list[str], Name: str | None}  # the same types, where all that arrives is text
 
-RANK_HELP = "A medal, herald to immortal, which is scored as divine. Default: the average."
-MIN_GAMES_HELP = "Leave out rarer heroes. Default: 1% of the matches."
-_HERO_HELP = "A name, nickname, prefix or id; axe:3 or 'axe mid' also gives the position. Repeat it, or use commas."
-_POSITION_HELP = "1 to 5, carry, mid, offlane, support or any. Default: those that your team has open."
+RANK_HELP = "A medal or a rank tier, such as legend or 54. Immortal counts as Divine. Default: the average over ranks."
+MIN_GAMES_HELP = "Leave out heroes with fewer training games, unless they are in your pool. Default: 1% of the matches."
+_ALLY_HELP = (
+    "A hero on your team: a name, nickname, prefix or id. axe:3 or 'axe mid' also gives its position. "
+    "For up to five heroes, repeat the option or use commas."
+)
+_POSITION_HELP = "Pick for 1 to 5, carry, mid, offlane, support (4 or 5) or any. Default: your team's open positions."
 
 
 @dataclass(frozen=True)
 class AdviceOptions:
     """Each option has its type, its help, and its flags if they are not simply its name."""
 
-    allies: Annotated[Heroes, _HERO_HELP, "--ally", "-a"] = ()
-    enemies: Annotated[Heroes, "Likewise.", "--enemy", "-e"] = ()
-    bans: Annotated[Heroes, "Any number of them.", "--ban", "-b"] = ()
-    side: Annotated[str | None, "radiant or dire. Default: the average."] = None
+    allies: Annotated[Heroes, _ALLY_HELP, "--ally", "-a"] = ()
+    enemies: Annotated[Heroes, "A hero on the other team, written as for --ally.", "--enemy", "-e"] = ()
+    bans: Annotated[Heroes, "A banned hero. Give any number.", "--ban", "-b"] = ()
+    side: Annotated[str | None, "Your side: radiant or dire. Default: the average of both."] = None
     rank: Annotated[Name, RANK_HELP] = None
     position: Annotated[Name, _POSITION_HELP, "--position", "-p"] = None
-    role: Annotated[str | None, "Only this role, such as initiator or pusher."] = None
-    attribute: Annotated[str | None, "Only strength, agility, intelligence or universal."] = None
-    only_pool: Annotated[bool, "Only the heroes in your saved pool."] = False
+    role: Annotated[str | None, "Only heroes that the game lists with this role, such as initiator or pusher."] = None
+    attribute: Annotated[str | None, "Only strength, agility, intelligence or universal heroes."] = None
+    only_pool: Annotated[bool, "Only the heroes in your saved pool: all of them, unless you give --position."] = False
     min_games: Annotated[int | None, MIN_GAMES_HELP] = None
-    look_up: Annotated[Heroes, "Also show where this hero stands."] = ()
-    sort: Annotated[Name, "Sort by the effect of this hero, an ally or an enemy."] = None
-    party: Annotated[bool, "Rank the best two heroes together."] = False
+    look_up: Annotated[Heroes, "Also show where this hero stands, even if a filter leaves it out."] = ()
+    sort: Annotated[Name, "Sort the picks by how they do with this ally, or against this enemy."] = None
+    party: Annotated[bool, "Rank pairs of heroes for you and a partner. The other filters apply to your hero."] = False
     partner_position: Annotated[Name, "Your partner's position. Implies --party."] = None
     partner_pool: Annotated[Heroes, "The heroes that your partner plays. Implies --party."] = ()
     top: Annotated[int, "How many picks to list."] = 10
-    replies: Annotated[int, "How many of them get the enemy's reply."] = 0
+    replies: Annotated[int, "For how many of the picks to find the enemy's best reply."] = 0
 
     def __post_init__(self) -> None:
         require("top", self.top, whole=True, at_least=0)

@@ -1,4 +1,4 @@
-"""What a model has learnt about heroes, as frames that name them. docs/api.md lists their columns."""
+"""What a model has learnt about heroes, as frames that name them."""
 
 from dataclasses import fields
 from functools import cached_property
@@ -19,7 +19,17 @@ from dota_draft.teacher.term_reading import read_posterior
 
 
 class InspectedModel(SavedModel):
-    """Strengths, synergies and counters are in logits for the hero's team. They are read from the model's scores."""
+    """A trained model: its `network`, its `card` of facts, and `score(boards, brackets)`, which gives logits.
+
+    Each frame names a hero by `id` and `hero`, and gives its training `games`. Strengths, synergies and counters are in
+    logits for the hero's team, where 0.04 is about one point of win chance. They are a least-squares fit to the model's
+    scores of random complete drafts, so every architecture has them, and they leave out whatever a network has learnt
+    beyond pairs. A hero's synergies and counters average zero over the heroes as they are picked.
+
+    PyTorch's hooks work on `network`. While one is set on any part of a Transformer, it runs layer by layer, which on a
+    CPU is several times slower. A layer's output is (boards, 11, width): the rank token, then the ten slots. Under an
+    `augment`, the architecture is `network.network`. A board with no rank is scored once for each rank.
+    """
 
     @classmethod
     def of(cls, model: SavedModel) -> "InspectedModel":
@@ -27,7 +37,10 @@ class InspectedModel(SavedModel):
 
     @cached_property
     def embeddings(self) -> pl.DataFrame:
-        """Each hero's row of every weight matrix that has a row for each hero."""
+        """Each hero's row of every weight matrix that has a row for each hero.
+
+        Columns are named for the weight, as in `hero_0` and `hero_1`. `linear` and `lightgbm` have none.
+        """
         columns, heroes = dict[str, np.ndarray](), len(self.hero_games)
         for name, weights in architecture_of(self.network).named_parameters():
             if weights.ndim >= 2 and weights.shape[-2] == heroes:
@@ -40,7 +53,7 @@ class InspectedModel(SavedModel):
 
     @cached_property
     def strengths(self) -> pl.DataFrame:
-        """Each hero in place of the average pick: over the training matches' ranks, and at each of those ranks."""
+        """Each hero's `strength` in place of the average pick, and a column for each medal in the training matches."""
         overall = self._kinds[STRENGTH].strength.numpy()
         by_rank = overall + self._kinds[RANK].strength.numpy()
         tables = {"strength": overall[0]}
@@ -50,12 +63,12 @@ class InspectedModel(SavedModel):
 
     @cached_property
     def synergies(self) -> pl.DataFrame:
-        """What a hero and a teammate add to their strengths."""
+        """The `synergy` that a hero and a teammate (`other_id`, `other`) add to their strengths, largest first."""
         return self._pairs("synergy", self._kinds[SYNERGY].pairs[0].numpy(), self.pairs.teammate_games)
 
     @cached_property
     def counters(self) -> pl.DataFrame:
-        """A hero's edge against an enemy, beyond their strengths."""
+        """A hero's edge (`counter`) against an enemy (`other_id`, `other`), beyond their strengths, largest first."""
         return self._pairs("counter", self._kinds[COUNTER].pairs[1].numpy(), self.pairs.enemy_games)
 
     @cached_property

@@ -45,6 +45,7 @@ class RunsFailed(UserError):
 
 
 def _split_retrain(words: Sequence[str]) -> tuple[bool, list[str]]:
+    """For `train`: true makes a new run even if a finished one has the same cache key."""
     given = [value_of(word).lower() for word in words if key_of(word) == "retrain"]
     if set(given) - {"true", "false"}:
         raise UserError(f"retrain={given[-1]} must be true or false.")

@@ -37,7 +37,10 @@ def _named(heroes: Iterable[int]) -> list[NamedHero]:
 
 
 class Advisor:
-    """A loaded model that answers any number of questions."""
+    """A loaded model that answers any number of questions. Import it from `dota_draft.advisor`.
+
+    If a game shares the machine, call `torch.set_num_threads(1)` first, as the commands do.
+    """
 
     def __init__(self, model: SavedModel) -> None:
         self.model = model
@@ -75,9 +78,9 @@ class Advisor:
         pool: Heroes | None = None,
         **options: Any,
     ) -> Advice:
-        """The `top` picks with their reasons, and the enemy's reply to the first `replies`; or a full team's review.
+        """The `top` picks with their reasons, or the review of a full team.
 
-        The options are those of `dota-draft advise`: see `AdviceOptions`. `pool` defaults to the saved one.
+        The options are those of `dota-draft advise`, but `replies` defaults to 0. `pool` defaults to the saved one.
         """
         asked = AdviceOptions(allies, enemies, bans, **options)
         situation = self._situation(asked, saved_pool() if pool is None else find_heroes(pool))

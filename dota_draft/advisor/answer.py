@@ -1,7 +1,8 @@
-"""An answer, field for field as `advise --json` and `counters --json` print it.
+"""The fields of an answer, which are also what `advise --json` and `counters --json` print.
 
-Probabilities and rates run from 0 to 1 and are the asking team's. Effects are in percentage points for that team.
-`low` and `high` are the ends of a 95% interval, and None for a model that has no intervals.
+Probabilities and rates run from 0 to 1, and are for the asking team. Effects are in percentage points for that team.
+`low` and `high` are the ends of a 95% interval, and None for a model that has no intervals. `games` and `win_rate` are
+counted on the training matches.
 """
 
 from dataclasses import dataclass, field
@@ -15,6 +16,8 @@ SHORT_CAVEAT = "Scores are associations in other people's games, not promises."
 
 @dataclass(frozen=True)
 class NamedHero:
+    """A hero, by Valve's id and by name."""
+
     hero_id: int
     name: str
 
@@ -46,32 +49,35 @@ class Threat(NamedHero):
 class Reply(Threat):
     """The worst threat once a pick is made."""
 
-    is_new: bool  # our pick makes it clearly more harmful than the worst threat was before the pick
+    is_new: bool  # whether it does clearly more harm than the worst threat before the pick
 
 
 @dataclass(frozen=True)
 class Pick(NamedHero):
-    win_probability: float
+    """A hero that your team could pick."""
+
+    win_probability: float  # with this hero added
     low: float | None
     high: float | None
     level: bool  # it is not the best candidate, but cannot be told apart from the best
     position: int | None  # where it would play; None for a model without positions
-    place: int  # equal probabilities share one
+    place: int  # in the ranking. Equal probabilities share a place
     tier_place: int  # among the same candidates, by overall training win rate
     movement: int  # places gained on that tier list
     games: int
     from_history: bool  # the model's own matches lack this hero, and an earlier model knew it
     win_rate: float
     in_pool: bool
-    # Own strength, the reasons' effects and the combination add up to the gain over the board as it stands.
-    own_strength: float
+    own_strength: float  # what the hero adds to an empty board
     reasons: list[Reason]
-    combination: float  # what no single hero accounts for
+    combination: float  # the rest of its gain over the board as it stands, beyond its own strength and its reasons
     reply: Reply | None  # the enemy's strongest plausible answer; a fifth pick has none
 
 
 @dataclass(frozen=True)
 class PlacedHero(NamedHero):
+    """A hero, and where it would play."""
+
     position: int | None
     unusual: bool  # it seldom plays there, but none of its own positions is left
 
@@ -91,6 +97,8 @@ class Duo:
 
 @dataclass(frozen=True)
 class Contribution(NamedHero):
+    """What one hero adds to a finished draft."""
+
     relation: str  # ally or enemy
     own_strength: float
     effect: float  # its own strength, and half of each matchup and partnership that it is in
@@ -98,6 +106,8 @@ class Contribution(NamedHero):
 
 @dataclass(frozen=True)
 class Pairing:
+    """What two heroes of a finished draft add together."""
+
     first: NamedHero  # in a matchup, this is the ally
     second: NamedHero
     relation: str  # matchup, allies or enemies
@@ -109,7 +119,7 @@ class Review:
     """Why a full team stands where it does. `start`, the heroes' effects and `combination` add up to that chance."""
 
     ahead: str | None  # allies or enemies; None if the chance rounds to 50%, or the enemy has picks to come
-    verdict: str  # `ahead`, as a sentence
+    verdict: str  # who is ahead, in a sentence
     start: float  # the chance on an empty board
     heroes: list[Contribution]  # the best for the asking team first
     pairings: list[Pairing]  # every one, the largest first
@@ -127,7 +137,10 @@ class LengthCurve:
 
 @dataclass(kw_only=True)
 class Advice:
-    """The fields about picks are empty for a full team, and those about positions for a model without them."""
+    """The answer to `advise`.
+
+    The fields about picks are empty for a full team, and those about positions for a model without positions.
+    """
 
     picks: list[Pick] = field(default_factory=list)  # the best candidates, best first, or in the order of `sort`
     looked_up: list[Pick] = field(default_factory=list)  # whether ranked or not; `place` is where each would stand
@@ -148,14 +161,14 @@ class Advice:
     position_certainty: dict[int, float] = field(default_factory=dict)  # the chance that each does play there
     open_positions: list[int] = field(default_factory=list)  # on the asking team
     ranked_positions: list[int] = field(default_factory=list)  # those that the candidates play; empty for any
-    side: str | None  # None: averaged
-    rank: str | None  # None: averaged
+    side: str | None  # None if both are averaged
+    rank: str | None  # None if all are averaged
     min_games: int
     rare: list[NamedHero] = field(default_factory=list)  # not ranked: under `min_games` and not in the pool
     untrained: list[NamedHero]  # not ranked: no training games
     model: Provenance
-    basis: str  # the first line for a player: what the advice rests on, and how old that is
-    caveat: str  # the second line: what the scores mean, and the verdict of `evidence`
+    basis: str  # what the advice rests on and how old that is, in a line for a player
+    caveat: str  # what the scores are, and the verdict of `evidence`, in a line for a player
     evidence: str  # whether this model's advice has been shown to beat a tier list, with the figures
     warnings: list[str]  # reasons to doubt this answer
     notes: list[str]  # how it was computed
@@ -171,6 +184,8 @@ class Matchup(Reason):
 
 @dataclass(frozen=True)
 class Counters:
+    """The answer to `counters`."""
+
     hero: NamedHero
     against: list[Matchup]  # every hero with `min_games`, the best against it first
     partners: list[Matchup]  # likewise, beside it

@@ -16,7 +16,7 @@ VERB_GROUPS = {
     "For researchers: train and compare models": "ablate report train evaluate sweep confirm predict",
     "For researchers: keep and share results": "runs studies ui export import rerun delete",
     "For players: get advice on a draft": "serve advise counters pool update pin",
-    "For both: bring in matches": "ingest collect snapshot snapshots",
+    "For both: bring in matches": "ingest collect snapshot snapshots simulate",
 }
 
 

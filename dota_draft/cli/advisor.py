@@ -17,6 +17,7 @@ from dota_draft.words import command
 app = typer.Typer()
 
 Model = Annotated[str | None, typer.Option(metavar="RUN", help=f"{RUN_HELP} Default: the pinned one, else the best.")]
+_DETAILS_HELP = "Also print every reason and reply, the tier list, the unranked heroes, and where the model comes from."
 _OWN_DEFAULTS = {"replies": 10}  # from Python, replies come only on request
 THREADS = 1  # the game is running too, and threads that wait for each other on busy cores are many times slower
 
@@ -39,12 +40,18 @@ def _with_advice_options(verb: Callable[..., None]) -> Callable[..., None]:
 @_with_advice_options
 def advise(
     *,
-    details: Annotated[bool, typer.Option("--details", help="Print every reason, and all about the model.")] = False,
+    details: Annotated[bool, typer.Option("--details", help=_DETAILS_HELP)] = False,
     model: Model = None,
     as_json: AsJson = False,
     **options: Any,
 ) -> None:
-    """Rank the heroes that your team could pick next, with reasons. With five allies, explain the draft."""
+    """Rank the heroes that your team could pick next.
+
+    Each pick comes with its win chance and its reasons. With five allies, it explains the finished draft instead.
+
+    \b
+    dota-draft advise --ally cm --enemy necro --ban pudge --rank legend
+    """
     from dota_draft.cli.advice_text import print_advice
 
     require("top", options["top"], whole=True, at_least=1)  # only a script has a use for an answer without picks
@@ -58,15 +65,18 @@ def advise(
 
 @app.command()
 def counters(
-    hero: Annotated[str, typer.Argument(help="A name, nickname, prefix or id.")],
+    hero: Annotated[str, typer.Argument(help="The hero's name, nickname, prefix or id.")],
     rank: Annotated[str | None, typer.Option(help=RANK_HELP)] = None,
     min_games: Annotated[int | None, typer.Option(help=MIN_GAMES_HELP)] = None,
     top: Annotated[int, typer.Option(min=1, help="How many heroes to list at each end. JSON has them all.")] = 5,
-    details: Annotated[bool, typer.Option("--details", help="Print all about the model.")] = False,
+    details: Annotated[bool, typer.Option("--details", help="Also print where the model comes from.")] = False,
     model: Model = None,
     as_json: AsJson = False,
 ) -> None:
-    """List the heroes that do best and worst against one hero, and beside it."""
+    """List who does best and worst against a hero, and with it.
+
+    The figures leave out both heroes' own strengths, so a weak hero can be the best counter and still a poor pick.
+    """
     from dota_draft.cli.advice_text import print_counters
 
     with torch_threads(THREADS):
@@ -80,12 +90,15 @@ def counters(
 @app.command()
 def serve(
     model: Model = None,
-    port: Annotated[int, typer.Option(min=0, max=65535, help="0 takes any free port.")] = api.PAGE_PORT,
+    port: Annotated[int, typer.Option(min=0, max=65535, help="The port. 0 takes any free one.")] = api.PAGE_PORT,
     lan: Annotated[
         bool, typer.Option("--lan", help="Also serve your local network, behind a secret address, for a phone.")
     ] = False,
 ) -> None:
-    """Serve the advisor's page. Without --lan, on this machine only."""
+    """Serve the advisor's page for a browser or a phone.
+
+    Without --lan, only this machine can reach it. Unless --model names a model, it follows updates and pins.
+    """
     with torch_threads(THREADS):
         api.serve(model, port, lan)
 
@@ -93,10 +106,14 @@ def serve(
 @app.command()
 def export(
     run: Annotated[str, typer.Argument(help=f"{RUN_HELP} Or a study's name or id.")],
-    output: Annotated[str, typer.Option("--output", "-o", help="A file, or a folder to name one in.")] = ".",
+    output: Annotated[str, typer.Option("--output", "-o", help="The file, or a folder to put it in.")] = ".",
     as_json: AsJson = False,
 ) -> None:
-    """Write a model as one file that advises anywhere, or a study as one that a co-author can import."""
+    """Write a model or a study as one file to share.
+
+    A model's file advises anywhere: give it to --model or to `pin`. A study's file is for `import`, and holds no models
+    and no matches.
+    """
     path, notice = api.export(run, output)
     wrote = f"Wrote {path} ({path.stat().st_size / 1e6:.1f} MB)"
     if as_json:
@@ -110,10 +127,10 @@ def export(
 @app.command()
 def pin(
     run: Annotated[str | None, typer.Argument(help=RUN_HELP)] = None,
-    clear: Annotated[bool, typer.Option("--clear", help="Go back to the best model on the latest matches.")] = False,
+    clear: Annotated[bool, typer.Option("--clear", help="Unpin, so that the best model advises again.")] = False,
     as_json: AsJson = False,
 ) -> None:
-    """Choose the model that advises by default, or show which does."""
+    """Choose the model that advises, or show which does."""
     if clear and run is None:
         api.unpin()
         print_result({"pinned": False}, "No model is pinned.", as_json)
@@ -130,7 +147,13 @@ def pool(
     clear: Annotated[bool, typer.Option("--clear", help="Empty the pool first.")] = False,
     as_json: AsJson = False,
 ) -> None:
-    """Show or change your hero pool. Its heroes are ranked however rare they are."""
+    """Show or change your hero pool.
+
+    The advisor ranks these heroes however rare they are. The stars on its page edit the same list.
+
+    \b
+    dota-draft pool cm lion 'witch doctor'
+    """
     listed = api.pool(heroes or (), remove, clear)
     if as_json:
         print_json(listed)

@@ -8,8 +8,10 @@ from typing import Annotated, Any
 import typer
 
 RUN_HELP = "An MLflow run id, a unique prefix of one, or the path of a saved model."
-Settings = Annotated[list[str] | None, typer.Argument(metavar="[KEY=VALUE]...", show_default=False)]
-AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
+Settings = Annotated[
+    list[str] | None, typer.Argument(metavar="[KEY=VALUE]...", help="Settings, as described above.", show_default=False)
+]
+AsJson = Annotated[bool, typer.Option("--json", help="Print the result as JSON.")]
 
 
 def print_json(result: object) -> None:

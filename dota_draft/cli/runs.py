@@ -16,32 +16,35 @@ if TYPE_CHECKING:
     from dota_draft.run import Run
 
 app = typer.Typer()
-_TRAIN_USAGE = """\
-Train one arm, or with -m every combination of the listed values, and record each as an MLflow run.
-
-Usage: dota-draft train [-m] [--json] [KEY=VALUE]...
-
-  dota-draft train recipe=best snapshot=NAME
-  dota-draft train arch=transformer mask=uniform seed=0 epochs=24 batch_size=2048
-  dota-draft train -m arch=transformer,set,linear mask=complete,uniform,trace
-
-{groups}
-
-A finished run with the same settings, matches and code is reused, unless you add retrain=true.
-workers=N trains N runs at once, threads=N sets each one's threads, and ray=ADDRESS sends them to a Ray cluster.
---config-dir DIR also looks for options in DIR, as in DIR/arch/mine.yaml.
---cfg job prints every key with its value, and --info shows where Hydra found them."""
+_MOVERS_HELP = "Show whom the model moves furthest from the tier list against this enemy, and write movers-ID.png."
 _HYDRA_PRINTS = {"--cfg", "-c", "--info", "-i", "--hydra-help", "--version"}  # with one of these, nothing trains
+_CONFIG_DIR_HELP = "Also look for config files in this folder, such as arch/mine.yaml."
 _COLUMNS = ("1v1", "3v2", "5v4", "5v5", "scored", "uniform")
 
 
 # The words of `train` are Hydra's, so Typer passes them on unread.
-@app.command(context_settings={"ignore_unknown_options": True, "allow_extra_args": True, "help_option_names": []})
+@app.command(
+    context_settings={"ignore_unknown_options": True, "allow_extra_args": True, "help_option_names": []},
+    options_metavar="[-m] [--json] [KEY=VALUE]...",
+)
 def train(
     context: typer.Context,
-    config_dir: Annotated[Path | None, typer.Option("--config-dir", "-cd", help="A further folder of options.")] = None,
+    config_dir: Annotated[Path | None, typer.Option("--config-dir", "-cd", help=_CONFIG_DIR_HELP)] = None,
 ) -> None:
-    """Train one arm, or with -m a grid of them."""
+    """Train one model, or with -m a grid of them.
+
+    Each KEY=VALUE is a Hydra override, and each model is an MLflow run. A finished run with the same settings, matches
+    and code is reused, unless you add retrain=true.
+
+    \b
+    dota-draft train recipe=best snapshot=NAME
+    dota-draft train arch=transformer mask=uniform seed=0 epochs=24
+    dota-draft train -m arch=transformer,set,linear mask=complete,uniform
+
+    With -m, workers=N trains N runs at once, threads=N sets each one's threads, and ray=ADDRESS sends them to a Ray
+    cluster. --json prints the runs as JSON, --cfg job prints every key with its value, and --info shows where Hydra
+    found them.
+    """
     arguments = context.args
     if config_dir:
         from dota_draft.runs.compose import config_dir_word
@@ -50,7 +53,8 @@ def train(
     flags = {word.partition("=")[0] for word in arguments if word.startswith("-")} - {"-r", "--run"}  # the default
     words = [word for word in arguments if not word.startswith("-")]
     if flags & {"-h", "--help"}:
-        print(_TRAIN_USAGE.format(groups="\n".join(f"  {group}={'|'.join(options(group))}" for group in groups())))
+        choices = (f"  {group}={'|'.join(options(group))}" for group in groups())
+        print(context.get_help(), "\nConfig groups:", *choices, sep="\n")
     elif flags & {"-sc", "--shell-completion"}:
         raise UserError("Hydra's completion does not know our verbs. Run: dota-draft --install-completion")
     elif flags & _HYDRA_PRINTS:
@@ -110,19 +114,25 @@ def _losses(run: "Run") -> tuple[str, dict[str, float]]:
 @app.command()
 def evaluate(
     run: Annotated[str, typer.Argument(help=RUN_HELP)],
-    snapshot: Annotated[str | None, typer.Option(help="Default: the one that the model trained on.")] = None,
-    split: Annotated[str, typer.Option(help="val, trainval, or test, whose reading is recorded.")] = "val",
-    replay: Annotated[bool, typer.Option("--replay", help="Also replay the matches' own decisions.")] = False,
+    snapshot: Annotated[str | None, typer.Option(help="The snapshot that judges. Default: the model's own.")] = None,
+    split: Annotated[
+        str, typer.Option(help="val, test, or trainval for all but test. Each reading of test is recorded.")
+    ] = "val",
+    replay: Annotated[bool, typer.Option("--replay", help="Also take the replay score.")] = False,
     answer_key: Annotated[bool, typer.Option("--answer-key", help="Also compare with a simulation's truth.")] = False,
-    min_games: Annotated[int | None, typer.Option(help="Games that make a pair eligible. Default: the run's.")] = None,
-    movers: Annotated[
-        str | None, typer.Option(metavar="HERO", help="Show the movers against this enemy, and write movers-ID.png.")
+    min_games: Annotated[int | None, typer.Option(help="Override the run's `diagnostics.min_games`.")] = None,
+    movers: Annotated[str | None, typer.Option(metavar="HERO", help=_MOVERS_HELP)] = None,
+    measures: Annotated[
+        str | None, typer.Option(help="Also take these measures, with intervals, such as auc,mine.brier.")
     ] = None,
-    measures: Annotated[str | None, typer.Option(help="Also these, with intervals: auc,mine.brier.")] = None,
     by: Annotated[str | None, typer.Option(help="Split the measures by rank, date, length, pick or a column.")] = None,
     as_json: AsJson = False,
 ) -> None:
-    """Judge a model on held-out matches: log loss by state, calibration and advice."""
+    """Judge a model on held-out matches.
+
+    It prints the log loss by state, the calibration and the measures of advice, and adds what is new to the run. It
+    refuses matches that the model may have trained on.
+    """
     from dota_draft.draft.nicknames import find_hero
     from dota_draft.evaluation.picks.pair_scores import movers_against
     from dota_draft.runs.evaluation import print_evaluation
@@ -150,7 +160,10 @@ def predict(
     model: Annotated[str | None, typer.Option(metavar="RUN", help=f"{RUN_HELP} Default: the advisor's.")] = None,
     as_json: AsJson = False,
 ) -> None:
-    """Print the boards of a file as CSV, with p_radiant, the chance of a Radiant win."""
+    """Add Radiant's win chance to each board in a file.
+
+    It prints the rows as CSV, with the new column `p_radiant`.
+    """
     from dota_draft.advisor.predictions import print_csv
 
     rows = api.predict(boards, model)

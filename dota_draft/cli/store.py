@@ -34,16 +34,22 @@ def _cell(column: str, value: object) -> str:
 @app.command()
 def runs(
     filters: Settings = None,
-    sort: Annotated[str, typer.Option(help="A log loss such as scored or 3v2, any metric, or a setting.")] = "started",
+    sort: Annotated[
+        str, typer.Option(help="A log loss such as scored or 3v2, any MLflow metric, or a setting. Lowest first.")
+    ] = "started",
     reverse: Annotated[bool, typer.Option("--reverse", help="Oldest first, or highest first.")] = False,
-    limit: Annotated[int | None, typer.Option(min=1, help=f"Default: {_SHOWN}, or all with --json.")] = None,
+    limit: Annotated[
+        int | None, typer.Option(min=1, help=f"How many to list. Default: {_SHOWN}, or all with --json.")
+    ] = None,
     as_json: AsJson = False,
 ) -> None:
     """List runs, newest first, with the advisor marked.
 
-    Any setting selects them, and so do study=NAME and status=finished|running|failed|killed|pruned.
+    Any setting selects runs, and a list of values means any of them. So do study=NAME, which includes the runs that the
+    study reused, and status=finished|running|failed|killed|pruned.
 
-    Example: dota-draft runs snapshot=NAME arch=set,linear --sort scored
+    \b
+    dota-draft runs snapshot=NAME arch=set,linear --sort scored
     """
     found = api.runs(*filters or [], sort=sort, reverse=reverse)
     if as_json:
@@ -87,12 +93,18 @@ def _deletion_text(plan: "Deletion") -> str:
 
 @app.command()
 def delete(
-    things: Annotated[list[str], typer.Argument(help="Run ids, studies or snapshots. To be clear, write study:NAME.")],
-    yes: Annotated[bool, typer.Option("--yes", "-y", help="Do not ask.")] = False,
+    things: Annotated[
+        list[str],
+        typer.Argument(help="Run ids, studies or snapshots. If a name fits two, put run:, study: or snapshot: first."),
+    ],
+    yes: Annotated[bool, typer.Option("--yes", "-y", help="Do not ask. Needed without a terminal.")] = False,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Only show what would go.")] = False,
     as_json: AsJson = False,
 ) -> None:
-    """Delete runs, studies or snapshots for good, after showing what depends on them."""
+    """Delete runs, studies or snapshots for good.
+
+    It first shows what goes and what depends on it, and asks. It refuses whatever is still running.
+    """
     plan, asks = api.delete(*things, dry_run=True), not (yes or dry_run)
     if asks or not as_json:
         print(_deletion_text(plan), file=sys.stderr if as_json else sys.stdout, flush=True)
@@ -109,7 +121,10 @@ def import_study(
     name: Annotated[str | None, typer.Option(help="What to call it here. Default: its own name.")] = None,
     as_json: AsJson = False,
 ) -> None:
-    """Bring in someone else's study, to report on it. It needs no snapshot, and runs none of their code."""
+    """Bring in someone else's study, to report on it.
+
+    It needs no snapshot, and runs none of their code.
+    """
     study = api.import_study(file, name)
     name = study.definition.name
     told = f"Imported '{name}'. With the same matches, `{command('rerun', [name])}` trains it again.\n"
@@ -120,7 +135,10 @@ def import_study(
 @app.command()
 def ui(
     study: Annotated[str | None, typer.Argument(help="Print the link to exactly this study's runs.")] = None,
-    port: Annotated[int, typer.Option(min=0, max=65535, help="0 takes any free port.")] = UI_PORT,
+    port: Annotated[int, typer.Option(min=0, max=65535, help="The port. 0 takes any free one.")] = UI_PORT,
 ) -> None:
-    """Serve the MLflow UI for this store, on this machine only."""
+    """Serve the MLflow UI, on this machine only.
+
+    It runs until Ctrl-C. Meanwhile, the links that other commands print go to its port.
+    """
     api.ui(study, port)

@@ -13,6 +13,10 @@ from dota_draft.terminal import printable
 
 app = typer.Typer()
 Study = Annotated[str, typer.Argument(help="A name in experiments/, or the path of a YAML file.")]
+_DRY_RUN_HELP = (
+    "Only list the runs that are stored and that would train, with the likely time. That is extrapolated from a few "
+    "steps on this machine, even with a Ray cluster. With seeds=auto it covers the first round."
+)
 Tables = Annotated[bool, typer.Option("--tables", help="Also print the full tables.")]
 
 
@@ -46,17 +50,20 @@ def _run_and_show(run: Callable[[], Any], tables: bool, as_json: bool) -> None:
 def ablate(
     study: Study,
     settings: Settings = None,
-    dry_run: Annotated[bool, typer.Option("--dry-run", help="Only list the cells and the likely time.")] = False,
+    dry_run: Annotated[bool, typer.Option("--dry-run", help=_DRY_RUN_HELP)] = False,
     tables: Tables = False,
     as_json: AsJson = False,
 ) -> None:
-    """Train a study's arms with several seeds, and report how they compare.
+    """Compare a study's models over several seeds, and report.
 
-    Repeating the command trains only what is missing. Settings are those of `train`, where a list of values makes an
-    axis of the grid, and: seeds, minutes, first_seed, folds, measures, by, baseline, margin, advice_margin, name,
-    workers, threads, ray. seeds=auto adds seeds until the comparisons are decided, or minutes runs out.
+    Repeating the command trains only what is missing. Any override of `train` goes to every arm, and a list of values
+    makes an axis of the grid. The study's own keys are name, seeds, minutes, first_seed, folds, measures, by, baseline,
+    margin, advice_margin and movers. It also takes workers, threads and ray.
 
-    Example: dota-draft ablate masking snapshot=NAME seeds=auto minutes=30
+    seeds=auto adds seeds until the comparisons are decided, or its minutes run out.
+
+    \b
+    dota-draft ablate masking snapshot=NAME seeds=auto minutes=30
     """
     if not dry_run:
         _run_and_show(lambda: api.ablate(study, *settings or []), tables, as_json)
@@ -70,12 +77,14 @@ def ablate(
 
 @app.command()
 def sweep(study: Study, settings: Settings = None, tables: Tables = False, as_json: AsJson = False) -> None:
-    """Search for settings with Optuna's TPE, and write the winner as a recipe.
+    """Search for the best settings with Optuna.
 
-    Repeating the command carries on to the total asked for. Settings are those of `train`, and: trials, minutes,
-    objective, startup, prune, name, workers, threads, ray.
+    It uses the TPE sampler, and writes the winner as a recipe. Repeating the command carries on to the total asked for.
+    Any override of `train` is fixed for all trials. The search's own keys are name, trials, minutes, objective, startup
+    and prune. It also takes workers, threads and ray.
 
-    Example: dota-draft sweep schedule snapshot=NAME arch=set trials=30
+    \b
+    dota-draft sweep schedule snapshot=NAME arch=set trials=30
     """
     _run_and_show(lambda: api.sweep(study, *settings or []), tables, as_json)
 
@@ -87,9 +96,10 @@ def confirm(
     tables: Tables = False,
     as_json: AsJson = False,
 ) -> None:
-    """Say whether a search's winner beats the untuned arm, on fresh seeds.
+    """Check a search's winner against the untuned model.
 
-    Settings are those of `ablate`. With eval_snapshot=OTHER the matches are fresh too.
+    It runs the ablation NAME-confirmed on five fresh seeds, and takes the settings of `ablate`. With
+    eval_snapshot=OTHER the matches are fresh too.
     """
     _run_and_show(lambda: api.confirm(search, *settings or []), tables, as_json)
 
@@ -100,9 +110,10 @@ def rerun(
     settings: Settings = None,
     as_json: AsJson = False,
 ) -> None:
-    """Train an imported study again on the same matches, and say how far the numbers differ.
+    """Train an imported study again, and compare the numbers.
 
-    It runs only shipped code. Settings are those of `ablate` or `sweep`, such as workers and device.
+    It needs the same matches, and runs only shipped code. It takes the settings of `ablate` or `sweep`, such as workers
+    and device.
     """
     done = api.rerun(name, *settings or [])
     page = api.report(done.study, quick=True)
@@ -126,15 +137,21 @@ def report(
     name: Annotated[str, typer.Argument(help="A study that has run, the start of its run id, or `runs`.")],
     settings: Settings = None,
     tables: Tables = False,
-    titles: Annotated[bool, typer.Option(help="Whether the PDF figures have titles. A paper has captions.")] = True,
+    titles: Annotated[
+        bool, typer.Option(help="Whether the PDF figures have titles. Leave them out for a paper.")
+    ] = True,
     as_json: AsJson = False,
 ) -> None:
-    """Rebuild a study's summary, page, figures and tables from MLflow.
+    """Rebuild a study's summary, page, figures and tables.
 
-    Settings: snapshot, measures, by, diagnostics.*, baseline, margin, advice_margin, and movers=HERO with arm=NAME.
-    split=test judges it on the test split, and records that. What the runs lack is measured from their saved models,
-    and nothing trains. The name `runs` stands for runs made by `train`, which any of their settings can select.
+    Nothing trains: a measure that the runs lack is taken from their saved models. It takes the keys snapshot, measures,
+    by, baseline, margin, advice_margin, movers, arm and `diagnostics.*`. split=test judges the study on the test split,
+    and records that it was read.
 
-    Example: dota-draft report runs arch=set,linear epochs=4
+    In place of a study, the name `runs` compares runs made by `train`. Any of their settings selects them.
+
+    \b
+    dota-draft report masking measures=3v2,worth by=rank
+    dota-draft report runs arch=set,linear epochs=4
     """
     _show(api.load_study(name, *settings or []), tables, as_json, quick=False, titles=titles)

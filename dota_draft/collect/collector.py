@@ -47,13 +47,15 @@ class Request:
 
 @dataclass(frozen=True)
 class Collected:
+    """What `collect` added, and what the database now holds."""
+
     added_matches: int
     added_pick_lists: int
     calls: int
-    cost_at_most: str | None  # None without a key
-    database: str
+    cost_at_most: str | None  # in dollars. None without a key
+    database: str  # its path
     matches: int  # in the database
-    pick_lists: int
+    pick_lists: int  # in the database
     ids: tuple[int, int]  # the range that holds the request's matches: low <= id < high
 
     @property

@@ -135,7 +135,25 @@ class Measurement:
         return gap.mean > 0 if is_clear else None
 
     def metrics(self, measured: Measured, split: str) -> dict[str, float]:
-        """The result's headline numbers under their MLflow names."""
+        """A measurement's headline numbers go to MLflow under these names, where `val` stands for the split.
+
+        - `val/log_loss/NAME`: a state such as `3v2`, `uniform`, `trace`, `scored`, `real_prefixes`, or `constant` for
+          the forecast that always gives Radiant its training win rate.
+        - `val/brier/5v4`, `val/auc/5v4`, `val/accuracy/5v4`, `val/calibration_error/5v4`: at each scored state, and at
+          5v5.
+        - `advantage/scored`, `advantage/1v1`, `advantage/5v5`: the constant forecast's log loss minus the model's, in
+          thousandths of a nat.
+        - `advice/val/enemy/NAME`, also with `teammate` for `enemy` and `train` for `val`: `top5` in per cent,
+          `top5_gain` and `top5_over_shrunk` in points, `partial_spearman`, and the number of `contexts` that count.
+          With no context, the other names are absent.
+        - `advice/val/worth/NAME`, in points: `gain`, `over_shrunk`, `pick1_gain` to `pick5_gain`, and `claim`, the gain
+          by the model's own forecasts.
+        - `advice/val/replay/NAME`, in points: `score`, `gain`, `over_shrunk`, and `pick1_gain` to `pick5_gain`.
+        - `advice/val/truth/NAME`, on simulated matches: `regret` in points, and `excess_log_loss` in nats, over the
+          scored states.
+
+        `top5_gain`, `gain` and `over_shrunk` also have `_low` and `_high`, the ends of a 95% interval.
+        """
         if self.by:
             return {}
         if self.name in _METRICS:

@@ -31,20 +31,33 @@ from dota_draft.evaluation.picks.decisions import BY_PICK, PICKS
 from dota_draft.evaluation.picks.worth import checked_pool, worth_blocks
 from dota_draft.evaluation.settings import Diagnostics
 
+# the log loss with three Radiant and two Dire heroes visible. Each of the 36 states, `0v0` to `5v5`, is a measure
 STATE_NAMES = [state_name(state) for state in STATES]
-STATE_SETS = ("prefix", "asked", "scored", "ladder")
-SUMMARIES = ("uniform", "trace", *STATE_SETS)
+STATE_SETS = (
+    "prefix",  # the mean over the states that a draft passes through: 20 in Ranked All Pick
+    "asked",  # the mean over the states at which a player asks for advice: 7 in Ranked All Pick
+    "scored",  # the mean over the states that an advisor scores, with the candidate added: 10 in Ranked All Pick
+    "ladder",  # the mean over 1v0, 1v1, 2v1 and so on to 5v5
+)
+SUMMARIES = (
+    "uniform",  # the mean over all 36 states
+    "trace",  # the mean over states, weighted as `mask=trace` draws them
+    *STATE_SETS,
+)
 # By name: the score, and the rival that the model leads.
 GAINS = {
+    # how many more games in 100 a team wins if one player takes the model's first choice in place of the tier list's.
+    # It needs 1,000 held-out matches
     "worth": ("worth", "gain"),
-    "enemy_gain": ("enemy", "gain"),
-    "teammate_gain": ("teammate", "gain"),
+    "enemy_gain": ("enemy", "gain"),  # the win rate of the model's top five against one enemy, minus the tier list's
+    "teammate_gain": ("teammate", "gain"),  # the same, beside one teammate
+    # how much more often the real picks that the model prefers win, minus the same for the tier list
     "replay_gain": ("replay", "gain"),
-    "true_gain": ("truth", "gain"),
-    "worth_over_shrunk": ("worth", "over_shrunk"),
-    "enemy_over_shrunk": ("enemy", "over_shrunk"),
-    "teammate_over_shrunk": ("teammate", "over_shrunk"),
-    "replay_over_shrunk": ("replay", "over_shrunk"),
+    "true_gain": ("truth", "gain"),  # on simulated matches, the true worth of its first choice over the tier list's
+    "worth_over_shrunk": ("worth", "over_shrunk"),  # `worth`, over a table of shrunk pair win rates
+    "enemy_over_shrunk": ("enemy", "over_shrunk"),  # `enemy_gain`, over that table
+    "teammate_over_shrunk": ("teammate", "over_shrunk"),  # `teammate_gain`, over that table
+    "replay_over_shrunk": ("replay", "over_shrunk"),  # `replay_gain`, over that table
 }
 # Each score's labels: over the tier list, and over the shrunk pair table.
 _SCORES = {
@@ -57,9 +70,10 @@ _SCORES = {
 _OF_PAIRS = ("enemy", "teammate")  # the other scores judge each pick of a draft
 # The functions in `forecasts` that take a state: their labels, and whether higher is better.
 _AT_A_STATE = {
-    "auc": ("AUC", True),
-    "accuracy": ("accuracy", True),
-    "brier": ("Brier score", False),
+    "auc": ("AUC", True),  # the area under the ROC curve
+    "accuracy": ("accuracy", True),  # the share of matches that the forecast's favourite won
+    "brier": ("Brier score", False),  # the mean squared error of the probability
+    # the mean gap between forecast and win rate, over ten bins of equal size. Chance alone leaves a gap
     "calibration_error": ("calibration error", False),
 }
 _FORECASTS = "dota_draft.evaluation.forecasts"
@@ -207,7 +221,14 @@ def _users_measure(name: str) -> Measure:
 
 
 def find_measure(name: str, diagnostics: Diagnostics = _DEFAULTS) -> Measure:
-    """Nothing is imported yet, so a study that names a user's measure can be read without it."""
+    """Nothing is imported yet, so a study that names a user's measure can be read without it.
+
+    Besides keys of `diagnostics`, a name may have these settings:
+
+    - `pick`: one of a team's five picks, from 1 to 5, or `all` for their mean.
+    - `pool`: how many heroes the player can choose from, or `all`.
+    - `state`: how many heroes are visible on each side. `auc/3v2` is short for `auc:state=3v2`.
+    """
     stem, settings = _parse(name)
     if stem in GAINS:
         return _gain(name, diagnostics)

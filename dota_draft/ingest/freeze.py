@@ -63,11 +63,11 @@ class Ingested:
 
     name: str
     hash: str
-    kept: int
-    dropped: dict[str, int]
-    summary: dict[str, Any]  # what `--json` prints; of this ingest, even if the snapshot existed
+    kept: int  # how many matches it holds
+    dropped: dict[str, int]  # how many rows were dropped, by reason
+    summary: dict[str, Any]  # what `--json` prints. It describes this ingest, even if the snapshot already existed
     manifest: Manifest
-    rejected_file: Path | None
+    rejected_file: Path | None  # the list of dropped rows
 
     def __repr__(self) -> str:
         return "\n".join(ingest_lines(self.manifest, self.summary))

@@ -50,9 +50,9 @@ class _Strict(BaseModel):
 
 
 class Definition(_Strict):
-    name: str
-    question: str = ""
-    settings: dict[str, Value] = {}  # overrides for every run
+    name: str  # what other commands call the study, and the name of a search's recipe. The default is the file's name
+    question: str = ""  # what the study asks. Its report shows it
+    settings: dict[str, Value] = {}  # overrides for every run, as in `{arch: set, epochs: 12}`
 
     @model_validator(mode="after")
     def _name_suits_a_file(self) -> Self:
@@ -62,21 +62,37 @@ class Definition(_Strict):
 
 
 class Ablation(Definition):
-    seeds: Annotated[int, Field(ge=1, le=MAX_RUNS)] | Literal["auto"] = 3  # auto adds them until the study is decided
-    minutes: float | None = Field(default=None, gt=0)  # no round of seeds starts once the rounds have taken this long
-    first_seed: int = Field(default=0, ge=0, lt=2**31)
-    folds: int | None = Field(default=None, ge=2, le=MAX_FOLDS)  # judge on every match outside the test split
+    """The keys of a study that `ablate` runs. An arm is one choice of settings, and each arm trains with several seeds.
+
+    On the command line, any key of a run goes to every arm that does not set it itself. A key of the grid replaces that
+    axis (`arch=set`), and a list of values adds an axis (`epochs=12,24`).
+    """
+
+    # how many seeds each arm trains with. `auto` adds seeds until the comparisons are decided
+    seeds: Annotated[int, Field(ge=1, le=MAX_RUNS)] | Literal["auto"] = 3
+    # with `seeds=auto`, no round of seeds starts once the rounds have taken this long, over every repeat of the command
+    minutes: float | None = Field(default=None, gt=0)
+    first_seed: int = Field(default=0, ge=0, lt=2**31)  # the seed to start from
+    # cross-validate over all matches outside the test split, in this many folds
+    folds: int | None = Field(default=None, ge=2, le=MAX_FOLDS)
+    # a list of values for each key, as in `{mask: [complete, uniform]}`. Every combination is an arm
     grid: dict[str, Annotated[list[Value], Field(min_length=1)]] = {}
-    where: dict[str, dict[str, Value]] = {}  # overrides for the arms at one level of the grid, such as arch=set
-    arms: dict[str, dict[str, Value]] = {}  # named arms beside the grid, each with its own overrides
-    baseline: str | None = None  # compare every arm with this one
+    # overrides for the arms at one level of the grid, as in `{arch=set: {lr: 0.001}}`
+    where: dict[str, dict[str, Value]] = {}
+    arms: dict[str, dict[str, Value]] = {}  # named arms, each with its own overrides, beside a grid or without one
+    baseline: str | None = None  # compare every arm with this one, in place of the default pairs
     tuned: list[str] = []  # arms whose settings were chosen on validation, so that the report says so
-    contrasts: list[tuple[str, str]] = []  # compare these pairs, the first minus the second
-    measures: Measures = ["scored", "5v5"]  # the first ranks the arms
-    by: Breakdowns = []  # also take each measure by rank, date, length, pick or a column
-    margin: float = Field(default=0.0005, gt=0)  # nats within which two arms are equivalent
-    advice_margin: float = Field(default=0.1, gt=0)  # the same for gains, in percentage points
-    movers: HeroName | None = None  # the enemy that the report's movers face. Default: the most picked hero
+    # compare these pairs of arms, the first minus the second, in place of the default pairs
+    contrasts: list[tuple[str, str]] = []
+    measures: Measures = ["scored", "5v5"]  # what the arms are compared on. The first measure ranks them
+    # also take each measure by `rank`, `date`, `length`, `pick` or a column. A part needs 20 matches
+    by: Breakdowns = []
+    # a difference too small to matter, in nats for a log loss. Arms within it are equivalent
+    margin: float = Field(default=0.0005, gt=0)
+    advice_margin: float = Field(default=0.1, gt=0)  # the same for measures of advice, in points of win chance
+    # the enemy against whom the report shows the heroes that a model moves furthest from the tier list. The default is
+    # the most picked hero
+    movers: HeroName | None = None
 
     @field_validator("seeds", mode="wrap")
     @classmethod
@@ -123,12 +139,23 @@ class Range(_Strict):
 
 
 class Search(Definition):
+    """The keys of a study that `sweep` runs.
+
+    A key of a run that is given on the command line is fixed, and leaves the space. `seed` seeds both the training and
+    the sampler.
+    """
+
+    # for each key, a list of choices or a range such as `{low: 0.0002, high: 0.03, log: true}`. Whole numbers at both
+    # ends give whole numbers
     space: dict[str, Range | Annotated[list[Scalar], Field(min_length=1)]] = Field(min_length=1)
-    objective: MeasureName = "uniform"
-    trials: int = Field(default=30, ge=1, le=MAX_RUNS)  # in all, over every repeat of the command
-    minutes: float | None = Field(default=None, gt=0)  # no trial starts once the trials have taken this long in all
-    startup: int = Field(default=10, ge=1)  # trials drawn at random before TPE takes over
-    prune: bool = True
+    objective: MeasureName = "uniform"  # the measure to optimise. The default weighs all 36 states equally
+    # the total over every repeat of the command, with pruned and failed trials
+    trials: int = Field(default=30, ge=1, le=MAX_RUNS)
+    # no trial starts once all trials together have taken this long. On the command line without `trials`, it is the
+    # only limit
+    minutes: float | None = Field(default=None, gt=0)
+    startup: int = Field(default=10, ge=1)  # how many trials are drawn at random before TPE takes over
+    prune: bool = True  # stop trials whose validation curve falls behind
 
 
 Kind = TypeVar("Kind", Ablation, Search)

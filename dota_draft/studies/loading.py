@@ -22,6 +22,12 @@ from dota_draft.upgrades import upgraded_study
 from dota_draft.words import key_of, read_words, section_of
 
 _JUDGING = ("measures", "by", "baseline", "margin", "advice_margin", "movers")
+_SHOWING = (
+    "snapshot",  # which of a study's snapshots to show. Among plain runs, it may be eight or more digits of a hash
+    "split",  # `test` judges every arm on the test split, and records the reading. The default is `val`
+    "diagnostics.*",  # judge under other `diagnostics` settings than the runs had
+    "arm",  # the arm whose movers are shown. The default is the leader
+)
 _SPLITS = {"val": AblationResults, "test": ResultsOnTest}
 _RECORD: TypeAdapter[AblationRecord | SearchRecord] = TypeAdapter(AblationRecord | SearchRecord)
 
@@ -71,7 +77,7 @@ def load_study(name: str, *words: str) -> AblationResults | SearchResults:
     if name == PLAIN_RUNS:
         record: AblationRecord | SearchRecord = record_of_runs(store, given)
     elif extra := given.keys() - {"snapshot"}:
-        raise unknown("report setting", min(extra), ["snapshot", "split", "diagnostics.*", "arm", *_JUDGING])
+        raise unknown("report setting", min(extra), [*_SHOWING, *_JUDGING])
     else:
         record = read_record(store, parent := find_study(store, name, given.get("snapshot")))
     only_finds_it = parent and len(record.snapshots) == 1

@@ -78,7 +78,7 @@ def heading_of(figure: Figure) -> Sequence[str]:
 
 
 def in_column(figure: Figure, title: bool = True, width: float = COLUMN) -> Figure:
-    """Changes the figure, and returns it. Sizes are in inches. One that would be too tall spans two columns."""
+    """Resize a figure for a column `width` inches wide, and return it. One that is too tall spans two columns."""
     panels = figure.axes
     names = _name_rows(panels)
     for text in figure.findobj(Text):

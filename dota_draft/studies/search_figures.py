@@ -42,6 +42,7 @@ def _finish(figure: Figure, search: SearchResults, columns: int) -> Figure:
 
 
 def history(search: SearchResults) -> Figure:
+    """Each trial's objective, in the order in which they ran."""
     figure = titled(f"Trials ({search.measure.direction}; CHOSEN ON VALIDATION)", search.source, 4.4, NARROW)
     axes, trials, sign = figure.subplots(), search.trials, search.measure.badness
     _draw_trials(axes, search, trials["number"].to_numpy())

@@ -17,6 +17,8 @@ MOVERS, DRAFTS = 5, 200  # heroes listed each way, and the matches that they are
 
 @dataclass(frozen=True)
 class Move:
+    """How an update changed a hero's standing."""
+
     id: int
     name: str
     before: float  # the win chance when this hero replaces a random pick

@@ -9,7 +9,7 @@ from dota_draft.advisor.update.movers import Move
 
 @dataclass(repr=False)
 class Update:
-    """What an update did. Printing it gives the command's summary."""
+    """What an update did. It prints as the command's summary."""
 
     before: str  # the advisor's run id, or `starter`
     patch_before: str | None
@@ -25,16 +25,17 @@ class Update:
     reason: str = ""  # why it did not switch
     file_before: str | None = None  # if the advisor was a pinned file, which its run id would not find
     snapshot: str | None = None  # the snapshot of the new matches, if there are enough
-    losses: Losses | None = None
+    losses: Losses | None = None  # of the old and the new model
     retention: dict[str, dict[str, float]] = field(default_factory=dict)  # as on the new model's card
-    rose: list[Move] = field(default_factory=list)
-    fell: list[Move] = field(default_factory=list)
+    rose: list[Move] = field(default_factory=list)  # the heroes whose win chance rose most
+    fell: list[Move] = field(default_factory=list)  # those whose win chance fell most
     reworked: list[str] = field(default_factory=list)  # heroes that lost their history
     new_heroes: list[str] = field(default_factory=list)  # in the tables, from OpenDota
     new_patches: list[str] = field(default_factory=list)
 
     @property
     def switched(self) -> bool:
+        """Whether the new model now advises."""
         return self.after is not None
 
     def __repr__(self) -> str:

@@ -9,7 +9,13 @@ from dota_draft.errors import UserError, require
 from dota_draft.runs.workers.child import Children
 from dota_draft.words import key_of
 
-WORDS = ("workers", "threads", "ray")
+WORDS = (
+    # How many runs train at once. By default one for each core or GPU, as far as memory and `OMP_NUM_THREADS` allow,
+    # and 1 for `sweep`
+    "workers",
+    "threads",  # each run's threads. By default 1 for runs side by side, and all cores for a plain `train` or `sweep`
+    "ray",  # the address of a Ray cluster to train on, or `auto` on one of its nodes
+)
 _MOST = 1024
 
 

@@ -31,13 +31,17 @@ _COLUMNS = texts("arm") | counts("seed", "fold") | texts("state", "run_id") | nu
 
 @dataclass(frozen=True)
 class DryRun:
+    """What an ablation would do. `print()` shows it as `ablate --dry-run` does."""
+
     record: AblationRecord
+    # a row for each `arm`, `seed` and `fold`, with its `state` (stored, to measure or to train), its `run_id` if it is
+    # stored, and its likely `seconds`
     cells: pl.DataFrame
-    workers: int
+    workers: int  # how many runs would train at once
 
     @property
     def seconds(self) -> float:
-        """The estimated wall time, with the workers running in parallel."""
+        """The likely time from start to end, with the workers side by side."""
         each = self.cells["seconds"].to_list()
         return max(sum(each) / self.workers, *each)
 

@@ -1,4 +1,4 @@
-"""An ablation's results as polars frames. docs/reference/api.md lists each one's columns."""
+"""An ablation's results as polars frames."""
 
 from collections.abc import Iterator
 from contextlib import suppress
@@ -54,6 +54,13 @@ def _replay_scores(replicate: Replicate) -> Iterator[tuple[str, str, pl.DataFram
 
 
 class AblationResults(PairedArms):
+    """An ablation's results, as polars frames.
+
+    `snapshot`, `arm`, `seed` and `measure` say what a row is about. An estimate has these columns: its `value`, the
+    `low` and `high` ends of its 95% interval, the parts of that interval's half-width that come from seeds
+    (`seed_margin`) and from matches (`match_margin`), and its number of `seeds`.
+    """
+
     def _measured(self, replicate: Replicate) -> list[str]:
         """The study's measures, and every other that was measured along with them."""
         taken, shipped = self.measurements(replicate), ("constant", *SUMMARIES, *STATE_NAMES, *GAINS)
@@ -62,7 +69,7 @@ class AblationResults(PairedArms):
 
     @cached_property
     def scores(self) -> pl.DataFrame:
-        """Every measure of every seed, and `constant` for the constant forecast."""
+        """The `value` of every measure for every `run_id`. The measure `constant` is the constant forecast's loss."""
         rows = (
             (self.arms[arm].snapshot, arm, seed, replicate.run.id, measure, blocks.mean)
             for arm, seed, replicate in self.each_replicate()
@@ -79,7 +86,10 @@ class AblationResults(PairedArms):
 
     @cached_property
     def leaderboard(self) -> pl.DataFrame:
-        """Means over seeds. Within a snapshot, the best arm on the first measure comes first."""
+        """A row for each arm, with a column for each measure that holds its mean over seeds. The best arm comes first.
+
+        It also has the `constant` forecast's log loss, `training_matches` and `train_seconds`.
+        """
         measures, rows = list(dict.fromkeys([*self.definition.measures, "constant"])), []
         for name, arm in self.arms.items():
             seconds = np.mean([run.metrics["train/seconds"] for run in self.runs_of(name)])
@@ -98,14 +108,21 @@ class AblationResults(PairedArms):
 
     @cached_property
     def standings(self) -> pl.DataFrame:
-        """Each arm on the snapshot shown against the leader, on the first measure. A positive gap is worse."""
+        """Each arm's `standing` against the leader on the first measure, in the report's words.
+
+        `value` is the arm's own, and `low` and `high` bound its `gap` to the leader, where positive is worse. An open
+        comparison would likely be settled by `seeds_needed` seeds and `matches_needed` times today's matches.
+        """
         frame = standings(self, self.ranking)
         means = [self.means.get((arm, self.measure.name)) for arm in frame["arm"]]
         return frame.insert_column(2, pl.Series("value", means, pl.Float64))
 
     @cached_property
     def gains(self) -> pl.DataFrame:
-        """Each arm's `lead`, on the study's measures and on every gain from advice that was taken."""
+        """An estimate of each arm's lead: over the constant forecast in log loss, and over the rival ranker in advice.
+
+        Any other measure is given as it is.
+        """
         rows = []
         for name, arm in self.arms.items():
             gains = [measure for measure in self._measured(self.first(name)) if measure in GAINS]
@@ -116,7 +133,11 @@ class AblationResults(PairedArms):
 
     @cached_property
     def effects(self) -> pl.DataFrame:
-        """Every contrast on every measure. The verdicts are corrected over all of these rows together."""
+        """An estimate for each `contrast` and measure, whose `kind` is a pair, a main effect or an interaction.
+
+        The `verdict` is differs, equivalent or undecided. It and `adjusted_p` are corrected over all the rows.
+        `by_seed` lists each seed's difference.
+        """
         return frame_of(map(_row, self.planned), texts("snapshot", "kind", "contrast", "measure") | _VERDICT_COLUMNS)
 
     def _parts(self, arm: str) -> Iterator[tuple[str, Part, Blocks]]:
@@ -126,7 +147,7 @@ class AblationResults(PairedArms):
 
     @cached_property
     def breakdown(self) -> pl.DataFrame:
-        """As `gains`, for each part of the matches in each of the study's `by`."""
+        """As `gains`, for each `part` of each breakdown in `by`, with the part's number of `matches`."""
         rows = []
         for name, arm in self.arms.items():
             for measure, part, blocks in self._parts(name):
@@ -138,7 +159,7 @@ class AblationResults(PairedArms):
 
     @cached_property
     def breakdown_effects(self) -> pl.DataFrame:
-        """Like `effects`, for each part. These verdicts are corrected separately from the main ones."""
+        """As `effects`, for each `part` of each breakdown in `by`. Verdicts are corrected over these rows alone."""
         family = self.compared(
             (contrast, measure, part)
             for contrast in self.contrasts
@@ -150,7 +171,10 @@ class AblationResults(PairedArms):
 
     @cached_property
     def worth(self) -> pl.DataFrame:
-        """Each arm's worth at each pick and over all five, beside the mean of what its seeds claim for themselves."""
+        """An estimate of each arm's worth at each `pick`, and at `all` for their mean.
+
+        `claim` is the same figure by the arm's own forecasts.
+        """
         rows = []
         for name, arm in self.arms.items():
             replicates = self.runs[name].values()
@@ -173,6 +197,7 @@ class AblationResults(PairedArms):
 
     @cached_property
     def curves(self) -> pl.DataFrame:
+        """The `log_loss` at each `epoch` of each `curve`: `training`, and on validation `own_mask`, `1v1` and `5v5`."""
         return self._curves(*CURVES)
 
     @cached_property
@@ -189,7 +214,10 @@ class AblationResults(PairedArms):
 
     @cached_property
     def calibration(self) -> pl.DataFrame:
-        """A row for each decile of prediction. `error` and `noise` describe the whole state."""
+        """For each `state` and tenth of the forecasts: its `matches`, and the `predicted` and `observed` win rates.
+
+        `error` is the whole state's calibration error, and `noise` what chance alone would give.
+        """
         rows = (
             (arm, seed, state, *decile, quality["calibration_error"], quality["calibration_noise"])
             for arm, seed, replicate in self.each_replicate()
@@ -210,7 +238,13 @@ class AblationResults(PairedArms):
 
     @cached_property
     def advice(self) -> pl.DataFrame:
-        """Every ranker in every run's diagnostics, with intervals for match noise alone."""
+        """The `score` of every `ranker` in each run's measures of advice.
+
+        The `context` is enemy, teammate or replay, and is `counted` on held-out or training matches. `gain` is the lead
+        over the tier list, which `low` and `high` bound for match noise alone. `over_hidden` is the lead over the model
+        with the context hidden, and `over_shrunk` that over shrunk pair win rates. `partial_spearman` says whether its
+        departures from the tier list are the right ones.
+        """
         rows = []
         leads = pl.col("gain", "over_hidden", "over_shrunk").struct["value"].name.keep()
         for arm, seed, replicate in self.each_replicate():
@@ -230,7 +264,7 @@ class AblationResults(PairedArms):
 
     @cached_property
     def advice_summary(self) -> pl.DataFrame:
-        """For each context: each arm and its control, as means of seeds, and then the rankers that all arms share.
+        """As `advice` on held-out matches, averaged over seeds. It adds `score_in_sample` and `gain_in_sample`.
 
         An interval is left out where it would be a mean of intervals.
         """

@@ -96,6 +96,8 @@ def ped_anova(space: Space, params: Params, badness: np.ndarray) -> dict[str, fl
 
 @dataclass
 class SearchResults:
+    """A search's results, as polars frames. They were chosen on validation, so the best is optimistic."""
+
     record: SearchRecord
     parent_id: str
     finished: bool
@@ -126,7 +128,11 @@ class SearchResults:
 
     @cached_property
     def trials(self) -> pl.DataFrame:
-        """One row per trial, with a column for each searched key. `value` is null unless the trial is complete."""
+        """A row for each trial, with its `number`, `run_id` and `seconds`, and a column for each searched key.
+
+        Its `state` is complete, pruned or failed, with the `reason`. Only a complete trial has a `value`. `random` says
+        whether it was drawn before TPE took over.
+        """
         trials = self.record.trials
         types = counts("number") | texts("state") | {"random": pl.Boolean} | numbers("value", "seconds")
         types |= texts("run_id", "reason")
@@ -135,9 +141,10 @@ class SearchResults:
 
     @cached_property
     def importance(self) -> pl.DataFrame:
-        """One row per key, the clearest first.
+        """A row for each searched `key`, the clearest first. Pruned trials count as the worst.
 
-        Pruned trials rank last: leaving them out would hide what pruned them.
+        A key `stands_out` if the share of the trials' ranking that it has `explained` is above what `chance` could
+        reach. `importance` is Optuna's PED-ANOVA share, which has no chance level.
         """
         judged, rows = [trial for trial in self.record.trials if trial.state != "failed"], []
         badness = np.array([np.inf if each.value is None else self.measure.badness * each.value for each in judged])

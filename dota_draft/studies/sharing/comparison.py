@@ -20,10 +20,14 @@ _SAME = 1e-9  # sums that are added in another order differ by less
 
 @dataclass(frozen=True)
 class Rerun:
-    study: Results
-    original: Results
-    differences: pl.DataFrame  # a row for each arm or trial and each measure, over the seeds that both have
-    findings: list[str]
+    """An imported study, trained again here."""
+
+    study: Results  # the new results
+    original: Results  # the imported ones
+    # a row for each `arm` (or trial) and `measure`, over the seeds that both have: the means `theirs` and `here`, their
+    # `difference`, and the `largest` in one seed
+    differences: pl.DataFrame
+    findings: list[str]  # how far the two agree, in sentences
 
     @property
     def table(self) -> TextTable:
