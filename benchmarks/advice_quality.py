@@ -171,7 +171,7 @@ def judge_intervals(arguments: argparse.Namespace) -> None:
 
 
 def fit_difference(positions: Positions, matches: Matches) -> np.ndarray:
-    """Radiant's log-likelihood ratio against independent picks, less Dire's."""
+    """Radiant's log-likelihood ratio against independent picks, minus Dire's."""
     shares = positions.shares[:, matches.heroes.reshape(-1, 5).T]  # [position, member, team]
     fit = np.log(sum(shares[order, range(5)].prod(0) for order in permutations(range(5))))
     return fit[::2] - fit[1::2]

@@ -236,7 +236,7 @@ def updates(days: int = 30, a_day: int = 4000, judging: int = 100_000) -> None:
         ["Updates that switched", f"{switches} of {days}"],
         ["CPU seconds, days 2 to 6", f"{np.mean(seconds[1:6]):.1f}"],
         ["CPU seconds, last five days", f"{np.mean(seconds[-5:]):.1f}"],
-        ["Loss less one fit's, 5v5", with_margin(model_losses(chained, judged) - model_losses(at_once, judged))],
+        ["Loss minus a single fit's, 5v5", with_margin(model_losses(chained, judged) - model_losses(at_once, judged))],
         ["The same, scored boards", f"{scored.after - scored.before:+.5f} ± {1.96 * scored.standard_error:.5f}"],
     ]
     print_table(f"{days} daily updates on {used:,} SIMULATED matches", ("Measure", "Value"), rows)

@@ -1,6 +1,6 @@
 question: Which learning-rate schedule suits this arm?
 trials: 30
-objective: uniform  # all 36 states count, so that none is sacrificed
+objective: uniform  # the mean log loss over all 36 states
 space:
   lr: {low: 0.0002, high: 0.03, log: true}
   warmup: {low: 0.0, high: 0.3}

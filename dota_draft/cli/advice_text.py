@@ -1,6 +1,6 @@
 """Answers for the terminal. The default one fits a screen; `details` adds every reason, and all about the model.
 
-What an answer rests on comes first, so that in a small window it is that which scrolls away, and not the picks.
+What an answer rests on comes first, so that in a small window it scrolls away before the picks do.
 """
 
 import shutil

@@ -44,7 +44,7 @@ def _beginnings(name: str, hero: int) -> Spellings:
 
 @cached_until_changed("heroes")
 def _spellings() -> tuple[Spellings, Spellings, Spellings]:
-    """Every whole name and nickname, the beginnings of the game's own names, and those of all others."""
+    """Three tables: whole names and nicknames, the beginnings of the game's own names, and other names' beginnings."""
     others = [*ids_by_name().items(), *((nickname, hero) for _, nickname, hero in nicknames())]
     by_hero = [_beginnings(hero.name, hero.id) for hero in roster().values()]
     first_words, later_words = sorted(each[0] for each in by_hero), sorted(s for each in by_hero for s in each[1:])

@@ -207,7 +207,7 @@ class Assembly:
         return {field: headers for field, headers in fields.items() if field not in varying}
 
     def _refusal(self) -> UserError:
-        """The error to give when no table is usable: that of the table that comes nearest to holding matches."""
+        """The error to give when no table is usable. It is about the table that comes nearest to holding matches."""
         return max(self.surveys, key=lambda each: len(each.layout.fields) + bool(each.layout.key)).refusal()
 
     def _read_part(self, survey: Survey) -> None:

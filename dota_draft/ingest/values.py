@@ -71,7 +71,7 @@ def as_word(cell: object) -> str:
 
 
 def from_words(column: pl.Series, meanings: Mapping[str, int]) -> np.ndarray:
-    """(n,) int8 for a column of few distinct words, in any case: each one's meaning, EMPTY or UNREADABLE."""
+    """(n,) int8 for a column of few distinct words, in any case: each cell's meaning, EMPTY or UNREADABLE."""
 
     def meaning(cell: object) -> int:
         word = as_word(cell)

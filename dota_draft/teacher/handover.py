@@ -44,7 +44,7 @@ def with_posterior(model: SavedModel, posterior: Posterior) -> SavedModel:
 
 
 def with_patch_counts(model: SavedModel, newest: Matches, same_patch: Sequence[SavedModel]) -> SavedModel:
-    """Counted on its matches of the `newest` patch, and on those of its histories of that patch."""
+    """The model with pair counts for the `newest` patch, from its own matches and its histories' matches."""
     totals = asdict(count_pairs(newest, len(model.hero_games)))
     for history in same_patch:
         for name, table in asdict(history.patch_counts).items():
