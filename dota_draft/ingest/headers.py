@@ -16,42 +16,59 @@ SIDE_FIELDS = ("is_radiant", "team_number", "side", "player_slot")
 # first, those that mean it only if the values fit.
 _TEAM = "{0} {0}heroes {0}heroids {0}picks {0}lineup {0}draft team{0} heroes{0}"
 MATCH_FIELDS = {
+    # Five hero ids, names or objects, as a list or as separated text. Five columns such as `r1` or `radiant_carry` also
+    # serve. So does a column for every hero, such as `radiant_hero_14` with 1 for a pick, or `Pudge` with 1 for Radiant
+    # and -1 for Dire
     "radiant_team": (_TEAM.format("radiant"), ""),
-    "dire_team": (_TEAM.format("dire"), ""),
-    "players": ("", ""),
+    "dire_team": (_TEAM.format("dire"), ""),  # likewise
+    "players": ("", ""),  # a list of heroes with their sides. It is used before the team columns
+    # Such a list with an order, which gives the trace and the bans. It gives the line-up if nothing else does
     "picks_bans": ("pickbans", ""),
+    # True/false, yes/no, won/lost, 1/0, 1/-1, or a side's name
     "radiant_win": (
         "radiantwins radiantwon radiantvictory didradiantwin isradiantwin",
         "radwin rwin winradiant radiantwinner radiantiswinner isradiantwinner isradiantvictory radiantresult",
     ),
-    "dire_win": ("direwins direwon direvictory", "diddirewin isdirewin direwinner direiswinner"),
+    "dire_win": ("direwins direwon direvictory", "diddirewin isdirewin direwinner direiswinner"),  # likewise
+    # A side's name, or a team's name that `radiant_name` or `dire_name` repeats
     "winner": (
         "winningteam winningside winnerteam winnerside win won result outcome victory label",
         "victor whowon teamwon sidewon winside winteam winnername winnerid winnerteamid winningteamid target",
     ),
+    # A whole number. An id that is text joins tables, but is not stored
     "match_id": ("gameid", "idhash hash uuid key match game id"),
+    # Unix seconds or finer, ISO 8601, `2026/07/29`, `29 Jul 2026`, `29/07/2026`, `7/29/26 8:03 PM`, or a spreadsheet's
+    # serial number. UTC unless it has an offset
     "start_time": (
         "starttimestamp startdatetime startdate startedat",
         "start started startedon beginat playedat dateplayed played datetime date timestamp time day",
     ),
+    # Seconds, `41:07`, `1:01:07`, `41m 7s`, or `41:07:00` as a spreadsheet rewrites `41:07`
     "duration": (
         "durations durationsec durationseconds matchduration",
         "durationsecs durationinseconds length lengthseconds durationminutes durationmins durationmin",
     ),
+    # Valve's codes, or the names that OpenDota, STRATZ and Dotabuff use
     "game_mode": ("gamemodeid mode", "modename type"),
-    "lobby_type": ("lobbytypeid lobby", "lobbytypename lobbyname matchmaking queue skill type"),
+    "lobby_type": ("lobbytypeid lobby", "lobbytypename lobbyname matchmaking queue skill type"),  # likewise
+    # 10 × medal + stars, or a medal's name. Empty means no rank
     "avg_rank_tier": ("averageranktier avgrank averagerank ranktier", "actualrank rank medal avgmedal bracket skill"),
 }
 # The fields of an entry: one player, pick or team, as a row of a table or an object in a list.
 ENTRY_FIELDS = {
+    # An id or a name, which must agree if both are given. A team's row has `heroes`, or `hero1` to `hero5`
     "hero": ("heroid heroname herodisplayname heroshortname herolocalizedname", "localizedname displayname name"),
-    "is_radiant": ("radiant isteamradiant radiantside", ""),
+    "is_radiant": ("radiant isteamradiant radiantside", ""),  # true/false
+    # 0 for Radiant and 1 for Dire, 2 and 3 as in replays, or a side's name
     "team_number": ("team teamnum teamindex activeteam", ""),
-    "side": ("faction teamside", "teamname teamid"),
-    "player_slot": ("", "slot"),
+    "side": ("faction teamside", "teamname teamid"),  # a side's name
+    "player_slot": ("", "slot"),  # Dire's start at 128, or are the last five of ten
+    # True/false, or pick/ban
     "is_pick": ("picked ispicked", "pick action type actiontype pickban pickorban kind phase"),
-    "is_ban": ("banned isbanned", "ban"),
+    "is_ban": ("banned isbanned", "ban"),  # true/false
+    # A number. It gives a trace if it runs across both teams
     "order": ("ord pickorder draftorder", "sequence seq turn step picknumber pickno pickindex"),
+    # This player's or team's result, used if the match has no winner of its own
     "won": ("win isvictory iswinner iswin victory", "winner result outcome"),
 }
 FIELDS = MATCH_FIELDS | ENTRY_FIELDS
