@@ -5,7 +5,7 @@ ANY_PYTHON := $(if $(wildcard $(BIN)/python),$(BIN)/python,$(PYTHON))
 # Each process starts on its own stretch of the tests, so that a folder's shared studies are seldom built twice.
 IN_PARALLEL := -n auto --maxprocesses 4 --dist worksteal
 
-.PHONY: setup demo test test-browser test-cluster test-docs test-install test-lowest lint bench bench-gpu lock constants starter
+.PHONY: setup demo test test-browser test-cluster test-docs test-gpu test-install test-lowest lint bench bench-gpu lock constants starter
 
 setup: .venv/ready
 
@@ -36,6 +36,10 @@ test-docs: setup
 # Linux only. The tests get a network namespace with nothing but loopback, so no server can be reached from outside.
 test-cluster: setup
 	unshare --map-root-user --net sh -c 'ip link set lo up && $(BIN)/pytest -m cluster tests/cluster'
+
+# Needs only pytest, torch, Lightning, NumPy and safetensors. `make test` runs on the CPU, whatever the machine has.
+test-gpu:
+	$(ANY_PYTHON) -m pytest --noconftest -m gpu tests/training/test_gpu.py
 
 test-install: setup
 	$(BIN)/pytest -m install tests/install

@@ -1,5 +1,6 @@
 """Settings of the whole process, changed only for the length of a call, so that the caller finds them as they were."""
 
+import gc
 import logging
 import os
 from collections.abc import Iterator, Mapping
@@ -23,6 +24,28 @@ def changed_environment(variables: Mapping[str, str]) -> Iterator[None]:
 def default_environment(variables: Mapping[str, str]) -> AbstractContextManager[None]:
     """A variable that the user has set keeps its value."""
     return changed_environment({name: value for name, value in variables.items() if name not in os.environ})
+
+
+@contextmanager
+def without_new_variables() -> Iterator[None]:
+    """Removes those that libraries add to the environment inside it, as Lightning, torch, polars and joblib do."""
+    before = set(os.environ)
+    try:
+        yield
+    finally:
+        for name in set(os.environ) - before:
+            os.environ.pop(name, None)
+
+
+@contextmanager
+def without_garbage_collection() -> Iterator[None]:
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
 
 
 @contextmanager

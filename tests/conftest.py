@@ -12,6 +12,12 @@ os.environ.setdefault("OMP_NUM_THREADS", "1")  # tests run in parallel, one a co
 gc.set_threshold(200_000)  # or collections slow the imports of torch and MLflow
 
 
+def pytest_configure(config):
+    """Only the CPU repeats a run exactly, so tests and their subprocesses see a card only under `-m gpu`."""
+    if config.option.markexpr != "gpu":
+        os.environ["CUDA_VISIBLE_DEVICES"] = ""
+
+
 def pytest_collection_finish():
     gc.freeze()  # pytest collects garbage several times as it ends, and would search every imported module
 

@@ -19,3 +19,12 @@ def test_the_architecture_page_names_every_package_and_only_files_that_exist():
     )
     assert {f"{file.parent.name}/" for file in PACKAGE.glob("*/__init__.py")} <= named
     assert [name for name in named if not (CHECKOUT / name).exists() and not any(PACKAGE.rglob(name))] == []
+
+
+def test_private_parts_of_torch_stay_in_two_files_and_no_untested_release_is_allowed():
+    private = re.compile(r"\b(torch|nn|pl|pytorch_lightning|lightning_fabric|trainer)(\.\w+)*\.(_[a-zA-Z]|ops\b)")
+    users = {file.name for file in PACKAGE.rglob("*.py") if private.search(file.read_text(encoding="utf-8"))}
+    assert users - {"loaded.py"} == {"layers.py", "transformer.py"}  # that one only knows compiled code by its name
+    major, minor = re.search(r"torch==(\d+)\.(\d+)", (CHECKOUT / "Makefile").read_text(encoding="utf-8")).groups()
+    bound = re.search(r'"torch>=[\d.]+,<([\d.]+)"', (CHECKOUT / "pyproject.toml").read_text(encoding="utf-8"))[1]
+    assert bound == f"{major}.{int(minor) + 1}"

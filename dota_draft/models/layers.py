@@ -20,14 +20,15 @@ def compute_dtype(like: Tensor) -> torch.dtype:
 def linear(x: Tensor, weight: Tensor, bias: Tensor | None, relu: bool = False) -> Tensor:
     """`F.linear` on (rows, features), with an optional ReLU."""
     dtype = compute_dtype(x)
-    if x.is_cpu and len(x) >= _ONEDNN_ROWS and dtype in _onednn_dtypes():
+    if x.is_cpu and len(x) >= _ONEDNN_ROWS and dtype in onednn_dtypes():
         return _OneDnnLinear.apply(x.to(dtype), weight.to(dtype), None if bias is None else bias.to(dtype), relu)
     x = F.linear(x, weight, bias)
     return x.relu_() if relu else x
 
 
 @cache
-def _onednn_dtypes() -> tuple[torch.dtype, ...]:
+def onednn_dtypes() -> tuple[torch.dtype, ...]:
+    """Those that oneDNN multiplies here. torch has no public way to ask or to call it, so its version is bounded."""
     if not torch.backends.mkldnn.is_available():
         return ()
     return (torch.float32, torch.bfloat16) if torch.ops.mkldnn._is_mkldnn_bf16_supported() else (torch.float32,)

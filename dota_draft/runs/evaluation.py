@@ -35,7 +35,6 @@ from dota_draft.store.finding import fetch_model
 from dota_draft.store.paths import has_store
 from dota_draft.store.record import RunRecord
 from dota_draft.terminal import note
-from dota_draft.training.device import choose_device
 
 _MEASURE_COLUMNS = texts("measure", "part") | counts("matches") | numbers("value", "low", "high")
 _MEASURE_COLUMNS |= {DIRECTION: pl.Boolean}
@@ -97,7 +96,6 @@ def evaluate_model(
         raise UserError(f"{error} Name another with --snapshot.") from None
     # This refuses matches that the model may have seen, even if a result on them is stored.
     matches = evaluator.held_out(model, eval_set)
-    model.network.to(choose_device("auto"))
     run, taken = _stored_run(model), dict[str, Measured]()
 
     def result_of(measurement: Measurement) -> Measured:

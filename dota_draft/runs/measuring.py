@@ -4,6 +4,7 @@ import json
 import time
 import uuid
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import asdict, dataclass, field, replace
 from datetime import UTC, datetime
 from functools import cache
@@ -20,6 +21,7 @@ from dota_draft.evaluation.held_out import HeldOut, held_out_for
 from dota_draft.evaluation.measurements import LOSSES, Measured, Measurement
 from dota_draft.evaluation.overlap import CHANCE_REPEATS, repeated
 from dota_draft.models.card import Ancestor, Card
+from dota_draft.models.networks import fits_itself
 from dota_draft.models.saved import SavedModel, load_model
 from dota_draft.named_code import is_users, locate
 from dota_draft.runs.keys import code_version, digest, named_files
@@ -102,6 +104,7 @@ class Evaluator:
 
     snapshots: dict[str, Snapshot] = field(default_factory=dict)  # by hash
     reader: str = ""  # the study for which it reads a test split, if any
+    device: str | None = None  # of the job that it measures for. Without one, the device that trained each model
     _held_out: dict[str, HeldOut] = field(default_factory=dict)
     _codes: dict[str, str] = field(default_factory=dict)
     reused: set[str] = field(default_factory=set)  # the names of measurements that were read from the store
@@ -149,7 +152,7 @@ class Evaluator:
         matches = self.held_out(model, eval_set)
         if absent := [name for name in model.inputs.names if name not in matches.column_names]:
             _say_once(f"'{eval_set.snapshot}' has no {listed(absent)}, so the model is judged without.")
-        with progress_bar() as bar:
+        with progress_bar() as bar, _on_device(model, self.device):
             bar.add_task(f"Measuring {measurement.name}", total=None)
             return measurement.take(model.score, matches)
 
@@ -269,8 +272,19 @@ class Evaluator:
     def _load(self, run: RunRecord) -> SavedModel:
         if not self._model or self._model.card.run_id != run.id:
             self._model = load_model(fetch_model(run.id))
-            self._model.network.to(choose_device("auto"))
         return self._model
+
+
+@contextmanager
+def _on_device(model: SavedModel, device: str | None) -> Iterator[None]:
+    """Or on the CPU, if this machine cannot use that device. A network that fits itself has only ever been there."""
+    if not fits_itself(model.network):
+        with suppress(UserError):
+            model.network.to(choose_device(device or model.card.config.get("device", "cpu")))
+    try:
+        yield
+    finally:
+        model.network.cpu()
 
 
 def _shared_part(version: str) -> str:

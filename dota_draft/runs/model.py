@@ -109,7 +109,8 @@ def train_network(
         fit(network, keyed, labels, cell.mask, cell.config, device, watch, inputs)
     except (RuntimeError, MemoryError) as error:
         if is_out_of_memory(error):
-            raise UserError("Training ran out of memory. Lower batch_size, or make the network smaller.") from None
+            remedies = "Lower batch_size, make the network smaller, or train fewer runs at once with workers=N."
+            raise UserError(f"Training ran out of memory. {remedies}") from None
         raise
 
 

@@ -18,11 +18,11 @@ from dota_draft.models.saved import SavedModel, load_model
 from dota_draft.named_code import check_target, locate
 from dota_draft.runs.cell import Cell, new_network
 from dota_draft.runs.config import RunConfig
+from dota_draft.runs.hardware import Hardware, this_machine
 from dota_draft.runs.keys import digest
 from dota_draft.store.finding import find_model
 from dota_draft.terminal import note
 from dota_draft.training.batches import match_weights
-from dota_draft.training.device import choose_device, idle_gpu_note, trains_in_bfloat16
 from dota_draft.training.optimizers import build_optimizers
 from dota_draft.training.targets import outcome, teacher
 from dota_draft.trees.boosting import BoostedTrees, require_lightgbm
@@ -33,31 +33,12 @@ MIN_TRAINING_MATCHES = 20
 _PLAIN_CHOICES = {"optimizer": "adamw", "loss": "log_loss", "augment": "none", "callbacks": "none"}
 _say_once = cache(note)
 
-# From the settings `device` and `precision` to what they come to where the run will train.
-Hardware = Callable[[str, str], tuple[str, str]]
-
-
-@cache
-def _say_if_a_gpu_is_idle() -> None:
-    if reason := idle_gpu_note():
-        note(reason)
-
-
-def this_machine(device: str, precision: str) -> tuple[str, str]:
-    chosen = choose_device(device)
-    if device == "auto" and chosen.type == "cpu":
-        _say_if_a_gpu_is_idle()
-    resolved = "bfloat16" if trains_in_bfloat16(precision, chosen) else "float32"
-    if device == "auto":  # plain `cuda` lets workers take the cards in turn
-        device = chosen.type if not chosen.index else str(chosen)
-    return device, resolved
-
 
 class Planner:
     """Its cells share the snapshots and models that it opens."""
 
     def __init__(self, hardware: Hardware = this_machine) -> None:
-        self.hardware = hardware
+        self.hardware = cache(hardware)  # so that all of its cells agree, even if a card fills up meanwhile
         self.snapshots: dict[str, Snapshot] = {}
         self._model = cache(lambda name: load_model(find_model(name)))
         self._checked: set[str] = set()

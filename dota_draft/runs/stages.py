@@ -54,6 +54,7 @@ def run_job(job: Job, evaluator: Evaluator | None = None) -> str:
     """Reuse a finished run of the cell, carry on an interrupted one, or start one. Returns the run's id."""
     cell, store, evaluator = job.cell, open_store(), evaluator or Evaluator()
     evaluator.snapshots |= {snapshot.manifest.hash: snapshot for snapshot in (cell.snapshot, cell.eval_snapshot)}
+    evaluator.device = cell.config.device
     close_dead_runs(store)  # before taking the lock, which would make this cell's dead run look alive
     with store.waiting_for(cell.key, f"training {cell.config.run_name}"):
         # Only a study may reuse a search's trial, so that training the winner gives a plain run.

@@ -9,6 +9,7 @@ from collections.abc import Callable
 import torch
 from torch import Tensor
 
+from dota_draft.caller import without_garbage_collection
 from dota_draft.training.batches import Examples
 from dota_draft.training.device import generator_of
 from dota_draft.training.step import Step, copy_into
@@ -32,7 +33,8 @@ def record_cuda_graph(step: Step, batch: Examples) -> Replay:
         stream.wait_stream(torch.cuda.current_stream())
         with torch.cuda.stream(stream):  # also restores the caller's stream if the capture fails
             step(batch)  # workspaces belong to a stream
-            with torch.cuda.graph(graph, stream=stream):
+            # Freeing another graph would spoil the capture, and the caller's garbage may hold one.
+            with without_garbage_collection(), torch.cuda.graph(graph, stream=stream):
                 loss = step(batch)
         torch.cuda.current_stream().wait_stream(stream)
 
@@ -65,6 +67,10 @@ class CapturedStep:
         if self.full_batches <= WARM_UP_STEPS:
             return self.step(batch)
         return self._step_and_check(batch)
+
+    def close(self) -> None:
+        """Free the graph now, even if a traceback still holds this object."""
+        self.replay, self.recorded = None, []
 
     def _replay(self, batch: Examples) -> Tensor:
         assert self.replay

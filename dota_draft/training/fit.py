@@ -101,6 +101,9 @@ def fit(
         matches, target, mask, settings.batch_size, settings.seed, device, bool(callbacks), inputs, settings.weight
     )
     module = DraftModule(network.train(), batches, settings)
-    epochs = _Epochs(module, watch, logged)
-    run_trainer(module, module.epochs, device, [*callbacks, epochs], logged if callbacks else None, watch.checkpoint)
+    epochs, logger = _Epochs(module, watch, logged), logged if callbacks else None
+    try:
+        run_trainer(module, module.epochs, device, [*callbacks, epochs], logger, watch.checkpoint)
+    finally:
+        module.release()
     network.to(device).eval().zero_grad()

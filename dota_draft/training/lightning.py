@@ -1,6 +1,7 @@
 """Lightning's Trainer, set up for one run and kept from changing the caller's process."""
 
 import io
+import os
 import re
 import signal
 import warnings
@@ -18,10 +19,11 @@ from pytorch_lightning.plugins.environments import LightningEnvironment
 from pytorch_lightning.plugins.io import TorchCheckpointIO
 from pytorch_lightning.utilities.exceptions import MisconfigurationException
 
-from dota_draft.caller import silenced
+from dota_draft.caller import changed_environment, silenced
 from dota_draft.errors import UserError
 from dota_draft.home import replacing
 from dota_draft.named_code import call_target
+from dota_draft.training.device import without_cuda
 
 _RESERVED = re.compile(
     r"(val|trainval|test|on|later|earlier|curve|scoring|history|callback|advantage)/"
@@ -112,6 +114,14 @@ def _quietly() -> Iterator[None]:
         yield
 
 
+@contextmanager
+def _on_card(device: torch.device) -> Iterator[None]:
+    """Lightning would leave it as the current card, and have the caller's later processes number the cards anew."""
+    order = os.environ.get("CUDA_DEVICE_ORDER", "FASTEST_FIRST")  # CUDA's default
+    with torch.cuda.device(device), changed_environment({"CUDA_DEVICE_ORDER": order}):
+        yield
+
+
 def run_trainer(
     module: pl.LightningModule,
     epochs: int,
@@ -123,8 +133,7 @@ def run_trainer(
     """Resumes from a sound `checkpoint`. One of `callbacks` must be a `Checkpoint`, or Lightning adds its own."""
     cards = [device.index] if device.type == "cuda" else []
     signals = _CallersSignals()
-    on_that_card = torch.cuda.device(device if cards else -1)  # Lightning would leave it as the current one
-    with _quietly(), on_that_card, torch.random.fork_rng(cards), torch.enable_grad():
+    with _quietly(), _on_card(device) if cards else without_cuda(), torch.random.fork_rng(cards), torch.enable_grad():
         try:
             trainer = pl.Trainer(
                 accelerator=device.type,

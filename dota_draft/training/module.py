@@ -2,7 +2,7 @@
 
 import math
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any, cast
 
@@ -39,6 +39,7 @@ class DraftModule(pl.LightningModule):
         self.steps_done = 0
         self.finished_epochs: list[dict[str, float]] = []  # the curve values of each
         self.resumed_average: list[Tensor] = []
+        self.captured: CapturedStep | None = None
 
     def configure_optimizers(self) -> list[Optimizer]:
         return build_optimizers(self.settings.optimizer, self.network, self.settings.lr, self.settings.weight_decay)
@@ -60,9 +61,14 @@ class DraftModule(pl.LightningModule):
             self.step = Step(self.network, self.trainer.optimizers, self.batches, self.settings)
         if self.step.average and self.resumed_average:
             copy_into(self.step.average.sums, self.resumed_average)
-        self.run_step: Callable[[Examples], Tensor] = self.step
-        if self.device.type == "cuda" and not self.settings.callbacks and can_be_captured(self.step):
-            self.run_step = CapturedStep(self.step)
+        if self.on_gpu and not self.settings.callbacks and can_be_captured(self.step):
+            self.captured = CapturedStep(self.step)
+
+    def release(self) -> None:
+        """Free the graph and the matches. The module and its Trainer hold each other until a garbage collection."""
+        if self.captured:
+            self.captured.close()
+        del self.batches.source, self.batches.masking
 
     def on_train_epoch_start(self) -> None:
         self.started, self.loss_sum, self.matches_seen = time.perf_counter(), 0.0, 0
@@ -72,10 +78,10 @@ class DraftModule(pl.LightningModule):
 
     def training_step(self, block: Examples, index: int) -> Tensor:
         self.step.attach_gradients()  # Lightning and callbacks may have cleared them
-        losses = []
+        run_step, losses = self.captured or self.step, []
         for batch in block.split(self.settings.batch_size):
             self.step.set_learning_rates(self.settings.share_of_peak(self.steps_done, self.steps))
-            losses.append(self.run_step(batch))
+            losses.append(run_step(batch))
             self.steps_done += 1
         loss = torch.stack(losses).sum()
         self.loss_sum += float(loss)  # the block's only wait for a GPU

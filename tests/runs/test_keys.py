@@ -16,7 +16,7 @@ from dota_draft.runs.keys import source
 from dota_draft.runs.measuring import Evaluator
 from dota_draft.runs.planner import Planner
 
-BASE = ["recipe=quick", "simulation.matches=1000", "precision=float32"]
+BASE = ["recipe=quick", "simulation.matches=1000", "precision=float32", "device=cpu"]
 TARGET, MODEL, LOSSES, ADVICE = "target", "model", "losses", "advice"
 
 
@@ -39,7 +39,6 @@ def changed(before, after):
     ("word", "stages"),
     [
         ("arch.l2=20", set()),
-        ("device=cpu", set()),
         ("train_fraction=0.9999", set()),
         ("diagnostics.min_games=94", {ADVICE}),
         ("diagnostics.replay=true", set()),

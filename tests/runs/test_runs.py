@@ -156,7 +156,7 @@ def test_a_cell_is_keyed_by_what_decides_its_numbers():
     def key(*extra):
         return cell_of(*[*LINEAR, *extra]).key
 
-    assert key() == key("lr=0.01", "device=cpu")
+    assert key() == key("lr=0.01")
     assert len({key(), key("seed=1"), key("snapshot=inside"), key("mask=trace"), key("arch.l2=3")}) == 5
 
 

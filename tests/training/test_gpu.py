@@ -1,15 +1,23 @@
-"""The path that a GPU takes. This file needs only pytest, torch, Lightning, NumPy and safetensors."""
+"""The path that a GPU takes. With `--noconftest`, it needs only pytest, torch, Lightning, NumPy and safetensors."""
 
 import copy
+import gc
+import os
+import weakref
 from dataclasses import replace
+from types import SimpleNamespace
+from unittest.mock import MagicMock
 
 import numpy as np
 import pytest
+import pytorch_lightning as pl
 import torch
+from pytorch_lightning.accelerators import CUDAAccelerator
 from torch._subclasses.fake_tensor import FakeTensorMode
 from torch.nn.utils import parameters_to_vector
 from torch.utils._python_dispatch import TorchDispatchMode
 
+from dota_draft.caller import without_garbage_collection
 from dota_draft.data.matches import Matches
 from dota_draft.draft import masks
 from dota_draft.draft.boards import Masker, pack
@@ -23,8 +31,10 @@ from dota_draft.teacher.term_sums import MatchSums
 from dota_draft.training import device as devices
 from dota_draft.training.augmentations import Swap
 from dota_draft.training.batches import Batches
-from dota_draft.training.capture import CapturedStep, can_be_captured
-from dota_draft.training.fit import fit
+from dota_draft.training.capture import WARM_UP_STEPS, CapturedStep, can_be_captured, record_cuda_graph
+from dota_draft.training.fit import Watch, fit
+from dota_draft.training.lightning import run_trainer
+from dota_draft.training.module import DraftModule
 from dota_draft.training.optimizers import build_optimizers
 from dota_draft.training.settings import FitSettings
 from dota_draft.training.step import Step
@@ -34,7 +44,7 @@ CPU = torch.device("cpu")
 RECIPE = FitSettings(0, 12, None, 64, 0.005, 0.01, 0.1, "cosine", 1.0, "float32")
 MUON = {"_target_": "dota_draft.training.optimizers.muon", "matrix_lr": 0.005, "momentum": 0.9}
 every_network = pytest.mark.parametrize("build", [SlotTransformer, SetEncoder, Linear, Hybrid])
-needs_cuda = pytest.mark.skipif(not torch.cuda.is_available(), reason="no CUDA device")
+needs_cuda = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA device, and make test-gpu")
 
 
 def example(build, count):
@@ -193,35 +203,146 @@ def test_a_users_code_is_never_captured():
     assert not can_be_captured(step_and_batches(Mine, RECIPE)[0])
 
 
-@pytest.fixture
-def uncached_probes():
-    yield
-    devices._fault.cache_clear()
+def fit_briefly(device, network=None, watch=None, precision="float32"):
+    """Two epochs of ten full batches and a short one."""
+    built, lineups, _, bracket = example(SlotTransformer, 650)
+    network, matches = network or built, as_matches(lineups, bracket)
+    recipe = replace(RECIPE, epochs=2, precision=precision)
+    fit(network, matches, matches.radiant_win, masks.uniform(()), recipe, device, watch)
+    return network
 
 
-@pytest.mark.skipif(torch.cuda.is_available(), reason="needs a torch that cannot use a card")
-def test_a_visible_card_that_cannot_compute_is_passed_over_and_named(monkeypatch, uncached_probes):
+def watch_captures(monkeypatch, record=record_cuda_graph):
+    """Every `CapturedStep` that `fit` makes, with weak references to its replay and its matches."""
+    seen = SimpleNamespace(steps=[], held=[], replays=0)
+
+    def recording(step, batch):
+        replay = record(step, batch)
+
+        def counted():
+            seen.replays += 1
+            return replay()
+
+        seen.held += [weakref.ref(replay), weakref.ref(batch.source)]
+        return counted
+
+    def captured_step(step):
+        seen.steps.append(CapturedStep(step, recording))
+        return seen.steps[-1]
+
+    monkeypatch.setattr("dota_draft.training.module.CapturedStep", captured_step)
+    return seen
+
+
+@pytest.mark.parametrize(
+    "device", [CPU, pytest.param(torch.device("cuda:0"), marks=[pytest.mark.gpu, needs_cuda])], ids=str
+)
+@every_network
+def test_fit_keeps_its_graph_to_the_end_and_then_frees_it(device, build, monkeypatch, recwarn):
+    """On the CPU, a faithful recorder stands in for CUDA's."""
+    if device == CPU:
+        monkeypatch.setattr(DraftModule, "on_gpu", True)
+    seen = watch_captures(monkeypatch, faithful if device == CPU else record_cuda_graph)
+    with without_garbage_collection():
+        fit_briefly(device, example(build, 1)[0], precision="auto")
+        assert [reference() for reference in seen.held] == [None, None]
+    assert [step.failure for step in seen.steps] == [""]
+    assert seen.replays == 2 * 10 - WARM_UP_STEPS
+    assert not [warning for warning in recwarn if "capturable" in str(warning.message)]
+
+
+def test_a_fit_that_fails_frees_its_graph_too(monkeypatch):
+    monkeypatch.setattr(DraftModule, "on_gpu", True)
+    seen = watch_captures(monkeypatch, faithful)
+    with without_garbage_collection(), pytest.raises(ZeroDivisionError):
+        fit_briefly(CPU, watch=Watch(curves=lambda: 1 / 0))
+    assert seen.replays and seen.held[0]() is None
+
+
+def test_no_garbage_is_collected_during_a_capture(monkeypatch):
+    collecting = []
+    for name in ("CUDAGraph", "Stream", "device", "current_stream", "stream", "graph"):
+        monkeypatch.setattr(torch.cuda, name, MagicMock())
+    record_cuda_graph(MagicMock(side_effect=lambda batch: collecting.append(gc.isenabled())), None)
+    assert collecting == [True, False] and gc.isenabled()  # the first step is a warm-up
+
+
+def test_training_on_the_cpu_never_starts_cuda(monkeypatch):
+    """With an old driver, torch counts a card and calls it available, and then raises as CUDA starts."""
+
+    def start_cuda(*_):
+        raise RuntimeError("The NVIDIA driver on your system is too old")
+
+    expected = parameters_to_vector(fit_briefly(CPU).parameters())
     monkeypatch.setattr(torch.cuda, "device_count", lambda: 1)
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
+    monkeypatch.setattr(torch._C, "_accelerator_getAccelerator", lambda: torch.device("cuda"))
+    monkeypatch.setattr(torch.cuda.random, "_lazy_init", start_cuda)  # for Lightning's `isolate_rng`
+    monkeypatch.setattr(torch.accelerator, "current_stream", start_cuda)  # for AdamW's check for a capture
+    assert torch.equal(parameters_to_vector(fit_briefly(CPU).parameters()), expected)
+    assert torch.cuda.is_available()
+
+
+@pytest.mark.parametrize("order", [None, "FASTEST_FIRST"])
+def test_lightning_leaves_the_order_of_the_cards_as_it_was(order, monkeypatch):
+    monkeypatch.setattr(os, "environ", {"CUDA_DEVICE_ORDER": order} if order else {})
+    monkeypatch.setattr(torch.cuda, "device", MagicMock())
+    monkeypatch.setattr(torch.random, "fork_rng", MagicMock())
+    monkeypatch.setattr(pl.Trainer, "__init__", lambda *_, **__: None)
+    monkeypatch.setattr(pl.Trainer, "fit", lambda *_, **__: CUDAAccelerator.set_nvidia_flags(0))
+    run_trainer(None, 1, torch.device("cuda:0"), [], None, None)
+    assert os.environ.get("CUDA_DEVICE_ORDER") == order
+
+
+@pytest.mark.parametrize(
+    ("error", "advice"),
+    [
+        ("The NVIDIA driver on your system is too old (found version 12040). Please update", "Install a build"),
+        ("CUDA error: no kernel image is available for execution on the device\nFor debugging", "Install a build"),
+        ("CUDA error: out of memory\nFor debugging", "Another program"),
+        ("CUDA out of memory. Tried to allocate 2.00 MiB", "Another program"),
+        ("CUDA error: CUBLAS_STATUS_ALLOC_FAILED when calling `cublasCreate(handle)`", "Another program"),
+        ("CUDA error: CUDA-capable device(s) is/are busy or unavailable", "Another program"),
+    ],
+)
+def test_a_visible_card_that_cannot_compute_is_passed_over_and_named(error, advice, monkeypatch):
+    monkeypatch.setattr(torch.cuda, "device_count", lambda: 1)
+    monkeypatch.setattr(torch, "ones", MagicMock(side_effect=RuntimeError(error)))
     assert devices.choose_device("auto") == CPU
-    assert "A GPU is present, but torch cannot use it" in devices.idle_gpu_note()
-    with pytest.raises(UserError, match=r"device=cuda cannot be used \(.+\)\. Install"):
+    assert f"torch cannot use it ({error[:15]}" in devices.idle_gpu_note()
+    with pytest.raises(UserError, match=rf"device=cuda cannot be used\. .+\)\. {advice}"):
         devices.choose_device("cuda")
 
 
-def test_auto_takes_the_first_card_that_works_and_asks_that_card_for_bfloat16(monkeypatch):
-    monkeypatch.setattr(torch.cuda, "device_count", lambda: 2)
-    monkeypatch.setattr(devices, "_fault", {"cuda:0": "no kernel image is available"}.get)
+def test_the_first_card_that_works_is_taken_and_asked_for_bfloat16_and_no_later_one_is_tried(monkeypatch):
+    probe = MagicMock(side_effect={"cuda:0": "no kernel image is available"}.get)
+    monkeypatch.setattr(torch.cuda, "device_count", lambda: 3)
+    monkeypatch.setattr(devices, "_fault", probe)
     monkeypatch.setattr(torch.cuda, "get_device_capability", lambda device: [(5, 2), (8, 6)][device.index])
-    assert (devices.choose_device("auto"), devices.idle_gpu_note()) == (torch.device("cuda:1"), None)
+    assert devices.choose_device("auto") == devices.choose_device("cuda") == torch.device("cuda:1")
+    assert devices.idle_gpu_note() is None
     assert [devices.trains_in_bfloat16("auto", torch.device("cuda", card)) for card in (0, 1)] == [False, True]
+    for name, message in [("cuda:0", "no kernel image"), ("cuda:3", "It has: cpu, cuda:0"), ("gpu", "Unknown")]:
+        with pytest.raises(UserError, match=message):
+            devices.choose_device(name)
+    assert {call.args[0] for call in probe.mock_calls} == {"cuda:0", "cuda:1"}
 
 
-@pytest.mark.parametrize("listed", [False, True])
-def test_a_torch_without_cuda_is_named_only_beside_a_card(monkeypatch, listed):
+@pytest.mark.parametrize(("listed", "visible", "named"), [(False, "0", False), (True, "0", True), (True, "", False)])
+def test_a_torch_without_cuda_is_named_only_beside_a_card(monkeypatch, listed, visible, named):
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", visible)
     monkeypatch.setattr(torch.cuda, "device_count", lambda: 0)
     monkeypatch.setattr(torch.version, "cuda", None)
     monkeypatch.setattr(devices, "_driver_lists_a_card", lambda: listed)
-    assert ("built without CUDA" in (devices.idle_gpu_note() or "")) == listed
+    assert ("built without CUDA" in (devices.idle_gpu_note() or "")) == named
+
+
+def test_apple_silicon_trains_on_its_cpu_in_float32(monkeypatch):
+    monkeypatch.setattr(torch.cuda, "device_count", lambda: 0)
+    monkeypatch.setattr(torch.cpu, "get_capabilities", lambda: {"architecture": "arm64", "neon": True, "bf16": True})
+    assert devices.choose_device("auto") == CPU and not devices.trains_in_bfloat16("auto", CPU)
+    with pytest.raises(UserError, match="Apple silicon trains on its CPU"):
+        devices.choose_device("mps")
 
 
 @pytest.mark.gpu

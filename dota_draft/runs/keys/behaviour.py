@@ -27,6 +27,7 @@ from dota_draft.named_code import is_users, target_names
 from dota_draft.runs.config import RunConfig
 from dota_draft.terminal import note
 from dota_draft.training.batches import Source, TrainingExamples
+from dota_draft.training.device import without_cuda
 from dota_draft.training.optimizers import build_optimizers
 from dota_draft.training.step import Objective
 
@@ -43,7 +44,7 @@ def sample_of(matches: Matches) -> Matches:
 def rehearse(name: str, code: Callable[[], Iterable[Any]]) -> list[str]:
     """One number for each array that `code` gives. If it fails, nothing that an earlier process stored is trusted."""
     try:
-        with seeded(0), torch.enable_grad():
+        with seeded(0), without_cuda(), torch.enable_grad():
             arrays = [np.nan_to_num(np.asarray(array, dtype=float).ravel(), nan=0.5) for array in code()]
     except Exception as error:  # if the real run fails too, it will say why
         _say_once(f"{name} failed a short rehearsal ({type(error).__name__}), so its stored results are not reused")

@@ -20,8 +20,8 @@ from filelock import Timeout
 from dota_draft.errors import UserError, redact
 from dota_draft.home import home
 from dota_draft.process import own_this_process
+from dota_draft.runs.hardware import this_machine
 from dota_draft.runs.measuring import Evaluator
-from dota_draft.runs.planner import this_machine
 from dota_draft.runs.stages import Job
 from dota_draft.runs.tags import commits
 from dota_draft.runs.workers.child import worker_environment
@@ -87,7 +87,8 @@ class Cluster:
                 'ray= needs the cluster extra. In the project\'s folder: pip install ".[cluster]"'
             ) from None
         self._ray, threads = ray, workers.threads or 1
-        self._threads, self._asked_count, self.count = threads, workers.count, 0
+        self._threads, self.count = threads, 0
+        self._asked_threads, self._asked_count = workers.threads, workers.count
         note(redact(f"Connecting to Ray at {workers.ray}"))
         on_sigterm = signal.getsignal(signal.SIGTERM)
         try:
@@ -125,9 +126,17 @@ class Cluster:
         gpus = self._gpus if first.cell.device_type == "cuda" else 0
         self.count = self._asked_count or gpus or self._slots
         gpu_share = math.floor(100 / math.ceil(self.count / gpus)) / 100 if gpus else 0
+        if gpus and not self._asked_threads:  # a run gets the same share of its node's cores as of its GPUs
+            cores_per_gpu = min(node.get("CPU", 0) / node["GPU"] for node in self._nodes if node.get("GPU"))
+            self._threads = max(1, int(cores_per_gpu * gpu_share))
         each = f"{self._threads} thread(s) and {gpu_share:g} GPU" if gpus else f"{self._threads} thread(s)"
         note(f"Workers: {self.count} on Ray, with {each} each")
-        self._remote: Any = self._ray.remote(num_cpus=self._threads, num_gpus=gpu_share, max_retries=RETRIES)(_task)
+        self._remote: Any = self._ray.remote(
+            num_cpus=self._threads,
+            num_gpus=gpu_share,
+            max_retries=RETRIES,
+            runtime_env={"env_vars": worker_environment(self._threads)},
+        )(_task)
 
     def run(self, job: Job) -> str | Exception:
         """The cell's lock is held here, as workers cannot see each other's. So here is where the run lives or dies."""

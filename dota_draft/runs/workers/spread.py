@@ -15,9 +15,10 @@ import torch
 from joblib import cpu_count
 
 from dota_draft.caller import torch_threads
+from dota_draft.runs.hardware import this_machine
 from dota_draft.runs.measuring import Evaluator
-from dota_draft.runs.planner import this_machine
 from dota_draft.runs.stages import Job
+from dota_draft.runs.workers.cards import Gpu, seat_workers, survey
 from dota_draft.runs.workers.child import Children
 from dota_draft.runs.workers.cluster import Cluster
 from dota_draft.runs.workers.jobs import RETRIES, Crashed, JobResult, attempt, pickled
@@ -25,9 +26,10 @@ from dota_draft.runs.workers.settings import Workers, core_allowance
 from dota_draft.store.client import StoreFailed, open_store
 from dota_draft.store.lifecycle import tidy
 from dota_draft.terminal import note
-from dota_draft.training.device import choose_device
+from dota_draft.words import listed
 
 _WORKER_BYTES, _MATCH_BYTES = 600e6, 60  # what a worker takes, and what each match of its snapshot adds
+_CUDA_BYTES = 2e9  # allowed for CUDA and a small run, in the machine's memory and again in the card's
 
 
 class Here:
@@ -36,11 +38,11 @@ class Here:
     count = 1
     hardware = staticmethod(this_machine)
 
-    def __init__(self, threads: int | None) -> None:
-        self._threads, self._evaluator = threads, Evaluator()
+    def __init__(self, threads: int | None, spare_cores: int = 0) -> None:
+        self._threads, self._spare_cores, self._evaluator = threads, spare_cores, Evaluator()
 
     def run(self, job: Job) -> str | Exception:
-        with torch_threads(self._threads):
+        with torch_threads((job.cell.device_type == "cuda" and self._spare_cores) or self._threads):
             return attempt(job, self._evaluator)
 
     def close(self) -> None:
@@ -48,34 +50,44 @@ class Here:
 
 
 class Processes:
-    """Workers on this machine, which take the GPUs in turn. One that dies is replaced, and its job carries on."""
+    """Workers on this machine, which share its GPUs. One that dies is replaced, and its job carries on."""
 
-    hardware = staticmethod(this_machine)
-
-    def __init__(self, children: Children, count: int, threads: int, chosen: bool) -> None:
-        """Unless the user has `chosen` the count, it is cut down to the memory and the GPUs that there are."""
+    def __init__(self, children: Children, count: int, threads: int, chosen: bool, spare_cores: int = 0) -> None:
+        """Unless the user has `chosen` the count, it is cut down to the memory that there is."""
         self.count, self._children, self._threads, self._chosen = count, children, threads, chosen
+        self._spare_cores = spare_cores
+        self._gpus: dict[str, list[Gpu]] = {}  # by a cell's `device`
         self._workers: dict[int, Connection] = {}  # by slot
+        self._seats: list[str] = []  # each slot's card
         self._idle = SimpleQueue[int]()
         self._packing = threading.Lock()
+
+    def hardware(self, device: str, precision: str) -> tuple[str, str]:
+        """Other processes try the cards, since this one would hold them against its own workers."""
+        (device, precision), gpus = survey(device, precision)
+        self._gpus[device] = gpus
+        return device, precision
 
     def begin(self, first: Job) -> None:
         if not self._idle.empty():  # an earlier round has begun them
             return
+        gpus = self._gpus.get(first.cell.config.device)
+        run_bytes = _MATCH_BYTES * len(first.cell.snapshot.matches) + (_CUDA_BYTES if gpus else 0)
         if not self._chosen:
-            each = _WORKER_BYTES + _MATCH_BYTES * len(first.cell.snapshot.matches)
-            self.count = max(1, min(self.count, int(psutil.virtual_memory().available / each)))
-            if first.cell.device_type == "cuda":
-                self.count = min(self.count, torch.cuda.device_count() if first.cell.config.device == "cuda" else 1)
-        note(f"Workers: {self.count}, with {self._threads} thread(s) each")
+            self.count = max(1, min(self.count, int(psutil.virtual_memory().available / (_WORKER_BYTES + run_bytes))))
+        if gpus:
+            self._seats = seat_workers(gpus, self.count, 0 if self._chosen else run_bytes)
+            self.count = len(self._seats)
+            self._threads = max(self._threads, self._spare_cores // self.count)
+        cards = f", on {listed(list(dict.fromkeys(self._seats)))}" if gpus else ""
+        note(f"Workers: {self.count}, with {self._threads} thread(s) each{cards}")
         for slot in range(self.count):
             self._idle.put(slot)
 
     def run(self, job: Job) -> str | Exception:
         slot = self._idle.get()
-        if job.cell.config.device == "cuda":
-            device = choose_device(f"cuda:{slot % torch.cuda.device_count()}")
-            job = replace(job, cell=job.cell.changed(device=str(device)))
+        if job.cell.config.device == "cuda" and self._seats:
+            job = replace(job, cell=job.cell.changed(device=self._seats[slot]))
         try:
             with self._packing:
                 payload = pickled(job)
@@ -120,9 +132,11 @@ def open_engine(workers: Workers, jobs: int | None = None, side_by_side: bool = 
     usual = min(core_allowance(), cpu_count(), torch.get_num_threads())  # joblib heeds a container's quota
     count, threads = share_cores(workers, cpu_count(), usual)
     count = min(count, jobs or count)
+    # On a GPU no number of threads makes a run repeat exactly, so there the runs share out all the cores as threads.
+    spare_cores = 0 if workers.threads else usual
     if count == 1:
-        return closing(Here(threads))
-    return closing(Processes(workers.children, count, threads, chosen=workers.count is not None))
+        return closing(Here(threads, spare_cores))
+    return closing(Processes(workers.children, count, threads, workers.count is not None, spare_cores))
 
 
 def _result(engine: Engine, job: Job) -> JobResult:

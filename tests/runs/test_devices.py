@@ -1,0 +1,154 @@
+"""Commands on a machine with GPUs, and on a cluster's login node. The cards are pretended, and the CPU computes."""
+
+import os
+import sys
+from functools import partial
+from types import SimpleNamespace
+from unittest.mock import MagicMock
+
+import psutil
+import pytest
+import torch
+from cells import cell_of
+from joblib.externals.loky import ProcessPoolExecutor
+
+from dota_draft import api
+from dota_draft.evaluation.measurements import LOSSES
+from dota_draft.models.linear import Linear
+from dota_draft.runs.compose import compose
+from dota_draft.runs.measuring import Evaluator
+from dota_draft.runs.model import untrained_model
+from dota_draft.runs.planner import Planner
+from dota_draft.runs.stages import Job, run_job
+from dota_draft.runs.workers import cards, cluster, spread
+from dota_draft.runs.workers.cards import Gpu
+from dota_draft.runs.workers.settings import Workers
+from dota_draft.training import device as devices
+
+pytestmark = pytest.mark.usefixtures("few_heroes")
+TINY = ["arch=linear", "epochs=1", "simulation.matches=1000"]
+GB = 10**9
+
+
+@pytest.fixture
+def tried_cards(monkeypatch):
+    """This process sees three cards, and lists those that it tries."""
+    tried = []
+    monkeypatch.setattr(torch.cuda, "device_count", lambda: 3)
+    monkeypatch.setattr(devices, "_fault", tried.append)
+    return tried
+
+
+def test_the_suite_hides_any_real_card_from_itself_and_its_subprocesses():
+    assert os.environ["CUDA_VISIBLE_DEVICES"] == "" and cell_of(*TINY).config.device == "cpu"
+
+
+def test_cards_are_tried_by_processes_that_have_ended_before_any_worker_starts(tried_cards, monkeypatch, tmp_path):
+    holder = tmp_path / "holder"
+
+    def pretend():
+        """Card 0 is healthy, card 1 is too old, and card 2 stays with the first process that tries it."""
+
+        def fault(card):
+            if card == "cuda:2" and not holder.exists():
+                holder.write_text(str(os.getpid()))
+            is_held = card == "cuda:2" and holder.read_text() != str(os.getpid())
+            return "no kernel image" if card == "cuda:1" else "busy or unavailable" if is_held else None
+
+        devices._fault, torch.cuda.device_count = fault, lambda: 3
+        torch.cuda.mem_get_info, torch.cuda.get_device_capability = lambda _: (8 * GB, 9 * GB), lambda _: (8, 6)
+
+    monkeypatch.setattr(cards, "ProcessPoolExecutor", partial(ProcessPoolExecutor, initializer=pretend))
+    hardware, gpus = cards.survey("auto", "auto")
+    assert hardware == ("cuda", "bfloat16")
+    assert gpus == [Gpu("cuda:0", 8 * GB, is_exclusive=False), Gpu("cuda:2", 8 * GB, is_exclusive=True)]
+    assert not tried_cards and not psutil.pid_exists(int(holder.read_text()))
+    assert cards.survey("cpu", "float32") == (("cpu", "float32"), []) and not tried_cards
+
+
+@pytest.fixture
+def sixteen_cores(monkeypatch):
+    monkeypatch.delenv("OMP_NUM_THREADS")
+    for owner, name in [(spread, "cpu_count"), (os, "cpu_count"), (torch, "get_num_threads")]:
+        monkeypatch.setattr(owner, name, lambda: 16)
+    monkeypatch.setattr(psutil, "virtual_memory", lambda: SimpleNamespace(available=64 * GB))
+
+
+@pytest.mark.parametrize(
+    ("gpus", "asked", "seats", "threads"),
+    [
+        ([(0, 80, False)], {}, [0] * 16, 1),
+        ([(0, 9, False)], {}, [0] * 4, 4),
+        ([(0, 1, False)], {}, [0], 16),
+        ([(0, 80, True)], {}, [0], 16),
+        ([(0, 7, False), (2, 80, True)], {}, [0, 2, 0, 0], 4),  # card 1 does not work
+        ([(0, 1, False)], {"count": 2}, [0, 0], 8),
+        ([(0, 80, True)], {"count": 2}, [0], 16),
+        ([(0, 9, False)], {"threads": 1}, [0] * 4, 1),
+    ],
+)
+def test_workers_share_the_cards_that_work_and_all_the_cores(
+    gpus, asked, seats, threads, sixteen_cores, tried_cards, monkeypatch
+):
+    """A card is its number, its free gigabytes and whether it is exclusive."""
+    gpus = [Gpu(f"cuda:{number}", free * GB, is_exclusive) for number, free, is_exclusive in gpus]
+    monkeypatch.setattr(spread, "survey", lambda device, precision: (("cuda", "bfloat16"), gpus))
+    sent, children = [], MagicMock()
+    monkeypatch.setattr(spread, "pickled", lambda job: sent.append(job.cell.config.device))
+    with spread.open_engine(Workers(**asked, children=children), side_by_side=True) as engine:
+        job = Job(Planner(engine.hardware).prepare(compose(TINY)))
+        engine.begin(job)
+        for _ in range(engine.count):
+            engine.run(job)
+    assert sent == [f"cuda:{number}" for number in seats] and not tried_cards
+    assert {call.args[0] for call in children.new_worker.call_args_list} == {threads}
+
+
+@pytest.mark.parametrize(("device", "threads"), [("cpu", 1), ("cuda", 16)])
+def test_a_lone_worker_takes_the_cores_only_beside_a_card(device, threads, sixteen_cores, monkeypatch):
+    job = Job(cell_of(*TINY).changed(device=device))
+    monkeypatch.setattr(torch, "set_num_threads", set_threads := MagicMock())
+    monkeypatch.setattr(spread, "attempt", lambda *_: set_threads.call_args.args[0])
+    with spread.open_engine(Workers(1), side_by_side=True) as engine:
+        assert engine.run(job) == threads
+
+
+@pytest.mark.parametrize(
+    ("count", "threads", "expected"), [(None, None, (16, 1)), (4, None, (4, 0.25)), (1, 2, (2, 1))]
+)
+def test_a_run_on_ray_gets_its_cards_share_of_the_cores(count, threads, expected, monkeypatch):
+    ray = MagicMock(nodes=lambda: [{"Alive": True, "Resources": each} for each in ({"CPU": 2}, {"CPU": 16, "GPU": 1})])
+    monkeypatch.setitem(sys.modules, "ray", ray)
+    monkeypatch.setenv("RAY_USAGE_STATS_ENABLED", "0")
+    monkeypatch.setattr(cluster, "tracking_uri", lambda: "http")
+    cluster.Cluster(Workers(count, threads, "auto")).begin(Job(cell_of(*TINY).changed(device="cuda")))
+    asked = ray.remote.call_args.kwargs
+    assert (asked["num_cpus"], asked["num_gpus"]) == expected
+    assert asked["runtime_env"]["env_vars"]["OMP_NUM_THREADS"] == str(expected[0])
+
+
+@pytest.fixture
+def moves(monkeypatch):
+    """The devices that linear networks are sent to. They stay where they are."""
+    devices = []
+    monkeypatch.setattr(Linear, "to", lambda network, device: devices.append(str(device)) or network)
+    return devices
+
+
+def test_a_run_on_the_cpu_is_measured_there_beside_healthy_cards(tried_cards, moves):
+    run = api.train(*TINY, device="cpu")
+    run_job(Job(cell_of(*TINY, "device=cpu", "diagnostics.min_games=7")))  # reused, and measured anew
+    api.evaluate(run, split="test")
+    assert set(moves) == {"cpu"} and not tried_cards
+
+
+@pytest.mark.parametrize(
+    ("trained_on", "of_the_job", "expected"),
+    [("cuda:1", None, ["cuda:1"]), ("cuda:0", "cuda:2", ["cuda:2"]), ("cuda:7", None, [])],
+)
+def test_measuring_takes_the_jobs_card_or_else_the_models_if_it_is_here(
+    trained_on, of_the_job, expected, tried_cards, moves
+):
+    cell = cell_of(*TINY, "device=cpu").changed(device=trained_on)
+    Evaluator(device=of_the_job).take(untrained_model(cell, "run"), cell.eval_set, LOSSES)
+    assert moves == tried_cards == expected
