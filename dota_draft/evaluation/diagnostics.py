@@ -22,6 +22,7 @@ from dota_draft.evaluation.picks.pair_scores import (
     PairResult,
     count_split,
     count_whole,
+    eligible_pairs,
     find_movers,
     judge_pairs,
     pair_chances,
@@ -163,10 +164,14 @@ def diagnose(scorer: Scorer, matches: HeldOut, min_games: int, min_candidates: i
     settings, heroes = Diagnostics(min_games, min_candidates), _trained_heroes(matches)
     training_brackets, held_out_brackets = matches.counts.bracket_games, matches.bracket_games()
     brackets = np.flatnonzero(training_brackets + held_out_brackets).tolist()
-    by_bracket = {bracket: pair_chances(scorer, heroes, bracket) for bracket in brackets}
+    training_counts, held_out_counts = _pair_counts(matches)
+    scorer = matches.remembering(scorer)
+    # The movers need every pair of enemies, but no score counts a pair of teammates that is not eligible.
+    teammates = eligible_pairs(training_counts["teammate"].games, settings)
+    teammates |= eligible_pairs(held_out_counts["teammate"].games, settings)
+    by_bracket = {bracket: pair_chances(scorer, heroes, bracket, teammates) for bracket in brackets}
     training_scores = _pair_scores(scorer, matches, by_bracket, training_brackets)
     held_out_scores = _pair_scores(scorer, matches, by_bracket, held_out_brackets)
-    training_counts, held_out_counts = _pair_counts(matches)
     pairs: dict[str, RelationResult] = {}
     for relation in RELATIONS:
         scores, trained, counted = held_out_scores[relation], training_counts[relation], held_out_counts[relation]
@@ -195,6 +200,7 @@ def diagnose(scorer: Scorer, matches: HeldOut, min_games: int, min_candidates: i
 
 
 def _rankers(scorer: Scorer, matches: HeldOut) -> dict[str, Scorer]:
+    scorer = matches.remembering(scorer)
     hidden = hide_context(scorer, _trained_heroes(matches), matches.bracket_games() / len(matches))
     return {"model": scorer, "context_hidden": hidden, **_rivals(matches)}
 
@@ -224,7 +230,7 @@ def appraised(scorer: Scorer, matches: HeldOut, pool: Pool) -> Worth:
             return no_worth(pool, "no matches are left to count a tier list on. Judge on the val split.")
         eagerness, draft_format = _eagerness(matches), matches.snapshot.draft_format
         matches.memo[Appraiser, pool] = Appraiser(matches, reference, pool, eagerness, draft_format)
-    return matches.memo[Appraiser, pool].worth(scorer)
+    return matches.memo[Appraiser, pool].worth(matches.remembering(scorer))
 
 
 def against_truth(scorer: Scorer, matches: HeldOut) -> AnswerKey:

@@ -20,6 +20,7 @@ from dota_draft.evaluation.log_loss import (
     match_losses,
     prefix_losses,
 )
+from dota_draft.evaluation.small_boards import SmallBoards
 
 BINS = 10
 
@@ -111,6 +112,7 @@ def state_losses(
     radiant_rate: float,
     trace_sides: np.ndarray,
     draft_format: DraftFormat = RANKED_ROUNDS,
+    small: SmallBoards | None = None,
 ) -> StateLosses:
     """`radiant_rate` and `trace_sides` are the training split's: the constant, and the `trace` summary's weights."""
     frozen, count = FrozenBoards(matches), len(matches)
@@ -118,7 +120,7 @@ def state_losses(
     constant = constant_losses(radiant_rate, frozen.won)
     sums, qualities = {"constant": np.add.reduceat(constant, edges[:-1]).tolist()}, {}
     for state in STATES:
-        views = frozen.views(scorer, state, ROTATIONS[state])
+        views = frozen.views(scorer, state, ROTATIONS[state], small)
         own_view = next(views)
         total = sum((match_losses(logits, frozen.won) for logits in views), match_losses(own_view, frozen.won))
         sums[state_name(state)] = np.add.reduceat(total / len(ROTATIONS[state]), edges[:-1]).tolist()
@@ -136,7 +138,8 @@ def state_losses(
 def losses(scorer: Scorer, matches: HeldOut) -> dict[str, Any]:
     """Log loss on all 36 states, as a `StateLosses`."""
     trace_sides, draft_format = matches.snapshot.split("train").trace_sides, matches.snapshot.draft_format
-    return vars(state_losses(scorer, matches, matches.radiant_rate, trace_sides, draft_format))
+    small = matches.remembering(scorer)
+    return vars(state_losses(scorer, matches, matches.radiant_rate, trace_sides, draft_format, small))
 
 
 def brier(scorer: Scorer, matches: HeldOut, state: str = "5v5") -> np.ndarray:

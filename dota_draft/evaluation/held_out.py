@@ -17,6 +17,7 @@ from dota_draft.draft.states import STATES, State, state_name
 from dota_draft.errors import UserError
 from dota_draft.evaluation.log_loss import FrozenBoards
 from dota_draft.evaluation.overlap import check_unseen, trained_on
+from dota_draft.evaluation.small_boards import SmallBoards
 from dota_draft.models.saved import SavedModel
 from dota_draft.models.scoring import check_hero_ids
 
@@ -58,6 +59,12 @@ class HeldOut(Matches):
     def chances(self, scorer: Scorer, state: str = "5v5") -> np.ndarray:
         """(n,): the scorer's probability of a Radiant win on `boards(state)`."""
         return self.frozen.logits(scorer, read_state(state)).double().sigmoid().numpy()
+
+    def remembering(self, scorer: Scorer) -> SmallBoards:
+        """The scorer, with the small boards that earlier measures asked it for. It must not have changed since."""
+        if SmallBoards not in self.memo or self.memo[SmallBoards].scorer is not scorer:
+            self.memo[SmallBoards] = SmallBoards(scorer, len(self.counts.hero_games))
+        return self.memo[SmallBoards]
 
     @property
     def reference(self) -> Matches:

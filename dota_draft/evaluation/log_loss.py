@@ -15,13 +15,12 @@ from torch import Tensor
 from dota_draft.data.matches import Matches, lineup_hash
 from dota_draft.draft.boards import Masker, Scorer, pack
 from dota_draft.draft.formats import RANKED_ROUNDS
-from dota_draft.draft.ranks import BRACKETS
 from dota_draft.draft.states import COMPLETE, STATES, TEAM_SIZE, State
-from dota_draft.models.scoring import ViewScorer, for_matches, in_chunks
+from dota_draft.evaluation.small_boards import SMALL_BOARD, SmallBoards
+from dota_draft.models.scoring import ViewScorer, for_matches
 
 Rotation = tuple[int, int]  # the turns of Radiant's and of Dire's reveal order at which a view starts
 
-SMALL_BOARD = 2  # heroes. So few make few distinct boards, and each is scored once
 _REVEAL_ORDERS = np.array(list(permutations(range(TEAM_SIZE))), dtype=np.int8)
 
 
@@ -74,42 +73,30 @@ class FrozenBoards:
         """(n,): on the state's own view."""
         return next(self.views(scorer, state, ROTATIONS[state][:1]))
 
-    def views(self, scorer: Scorer, state: State, rotations: Sequence[Rotation]) -> Iterator[Tensor]:
-        """The logits (n,) in each rotation."""
+    def views(
+        self, scorer: Scorer, state: State, rotations: Sequence[Rotation], small: SmallBoards | None = None
+    ) -> Iterator[Tensor]:
+        """The logits (n,) in each rotation. `small` has those that the scorer has already given."""
         score = self.view_scorer(scorer)
         if sum(state) > SMALL_BOARD or score.named_inputs:  # which differ between matches with the same board
             return (score(self.visible(state, rotation), self.bracket) for rotation in rotations)
-        shared = self._small_views(score.scorer, state, rotations)
+        shared = self._small_views(small or SmallBoards(score.scorer, self.matches.table_size()), state, rotations)
         if not score.term:
             return shared
         return map(score.with_term, shared, (self.visible(state, rotation) for rotation in rotations))
 
-    def _small_views(self, scorer: Scorer, state: State, rotations: Sequence[Rotation]) -> Iterator[Tensor]:
-        """Through a table of logits, with an axis for the bracket and one for each visible hero."""
-        shape = (BRACKETS, *[int(self.heroes.max()) + 1] * sum(state))
+    def _small_views(self, small: SmallBoards, state: State, rotations: Sequence[Rotation]) -> Iterator[Tensor]:
         by_turn = []  # for each side, (5, n): its heroes in their reveal order
         for team, order in zip(np.split(self.heroes.numpy(), 2, axis=1), self.orders, strict=True):
             by_turn.append(np.take_along_axis(team, _REVEAL_ORDERS.argsort(1)[order], 1).T.copy())
 
         def cells(rotation: Rotation) -> np.ndarray:
-            cell = self.bracket.numpy().astype(np.intp)
-            for team, start, count in zip(by_turn, rotation, state, strict=True):
-                shown = [team[(start + turn) % TEAM_SIZE] for turn in range(count)]
-                for hero in (np.minimum(*shown), np.maximum(*shown)) if count == 2 else shown:  # as `pack` sorts them
-                    cell = cell * shape[-1] + hero
-            return cell
+            sides = zip(by_turn, rotation, state, strict=True)
+            radiant, dire = (team[(start + np.arange(count)) % TEAM_SIZE] for team, start, count in sides)
+            return small.cells(self.bracket.numpy(), radiant, dire)
 
-        needed = np.zeros(np.prod(shape), bool)
-        for rotation in rotations:
-            needed[cells(rotation)] = True
-        bracket, *heroes = np.nonzero(needed.reshape(shape))
-        boards = np.zeros((len(bracket), 2 * TEAM_SIZE), np.int64)
-        for slot, hero in zip([*range(state[0]), *range(TEAM_SIZE, TEAM_SIZE + state[1])], heroes, strict=True):
-            boards[:, slot] = hero
-        logits = in_chunks(scorer, torch.from_numpy(boards), torch.from_numpy(bracket)).numpy()
-        table = np.zeros(len(needed), logits.dtype)
-        table[needed] = logits
-        return (torch.from_numpy(table[cells(rotation)]) for rotation in rotations)
+        small.score(map(cells, rotations))
+        return (small.logits(cells(rotation)) for rotation in rotations)
 
 
 def match_losses(logits: Tensor, won: Tensor) -> np.ndarray:

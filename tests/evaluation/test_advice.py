@@ -17,9 +17,10 @@ from dota_draft.draft.heroes import hero_name
 from dota_draft.errors import UserError
 from dota_draft.evaluation.figures import coverage_figure, movers_figure
 from dota_draft.evaluation.jackknife import estimate
-from dota_draft.evaluation.measurements import LOSSES, WORTH, usual_measurements
+from dota_draft.evaluation.measurements import LOSSES, WORTH, pair_diagnostics, usual_measurements
 from dota_draft.evaluation.measures import find_measure
 from dota_draft.evaluation.picks import answer_key
+from dota_draft.evaluation.picks.pair_scores import count_split, judge_pairs, pair_chances
 from dota_draft.evaluation.picks.rankers import RANKERS, TableScorer, random_scores, rivals_and_controls
 from dota_draft.evaluation.settings import Diagnostics
 from dota_draft.evaluation.tables import print_answer_key, print_diagnostics, print_replay
@@ -186,3 +187,29 @@ def test_tiny_snapshots_give_a_whole_record(matches, train, val, capsys):
 def test_bad_settings_are_named(setting):
     with pytest.raises(UserError, match=f"diagnostics.{next(iter(setting))}="):
         Diagnostics(**setting)
+
+
+def test_the_measures_share_small_boards_and_score_only_the_teammates_that_count(matches, training):
+    asked = []
+
+    def model(boards, bracket):
+        asked.append(torch.column_stack([boards, bracket])[boards.count_nonzero(1) <= 2])
+        return random_scores(boards, bracket)
+
+    judged, settings = held_out(in_memory(matches, 8000, 1000), training), Diagnostics(40, 10)
+    advice = pair_diagnostics(settings).take(model, judged)
+    pairs = advice["pairs"]["teammate"]["training"]["pairs"]
+    boards = torch.cat(asked)[:, :10].unique(dim=0)
+    assert 0 < pairs / 2 <= (boards[:, 1] > 0).sum() <= pairs
+    asked.clear()
+    LOSSES.take(model, judged)
+    duels = (torch.cat(asked)[:, [0, 5]] > 0).all(1)
+    assert duels.sum() <= len(judged.trace_rows) < len(judged)  # only the real prefixes are scored afresh
+
+    heroes, mix = np.flatnonzero(training.hero_games), training.bracket_games / training.bracket_games.sum()
+    every_pair = sum(share * pair_chances(random_scores, heroes, rank)[1] for rank, share in enumerate(mix) if share)
+    scores = dict.fromkeys(RANKERS, every_pair)
+    expected = judge_pairs(scores, count_split(matches[:8000], heroes)["teammate"], settings)["top_five"]
+    found = advice["pairs"]["teammate"]["training"]["top_five"]
+    assert found["rankers"]["model"]["score"] == expected["rankers"]["model"]["score"]
+    assert judged.remembering(random_scores).scorer is random_scores

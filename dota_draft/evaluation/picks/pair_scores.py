@@ -77,8 +77,11 @@ def count_whole(tables: PairTables, heroes: np.ndarray) -> dict[str, Counts]:
     return _by_relation(_stacked(tables)[None, ..., heroes[:, None], heroes])
 
 
-def pair_chances(scorer: Scorer, heroes: np.ndarray, bracket: int) -> np.ndarray:
-    """(relations, contexts, candidates): the candidate's team's win probability, averaged over both sides."""
+def pair_chances(scorer: Scorer, heroes: np.ndarray, bracket: int, teammates: np.ndarray | bool = True) -> np.ndarray:
+    """(relations, contexts, candidates): the candidate's team's win probability, averaged over both sides.
+
+    Of the pairs of teammates, it may leave at 0 those that `teammates` (contexts, candidates) does not mark.
+    """
     radiant_wins, beside = np.zeros((2, len(heroes), len(heroes)))
     radiant, dire = np.nonzero(~np.eye(len(heroes), dtype=bool))
     boards = np.zeros((len(radiant), 2 * TEAM_SIZE), np.int16)
@@ -86,7 +89,8 @@ def pair_chances(scorer: Scorer, heroes: np.ndarray, bracket: int) -> np.ndarray
     logits = score_boards(scorer, boards, np.full(len(boards), bracket))
     radiant_wins[radiant, dire] = expit(logits)
 
-    first, second = np.triu_indices(len(heroes), 1)
+    wanted = np.broadcast_to(teammates, beside.shape)
+    first, second = np.nonzero(np.triu(wanted | wanted.T, 1))
     boards = np.zeros((len(first), 2 * TEAM_SIZE), np.int16)
     boards[:, 0], boards[:, 1] = heroes[first], heroes[second]
     beside[first, second] = beside[second, first] = team_chances(scorer, boards, bracket)
@@ -134,14 +138,19 @@ def _why_undefined(games: np.ndarray, settings: Diagnostics) -> str:
     return f"{reason}."
 
 
+def eligible_pairs(games: np.ndarray, settings: Diagnostics) -> np.ndarray:
+    """(contexts, candidates): the pairs with enough games, in the contexts with enough such pairs."""
+    enough = games >= settings.min_games
+    return enough & (enough.sum(1, keepdims=True) >= settings.min_candidates)
+
+
 def judge_pairs(
     scores: Mapping[str, np.ndarray], counts: Counts, settings: Diagnostics, qualifying: np.ndarray | None = None
 ) -> PairResult:
     """Top-five scores and partial Spearman of each ranker. `qualifying` games, if given, decide what is eligible."""
     games, rates = counts.games, counts.rates
     qualifying = games if qualifying is None else qualifying * (games > 0)
-    enough = qualifying >= settings.min_games
-    eligible = enough & (enough.sum(1, keepdims=True) >= settings.min_candidates)
+    eligible = eligible_pairs(qualifying, settings)
     rows = np.flatnonzero(eligible.any(1))
     if not len(rows):
         reason = _why_undefined(qualifying, settings)
