@@ -42,16 +42,20 @@ _MEASURE_COLUMNS |= {DIRECTION: pl.Boolean}
 
 @dataclass(frozen=True)
 class Evaluation:
-    card: Card
-    snapshot: str  # its label
+    """What `evaluate` measured."""
+
+    card: Card  # the model's settings, training matches and lineage
+    snapshot: str  # the snapshot's name, size and hash
     split: str
     source: str  # the matches that judge, in words
-    losses: StateLosses
-    advice: PairDiagnostics
-    worth: Worth
-    replay: Replay | None  # None unless asked for
-    answer_key: AnswerKey | None
-    measures: pl.DataFrame  # a row for each measure asked for and each part, with a 95% interval for match noise
+    losses: StateLosses  # log loss and calibration by state. `losses.means()` gives the log losses by name
+    advice: PairDiagnostics  # the top-five scores and partial Spearman correlations, as a dict
+    worth: Worth  # the worth of the first recommendation, as a dict
+    replay: Replay | None  # the replay score. None unless asked for
+    answer_key: AnswerKey | None  # the comparison with a simulation's truth. None unless asked for
+    # a row for each `measure` asked for and each `part` of its `matches`: the `value`, the `low` and `high` ends of a
+    # 95% interval for match noise, and `higher_is_better`
+    measures: pl.DataFrame
 
 
 def _stored_run(model: SavedModel) -> RunRecord | None:
