@@ -5,7 +5,7 @@ ANY_PYTHON := $(if $(wildcard $(BIN)/python),$(BIN)/python,$(PYTHON))
 # Each process starts on its own stretch of the tests, so that a folder's shared studies are seldom built twice.
 IN_PARALLEL := -n auto --maxprocesses 4 --dist worksteal
 
-.PHONY: setup demo test test-browser test-cluster test-docs test-gpu test-install test-lowest lint bench bench-gpu lock constants starter
+.PHONY: setup demo test test-browser test-cluster test-docs test-gpu test-install test-lowest lint docs reference bench bench-gpu lock constants starter
 
 setup: .venv/ready
 
@@ -58,6 +58,15 @@ lint: setup
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+# Any warning fails the build, and Sphinx warns of every broken link, anchor and image.
+docs: setup
+	$(BIN)/python -m scripts.reference --check
+	$(BIN)/sphinx-build --quiet --fail-on-warning --fresh-env --write-all --conf-dir docs . build/site
+	@echo "Open build/site/docs/index.html"
+
+reference: setup
+	$(BIN)/python -m scripts.reference
 
 bench: setup
 	$(BIN)/python benchmarks/commands.py
