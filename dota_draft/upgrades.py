@@ -33,6 +33,7 @@ _LATER_ARCH_SETTINGS: dict[str, dict[str, Any]] = {
 }
 _FIRST_OPTIMIZER = {"_target_": "torch.optim.AdamW", "betas": [0.9, 0.999], "fused": True}
 _FIRST_VERSION = "first"  # of the code behind a measurement of 0.1.0
+READ_TO_UPGRADE_SETTINGS = ("snapshot", "inputs", "arch._target_", "target", "snapshot_hash", "run_format", "device")
 UNKNOWN_LINES = "unknown"  # 0.2.0 did not mark its own lines in a description, so they cannot be told from a user's
 
 
@@ -47,19 +48,33 @@ def upgraded_card(stored: dict[str, Any]) -> dict[str, Any]:
     return fields | stored | {"config": config}
 
 
+def _trained(params: Mapping[str, str], tags: Mapping[str, str]) -> bool:
+    return "snapshot_hash" in tags and "snapshot" in params
+
+
+def upgraded_settings(params: dict[str, str], tags: Mapping[str, str]) -> dict[str, str]:
+    """An MLflow run's parameters. It looks only at those in `READ_TO_UPGRADE_SETTINGS`."""
+    if not _trained(params, tags) or "inputs" in params:
+        return params
+    of_arch = _LATER_ARCH_SETTINGS.get(params.get("arch._target_", ""), {})
+    later = _SETTINGS_SINCE_COLUMNS | {f"arch.{key}": value for key, value in of_arch.items()}
+    if "run_format" not in tags:
+        later |= _LATER_SETTINGS | _LATER_OPTIONS
+        later |= {f"optimizer.{key}": value for key, value in _FIRST_OPTIMIZER.items()}
+        device = re.split("[ :]", tags.get("device", "cpu"))[0]
+        later |= {"warm_start": params["target"] == "teacher", "device": device}
+    return {key: str(value) for key, value in later.items()} | params
+
+
 def upgraded_run(
     params: dict[str, str], tags: dict[str, str], metrics: Iterable[str]
 ) -> tuple[dict[str, str], dict[str, str]]:
     """An MLflow run's parameters and tags."""
+    params = upgraded_settings(params, tags)
     if "written_lines" not in tags and "[Its runs](" in tags.get("mlflow.note.content", ""):
         tags = tags | {"written_lines": UNKNOWN_LINES}
-    if "snapshot_hash" in tags and "snapshot" in params and "inputs" not in params:
-        of_arch = _LATER_ARCH_SETTINGS.get(params.get("arch._target_", ""), {})
-        params = _SETTINGS_SINCE_COLUMNS | {f"arch.{key}": str(value) for key, value in of_arch.items()} | params
-    if "run_format" in tags or "snapshot_hash" not in tags or "snapshot" not in params:
+    if "run_format" in tags or not _trained(params, tags):
         return params, tags
-    later = _LATER_SETTINGS | _LATER_OPTIONS | {f"optimizer.{key}": value for key, value in _FIRST_OPTIMIZER.items()}
-    later |= {"warm_start": params["target"] == "teacher", "device": re.split("[ :]", tags.get("device", "cpu"))[0]}
     kind = "SIMULATED matches, " if tags["simulated"] == "true" else ""
     later_tags = {
         "run_format": "2",
@@ -67,7 +82,7 @@ def upgraded_run(
         "snapshot_label": f"{params['snapshot']} ({kind}hash {tags['snapshot_hash'][:12]})",
         **_first_measurements(params, tags, metrics),
     }
-    return {key: str(value) for key, value in later.items()} | params, later_tags | tags
+    return params, later_tags | tags
 
 
 def _first_measurements(params: Mapping[str, str], tags: Mapping[str, str], metrics: Iterable[str]) -> dict[str, str]:

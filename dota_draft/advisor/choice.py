@@ -1,7 +1,9 @@
 """Which model advises."""
 
+import hashlib
+import json
 import time
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
@@ -10,12 +12,12 @@ from dota_draft.advisor.source import is_ranked
 from dota_draft.data.snapshot import name_by_hash, open_snapshot
 from dota_draft.draft.dates import patches_between
 from dota_draft.errors import UserError
-from dota_draft.home import home
+from dota_draft.home import home, replacing
 from dota_draft.models import STARTER_FILE
-from dota_draft.models.card import Card
-from dota_draft.models.saved import load_model, read_card
+from dota_draft.models.card import Card, read_card
 from dota_draft.named_code import is_importable, target_names
 from dota_draft.store.finding import fetch_likely_advisors, find_model, local_models
+from dota_draft.store.paths import is_read_only, runs_folder
 from dota_draft.terminal import note
 
 FAR_LESS = 1 / 3  # of another model's matches
@@ -23,16 +25,15 @@ FAR_LESS = 1 / 3  # of another model's matches
 AMPLE_MATCHES, AMPLE_STALE_MATCHES = 300_000, 30_000
 
 
-def readable_cards(quiet: bool) -> dict[Path, Card]:
+def _readable_cards(paths: Iterable[Path], quiet: bool) -> dict[Path, Card]:
     cards = {}
-    for path in local_models():
+    for path in paths:
         try:
             cards[path] = read_card(path)
         except UserError as error:
             if not quiet:
                 note(f"Passing over a model: {error}")
-    # An update's judged run is only a step on the way to its refit.
-    return {path: card for path, card in cards.items() if card.own.refit or not card.is_update}
+    return cards
 
 
 def _is_sound(card: Card) -> bool:
@@ -58,17 +59,22 @@ def knows_far_less(card: Card, other: Card) -> bool:
     )
 
 
+def _twin_of(refit: Card, cards: dict[Path, Card]) -> Path | None:
+    twins = (path for path, card in cards.items() if card.val_log_loss == refit.val_log_loss and not card.own.refit)
+    return next(twins, None)
+
+
 def _verdict(path: Path, advisor: Path, cards: dict[Path, Card]) -> str | None:
     """Of `verdict_on`, reached once. A refit has seen its validation matches, so its judged twin stands in for it."""
     card = cards[path]
     subject = f"{card.run_id} against {cards[advisor].run_id}"
     if verdict := stored_verdicts().get(subject):
         return verdict
-    twins = (each for each, other in cards.items() if other.val_log_loss == card.val_log_loss and not other.own.refit)
-    judged = next(twins, None) if card.own.refit else path
+    judged = _twin_of(card, cards) if card.own.refit else path
     if not judged or not (snapshot := name_by_hash(card.own.snapshot_hash)):
         return None
     from dota_draft.advisor.comparison import verdict_on  # slow to import, and seldom needed
+    from dota_draft.models.saved import load_model
 
     with suppress(UserError, OSError):  # a model that no longer loads, or a home that is read-only
         verdict = verdict_on(load_model(judged), load_model(advisor), open_snapshot(snapshot).split("val"))
@@ -92,44 +98,84 @@ def _takes_over(path: Path, advisor: Path, cards: dict[Path, Card]) -> bool:
     return _verdict(path, advisor, cards) in ("better", "level")
 
 
-def _advisor_among(cards: dict[Path, Card]) -> Path:
-    """Sound models challenge the starter in turn, oldest first, so a new one never changes what went before."""
-    oldest_first = sorted(cards, key=lambda path: (cards[path].created, cards[path].snapshot_created))
-    advisor, cards = STARTER_FILE, cards | {STARTER_FILE: read_card(STARTER_FILE)}
+def _challengers(cards: dict[Path, Card]) -> Iterator[Path]:
+    """Sound models, oldest first. Unless it is a refit, each beats the earlier ones of its snapshot."""
     best: dict[str, Card] = {}  # by snapshot, so that few of a study's many runs are compared
-    for path in oldest_first:
+    for path in sorted(cards, key=lambda path: (cards[path].created, cards[path].snapshot_created)):
         if not _is_sound(card := cards[path]):
             continue
         if not card.own.refit:
             if (rival := best.get(card.own.snapshot_hash)) and not card.has_lower_loss(rival):
                 continue
             best[card.own.snapshot_hash] = card
-        if _takes_over(path, advisor, cards):
+        yield path
+
+
+def _advisor_among(cards: dict[Path, Card]) -> Path:
+    """They challenge the starter in turn, so a new one never changes what went before."""
+    advisor, with_starter = STARTER_FILE, cards | {STARTER_FILE: read_card(STARTER_FILE)}
+    for path in _challengers(cards):
+        if _takes_over(path, advisor, with_starter):
             advisor = path
     return advisor
 
 
+def _lowest_loss(cards: dict[Path, Card]) -> Path:
+    return min(cards, key=lambda path: cards[path].val_log_loss["scored"])
+
+
+def _shortlist(models: list[Path]) -> list[str]:
+    """The names of the few that the choice or its messages turn on, damaged ones included."""
+    readable = _readable_cards(models, quiet=True)
+    # An update's judged run is only a step on the way to its refit.
+    cards = {path: card for path, card in readable.items() if card.own.refit or not card.is_update}
+    refits = [path for path, card in cards.items() if card.own.refit]
+    twins = [_twin_of(cards[path], cards) for path in refits]
+    listed = {*_challengers(cards), *refits, *twins, _lowest_loss(cards) if cards else None}
+    return [path.name for path in models if path in listed or path not in readable]
+
+
+def _versions(files: Iterable[Path]) -> str:
+    """A digest that differs once any of them is written, added or removed."""
+    digest = hashlib.sha256()
+    for path in files:
+        with suppress(OSError):
+            digest.update(f"{path.name} {path.stat().st_mtime_ns}".encode())
+    return digest.hexdigest()
+
+
+def _shortlisted_cards(quiet: bool) -> dict[Path, Card]:
+    """The shortlist takes every model's card to make, so it is kept until the models or these rules change."""
+    models, kept, names = local_models(), runs_folder() / "shortlist.json", None
+    version = _versions([*models, Path(__file__)])
+    with suppress(OSError, ValueError, KeyError, TypeError):
+        names = json.loads(kept.read_bytes())[version]
+    if names is None and (names := _shortlist(models)) and not is_read_only():
+        with suppress(OSError), replacing(kept) as scratch:
+            scratch.write_text(json.dumps({version: names}), encoding="utf-8")
+    return _readable_cards((path for path in models if path.name in names), quiet)
+
+
 def current_advisor() -> Path:
     """The pinned model, else the best, without a word or an error."""
-    return pinned_model() or _advisor_among(readable_cards(quiet=True))
+    return pinned_model() or _advisor_among(_shortlisted_cards(quiet=True))
 
 
 def grounds_of_choice() -> object:
     """It differs whenever `current_advisor` may, and is far quicker to find."""
-    files = [*local_models(), pinned_model()]
-    return [(path, path.exists() and path.stat().st_mtime_ns) for path in files if path], stored_verdicts()
+    return _versions(local_models()), (pinned := pinned_model()), pinned and _versions([pinned]), stored_verdicts()
 
 
 def best_model(name_empty_home: bool = True) -> Path:
     """The starter, unless a model of this home has displaced it."""
     if not local_models():
         fetch_likely_advisors()
-    cards = readable_cards(quiet=False)
+    cards = _shortlisted_cards(quiet=False)
     advisor = _advisor_among(cards)
     if not cards and name_empty_home:
         note(f"There is no model of your own in {home()}. If you have some elsewhere, set DOTA_DRAFT_HOME.")
     elif cards and advisor == STARTER_FILE:
-        example = min(cards.values(), key=lambda card: card.val_log_loss["scored"]).run_id[:8]
+        example = cards[_lowest_loss(cards)].run_id[:8]
         note(f"No model here has been shown to be better than the starter. To use one anyway: dota-draft pin {example}")
     return advisor
 
@@ -149,11 +195,11 @@ def choose_model(reference: str | Path | None, name_empty_home: bool = True) -> 
 @contextmanager
 def saying_if_changed() -> Iterator[None]:
     """Around work that may make or remove models. It also says when a new refit does not advise."""
-    before, pinned_before = readable_cards(quiet=True), pinned_model()
+    before, pinned_before = _shortlisted_cards(quiet=True), pinned_model()
     try:
         yield
     finally:
-        after = readable_cards(quiet=True)
+        after = _shortlisted_cards(quiet=True)
         was, now = pinned_before or _advisor_among(before), pinned_model() or _advisor_among(after)
         if now != was and now in after:
             keep = f" To keep the earlier one: dota-draft pin {before[was].run_id[:8]}" if was in after else ""

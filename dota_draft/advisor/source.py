@@ -3,14 +3,17 @@
 import time
 from dataclasses import dataclass
 from datetime import UTC, datetime
+from typing import TYPE_CHECKING
 
 from dota_draft.draft.dates import patch_starts, patches_between
 from dota_draft.draft.formats import MODE_NOT_RECORDED, RANKED_ROUNDS
 from dota_draft.models import STARTER
 from dota_draft.models.card import Card
-from dota_draft.models.saved import SavedModel
 from dota_draft.terminal import printable
 from dota_draft.words import listed
+
+if TYPE_CHECKING:
+    from dota_draft.models.saved import SavedModel
 
 
 @dataclass(frozen=True)
@@ -113,7 +116,7 @@ class TrackRecord:
         return f"{self.verdict} {self.grounds}"
 
 
-def evidence(model: SavedModel) -> TrackRecord:
+def evidence(model: "SavedModel") -> TrackRecord:
     """Points of win chance are wins in 100 games."""
     not_shown = "The advice has not been shown to beat a tier list."
     if model.worth is not None:

@@ -1,17 +1,24 @@
 """What a saved model says about itself."""
 
 import base64
+import json
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
+from pathlib import Path
 from typing import Any
 
 import numpy as np
+from safetensors import SafetensorError, safe_open
 
 from dota_draft.draft.dates import estimated_starts
 from dota_draft.draft.formats import RANKED_ROUNDS, DraftFormat
+from dota_draft.errors import UserError
 from dota_draft.upgrades import upgraded_card
 
 Extent = list[int]  # the lowest and the highest
+FORMAT = 4  # of the model file
 UPDATE_RECIPE = "update"
 
 
@@ -113,3 +120,25 @@ class Card:
         fields = upgraded_card(stored)
         lineage = [Ancestor(**ancestor) for ancestor in fields["lineage"]]
         return replace(cls(**fields), lineage=lineage, draft_format=DraftFormat.from_dict(fields["draft_format"]))
+
+
+@contextmanager
+def opened_model(path: Path, framework: str) -> Iterator[Any]:
+    """Its tensors come as `pt` or as `numpy`, which needs no torch."""
+    try:
+        with safe_open(path, framework) as file:
+            if int(file.metadata()["format"]) > FORMAT:
+                raise UserError(f"The model {path} was saved by a newer dota-draft. Upgrade to read it.")
+            yield file
+    except (SafetensorError, KeyError, TypeError, ValueError, RuntimeError) as error:
+        reason = str(error).splitlines()[0]
+        raise UserError(
+            f"{path} is damaged or is not a model ({reason}). Export it again, or if it is under mlruns/models/, "
+            "delete it and name its run, which fetches MLflow's copy."
+        ) from None
+
+
+def read_card(path: Path) -> Card:
+    """The card alone, without reading or checking the weights."""
+    with opened_model(path, "numpy") as file:
+        return Card.from_dict(json.loads(file.metadata()["card"]))

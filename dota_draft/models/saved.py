@@ -2,8 +2,7 @@
 
 import hashlib
 import json
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field, fields
 from functools import cached_property
 from pathlib import Path
@@ -11,7 +10,6 @@ from typing import Any
 
 import numpy as np
 import torch
-from safetensors import SafetensorError, safe_open
 from safetensors.torch import save
 from torch import Tensor, nn
 
@@ -20,7 +18,7 @@ from dota_draft.draft.boards import pack
 from dota_draft.errors import UserError
 from dota_draft.home import replacing
 from dota_draft.models.augmented import augmented
-from dota_draft.models.card import Card
+from dota_draft.models.card import FORMAT, Card, opened_model
 from dota_draft.models.inputs.encoding import Encoding
 from dota_draft.models.inputs.term import Effects, Inputs
 from dota_draft.models.members import follow
@@ -30,7 +28,6 @@ from dota_draft.models.tables.game_length import GameLength
 from dota_draft.models.tables.uncertainty import Uncertainty
 from dota_draft.named_code import target_names
 
-FORMAT = 4
 _PROBES = 64  # made-up boards whose logits are stored, to show on loading that the network's code is unchanged
 _PROBE_TOLERANCE = 2e-4  # logits; far above what another processor's rounding gives
 
@@ -162,30 +159,9 @@ def _digest(card: str, tensors: Mapping[str, Tensor]) -> str:
     return digest.hexdigest()
 
 
-@contextmanager
-def _opened(path: Path) -> Iterator[Any]:
-    try:
-        with safe_open(path, "pt") as file:
-            if int(file.metadata()["format"]) > FORMAT:
-                raise UserError(f"The model {path} was saved by a newer dota-draft. Upgrade to read it.")
-            yield file
-    except (SafetensorError, KeyError, TypeError, ValueError, RuntimeError) as error:
-        reason = str(error).splitlines()[0]
-        raise UserError(
-            f"{path} is damaged or is not a model ({reason}). Export it again, or if it is under mlruns/models/, "
-            "delete it and name its run, which fetches MLflow's copy."
-        ) from None
-
-
-def read_card(path: Path) -> Card:
-    """The card alone, without reading or checking the weights."""
-    with _opened(path) as file:
-        return Card.from_dict(json.loads(file.metadata()["card"]))
-
-
 def holds_weights_of(path: Path, model: SavedModel) -> bool:
     weights = {f"network.{name}": tensor.cpu() for name, tensor in model.network.state_dict().items()}
-    with _opened(path) as file:
+    with opened_model(path, "pt") as file:
         stored = set(file.keys())
         return all(name in stored and torch.equal(file.get_tensor(name), tensor) for name, tensor in weights.items())
 
@@ -203,7 +179,7 @@ def _changed_code(card: Card, symptom: str) -> UserError:
 
 
 def load_model(path: Path) -> SavedModel:
-    with _opened(path) as file:
+    with opened_model(path, "pt") as file:
         # Copies, because a tensor that stays mapped changes when its file is written over.
         header, tensors = file.metadata(), {name: file.get_tensor(name).clone() for name in file.keys()}  # noqa: SIM118
         if _digest(header["card"], tensors) != header["sha256"]:

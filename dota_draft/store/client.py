@@ -1,20 +1,23 @@
 """The MLflow store: SQLite under `mlruns/`, or wherever `MLFLOW_TRACKING_URI` points."""
 
+import hashlib
 import json
-import math
 import os
+import re
 import shlex
 import shutil
 import socket
 import sqlite3
+import sys
 import tempfile
 import textwrap
 import threading
 import time
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any, cast
 
 from filelock import FileLock, Timeout
 from sqlalchemy.exc import SQLAlchemyError
@@ -22,20 +25,32 @@ from sqlalchemy.exc import SQLAlchemyError
 from dota_draft.caller import default_environment, silenced
 from dota_draft.errors import UserError, redact
 from dota_draft.home import home
-from dota_draft.store import database, library, paths
-from dota_draft.store.database import EXPERIMENT
-from dota_draft.store.library import ArtifactRepository, MlflowClient, MlflowException, entities, metric_name
+from dota_draft.store import database, paths, searching
+from dota_draft.store.database import EXPERIMENT, Experiment
 from dota_draft.store.links import view_tag
 from dota_draft.store.record import RunRecord, Status
+from dota_draft.store.searching import Search, StoredRun, in_batches
 from dota_draft.terminal import note
-from dota_draft.upgrades import fetch_stray_artifacts, upgraded_run
+from dota_draft.upgrades import fetch_stray_artifacts
+
+if TYPE_CHECKING:
+    from dota_draft.store.library import ArtifactRepository, MlflowClient
 
 Point = tuple[str, int, float]  # a metric's name, step and value
-_IDS_AT_ONCE = 500
 _SQL_DIALECTS = ("sqlite", "postgresql", "mysql", "mssql")
 _KIND = {"mlflow.experimentKind": "custom_model_development"}  # the UI then opens on runs, not on LLM traces
 _NO_PROGRESS_BAR = {"MLFLOW_ENABLE_ARTIFACTS_PROGRESS_BAR": "false"}
 _IMPATIENT = {"MLFLOW_HTTP_REQUEST_MAX_RETRIES": "2", "MLFLOW_HTTP_REQUEST_TIMEOUT": "10"}
+_LONGEST_NAME = 250
+_PART = r"(?!\.\.?(/|$))[\w. -]+" if os.name == "nt" else r"(?!\.\.?(/|$))[\w.: -]+"  # of a metric's name
+
+
+def metric_name(name: str) -> str:
+    """A name that MLflow would refuse is spelt plainly and ends in its own hash, so `hit@5` and `hit#5` stay apart."""
+    if re.fullmatch(rf"(?!\.\.){_PART}(/{_PART})*", name) and len(name) <= _LONGEST_NAME:
+        return name
+    parts = [re.sub(r"[^\w.-]+", "_", part).strip(".") or "_" for part in name.split("/")]
+    return f"{'/'.join(parts)[: _LONGEST_NAME - 9]}-{hashlib.sha256(ascii(name).encode()).hexdigest()[:8]}"
 
 
 class StoreFailed(UserError):
@@ -46,12 +61,18 @@ class ValueRefused(StoreFailed):
     """MLflow does not take a name or a value."""
 
 
+def _failures() -> tuple[type[Exception], ...]:
+    """MLflow can have raised its own only if it has been imported."""
+    mlflow = sys.modules.get("mlflow.exceptions")
+    return SQLAlchemyError, sqlite3.Error, *([mlflow.MlflowException] if mlflow else [])
+
+
 @contextmanager
 def store_errors() -> Iterator[None]:
     try:
         with silenced("mlflow"):
             yield
-    except (MlflowException, SQLAlchemyError, sqlite3.Error) as error:
+    except _failures() as error:
         cause = getattr(error.__cause__, "orig", error)  # the database's own words, without SQLAlchemy's
         reason = textwrap.shorten(redact(str(cause)).partition("\n")[0], 500, placeholder=" ...")
         refused = getattr(error, "error_code", None) == "INVALID_PARAMETER_VALUE"
@@ -91,15 +112,27 @@ class Store:
                 database.make_current(own, back_up=not self.read_only)
             elif is_database and not patient:  # a patient worker's command has checked already
                 database.check_schema(uri)
-            if file:
-                library.drop_connections(uri)
-            self.uri, self.client = uri, MlflowClient(uri)
+            self.uri, self._engine = uri, database.engine_for(uri) if uri.startswith(_SQL_DIALECTS) else None
             self.experiment_id = self._open_experiment(own)
+
+    @cached_property
+    def client(self) -> "MlflowClient":
+        from dota_draft.store import library
+
+        if database.sqlite_file(self.uri):
+            library.drop_connections(self.uri)
+        with store_errors():
+            return library.MlflowClient(self.uri)
+
+    def _find_experiment(self, own: Path | None) -> Experiment | None:
+        if own:
+            return database.experiment_in(own)
+        found = self.client.get_experiment_by_name(EXPERIMENT)  # which fills an empty database first
+        return Experiment(found.experiment_id, found.artifact_location, found.lifecycle_stage) if found else None
 
     def _open_experiment(self, own: Path | None) -> str:
         """The home's `own` database may have been moved or copied, along with its artifacts."""
-        artifacts = paths.runs_folder() / "artifacts"
-        experiment = self.client.get_experiment_by_name(EXPERIMENT)
+        artifacts, experiment = paths.runs_folder() / "artifacts", self._find_experiment(own)
         if experiment is None:  # a server has its own place for artifacts
             location = None if self.uri.startswith("http") else artifacts.as_uri()
             return self.client.create_experiment(EXPERIMENT, location, _KIND)
@@ -107,14 +140,14 @@ class Store:
             store = "" if os.environ.get("MLFLOW_TRACKING_URI") else f"MLFLOW_TRACKING_URI={shlex.quote(self.uri)} "
             raise UserError(
                 f"The MLflow experiment '{EXPERIMENT}' was deleted. Bring it back with: "
-                f"{store}mlflow experiments restore -x {experiment.experiment_id}"
+                f"{store}mlflow experiments restore -x {experiment.id}"
             )
         old = experiment.artifact_location
         if own and old.startswith("file:") and old != artifacts.as_uri():
             if not self.read_only:
                 fetch_stray_artifacts(database.run_ids(own), database.folder_at(old), artifacts)
-            database.readdress_artifacts(own, experiment.experiment_id, old, artifacts.as_uri())
-        return experiment.experiment_id
+            database.readdress_artifacts(own, experiment.id, old, artifacts.as_uri())
+        return experiment.id
 
     def require_writable(self) -> None:
         if self.read_only:
@@ -142,29 +175,36 @@ class Store:
 
     @store_errors()
     def run(self, run_id: str) -> RunRecord:
-        return _record_of(self.client.get_run(run_id))
+        return StoredRun.of(self.client.get_run(run_id)).record()
 
-    def runs(self, status: Status | None = None, deleted: bool = False, **tags: str) -> list[RunRecord]:
-        """Every run with that status and those tags, newest first. The tags' values are never users' text."""
-        conditions = [f"tags.`{name}` = '{value}'" for name, value in tags.items()]
-        conditions += [f"attributes.status = '{status}'"] if status else []
-        return self._search(" and ".join(conditions), deleted)
+    def runs(
+        self, status: Status | None = None, deleted: bool = False, only: Collection[str] | None = None, **tags: str
+    ) -> list[RunRecord]:
+        """Every run with that status and those tags, newest first. The tags' values are never users' text.
+
+        Given `only`, a record holds just those parameters, tags and metrics, and thousands are read in a moment.
+        """
+        values = {name: [value] for name, value in tags.items()}
+        return self._search([Search(self.experiment_id, status, deleted, values, only=only)])
 
     def runs_by_id(self, run_ids: Iterable[str | None]) -> dict[str, RunRecord]:
         """Those that are here and have not been deleted."""
-        quoted = [f"'{run_id}'" for run_id in run_ids if run_id and run_id.isalnum()]
-        batches = (", ".join(quoted[start : start + _IDS_AT_ONCE]) for start in range(0, len(quoted), _IDS_AT_ONCE))
-        return {run.id: run for batch in batches for run in self._search(f"attributes.run_id IN ({batch})")}
+        batches = in_batches([run_id for run_id in run_ids if run_id and run_id.isalnum()])
+        return {run.id: run for run in self._search([Search(self.experiment_id, ids=batch) for batch in batches])}
+
+    def finished_by_key(self, keys: Iterable[str]) -> dict[str, RunRecord]:
+        """The newest finished run of each key that has one."""
+        searches = [Search(self.experiment_id, "FINISHED", tags={"key": batch}) for batch in in_batches(sorted(keys))]
+        return {run.key: run for run in reversed(self._search(searches))}
 
     @store_errors()
-    def _search(self, condition: str, deleted: bool = False) -> list[RunRecord]:
-        view = entities.ViewType.DELETED_ONLY if deleted else entities.ViewType.ACTIVE_ONLY
-        runs, token = list[RunRecord](), None
-        while True:
-            page = self.client.search_runs([self.experiment_id], condition, view, page_token=token)
-            runs += map(_record_of, page)
-            if not (token := page.token):
-                return runs
+    def _search(self, searches: Sequence[Search]) -> list[RunRecord]:
+        runs = list[RunRecord]()
+        for search in searches:
+            engine = self._engine
+            found = searching.in_database(engine, search) if engine else searching.on_server(self.client, search)
+            runs += (run.record(search.only) for run in found)
+        return sorted(runs, key=lambda run: (-run.started, run.id))
 
     @store_errors()
     def curve(self, run_id: str, name: str) -> list[tuple[int, float]]:
@@ -180,16 +220,22 @@ class Store:
 
     @store_errors()
     def log_points(self, run_id: str, points: Iterable[Point], params: Mapping[str, str] | None = None) -> None:
+        from dota_draft.store.library import entities
+
         now = int(time.time() * 1000)
         metrics = [entities.Metric(metric_name(name), value, now, step) for name, step, value in points]
         self.client.log_batch(run_id, metrics, [entities.Param(key, value) for key, value in (params or {}).items()])
 
     @store_errors()
     def tag(self, run_id: str, tags: Mapping[str, str]) -> None:
+        from dota_draft.store.library import entities
+
         self.client.log_batch(run_id, tags=[entities.RunTag(name, value) for name, value in tags.items()])
 
     @store_errors()
     def experiment_tags(self) -> dict[str, str]:
+        if self._engine:
+            return searching.experiment_tags(self._engine, self.experiment_id)
         return self.client.get_experiment(self.experiment_id).tags
 
     @store_errors()
@@ -220,14 +266,16 @@ class Store:
         self.checkpoint(run_id).unlink(missing_ok=True)
         self._artifacts_of(run_id).delete_artifacts()
 
-    def _artifacts_of(self, run: RunRecord | str) -> ArtifactRepository:
+    def _artifacts_of(self, run: RunRecord | str) -> "ArtifactRepository":
         """Not the client's own, which it remembers by run id alone: two copies of a home share their ids."""
+        from dota_draft.store.library import get_artifact_repository
+
         run_id = run if isinstance(run, str) else run.id
         if run_id not in self._artifacts:
             address = (self.run(run) if isinstance(run, str) else run).artifact_uri
             if self.read_only and address.startswith("file:"):
                 address = self._temporary_artifacts(database.folder_at(address))
-            self._artifacts[run_id] = library.get_artifact_repository(address, tracking_uri=self.uri)
+            self._artifacts[run_id] = get_artifact_repository(address, tracking_uri=self.uri)
         return self._artifacts[run_id]
 
     def _temporary_artifacts(self, original: Path) -> str:
@@ -244,6 +292,11 @@ class Store:
 
     @store_errors()
     def read(self, run: RunRecord | str, artifact: str) -> bytes:
+        opened = isinstance(run, str) or run.id in self._artifacts  # then a read-only home has a copy, which may differ
+        address = (self._artifacts_of(run) if opened else cast(RunRecord, run)).artifact_uri
+        file = Path(f"{database.folder_at(address)}/{artifact}")
+        if address.startswith("file:") and ".." not in artifact and file.is_file():  # which needs no MLflow
+            return file.read_bytes()
         with tempfile.TemporaryDirectory() as folder, default_environment(_NO_PROGRESS_BAR):
             return Path(self._artifacts_of(run).download_artifacts(artifact, folder)).read_bytes()
 
@@ -271,15 +324,6 @@ class Store:
 
     def write_json(self, run: RunRecord | str, artifact: str, contents: Any) -> None:
         self.write(run, artifact, json.dumps(contents, allow_nan=False).encode())
-
-
-def _record_of(stored: entities.Run) -> RunRecord:
-    info, points = stored.info, stored.data.to_proto().metrics
-    metrics = {point.key: point.value for point in points if not math.isnan(point.value)}
-    curves = {point.key for point in points if point.step}
-    params, tags = upgraded_run(stored.data.params, stored.data.tags, metrics)
-    started = info.start_time / 1000
-    return RunRecord(info.run_id, info.run_name, info.status, started, metrics, curves, params, tags, info.artifact_uri)
 
 
 _opened: dict[tuple[str, Path], tuple[object, Store]] = {}

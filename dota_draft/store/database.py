@@ -1,23 +1,37 @@
 """The database behind MLflow. The home's own is made, upgraded and moved here; another is only checked."""
 
+import re
 import sqlite3
 import tempfile
 from contextlib import closing, suppress
+from functools import cache
+from importlib.metadata import distribution
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 from urllib.parse import urlparse
 from urllib.request import url2pathname
 
-from sqlalchemy import NullPool, create_engine, inspect, make_url, text
+from sqlalchemy import Engine, NullPool, create_engine, inspect, make_url, text
 
 from dota_draft.errors import UserError, redact
 from dota_draft.home import replacing
-from dota_draft.store.library import schema_revisions, upgrade_schema
 from dota_draft.store.paths import sqlite_url
 from dota_draft.terminal import note
 
 EXPERIMENT = "dota_draft"
 _BUSY_SECONDS = 20
+
+
+class Experiment(NamedTuple):
+    id: str
+    artifact_location: str
+    lifecycle_stage: str
+
+
+def engine_for(uri: str) -> Engine:
+    """It keeps no connection, which could outlive the database's file or its server."""
+    patience = {"timeout": _BUSY_SECONDS} if uri.startswith("sqlite") else {}
+    return create_engine(uri, poolclass=NullPool, connect_args=patience)
 
 
 def sqlite_file(uri: str) -> Path | None:
@@ -50,9 +64,30 @@ def fingerprint(file: Path) -> tuple[Any, ...] | None:
     return None
 
 
+def experiment_in(file: Path) -> Experiment | None:
+    query = "SELECT CAST(experiment_id AS TEXT), artifact_location, lifecycle_stage FROM experiments WHERE name = ?"
+    with closing(sqlite3.connect(file, timeout=_BUSY_SECONDS)) as connection:
+        return next(map(Experiment._make, connection.execute(query, (EXPERIMENT,))), None)
+
+
+@cache
+def schema_revisions() -> list[str]:
+    """Of every schema that the installed MLflow knows, the latest first. To run its migrations would import it."""
+    folder = Path(str(distribution("mlflow").locate_file("mlflow/store/db_migrations/versions")))
+    code = "\n".join(file.read_text(encoding="utf-8") for file in folder.glob("*.py"))
+    known, built_on = (re.findall(rf"^{name}\b.*= ['\"](\w+)", code, re.M) for name in ("revision", "down_revision"))
+    return sorted(known, key=built_on.__contains__)
+
+
+def upgrade_schema(uri: str) -> None:
+    from dota_draft.store import library
+
+    library.upgrade_schema(uri)
+
+
 def _older_schema(uri: str) -> str | None:
     """The database's schema revision, if the installed MLflow needs a later one."""
-    with create_engine(uri, poolclass=NullPool).connect() as connection:
+    with engine_for(uri).connect() as connection:
         if not inspect(connection).has_table("alembic_version"):
             return None
         revision = connection.scalar(text("SELECT version_num FROM alembic_version"))

@@ -10,7 +10,7 @@ from pathlib import Path
 from dota_draft.data.snapshot import read_manifest, snapshot_names, snapshots_folder
 from dota_draft.errors import UserError
 from dota_draft.home import searched_recipe
-from dota_draft.models.saved import read_card
+from dota_draft.models.card import read_card
 from dota_draft.store.client import open_store, store_errors
 from dota_draft.store.finding import local_models
 from dota_draft.store.lifecycle import existing_store
@@ -18,6 +18,10 @@ from dota_draft.store.paths import teacher_file
 from dota_draft.store.record import PARENT_TAG, RunRecord
 from dota_draft.store.selecting import SHORTEST_ID, members, studies_in
 from dota_draft.words import listed
+
+_BUILT_ON = ("init_from", "history", "refit_of", "built_from")  # the settings and tags that name earlier runs
+_START_OF_ID = re.compile(rf"\b[0-9a-f]{{{SHORTEST_ID},32}}\b")
+_READ = (*_BUILT_ON, PARENT_TAG, "target_key", "snapshot_hash", "eval_snapshot")
 
 
 @dataclass
@@ -38,6 +42,12 @@ def _short_ids(run_ids: Sequence[str]) -> str:
     return listed([run_id[:8] for run_id in run_ids])
 
 
+def _earlier_runs(run: RunRecord) -> tuple[str, ...]:
+    """The starts of their ids. A setting names a run so, or by its model's path."""
+    stored = run.params | run.tags
+    return tuple(_START_OF_ID.findall(" ".join(stored.get(name, "") for name in _BUILT_ON)))
+
+
 class _Home:
     """What is here, and what needs what."""
 
@@ -48,8 +58,9 @@ class _Home:
         self.members: dict[str, set[str]] = {}  # by study
         if store := existing_store():
             self.studies = {study.id: study for study in studies_in(store)}
-            self.runs = {run.id: run for kind in ("train", "imported") for run in store.runs(kind=kind)}
+            self.runs = {run.id: run for kind in ("train", "imported") for run in store.runs(kind=kind, only=_READ)}
             self.members = {study.id: members(store, study) for study in self.studies.values()}
+        self.built_on = {run_id: named for run_id, run in self.runs.items() if (named := _earlier_runs(run))}
 
     def find(self, thing: str) -> tuple[str, str]:
         """Its kind, and its id or name."""
@@ -72,11 +83,6 @@ class _Home:
     def made_by(self, study: str) -> list[str]:
         return [run_id for run_id, run in self.runs.items() if run.parent_id == study]
 
-    def builds_on(self, run: RunRecord, earlier: str) -> bool:
-        """A setting names a run by the start of its id, or by its model's path."""
-        named = f"{run.settings.get('init_from')} {run.settings.get('history')} {run.refit_of} {run.built_from}"
-        return any(map(earlier.startswith, re.findall(rf"\b[0-9a-f]{{{SHORTEST_ID},32}}\b", named)))
-
     def users_of(self, run_id: str, plan: Deletion, going: set[str]) -> Iterator[str]:
         """What stays and needs the run, each in words that follow `it`."""
         if self.advisor and self.advisor.stem == run_id:
@@ -84,7 +90,7 @@ class _Home:
         for study, listed_runs in self.members.items():
             if run_id in listed_runs and study not in plan.studies:
                 yield f"is in the study {self.studies[study].label}"
-        if later := [other for other, run in self.runs.items() if other not in going and self.builds_on(run, run_id)]:
+        if later := [other for other, ids in self.built_on.items() if other not in going and run_id.startswith(ids)]:
             yield f"was built on by {_short_ids(later)}"
 
 
@@ -136,14 +142,20 @@ def _plan_snapshot(here: _Home, plan: Deletion, name: str) -> None:
         plan.depends.append(f"Trained on '{name}', and can no longer be measured on it: {_short_ids(trained)}.")
     for study in here.studies.keys() & judged:
         plan.depends.append(f"The study {here.studies[study].label} will have only its stored records.")
-    if heirs := [run_id for run_id in _built_on_a_model_of(manifest.hash) if run_id not in plan.runs]:
+    if heirs := [run_id for run_id in _built_on_a_model_of(here, manifest.hash) if run_id not in plan.runs]:
         plan.depends.append(
             f"Built on a model of '{name}', whose line-ups can no longer be checked: {_short_ids(heirs)}."
         )
 
 
-def _built_on_a_model_of(snapshot_hash: str) -> Iterator[str]:
+def _stands_alone(run: RunRecord) -> bool:
+    return not (run.settings.get("init_from") or run.settings.get("history") or run.built_from)
+
+
+def _built_on_a_model_of(here: _Home, snapshot_hash: str) -> Iterator[str]:
     for path in local_models():
+        if path.stem in here.runs and _stands_alone(here.runs[path.stem]):
+            continue
         with suppress(UserError):  # a damaged model builds on nothing
             if any(ancestor.snapshot_hash == snapshot_hash for ancestor in read_card(path).lineage[:-1]):
                 yield path.stem

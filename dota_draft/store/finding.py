@@ -27,13 +27,14 @@ def _standing() -> dict[str, bool]:
 def local_models() -> list[Path]:
     """The model of every finished run. A copy that has gone missing is made again from the store."""
     standing, artifacts = _standing(), runs_folder() / "artifacts"
-    copies = {path.stem: path for folder in model_folders() for path in folder.glob("[!.]*.safetensors")}
+    files = [path for folder in model_folders() if folder.is_dir() for path in folder.iterdir()]
+    copies = {path.stem: path for path in files if path.name.endswith(".safetensors") and path.name[0] != "."}
     for run_id in standing.keys() - copies.keys():
         if standing[run_id] and (stored := artifacts / run_id / "artifacts" / MODEL_ARTIFACT).exists():
             copies[run_id] = local_model(run_id)
             with replacing(copies[run_id]) as scratch:
                 shutil.copyfile(stored, scratch)
-    return [path for run_id, path in sorted(copies.items()) if standing.get(run_id, True)]
+    return [copies[run_id] for run_id in sorted(copies) if standing.get(run_id, True)]
 
 
 def fetch_likely_advisors() -> None:
@@ -42,7 +43,8 @@ def fetch_likely_advisors() -> None:
         return
     from dota_draft.store.client import open_store
 
-    runs = open_store().runs("FINISHED", kind="train", simulated="false")
+    read = ["val/log_loss/scored", "snapshot_hash", "refit_of"]
+    runs = open_store().runs("FINISHED", only=read, kind="train", simulated="false")
     worst_first = sorted(runs, key=lambda run: -run.metrics.get("val/log_loss/scored", 1))
     best = {run.snapshot_hash: run for run in worst_first}
     twins = {run.refit_of for run in runs}
@@ -81,7 +83,8 @@ def find_run(start_of_id: str) -> RunRecord:
     from dota_draft.store.lifecycle import require_store
 
     store = require_store()
-    runs = [run for run in store.runs_by_id([start_of_id]).values() if run.kind == "train"] or store.runs(kind="train")
+    runs = [run for run in store.runs_by_id([start_of_id]).values() if run.kind == "train"]
+    runs = runs or store.runs(kind="train", only=())
     named = [run for run in runs if start_of_id and run.id.startswith(start_of_id.lower())]
     if len(named) != 1:
         problem = "fits several runs" if named else "is not a run or a model file"
@@ -90,4 +93,4 @@ def find_run(start_of_id: str) -> RunRecord:
         raise UserError(f"'{start_of_id}' {problem}.\nThe newest runs: {listed}.")
     if not named[0].finished:
         raise UserError(f"Run {named[0].id[:8]} is {named[0].status} and has no model. Repeat its command.")
-    return named[0]
+    return store.runs_by_id([named[0].id])[named[0].id]

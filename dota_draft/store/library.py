@@ -1,10 +1,9 @@
-"""The one place that imports MLflow, which decides at that moment whether to send telemetry."""
+"""The one place that imports MLflow, which decides at that moment whether to send telemetry.
 
-import hashlib
-import os
-import re
+That takes over a second, so this module is imported only when it is first needed. Listing runs does without it.
+"""
+
 import warnings
-from importlib.resources import files
 from pathlib import Path
 from typing import Any
 
@@ -19,24 +18,6 @@ with default_environment(NO_TELEMETRY):
     from mlflow.store.artifact.artifact_repository_registry import get_artifact_repository
 
 __all__ = ["ArtifactRepository", "MlflowClient", "MlflowException", "entities", "get_artifact_repository"]
-_LONGEST_NAME = 250
-_PART = r"(?!\.\.?(/|$))[\w. -]+" if os.name == "nt" else r"(?!\.\.?(/|$))[\w.: -]+"  # of a metric's name
-
-
-def metric_name(name: str) -> str:
-    """A name that MLflow would refuse is spelt plainly and ends in its own hash, so `hit@5` and `hit#5` stay apart."""
-    if re.fullmatch(rf"(?!\.\.){_PART}(/{_PART})*", name) and len(name) <= _LONGEST_NAME:
-        return name
-    parts = [re.sub(r"[^\w.-]+", "_", part).strip(".") or "_" for part in name.split("/")]
-    return f"{'/'.join(parts)[: _LONGEST_NAME - 9]}-{hashlib.sha256(ascii(name).encode()).hexdigest()[:8]}"
-
-
-def schema_revisions() -> list[str]:
-    """Of every database schema that the installed MLflow knows, the latest first."""
-    from alembic.script import ScriptDirectory
-
-    migrations = ScriptDirectory(str(files("mlflow.store.db_migrations")))
-    return [migration.revision for migration in migrations.walk_revisions()]
 
 
 def upgrade_schema(uri: str) -> None:

@@ -8,8 +8,7 @@ from contextlib import contextmanager, suppress
 from filelock import Timeout
 
 from dota_draft.errors import UserError, redacted_traceback
-from dota_draft.store.client import Point, Store, open_store, store_errors
-from dota_draft.store.library import metric_name
+from dota_draft.store.client import Point, Store, metric_name, open_store, store_errors
 from dota_draft.store.paths import has_store, local_model, runs_folder
 from dota_draft.store.record import Status
 
@@ -113,7 +112,7 @@ def close_dead_runs(store: Store) -> None:
 def tidy(store: Store) -> None:
     """Close dead runs, and drop spent checkpoints, copies of deleted runs' models, and files left half written."""
     close_dead_runs(store)
-    for run in store.runs(deleted=True):
+    for run in store.runs(deleted=True, only=()):
         local_model(run.id).unlink(missing_ok=True)
         store.checkpoint(run.id).unlink(missing_ok=True)
     checkpoints = store.checkpoint("").parent

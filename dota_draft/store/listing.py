@@ -40,12 +40,13 @@ def _sort_column(runs: list[RunRecord], sort: str) -> pl.Series:
 
 def list_runs(filters: Mapping[str, str], sort: str, reverse: bool, advisor: Path | None) -> pl.DataFrame:
     """Newest first, or else lowest first. `advisor` is the file of the model that advises."""
-    runs = select_runs(store, filters) if (store := existing_store()) else []
-    rows = []
+    read = ["snapshot", "study", "trial_state", sort, *(_LOSS + name for name in ("scored", "5v5", sort))]
+    runs = select_runs(store, filters, read) if (store := existing_store()) else []
+    rows, advisor_id = [], advisor and advisor.stem
     for run in runs:
         origin = _moment(run.started), run.snapshot, run.study or None
         losses = [run.metrics.get(_LOSS + name) for name in ("scored", "5v5")]
-        rows.append((run.id, run.name, status_of(run), *origin, bool(advisor and advisor.stem == run.id), *losses))
+        rows.append((run.id, run.name, status_of(run), *origin, run.id == advisor_id, *losses))
     frame = frame_of(rows, _RUN_COLUMNS | numbers("scored", "5v5"))
     if sort not in frame.columns:
         frame = frame.with_columns(_sort_column(runs, sort))

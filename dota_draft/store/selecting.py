@@ -1,16 +1,18 @@
 """Which runs and studies a name or a filter stands for."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping, Sequence
 
 from dota_draft.data.snapshot import SIMULATED
 from dota_draft.errors import unknown
 from dota_draft.store.client import Store
-from dota_draft.store.record import RunRecord
+from dota_draft.store.record import PARENT_TAG, RunRecord
 
 PLAIN_RUNS = "runs"  # in place of a study's name: the runs that `train` made
 STUDY_FILE = "study.json"  # the record that a study keeps with its own run
 SHORTEST_ID, _SHORTEST_HASH = 4, 8
+_READ_BY_FILTER = {"status": "trial_state", "snapshot": "snapshot_hash", "study": PARENT_TAG}  # besides its own key
+_SUGGESTING = 200  # of the newest runs, whose settings are offered in place of a mistyped one
 _STATUSES = ("finished", "running", "failed", "killed", "pruned")
 
 
@@ -66,14 +68,25 @@ def _has(run: RunRecord, key: str, value: str) -> bool:
         return _plainly(str(run.settings[key])) == _plainly(value)
 
 
-def select_runs(store: Store, filters: Mapping[str, str]) -> list[RunRecord]:
-    """Newest first. A filter is a setting, `study` or `status`, and takes any of its comma-separated values."""
-    runs = store.runs(kind="train") + (store.runs(kind="imported") if "study" in filters else [])
-    known = {"study", "status", *(key for run in runs for key in run.settings if not key.endswith("_target_"))}
+def _require_setting(store: Store, runs: Sequence[RunRecord], key: str) -> None:
+    if key.endswith("_target_") or not any(key in run.params for run in runs):
+        newest = store.runs_by_id(run.id for run in runs[:_SUGGESTING]).values()
+        known = {name for run in newest for name in run.params if not name.endswith("_target_")}
+        raise unknown("key", key, {"study", "status", *known})
+
+
+def select_runs(store: Store, filters: Mapping[str, str], only: Collection[str] | None = None) -> list[RunRecord]:
+    """Newest first. A filter is a setting, `study` or `status`, and takes any of its comma-separated values.
+
+    `only` is as for `Store.runs`.
+    """
+    read = {*(only or ()), *filters, *(_READ_BY_FILTER.get(key, key) for key in filters)}
+    kinds = ["train", "imported"] if "study" in filters else ["train"]
+    runs = everything = [run for kind in kinds for run in store.runs(kind=kind, only=read)]
     for key, listed in filters.items():
         values = re.split(r",(?![^\[]*\])", listed)  # not at the commas inside a [list]
-        if runs and key not in known:
-            raise unknown("key", key, known)
+        if runs and key not in ("study", "status"):
+            _require_setting(store, everything, key)
         if key == "status" and (strays := {value.lower() for value in values} - set(_STATUSES)):
             raise unknown("status", min(strays), _STATUSES)
         if key == "study":
@@ -81,4 +94,7 @@ def select_runs(store: Store, filters: Mapping[str, str]) -> list[RunRecord]:
             runs = [run for run in runs if run.parent_id in studies or any(run.id in ids for ids in studies.values())]
         else:
             runs = [run for run in runs if any(_has(run, key, value) for value in values)]
-    return runs
+    if only is not None:
+        return runs
+    whole = store.runs_by_id(run.id for run in runs)
+    return [whole[run.id] for run in runs if run.id in whole]

@@ -13,10 +13,10 @@ from dota_draft.draft.masks import Mask
 from dota_draft.draft.states import STATES, equally
 from dota_draft.errors import UserError
 from dota_draft.evaluation.log_loss import FrozenBoards
-from dota_draft.models.card import Ancestor, Card
+from dota_draft.models.card import FORMAT, Ancestor, Card
 from dota_draft.models.networks import build_network, load_enlarged
 from dota_draft.models.pairwise import Terms, TermSum
-from dota_draft.models.saved import FORMAT, SavedModel, load_model
+from dota_draft.models.saved import SavedModel, load_model
 from dota_draft.models.scoring import ANY_RANK, NetworkScorer
 from dota_draft.training.batches import Batches
 from dota_draft.upgrades import upgraded_card

@@ -20,7 +20,7 @@ from dota_draft.data.pairs import count_pairs
 from dota_draft.errors import UserError
 from dota_draft.evaluation.held_out import read_state
 from dota_draft.evaluation.log_loss import ROTATIONS, FrozenBoards
-from dota_draft.models.saved import read_card
+from dota_draft.models.card import read_card
 from dota_draft.models.scoring import NetworkScorer
 from dota_draft.runs.cell import new_network
 from dota_draft.runs.model import train_network

@@ -13,15 +13,16 @@ from pathlib import Path
 import pytest
 from alembic import command
 from alembic.config import Config
+from alembic.script import ScriptDirectory
 from cells import mlflow_runs
-from mlflow.store.artifact.local_artifact_repo import LocalArtifactRepository
 
 from dota_draft import api
 from dota_draft.errors import UserError
 from dota_draft.named_code import locate
 from dota_draft.store import database
-from dota_draft.store.client import open_store
-from dota_draft.store.library import MlflowException, schema_revisions
+from dota_draft.store.client import Store, open_store, store_errors
+from dota_draft.store.database import schema_revisions
+from dota_draft.store.library import MlflowException
 from dota_draft.store.paths import sqlite_url
 
 pytestmark = pytest.mark.usefixtures("few_heroes")
@@ -111,6 +112,12 @@ def test_a_database_elsewhere_is_upgraded_only_by_the_printed_command(home, rele
     assert set(api.runs(status="finished")["id"]) == set(released["predictions"])
 
 
+def test_the_schemas_are_those_that_mlflows_migrations_make():
+    migrations = ScriptDirectory(str(files("mlflow.store.db_migrations")))
+    assert schema_revisions()[0] == migrations.get_current_head()
+    assert sorted(schema_revisions()) == sorted(each.revision for each in migrations.walk_revisions())
+
+
 def test_a_newer_schema_asks_for_a_newer_mlflow(home, released):
     with closing(sqlite3.connect(home / "mlruns" / "mlflow.db")) as connection, connection:
         connection.execute("UPDATE alembic_version SET version_num = 'ffffffffffff'")
@@ -183,14 +190,15 @@ def test_a_file_that_the_store_fails_to_send_is_not_taken_for_absent(home, relea
     store, study, runs = open_store(), api.load_study("masks").parent_id, api.runs()["id"].to_list()
     store.write(study, "cut.json", b'{"half')
     assert [store.read_json(study, name) for name in ("cut.json", "absent.json", "no/such.json")] == [None] * 3
-    download = LocalArtifactRepository.download_artifacts
+    read = Store.read
 
-    def failing(repository, path, folder):
-        if path == "study.json":
+    @store_errors()
+    def failing(store, run, artifact):
+        if artifact == "study.json":
             raise MlflowException("503")
-        return download(repository, path, folder)
+        return read(store, run, artifact)
 
-    monkeypatch.setattr(LocalArtifactRepository, "download_artifacts", failing)
+    monkeypatch.setattr(Store, "read", failing)
     with pytest.raises(UserError, match="failed: 503"):
         api.delete("masks")  # which runs the other studies need cannot be known
     assert api.runs()["id"].to_list() == runs

@@ -57,11 +57,7 @@ def _time_left(waiting: Sequence[CellRecord], seconds: Mapping[str, list[float]]
 
 def unfinished_jobs(store: Store, record: AblationRecord, jobs: Sequence[Job]) -> list[Job]:
     """The jobs that have something left to train or to measure. The cells that are trained get their run's id."""
-    finished = {
-        run.key: run
-        for snapshot_hash in {job.cell.snapshot.manifest.hash for job in jobs}
-        for run in store.runs("FINISHED", snapshot_hash=snapshot_hash)[::-1]
-    }
+    finished = store.finished_by_key({job.cell.key for job in jobs})
     unfinished, evaluator = [], Evaluator()
     for job in jobs:
         cell = record.cells[job.number]
