@@ -1,9 +1,13 @@
 """Training plain runs: one, a grid, or a grid through one of Hydra's launchers."""
 
+import json
 import os
 import sys
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
+from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import hydra
 import torch
@@ -23,6 +27,8 @@ from dota_draft.runs.compose import (
     store_primary_config,
     with_search_path,
 )
+from dota_draft.runs.config import RunConfig
+from dota_draft.runs.hardware import Hardware, unknown_machine
 from dota_draft.runs.measuring import Evaluator
 from dota_draft.runs.planner import Planner
 from dota_draft.runs.stages import Job, run_job
@@ -31,6 +37,7 @@ from dota_draft.runs.workers.settings import Workers, names_launcher
 from dota_draft.runs.workers.spread import open_engine, run_jobs
 from dota_draft.store.client import open_store
 from dota_draft.store.lifecycle import tidy
+from dota_draft.store.paths import runs_folder
 from dota_draft.terminal import note
 from dota_draft.words import key_of, value_of
 
@@ -77,22 +84,26 @@ def train_grid(words: Sequence[str], workers: Workers) -> list[Run]:
     if names_launcher(words) and (workers != Workers() or retrain):
         raise UserError("Hydra's launcher has its own settings. Leave out either it, or workers=, threads= and ray=.")
     configs, evaluator = [compose(run) for run in expand(words)], Evaluator()
-    with open_engine(workers, jobs=1 if names_launcher(words) else len(configs), side_by_side=True) as engine:
-        planner = Planner(engine.hardware)
-        jobs = [Job(planner.prepare(config), number, retrain=retrain) for number, config in enumerate(configs)]
-        open_store()  # made once, before any worker needs it
-        if names_launcher(words):
-            # A snapshot made while the grid runs must not become the default of its later arms.
-            default = jobs[0].cell.snapshot.manifest
-            pin = [] if configs[0].snapshot or default.simulation else [f"snapshot={default.name}"]
-            hydra_main(["--multirun", *words, *pin])
-            results = list(map(_launched, jobs))
-        else:
-            results = run_jobs(jobs, engine, _note_failure)
+    if names_launcher(words):
+        jobs = _planned_jobs(configs, unknown_machine, retrain)
+        # A snapshot made while the grid runs must not become the default of its later arms.
+        default = jobs[0].cell.snapshot.manifest
+        pin = [] if configs[0].snapshot or default.simulation else [f"snapshot={default.name}"]
+        results = _launch([*words, *pin], jobs)
+    else:
+        with open_engine(workers, jobs=len(configs), side_by_side=True) as engine:
+            results = run_jobs(_planned_jobs(configs, engine.hardware, retrain), engine, _note_failure)
     finished = [_run_as_asked(result.job, result.run_id, evaluator) for result in results if result.run_id]
     if failures := [f"{result.job.cell.config.run_name}: {result.reason}" for result in results if result.error]:
         raise RunsFailed(failures, finished)
     return finished
+
+
+def _planned_jobs(configs: Sequence[RunConfig], hardware: Hardware, retrain: bool) -> list[Job]:
+    planner = Planner(hardware)
+    jobs = [Job(planner.prepare(config), number, retrain=retrain) for number, config in enumerate(configs)]
+    open_store()  # made once, before any worker needs it
+    return jobs
 
 
 def _run_as_asked(job: Job, run_id: str, evaluator: Evaluator) -> Run:
@@ -112,16 +123,22 @@ def _note_failure(result: JobResult) -> None:
         note(f"{result.job.cell.config.run_name} FAILED: {result.reason}")
 
 
-def _launched(job: Job) -> JobResult:
-    """How a job that a launcher ran has ended, by the store's account."""
-    runs = open_store().runs(key=job.cell.key)
-    if finished := [run for run in runs if run.finished]:
-        return JobResult(job, finished[0].id, None)
-    reason = (runs[0].reason or "It did not finish.") if runs else "It did not start."
-    return JobResult(job, None, UserError(reason))
+def _launch(words: Sequence[str], jobs: Sequence[Job]) -> list[JobResult]:
+    """Each job leaves a receipt, in a folder that the nodes share. Only the job knows its hardware, and so its key."""
+    (multirun := runs_folder() / "multirun").mkdir(parents=True, exist_ok=True)
+    with TemporaryDirectory(prefix="receipts-", dir=multirun, ignore_cleanup_errors=True) as receipts:
+        hydra_main(["--multirun", *words], Path(receipts))
+        return [_result_from(Path(receipts, str(job.number)), job) for job in jobs]
 
 
-def _launcher_job(composed: DictConfig) -> None:
+def _result_from(receipt: Path, job: Job) -> JobResult:
+    if not receipt.exists():
+        return JobResult(job, None, UserError(f"Its job left no receipt. Every node must share {runs_folder()}."))
+    run_id, reason = json.loads(receipt.read_text(encoding="utf-8"))
+    return JobResult(job, run_id, None if run_id else UserError(reason))
+
+
+def _launcher_job(composed: DictConfig, receipts: Path | None) -> None:
     """One run of a multirun, wherever Hydra's launcher puts it."""
     state = HydraConfig.get()
     own_this_process()
@@ -131,17 +148,23 @@ def _launcher_job(composed: DictConfig) -> None:
         open_store(patient=True)
         job = Job(Planner().prepare(as_run_config(composed, state.runtime.choices, list(state.overrides.task))))
         with open_engine(Workers()) as engine:
-            run_jobs([job], engine, _note_failure)
-    except (UserError, OSError) as error:
-        raise SystemExit(redact(f"Error: {error}")) from None  # Hydra would catch any other, and go on
+            (result,) = run_jobs([job], engine, _note_failure)
+        run_id, reason = result.run_id, result.reason
+    except (UserError, OSError) as error:  # such as device=cuda on a node that was given no card
+        run_id, reason = None, redact(str(error))
+        if not receipts:
+            raise SystemExit(f"Error: {reason}") from None  # Hydra would catch any other, and go on
+    if receipts:
+        with suppress(FileNotFoundError):  # a job may outlive the command
+            (receipts / str(state.job.num)).write_text(json.dumps([run_id, reason]), encoding="utf-8")
 
 
-def hydra_main(arguments: Sequence[str]) -> None:
+def hydra_main(arguments: Sequence[str], receipts: Path | None = None) -> None:
     """For a launcher, or Hydra's own flags, such as --cfg job. Hydra reads them from `sys.argv`."""
     callers = sys.argv
     sys.argv = [callers[0], *(with_search_path(quote_names(word)) for word in arguments)]
     try:
         store_primary_config()
-        hydra.main(None, PRIMARY, version_base="1.3")(_launcher_job)()
+        hydra.main(None, PRIMARY, version_base="1.3")(lambda composed: _launcher_job(composed, receipts))()
     finally:
         sys.argv = callers

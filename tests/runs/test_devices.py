@@ -2,6 +2,7 @@
 
 import os
 import sys
+from contextlib import contextmanager
 from functools import partial
 from types import SimpleNamespace
 from unittest.mock import MagicMock
@@ -12,9 +13,11 @@ import torch
 from cells import cell_of
 from joblib.externals.loky import ProcessPoolExecutor
 
-from dota_draft import api
+from dota_draft import api, launch
+from dota_draft.errors import UserError
 from dota_draft.evaluation.measurements import LOSSES
 from dota_draft.models.linear import Linear
+from dota_draft.runs import hardware, stages
 from dota_draft.runs.compose import compose
 from dota_draft.runs.measuring import Evaluator
 from dota_draft.runs.model import untrained_model
@@ -59,8 +62,8 @@ def test_cards_are_tried_by_processes_that_have_ended_before_any_worker_starts(t
         torch.cuda.mem_get_info, torch.cuda.get_device_capability = lambda _: (8 * GB, 9 * GB), lambda _: (8, 6)
 
     monkeypatch.setattr(cards, "ProcessPoolExecutor", partial(ProcessPoolExecutor, initializer=pretend))
-    hardware, gpus = cards.survey("auto", "auto")
-    assert hardware == ("cuda", "bfloat16")
+    settled, gpus = cards.survey("auto", "auto")
+    assert settled == ("cuda", "bfloat16")
     assert gpus == [Gpu("cuda:0", 8 * GB, is_exclusive=False), Gpu("cuda:2", 8 * GB, is_exclusive=True)]
     assert not tried_cards and not psutil.pid_exists(int(holder.read_text()))
     assert cards.survey("cpu", "float32") == (("cpu", "float32"), []) and not tried_cards
@@ -152,3 +155,40 @@ def test_measuring_takes_the_jobs_card_or_else_the_models_if_it_is_here(
     cell = cell_of(*TINY, "device=cpu").changed(device=trained_on)
     Evaluator(device=of_the_job).take(untrained_model(cell, "run"), cell.eval_set, LOSSES)
     assert moves == tried_cards == expected
+
+
+@pytest.fixture
+def launch_grid(monkeypatch):
+    """From a login node with no card, to a node that has the `device` and `precision` that it is given."""
+    monkeypatch.setattr(launch, "own_this_process", lambda: None)
+    monkeypatch.setattr(stages, "choose_device", lambda name: torch.device("cpu"))
+    plain_job = launch._launcher_job
+
+    @contextmanager
+    def node(device, precision):
+        with monkeypatch.context() as patch:
+            if device == "cuda":
+                patch.setattr(hardware, "choose_device", lambda name: torch.device("cuda:0"))
+            patch.setattr(hardware, "trains_in_bfloat16", lambda *_: precision == "bfloat16")
+            yield
+
+    def grid(device, precision, *words):
+        monkeypatch.setattr(launch, "_launcher_job", node(device, precision)(plain_job))
+        return api.train_grid(*TINY, "hydra/launcher=basic", *words)
+
+    return grid
+
+
+def test_a_launched_grid_reports_the_runs_of_its_nodes_hardware_and_reuses_no_others(launch_grid):
+    nodes = [("cpu", "float32"), ("cpu", "bfloat16"), ("cuda", "bfloat16")]
+    runs = [launch_grid(*node)[0] for node in nodes]
+    assert [(run.params["device"], run.params["precision"]) for run in runs] == nodes
+    again, other = launch_grid("cuda", "bfloat16", "device=cuda", "seed=0,1")
+    assert again.id == runs[-1].id and other.params["seed"] == "1" and other.metrics["val/log_loss/5v5"] > 0
+
+
+def test_a_launched_job_without_its_card_says_so_and_a_mistyped_device_is_never_queued(launch_grid):
+    with pytest.raises(launch.RunsFailed, match=r"seed=0 .*: device=cuda is not on this machine"):
+        launch_grid("cpu", "float32", "device=cuda")
+    with pytest.raises(UserError, match=r"^Unknown device 'gpu'"):
+        launch_grid("cuda", "float32", "device=gpu")
