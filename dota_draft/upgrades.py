@@ -38,7 +38,7 @@ UNKNOWN_LINES = "unknown"  # 0.2.0 did not mark its own lines in a description, 
 
 
 def upgraded_card(stored: dict[str, Any]) -> dict[str, Any]:
-    """A saved model's. Format 1 had no probe and no tables for advice, and a model does without those."""
+    """A saved model's card. Format 1 had no probe and no tables for advice, and such a model does without them."""
     config, choices = stored["config"], stored["config"].get("choices", {})
     later = {"augment": {}, "warm_start": choices.get("target") == "teacher"}
     config = later | config | {"arch": _LATER_ARCH_SETTINGS.get(config["arch"]["_target_"], {}) | config["arch"]}
@@ -86,7 +86,10 @@ def upgraded_run(
 
 
 def _first_measurements(params: Mapping[str, str], tags: Mapping[str, str], metrics: Iterable[str]) -> dict[str, str]:
-    """Their tags. 0.1.0 listed none: wherever it logged losses, it kept one file of them and one of all advice."""
+    """Tags for the measurements of 0.1.0, which listed none.
+
+    It kept one file of losses and one of advice per folder.
+    """
     thresholds = {key: int(params[f"diagnostics.{key}"]) for key in ("min_games", "min_candidates")}
     alternatives = {"alternatives": int(params["diagnostics.alternatives"])}
     functions = [

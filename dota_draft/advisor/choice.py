@@ -20,7 +20,7 @@ from dota_draft.store.finding import fetch_likely_advisors, find_model, local_mo
 from dota_draft.store.paths import is_read_only, runs_folder
 from dota_draft.terminal import note
 
-FAR_LESS = 1 / 3  # of another model's matches
+FAR_LESS = 1 / 3  # a model with under this share of another's matches knows far less
 # Matches beyond these add little to a model. They add less still if they are from an earlier patch.
 AMPLE_MATCHES, AMPLE_STALE_MATCHES = 300_000, 30_000
 
@@ -37,9 +37,10 @@ def _readable_cards(paths: Iterable[Path], quiet: bool) -> dict[Path, Card]:
 
 
 def _is_sound(card: Card) -> bool:
-    """A model of one fold was judged on other matches than the rest, and one with inputs on more than advice knows.
+    """Whether a model may advise without being pinned.
 
-    A notebook's model loads nowhere else.
+    A fold's model has a validation loss that is not comparable. A model with inputs was judged on information that
+    advice lacks. A model defined in a notebook loads nowhere else.
     """
     importable = all(map(is_importable, target_names([card.config["arch"], card.config.get("augment")])))
     judged_well = not card.worse_than_constant and not card.own.held_out_fold and not card.inputs
@@ -47,7 +48,7 @@ def _is_sound(card: Card) -> bool:
 
 
 def _newest_match(card: Card) -> int:
-    """Unix seconds, over its snapshot's splits and the models that it builds on. 0 if nothing tells."""
+    """When the newest match of its snapshot, or of a model that it builds on, began: Unix seconds, or 0 if unknown."""
     starts = [card.snapshot_last_start or 0, *(ancestor.last_start for ancestor in card.lineage)]
     return max((start for start in starts if start <= time.time()), default=0)
 
@@ -60,12 +61,14 @@ def knows_far_less(card: Card, other: Card) -> bool:
 
 
 def _twin_of(refit: Card, cards: dict[Path, Card]) -> Path | None:
-    twins = (path for path, card in cards.items() if card.val_log_loss == refit.val_log_loss and not card.own.refit)
-    return next(twins, None)
+    validation_runs = (
+        path for path, card in cards.items() if card.val_log_loss == refit.val_log_loss and not card.own.refit
+    )
+    return next(validation_runs, None)
 
 
 def _verdict(path: Path, advisor: Path, cards: dict[Path, Card]) -> str | None:
-    """Of `verdict_on`, reached once. A refit has seen its validation matches, so its judged twin stands in for it."""
+    """The result of `verdict_on`, cached. A refit has seen its validation matches, so its validation run is judged."""
     card = cards[path]
     subject = f"{card.run_id} against {cards[advisor].run_id}"
     if verdict := stored_verdicts().get(subject):
@@ -83,7 +86,7 @@ def _verdict(path: Path, advisor: Path, cards: dict[Path, Card]) -> str | None:
 
 
 def _takes_over(path: Path, advisor: Path, cards: dict[Path, Card]) -> bool:
-    """Only on evidence, by the rule in docs/advisor.md."""
+    """Whether the model at `path` replaces the advisor. docs/reference/advisor.md gives the rules."""
     card, current = cards[path], cards[advisor]
     if card.passed_update:
         return True
@@ -127,11 +130,11 @@ def _lowest_loss(cards: dict[Path, Card]) -> Path:
 def _shortlist(models: list[Path]) -> list[str]:
     """The names of the few that the choice or its messages turn on, damaged ones included."""
     readable = _readable_cards(models, quiet=True)
-    # An update's judged run is only a step on the way to its refit.
+    # An update also makes a validation run, which is only a step on the way to its refit.
     cards = {path: card for path, card in readable.items() if card.own.refit or not card.is_update}
     refits = [path for path, card in cards.items() if card.own.refit]
-    twins = [_twin_of(cards[path], cards) for path in refits]
-    listed = {*_challengers(cards), *refits, *twins, _lowest_loss(cards) if cards else None}
+    validation_runs = [_twin_of(cards[path], cards) for path in refits]
+    listed = {*_challengers(cards), *refits, *validation_runs, _lowest_loss(cards) if cards else None}
     return [path.name for path in models if path in listed or path not in readable]
 
 
@@ -157,12 +160,12 @@ def _shortlisted_cards(quiet: bool) -> dict[Path, Card]:
 
 
 def current_advisor() -> Path:
-    """The pinned model, else the best, without a word or an error."""
+    """The pinned model, or else the best. It prints nothing and raises nothing."""
     return pinned_model() or _advisor_among(_shortlisted_cards(quiet=True))
 
 
 def grounds_of_choice() -> object:
-    """It differs whenever `current_advisor` may, and is far quicker to find."""
+    """A cheap fingerprint that changes whenever `current_advisor` might."""
     return _versions(local_models()), (pinned := pinned_model()), pinned and _versions([pinned]), stored_verdicts()
 
 
@@ -181,7 +184,10 @@ def best_model(name_empty_home: bool = True) -> Path:
 
 
 def choose_model(reference: str | Path | None, name_empty_home: bool = True) -> Path:
-    """The named model, else the pinned one, else the best. Advice names an empty home in its own notes."""
+    """The named model, else the pinned one, else the best.
+
+    `name_empty_home` prints a note if the home has no models.
+    """
     if reference is not None:
         return find_model(str(reference))
     pinned = pinned_model()
@@ -194,7 +200,7 @@ def choose_model(reference: str | Path | None, name_empty_home: bool = True) -> 
 
 @contextmanager
 def saying_if_changed() -> Iterator[None]:
-    """Around work that may make or remove models. It also says when a new refit does not advise."""
+    """Wrap work that may make or remove models. Say if the advisor changed, or if a new refit did not become it."""
     before, pinned_before = _shortlisted_cards(quiet=True), pinned_model()
     try:
         yield

@@ -1,4 +1,4 @@
-"""Measures of a scorer's advice, beside controls and rivals. docs/metrics.md explains each number."""
+"""Measures of a scorer's advice, beside controls and rivals. docs/methods/measures.md explains each number."""
 
 from typing import Any, TypedDict
 
@@ -94,7 +94,7 @@ def _rivals(matches: HeldOut) -> dict[str, Scorer]:
 
 @once
 def _rival_chances(matches: HeldOut) -> dict[str, np.ndarray]:
-    """The rivals ignore rank."""
+    """The rivals' `pair_chances`, which do not depend on rank."""
     return {name: pair_chances(rival, _trained_heroes(matches), 0) for name, rival in _rivals(matches).items()}
 
 
@@ -222,7 +222,7 @@ def replayed(scorer: Scorer, matches: HeldOut, alternatives: int) -> Replay:
 
 
 def appraised(scorer: Scorer, matches: HeldOut, pool: Pool) -> Worth:
-    """Against a tier list of the `reference` matches, so that arms which trained on different rows have one rival."""
+    """Worth against a tier list of the `reference` matches, so arms with different training rows share a rival."""
     if len(matches) < FEWEST_MATCHES:
         return no_worth(pool, f"it needs {FEWEST_MATCHES:,} held-out matches, and has {len(matches):,}.")
     if (Appraiser, pool) not in matches.memo:

@@ -1,4 +1,4 @@
-"""Measures of a scorer's forecasts. Those after `losses` give one value a match, exactly as a user's measure does."""
+"""Measures of a scorer's forecasts. Those after `losses` give one value per match, exactly as a user's measure does."""
 
 from dataclasses import dataclass
 from typing import Any, TypedDict
@@ -76,7 +76,7 @@ class StateLosses:
     draft_format: dict[str, Any]  # of a `DraftFormat`
 
     def blocks(self, name: str) -> Blocks:
-        """Of one state, or of the constant."""
+        """The blocks of one state's log loss, or of the constant's."""
         return Blocks(np.array(self.block_sums[name]), np.array(self.block_sizes))
 
     def means(self) -> dict[str, float]:
@@ -114,7 +114,7 @@ def state_losses(
     draft_format: DraftFormat = RANKED_ROUNDS,
     small: SmallBoards | None = None,
 ) -> StateLosses:
-    """`radiant_rate` and `trace_sides` are the training split's: the constant, and the `trace` summary's weights."""
+    """`radiant_rate` and `trace_sides` come from the training split. They give the constant and the `trace` weights."""
     frozen, count = FrozenBoards(matches), len(matches)
     edges = block_edges(count)
     constant = constant_losses(radiant_rate, frozen.won)
@@ -151,7 +151,7 @@ def accuracy(scorer: Scorer, matches: HeldOut, state: str = "5v5") -> np.ndarray
 
 
 def auc(scorer: Scorer, matches: HeldOut, state: str = "5v5") -> np.ndarray:
-    """Each match's pseudo-value: their mean is the AUC, and their scatter gives DeLong's standard error."""
+    """Each match's pseudo-value: their mean is the AUC, and their spread gives DeLong's standard error."""
     chances, won = matches.chances(scorer, state), matches.radiant_win
     if won.all() or not won.any():
         return np.full(len(won), np.nan)
@@ -169,7 +169,7 @@ def _share_below(values: np.ndarray, others: np.ndarray) -> np.ndarray:
 
 
 def calibration_error(scorer: Scorer, matches: HeldOut, state: str = "5v5") -> np.ndarray:
-    """Each match's error, signed as its decile's total is. The interval takes those signs as given."""
+    """Each match's error, with the sign of its decile's total error. The interval treats those signs as fixed."""
     chances = matches.chances(scorer, state)
     decile = np.searchsorted(decile_edges(np.sort(chances)), chances, "right") - 1
     errors = chances - matches.radiant_win

@@ -48,7 +48,7 @@ class HeldOut(Matches):
         return FrozenBoards(self)
 
     def boards(self, state: str = "5v5") -> Tensor:
-        """(n, 10) int64: each match with that many heroes visible. Which ones depends only on its line-up."""
+        """(n, 10) int64: each match with that many heroes visible. Its line-up alone decides which heroes those are."""
         return self.frozen.at(read_state(state)).long()
 
     @property
@@ -68,7 +68,7 @@ class HeldOut(Matches):
 
     @property
     def reference(self) -> Matches:
-        """The snapshot's matches that any arm might have trained on, whichever of them this model did."""
+        """The snapshot's matches that any arm could train on, whether or not this model used them all."""
         manifest = self.snapshot.manifest
         if self.fold:
             return self.snapshot.select([(0, self.fold[0]), (self.fold[1], manifest.rows("trainval")[1])])
@@ -98,7 +98,7 @@ def held_out_for(model: SavedModel, snapshot: Snapshot, split: str, fold: Span |
 
 
 def once(function: Callable[[HeldOut], Result]) -> Callable[[HeldOut], Result]:
-    """For what does not depend on the scorer, so that the runs of a study share it."""
+    """Cache a function of the matches that does not depend on the scorer, so that a study's runs share the result."""
 
     @wraps(function)
     def remembered(matches: HeldOut) -> Result:

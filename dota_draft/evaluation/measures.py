@@ -78,7 +78,7 @@ _AT_A_STATE = {
 }
 _FORECASTS = "dota_draft.evaluation.forecasts"
 _DEFAULTS = Diagnostics()
-Parts = list[tuple[int, str, Blocks | None]]  # of a breakdown: the place, label and blocks of each
+Parts = list[tuple[int, str, Blocks | None]]  # the place, label and blocks of each part of a breakdown
 
 
 @dataclass(frozen=True)
@@ -86,7 +86,8 @@ class Measure:
     name: str
     label: str
     kind: Literal["loss", "gain", "other"]  # a log loss, points over a rival ranker, or neither
-    higher_is_better: bool | None  # None for a user's measure whose direction is not known. Then lower is taken
+    # None for a user's measure whose direction is not known. Then lower is assumed better.
+    higher_is_better: bool | None
     measurement: Measurement
     read: Callable[[Measured], Blocks | None]  # None if the measure is undefined there
     read_pick: Callable[[Measured, str], Blocks | None] | None = None  # for one of PICKS, if it is a mean over picks
@@ -110,7 +111,7 @@ class Measure:
         return "higher is better" if self.higher_is_better else "lower is better"
 
     def directed(self, higher_is_better: bool | None) -> "Measure":
-        """With the direction that was measured with it, unless its name has given one."""
+        """The measure with the direction that was found by trying it, unless its name sets one."""
         return replace(self, higher_is_better=higher_is_better) if self.higher_is_better is None else self
 
     @property
@@ -176,7 +177,7 @@ def _read_values(measured: Measured) -> Blocks | None:
 
 @cache
 def _parse(name: str) -> tuple[str, dict[str, Any]]:
-    """`auc:state=3v2`, or `auc/3v2` as MLflow has it, into `auc` and its settings."""
+    """Split `auc:state=3v2`, or MLflow's `auc/3v2`, into `auc` and its settings."""
     stem, *words = re.sub(r"/(\dv\d)$", r":state=\1", name).split(":")
     if not all(re.fullmatch(r"\w+=[\w.+-]+", word) for word in words):
         raise UserError(f"Cannot read the measure '{name}'. Settings follow colons, as in enemy_gain:min_games=100.")

@@ -51,7 +51,7 @@ class FileOptions:
     """What files and frames bring to `freeze`, and the collector's database does not."""
 
     dates: str | None  # the order of day and month, where a column does not show it
-    modes_asked: bool  # the default modes apply where they are recorded; modes that were asked for apply or refuse
+    modes_asked: bool  # modes that the user asked for must be recorded. The default ones apply only where they are
     requests: Sequence[Request]  # the columns to keep
     report: Callable[[], dict[str, Any]]  # how the tables were read, once they have been
     left_out: Callable[[], list[str]]  # and which of their columns were not
@@ -59,7 +59,7 @@ class FileOptions:
 
 @dataclass(frozen=True, repr=False)
 class Ingested:
-    """A snapshot, and what making it kept and dropped. It prints as the command's summary."""
+    """A snapshot, and what was kept and dropped in making it. Printing it gives the command's summary."""
 
     name: str
     hash: str
@@ -169,7 +169,7 @@ def _counts(parsed: Parsed, rejects: Rejects) -> dict[str, Any]:
 
 
 def _fingerprint(matches: Matches, columns: Sequence[str] = ()) -> tuple[int, int]:
-    """Equal for the same matches in any order, if those of their columns are equal too."""
+    """A value that is equal for the same matches and column values, in any order."""
     arrays = {name: getattr(matches, name) for name in MATCH_FIELDS} | {"heroes": lineup_hash(matches.heroes)}
     arrays |= {name: matches.columns[name].values for name in columns}
     hashes = pl.DataFrame(arrays).hash_rows().to_numpy()
@@ -177,7 +177,10 @@ def _fingerprint(matches: Matches, columns: Sequence[str] = ()) -> tuple[int, in
 
 
 def _check_same(name: str, matches: Matches, kept: Sequence[str]) -> None:
-    """As the snapshot of that name. The bans do not count, since nobody asks for them."""
+    """Refuse unless the snapshot of that name holds the same.
+
+    Bans are not compared, since nobody asked to keep them.
+    """
     stored = open_snapshot(name).matches
     if _fingerprint(stored) != _fingerprint(matches):
         raise UserError(f"Snapshot '{name}' already exists with other matches, {_NEVER_OVERWRITTEN}")

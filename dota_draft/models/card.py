@@ -17,7 +17,7 @@ from dota_draft.draft.formats import RANKED_ROUNDS, DraftFormat
 from dota_draft.errors import UserError
 from dota_draft.upgrades import upgraded_card
 
-Extent = list[int]  # the lowest and the highest
+Extent = list[int]  # the lowest and the highest value
 FORMAT = 4  # of the model file
 UPDATE_RECIPE = "update"
 
@@ -49,7 +49,7 @@ class Ancestor:
 
     @property
     def matches(self) -> int:
-        """0 if its card did not record its rows."""
+        """How many matches it trained on, or 0 if its card did not record its rows."""
         kept = self.kept
         return sum(stop - start for start, stop in self.rows or ()) if kept is None else int(kept.sum())
 
@@ -59,7 +59,7 @@ class Ancestor:
 
     @property
     def last_start(self) -> int:
-        """Unix seconds, estimated from Valve's ids if the matches are undated. 0 if nothing tells."""
+        """Its last match's start in Unix seconds, estimated from Valve's ids if it is undated. 0 if unknown."""
         first, last = self.start_times or (0, 0)
         if last and not first <= time.time() < last:  # a stray date in the future says nothing of the others
             return last
@@ -73,12 +73,12 @@ class Card:
     config: dict[str, Any]  # resolved; `config["arch"]` builds the network
     snapshot: str
     mode: str  # as in the snapshot's manifest
-    matches: int  # trained on
-    radiant_rate: float  # of those matches: the constant forecast
+    matches: int  # the number that it trained on
+    radiant_rate: float  # Radiant's win rate in those matches: the constant forecast
     patches: list[str]  # in force during those matches, or the one that its teacher was for; empty if they are undated
     snapshot_created: str  # ISO 8601
     snapshot_last_start: int | None  # Unix seconds, over all splits
-    # By state ("3v2") and summary ("scored"). A refit has those of the same recipe fitted on the training split alone.
+    # By state ("3v2") and summary ("scored"). A refit copies these from its validation run.
     val_log_loss: dict[str, float]
     worse_than_constant: list[str]  # states where validation shows it beyond doubt
     lineage: list[Ancestor]  # oldest first; the last is this model's own training
@@ -89,7 +89,7 @@ class Card:
     credits: list[str] = field(default_factory=list)  # for public data behind it, whose licences ask for them
     inputs: list[dict[str, Any]] = field(default_factory=list)  # each one's `Encoding`
     columns: dict[str, str] = field(default_factory=dict)  # the digest of each column that its training read
-    passed_update: bool = False  # it advises with no recorded verdict from `update`
+    passed_update: bool = False  # it advises without needing a recorded verdict from `update`
     rotated_views: bool = True  # whether `val_log_loss` was taken on rotated views of each match
     draft_format: DraftFormat = RANKED_ROUNDS  # of its snapshot
 
@@ -111,7 +111,10 @@ class Card:
         return self.matches + sum(earlier.matches for earlier in self.lineage[:-1])
 
     def has_lower_loss(self, other: "Card") -> bool:
-        """Than a model of the same snapshot. If they were judged on other views, only 5v5 is the same board."""
+        """Compare with a model of the same snapshot.
+
+        If the two were judged on different views, only 5v5 is compared.
+        """
         boards = "scored" if self.rotated_views == other.rotated_views else "5v5"
         return self.val_log_loss[boards] < other.val_log_loss[boards]
 

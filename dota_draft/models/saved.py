@@ -44,7 +44,7 @@ class Evidence:
 
 @dataclass(frozen=True)
 class KnownGames:
-    """A model's own games and what the models that it builds on are worth. None where they add nothing."""
+    """A model's own games plus the equivalent games of the models that it builds on. None where those add nothing."""
 
     hero_games: np.ndarray | None = None
     bracket_games: np.ndarray | None = None
@@ -68,9 +68,10 @@ class SavedModel:
     pairs: PairTables  # counted on the matches that it trained on
     card: Card
     position_rates: np.ndarray | None = None  # (BRACKETS, 5, size): each position's distribution over heroes
-    # Its advice's record: points over a tier list, then the ends of the 95% interval.
+    # Its advice's record against a tier list: the lead in points, then the two ends of the 95% interval.
     worth: np.ndarray | None = None  # (2, 3): over all five picks, and at the last
-    tier_list_lead: np.ndarray | None = None  # (3,): by the replay score, which models once stored instead
+    # (3,): the replay score's lead, which older models stored instead of `worth`.
+    tier_list_lead: np.ndarray | None = None
     game_length: GameLength | None = None
     uncertainty: Uncertainty | None = None
     evidence: Evidence = Evidence()
@@ -84,7 +85,7 @@ class SavedModel:
 
     @cached_property
     def hero_games(self) -> np.ndarray:
-        """It can score the heroes that have any."""
+        """The games known of each hero. The model can score the heroes that have any."""
         return self.pairs.hero_games if self.known.hero_games is None else self.known.hero_games
 
     @property
@@ -97,7 +98,7 @@ class SavedModel:
 
     @property
     def patch_counts(self) -> PairTables:
-        """Of the patch that it is for, including the matches of earlier models of that patch."""
+        """The pair counts of the model's patch, including the matches of earlier models of that patch."""
         return self.patch_pairs or self.pairs
 
     @cached_property

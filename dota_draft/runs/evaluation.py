@@ -65,7 +65,7 @@ def _stored_run(model: SavedModel) -> RunRecord | None:
     run = open_store().runs_by_id([model.card.run_id]).get(model.card.run_id)
     if run and run.finished and holds_weights_of(fetch_model(run.id), model):
         return run
-    note("No run in this MLflow store has this very model, so this reading is not recorded.")
+    note("No run in this MLflow store has exactly this model, so this reading is not recorded.")
     return None
 
 

@@ -35,7 +35,7 @@ from dota_draft.terminal import note, progress_bar
 from dota_draft.training.device import choose_device
 from dota_draft.words import listed
 
-# What every measure is taken through.
+# The code that every measure runs through.
 _TAKING = ("dota_draft.evaluation.measurements.Measurement", "dota_draft.evaluation.held_out.held_out_for")
 _OFFERING_HEROES = ("replay", "worth")  # the measurements that bans change
 BY_STUDY = "by study"  # in `test_split_read`, after the time of a reading that a whole study made
@@ -82,7 +82,7 @@ class EvalSet:
 
 
 def question_of(eval_set: EvalSet, measurement: Measurement) -> str:
-    """A hash of what is asked, and of which matches. Stored runs go by it, so it must never change."""
+    """A hash of the measurement and its matches. Stored runs are looked up by it, so it must never change."""
     return digest(eval_set.identity, measurement.node, measurement.by)[:12]
 
 
@@ -92,7 +92,7 @@ class Reading:
 
     result: Measured
     code: str  # it also covers the draft's format and bans
-    current: bool = True  # if not, it was found in the store, and it or a partner could not be taken again
+    current: bool = True  # false for an older stored result, used because it or its partner could not be measured again
 
 
 @dataclass
@@ -151,7 +151,7 @@ class Evaluator:
     def take(self, model: SavedModel, eval_set: EvalSet, measurement: Measurement) -> Measured:
         matches = self.held_out(model, eval_set)
         if absent := [name for name in model.inputs.names if name not in matches.column_names]:
-            _say_once(f"'{eval_set.snapshot}' has no {listed(absent)}, so the model is judged without.")
+            _say_once(f"'{eval_set.snapshot}' has no {listed(absent)}, so the model is judged without that input.")
         with progress_bar() as bar, _on_device(model, self.device):
             bar.add_task(f"Measuring {measurement.name}", total=None)
             return measurement.take(model.score, matches)
@@ -159,10 +159,10 @@ class Evaluator:
     def key(
         self, eval_set: EvalSet, measurement: Measurement, model: Callable[[], SavedModel], inputs: Sequence[str] = ()
     ) -> Key:
-        """What today's code would store the measurement under, for a model with those `inputs`.
+        """The key under which today's code would store the measurement, for a model with those `inputs`.
 
-        A user's measure also counts by the files that it names, and by what it says of a made-up scorer. It is given
-        the model's real held-out matches for that, so that whatever it keeps between calls is right.
+        For a user's measure, the key also covers the files that it names and its values for a made-up scorer. That
+        rehearsal uses the real held-out matches, so that anything the measure caches stays right.
         """
         card = model().card if inputs else None
         question = question_of(eval_set, measurement)
@@ -182,7 +182,7 @@ class Evaluator:
         return question, f"{code}_{matches.memo[question]}"
 
     def _drafting(self, eval_set: EvalSet, measurement: Measurement, card: Card | None) -> str:
-        """The part of a key for what decisions follow and the snapshot's hash does not cover: its format and bans."""
+        """The part of a key that covers the draft's format and bans, which the snapshot's hash does not."""
         try:
             snapshot = self.snapshot(eval_set, card)
         except UserError:  # it is gone, and only stored results can be read
@@ -249,7 +249,7 @@ class Evaluator:
         for measurement in wanted:
             asked |= measurement.metrics(self.measure(store, run, eval_set, measurement), eval_set.split_name)
         asked = {eval_set.folder(run) + name: value for name, value in asked.items()}
-        # What is undefined at these thresholds must not show its value at the first ones.
+        # A measure that is undefined at these thresholds must not show its value from the earlier thresholds.
         scores = tuple(name.removesuffix("contexts") for name in asked if name.endswith("/contexts"))
         return {name: value for name, value in run.metrics.items() if not name.startswith(scores)} | asked
 
@@ -293,13 +293,13 @@ def _shared_part(version: str) -> str:
 
 
 def _digests(snapshot: Snapshot, columns: Iterable[str]) -> dict[str, str]:
-    """Of those of the columns that it has."""
+    """The digests of those of the columns that the snapshot has."""
     matches = snapshot.matches
     return {name: matches.column(name).digest for name in columns if name in matches.column_names}
 
 
 def store_model(store: Store, model: SavedModel) -> None:
-    """With its run, and as the copy that the advisor reads."""
+    """Store the model with its run, and as the local copy that the advisor reads."""
     run_id = model.card.run_id
     model.save(local_model(run_id))
     store.write(run_id, MODEL_ARTIFACT, local_model(run_id).read_bytes())
@@ -325,7 +325,7 @@ def record_test_reading(store: Store, run_id: str, eval_set: EvalSet, reader: st
 
 
 def _holds_other_matches(run: RunRecord, eval_set: EvalSet) -> bool:
-    """Whether `on/NAME/` is of a snapshot that once had this name. Losses are the first thing measured on any."""
+    """Whether `on/NAME/` holds results for other matches that once had this name. Losses are always measured first."""
     folder = eval_set.folder(run)
     there = {filed.question for filed in run.measurements.values() if folder and filed.path.startswith(folder)}
     of_these_matches = {question_of(replace(eval_set, split=split), LOSSES) for split in ("val", "trainval", "test")}

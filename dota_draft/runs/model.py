@@ -39,7 +39,7 @@ if TYPE_CHECKING:
     from dota_draft.training.fit import Watch
 
 _CHECKED_BOARDS = 128
-_WEIGHTS_WORTH = 3000  # matches that `init_from` without a teacher counts for, in saying which heroes are rare
+_WEIGHTS_WORTH = 3000  # without a teacher, `init_from` counts as this many matches when deciding which heroes are rare
 
 
 def untrained_model(cell: Cell, run_id: str) -> SavedModel:
@@ -69,7 +69,7 @@ def untrained_model(cell: Cell, run_id: str) -> SavedModel:
 
 
 def with_input_term(model: SavedModel, cell: Cell, labels: Labels) -> SavedModel:
-    """For the inputs that its network does not name. A student has its teacher's."""
+    """Add the term for the inputs that the network does not name. A student takes its teacher's term."""
     if not cell.encodings:
         return model
     weight = cell.config.weight
@@ -88,7 +88,7 @@ class _KeyedMatches(Matches):
     def column(self, name: str) -> Column:
         if name in self.columns and name not in self.covered:
             raise UserError(
-                f"Training read the column '{name}', and its rehearsal did not. Read it in every step's loss."
+                f"Training read the column '{name}', but a short trial run did not. Read it in every step's loss."
             )
         return super().column(name)
 
@@ -155,7 +155,7 @@ def _match_tables(cell: Cell, store: Store) -> tuple[np.ndarray, GameLength | No
 
 
 def with_known_games(model: SavedModel, earlier: Sequence[SavedModel], worth: float | None = None) -> SavedModel:
-    """The `earlier` models are worth so many matches, which are shared out as their heroes and ranks were played."""
+    """Add the `earlier` models' `worth` in matches, divided among heroes and ranks as those were played."""
     if not earlier:
         return model
     own = model.pairs

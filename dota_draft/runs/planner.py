@@ -29,7 +29,7 @@ from dota_draft.trees.boosting import BoostedTrees, require_lightgbm
 from dota_draft.words import as_words, key_of, listed, section_of
 
 MIN_TRAINING_MATCHES = 20
-# What an architecture that fits itself must leave at its default. Any other choice is the very point of an arm.
+# The options that an architecture that fits itself must leave at their defaults. Ignoring one would defeat its arm.
 _PLAIN_CHOICES = {"optimizer": "adamw", "loss": "log_loss", "augment": "none", "callbacks": "none"}
 _say_once = cache(note)
 
@@ -97,7 +97,7 @@ class Planner:
             self._checked.add(digest(*facts))
 
     def _histories(self, cell: Cell) -> tuple[SavedModel, ...]:
-        """No match may count twice: a history that has seen the training matches would be trusted for its noise."""
+        """The cell's histories. One that has seen the training matches is refused, since they would count twice."""
         config = cell.config
         if locate(config.target.get("_target_", "")) is outcome:
             if config.history_names:
@@ -139,7 +139,7 @@ def _check_builds_on(cell: Cell, card: Card) -> None:
 
 
 def _without_unused_settings(config: RunConfig) -> RunConfig:
-    """For an architecture that fits itself. A schedule lapses, since a study may give one to all of its arms."""
+    """For an architecture that fits itself. Schedule settings are ignored, since a study may give them to all arms."""
     reason = f"arch={config.choices['arch']} fits itself, with no gradient steps"
     for group, plain in _PLAIN_CHOICES.items():
         if config.choices[group] != plain:
@@ -168,7 +168,7 @@ def _simulation(config: RunConfig, snapshot: Snapshot) -> Simulation:
 
 
 def _starts_warm(config: RunConfig) -> bool:
-    """A recipe's `warm_start` lapses with the parts that it needs. One that was typed must apply."""
+    """A recipe's `warm_start` is dropped if it cannot apply. One that the user typed must apply."""
     network = locate(config.arch.get("_target_", ""))
     has_tables = isinstance(network, type) and issubclass(network, Pairwise)
     possible = has_tables and locate(config.target.get("_target_", "")) is not outcome

@@ -94,11 +94,15 @@ def _first_contact(uri: str, patient: bool) -> Iterator[None]:
 
 
 class Store:
-    """A read-only home is read through temporary copies, which take whatever reading it would write."""
+    """MLflow's runs and files.
+
+    A read-only home is read through temporary copies, since even reading writes a little.
+    """
 
     def __init__(self, uri: str, patient: bool = False) -> None:
         self.folder = paths.working_folder()  # locks, checkpoints, teachers and copies of models
-        self.place = f"{socket.gethostname()}:{self.folder}"  # a run tagged with it lives only while its lock is held
+        # A run tagged with this is alive only while its lock is held.
+        self.place = f"{socket.gethostname()}:{self.folder}"
         self._artifacts: dict[str, ArtifactRepository] = {}
         with self.lock("store"), store_errors(), _first_contact(uri, patient):
             file = database.sqlite_file(uri)
@@ -267,7 +271,10 @@ class Store:
         self._artifacts_of(run_id).delete_artifacts()
 
     def _artifacts_of(self, run: RunRecord | str) -> "ArtifactRepository":
-        """Not the client's own, which it remembers by run id alone: two copies of a home share their ids."""
+        """A fresh artifact repository.
+
+        The client caches its own by run id alone, and two copies of a home share their ids.
+        """
         from dota_draft.store.library import get_artifact_repository
 
         run_id = run if isinstance(run, str) else run.id
@@ -337,7 +344,10 @@ def _state(uri: str) -> object:
 
 
 def open_store(patient: bool = False) -> Store:
-    """A command gives up on a silent server within seconds. Its workers are `patient`, and wait out an outage."""
+    """Open the store.
+
+    A command gives up on a silent server within seconds, but `patient` workers wait out an outage.
+    """
     uri = paths.tracking_uri()
     where = uri, paths.runs_folder()
     if where not in _opened or _opened[where][0] != _state(uri):

@@ -52,7 +52,10 @@ def temporary_copy(file: Path, folder: Path) -> Path:
 
 
 def fingerprint(file: Path) -> tuple[Any, ...] | None:
-    """It changes when the file is deleted, or replaced by one that must be opened anew. New runs do not change it."""
+    """A value that changes when the file is deleted or replaced, and must be opened again.
+
+    New runs do not change it.
+    """
     query = (
         "SELECT version_num, experiment_id, artifact_location, lifecycle_stage "
         "FROM alembic_version, experiments WHERE name = ?"
@@ -111,7 +114,7 @@ def check_schema(uri: str) -> None:
 
 
 def make_current(file: Path, back_up: bool) -> None:
-    """Create the database or upgrade its schema. MLflow's steps are no transaction, so they run on a copy."""
+    """Create the database or upgrade its schema. MLflow's steps are not one transaction, so they run on a copy."""
     revision = _older_schema(sqlite_url(file)) if file.exists() else None
     if file.exists() and not revision:
         return
@@ -122,7 +125,7 @@ def make_current(file: Path, back_up: bool) -> None:
         if revision and back_up:
             with replacing(backup := file.with_name(f"{file.name}.{revision}.backup")) as scratch:
                 copy_database(draft, scratch)
-            note(f"Upgrading {file} for the installed MLflow. It is kept as it was in {backup.name}")
+            note(f"Upgrading {file} for the installed MLflow. The old file is kept as {backup.name}")
         upgrade_schema(sqlite_url(draft))
         if revision:
             copy_database(draft, file)

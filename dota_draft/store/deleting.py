@@ -26,7 +26,7 @@ _READ = (*_BUILT_ON, PARENT_TAG, "target_key", "snapshot_hash", "eval_snapshot")
 
 @dataclass
 class Deletion:
-    """Runs and studies are by id, and snapshots by name. The rest are sentences."""
+    """Runs and studies are listed by id, and snapshots by name. The other fields hold sentences for the user."""
 
     runs: list[str] = field(default_factory=list)
     studies: list[str] = field(default_factory=list)
@@ -73,7 +73,7 @@ class _Home:
         found = [each for each in found if kind in ("", each[0])]
         if not found:
             raise UserError(
-                f"'{thing}' is no run, study or snapshot here. The verbs runs, studies and snapshots list them."
+                f"'{thing}' is not a run, study or snapshot. The commands runs, studies and snapshots list them."
             )
         if len(found) > 1:
             choices = [f"{kind}:{name if kind == 'snapshot' else name[:8]}" for kind, name in found]
@@ -84,7 +84,7 @@ class _Home:
         return [run_id for run_id, run in self.runs.items() if run.parent_id == study]
 
     def users_of(self, run_id: str, plan: Deletion, going: set[str]) -> Iterator[str]:
-        """What stays and needs the run, each in words that follow `it`."""
+        """Why the run is still needed by things that stay. Each reason completes a sentence that begins with `it`."""
         if self.advisor and self.advisor.stem == run_id:
             yield "is the pinned model" if self.is_pinned else "is the advisor"
         for study, listed_runs in self.members.items():
@@ -95,7 +95,7 @@ class _Home:
 
 
 def _plan_runs(here: _Home, plan: Deletion) -> None:
-    """A run that is named goes, whatever needs it. One that only belongs to a study stays if anything else does."""
+    """A named run is always deleted. A run that only belongs to a named study stays if anything else needs it."""
     named = list(plan.runs)
     going = {*named, *(run_id for study in plan.studies for run_id in here.made_by(study))}
     while needed := {run_id for run_id in going - set(named) if any(here.users_of(run_id, plan, going))}:

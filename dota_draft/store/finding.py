@@ -38,7 +38,7 @@ def local_models() -> list[Path]:
 
 
 def fetch_likely_advisors() -> None:
-    """From a store elsewhere, for a home with no copies: refits, their twins, and each snapshot's best run."""
+    """Fetch from a remote store what might advise: refits, their validation runs, and each snapshot's best model."""
     if not os.environ.get("MLFLOW_TRACKING_URI"):
         return
     from dota_draft.store.client import open_store
@@ -47,8 +47,8 @@ def fetch_likely_advisors() -> None:
     runs = open_store().runs("FINISHED", only=read, kind="train", simulated="false")
     worst_first = sorted(runs, key=lambda run: -run.metrics.get("val/log_loss/scored", 1))
     best = {run.snapshot_hash: run for run in worst_first}
-    twins = {run.refit_of for run in runs}
-    for run in [*best.values(), *(run for run in runs if run.refit_of or run.id in twins)]:
+    validation_runs = {run.refit_of for run in runs}
+    for run in [*best.values(), *(run for run in runs if run.refit_of or run.id in validation_runs)]:
         fetch_model(run.id)
 
 
@@ -79,7 +79,7 @@ def find_model(name: str) -> Path:
 
 
 def find_run(start_of_id: str) -> RunRecord:
-    """A finished one."""
+    """The finished run whose id starts with that text."""
     from dota_draft.store.lifecycle import require_store
 
     store = require_store()

@@ -36,13 +36,16 @@ def drop_connections(uri: str) -> None:
 
 
 def import_sql_store() -> None:
-    """MLflow would on first use, while the store's lock is held, so workers would take turns at it."""
+    """Import it early.
+
+    MLflow would do so on first use, under the store's lock, so workers would wait for each other.
+    """
     import mlflow.store.tracking.sqlalchemy_store  # noqa: F401
 
 
 def server_application(store_uri: str, artifact_root: str) -> tuple[Any, str]:
     """MLflow's web application for that store, and the HTML of its start page. It reads the environment now."""
-    with warnings.catch_warnings(action="ignore"):  # of its own libraries' plans
+    with warnings.catch_warnings(action="ignore"):  # its libraries warn about deprecations
         from mlflow import server
         from mlflow.server.fastapi_app import create_fastapi_app
         from mlflow.server.handlers import initialize_backend_stores

@@ -90,7 +90,7 @@ def tracked_run(
             yield run
         run.close("FINISHED")
     except Stopped as stop:
-        run.close("KILLED", str(stop))  # it will not be repeated, so a failure to store it must be heard
+        run.close("KILLED", str(stop))  # the run will not be repeated, so a failure to store this must raise
         raise
     except BaseException as error:
         closing = threading.Thread(target=_abandon, args=(run, error), daemon=True)

@@ -22,7 +22,7 @@ def studies_in(store: Store) -> list[RunRecord]:
 
 
 def find_study(store: Store, name: str, snapshot: str | None = None) -> RunRecord:
-    """The one of that name that ran last, or whose id starts so."""
+    """The latest study with that name, or the one whose id starts with it."""
     studies = studies_in(store)
     named = [run for run in studies if run.study == name]
     named = named or [run for run in studies if len(name) >= SHORTEST_ID and run.id.startswith(name)]

@@ -18,7 +18,7 @@ Replay = Callable[[], Tensor]  # one step on whatever the recorded batch's tenso
 
 WARM_UP_STEPS = 3  # optimisers make their state, and libraries their workspaces
 CHECKED_STEPS = 3
-_TOLERANCE = 0.05  # of the change that a step makes: a GPU adds in no fixed order, and Adam magnifies tiny gradients
+_TOLERANCE = 0.05  # as a share of a step's change. A GPU adds in no fixed order, and Adam magnifies tiny gradients
 
 
 def can_be_captured(step: Step) -> bool:
@@ -46,7 +46,7 @@ def record_cuda_graph(step: Step, batch: Examples) -> Replay:
 
 
 class CapturedStep:
-    """Called as a `Step` is. Short batches, and all batches once a capture has failed, are stepped eagerly."""
+    """Called like a `Step`. Short batches, and all batches once a capture has failed, are stepped eagerly."""
 
     def __init__(self, step: Step, record: Callable[[Step, Examples], Replay] = record_cuda_graph) -> None:
         self.step, self.record = step, record

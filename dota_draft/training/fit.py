@@ -19,8 +19,8 @@ from dota_draft.training.lightning import LatestValues, build_callbacks, run_tra
 from dota_draft.training.module import DraftModule, TrainingFailed
 from dota_draft.training.settings import FitSettings
 
-CHECKPOINT_SECONDS = 2.0  # a checkpoint follows an epoch once this much training is at stake
-_COLLAPSE_SPREAD = 1e-7  # of win probabilities over different line-ups
+CHECKPOINT_SECONDS = 2.0  # an epoch ends with a checkpoint if this much training is unsaved
+_COLLAPSE_SPREAD = 1e-7  # training has collapsed if win probabilities vary less than this over different line-ups
 
 
 @dataclass(frozen=True)
@@ -41,7 +41,7 @@ class _Epochs(pl.callbacks.Checkpoint):
         self.saved_at, self.logging_seconds = time.perf_counter(), 0.0
 
     def on_fit_start(self, *_: object) -> None:
-        """Report the epochs of a restored checkpoint again. After the last one's, no `on_train_start` would follow."""
+        """Report a restored checkpoint's epochs again. `on_train_start` would not fire if that was the last epoch."""
         for epoch, values in enumerate(self.module.finished_epochs, 1):
             self.watch.on_epoch(epoch, values)
 

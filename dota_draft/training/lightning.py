@@ -60,7 +60,7 @@ class LatestValues(Logger):
         self.values: dict[str, Any] = {}
 
     def curves(self, trainer: pl.Trainer) -> dict[str, float]:
-        """The values that are numbers. A name that a run has a use for is put under `callback/`."""
+        """The logged values that are numbers. A name that the run itself uses is moved under `callback/`."""
         curves = {}
         for name, value in (self.values | trainer.callback_metrics).items():
             if name not in ("epoch", "train/log_loss"):  # Lightning's own, and the module's
@@ -84,7 +84,7 @@ class _AtomicCheckpoints(TorchCheckpointIO):
 
 
 def _intact(checkpoint: Path | None) -> bool:
-    """A checkpoint is a zip with checksums. Without a sound one, training starts again and ends the same."""
+    """Whether the checkpoint's zip checksums hold. If not, training starts again, and ends with the same weights."""
     if checkpoint is None or not zipfile.is_zipfile(checkpoint):
         return False
     with zipfile.ZipFile(checkpoint) as archive:

@@ -48,7 +48,7 @@ class DraftModule(pl.LightningModule):
         return self.batches
 
     def transfer_batch_to_device(self, batch: Examples, *_: Any) -> Examples:
-        """It is made there."""
+        """Do nothing: batches are made on the device."""
         return batch
 
     def on_train_start(self) -> None:
@@ -101,7 +101,7 @@ class DraftModule(pl.LightningModule):
 
     @contextmanager
     def kept_weights(self, for_good: bool) -> Iterator[None]:
-        """Inside, the network has the weights that the run would keep if it ended now."""
+        """Inside the block, the network has the weights that the run would keep if it ended now."""
         latest = [weight.detach().clone() for weight in self.step.weights]
         if self.step.average:
             copy_into(self.step.weights, self.step.average.read(self.steps_done))

@@ -34,7 +34,7 @@ def test_runs_are_filtered_and_sorted_and_the_advisor_is_marked(released, dota_d
 def test_an_empty_home_is_named_and_left_empty(home, dota_draft):
     assert str(home) in dota_draft("runs") and str(home) in dota_draft("studies")
     assert json.loads(dota_draft("runs", "--json")) == []
-    with pytest.raises(UserError, match="no run, study or snapshot"):
+    with pytest.raises(UserError, match="not a run, study or snapshot"):
         dota_draft("delete", "..", "--yes")
     assert not list(home.iterdir())
 

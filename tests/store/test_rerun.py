@@ -72,7 +72,7 @@ def test_a_search_is_rerun_on_the_same_matches_under_another_name(receive):
     made.rename(made.with_name("older"))
     write_snapshot("mine", open_snapshot("older").matches, "Ranked All Pick", {})  # as when a column is added
     done = api.rerun("tuning")
-    assert len(done.differences) == 2 and done.findings[0] == "Every number that both have is the same."
+    assert len(done.differences) == 2 and done.findings[0] == "Every number that both studies have is the same."
     assert "of mine" in done.study.source
 
 
@@ -100,7 +100,10 @@ def test_a_rerun_finds_the_senders_columns_or_says_which_differ(home, monkeypatc
     add_snapshot("same", 2, 5)
     add_snapshot("newest", 4, 3)
     findings = api.rerun("regions").findings
-    assert findings == ["Every number that both have is the same.", "The libraries and the device are the same."]
+    assert findings == [
+        "Every number that both studies have is the same.",
+        "The libraries and the device are the same.",
+    ]
 
     older = json.loads(gzip.decompress(file.read_bytes()))
     for run in older["runs"].values():

@@ -61,7 +61,10 @@ def _by_relation(blocks: np.ndarray) -> dict[str, Counts]:
 
 
 def count_split(matches: Matches, heroes: np.ndarray) -> dict[str, Counts]:
-    """Heroes are renumbered by their place in `heroes`, and any others share one more number, so tables are small."""
+    """Count the pairs.
+
+    Heroes are renumbered by their place in `heroes`, and all others share one number, to save memory.
+    """
     count, edges = len(heroes), block_edges(len(matches), GAIN_BLOCKS)
     numbers = np.full(max(matches.table_size(), int(heroes.max()) + 1), count, np.int16)
     numbers[heroes] = np.arange(count)
@@ -73,7 +76,7 @@ def count_split(matches: Matches, heroes: np.ndarray) -> dict[str, Counts]:
 
 
 def count_whole(tables: PairTables, heroes: np.ndarray) -> dict[str, Counts]:
-    """As one block, for matches of which only the counts are left."""
+    """Counts as one block, for matches of which only the pair tables are left."""
     return _by_relation(_stacked(tables)[None, ..., heroes[:, None], heroes])
 
 
@@ -161,7 +164,7 @@ def judge_pairs(
     weights = 100 * top_shares(ranked, eligible, TOP).reshape(len(scores), -1) / len(rows)
     top_five = (weights @ rates.ravel())[None]
     if (blocks := len(counts.block_games)) > 1:
-        # Leaving a block out takes away its surplus of wins. First order, so that a pair never runs out of games.
+        # Leaving a block out subtracts its surplus of wins. This is first order, so that no pair runs out of games.
         surplus = (counts.block_wins[:, rows] - counts.block_games[:, rows] * rates) / np.maximum(games, 1)
         shifts = surplus.reshape(blocks, -1) @ weights.T * blocks / (blocks - 1)
         top_five = np.concatenate([top_five, top_five - shifts])
@@ -172,7 +175,7 @@ def judge_pairs(
 
 
 class Movers(TypedDict):
-    """Whom a model moves furthest from the tier list once it sees one enemy, the most promoted hero first."""
+    """The heroes that a model moves furthest from the tier list once it sees one enemy, the most promoted first."""
 
     enemy_games: int
     enemy_win_rate: float  # per cent, on training

@@ -55,7 +55,7 @@ def rehearse(name: str, code: Callable[[], Iterable[Any]]) -> list[str]:
 class Rehearsal(NamedTuple):
     numbers: list[str]
     columns: list[str]  # that the loss or `fit` read
-    members: list[Card]  # of the saved models that it opened or called
+    members: list[Card]  # cards of the saved models that it opened or called
 
 
 NO_REHEARSAL = Rehearsal([], [], [])
@@ -73,7 +73,7 @@ def rehearse_training(config: RunConfig, table_size: int, matches: Matches) -> R
 
 
 def _small_fit(config: RunConfig, table_size: int, source: Source) -> Iterator[Tensor]:
-    """Of a network that fits itself: its logits once it has, on boards from empty to full."""
+    """For a network that fits itself: its logits after a small fit, on boards from empty to full."""
     network = build_network(config.arch, table_size, source.inputs.encodings)
     examples = TrainingExamples(source, uniform(source.matches.trace_sides), seed=0)
     network.fit(examples)  # type: ignore[operator]
@@ -102,6 +102,6 @@ def _first_steps(config: RunConfig, table_size: int, source: Source) -> Iterator
 
 
 def made_up_scorer(boards: Tensor, brackets: Tensor) -> Tensor:
-    """Stands for a model in a measure's rehearsal, so that one rehearsal serves every run."""
+    """Stands in for a model in a measure's rehearsal, so that one rehearsal serves every run."""
     strengths = torch.as_tensor(boards).float().sin()
     return (strengths[:, :TEAM_SIZE] - strengths[:, TEAM_SIZE:]).sum(1) / 3 + torch.as_tensor(brackets) / 50

@@ -1,4 +1,4 @@
-"""The words of a command that say where its runs train. They are no part of any run's config."""
+"""The words of a command that say where its runs train. They are not part of any run's config."""
 
 import os
 from collections.abc import Iterator, Sequence
@@ -48,7 +48,7 @@ def names_launcher(words: Sequence[str]) -> bool:
 
 
 def core_allowance() -> int:
-    """The cores that a command takes unasked, at most: all of them, or `OMP_NUM_THREADS`."""
+    """The most cores that a command takes by default: all of them, or `OMP_NUM_THREADS`."""
     limit = os.environ.get("OMP_NUM_THREADS", "")
     return int(limit) if limit.isdecimal() and int(limit) else os.cpu_count() or 1
 

@@ -100,7 +100,7 @@ class Processes:
                 if self._children.stopped:
                     break
                 note(f"The worker training {job.cell.config.run_name} died")
-            return Crashed("Its worker kept dying, perhaps for want of memory. Try fewer workers.")
+            return Crashed("Its worker kept dying, perhaps for lack of memory. Try fewer workers.")
         finally:
             self._idle.put(slot)
 

@@ -21,15 +21,18 @@ from dota_draft.words import section_of
 
 
 def _judged_runs(store: Store, filters: Mapping[str, str]) -> list[RunRecord]:
-    """Newest first. A search's trials were chosen, and each fold has other held-out matches."""
+    """Runs that can be compared, newest first.
+
+    Trials and folds are left out: trials were selected on validation, and each fold has its own held-out matches.
+    """
     runs = [run for run in select_runs(store, filters) if run.finished and "val/log_loss/constant" in run.metrics]
     return [run for run in runs if not (run.trial or run.settings["folds"] or run.imported_from)]
 
 
 def _snapshot_names(runs: Sequence[RunRecord], asked: str) -> dict[str, str]:
-    """What to call the snapshot of each of these runs, by its hash.
+    """A name for each snapshot of these runs, by its hash.
 
-    A name can be used again for other matches. It stands for those of its newest run, and others go by their hash.
+    If a name was reused for other matches, it means the matches of its newest run. The older ones go by their hash.
     """
     meant = {run.snapshot: run.snapshot_hash for run in reversed(runs)}
     names: dict[str, str] = {}
@@ -45,7 +48,7 @@ def _snapshot_names(runs: Sequence[RunRecord], asked: str) -> dict[str, str]:
 
 
 def _settings(run: RunRecord) -> dict[str, Any]:
-    """What makes its arm."""
+    """The settings that decide which arm a run belongs to."""
     others = ("seed", *keys_of(Judging))
     settings = {key: value for key, value in run.settings.items() if section_of(key) not in others}
     return settings | {"snapshot": run.snapshot_hash}
@@ -58,7 +61,7 @@ def _varying(runs: Sequence[RunRecord]) -> list[str]:
 
 
 def _grouped(runs: Sequence[RunRecord], by: Callable[[RunRecord], Any]) -> list[list[RunRecord]]:
-    """The oldest group comes first, and within each the newest run."""
+    """The oldest group comes first. Within a group, the newest run comes first."""
     found = defaultdict[str, list[RunRecord]](list)
     for run in reversed(runs):
         found[digest(by(run))].insert(0, run)
@@ -75,7 +78,7 @@ def _factors(runs: Sequence[RunRecord]) -> list[str]:
 
 
 def _by_seed(runs: Sequence[RunRecord]) -> list[tuple[int, RunRecord]]:
-    """The newest run of each seed, of those that the same code trained as the newest run of all."""
+    """The newest run of each seed, among those trained by the same code as the very newest run."""
     alike = [run for run in runs if (run.code_version, run.behaviour) == (runs[0].code_version, runs[0].behaviour)]
     return sorted({run.settings["seed"]: run for run in reversed(alike)}.items())
 
@@ -91,7 +94,7 @@ def record_of_runs(store: Store, filters: Mapping[str, str]) -> AblationRecord:
     on_any_snapshot = _judged_runs(store, {key: values for key, values in filters.items() if key != "snapshot"})
     runs = [run for run in on_any_snapshot if run.snapshot_hash in names]  # the same matches may have had other names
     factors, differing = _factors(runs) or ["arch", "mask"], _varying(runs)
-    diagnostics = Diagnostics(**runs[0].diagnostics)  # one way of counting for all
+    diagnostics = Diagnostics(**runs[0].diagnostics)  # the same settings for every arm
     arms, cells, labels = [], list[CellRecord](), {}
     for of_one_arm in _grouped(runs, _settings):
         newest = of_one_arm[0]

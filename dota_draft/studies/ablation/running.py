@@ -34,7 +34,7 @@ from dota_draft.words import listed
 
 
 def _identity(store: Store, record: AblationRecord) -> Any:
-    """What a repeat must share to carry on in the same parent run. It may add seeds, but never drops any."""
+    """What a repeated command must share to continue the same parent run. It may add seeds, but never drop any."""
     definition = record.definition.model_dump(include={"measures", "by", "baseline", "contrasts"})
     margins = record.definition.margin, record.definition.advice_margin
     first = [cell for cell in record.cells if cell.seed == record.definition.first_seed]
@@ -70,7 +70,7 @@ def unfinished_jobs(store: Store, record: AblationRecord, jobs: Sequence[Job]) -
 
 
 def _longest_first(jobs: Sequence[Job], seconds: Mapping[str, list[float]]) -> Iterator[Job]:
-    """Within a seed, by the times so far, so that the workers end together. An arm not yet timed goes first."""
+    """Within a seed, the slowest arms so far go first, so that workers finish together. Untimed arms go before them."""
     waiting = list(jobs)
     while waiting:
         job = min(waiting, key=lambda job: (job.cell.config.seed, -fmean(seconds.get(job.tags["arm"]) or [math.inf])))
@@ -107,7 +107,10 @@ def _run_missing(store: Store, parent: ActiveRun, record: AblationRecord, jobs: 
 
 
 def _carry_on(store: Store, parent: ActiveRun, planned: Plan) -> None:
-    """Take up the seeds and the time of an earlier command. If it left no whole record, its rounds are judged again."""
+    """Restore the seeds and elapsed time of an earlier command.
+
+    If its record is incomplete, its rounds are judged again.
+    """
     with suppress(ValueError):
         earlier = AblationRecord.model_validate(store.read_json(parent.id, STUDY_FILE))
         planned.add_seeds(earlier.seeds_by_arm)
@@ -154,7 +157,7 @@ def ablate(
     command: str | None = None,
     spelt: Spelt | None = None,
 ) -> str:
-    """Run a study, and return its parent run's id. `command` repeats it, if `ablate` does not."""
+    """Run a study, and return its parent run's id. `command` is the command that repeats it, if not `ablate`."""
     with open_engine(workers or Workers(), side_by_side=True) as engine:
         planner = Planner(engine.hardware)
         planned = plan(given, words, planner, spelt)

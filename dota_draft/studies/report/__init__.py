@@ -17,7 +17,7 @@ FORMATS = ("png", "svg", "pdf")
 
 
 def remove_reports(study_ids: Sequence[str]) -> None:
-    """Of those studies, where a later one of the same name has not taken their folder."""
+    """Remove those studies' reports, unless a later study of the same name has taken over the folder."""
     for study in open_store().runs_by_id(study_ids).values() if study_ids else ():
         for folder in (report_folder(study.study, "test"), report_folder(study.study)):
             if shows(folder, study.id):
@@ -64,7 +64,7 @@ def write_report(study: Results, quick: bool = False, titles: bool = True) -> Pa
         if not (quick and shows(folder, fingerprint(study))):
             note("Drawing the report")
             files = _draw(store, study, ["svg"] if quick else FORMATS, titles)
-            replace_report(folder, files)  # last, since the page in the folder says that nothing is left to do
+            replace_report(folder, files)  # last, because an up-to-date page in the folder marks the report as complete
             if isinstance(study, SearchResults):
                 _redraw_unlisted_searches(store, study.definition.name)
         describe_in_store(study)

@@ -36,7 +36,7 @@ def _files(folder: Path) -> dict[str, Path]:
 
 
 def own_files(folder: Path) -> dict[str, Path]:
-    """Those that the last report wrote and nobody has changed since, by their paths in the folder."""
+    """The files that the last report wrote and that nobody has changed since, by their paths in the folder."""
     try:
         listed = json.loads((folder / _LISTING).read_bytes())
     except (FileNotFoundError, ValueError):
@@ -63,7 +63,7 @@ def remove_report(folder: Path) -> None:
 def _set_aside(path: Path) -> None:
     names = (path.with_name(f"{path.stem}.yours{number}{path.suffix}") for number in itertools.count(1))
     kept = path.rename(next(name for name in names if not name.exists()))
-    note(f"{path} was not as a report left it, so it is kept as {kept.name}")
+    note(f"{path} is your own or was edited, so it is kept as {kept.name}")
 
 
 def replace_report(folder: Path, files: Mapping[str, bytes]) -> None:
@@ -74,7 +74,7 @@ def replace_report(folder: Path, files: Mapping[str, bytes]) -> None:
             _set_aside(folder / name)
     listing = json.dumps({name: _hash(contents) for name, contents in files.items()}).encode()
     others = {name: contents for name, contents in files.items() if name != PAGE}
-    # The listing covers a report that is cut short, and a page implies all of its files.
+    # The listing is enough to clean up an interrupted report. If the page exists, so do all of its files.
     for name, contents in {_LISTING: listing, **others, PAGE: files[PAGE]}.items():
         with replacing(folder / name) as scratch:
             scratch.write_bytes(contents)

@@ -36,7 +36,7 @@ class Rerun:
 
 
 def _scores(study: Results) -> pl.DataFrame:
-    """A trial stands for an arm, and is the same only if it drew the same settings."""
+    """The scores by arm or trial. Two trials count as the same only if they drew the same settings."""
     if isinstance(study, AblationResults):
         return study.scores.filter(pl.col("measure").is_in(study.definition.measures))[
             "arm", "measure", "seed", "value"
@@ -56,7 +56,7 @@ def _differences(original: Results, study: Results) -> pl.DataFrame:
 
 def _sizes(study: Results, differences: pl.DataFrame) -> Iterator[str]:
     if len(differences) and max(differences["largest"]) < _SAME:
-        yield "Every number that both have is the same."
+        yield "Every number that both studies have is the same."
         return
     for measure in study.measures:
         if gaps := differences.filter(measure=measure.name)["largest"].to_list():
@@ -78,7 +78,7 @@ def _conclusions(original: Results, study: Results, differences: pl.DataFrame) -
         if both := theirs.keys() & ours.keys():
             yield f"{len(theirs.items() & ours.items())} of the {len(both)} verdicts that both have are the same."
         if original.ranking[0] != study.ranking[0]:
-            yield f"Here {quoted(study.ranking[0])} leads, and there {quoted(original.ranking[0])}."
+            yield f"Here {quoted(study.ranking[0])} leads, but for the sender {quoted(original.ranking[0])} did."
     elif isinstance(original, SearchResults) and isinstance(study, SearchResults) and original.winner and study.winner:
         yield f"{len(differences)} of its {len(_scores(original))} complete trials were drawn and completed here too."
         yield f"The winner has {'the same' if original.winner.params == study.winner.params else 'other'} settings."
@@ -107,9 +107,9 @@ def _measuring_code(run: RunRecord) -> set[tuple[str, str]]:
 def _circumstances(theirs: RunRecord, ours: RunRecord) -> Iterator[str]:
     """What may account for a difference."""
     if theirs.trainer_version != ours.trainer_version:
-        yield "The sender's training code was not today's."
+        yield "The sender's training code differs from yours."
     if _measuring_code(theirs).isdisjoint(_measuring_code(ours)):
-        yield "The sender's measuring code was not today's."
+        yield "The sender's measuring code differs from yours."
     here = ours.versions | {"device": ours.device}
     there = theirs.versions | {"device": theirs.device}
     changed = [f"{name} {text} there, {here.get(name)} here" for name, text in there.items() if text != here.get(name)]
