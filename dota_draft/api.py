@@ -1,7 +1,33 @@
-"""What a script or a notebook calls. Every verb of the command goes through it. docs/api.md has examples.
+"""`dota_draft.api` is what a script or a notebook calls. Every verb of the command goes through it.
 
-Settings are those of the command line, as keywords (`epochs=4`), as dicts for dotted keys (`diagnostics={"replay":
-True}`), or as words (`"arch.width=128"`). Each function imports only what it needs, when it is called.
+```python
+from dota_draft import api
+
+api.ingest("matches.csv", name="july")
+run = api.train(arch="set", snapshot="july", epochs=4)
+run.metrics["val/log_loss/5v5"]
+
+study = api.ablate({"grid": {"arch": ["linear", "set"]}}, snapshot="july", epochs=4)
+study.effects.filter(verdict="differs")
+```
+
+Where a function takes `*words` and `**settings`, any key of the command line works, in any of these forms:
+
+- A keyword: `epochs=4`, `init_from=run`.
+- A dict, for dotted keys: `diagnostics={"replay": True}`.
+- A word, as it is typed: `"arch.width=128"`.
+- A class or function, for a config group or a measure: `arch=MyNet`, `measures=["scored", brier]`. A class's keyword
+  arguments become its settings, so `train("arch.width=8", arch=MyNet)` works.
+
+A model is a `Run`, the start of a run's id, or a model file. A study to run is a name in `experiments/`, the path of a
+YAML file, or a dict of what that file would hold.
+
+Code from a script or a notebook is sent to workers whole, and a script needs no `if __name__ == "__main__"`. A model of
+such a class loads only where the class is defined, so move it to a module before you advise with it.
+
+A mistake raises `dota_draft.errors.UserError`. Progress goes to stderr, and files go under the current folder or
+`DOTA_DRAFT_HOME`. A call leaves the process's random state, threads, logging, environment and Hydra state as it found
+them. MLflow's telemetry is off unless you import MLflow first.
 """
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -47,7 +73,11 @@ MeasureLike = str | Callable[..., Any]
 
 
 def ingest(matches: Any, name: str, **options: Any) -> "Ingested":
-    """Make the snapshot `name` from a polars frame, or from files. The options are those of `dota-draft ingest`."""
+    """Make the snapshot `name` from a polars or pandas frame, a path, or a list of them.
+
+    The options are those of `dota-draft ingest`, as in `modes="all"`, `since="2026-07-01"`, `columns={"radiant_win":
+    "y"}` and `keep=["region"]`.
+    """
     from dota_draft.ingest.intake import ingest
 
     return ingest(matches, name, **options)
@@ -90,14 +120,14 @@ def snapshot(name: str, **filters: Any) -> "Ingested":
 
 
 def snapshots() -> list["Manifest"]:
-    """Oldest first."""
+    """Every snapshot, oldest first."""
     from dota_draft.data.snapshot import list_snapshots
 
     return list_snapshots()
 
 
 def describe_snapshot(name: str) -> tuple["Manifest", dict[str, Any]]:
-    """Its manifest, and what its matches are like: their patches, ranks, heroes and so on."""
+    """A snapshot's manifest, and a dict that describes its matches: their patches, ranks, heroes and so on."""
     from dota_draft.data.snapshot import open_snapshot
     from dota_draft.ingest.describe import describe
 
@@ -106,7 +136,7 @@ def describe_snapshot(name: str) -> tuple["Manifest", dict[str, Any]]:
 
 
 def train(*words: str, **settings: Any) -> "Run":
-    """Train one arm, or find the finished run that already has. `arch` may be an `nn.Module` class."""
+    """Train one model, or find the finished run that already has. `arch` may be an `nn.Module` class."""
     from dota_draft.launch import train_one
 
     all_words = [*words, *as_words(flatten(_spelt(settings)))]  # here a list is one value
@@ -138,7 +168,10 @@ def evaluate(
     by: str | None = None,
     **diagnostics: Any,
 ) -> "Evaluation":
-    """Judge a run or a model file on held-out matches. The keywords are those under `diagnostics`."""
+    """Judge a model on held-out matches, by default the validation split of its own snapshot.
+
+    Further keywords are the keys under `diagnostics`, such as `replay=True`.
+    """
     from dota_draft.runs.evaluation import evaluate_model
 
     listed = [measures] if isinstance(measures, str) or callable(measures) else measures
@@ -182,16 +215,21 @@ def confirm(search: str, *words: str, **settings: Any) -> "AblationResults":
 
 
 def load_study(name: str, *words: str, **settings: Any) -> Any:
-    """An `AblationResults` or a `SearchResults`. Measures that it lacks are taken from its saved models."""
+    """The `AblationResults` or `SearchResults` of the study of that name that ran last.
+
+    It takes the keys of `dota-draft report`. A measure that the study lacks is taken from its saved models.
+    `split="test"` reads the test split, and records that.
+    """
     from dota_draft.studies import loading
 
     return loading.load_study(name, *_words(words, settings))
 
 
 def report(study: "AblationResults | SearchResults", quick: bool = False, titles: bool = True) -> Path:
-    """Write a study's page, figures and tables. Returns the page.
+    """Write a study's page, figures and tables, and return the page's path.
 
-    `quick` draws only SVG, and only if need be. Without `titles`, the PDF figures have none.
+    `quick=True` draws only the SVG figures, and keeps a report that is up to date. `titles=False` leaves the titles out
+    of the PDF figures.
     """
     from dota_draft.studies.report import write_report
 
@@ -233,7 +271,10 @@ def update(
 def advise(
     allies: Heroes = (), enemies: Heroes = (), bans: Heroes = (), model: "Model | None" = None, **options: Any
 ) -> "Advice":
-    """One question, as `Advisor.advise` takes it. For many, keep an `Advisor`: this loads the model each time."""
+    """Rank the next picks. The options are those of `dota-draft advise`, but `replies` defaults to 0.
+
+    This loads the model at each call. For many questions, keep an `Advisor`.
+    """
     return _advisor(model).advise(allies, enemies, bans, **options)
 
 
@@ -276,6 +317,7 @@ def pin(model: "Model | None" = None) -> tuple[bool, "ModelNotice"]:
 
 
 def unpin() -> None:
+    """Let the best model advise again."""
     from dota_draft.advisor.preferences import pin_model
 
     pin_model(None)
@@ -302,7 +344,11 @@ def link(study: "AblationResults | SearchResults") -> str:
 
 
 def runs(*words: str, sort: str = "started", reverse: bool = False, **settings: Any) -> "pl.DataFrame":
-    """A row a run, newest first. Any setting selects them, and so do `study` and `status`."""
+    """A row for each run, newest first. Any setting selects runs, and so do `study` and `status`.
+
+    The columns are `id`, `name`, `status`, `started`, `snapshot`, `study`, `advisor` (whether it advises), the log
+    losses `scored` and `5v5`, and whatever it is sorted by.
+    """
     from dota_draft.advisor.choice import current_advisor
     from dota_draft.store.listing import list_runs
 
@@ -310,14 +356,18 @@ def runs(*words: str, sort: str = "started", reverse: bool = False, **settings: 
 
 
 def studies() -> "pl.DataFrame":
-    """A row for each ablation and search. The one that ran last comes first."""
+    """A row for each ablation and search. The one that ran last comes first.
+
+    The columns are `id`, `name`, `kind`, `status`, `last_run`, `snapshots`, the number of `runs`, `imported`, the
+    `command` that ran it, and its `link` in MLflow.
+    """
     from dota_draft.store.listing import list_studies
 
     return list_studies()
 
 
 def delete(*things: "Run | str", dry_run: bool = False) -> "Deletion":
-    """Delete runs, studies or snapshots for good. Returns what goes and what depends on it. `dry_run` only asks."""
+    """Delete runs, studies or snapshots for good, without asking. `dry_run=True` only says what would go."""
     from dota_draft.advisor.choice import current_advisor, saying_if_changed
     from dota_draft.advisor.preferences import pin_model, pinned_model
     from dota_draft.store.deleting import delete
@@ -336,7 +386,7 @@ def delete(*things: "Run | str", dry_run: bool = False) -> "Deletion":
 
 
 def export(thing: Model, output: str | Path = ".") -> tuple[Path, "ModelNotice | None"]:
-    """Write a model, or else the study of that name, as one file. Returns the file, and which model it holds."""
+    """Write a model or a study as one file. Returns its path, and the model's notice, which is None for a study."""
     from dota_draft.advisor.source import ModelNotice
     from dota_draft.store.finding import find_model
 

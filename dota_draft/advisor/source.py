@@ -18,6 +18,8 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class Provenance:
+    """What a model trained on."""
+
     run_id: str
     name: str
     snapshot: str

@@ -4,9 +4,10 @@ import ast
 import re
 import textwrap
 from collections.abc import Iterator
+from importlib import import_module
 
 from scripts.reference.descriptions import Module, Undescribed
-from scripts.reference.markdown import code, fenced, sentence
+from scripts.reference.markdown import code, fenced
 
 # Each class with the members that users may rely on. None stands for all its fields.
 RETURNED = {
@@ -43,12 +44,14 @@ ANSWER = Module("advisor.answer")
 ANSWER_CLASSES = [node.name for node in ANSWER.tree.body if isinstance(node, ast.ClassDef)]
 
 
-def _signature(function: ast.FunctionDef) -> str:
-    """With defaults and without types. The docstring says what an argument may be."""
+def _signature(module: Module, function: ast.FunctionDef) -> str:
+    """With the values of its defaults, and without types. The docstring says what an argument may be."""
     arguments = ast.parse(ast.unparse(function)).body[0].args  # a copy
     arguments.args = [argument for argument in arguments.args if argument.arg not in ("self", "cls")]
-    for argument in ast.walk(arguments):
-        argument.annotation = None
+    for node in ast.walk(arguments):
+        node.annotation = None
+        if isinstance(node, ast.Name):
+            node.id = repr(getattr(import_module(f"dota_draft.{module.name}"), node.id))
     return f"{function.name}({ast.unparse(arguments)})"
 
 
@@ -60,10 +63,10 @@ def _member(module: Module, path: str) -> str:
     """An item of a list. A field may go without a comment, if its name and type say it all."""
     node, name = module.find(path), path.rpartition(".")[2]
     if isinstance(node, ast.AnnAssign):
-        return f"- `{name}` ({code(_type(node.annotation))}) {sentence(module.about(path))}".rstrip()
+        return f"- `{name}` ({code(_type(node.annotation))}): {module.about(path)}".removesuffix(": ")
     is_property = any("property" in ast.unparse(decorator) for decorator in node.decorator_list)
-    head = f"`{name}` ({code(_type(node.returns))})" if is_property else code(_signature(node))
-    return f"- {head} {textwrap.indent(module.described(path), '  ').lstrip()}"
+    head = f"`{name}` ({code(_type(node.returns))})" if is_property else code(_signature(module, node))
+    return f"- {head}: {textwrap.indent(module.described(path), '  ').lstrip()}"
 
 
 def _class(module: Module, name: str, members: str | None = None) -> Iterator[str]:
@@ -80,7 +83,11 @@ def _function(module: Module, name: str) -> Iterator[str]:
     returned = re.findall(r"\b(?!None|Any|Path|DataFrame)[A-Z]\w+", _type(node.returns))
     if unknown := set(returned) - set(known):
         raise Undescribed(f"{min(unknown)}, which {name} returns and `RETURNED` lacks,")
-    yield from (f"### {name}", fenced(f"{_signature(node)} -> {_type(node.returns)}", "python"), module.described(name))
+    yield from (
+        f"### {name}",
+        fenced(f"{_signature(module, node)} -> {_type(node.returns)}", "python"),
+        module.described(name),
+    )
     yield "See " + " and ".join(f"[{each}](#{_anchor(each)})" for each in returned) + "." if returned else ""
 
 

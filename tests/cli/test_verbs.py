@@ -39,7 +39,7 @@ def test_every_verb_goes_through_a_documented_function(verb, dota_draft, monkeyp
     monkeypatch.setenv("OPENDOTA_URL", "nowhere")  # a verb that went round the API would call no server
     with pytest.raises(UserError, match="reached the API"):
         dota_draft(verb, *words.split())
-    assert f"`{function}(" in (Path(__file__).parents[2] / "docs" / "api.md").read_text(encoding="utf-8")
+    assert f"### {function}\n" in (Path(__file__).parents[2] / "docs/reference/api.md").read_text(encoding="utf-8")
 
 
 def test_advise_takes_every_option_of_the_advisor():
