@@ -50,8 +50,9 @@ def _signature(module: Module, function: ast.FunctionDef) -> str:
     arguments.args = [argument for argument in arguments.args if argument.arg not in ("self", "cls")]
     for node in ast.walk(arguments):
         node.annotation = None
-        if isinstance(node, ast.Name):
-            node.id = repr(getattr(import_module(f"dota_draft.{module.name}"), node.id))
+    for default in [*arguments.defaults, *arguments.kw_defaults]:
+        if isinstance(default, ast.Name):
+            default.id = repr(getattr(import_module(f"dota_draft.{module.name}"), default.id))
     return f"{function.name}({ast.unparse(arguments)})"
 
 

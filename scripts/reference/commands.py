@@ -27,10 +27,11 @@ def _spelling(parameter: Any, command: Any) -> str:
 
 def _default(parameter: Any) -> str:
     if parameter.required:
-        return "required"
+        return " Required."
     if isinstance(parameter.show_default, str):
-        return parameter.show_default
-    return "" if parameter.default in (None, ()) or parameter.default is False else code(parameter.default)
+        return f" Default: {parameter.show_default}."
+    has_none = parameter.default in (None, ()) or parameter.default is False
+    return "" if has_none else f" Default: {code(parameter.default)}."
 
 
 def options_of(command: Any) -> str:
@@ -38,8 +39,8 @@ def options_of(command: Any) -> str:
     for parameter in command.params:
         meaning = required(parameter.help, f"{parameter.opts[0]} of `{command.name}`")
         variable = f" Also read from {parameter.envvar}." if parameter.envvar else ""
-        rows.append([_spelling(parameter, command), _default(parameter), _marked(meaning + variable)])
-    return table(["Option", "Default", "Meaning"], rows)
+        rows.append([_spelling(parameter, command), _marked(meaning + variable) + _default(parameter)])
+    return table(["Option", "Meaning"], rows)
 
 
 def _paragraphs(verb: Any) -> list[str]:
