@@ -37,6 +37,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 from dota_draft.advice_options import Heroes
+from dota_draft.caller import without_new_variables
 from dota_draft.errors import UserError
 from dota_draft.home import groups, write_output
 from dota_draft.named_code import name_of
@@ -135,6 +136,7 @@ def describe_snapshot(name: str) -> tuple["Manifest", dict[str, Any]]:
     return stored.manifest, describe(stored)
 
 
+@without_new_variables()
 def train(*words: str, **settings: Any) -> "Run":
     """Train one model, or find the finished run that already has. `arch` may be an `nn.Module` class."""
     from dota_draft.launch import train_one
@@ -144,6 +146,7 @@ def train(*words: str, **settings: Any) -> "Run":
         return train_one(others, workers)
 
 
+@without_new_variables()
 def train_grid(*words: str, **settings: Any) -> list["Run"]:
     """`train -m`: a run for every combination of the listed values, as in `arch=["set", "linear"]`."""
     with _training(_words(words, settings), side_by_side=True) as (workers, others):
@@ -160,6 +163,7 @@ def load_run(run: str) -> "Run":
     return Run(find_run(run))
 
 
+@without_new_variables()
 def evaluate(
     run: Model,
     snapshot: str | None = None,
@@ -179,6 +183,7 @@ def evaluate(
     return evaluate_model(_loaded(run), snapshot, split, diagnostics, names, by)
 
 
+@without_new_variables()
 def ablate(study: Study, *words: str, **settings: Any) -> "AblationResults":
     """Train and measure whatever the study lacks. A list of values makes an axis of its grid."""
     with _training(_words(words, settings), side_by_side=True) as (workers, others):
@@ -188,6 +193,7 @@ def ablate(study: Study, *words: str, **settings: Any) -> "AblationResults":
     return _described(parent_id)
 
 
+@without_new_variables()
 def dry_run(study: Study, *words: str, **settings: Any) -> "DryRun":
     """The `cells` that `ablate` would find stored or would train, and its likely `seconds`. Nothing is stored."""
     from dota_draft.studies.ablation.dry_run import dry_run
@@ -196,6 +202,7 @@ def dry_run(study: Study, *words: str, **settings: Any) -> "DryRun":
         return dry_run(_spelt(study), others, workers)
 
 
+@without_new_variables()
 def sweep(study: Study, *words: str, **settings: Any) -> "SearchResults":
     """Search with Optuna until the trials or minutes asked for are reached, and write the winner as a recipe."""
     from dota_draft.studies.search import running
@@ -205,6 +212,7 @@ def sweep(study: Study, *words: str, **settings: Any) -> "SearchResults":
     return _described(parent_id)
 
 
+@without_new_variables()
 def confirm(search: str, *words: str, **settings: Any) -> "AblationResults":
     """Compare a search's winner with the untuned arm, on fresh seeds. Settings are those of `ablate`."""
     with _training(_words(words, settings), side_by_side=True) as (workers, others):
@@ -236,6 +244,7 @@ def report(study: "AblationResults | SearchResults", quick: bool = False, titles
     return write_report(study, quick, titles)
 
 
+@without_new_variables()
 def update(
     files: Any = None,
     *,
@@ -419,6 +428,7 @@ def import_study(file: str | Path, name: str | None = None) -> Any:
     return _described(import_study(Path(file), name))
 
 
+@without_new_variables()
 def rerun(name: str, *words: str, **settings: Any) -> "Rerun":
     """Train an imported study again on the same matches, and say how far the numbers differ from its sender's."""
     with _training(_words(words, settings), side_by_side=True) as (workers, others):

@@ -1,6 +1,7 @@
 """Commands on a machine with GPUs, and on a cluster's login node. The cards are pretended, and the CPU computes."""
 
 import os
+import subprocess
 import sys
 from contextlib import contextmanager
 from functools import partial
@@ -192,3 +193,18 @@ def test_a_launched_job_without_its_card_says_so_and_a_mistyped_device_is_never_
         launch_grid("cpu", "float32", "device=cuda")
     with pytest.raises(UserError, match=r"^Unknown device 'gpu'"):
         launch_grid("cuda", "float32", "device=gpu")
+
+
+def test_training_leaves_none_of_the_variables_that_its_libraries_set():
+    """One of them makes torch call a card with an old driver available. They are set on import, so in a new process."""
+    script = f"""
+import os
+from dota_draft import api
+before = dict(os.environ)
+api.train(*{TINY})
+assert os.environ == before, os.environ.keys() - before.keys()
+"""
+    kept = ("PATH", "PYTHONPATH", "SYSTEMROOT", "DOTA_DRAFT_HOME", "OMP_NUM_THREADS", "CUDA_VISIBLE_DEVICES")
+    environment = {name: os.environ[name] for name in kept if name in os.environ}
+    done = subprocess.run([sys.executable, "-c", script], env=environment, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr

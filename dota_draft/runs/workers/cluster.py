@@ -125,10 +125,11 @@ class Cluster:
             return
         gpus = self._gpus if first.cell.device_type == "cuda" else 0
         self.count = self._asked_count or gpus or self._slots
-        gpu_share = math.floor(100 / math.ceil(self.count / gpus)) / 100 if gpus else 0
+        runs_per_gpu = math.ceil(self.count / gpus) if gpus else 0
+        gpu_share = math.floor(100 / runs_per_gpu) / 100 if gpus else 0
         if gpus and not self._asked_threads:  # a run gets the same share of its node's cores as of its GPUs
             cores_per_gpu = min(node.get("CPU", 0) / node["GPU"] for node in self._nodes if node.get("GPU"))
-            self._threads = max(1, int(cores_per_gpu * gpu_share))
+            self._threads = max(1, int(cores_per_gpu / runs_per_gpu))
         each = f"{self._threads} thread(s) and {gpu_share:g} GPU" if gpus else f"{self._threads} thread(s)"
         note(f"Workers: {self.count} on Ray, with {each} each")
         self._remote: Any = self._ray.remote(
