@@ -9,7 +9,7 @@ The blocks depend only on the number of matches, so two models' `Blocks` pair up
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import TypedDict
 
 import numpy as np
@@ -61,8 +61,6 @@ class Blocks:
 
     sums: np.ndarray
     sizes: np.ndarray
-    # Draws, with a mean of 0, of an error that all the blocks share, so that their scatter cannot show it.
-    shared_errors: np.ndarray = field(default_factory=lambda: np.zeros(1))
 
     @classmethod
     def of(cls, values: np.ndarray) -> "Blocks":
@@ -82,18 +80,16 @@ class Blocks:
     @classmethod
     def joined(cls, folds: Sequence["Blocks"]) -> "Blocks":
         sums, sizes = np.concatenate([fold.sums for fold in folds]), np.concatenate([fold.sizes for fold in folds])
-        matches = [fold.sizes.sum() for fold in folds]
-        return cls(sums, sizes, np.average([fold.shared_errors for fold in folds], 0, matches))
+        return cls(sums, sizes)
 
     @classmethod
     def averaged(cls, folds: Sequence["Blocks"]) -> "Blocks":
         """Of the models of several folds, on the same matches."""
-        sums, sizes = np.mean([fold.sums for fold in folds], 0), np.mean([fold.sizes for fold in folds], 0)
-        return cls(sums, sizes, np.mean([fold.shared_errors for fold in folds], 0))
+        return cls(np.mean([fold.sums for fold in folds], 0), np.mean([fold.sizes for fold in folds], 0))
 
     def __sub__(self, other: "Blocks") -> "Blocks":
         """The paired difference of two measures that count the same matches."""
-        return Blocks(self.sums - other.sums, self.sizes, self.shared_errors - other.shared_errors)
+        return Blocks(self.sums - other.sums, self.sizes)
 
     @property
     def mean(self) -> float:
@@ -101,12 +97,8 @@ class Blocks:
 
     @property
     def values(self) -> np.ndarray:
-        """One a block. Their mean is the measure, and their scatter is its match noise whatever the blocks' sizes.
-
-        The shared errors are scaled so that they add their whole variance to that of the mean.
-        """
-        shared = np.resize(self.shared_errors, len(self.sums)) * np.sqrt(len(self.sums))
-        return self.mean + (self.sums - self.mean * self.sizes) / self.sizes.mean() + shared
+        """One a block. Their mean is the measure, and their scatter is its match noise whatever the blocks' sizes."""
+        return self.mean + (self.sums - self.mean * self.sizes) / self.sizes.mean()
 
     @property
     def standard_error(self) -> float:

@@ -7,7 +7,6 @@ import pytest
 
 from dota_draft import api
 from dota_draft.errors import UserError
-from dota_draft.evaluation.jackknife import Blocks
 from dota_draft.studies.report import page
 from dota_draft.studies.report.contents import summary_of
 
@@ -63,11 +62,6 @@ def test_fold_models_are_averaged_and_each_test_match_counts_once():
     assert len(set(folds)) == 2 and study.means["fast", "5v5"] == pytest.approx(np.mean(folds))
     assert study.held_out_matches() == study.first("fast").blocks("5v5").sizes.sum() == 102
     assert "mean of its 2 fold models" in " ".join(summary_of(study).cautions)
-
-
-def test_averaging_keeps_the_error_that_the_blocks_of_worth_share():
-    worth = Blocks(np.array([1.0, 2.0, 3.0, 4.0]), np.ones(4), shared_errors=np.array([-1.0, 1.0]))
-    assert Blocks.averaged([worth, worth]).estimate == Blocks.averaged([worth]).estimate == worth.estimate
 
 
 def test_a_report_that_fails_counts_only_if_it_left_test_scores():

@@ -4,9 +4,11 @@ A draft is a row x of signed terms, and its logit is x·θ. So the worth of some
 the mean change in x, weighted by p(1 - p). The start θ₀ is the shrunk pair table, times the one number that fits the
 held-out outcomes best. With the held-out design X, the start's forecasts p and W = p(1 - p), the judge solves
 (XᵀWX + penalties) a = q, and answers q·θ₀ + (Xa)·(won - p).
+
+The judge never sees a ranker's scores, so two rankers that make the same choices get the same answer.
 """
 
-from dataclasses import dataclass
+from collections.abc import Callable
 
 import numpy as np
 from scipy import sparse
@@ -15,80 +17,72 @@ from scipy.sparse.linalg import LinearOperator, cg
 from scipy.special import expit
 
 from dota_draft.data.matches import Matches
-from dota_draft.draft.boards import Scorer
-from dota_draft.draft.states import TEAM_SIZE
-from dota_draft.evaluation.jackknife import GAIN_BLOCKS
-from dota_draft.evaluation.picks.rankers import TableScorer, score_boards
+from dota_draft.evaluation.picks.terms import Terms
 
 # A term that has as much information as its penalty is half corrected. One match gives a term about 0.23.
-PAIR_PENALTY, PENALTY = 30.0, 0.1
-LEAST_ERROR = 0.05  # logits, about the spread of real pair effects. A term may be wrong by this and by its own size
-_TOLERANCE, _MOST_STEPS = 1e-2, 200  # of the solve. What it leaves undone counts as uncorrected
-_FIRST, _SECOND = np.triu_indices(2 * TEAM_SIZE)  # slots: each with itself, 20 teammate pairs and 25 matchups
-_SIDE_SIGN = np.where(_FIRST < TEAM_SIZE, 1, -1).astype(np.float32)
-_ARE_ENEMIES = (_FIRST < TEAM_SIZE) != (_SECOND < TEAM_SIZE)
-
-
-@dataclass(frozen=True)
-class Correction:
-    """Of k questions, in shares of a win."""
-
-    by_match: np.ndarray  # (matches, k): their sum is the correction
-    start_errors: np.ndarray  # (draws, k): what the start's error may do to the part that stays uncorrected
+PENALTY = 0.1
+# A pair's penalty is this over the number of matches. With few, correcting single pairs adds noise and little else.
+PAIR_PENALTY_SCALE = 150_000
+_TOLERANCE, _MOST_STEPS = 0.03, 200  # of the solve
 
 
 class Judge:
-    """Its terms are the cells of one square table over `heroes`, and then three that span the whole draft.
-
-    The table has heroes on its diagonal, teammates above it and matchups below. The other three are Radiant's
-    advantage, the sum of the start's pair terms, and how far the ranker's own logit departs from the start's. Few
-    matches cannot correct each pair, but they can tell how far to trust those sums. The last also lets the judge see
-    what a ranker knows beyond pairs.
-    """
-
-    def __init__(self, matches: Matches, start: TableScorer, side_advantage: float, heroes: np.ndarray) -> None:
-        assert start.pairs
-        self.matches, self.count = matches, len(heroes)
-        self.numbers = np.zeros(heroes.max() + 1, np.int32)
-        self.numbers[heroes] = np.arange(len(heroes))
-        synergy, counter = (table[np.ix_(heroes, heroes)] for table in start.pairs)
-        self.start_pairs = (np.triu(synergy, 1) + np.tril(counter, -1)).ravel()
-        self.start_table = np.diag(start.strength[heroes]).ravel() + self.start_pairs
-        self.penalties = np.append(np.where(np.eye(len(heroes)), PENALTY, PAIR_PENALTY), [PENALTY] * 3)
-        self.table_design = self._table_terms(matches.heroes)
-        scale = _best_scale(self.table_design @ self.start_table, side_advantage, matches.radiant_win)
-        self.start = np.append(scale * self.start_table, [side_advantage, 0, 0])
-
-        # Every arm, seed and fold gets these same draws, as they share the start's error.
-        spreads = np.append(np.hypot(LEAST_ERROR, self.start_table), [1, 1, 1]).astype(np.float32)
-        draws = np.random.default_rng(0).standard_normal((GAIN_BLOCKS, len(spreads)), np.float32)
-        self.start_errors = (draws - draws.mean(0)) * spreads
-        self.table_error = np.append(self.start_errors[0, :-3], [0, 0, 0])  # one draw, of the table's terms alone
-
-    def _table_terms(self, lineups: np.ndarray) -> sparse.csr_array:
-        first, second = (self.numbers[lineups].take(slots, 1) for slots in (_FIRST, _SECOND))
-        is_in_order = np.where(_ARE_ENEMIES, first > second, first <= second)
-        cells = np.where(is_in_order, first * self.count + second, second * self.count + first)
-        signs = np.where(_ARE_ENEMIES & ~is_in_order, -_SIDE_SIGN, _SIDE_SIGN)
-        row_starts = np.arange(0, cells.size + 1, len(_FIRST), dtype=np.int32)
-        return sparse.csr_array((signs.ravel(), cells.ravel(), row_starts), (len(lineups), self.count**2))
-
-    def design(self, ranker: Scorer, lineups: np.ndarray, brackets: np.ndarray) -> sparse.csr_array:
-        """(n, terms) for finished drafts (n, 10). A term is positive for Radiant."""
-        table = self.table_design if lineups is self.matches.heroes else self._table_terms(lineups)
-        departure = score_boards(ranker, lineups, brackets) - table @ self.start_table
-        whole = np.column_stack([np.ones(len(lineups)), table @ self.start_pairs, departure])
-        return sparse.hstack([table, sparse.csr_array(whole, dtype=np.float32)], "csr")
-
-    def correct(self, ranker: Scorer, questions: np.ndarray) -> Correction:
-        """`questions` is (terms, k), from the same ranker's `design`."""
-        design = self.design(ranker, self.matches.heroes, self.matches.bracket)
+    def __init__(self, matches: Matches, terms: Terms, side_advantage: float) -> None:
+        design, self.is_pair = terms.of(matches.heroes, matches.bracket), terms.is_pair
+        self.start = terms.start * _best_scale(design @ terms.start, side_advantage, matches.radiant_win)
+        self.start[-1] = side_advantage
         forecasts = expit(design @ self.start)[:, None]
-        information = (forecasts * (1 - forecasts)).astype(np.float32)
-        weights = design @ _solve(design, information, self.penalties, questions)
-        uncorrected = questions - design.T @ (information * weights)
-        surprises = self.matches.radiant_win[:, None] - forecasts
-        return Correction(weights * surprises, self.start_errors @ uncorrected.astype(np.float32))
+        self.surprises = matches.radiant_win[:, None] - forecasts
+        self.information = (forecasts * (1 - forecasts)).astype(np.float32)
+
+        # The pairs are many, and are solved for in steps. The other terms are few, and are solved for exactly.
+        self.pairs, self.others = design[:, self.is_pair], design[:, ~self.is_pair]
+        self.rarity = terms.rarity(matches.heroes)[self.is_pair, None]
+        self.pair_penalty = PAIR_PENALTY_SCALE / len(matches)
+        self.pair_curvatures = abs(self.pairs).T @ self.information + self.pair_penalty
+        self.others_curvature = (self.others.T @ sparse.csr_array(self.others * self.information)).toarray()
+
+    def corrections(self, questions: np.ndarray) -> np.ndarray:
+        """(matches, k) in shares of a win, for `questions` (terms, k). Their sums correct the start's answers."""
+        return self.weights(questions) * self.surprises
+
+    def weights(self, questions: np.ndarray) -> np.ndarray:
+        """(matches, k): Xa, or how much each match's outcome says about each question.
+
+        Few matches cannot correct each pair, but they can correct a sum over many pairs. So each question brings one
+        more term, its taste: the pairs of a draft, each counted by how far the question favours it for its frequency.
+        """
+        of_pairs, of_others = questions[self.is_pair], questions[~self.is_pair]
+        tastes = (of_pairs * self.rarity).astype(np.float32)
+        columns = self.pairs @ tastes
+        spreads = np.where(columns.any(0), columns.std(0), 1)
+        tastes, columns = tastes / spreads, columns / spreads
+
+        border, corner = (part.T @ (self.information * columns) for part in (self.others, columns))
+        curvature = np.block([[self.others_curvature, border], [border.T, corner]])
+        inverse = np.linalg.inv(curvature + PENALTY * np.eye(len(curvature)))
+        exact = sparse.hstack([self.others, sparse.csr_array(columns)], "csr")
+        of_exact = np.vstack([of_others, tastes.T @ of_pairs])
+
+        def completed(for_pairs: np.ndarray, wanted: np.ndarray | float) -> np.ndarray:
+            """The weights from that part of `a`, once the exact terms have taken up what is `wanted` of them."""
+            weights = self.pairs @ for_pairs.astype(np.float32)
+            return weights + exact @ (inverse @ (wanted - exact.T @ (self.information * weights))).astype(np.float32)
+
+        def multiply(for_pairs: np.ndarray) -> np.ndarray:
+            return self.pairs.T @ (self.information * completed(for_pairs, 0)) + self.pair_penalty * for_pairs
+
+        left = of_pairs - self.pairs.T @ (self.information * completed(np.zeros_like(of_pairs), of_exact))
+        return completed(_solve(multiply, left, self.pair_curvatures), of_exact)
+
+
+def _solve(multiply: Callable[[np.ndarray], np.ndarray], wanted: np.ndarray, diagonal: np.ndarray) -> np.ndarray:
+    """Conjugate gradients on all columns of `wanted` as one long vector, so that a pass over the matches serves all."""
+    shape, square = wanted.shape, (wanted.size, wanted.size)
+    system = LinearOperator(square, lambda flat: multiply(flat.reshape(shape)).ravel(), dtype=float)
+    preconditioner = LinearOperator(square, lambda flat: (flat.reshape(shape) / diagonal).ravel(), dtype=float)
+    solution, _ = cg(system, wanted.ravel(), rtol=_TOLERANCE, maxiter=_MOST_STEPS, M=preconditioner)
+    return solution.reshape(shape)
 
 
 def _best_scale(logits: np.ndarray, side_advantage: float, won: np.ndarray) -> float:
@@ -99,29 +93,3 @@ def _best_scale(logits: np.ndarray, side_advantage: float, won: np.ndarray) -> f
         return np.logaddexp(0, against_winner * (side_advantage + scale * logits)).sum()
 
     return minimize_scalar(log_loss, bounds=(-2, 2), method="bounded").x
-
-
-def _solve(
-    design: sparse.csr_array, information: np.ndarray, penalties: np.ndarray, questions: np.ndarray
-) -> np.ndarray:
-    """`a` for each question. They are solved as one long vector, so that a pass over the matches serves them all."""
-    shape, square = questions.shape, (questions.size, questions.size)
-    squares = sparse.csr_array((design.data**2, design.indices, design.indptr), design.shape)
-    diagonal = squares.T @ information + penalties[:, None]
-    # The few terms with a small penalty overlap most, so the preconditioner inverts their block whole.
-    free = np.flatnonzero(penalties == PENALTY)
-    columns = design[:, free].astype(float)
-    inverse = np.linalg.inv((columns.T @ (columns * information)).toarray() + PENALTY * np.eye(len(free)))
-
-    def multiply(flat: np.ndarray) -> np.ndarray:
-        solution = flat.reshape(shape).astype(np.float32)
-        return (design.T @ (information * (design @ solution)) + penalties[:, None] * solution).ravel()
-
-    def precondition(flat: np.ndarray) -> np.ndarray:
-        scaled = flat.reshape(shape) / diagonal
-        scaled[free] = inverse @ flat.reshape(shape)[free]
-        return scaled.ravel()
-
-    system, preconditioner = (LinearOperator(square, each, dtype=float) for each in (multiply, precondition))
-    solution, _ = cg(system, questions.ravel(), rtol=_TOLERANCE, maxiter=_MOST_STEPS, M=preconditioner)
-    return solution.reshape(shape).astype(np.float32)

@@ -17,6 +17,7 @@ from dota_draft.evaluation.jackknife import GAIN_BLOCKS, Blocks, block_edges, ro
 from dota_draft.evaluation.picks.decisions import PICKS, Decisions, drafts_of
 from dota_draft.evaluation.picks.judge import Judge
 from dota_draft.evaluation.picks.rankers import TableScorer, rivals_and_controls
+from dota_draft.evaluation.picks.terms import Terms
 
 Pool = int | Literal["all"]  # how many heroes the player can play
 POOL = 10
@@ -25,6 +26,7 @@ FEWEST_MATCHES = 1000  # with fewer, an interval is several points wide
 MOST_MATCHES = 200_000  # whose outcomes judge
 DECIDING_MATCHES = 4096  # for each pick number. Each gives two decisions
 CONTROLS = ("shrunk_pairs", "baseline", "random")
+_LEAST_ERROR = 0.05  # logits, about the spread of real pair effects
 
 
 class PickWorth(TypedDict):
@@ -32,7 +34,6 @@ class PickWorth(TypedDict):
 
     claim: float  # by the ranker's own forecasts
     by_block: list[float]  # their mean is the worth
-    start_errors: list[float]  # draws of the error that the held-out matches could not correct
 
 
 class Worth(TypedDict):
@@ -56,7 +57,7 @@ def no_worth(pool: Pool, reason: str) -> Worth:
 
 def worth_blocks(result: PickWorth, matches: int = 1) -> Blocks:
     sizes = np.full(len(result["by_block"]), matches / len(result["by_block"]))
-    return Blocks(np.array(result["by_block"]) * sizes, sizes, np.array(result["start_errors"]))
+    return Blocks(np.array(result["by_block"]) * sizes, sizes)
 
 
 @dataclass(frozen=True)
@@ -130,7 +131,11 @@ class Appraiser:
         assert isinstance(start, TableScorer)
         side_advantage = np.log((radiant_wins + 1) / (len(reference) - radiant_wins + 1))
         heroes = np.union1d(np.flatnonzero(counts.hero_games), self.matches.heroes)
-        self.judge = Judge(self.matches, start, side_advantage, heroes)
+        self.terms = Terms(heroes, start, counts)
+        self.judge = Judge(self.matches, self.terms, side_advantage)
+        # One draw of how the truth may differ from the start: in each cell, by its own size and by a usual pair effect.
+        spreads = np.hypot(_LEAST_ERROR, self.terms.start) * self.terms.of_table(np.ones(len(heroes) ** 2))
+        self.start_error = np.random.default_rng(0).normal(0, spreads)
         self.offers = draw_offers(self.matches, pool, eagerness, draft_format)
         self.tier_choices = [offer.logits(self.rivals["baseline"]).argmax(1) for offer in self.offers]
 
@@ -142,25 +147,24 @@ class Appraiser:
         claim = np.sum(expit(logits[rows, choices[rows]]) - expit(logits[rows, tier_choices[rows]])) / count
 
         brackets, signs = offer.decisions.brackets[rows], 1 - 2 * offer.decisions.sides[rows]
-        own, tier = (
-            self.judge.design(ranker, offer.finished(rows, each), brackets) for each in (choices, tier_choices)
-        )
+        own, tier = (self.terms.of(offer.finished(rows, each), brackets) for each in (choices, tier_choices))
         own_logits, tier_logits = own @ self.judge.start, tier @ self.judge.start
         midway = expit((own_logits + tier_logits) / 2)
         slopes = signs * midway * (1 - midway) / count
         answers = np.bincount(rows, slopes * (own_logits - tier_logits), count)
         # Other decisions would give another mean. True gains scatter more than the start's do, by its error.
-        errors = np.bincount(rows, slopes * (own @ self.judge.table_error - tier @ self.judge.table_error), count)
+        errors = np.bincount(rows, slopes * (own @ self.start_error - tier @ self.start_error), count)
         by_decision = answers + errors - errors.mean()
         return own.T @ slopes - tier.T @ slopes, by_decision.reshape(2, -1).sum(0), claim
 
     def by_pick(self, ranker: Scorer) -> dict[str, PickWorth]:
         asked = [self._ask(ranker, *each) for each in zip(self.offers, self.tier_choices, strict=True)]
         questions, answers, claims = (np.stack(part, -1) for part in zip(*asked, strict=True))
-        correction = self.judge.correct(ranker, questions)
-        by_block = _by_block(answers) + _by_block(correction.by_match)
-        tables = (_with_mean(table) for table in (100 * claims, by_block, 100 * correction.start_errors))
-        return {pick: _pick_worth(*parts) for pick, *parts in zip(PICKS, *tables, strict=True)}
+        by_block = _by_block(answers) + _by_block(self.judge.corrections(questions))
+        return {
+            pick: {"claim": rounded(claim), "by_block": [rounded(value) for value in blocks]}
+            for pick, claim, blocks in zip(PICKS, _with_mean(100 * claims), _with_mean(by_block), strict=True)
+        }
 
     @cached_property
     def controls(self) -> dict[str, dict[str, PickWorth]]:
@@ -174,8 +178,3 @@ class Appraiser:
 def _with_mean(table: np.ndarray) -> np.ndarray:
     """(..., pick numbers) -> (PICKS, ...)"""
     return np.concatenate([table.T, table.mean(-1)[None]])
-
-
-def _pick_worth(claim: float, by_block: np.ndarray, start_errors: np.ndarray) -> PickWorth:
-    blocks, errors = ([rounded(value) for value in values] for values in (by_block, start_errors))
-    return {"claim": rounded(claim), "by_block": blocks, "start_errors": errors}
