@@ -88,6 +88,12 @@ class Column:
             return self.values[..., BAN_HERO] > 0
         return ~np.isnan(self.values) if self.kind == Kind.NUMBER else self.values > 0
 
+    def commonest_codes(self, most: int, fewest_uses: int) -> np.ndarray:
+        """Of a category: the codes of its `most` commonest labels, commonest first, less any with too few uses."""
+        uses = np.bincount(self.values.ravel(), minlength=len(self.labels) + 1)[1:]
+        commonest = np.argsort(-uses, kind="stable")[:most]
+        return commonest[uses[commonest] >= fewest_uses] + 1
+
     @property
     def description(self) -> dict[str, Any]:
         """Everything but the values, as JSON holds it."""

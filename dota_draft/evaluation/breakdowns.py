@@ -79,13 +79,11 @@ def _by_date(times: np.ndarray, whole: np.ndarray) -> Cut:
 
 def _by_label(column: Column, whole: Column) -> Cut:
     """The commonest labels, commonest first, and then the rest together."""
-    counts = np.bincount(whole.values, minlength=len(whole.labels) + 1)[1:]
-    commonest = [int(label) for label in np.argsort(-counts, kind="stable") if counts[label] >= MIN_MATCHES]
-    common = commonest[:_MOST_PARTS]
-    place_of_label = np.full(len(counts), len(common))
-    place_of_label[common] = range(len(common))
-    labels = [*(whole.labels[label] for label in common), "all others"]
-    return np.append(-1, place_of_label)[column.values], dict(enumerate(labels))
+    common = whole.commonest_codes(_MOST_PARTS, MIN_MATCHES)
+    place_of_code = np.full(len(whole.labels) + 1, len(common))
+    place_of_code[0], place_of_code[common] = -1, range(len(common))
+    labels = [*(whole.labels[code - 1] for code in common), "all others"]
+    return place_of_code[column.values], dict(enumerate(labels))
 
 
 def _by_number(column: Column, whole: Column) -> Cut:

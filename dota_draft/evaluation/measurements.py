@@ -1,5 +1,6 @@
 """How every measure is taken: by a function of a scorer and held-out matches, whose result is stored as JSON."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from functools import cache
 from typing import Any
@@ -7,6 +8,7 @@ from typing import Any
 import numpy as np
 import torch
 
+from dota_draft.data.columns import Column
 from dota_draft.draft.boards import Scorer, pack
 from dota_draft.draft.formats import RANKED_ROUNDS
 from dota_draft.draft.states import TEAM_SIZE, state_name
@@ -19,7 +21,7 @@ from dota_draft.evaluation.picks.decisions import BY_PICK
 from dota_draft.evaluation.picks.rankers import TableScorer
 from dota_draft.evaluation.picks.worth import POOL, worth_blocks
 from dota_draft.evaluation.settings import Diagnostics
-from dota_draft.models.scoring import NetworkScorer
+from dota_draft.models.scoring import NetworkScorer, ViewScorer
 from dota_draft.named_code import call_target, is_users, locate
 from dota_draft.terminal import note
 
@@ -35,14 +37,15 @@ def checked_direction(value: object, measure: str) -> bool:
     return value
 
 
-class _ForUsersMeasure:
+class _ForUsersMeasure(NetworkScorer):
     """A model with inputs. Given a view of each held-out match, it reads that match's columns unasked."""
 
     def __init__(self, scorer: NetworkScorer, matches: HeldOut, measure: str) -> None:
+        vars(self).update(vars(scorer))  # its network, inputs and tables
         self._scorer, self._matches, self._measure = scorer, matches, measure
 
-    def __getattr__(self, name: str) -> Any:
-        return getattr(self._scorer, name)
+    def informed(self, lineups: torch.Tensor, columns: Mapping[str, Column]) -> ViewScorer:
+        return self._scorer.informed(lineups, columns)
 
     def __call__(self, boards: torch.Tensor, bracket: torch.Tensor) -> torch.Tensor:
         boards, bracket, frozen = torch.as_tensor(boards).long(), torch.as_tensor(bracket), self._matches.frozen

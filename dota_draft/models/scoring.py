@@ -1,7 +1,7 @@
 """Scoring boards with a trained network, in float32. No untrained row of a hero or rank table is ever used."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from itertools import chain
 
 import numpy as np
@@ -13,7 +13,7 @@ from dota_draft.data.matches import Matches
 from dota_draft.draft.boards import Scorer, pack
 from dota_draft.errors import UserError
 from dota_draft.models.augmented import architecture_of
-from dota_draft.models.inputs.encoding import shown
+from dota_draft.models.inputs.encoding import Showing
 from dota_draft.models.inputs.term import NO_INPUTS, Inputs, Term
 from dota_draft.models.networks import as_outputs, inputs_named_by
 
@@ -43,13 +43,21 @@ class NetworkScorer:
     def _without_inputs(self, boards: Tensor, bracket: Tensor) -> Tensor:
         trained = self._trained(boards)
         boards = boards if torch.equal(trained, boards) else pack(trained)
-        return self.with_named_inputs(boards, bracket, self.named_inputs.all_missing(len(boards)))
+        return self._with_named_inputs(boards, bracket, self.named_inputs.all_missing(len(boards)))
 
     def informed(self, lineups: Tensor, columns: Mapping[str, Column]) -> "ViewScorer":
         """A scorer of the matches with these heroes (n, 10), which reads their `columns`."""
         lineups = self._trained(lineups.long()).to(lineups.dtype)
         named = self.named_inputs.encode(columns, len(lineups))
-        return ViewScorer(self, lineups, self.inputs.term(lineups, columns), named)
+
+        def reading_inputs(boards: Tensor, bracket: Tensor) -> Tensor:
+            logits = []
+            for rows in torch.arange(len(boards)).split(_CHUNK):
+                inputs = Showing(lineups[rows], boards[rows]).columns({name: named[name][rows] for name in named})
+                logits.append(self._with_named_inputs(boards[rows], bracket[rows].long(), inputs))
+            return torch.cat(logits)
+
+        return ViewScorer(self, lineups, self.inputs.term(lineups, columns), reading_inputs if named else None)
 
     def _trained(self, boards: Tensor) -> Tensor:
         if not len(boards):
@@ -57,7 +65,7 @@ class NetworkScorer:
         check_hero_ids(int(boards.max()), len(self.trained_id))
         return self.trained_id.index_select(0, boards.reshape(-1)).view(boards.shape)
 
-    def with_named_inputs(self, boards: Tensor, bracket: Tensor, inputs: Mapping[str, Tensor]) -> Tensor:
+    def _with_named_inputs(self, boards: Tensor, bracket: Tensor, inputs: Mapping[str, Tensor]) -> Tensor:
         """The network's logits for boards of trained heroes, given the inputs that it names as they show them."""
         if not len(boards):
             return torch.zeros(0)
@@ -81,22 +89,17 @@ class NetworkScorer:
 class ViewScorer:
     """Scores one view of each of some matches, with any inputs that the model has."""
 
-    scorer: Scorer  # a `NetworkScorer`, if there are inputs
+    scorer: Scorer  # of any boards, with no inputs
     lineups: Tensor  # (n, 10), with 0 for a hero that the model cannot score
     term: Term | None = None
-    named_inputs: Mapping[str, Tensor] = field(default_factory=dict)  # encoded
+    reading_inputs: Scorer | None = None  # for a network that names inputs: of one board from each of the n matches
 
     def __call__(self, visible: Tensor, bracket: Tensor) -> Tensor:
         """`visible` (n, 10) is 1 for each hero of the line-ups that shows."""
         boards = pack(self.lineups * visible)
-        if not self.named_inputs:
-            return self.with_term(in_chunks(self.scorer, boards, bracket), visible)
-        logits = []
-        for rows in torch.arange(len(boards)).split(_CHUNK):
-            named = {name: values[rows] for name, values in self.named_inputs.items()}
-            inputs = shown(named, self.lineups[rows], boards[rows])
-            logits.append(self.scorer.with_named_inputs(boards[rows], bracket[rows].long(), inputs))  # type: ignore[attr-defined]
-        return self.with_term(torch.cat(logits), visible)
+        if self.reading_inputs:
+            return self.with_term(self.reading_inputs(boards, bracket), visible)
+        return self.with_term(in_chunks(self.scorer, boards, bracket), visible)
 
     def with_term(self, logits: Tensor, visible: Tensor) -> Tensor:
         """The network's `logits` for those views, plus the additive term."""
@@ -108,8 +111,8 @@ class ViewScorer:
 def for_matches(scorer: Scorer, matches: Matches) -> ViewScorer:
     """A model with inputs reads the matches' columns. Baselines and controls have none."""
     lineups = torch.from_numpy(matches.heroes)
-    if inputs := getattr(scorer, "inputs", NO_INPUTS):
-        return scorer.informed(lineups, inputs.columns_of(matches))  # type: ignore[attr-defined]
+    if isinstance(scorer, NetworkScorer) and scorer.inputs:
+        return scorer.informed(lineups, scorer.inputs.columns_of(matches))
     return ViewScorer(scorer, lineups)
 
 

@@ -18,7 +18,7 @@ from dota_draft.draft.masks import Mask
 from dota_draft.draft.orders import draw_pick_numbers, fit_eagerness
 from dota_draft.draft.states import COMPLETE, TEAM_SIZE
 from dota_draft.errors import UserError
-from dota_draft.models.inputs.encoding import shown
+from dota_draft.models.inputs.encoding import Showing
 from dota_draft.models.inputs.term import NO_INPUTS, Inputs
 
 _BLOCK_MATCHES = 1 << 16
@@ -56,8 +56,11 @@ class Examples:
         return self[name][..., 0] > 0 if column.values.ndim == 3 else self._shown(column.known)
 
     def _shown(self, values: Tensor) -> Tensor:
-        lineups = self.source.heroes.index_select(0, self.rows)
-        return shown({"": values.index_select(0, self.rows)}, lineups, self.boards)[""]
+        return self._showing.column(values.index_select(0, self.rows))
+
+    @cached_property
+    def _showing(self) -> Showing:
+        return Showing(self.source.heroes.index_select(0, self.rows), self.boards)
 
     @property
     def tensors(self) -> list[Tensor]:

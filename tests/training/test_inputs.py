@@ -16,7 +16,7 @@ from dota_draft.draft import masks
 from dota_draft.draft.formats import RANKED_ALL_PICK
 from dota_draft.errors import UserError
 from dota_draft.evaluation.log_loss import FrozenBoards, match_losses
-from dota_draft.models.inputs.encoding import Encoding, shown
+from dota_draft.models.inputs.encoding import Encoding, Showing
 from dota_draft.models.inputs.fitting import fit_encodings, fit_inputs
 from dota_draft.models.linear import Linear
 from dota_draft.models.scoring import NetworkScorer
@@ -120,7 +120,7 @@ def test_a_heros_value_is_hidden_and_packed_with_the_hero():
 
 def test_a_ban_is_shown_once_the_picks_before_it_are():
     bans, lineup = torch.tensor([[[30, 0, 0], [31, NO_SIDE, 0], [32, 1, 2], [0, 0, 0]]]), torch.arange(1, 11)[None]
-    one_pick, two_picks = (shown({"": bans}, lineup, lineup * (lineup <= picks))[""] for picks in (1, 2))
+    one_pick, two_picks = (Showing(lineup, lineup * (lineup <= picks)).column(bans) for picks in (1, 2))
     assert one_pick.tolist() == [[[30, 1], [31, 0], [0, 0], [0, 0]]]
     assert two_picks.tolist() == [[[30, 1], [31, 0], [32, -1], [0, 0]]]
 

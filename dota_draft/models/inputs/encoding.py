@@ -6,6 +6,7 @@ The shape is (n,) for a value per match, (n, 10) for a value per hero, and (n, m
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 
 import numpy as np
 import torch
@@ -45,9 +46,9 @@ class Encoding:
         encoding = replace(earlier, heroes=heroes) if earlier else cls(name, column.kind.value, column.per_hero, heroes)
         encoding._check_alike(column)
         if column.kind == Kind.CATEGORY:
-            counts = np.bincount(column.values.ravel(), minlength=len(column.labels) + 1)[1:]
-            commonest = np.sort(np.argsort(-counts, kind="stable")[:MOST_LABELS])
-            common = [column.labels[code] for code in commonest if counts[code] >= FEWEST_OF_A_LABEL]
+            common = [
+                column.labels[code - 1] for code in sorted(column.commonest_codes(MOST_LABELS, FEWEST_OF_A_LABEL))
+            ]
             new = [label for label, code in zip(common, encoding.codes_of(common), strict=True) if not code]
             return replace(encoding, labels=[*encoding.labels, *new])
         if column.kind == Kind.NUMBER and not earlier and len(known := column.values[column.known]):
@@ -68,7 +69,7 @@ class Encoding:
         return [exact.get(label) or in_any_case.get(label.lower(), 0) for label in labels]
 
     def encode(self, column: Column) -> Tensor:
-        """Encode the column for complete matches. Bans keep their stored form until they are `shown`."""
+        """Encode the column for complete matches. Bans keep their stored form until a `Showing` shows them."""
         self._check_alike(column)
         if self.kind == Kind.NUMBER:
             standard = torch.from_numpy((self._read(column.values) - self.mean) / self.deviation).float()
@@ -116,19 +117,27 @@ def _check_usable(name: str, column: Column) -> None:
         )
 
 
-def shown(columns: Mapping[str, Tensor], lineups: Tensor, boards: Tensor) -> dict[str, Tensor]:
-    """What `boards` (n, 10) show of the `columns` of their matches, whose heroes are `lineups` (n, 10).
+@dataclass(frozen=True)
+class Showing:
+    """What boards show of the columns of their matches.
 
     A hero's value goes to that hero's slot, or is hidden with it. A ban is shown once the picks before it are.
     """
-    slots = _slots_in(lineups, boards) if any(values.ndim == 2 for values in columns.values()) else boards
-    visible = {}
-    for name, values in columns.items():
+
+    lineups: Tensor  # (n, 10): the matches' heroes
+    boards: Tensor  # (n, 10)
+
+    def column(self, values: Tensor) -> Tensor:
         if values.ndim == 3:
-            visible[name] = _shown_bans(values, boards)
-        else:
-            visible[name] = F.pad(values, (1, 0)).gather(1, slots) if values.ndim == 2 else values
-    return visible
+            return _shown_bans(values, self.boards)
+        return F.pad(values, (1, 0)).gather(1, self._slots) if values.ndim == 2 else values
+
+    def columns(self, columns: Mapping[str, Tensor]) -> dict[str, Tensor]:
+        return {name: self.column(values) for name, values in columns.items()}
+
+    @cached_property
+    def _slots(self) -> Tensor:
+        return _slots_in(self.lineups, self.boards)
 
 
 def _slots_in(lineups: Tensor, boards: Tensor) -> Tensor:

@@ -16,12 +16,11 @@ from dota_draft.data.pairs import padded
 from dota_draft.draft.ranks import BRACKETS
 from dota_draft.draft.states import TEAM_SIZE
 from dota_draft.models.inputs.encoding import Encoding
-from dota_draft.models.inputs.term import NO_INPUTS, WORTH_WHEN_VISIBLE, Features, Inputs, features, side_signs
+from dota_draft.models.inputs.term import NO_INPUTS, VISIBLE_FACTORS, Features, Inputs, features, side_signs
 
 MOST_MATCHES = 500_000  # the newest this many are fitted
-_MATCHES_FOR_WORTH = 20_000
-_SWEEPS = 8  # over the tables, each fitted with the others as they stand
-# Passes over the tables. Each table is fitted with the others held fixed.
+_MATCHES_FOR_FACTORS = 20_000
+_SWEEPS = 8  # passes over the tables. Each table is fitted with the others held fixed
 _PRIOR_VARIANCES = torch.cat([torch.zeros(1), torch.logspace(-3, 0.5, 36).square()])
 
 
@@ -73,7 +72,7 @@ def _regress(tables: Sequence[_Table], logits: Tensor, target: Tensor, weights: 
         logits = logits + table.improve(weights * (target - chance), curvature, float(curvature.sum() / weights.sum()))
 
 
-def _worth_when_visible(encoding: Encoding, values: Tensor, lineups: Tensor, table: Tensor) -> Tensor:
+def _visible_factors(encoding: Encoding, values: Tensor, lineups: Tensor, table: Tensor) -> Tensor:
     """(6, 6): the least-squares factor that predicts a per-hero input's whole effect from its visible part."""
     slots = torch.eye(2 * TEAM_SIZE)
     by_slot = features(encoding, values, lineups, torch.ones(lineups.shape))["team"].amounts(table)
@@ -82,14 +81,14 @@ def _worth_when_visible(encoding: Encoding, values: Tensor, lineups: Tensor, tab
     own, ally, enemy = moments.diagonal().mean(), moments[same_team & (slots == 0)].mean(), moments[~same_team].mean()
     # The covariance of one hero's effect with its team's lead.
     with_whole = own + (TEAM_SIZE - 1) * ally - TEAM_SIZE * enemy
-    worth = torch.ones(TEAM_SIZE + 1, TEAM_SIZE + 1)
+    factors = torch.ones(TEAM_SIZE + 1, TEAM_SIZE + 1)
     for state in product(range(TEAM_SIZE + 1), repeat=2):
         if sum(state) < 2 * TEAM_SIZE:
             counts = torch.tensor(state).double()
             of_sums = -enemy * counts.outer(counts)  # of the visible allies' sum, and of minus the enemies'
             of_sums.diagonal().copy_(counts * (own + (counts - 1) * ally))
-            worth[state] = (of_sums.pinverse(1e-6) @ counts * with_whole)[0]
-    return worth
+            factors[state] = (of_sums.pinverse(1e-6) @ counts * with_whole)[0]
+    return factors
 
 
 def _with_earlier(table: _Table, earlier: Tensor | None) -> Tensor:
@@ -134,12 +133,12 @@ def fit_inputs(
     of_inputs = [table for by_name in tables.values() for table in by_name.values()]
     _regress([*of_draft, *of_inputs], logits, torch.from_numpy(target[rows]).float(), weights)
 
-    effects, newest = {}, slice(-_MATCHES_FOR_WORTH, None)
+    effects, newest = {}, slice(-_MATCHES_FOR_FACTORS, None)
     for encoding in encodings:
         before = earlier.effects.get(encoding.name, {})
         fitted = {name: _with_earlier(table, before.get(name)) for name, table in tables[encoding.name].items()}
         effects[encoding.name] = kept = {name: table for name, table in fitted.items() if table.any()}
         if kept and encoding.per_hero:
             sample = values[encoding.name][newest], lineups[newest]
-            kept[WORTH_WHEN_VISIBLE] = _worth_when_visible(encoding, *sample, kept["team"])
+            kept[VISIBLE_FACTORS] = _visible_factors(encoding, *sample, kept["team"])
     return Inputs(encodings, effects)

@@ -19,11 +19,11 @@ from torch import Tensor
 from dota_draft.data.columns import BAN_HERO, BAN_PICKS_BEFORE, Column, Kind
 from dota_draft.data.matches import Matches
 from dota_draft.draft.states import TEAM_SIZE
-from dota_draft.models.inputs.encoding import Encoding, ban_signs, shown
+from dota_draft.models.inputs.encoding import Encoding, Showing, ban_signs
 
 # Stored beside a per-hero input's effects: (6, 6) factors for a team's visible values, by visible allies and enemies.
 # Visible values also stand in for the hidden ones, since matchmaking makes the players of a match alike.
-WORTH_WHEN_VISIBLE = "visible"
+VISIBLE_FACTORS = "visible"
 Effects = Mapping[str, Tensor]  # one input's tables, by name
 
 _SLOTS = 2 * TEAM_SIZE
@@ -78,7 +78,7 @@ class Term(NamedTuple):
     |---|---|
     | 11, by the number of picks after which they are known | Those up to its number of visible heroes |
     | 10, by slot: of the match's inputs on its heroes | Those of its visible heroes |
-    | 10 more for each input of the heroes | The same, times their worth at its state |
+    | 10 more for each input of the heroes | The same, times the factor for its state |
     """
 
     parts: Tensor  # (matches, k) logits
@@ -129,7 +129,7 @@ class Inputs:
     def all_missing(self, count: int) -> dict[str, Tensor]:
         """Every input as missing, for `count` boards."""
         empty = torch.zeros(count if self else 0, _SLOTS, dtype=torch.int64)
-        return shown(self.encode({}, count), empty, empty)
+        return Showing(empty, empty).columns(self.encode({}, count))
 
     def term(self, lineups: Tensor, columns: Mapping[str, Column]) -> Term | None:
         """The term for matches with these heroes (n, 10) and `columns`. None if no input has an effect."""
@@ -137,7 +137,7 @@ class Inputs:
         if not acting:
             return None
         counts = [(_VIEWS.sum(1, keepdim=True) >= torch.arange(_SLOTS + 1)).float(), _VIEWS]
-        counts += [_worth_of_slots(self.effects[each.name][WORTH_WHEN_VISIBLE]) for each in acting if each.per_hero]
+        counts += [_factors_of_slots(self.effects[each.name][VISIBLE_FACTORS]) for each in acting if each.per_hero]
         term = Term(torch.zeros(len(lineups), sum(each.shape[1] for each in counts)), torch.cat(counts, 1))
         encoded = Inputs(acting).encode(columns, len(lineups))
         for start in range(0, len(lineups), _CHUNK):
@@ -172,8 +172,8 @@ class Inputs:
 NO_INPUTS = Inputs()
 
 
-def _worth_of_slots(worth: Tensor) -> Tensor:
+def _factors_of_slots(factors: Tensor) -> Tensor:
     """(1024, 10): what each slot of each view counts for."""
     teams = _VIEWS.view(-1, 2, TEAM_SIZE)
     allies = teams.sum(2).long()
-    return (teams * worth[allies, allies.flip(1), None]).flatten(1)
+    return (teams * factors[allies, allies.flip(1), None]).flatten(1)
