@@ -43,8 +43,10 @@ class SmallBoards:
         picks = [*radiant, *(heroes + np.int32(self.size) * (heroes > 0) for heroes in dire)]
         higher, total = np.zeros((2, len(bracket)), np.int32)
         for pick in picks:
-            higher, total = np.maximum(higher, pick), total + pick
-        return (bracket.astype(np.intp) * 2 * self.size + higher) * 2 * self.size + (total - higher)
+            np.maximum(higher, pick, out=higher)
+            total += pick
+        width = 2 * self.size
+        return ((bracket.astype(np.int32) * width + higher) * width + (total - higher)).astype(np.intp)
 
     def score(self, wanted: Iterable[np.ndarray]) -> None:
         """Fill those of the `wanted` cells that are still empty, all in one batch."""
