@@ -10,10 +10,12 @@ from dota_draft.runs.workers.child import Children
 from dota_draft.words import key_of
 
 WORDS = (
-    # How many runs train at once. By default one for each core or GPU, as far as memory and `OMP_NUM_THREADS` allow,
-    # and 1 for `sweep`
+    # How many runs train at once. By default one for each core, as far as memory, the GPUs' memory and
+    # `OMP_NUM_THREADS` allow. On Ray with GPUs it is one for each GPU, and for `sweep` it is 1
     "workers",
-    "threads",  # each run's threads. By default 1 for runs side by side, and all cores for a plain `train` or `sweep`
+    # Each run's threads. By default, runs side by side get 1 on the CPU and share the spare cores on GPUs. A plain
+    # `train` or `sweep` gets every core
+    "threads",
     "ray",  # the address of a Ray cluster to train on, or `auto` on one of its nodes
 )
 _MOST = 1024
