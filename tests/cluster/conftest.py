@@ -1,7 +1,6 @@
-"""Servers on loopback. `make test-cluster` runs these tests in a network namespace that has nothing else."""
+"""Servers that the manual's commands start. `make test-cluster` gives them a network namespace with only loopback."""
 
 import os
-import secrets
 import shutil
 import signal
 import socket
@@ -15,15 +14,10 @@ from pathlib import Path
 import httpx
 import psutil
 import pytest
+from manual import PASSWORD, documented, exported
 
-PASSWORD = "s3cret-of-the-tests"
-RAY_HOST = "127.0.0.2"  # loopback too; Ray would swap 127.0.0.1 for the machine's outward address
-os.environ.update(RAY_USAGE_STATS_ENABLED="0", RAY_AUTH_TOKEN=secrets.token_hex(32))  # read when Ray is imported
-
-
-def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as listener:
-        return listener.getsockname()[1]
+HEAD_ADDRESS = "127.0.0.2"  # as in `hosts`. Ray would swap 127.0.0.1 for the machine's outward address
+os.environ.update(RAY_USAGE_STATS_ENABLED="0", RAY_AUTH_MODE=exported("RAY_AUTH_MODE"))  # read when Ray is imported
 
 
 def wait_until(condition, seconds=240):
@@ -61,51 +55,53 @@ def password():
 @pytest.fixture(scope="session")
 def servers():
     """The servers' folder, with a path short enough for Ray's sockets."""
-    with tempfile.TemporaryDirectory(prefix="dd", ignore_cleanup_errors=True) as folder:
+    assert [name for _, name in socket.if_nameindex()] == ["lo"], "Ray listens widely. Run: make test-cluster"
+    assert socket.gethostbyname("head") == HEAD_ADDRESS
+    with (
+        tempfile.TemporaryDirectory(prefix="dd", ignore_cleanup_errors=True) as folder,
+        pytest.MonkeyPatch.context() as patch,
+    ):
+        patch.setenv("PATH", str(Path(sys.executable).parent), prepend=os.pathsep)
         yield Path(folder)
 
 
 @pytest.fixture(scope="session")
 def postgres(servers):
-    """The start of a database's URL."""
     binaries = Path(shutil.which("initdb") or max(Path("/usr/lib/postgresql").glob("*/bin/initdb"))).resolve().parent
     user = ["unshare", "--map-user=1000", "--map-group=1000"] if os.geteuid() == 0 else []  # it refuses to be root
-    data, port = servers / "postgres", free_port()
+    data = servers / "postgres"
     (servers / "password").write_text(PASSWORD)
     initdb = [binaries / "initdb", data, "--no-sync", "-U", "dota", "-A", "scram-sha-256"]
     subprocess.run([*user, *initdb, "--pwfile", servers / "password"], check=True, capture_output=True)
-    address = ["-h", "127.0.0.1", "-p", str(port)]
+    (data / "pg_hba.conf").write_text("host all dota samenet scram-sha-256")
+    address = ["-h", "head"]
     with running([*user, binaries / "postgres", "-D", data, "-F", "-k", "", *address], servers / "postgres.log"):
         wait_until(lambda: subprocess.run([binaries / "pg_isready", "-q", *address]).returncode == 0)
         for name in ("mlflow", "optuna"):
             create = [binaries / "createdb", *address, "-U", "dota", name]
             subprocess.run(create, check=True, env=os.environ | {"PGPASSWORD": PASSWORD})
-        yield f"postgresql+psycopg://dota:{PASSWORD}@127.0.0.1:{port}"
+        yield
 
 
 class MlflowServer:
-    def __init__(self, folder, database):
-        self.folder, self.database, self.port, self.process = folder, database, free_port(), ExitStack()
-        self.uri = (
-            f"http://dota:{PASSWORD}@127.0.0.1:{self.port}"  # the server ignores the password, and no log may show it
-        )
+    def __init__(self, folder):
+        self.folder, self.address, self.process = folder, exported("MLFLOW_TRACKING_URI"), ExitStack()
+        self.uri = self.address.replace("//", f"//dota:{PASSWORD}@")  # the server ignores it, and no log may show it
 
     def start(self):
         settings = {
-            "MLFLOW_BACKEND_STORE_URI": self.database,
             "MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false",
             "MLFLOW_ENABLE_AI_GATEWAY": "false",
             "MLFLOW_MODEL_CATALOG_URI": "",
         }
-        command = [sys.executable, "-m", "mlflow", "server", "--host", "127.0.0.1", "--port", self.port]
-        command += ["--workers", 1, "--artifacts-destination", self.folder / "artifacts"]
+        command = ["sh", "-c", f"{documented('mlflow server')} --workers 1"]
         environment = {name: value for name, value in os.environ.items() if name != "MLFLOW_TRACKING_URI"} | settings
         self.process.enter_context(running(command, self.folder / "mlflow.txt", cwd=self.folder, env=environment))
         wait_until(self.answers)
 
     def answers(self):
         with suppress(httpx.TransportError):
-            return httpx.get(f"http://127.0.0.1:{self.port}/health", trust_env=False).is_success
+            return httpx.get(f"{self.address}/health", trust_env=False).is_success
         return False
 
     def kill(self):
@@ -114,7 +110,7 @@ class MlflowServer:
 
 @pytest.fixture(scope="session")
 def mlflow_server(servers, postgres):
-    server = MlflowServer(servers, f"{postgres}/mlflow")
+    server = MlflowServer(servers)
     with server.process:
         server.start()
         yield server
@@ -126,23 +122,32 @@ def driver_home(servers):
     return servers / "driver"
 
 
+@pytest.fixture
+def remote(home, driver_home, mlflow_server, monkeypatch):
+    monkeypatch.setenv("DOTA_DRAFT_HOME", str(driver_home))
+    monkeypatch.setenv("MLFLOW_TRACKING_URI", mlflow_server.uri)
+    monkeypatch.setenv("DOTA_DRAFT_OPTUNA_STORAGE", exported("DOTA_DRAFT_OPTUNA_STORAGE"))
+    return driver_home
+
+
 @pytest.fixture(scope="session")
 def ray_cluster(servers, driver_home):
     """The address of two nodes of one core. Each has its own folder, and sees the driver's as empty."""
-    assert [name for _, name in socket.if_nameindex()] == ["lo"], "Ray listens widely. Run: make test-cluster"
-    address = f"{RAY_HOST}:{(port := free_port())}"
-    head = ["--head", f"--port={port}", "--include-dashboard=false", f"--temp-dir={servers / 'ray'}"]
+    head = [*documented("ray start --head").split(), f"--temp-dir={servers / 'ray'}"]
+    other = [*documented("ray start --address").split(), f"--node-ip-address={HEAD_ADDRESS}"]
     hiding = ["unshare", "-m", "sh", "-c", 'mount -t tmpfs none "$0" && exec "$@"', driver_home]
-    start = [sys.executable, "-m", "ray.scripts.scripts", "start", "--block", "--disable-usage-stats", "--num-cpus=1"]
-    start += [f"--node-ip-address={RAY_HOST}", "--object-store-memory=100000000"]
-    with ExitStack() as nodes:
-        for number, role in enumerate([head, [f"--address={address}"]]):
+    small = ["--block", "--disable-usage-stats", "--num-cpus=1", "--object-store-memory=100000000"]
+    with pytest.MonkeyPatch.context() as patch, ExitStack() as nodes:
+        making = documented("ray get-auth-token").split()
+        subprocess.run(making, env=os.environ | {"HOME": str(servers)}, check=True, capture_output=True)
+        patch.setenv("RAY_AUTH_TOKEN_PATH", str(servers / ".ray" / "auth_token"))  # in place of copying it
+        for number, start in enumerate([head, other]):
             (folder := servers / f"node{number}").mkdir()
             # Without this file Ray asks cloud metadata services where it is, even with usage statistics off.
             (folder / "ray_bootstrap_config.yaml").write_text("provider: {type: local}")
             environment = {k: v for k, v in os.environ.items() if not k.startswith(("MLFLOW_", "DOTA_", "XDG_"))}
             environment, log = environment | {"HOME": str(folder), "PYTHONUNBUFFERED": "1"}, folder / "ray.log"
-            node = nodes.enter_context(running([*hiding, *start, *role], log, cwd=folder, env=environment))
+            node = nodes.enter_context(running([*hiding, *start, *small], log, cwd=folder, env=environment))
             wait_until(lambda: "Ray runtime started" in log.read_text() or node.poll() is not None)  # noqa: B023
             assert node.poll() is None, log.read_text()
-        yield address
+        yield other[other.index("--address") + 1]

@@ -77,14 +77,6 @@ def check_rounds(words):
     assert study.record.stopped == "decided" and len(numbers(children(study.parent_id))) == len(study.record.cells) > 4
 
 
-@pytest.fixture
-def remote(home, driver_home, mlflow_server, postgres, monkeypatch):
-    monkeypatch.setenv("DOTA_DRAFT_HOME", str(driver_home))
-    monkeypatch.setenv("MLFLOW_TRACKING_URI", mlflow_server.uri)
-    monkeypatch.setenv("DOTA_DRAFT_OPTUNA_STORAGE", f"{postgres}/optuna")
-    return driver_home
-
-
 def test_processes_outlive_a_killed_worker_and_give_the_same_numbers(home, monkeypatch):
     furnish(home, fuse := home / "fuse")
     runs = children(api.ablate("pair", *[*STUDY, "workers=2"]).parent_id)

@@ -248,7 +248,8 @@ def sweep(
     workers = workers or Workers()
     if workers.ray and storage_url().startswith("sqlite"):
         raise UserError(
-            f"Ray's workers report trials to a shared database. Set {STORAGE_VARIABLE}: see docs/cluster.md."
+            f"Ray's workers report trials to a shared database. Set {STORAGE_VARIABLE}: "
+            "see docs/how-to/use-a-cluster.md."
         )
     with open_engine(workers) as engine:
         planner = Planner(engine.hardware)
