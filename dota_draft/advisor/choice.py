@@ -60,7 +60,7 @@ def knows_far_less(card: Card, other: Card) -> bool:
     )
 
 
-def _twin_of(refit: Card, cards: dict[Path, Card]) -> Path | None:
+def _validation_run_of(refit: Card, cards: dict[Path, Card]) -> Path | None:
     validation_runs = (
         path for path, card in cards.items() if card.val_log_loss == refit.val_log_loss and not card.own.refit
     )
@@ -73,7 +73,7 @@ def _verdict(path: Path, advisor: Path, cards: dict[Path, Card]) -> str | None:
     subject = f"{card.run_id} against {cards[advisor].run_id}"
     if verdict := stored_verdicts().get(subject):
         return verdict
-    judged = _twin_of(card, cards) if card.own.refit else path
+    judged = _validation_run_of(card, cards) if card.own.refit else path
     if not judged or not (snapshot := name_by_hash(card.own.snapshot_hash)):
         return None
     from dota_draft.advisor.comparison import verdict_on  # slow to import, and seldom needed
@@ -133,7 +133,7 @@ def _shortlist(models: list[Path]) -> list[str]:
     # An update also makes a validation run, which is only a step on the way to its refit.
     cards = {path: card for path, card in readable.items() if card.own.refit or not card.is_update}
     refits = [path for path, card in cards.items() if card.own.refit]
-    validation_runs = [_twin_of(cards[path], cards) for path in refits]
+    validation_runs = [_validation_run_of(cards[path], cards) for path in refits]
     listed = {*_challengers(cards), *refits, *validation_runs, _lowest_loss(cards) if cards else None}
     return [path.name for path in models if path in listed or path not in readable]
 

@@ -29,7 +29,7 @@ class Provenance:
     matches: int
     simulated: bool
     credits: list[str]  # for public data behind it
-    summary: str  # most of that in a line
+    summary: str  # the facts above, in one line
 
 
 def is_ranked(card: Card) -> bool:
@@ -68,7 +68,7 @@ def _staleness(card: Card) -> str:
 
 
 def basis(card: Card) -> str:
-    """The first line of an answer: what it rests on, and how old that is."""
+    """The first line of an answer: which matches the advice rests on, and how old they are."""
     model = "The starter model" if card.run_id == STARTER else f"Model {printable(card.run_id[:8])}"
     if card.own.simulated:
         return f"{model}: {card.matches:,} simulated matches."
@@ -86,7 +86,7 @@ def model_warnings(card: Card) -> list[str]:
     if worse := card.worse_than_constant:
         warnings.append(f"This model is clearly worse than a constant forecast at {listed(worse)}.")
     if card.draft_format.turns:
-        warnings.append("This model is of drafts in captains' turns. Its advice is not advice for Ranked All Pick.")
+        warnings.append("This model was trained on captains' drafts. Its advice is not for Ranked All Pick.")
     elif not is_ranked(card):
         warnings.append(f"The matches are not all Ranked All Pick: {card.mode}.")
     return warnings
@@ -94,7 +94,7 @@ def model_warnings(card: Card) -> list[str]:
 
 @dataclass(frozen=True)
 class ModelNotice:
-    """What `pin`, `export`, `serve` and `predict` say of a model. It prints as they do."""
+    """What `pin`, `export`, `serve` and `predict` say about a model. `print` gives the same text."""
 
     model: Provenance
     warnings: list[str]
@@ -119,23 +119,23 @@ class TrackRecord:
 
 
 def evidence(model: "SavedModel") -> TrackRecord:
-    """Points of win chance are wins in 100 games."""
+    """The model's record against a tier list. A point of win chance is worded as one win in 100 games."""
     not_shown = "The advice has not been shown to beat a tier list."
     if model.worth is not None:
         (lead, low, high), (last, last_low, last_high) = model.worth.tolist()
         grounds = (
-            f"On held-out matches, its best of ten heroes was worth {lead:+.2f} wins in 100 games over a tier list's "
-            f"(95% interval {low:+.2f} to {high:+.2f}), and {last:+.2f} as the last pick "
+            f"On held-out matches, taking its choice among ten heroes instead of a tier list's was worth {lead:+.2f} "
+            f"wins in 100 games (95% interval {low:+.2f} to {high:+.2f}), and {last:+.2f} as the last pick "
             f"({last_low:+.2f} to {last_high:+.2f})."
         )
     elif model.tier_list_lead is not None:
         lead, low, high = model.tier_list_lead.tolist()
         grounds = (
             f"Its lead is {lead:+.2f} points on held-out drafts, 95% interval {low:+.2f} to {high:+.2f}. "
-            "That is for typical picks. Training it again tests its top pick."
+            "That is for typical picks. Train it again to test its top pick."
         )
     else:
-        return TrackRecord(not_shown, "Training tests that, if 1,000 matches or more are held out.")
+        return TrackRecord(not_shown, "To test that, train with 1,000 or more held-out matches.")
     if low > 0:
         return TrackRecord("The advice has been shown to beat a tier list.", grounds)
     return TrackRecord("The advice did worse than a tier list." if high < 0 else not_shown, grounds)

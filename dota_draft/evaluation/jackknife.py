@@ -2,7 +2,7 @@
 
 | What is measured | How to get its `Blocks` |
 |---|---|
-| A mean of one value a match | `Blocks.of(values)` |
+| A mean of one value per match | `Blocks.of(values)` |
 | Any other statistic | Work it out on `leave_out(block_sums)`, and pass that to `Blocks.from_replicates` |
 
 The blocks depend only on the number of matches, so two models' `Blocks` pair up: subtract them.
@@ -42,12 +42,12 @@ def leave_out(block_sums: np.ndarray) -> np.ndarray:
 
 
 def standard_error(values: np.ndarray) -> float | None:
-    """Of the mean of independent values, such as those of blocks or of seeds. None if there is only one."""
+    """The standard error of the mean of independent values, such as blocks or seeds. None if there is only one."""
     return float(values.std(ddof=1) / np.sqrt(len(values))) if len(values) > 1 else None
 
 
 def t_quantile(count: int | np.ndarray, alpha: float | np.ndarray = ALPHA) -> np.ndarray:
-    """The standard errors in half of an interval, for a mean of `count` values."""
+    """Half the width of an interval, in standard errors, for a mean of `count` values."""
     return -stdtrit(count - 1, alpha / 2)
 
 
@@ -64,7 +64,7 @@ class Blocks:
 
     @classmethod
     def of(cls, values: np.ndarray) -> "Blocks":
-        """From one value a match. NaN leaves a match out."""
+        """From one value per match. NaN leaves a match out."""
         starts, counted = block_edges(len(values))[:-1], ~np.isnan(values)
         sizes = np.add.reduceat(counted, starts, dtype=np.int64)
         return cls(np.add.reduceat(np.where(counted, values, 0.0), starts)[sizes > 0], sizes[sizes > 0])
@@ -84,7 +84,7 @@ class Blocks:
 
     @classmethod
     def averaged(cls, folds: Sequence["Blocks"]) -> "Blocks":
-        """Of the models of several folds, on the same matches."""
+        """The mean over several folds' models, all judged on the same matches."""
         return cls(np.mean([fold.sums for fold in folds], 0), np.mean([fold.sizes for fold in folds], 0))
 
     def __sub__(self, other: "Blocks") -> "Blocks":
@@ -97,12 +97,12 @@ class Blocks:
 
     @property
     def values(self) -> np.ndarray:
-        """One a block. Their mean is the measure, and their scatter is its match noise whatever the blocks' sizes."""
+        """One value per block. Their mean is the measure and their spread its match noise, whatever their sizes."""
         return self.mean + (self.sums - self.mean * self.sizes) / self.sizes.mean()
 
     @property
     def standard_error(self) -> float:
-        """Infinite with one block, which shows nothing."""
+        """Infinite with one block, from which no spread can be estimated."""
         error = standard_error(self.values)
         return np.inf if error is None else error
 

@@ -1,7 +1,8 @@
 """Log loss on all 36 states, on boards that depend only on the matches, so that every arm sees the same ones.
 
-A view of a match shows some of its heroes. Which ones is noise in any comparison of arms, and rotating each side's
-reveal order cancels much of it: a small board is scored in every rotation, and a larger one in its state's own.
+A view of a match shows some of its heroes, and that choice adds noise to any comparison of arms. Rotating each side's
+reveal order cancels much of the noise: a small board is scored in every rotation, and a larger one in a single rotation
+that differs from state to state.
 """
 
 from collections.abc import Callable, Iterator, Mapping, Sequence

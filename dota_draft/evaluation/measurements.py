@@ -27,7 +27,7 @@ from dota_draft.terminal import note
 
 Measured = dict[str, Any]  # what a measurement gives: plain JSON
 DIRECTION = "higher_is_better"  # an attribute of a user's measure, a setting in its name, and a key of its result
-_TRIED_MATCHES = 2000  # on which a measure that declares no direction shows it
+_TRIED_MATCHES = 2000  # the matches used to find out which way a measure points, if it does not say
 _say_once = cache(note)
 
 
@@ -38,7 +38,10 @@ def checked_direction(value: object, measure: str) -> bool:
 
 
 class _ForUsersMeasure(NetworkScorer):
-    """A model with inputs. Given a view of each held-out match, it reads that match's columns unasked."""
+    """Wraps a model with inputs for a user's measure.
+
+    Given one view per held-out match, it adds that match's columns.
+    """
 
     def __init__(self, scorer: NetworkScorer, matches: HeldOut, measure: str) -> None:
         vars(self).update(vars(scorer))  # its network, inputs and tables
@@ -55,7 +58,7 @@ class _ForUsersMeasure(NetworkScorer):
             if (pack(frozen.heroes * visible) == pack(boards)).all():
                 return frozen.view_scorer(self._scorer)(visible, bracket)
         _say_once(
-            f"{self._measure} scores boards other than a view of each match, so the model's inputs count as missing. "
+            f"{self._measure} does not score exactly one board per match, so the model's inputs count as missing. "
             "For some of the matches, use matches.only(rows).chances(scorer, state)."
         )
         return self._scorer(boards, bracket)
@@ -63,7 +66,7 @@ class _ForUsersMeasure(NetworkScorer):
 
 @dataclass(frozen=True)
 class Measurement:
-    """A function with its settings. Its result may serve several measures: that of the losses has 36 states."""
+    """A function with its settings. Its result may serve several measures, as the losses serve all 36 states."""
 
     name: str
     function: str  # dotted
@@ -75,12 +78,13 @@ class Measurement:
         return {"_target_": self.function, **self.settings}
 
     def in_parts(self, by: str) -> "Measurement":
-        """Picks are no parts of the matches. A result that has them has them all."""
+        """This measurement, broken down by `by`. `pick` changes nothing, since a result already holds every pick."""
         return self if by == BY_PICK else replace(self, by=checked_breakdown(by))
 
     def take(self, scorer: Scorer, matches: HeldOut) -> Measured:
         if self.by is None:
-            result = self._measured(scorer, matches)  # first, so that whatever the function keeps is of these matches
+            # Measure the whole first, so that anything the function caches is for all the matches.
+            result = self._measured(scorer, matches)
             return result | ({DIRECTION: self._higher_is_better(matches)} if is_users(self.function) else {})
         return {
             "parts": [
@@ -218,7 +222,7 @@ def _answer_key_metrics(measured: Measured, split: str) -> dict[str, float]:
     }
 
 
-# The measurements whose functions give the whole result. Any other gives one value a match.
+# The measurements whose functions return a complete result. Any other returns one value per match.
 _METRICS: dict[str, Any] = {
     "losses": lambda measured, split: StateLosses(**measured).metrics(split),
     "advice": _advice_metrics,

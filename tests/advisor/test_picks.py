@@ -171,7 +171,7 @@ def test_bad_questions(advisor, question, message):
         ({"simulated": True}, ["Warning: This model was trained on SIMULATED"]),
         ({"worse_than_constant": ["1v1"]}, ["worse than a constant forecast at 1v1"]),
         ({"mode": "Turbo", "draft_format": DraftFormat(assumed=True)}, ["not all Ranked All Pick: Turbo"]),
-        ({"draft_format": DraftFormat(("FSSFFSSFFS",))}, ["not advice for Ranked All Pick"]),
+        ({"draft_format": DraftFormat(("FSSFFSSFFS",))}, ["not for Ranked All Pick"]),
     ],
 )
 def test_every_answer_says_what_it_rests_on(card, said, command, home):

@@ -140,7 +140,7 @@ class Cluster:
         )(_task)
 
     def run(self, job: Job) -> str | Exception:
-        """The cell's lock is held here, as workers cannot see each other's. So here is where the run lives or dies."""
+        """Workers cannot see each other's locks, so this process holds the cell's lock and answers for the run."""
         store = open_store()
         while not self._stopped:
             with suppress(Timeout), store.lock(job.cell.key).acquire(timeout=1):
