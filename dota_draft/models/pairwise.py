@@ -132,14 +132,18 @@ class TeamResidual(nn.Module):
         self.team = nn.Linear(2 * traits, width, bias=False)
         self.context = nn.Parameter(0.3 * torch.randn(6 + 6 + BRACKETS, width))  # allies, enemies visible; the rank
         self.head = nn.Parameter(torch.zeros(width))
+        radiant, dire, rank = torch.cartesian_prod(*map(torch.arange, (6, 6, BRACKETS))).t()
+        rows = torch.stack([radiant, dire + 6, rank + 12, dire, radiant + 6, rank + 12], 1).view(-1, 2, 3)
+        # (states × BRACKETS, sides, rows of `context`): 1 for the three rows that each side uses.
+        self.uses_context = nn.Buffer(F.one_hot(rows).sum(2).float(), persistent=False)
 
     def forward(self, boards: Tensor, bracket: Tensor) -> Tensor:
         dtype = compute_dtype(self.hero)
-        teams = sum_rows(self.hero, boards.view(-1, TEAM_SIZE)).unflatten(0, (-1, 2))
-        visible = (boards.view(-1, 2, TEAM_SIZE) > 0).sum(2)
-        facts = torch.stack([visible, visible.flip(1) + 6, bracket[:, None].expand_as(visible) + 12], 2)
-        context = boards.new_zeros(*visible.shape, len(self.context), dtype=dtype).scatter_(2, facts, 1)
-        inputs = torch.cat([teams, teams.flip(1), context], 2).flatten(0, 1)
+        teams = sum_rows(self.hero, boards.view(-1, TEAM_SIZE)).unflatten(0, (-1, 2)).unbind(1)
+        visible = boards.view(-1, 2, TEAM_SIZE).sign().sum(2).unbind(1)
+        context = self.uses_context.to(dtype).index_select(0, (visible[0] * 6 + visible[1]) * BRACKETS + bracket)
+        sides = [*teams, context[:, 0], *reversed(teams), context[:, 1]]  # each side's own team comes first
+        inputs = torch.cat(sides, 1).unflatten(1, (2, -1)).flatten(0, 1)
         hidden = F.gelu(linear(inputs, torch.cat([self.team.weight, self.context.t()], 1), None))
         radiant, dire = (hidden * self.head.to(dtype)).sum(1).view(-1, 2).float().unbind(1)
         return radiant - dire

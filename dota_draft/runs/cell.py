@@ -62,6 +62,11 @@ class Cell:
         return trained_on(self.ancestor, self.snapshot)
 
     @cached_property
+    def twin(self) -> "Cell":
+        """Of a refit: the same settings, with the validation and test splits held out."""
+        return self.changed(selection=replace(self.config.selection, refit=False))
+
+    @cached_property
     def table_size(self) -> int:
         return max([self.snapshot.matches.table_size(), *(len(model.hero_games) for model in self.earlier)])
 
@@ -174,6 +179,8 @@ class Cell:
             "history": list(map(_fingerprint, self.histories)),
             "inputs": [sorted(set(self.config.inputs)), self._digests(self.teaching_columns)],
             "patches": patches_between(*self.ancestor.start_times) if self.ancestor.start_times else [],
+            # A refit's teacher may start from its twin's.
+            "twin": self.config.selection.refit and self.twin.config.selection.training_rows(self.snapshot),
         }
         code = self._teaching_version, self._teaching_behaviour
         return digest(self.snapshot.manifest.hash, self.rows, self.table_size, settings, self.device_type, code)

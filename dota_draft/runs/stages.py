@@ -80,9 +80,8 @@ def is_reproduced(cell: Cell, run_id: str) -> bool:
 
 def _train_twin(job: Job, evaluator: Evaluator) -> str:
     """A refit cannot be judged, so it quotes its twin: the same settings, trained on the training split alone."""
-    twin = job.cell.changed(selection=replace(job.cell.config.selection, refit=False))
     own_tags = {name: value for name, value in job.tags.items() if name != "place"}  # its lock is held here
-    return run_job(Job(twin, tags=own_tags), evaluator)
+    return run_job(Job(job.cell.twin, tags=own_tags), evaluator)
 
 
 def _run_stages(job: Job, store: Store, evaluator: Evaluator, resume: str | None) -> str:

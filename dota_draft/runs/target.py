@@ -33,7 +33,8 @@ from dota_draft.teacher.handover import earlier_teammates, leaning_on, with_patc
 from dota_draft.teacher.history import History, age_of, by_patch, history_name, posterior_of
 from dota_draft.teacher.posterior import Games, Posterior
 from dota_draft.teacher.practice import with_made_up_lineups
-from dota_draft.training.targets import Labels, Lesson, Teacher
+from dota_draft.teacher.shrinkage import are_many
+from dota_draft.training.targets import Labels, Lesson, Teacher, Twin
 
 TEACHER_SECONDS = "train/teacher_seconds"
 Metrics = dict[str, float]
@@ -45,8 +46,8 @@ def labels_for(cell: Cell, store: Store, device: torch.device) -> tuple[Labels, 
     with torch.random.fork_rng(devices=[]), store.lock(cell.target_key):
         if stored := _read(path, cell.table_size):
             return stored
-        started = time.perf_counter()
-        labels = fresh_labels(cell, cell.matches, device)
+        twin, started = _twin(cell, store, device), time.perf_counter()
+        labels = fresh_labels(cell, cell.matches, device, twin)
         if labels.values.dtype == bool:  # outcomes cost nothing to get again
             return labels, {}
         metrics = {TEACHER_SECONDS: time.perf_counter() - started}
@@ -54,6 +55,14 @@ def labels_for(cell: Cell, store: Store, device: torch.device) -> tuple[Labels, 
             metrics |= {f"history/{name}/{kind}": kept for kind, kept in kinds.items()}
         _write(path, labels, metrics)
         return labels, metrics
+
+
+def _twin(cell: Cell, store: Store, device: torch.device) -> Twin | None:
+    """What a large refit's teacher may start from. It is fitted if it is not stored, so no result depends on order."""
+    if not cell.config.selection.refit or not are_many(cell.matches):
+        return None
+    teacher = labels_for(cell.twin, store, device)[0].teacher
+    return Twin(teacher, cell.twin.matches) if teacher else None
 
 
 def _last_start(history: SavedModel, cell: Cell) -> int | None:
@@ -64,12 +73,12 @@ def _last_start(history: SavedModel, cell: Cell) -> int | None:
     return card.own.last_start if alike else None
 
 
-def fresh_labels(cell: Cell, matches: Matches, device: torch.device) -> Labels:
+def fresh_labels(cell: Cell, matches: Matches, device: torch.device, twin: Twin | None = None) -> Labels:
     torch.default_generator.manual_seed(0)
     histories = [
         History(history_name(each.card), posterior_of(each), _last_start(each, cell)) for each in cell.histories
     ]
-    lesson = Lesson(matches, cell.table_size, device, histories, cell.inputs)
+    lesson = Lesson(matches, cell.table_size, device, histories, cell.inputs, twin)
     with using_only(cell.members, cell.config.target["_target_"]):
         labels = call_target(cell.config.target, lesson)
     if not isinstance(labels, Labels) or np.shape(labels.values) != (len(lesson.matches),):

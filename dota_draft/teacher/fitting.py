@@ -8,6 +8,7 @@ import torch
 from dota_draft.data.matches import Matches
 from dota_draft.draft.dates import patches_between
 from dota_draft.models.inputs.term import NO_INPUTS, Inputs
+from dota_draft.models.pairwise import Terms
 from dota_draft.teacher.history import History, age_of, by_patch
 from dota_draft.teacher.posterior import Inheritance, Posterior, Retention
 from dota_draft.teacher.retention import inherit
@@ -29,8 +30,12 @@ def fit_posterior(
     co_picks: float,
     device: torch.device = CPU,
     inputs: Inputs = NO_INPUTS,
+    start: Terms | None = None,
 ) -> Posterior:
-    """`size` is the rows of a hero table, and no history's is larger. The terms explain what `inputs` do not."""
+    """`size` is the rows of a hero table, and no history's is larger. The terms explain what `inputs` do not.
+
+    `start` is a fit to the oldest of these matches. It saves passes over the newest patch, and is no evidence.
+    """
     patches, retention = by_patch(matches), Retention()
     previous: list[History] = []
     for at, played in enumerate(patches):
@@ -40,7 +45,7 @@ def fit_posterior(
         inheritance, kept, reworked = (
             inherit(played, earlier, offset) if earlier else (Inheritance.nothing(size), {}, [])
         )
-        posterior = fit_terms(played, offset, inheritance, co_picks, device)
+        posterior = fit_terms(played, offset, inheritance, co_picks, device, start if played is patches[-1] else None)
         retention |= kept
         last_start = int(played.start_time[-1]) if played.start_time.all() else 0
         names = patches_between(last_start, last_start)

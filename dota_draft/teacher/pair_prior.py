@@ -57,34 +57,40 @@ class PairPrior:
     """Works on whitened tables W = T × √(rate ⊗ rate), in which every cell has the same noise."""
 
     def __init__(self, games: Tensor, inheritance: Inheritance, heroes: Tensor, co_picks: float) -> None:
-        def among_heroes(tables: Tensor) -> Tensor:
-            return tables[:, heroes][:, :, heroes].double()
-
-        games, self.inherited_games = among_heroes(games), among_heroes(inheritance.games.pairs)
+        self.heroes = heroes
+        games, self.inherited_games = self._among_heroes(games), self._among_heroes(inheritance.games.pairs)
         together = games[0] + self.inherited_games[0]
         rate = together.sum(1).clamp(min=1)  # history may know a hero's strength and none of its partners
         rate /= rate.sum()
         self.root, identity = rate.sqrt(), torch.eye(len(rate), dtype=torch.float64)
         self.whiten = self.root.outer(self.root)
         self.information = CURVATURE * (games + self.inherited_games).sum((1, 2), keepdim=True)
-        centre = identity - rate  # pair terms average zero over partners, and leave that average to the strengths
+        # Pair terms average zero over partners, and leave that average to the strengths.
+        self.centre = centre = identity - rate
 
-        def whitened(tables: Tensor) -> Tensor:
-            return centre @ among_heroes(tables) @ centre.t() * self.whiten
-
-        self.retained, self.reopened = whitened(inheritance.terms.pairs), whitened(inheritance.reopened)
-        self.unexplained = among_heroes(inheritance.unexplained) / self.whiten
+        self.retained, self.reopened = self._whitened(inheritance.terms.pairs), self._whitened(inheritance.reopened)
+        self.unexplained = self._among_heroes(inheritance.unexplained) / self.whiten
 
         excess = centre @ _co_pick_patterns(together, rate) @ centre.t()
         self.team_spread = _team_spread(excess * self.whiten)
         values, vectors = torch.linalg.eigh(excess)
         picked_alike = _unit(vectors * values.abs() @ vectors.t() * self.whiten)
         self.start = co_picks * picked_alike + (1 - co_picks) * _unit(centre @ centre.t() * self.whiten)
-        patterns = whitened(inheritance.patterns)
+        patterns = self._whitened(inheritance.patterns)
         size = (self.retained - self.reopened).square().sum()  # a history whose pairs are faint or refuted has no say
         self.start = self.start.lerp(_unit((patterns @ patterns.mT).sum(0)), BORROWED * size / (size + _FAINT**2))
+        self.reset()
+
+    def reset(self) -> None:
+        """To what is expected before any outcome is seen."""
         self.variance = torch.full((2,), _PAIR_VARIANCE, dtype=torch.float64)
         self._set_similarity(self.start)
+
+    def _among_heroes(self, tables: Tensor) -> Tensor:
+        return tables[:, self.heroes][:, :, self.heroes].double()
+
+    def _whitened(self, tables: Tensor) -> Tensor:
+        return self.centre @ self._among_heroes(tables) @ self.centre.t() * self.whiten
 
     def _set_similarity(self, similarity: Tensor) -> None:
         values, self.basis = torch.linalg.eigh(_unit(similarity))
@@ -98,6 +104,10 @@ class PairPrior:
 
     def tables(self, coefficients: Tensor) -> Tensor:
         return self.basis @ coefficients @ self.basis.t() / self.whiten
+
+    def coefficients(self, tables: Tensor) -> Tensor:
+        """Of pair terms over the full hero table."""
+        return self._in_basis(self._whitened(tables))
 
     def _in_basis(self, whitened: Tensor) -> Tensor:
         return self.basis.t() @ whitened @ self.basis * self.varies

@@ -18,18 +18,31 @@ from dota_draft.teacher.posterior import CURVATURE, Games, Inheritance, Posterio
 from dota_draft.teacher.term_sums import MatchSums
 
 ROUNDS, PASSES = 4, 4  # in each round: passes over the matches, then an update of the priors
+MANY_MATCHES = 500_000
+_NEAR, _CONVERGED = 1e-4, 5e-6  # nats a match that a pass gains: near enough to fit the priors, and to stop
+_MOST_PASSES = 30
+_SAMPLE = 8  # with no earlier fit, one is made on the newest eighth of the matches
 SIDE_MATCHES = 700  # what a distant patch is worth for Radiant's advantage, which drifts by 0.08 logits or so
 # Prior variances to start from, in logits²: of strength, and of its linear and quadratic change with rank.
 _STRENGTH_VARIANCES = (0.15**2, 0.03**2, 0.01**2)
 
 
+def are_many(matches: Matches) -> bool:
+    """Whether passes over them cost so much that a fit starts from an earlier one, and stops once it has converged."""
+    return len(matches) > MANY_MATCHES
+
+
 class _Fit:
     """The unknowns are one vector: biases, strength coefficients, and pair coefficients in the prior's basis."""
 
-    def __init__(self, matches: Matches, inheritance: Inheritance, co_picks: float, device: torch.device) -> None:
+    def __init__(
+        self, matches: Matches, offset: Tensor, inheritance: Inheritance, co_picks: float, device: torch.device
+    ) -> None:
         retained, inherited = inheritance.terms, inheritance.games
-        self.matches, self.size = matches, retained.strength.shape[1]
+        self.won, self.size = torch.from_numpy(matches.radiant_win).float(), retained.strength.shape[1]
         self.sums, counts = MatchSums(matches, self.size, device), count_pairs(matches, self.size)
+        self.retained = retained
+        self.offset = offset + self.sums.logits(retained) if any(term.any() for term in retained) else offset
         own = Games.counted(counts)
         self.games = Games(own.heroes + inherited.heroes, own.pairs + inherited.pairs)
         self.heroes = self.games.known.nonzero()[:, 0]
@@ -44,16 +57,19 @@ class _Fit:
         )
         self.bias_precision = torch.tensor([1 + CURVATURE * side_matches] + [0.03**-2] * BRACKETS, dtype=torch.float64)
 
-        self.rank_basis, mix = rank_basis(games), games / games.sum()
-        share = mix @ self.rank_basis.square()
-        self.strength_information = CURVATURE * share.outer(own.heroes[0, self.heroes])
+        self.rank_basis, self.rank_mix = rank_basis(games), games / games.sum()
+        self.rank_spread = self.rank_mix @ self.rank_basis.square()
+        self.strength_information = CURVATURE * self.rank_spread.outer(own.heroes[0, self.heroes])
         self.strength_inherited = CURVATURE * inherited.heroes[[0, 1, 1]][:, self.heroes]
-        projected = (mix[:, None] * self.rank_basis).t() @ retained.strength[:, self.heroes].double()
-        self.strength_retained = projected / share[:, None].clamp(min=1e-9)
+        self.strength_retained = self._in_rank_basis(retained.strength)
         self.strength_variance = torch.tensor(_STRENGTH_VARIANCES, dtype=torch.float64)
 
         self.shapes = [self.bias_information.shape, self.strength_information.shape, self.pairs.prior.shape]
         self.unknowns = torch.zeros(sum(shape.numel() for shape in self.shapes), dtype=torch.float64)
+
+    def _in_rank_basis(self, strength: Tensor) -> Tensor:
+        projected = (self.rank_mix[:, None] * self.rank_basis).t() @ strength[:, self.heroes].double()
+        return projected / self.rank_spread[:, None].clamp(min=1e-9)
 
     def _split(self, vector: Tensor) -> list[Tensor]:
         parts = vector.split([shape.numel() for shape in self.shapes])
@@ -83,23 +99,32 @@ class _Fit:
         pairs = coefficients / self.pairs.prior + self.pairs.inherited_pull(coefficients)
         return self._join(self.bias_precision * bias, self.strength_precision * strength, pairs / 2)
 
-    def solve(self, offset: Tensor) -> Tensor:
-        """Preconditioned conjugate gradients on the log posterior, with a Newton step along each direction.
+    def _logits(self) -> Tensor:
+        return self.offset + self.sums.logits(self.terms(self.unknowns))
 
-        Returns each match's outcome less its forecast.
-        """
+    def _ascent(self, chance: Tensor) -> Tensor:
+        """The log posterior's gradient, from the `chance` that the unknowns give Radiant in each match."""
         inherited_slope = self._join(torch.zeros(()), torch.zeros(()), self.pairs.inherited_slope() / 2)
-        curvature = self._join(
+        return self._gradient(self.won - chance) + inherited_slope - self._pull(self.unknowns)
+
+    def _curvature(self) -> Tensor:
+        """Roughly the log posterior's, in each unknown. It comes from the counts of games, and takes no pass."""
+        return self._join(
             self.bias_precision + self.bias_information,
             self.strength_precision + self.strength_information,
             (1 / self.pairs.prior + self.pairs.information) / 2,
         )
-        won = torch.from_numpy(self.matches.radiant_win).float()
-        logits = offset + self.sums.logits(self.terms(self.unknowns))
+
+    def solve(self, passes: int, converged: float = 0.0) -> Tensor:
+        """Preconditioned conjugate gradients on the log posterior, with a Newton step along each direction.
+
+        It stops early at a step that gains less than `converged` a match. Returns each outcome less its forecast.
+        """
+        curvature, logits = self._curvature(), self._logits()
         direction, last_ascent, last_size = torch.zeros_like(curvature), torch.zeros_like(curvature), 1.0
-        for _ in range(PASSES):
+        for _ in range(passes):
             chance = logits.sigmoid()
-            ascent = self._gradient(won - chance) + inherited_slope - self._pull(self.unknowns)
+            ascent = self._ascent(chance)
             scaled = ascent / curvature
             direction = scaled + max(0.0, float(scaled @ (ascent - last_ascent)) / last_size) * direction
             last_ascent, last_size = ascent, float(scaled @ ascent) + 1e-30
@@ -108,13 +133,38 @@ class _Fit:
             step = float(ascent @ direction / (bend + 1e-30))
             self.unknowns += step * direction
             logits += step * change
-        return won - logits.sigmoid()
+            if step**2 * bend / 2 < converged * len(logits):
+                break
+        return self.won - logits.sigmoid()
+
+    def fitted(self) -> Terms:
+        return Terms(*map(torch.add, self.retained, self.terms(self.unknowns)))
+
+    def start_from(self, terms: Terms) -> None:
+        """Take `terms` that are nearly right, and fit the priors afresh after a single pass.
+
+        So near the optimum, one Newton step stands in for each round's passes.
+        """
+        self.pairs.reset()
+        self.strength_variance = torch.tensor(_STRENGTH_VARIANCES, dtype=torch.float64)
+        changes = Terms(*map(torch.sub, terms, self.retained))
+        side = self.rank_mix @ changes.bias.double()
+        bias = torch.cat([side[None], changes.bias - side])
+        self.unknowns = self._join(bias, self._in_rank_basis(changes.strength), self.pairs.coefficients(changes.pairs))
+        newton = self.unknowns + self._ascent(self._logits().sigmoid()) / self._curvature()
+        _, strength, coefficients = self._split(newton)  # the side and the brackets overlap, so theirs would overshoot
+        self.unknowns = self._join(bias, strength, coefficients)
+        evidence = strength * (self.strength_precision + self.strength_information)
+        for _ in range(ROUNDS - 1):
+            self.update_priors()
+            self._split(self.unknowns)[1].copy_(evidence / (self.strength_precision + self.strength_information))
 
     def unexplained(self, errors: Tensor) -> Tensor:
         inherited = self.place.t() @ self.pairs.still_unexplained(self._split(self.unknowns)[2]) @ self.place
         return self.sums.pair_surplus(errors) + inherited.float()
 
     def update_priors(self) -> None:
+        """The unknowns must be optimal under the priors as they stand."""
         bias, strength, coefficients = self._split(self.unknowns)
         prior, start = self.strength_variance[:, None], torch.tensor(_STRENGTH_VARIANCES)
         information = self.strength_information + self.strength_inherited
@@ -129,18 +179,31 @@ class _Fit:
 
 
 def fit_terms(
-    matches: Matches, offset: Tensor, inheritance: Inheritance, co_picks: float, device: torch.device
+    matches: Matches,
+    offset: Tensor,
+    inheritance: Inheritance,
+    co_picks: float,
+    device: torch.device,
+    start: Terms | None = None,
 ) -> Posterior:
     """The most probable terms, on top of the logits `offset` (matches,).
 
-    `co_picks` is the share of the starting similarity that comes from who is picked.
+    `co_picks` is the share of the starting similarity that comes from who is picked. `start` is a fit to most of
+    the same matches, which saves passes where they are many.
     """
-    fit, retained = _Fit(matches, inheritance, co_picks, device), inheritance.terms
-    offset = offset + fit.sums.logits(retained)
-    for done in range(ROUNDS):
-        if done:
-            fit.update_priors()
-        errors = fit.solve(offset)
-    terms = Terms(*map(torch.add, retained, fit.terms(fit.unknowns)))
-    settled = retained.pairs - inheritance.reopened
-    return Posterior(terms, fit.games, fit.unexplained(errors), settled if settled.any() else None, fit.uncertainty())
+    fit = _Fit(matches, offset, inheritance, co_picks, device)
+    if are_many(matches):
+        if start is None:
+            sample = slice(-len(matches) // _SAMPLE, None)
+            fit.start_from(fit_terms(matches[sample], offset[sample], inheritance, co_picks, device).terms)
+            fit.solve(_MOST_PASSES, _NEAR)
+            start = fit.fitted()
+        fit.start_from(start)
+        errors = fit.solve(_MOST_PASSES, _CONVERGED)
+    else:
+        for done in range(ROUNDS):
+            if done:
+                fit.update_priors()
+            errors = fit.solve(PASSES)
+    settled, unexplained = inheritance.terms.pairs - inheritance.reopened, fit.unexplained(errors)
+    return Posterior(fit.fitted(), fit.games, unexplained, settled if settled.any() else None, fit.uncertainty())
