@@ -45,7 +45,7 @@ def tags(cell: Cell, device: torch.device) -> dict[str, str]:
         "trainer_version": trainer_version(),
         "snapshot_hash": manifest.hash,
         "snapshot_label": manifest.label,
-        "simulated": str(manifest.simulation is not None).lower(),
+        "simulated": str(manifest.is_simulated).lower(),
         "mask_source": cell.mask.source,
         "test_split_read": "trained on it (refit)" if cell.config.selection.refit else "no",
         "device": f"{device} ({hardware}, {torch.get_num_threads()} threads)",

@@ -22,7 +22,7 @@ def test_what_is_made_from_it_is_labelled_and_never_advises(home, dota_draft):
     assert "SIMULATED" not in repr(api.ingest(frame.drop("simulated_by"), "unmarked"))
     assert dota_draft("snapshots").count("SIMULATED") == 1
     run = api.train(arch="linear", epochs=1, snapshot="part")
-    assert run.model.card.simulated and "snapshot=part" in run.tags["command"]
+    assert run.model.card.simulated and run.tags["simulated"] == "true" and "snapshot=part" in run.tags["command"]
     with pytest.raises(UserError, match="simulated"):
         api.update(file)
 

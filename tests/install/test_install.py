@@ -15,12 +15,14 @@ from pathlib import Path
 import httpx
 import pytest
 from opendota_server import START, Server, make_world
+from pages import read, write_files
 
 ROOT = Path(__file__).parents[2]
 
 pytestmark = pytest.mark.install
 BRIEF = "epochs=2 diagnostics.min_games=2 diagnostics.min_candidates=5"
 SHRINKING = {  # a later word overrides an earlier one
+    "simulate": "--matches 5000",
     "collect": "--matches 3000 --traces 5",
     "update": "--matches 3000",
     "train": BRIEF,
@@ -28,6 +30,15 @@ SHRINKING = {  # a later word overrides an earlier one
     "sweep": f"{BRIEF} trials=2",
 }
 PAGES = {"serve": ("/", "/api/advice?enemy=1"), "ui": ("/",)}
+BEYOND_THE_README = """
+dota-draft update
+dota-draft collect
+dota-draft snapshot --name current
+dota-draft train -m arch=set,linear mask=complete,uniform snapshot=current
+dota-draft sweep schedule arch=set snapshot=current
+dota-draft runs
+dota-draft ui
+"""
 CORE = """
 dota-draft ingest matches.jsonl --name mine
 python -m dota_draft.train recipe=quick snapshot=mine
@@ -100,12 +111,12 @@ def world():
 def test_a_wheel_runs_the_readme(tmp_path, world):
     subprocess.run([sys.executable, "-m", "build", "--outdir", tmp_path, ROOT], check=True)  # by way of the sdist
     user = User(tmp_path, str(next(tmp_path.glob("*.whl"))))
-    readme = commands("\n".join((ROOT / "README.md").read_text(encoding="utf-8").split("```")[1::2]))
-    assert {words[1] for words in readme} >= {"train", "ablate", "report", "advise", "serve"}
-    world.write_ndjson(user.folder / "matches.jsonl")
+    readme = commands(read("README.md"))
+    assert {words[1] for words in readme} >= {"ingest", "train", "ablate", "report", "advise", "serve"}
+    write_files("docs/tutorial.md", user.folder)  # whose study the README shows
     with Server(world, START + 59 * 3600, time.time, per_minute=10**9, per_day=10**9) as server:
         user.environment["OPENDOTA_URL"] = server.url
-        user.follow([commands(CORE)[0], *readme])
+        user.follow([*commands(read("docs/tutorial.md"))[:2], *readme, *commands(BEYOND_THE_README)])
 
 
 def test_an_install_from_git_runs_the_main_commands(tmp_path, world):

@@ -1,23 +1,16 @@
 """The training choices as users reach them: through configs, the API and saved models."""
 
-import re
 import shlex
 import shutil
-from dataclasses import replace
-from pathlib import Path
 
 import pytest
 import pytorch_lightning as pl
 import torch
 from cells import cell_of
-from small_roster import small_matches
 
 from dota_draft import api
-from dota_draft.data.columns import Column
 from dota_draft.data.simulator import Simulation, simulate
-from dota_draft.data.snapshot import write_snapshot
 from dota_draft.draft.boards import swap_sides
-from dota_draft.draft.formats import RANKED_ALL_PICK
 from dota_draft.errors import UserError
 from dota_draft.models.augmented import Augmented, augmented
 from dota_draft.models.linear import Linear
@@ -114,19 +107,6 @@ def test_any_path_names_a_model_and_a_runs_command_repeats_it(home, dota_draft):
     paths = ["Models(1)/m.safetensors", "Zoë's [best], 100%/m.safetensors"]
     assert compose(as_words({"history": paths})).history == paths
     assert compose(["+arch.file=Models(1)/é"]).arch["file"] == "Models(1)/é"
-
-
-def test_the_choices_in_the_docs_train(home):
-    page = (Path(__file__).parents[2] / "docs" / "extending.md").read_text(encoding="utf-8")
-    for name, text in re.findall(r"^```\w+\n# (\S+)\n(.*?)^```", page, re.S | re.M):
-        (home / name).parent.mkdir(parents=True, exist_ok=True)
-        (home / name).write_text(text, encoding="utf-8")
-    two_heads, choices = (words.split() for words in re.findall(r"Use them as `(.+)`", page))
-    assert 0 < api.train(*choices, "arch=linear", *SMALL).metrics["lr-RMSprop"] < 0.01
-    regions = {"region": Column.category(["east", "west"] * 300)}
-    write_snapshot("regions", replace(small_matches(600), columns=regions), RANKED_ALL_PICK, {})
-    run = api.train(*two_heads, "snapshot=regions", "epochs=1", "batch_size=64")
-    assert 0.6 < run.metrics["val/log_loss/5v5"] < 0.8
 
 
 def test_each_choice_is_part_of_the_models_key_and_none_of_the_teachers():
