@@ -33,9 +33,11 @@ test-docs: export PYTHONDONTWRITEBYTECODE =
 test-docs: setup
 	$(BIN)/pytest -m docs $(IN_PARALLEL)
 
-# Linux only. The tests get a network namespace with nothing but loopback, so no server can be reached from outside.
+# Linux only. The tests get a network namespace with nothing but loopback, so no server can be reached from outside,
+# and host names of their own.
 test-cluster: setup
-	unshare --map-root-user --net sh -c 'ip link set lo up && $(BIN)/pytest -m cluster tests/cluster'
+	unshare --map-root-user --net --mount sh -c \
+		'ip link set lo up && mount --bind tests/cluster/hosts /etc/hosts && $(BIN)/pytest -m cluster tests/cluster'
 
 # Needs only pytest, torch, Lightning, NumPy and safetensors. `make test` runs on the CPU, whatever the machine has.
 test-gpu:
