@@ -80,7 +80,7 @@ def _likely_seconds(record: AblationRecord, jobs: Sequence[Job], device: torch.d
     seconds, by_arm, teachers = {}, dict[str, tuple[float, float]](), set[str]()
     for job in jobs:
         cell, arm = job.cell, job.tags["arm"]
-        where = device or choose_device(cell.config.device)
+        where = device if device and cell.device_type == "cuda" else choose_device(cell.config.device)
         if arm not in by_arm:
             note(f"Timing a few steps of {arm}")
             by_arm[arm] = run_seconds(job, where)
