@@ -12,6 +12,7 @@ myst_enable_extensions = ["html_image"]  # so that an <img> is copied and checke
 myst_heading_anchors = 4  # GitHub's anchors, so that one link serves both
 smartquotes = False  # they would turn the -- of an option into a dash
 highlight_language = "text"
+suppress_warnings = ["misc.highlighting_failure"]  # a language that only GitHub knows, such as csv, stays plain
 
 html_theme = "furo"
 html_show_copyright = html_copy_source = html_use_index = False
