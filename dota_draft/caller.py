@@ -28,7 +28,7 @@ def default_environment(variables: Mapping[str, str]) -> AbstractContextManager[
 
 @contextmanager
 def without_new_variables() -> Iterator[None]:
-    """Removes those that libraries add to the environment inside it, as Lightning, torch, polars and joblib do."""
+    """On exit, remove the variables that libraries added inside the block, as Lightning, torch and polars do."""
     before = set(os.environ)
     try:
         yield

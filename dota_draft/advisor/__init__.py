@@ -11,7 +11,7 @@ __all__ = ["Advice", "Advisor"]
 
 
 def __getattr__(name: str) -> Any:
-    """On first use, since they import torch, and finding out which model advises needs none."""
+    """Import these names on first use. They need torch, and finding out which model advises does not."""
     if name not in __all__:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
     return getattr(import_module(f"{__name__}.advising"), name)

@@ -115,7 +115,7 @@ def _challengers(cards: dict[Path, Card]) -> Iterator[Path]:
 
 
 def _advisor_among(cards: dict[Path, Card]) -> Path:
-    """They challenge the starter in turn, so a new one never changes what went before."""
+    """The models challenge the advisor in turn, so a new model never changes an earlier outcome."""
     advisor, with_starter = STARTER_FILE, cards | {STARTER_FILE: read_card(STARTER_FILE)}
     for path in _challengers(cards):
         if _takes_over(path, advisor, with_starter):
@@ -128,7 +128,7 @@ def _lowest_loss(cards: dict[Path, Card]) -> Path:
 
 
 def _shortlist(models: list[Path]) -> list[str]:
-    """The names of the few that the choice or its messages turn on, damaged ones included."""
+    """The names of the few models that the choice or its messages depend on, including damaged ones."""
     readable = _readable_cards(models, quiet=True)
     # An update also makes a validation run, which is only a step on the way to its refit.
     cards = {path: card for path, card in readable.items() if card.own.refit or not card.is_update}
@@ -148,7 +148,7 @@ def _versions(files: Iterable[Path]) -> str:
 
 
 def _shortlisted_cards(quiet: bool) -> dict[Path, Card]:
-    """The shortlist takes every model's card to make, so it is kept until the models or these rules change."""
+    """Making the shortlist reads every model's card, so it is cached until the models or these rules change."""
     models, kept, names = local_models(), runs_folder() / "shortlist.json", None
     version = _versions([*models, Path(__file__)])
     with suppress(OSError, ValueError, KeyError, TypeError):

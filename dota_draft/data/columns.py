@@ -89,7 +89,7 @@ class Column:
         return ~np.isnan(self.values) if self.kind == Kind.NUMBER else self.values > 0
 
     def commonest_codes(self, most: int, fewest_uses: int) -> np.ndarray:
-        """Of a category: the codes of its `most` commonest labels, commonest first, less any with too few uses."""
+        """The codes of a category's `most` commonest labels, commonest first, leaving out any with too few uses."""
         uses = np.bincount(self.values.ravel(), minlength=len(self.labels) + 1)[1:]
         commonest = np.argsort(-uses, kind="stable")[:most]
         return commonest[uses[commonest] >= fewest_uses] + 1

@@ -79,7 +79,7 @@ class FrozenBoards:
     ) -> Iterator[Tensor]:
         """The logits (n,) in each rotation. `small` has those that the scorer has already given."""
         score = self.view_scorer(scorer)
-        if sum(state) > SMALL_BOARD or score.reading_inputs:  # which differ between matches with the same board
+        if sum(state) > SMALL_BOARD or score.reading_inputs:  # those inputs differ between matches with the same board
             return (score(self.visible(state, rotation), self.bracket) for rotation in rotations)
         shared = self._small_views(small or SmallBoards(score.scorer, self.matches.table_size()), state, rotations)
         if not score.term:

@@ -59,7 +59,7 @@ class TermSum(nn.Module):
         return terms.bias.index_select(0, bracket) + strengths.t().mv(self.hero_signs), pairs.t().mv(self.pair_signs)
 
     def spread(self, errors: Tensor, size: int, boards: Tensor, bracket: Tensor) -> Terms:
-        """The reverse: each board's error, added to the cells that the board uses."""
+        """The reverse of `forward`: each board's error, added to the cells that the board uses."""
         strength_cells, pair_cells = self._cells(size, boards, bracket)
 
         def totals(cells: Tensor, values: Tensor, *shape: int) -> Tensor:
@@ -124,7 +124,7 @@ class Pairwise(nn.Module):
 
 
 class TeamResidual(nn.Module):
-    """What a team's composition adds beyond pairs, for Radiant less for Dire. It starts at zero."""
+    """What a team's composition adds beyond pairs: Radiant's value minus Dire's. It starts at zero."""
 
     def __init__(self, heroes: int, traits: int, width: int) -> None:
         super().__init__()
@@ -162,7 +162,7 @@ class TeamResidual(nn.Module):
 
 
 class Hybrid(Pairwise):
-    """The penalty holds the residual at zero on a small snapshot, and lets go on a large one."""
+    """`Pairwise` plus a `TeamResidual`. The penalty keeps the residual near zero unless the snapshot is large."""
 
     def __init__(self, heroes: int, factors: int = 16, l2: float = 20.0, traits: int = 16, width: int = 64) -> None:
         super().__init__(heroes, factors, l2)

@@ -63,7 +63,7 @@ class Cell:
 
     @cached_property
     def twin(self) -> "Cell":
-        """Of a refit: the same settings, with the validation and test splits held out."""
+        """A refit's validation run: the same settings, with the validation and test splits held out."""
         return self.changed(selection=replace(self.config.selection, refit=False))
 
     @cached_property

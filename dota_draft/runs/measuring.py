@@ -277,7 +277,7 @@ class Evaluator:
 
 @contextmanager
 def _on_device(model: SavedModel, device: str | None) -> Iterator[None]:
-    """Or on the CPU, if this machine cannot use that device. A network that fits itself has only ever been there."""
+    """It falls back to the CPU if this machine cannot use that device. A network that fits itself stays on the CPU."""
     if not fits_itself(model.network):
         with suppress(UserError):
             model.network.to(choose_device(device or model.card.config.get("device", "cpu")))

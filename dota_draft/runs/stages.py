@@ -79,7 +79,7 @@ def is_reproduced(cell: Cell, run_id: str) -> bool:
 
 
 def _train_twin(job: Job, evaluator: Evaluator) -> str:
-    """A refit cannot be judged, so it quotes its twin: the same settings, trained on the training split alone."""
+    """A refit cannot be judged, so it quotes its validation run: the same settings, trained on the training split."""
     own_tags = {name: value for name, value in job.tags.items() if name != "place"}  # its lock is held here
     return run_job(Job(job.cell.twin, tags=own_tags), evaluator)
 
@@ -138,7 +138,7 @@ def _teach_and_train(
     from dota_draft.training.module import TrainingFailed
 
     cell, checkpoint = job.cell, store.checkpoint(run.id)
-    paces: list[float] = []  # seconds a line-up in each epoch, those before an interruption too
+    paces: list[float] = []  # seconds per line-up in each epoch, including those before an interruption
 
     def log_epoch(epoch: int, values: dict[str, float]) -> None:
         run.log_metrics(values, epoch)
@@ -167,7 +167,10 @@ def _teach_and_train(
 
 
 def _measure_own(cell: Cell, store: Store, model: SavedModel, twin_id: str | None, evaluator: Evaluator) -> SavedModel:
-    """Judge the model, or a refit's twin, on what its own snapshot holds out. Returns it with the results to quote."""
+    """Judge the model, or a refit's validation run, on its own held-out matches.
+
+    Returns it with the results to quote.
+    """
     wanted = [LOSSES, WORTH] if twin_id or cell.config.eval_snapshot else usual_measurements(cell.config.diagnostics)
     run, unsaved = store.run(twin_id or model.card.run_id), None if twin_id else model
     results = {each.name: evaluator.measure(store, run, cell.own_eval_set, each, unsaved) for each in wanted}

@@ -41,7 +41,7 @@ Metrics = dict[str, float]
 
 
 def labels_for(cell: Cell, store: Store, device: torch.device) -> tuple[Labels, Metrics]:
-    """With the metrics that every run on these labels logs."""
+    """The cell's labels, and the metrics that every run on these labels logs."""
     path = teacher_file(cell.target_key)
     with torch.random.fork_rng(devices=[]), store.lock(cell.target_key):
         if stored := _read(path, cell.table_size):
@@ -66,7 +66,10 @@ def _twin(cell: Cell, store: Store, device: torch.device) -> Twin | None:
 
 
 def _last_start(history: SavedModel, cell: Cell) -> int | None:
-    """When its matches end, if that says how close they are to the cell's: not for another kind of game."""
+    """When a history's matches end.
+
+    None if they are of another kind of game, whose dates say nothing about closeness.
+    """
     card, manifest = history.card, cell.snapshot.manifest
     modes = {mode.replace(MODE_NOT_RECORDED, RANKED_ALL_PICK) for mode in (card.mode, manifest.mode)}
     alike = len(modes) == 1 and card.own.simulated == manifest.is_simulated
@@ -82,7 +85,7 @@ def fresh_labels(cell: Cell, matches: Matches, device: torch.device, twin: Twin 
     with using_only(cell.members, cell.config.target["_target_"]):
         labels = call_target(cell.config.target, lesson)
     if not isinstance(labels, Labels) or np.shape(labels.values) != (len(lesson.matches),):
-        raise UserError(f"{cell.config.target['_target_']} must return Labels with one value a training match.")
+        raise UserError(f"{cell.config.target['_target_']} must return Labels with one value per training match.")
     return labels
 
 

@@ -62,7 +62,7 @@ class ValueRefused(StoreFailed):
 
 
 def _failures() -> tuple[type[Exception], ...]:
-    """MLflow can have raised its own only if it has been imported."""
+    """MLflow's own errors are possible only once it has been imported."""
     mlflow = sys.modules.get("mlflow.exceptions")
     return SQLAlchemyError, sqlite3.Error, *([mlflow.MlflowException] if mlflow else [])
 

@@ -75,7 +75,10 @@ def experiment_in(file: Path) -> Experiment | None:
 
 @cache
 def schema_revisions() -> list[str]:
-    """Of every schema that the installed MLflow knows, the latest first. To run its migrations would import it."""
+    """Every schema revision that the installed MLflow knows, latest first.
+
+    They are read as text, to avoid importing it.
+    """
     folder = Path(str(distribution("mlflow").locate_file("mlflow/store/db_migrations/versions")))
     code = "\n".join(file.read_text(encoding="utf-8") for file in folder.glob("*.py"))
     known, built_on = (re.findall(rf"^{name}\b.*= ['\"](\w+)", code, re.M) for name in ("revision", "down_revision"))

@@ -43,7 +43,7 @@ def _short_ids(run_ids: Sequence[str]) -> str:
 
 
 def _earlier_runs(run: RunRecord) -> tuple[str, ...]:
-    """The starts of their ids. A setting names a run so, or by its model's path."""
+    """The id prefixes of the runs that it builds on. A setting gives a prefix, or a model's path."""
     stored = run.params | run.tags
     return tuple(_START_OF_ID.findall(" ".join(stored.get(name, "") for name in _BUILT_ON)))
 

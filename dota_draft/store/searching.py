@@ -127,5 +127,5 @@ def on_server(client: "MlflowClient", search: Search) -> Iterable[StoredRun]:
 
 
 def in_batches(values: Sequence[str], size: int = 500) -> Iterator[Sequence[str]]:
-    """A query can hold only so many."""
+    """The values in batches, since a query can hold only so many."""
     return (values[start : start + size] for start in range(0, len(values), size))

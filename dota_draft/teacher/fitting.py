@@ -17,7 +17,7 @@ from dota_draft.teacher.term_sums import CPU
 
 
 def _joins(history: History, patches: list[Matches]) -> int:
-    """Where a model enters the chain: at its own patch, or else at the one whose many matches judge it best."""
+    """The patch at which a model joins the chain: its own, or else the one with the most matches to judge it."""
     return max(
         range(len(patches)), key=lambda at: (age_of(history.last_start, patches[at]) == "same patch", len(patches[at]))
     )

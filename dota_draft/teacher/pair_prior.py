@@ -13,7 +13,7 @@ from torch import Tensor
 from dota_draft.draft.states import TEAM_SIZE
 from dota_draft.teacher.posterior import CURVATURE, Inheritance
 
-PRIOR_UPDATES = 6  # between two solutions
+PRIOR_UPDATES = 6  # updates of the prior between two solutions
 STIFFNESS = 0.6  # weight of the starting similarity against the one read from the tables, which overfits alone
 BORROWED = 0.3  # an earlier patch's share of the starting similarity
 _PAIR_VARIANCE = 0.04**2  # logits², to start from
@@ -77,7 +77,8 @@ class PairPrior:
         picked_alike = _unit(vectors * values.abs() @ vectors.t() * self.whiten)
         self.start = co_picks * picked_alike + (1 - co_picks) * _unit(centre @ centre.t() * self.whiten)
         patterns = self._whitened(inheritance.patterns)
-        size = (self.retained - self.reopened).square().sum()  # a history whose pairs are faint or refuted has no say
+        # A history whose pair terms are faint or refuted has no influence.
+        size = (self.retained - self.reopened).square().sum()
         self.start = self.start.lerp(_unit((patterns @ patterns.mT).sum(0)), BORROWED * size / (size + _FAINT**2))
         self.reset()
 

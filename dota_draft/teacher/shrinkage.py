@@ -85,7 +85,7 @@ class _Fit:
         return Terms((bias[0] + bias[1:]).float(), (self.rank_basis @ strength @ self.place).float(), pairs.float())
 
     def _gradient(self, errors: Tensor) -> Tensor:
-        """Of `errors` · logits, with respect to the unknowns."""
+        """The gradient of `errors` · logits with respect to the unknowns."""
         vector = self.unknowns.clone().requires_grad_()
         return torch.autograd.grad(self.terms(vector), vector, self.sums.gradient(errors))[0]
 
@@ -118,7 +118,7 @@ class _Fit:
     def solve(self, passes: int, converged: float = 0.0) -> Tensor:
         """Preconditioned conjugate gradients on the log posterior, with a Newton step along each direction.
 
-        It stops early at a step that gains less than `converged` a match. Returns each outcome less its forecast.
+        It stops early at a step that gains less than `converged` per match. Returns each outcome minus its forecast.
         """
         curvature, logits = self._curvature(), self._logits()
         direction, last_ascent, last_size = torch.zeros_like(curvature), torch.zeros_like(curvature), 1.0

@@ -29,7 +29,7 @@ class MatchSums:
         return torch.cat([torch.add(*self.add_up(terms, *chunk)) for chunk in self._chunks()]).cpu()
 
     def gradient(self, errors: Tensor) -> Terms:
-        """Of `errors` · logits, with respect to each cell of the terms."""
+        """The gradient of `errors` · logits with respect to each cell of the terms."""
         totals = Terms(*(term.to(self.device) for term in Terms.zeros(self.size)))
         for chunk, its_errors in zip(self._chunks(), errors.to(self.device).split(self.chunk), strict=True):
             for total, part in zip(totals, self.add_up.spread(its_errors, self.size, *chunk), strict=True):

@@ -61,7 +61,7 @@ class Teacher:
 
 @dataclass(frozen=True)
 class Twin:
-    """The teacher of a refit's twin, and the matches that it was fitted to."""
+    """The teacher of a refit's validation run (its twin), and the matches that it was fitted to."""
 
     teacher: Teacher
     matches: Matches
@@ -81,7 +81,7 @@ def teacher(lesson: Lesson, co_picks: float = 0.6, residual: bool = True, seed: 
     """A complete-draft model's probabilities, for the newest patch among the lesson's matches.
 
     If the teacher is right, the best forecast for a partial board is unchanged and the noise of the outcomes is gone.
-    Its terms are fitted beside that of the inputs, and its probabilities hold both.
+    Its terms are fitted on top of the inputs' additive term, and its probabilities include both.
     """
     require("target.co_picks", co_picks, at_least=0, below=1)
     require("target.seed", seed, whole=True, at_least=0, below=2**32)

@@ -38,7 +38,7 @@ def _new_process() -> ProcessPoolExecutor:
 
 
 def _try_cards(device: str, precision: str) -> tuple[tuple[str, str], dict[str, int]]:
-    """In one task, since loky replaces a process whose memory grows between two."""
+    """Both steps run in one task, since loky replaces a process whose memory grows between tasks."""
     return this_machine(device, precision), _free_bytes(device)
 
 
@@ -47,7 +47,10 @@ def _free_bytes(device: str) -> dict[str, int]:
 
 
 def seat_workers(gpus: Sequence[Gpu], workers: int, bytes_each: float) -> list[str]:
-    """A card for as many of the workers as there is room for. They take the cards in turn. Any card seats one."""
+    """Give a card to as many workers as there is room for.
+
+    They take the cards in turn, and any card holds at least one.
+    """
     seats, taken = [], Counter[str]()
     for gpu in list(gpus) * workers:
         if not taken[gpu.name] or (not gpu.is_exclusive and (taken[gpu.name] + 1) * bytes_each <= gpu.free_bytes):
