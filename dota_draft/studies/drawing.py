@@ -11,10 +11,11 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.ticker import FuncFormatter, MaxNLocator, NullLocator
 
-from dota_draft.evaluation.figures import BLUE, GREY, ORANGE, Chart
+from dota_draft.evaluation.figures import GREY, Chart
 from dota_draft.evaluation.frames import capitalised
 from dota_draft.evaluation.measures import Measure
 from dota_draft.studies.ablation.results import AblationResults
+from dota_draft.studies.labels import ARM_COLOURS
 from dota_draft.studies.statistics import Effect
 from dota_draft.studies.wording import rival, with_unit
 
@@ -25,7 +26,6 @@ WIDTH, NARROW = 11.5, 5.6  # inches. A narrow figure can be read on a phone
 PLAIN_NUMBERS = FuncFormatter(lambda value, _: f"{value:g}".replace("-", "−"))
 GREEN, MARGIN_COLOUR = "#009E73", "#D5E8F5"
 DOTTED: Style = {"color": "black", "linestyle": ":"}
-_COLOURS = (BLUE, ORANGE, GREEN, "#CC79A7", "#E69F00", "#56B4E9", "#000000")
 _MARKERS = "os^DvP*X"
 
 
@@ -77,8 +77,8 @@ def line_styles(names: Sequence[str]) -> dict[str, Style]:
     for index, name in enumerate(names[:MAX_ARMS]):
         weight = 1 - index / min(len(names), MAX_ARMS)
         styles[name] = {
-            "color": _COLOURS[index % len(_COLOURS)],
-            "linestyle": ("-", "--", "-.")[index // len(_COLOURS)],
+            "color": ARM_COLOURS[index % len(ARM_COLOURS)],
+            "linestyle": ("-", "--", "-.")[index // len(ARM_COLOURS)],
             "linewidth": 0.6 + 1.9 * weight,
             "marker": _MARKERS[index % len(_MARKERS)],
             "markersize": 4 + 3 * weight,

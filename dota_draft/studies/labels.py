@@ -1,6 +1,7 @@
 """How MLflow's UI shows a study: its runs' names and tags, its saved view, and a search's progress."""
 
 import hashlib
+import itertools
 import re
 from collections.abc import Sequence
 
@@ -11,6 +12,8 @@ from dota_draft.store.record import DESCRIPTION_TAG, NAME_TAG, RunRecord
 from dota_draft.studies.record import AblationRecord, SearchRecord, Trial
 from dota_draft.words import as_text, as_words, key_of, value_of
 
+ARM_COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")  # Okabe and Ito's
+_COLOUR_TAG = "mlflow.runColor"  # without it, the UI colours each run at random
 _LONGEST_DESCRIPTION = 8000  # MLflow's limit
 _LONGEST_NAME, _COLUMNS = 200, 3  # characters in a run's name; measures in a study's view
 
@@ -46,12 +49,15 @@ def _label_parent(store: Store, parent: RunRecord, measures: Sequence[str], judg
 
 
 def label_cells(store: Store, parent_id: str, record: AblationRecord) -> None:
-    """A run shared by several studies gets its `arm` from the latest. A name that a user gave the run is kept."""
+    """A run shared by several studies gets its `arm` from the latest. A name or colour that a user gave it is kept."""
+    colours = dict(zip((arm.name for arm in record.arms), itertools.cycle(ARM_COLOURS)))
     arms = {arm.name: arm for arm in record.arms}
     by_run = {cell.run_id: arms[cell.arm] for cell in record.cells if cell.run_id}
     for run_id, run in store.runs_by_id(list(by_run)).items():
         arm = by_run[run_id]
         tags = {member_tag(parent_id): arm.name, "arm": arm.name}
+        if run.tags.get(_COLOUR_TAG) in (None, *ARM_COLOURS):
+            tags[_COLOUR_TAG] = colours[arm.name]
         if run.name in (run.plain_name, _named(run.arm, run)):
             tags[NAME_TAG] = run.plain_name if arm.levels else _named(arm.name, run)
         store.retag(run, tags)

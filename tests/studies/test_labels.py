@@ -4,6 +4,7 @@ import pytest
 
 from dota_draft import api
 from dota_draft.store.links import member_tag
+from dota_draft.studies.report.storing import describe_in_store
 from dota_draft.studies.search import running
 
 
@@ -17,6 +18,13 @@ def test_the_gain_over_the_constant_sorts_first(demo, store):
     losses, gains = (store.curve(run.id, name) for name in ("curve/log_loss/5v5", "advantage/curve/5v5"))
     constants = [loss + gain / 1000 for (_, loss), (_, gain) in zip(losses, gains, strict=True)]
     assert constants == pytest.approx([metrics["val/log_loss/constant"]] * 3)  # the sample is all 200 matches
+
+
+def test_an_arms_seeds_share_a_colour_that_no_other_arm_has(demo, store):
+    describe_in_store(study := api.load_study(demo))
+    runs = study.scores.select("arm", "run_id").unique().rows()
+    pairs = {(arm, store.run(run_id).tags["mlflow.runColor"]) for arm, run_id in runs}
+    assert len(runs) > len(pairs) == len(study.arms) == len({colour for _, colour in pairs})
 
 
 def test_a_reused_run_goes_by_its_latest_arm_unless_it_was_renamed(small, store):
