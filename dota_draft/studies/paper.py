@@ -77,7 +77,7 @@ def heading_of(figure: Figure) -> Sequence[str]:
     return figure.heading if isinstance(figure, Chart) else [figure.get_suptitle()]
 
 
-def in_column(figure: Figure, title: bool = True, width: float = COLUMN) -> Figure:
+def in_column(figure: Figure, title: bool = True, width: float = COLUMN, tallest: float = PAGE_HEIGHT) -> Figure:
     """Resize a figure for a column `width` inches wide, and return it. One that is too tall spans two columns."""
     panels = figure.axes
     names = _name_rows(panels)
@@ -89,7 +89,7 @@ def in_column(figure: Figure, title: bool = True, width: float = COLUMN) -> Figu
     elif names:
         beside_rows = [*names, *(text.get_text() for text in panels[0].texts)]
         height = 0.85 + len(names) * (0.03 + _LINE * max(map(_lines, beside_rows)))
-    if len(panels) > across and height * math.ceil(len(panels) / across) > PAGE_HEIGHT - 1:
+    if len(panels) > across and height * math.ceil(len(panels) / across) > tallest - 1:
         across, width = 2 * across, 2 * width + _GUTTER
     grid = figure.add_gridspec(math.ceil(len(panels) / across), across)
     for place, axes in enumerate(panels):

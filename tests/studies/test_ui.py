@@ -63,13 +63,13 @@ def follow(page, address, name):
 
 
 def check_on_a_phone(browser, report):
-    """Every figure is in view, and Back returns from a section."""
+    """Every figure is in view at no less than half of its drawn size, and Back returns from a section."""
     phone = browser.new_page(viewport={"width": 390, "height": 800})
     phone.goto(report.as_uri())
     sizes = phone.evaluate(
         "[...document.images].map(image => [image.getBoundingClientRect().right, image.naturalWidth])"
     )
-    assert sizes and all(right <= 390 and drawn_width > 0 for right, drawn_width in sizes)
+    assert sizes and all(right <= 390 and 0 < drawn_width < 2 * 358 for right, drawn_width in sizes)
     phone.locator("nav").get_by_text("Calibration").click()
     expect(phone.get_by_role("heading", name="Calibration")).to_be_in_viewport()
     phone.go_back()

@@ -3,6 +3,7 @@
 import base64
 import hashlib
 import io
+import math
 import re
 import shlex
 from collections import Counter
@@ -227,12 +228,14 @@ def _drawn(figure: Figure, suffix: str, **settings: Any) -> bytes:
     return drawn.getvalue()
 
 
-def _figure_files(figure: Figure, formats: Sequence[str], titles: bool) -> dict[str, bytes]:
-    """By suffix. The PDF is for a paper's column, and keeps its title in its properties even if it shows none."""
-    files = {suffix: _drawn(figure, suffix) for suffix in formats if suffix != "pdf"}
-    if "pdf" in formats:
-        files["pdf"] = _drawn(in_column(figure, titles), "pdf", metadata={"Title": ". ".join(heading_of(figure))})
-    return files
+def _for_phone(figure: Figure) -> bytes:
+    """With its panels one below another. Only scaled down, a wide figure's text would be four pixels high."""
+    return _drawn(in_column(figure, tallest=math.inf), "svg")
+
+
+def _for_paper(figure: Figure, titles: bool) -> bytes:
+    """The PDF keeps its title in its properties even if it shows none."""
+    return _drawn(in_column(figure, titles), "pdf", metadata={"Title": ". ".join(heading_of(figure))})
 
 
 def _table_files(study: Results, sections: Sequence[Section]) -> dict[str, bytes]:
@@ -255,10 +258,13 @@ def render(study: Results, formats: Sequence[str], titles: bool = True) -> dict[
     files = _table_files(study, sections)
     for section in sections:
         for name, figure in section.figures.items():
-            is_narrow = figure.get_figwidth() <= NARROW  # before its PDF lays it out again
-            drawn = _figure_files(figure, formats, titles)
+            # In this order, since a phone's and a paper's layouts change the figure.
+            drawn = {suffix: _drawn(figure, suffix) for suffix in formats if suffix != "pdf"}
+            on_phone = _for_phone(figure) if figure.get_figwidth() > NARROW else b""
+            if "pdf" in formats:
+                drawn["pdf"] = _for_paper(figure, titles)
             files |= {f"figures/{name}.{suffix}": drawn[suffix] for suffix in formats}
-            images[name] = base64.b64encode(drawn["svg"]).decode(), is_narrow
+            images[name] = [base64.b64encode(image).decode() for image in (drawn["svg"], on_phone)]
     loader = jinja2.PackageLoader("dota_draft.studies.report", ".")
     environment = jinja2.Environment(loader=loader, autoescape=True, undefined=jinja2.StrictUndefined)
     environment.filters |= {"marked": _marked, "capitalised": capitalised}
