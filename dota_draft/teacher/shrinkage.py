@@ -21,7 +21,7 @@ ROUNDS, PASSES = 4, 4  # in each round: passes over the matches, then an update 
 MANY_MATCHES = 500_000
 _NEAR, _CONVERGED = 1e-4, 5e-6  # nats a match that a pass gains: near enough to fit the priors, and to stop
 _MOST_PASSES = 30
-_SAMPLE = 8  # with no earlier fit, one is made on the newest eighth of the matches
+_SAMPLE = 8  # with no earlier fit, one is made on the newest eighth of the matches, if even those are many
 SIDE_MATCHES = 700  # what a distant patch is worth for Radiant's advantage, which drifts by 0.08 logits or so
 # Prior variances to start from, in logits²: of strength, and of its linear and quadratic change with rank.
 _STRENGTH_VARIANCES = (0.15**2, 0.03**2, 0.01**2)
@@ -192,12 +192,12 @@ def fit_terms(
     the same matches, which saves passes where they are many.
     """
     fit = _Fit(matches, offset, inheritance, co_picks, device)
-    if are_many(matches):
-        if start is None:
-            sample = slice(-len(matches) // _SAMPLE, None)
-            fit.start_from(fit_terms(matches[sample], offset[sample], inheritance, co_picks, device).terms)
-            fit.solve(_MOST_PASSES, _NEAR)
-            start = fit.fitted()
+    sample = slice(-len(matches) // _SAMPLE, None)
+    if start is None and are_many(matches[sample]):
+        fit.start_from(fit_terms(matches[sample], offset[sample], inheritance, co_picks, device).terms)
+        fit.solve(_MOST_PASSES, _NEAR)
+        start = fit.fitted()
+    if start is not None and are_many(matches):
         fit.start_from(start)
         errors = fit.solve(_MOST_PASSES, _CONVERGED)
     else:

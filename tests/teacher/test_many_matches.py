@@ -48,7 +48,7 @@ def test_a_fit_that_starts_near_and_stops_early_is_the_full_fit_in_fewer_passes(
         return fit_posterior(matches, histories, SIZE, 0.6, start=start), sum(matches_read)
 
     (full, full_cost), (most, _) = fit(matches), fit(matches[:54_000])
-    monkeypatch.setattr(shrinkage, "MANY_MATCHES", 10_000)
+    monkeypatch.setattr(shrinkage, "MANY_MATCHES", 5000)
     (from_sample, sample_cost), (from_most, most_cost) = fit(matches), fit(matches, most.terms)
     assert most_cost < 0.5 * full_cost and most_cost < sample_cost < 0.8 * full_cost
 
@@ -97,4 +97,4 @@ def test_a_refits_teacher_is_the_same_whether_its_twins_is_stored_or_not(monkeyp
     teacher_file(refit.target_key).unlink()
     matches_read.clear()
     assert np.array_equal(labels_for(refit, store, CPU)[0].values, first.values)
-    assert set(matches_read) == {10_000}, "it started from the stored twin, and not from a sample"
+    assert len(matches_read) < 2 * shrinkage.ROUNDS * shrinkage.PASSES, "it started from the stored twin"
