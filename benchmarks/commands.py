@@ -1,173 +1,273 @@
-"""Whole commands beside their baselines, in one run: the stock loop's training alone, or release 0.1.0.
+"""Whole commands beside their baselines, in one run: commit cc05f42, or the stock loop's training alone.
 
-It copies the real snapshots `public` and `vh` from this home. For one that is absent it simulates as many matches, and
-says so. Every command starts in a fresh process and a home with no runs, and each figure is a median over `--rounds`.
+It reads the real snapshots `public` and `vh` from this home. For one that is absent it simulates as many matches, and
+says so. Every command starts in a fresh process, the sides take turns, and each figure is a median over `--rounds`.
 """
 
 import argparse
 import os
+import shlex
 import shutil
-import sqlite3
 import statistics
 import subprocess
 import sys
 import tempfile
-import time
-from collections.abc import Iterator
-from contextlib import closing, contextmanager
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator
+from functools import cached_property, partial
 from pathlib import Path
+from typing import NamedTuple
 
+from homes import CHECKOUT, CLI, RUNS_OF_STUDY, STUDY, Home, crowd, output_of
 from speed import Case, stock
 
-from dota_draft.data.simulator import Simulation, simulate
-from dota_draft.data.snapshot import read_manifest, snapshot_names, snapshots_folder, write_snapshot
-from dota_draft.draft.formats import RANKED_ALL_PICK
-from dota_draft.store.client import open_store
+from dota_draft.data.snapshot import snapshot_names, snapshots_folder
 from dota_draft.terminal import note, print_table
 
-CHECKOUT, RELEASE = Path(__file__).parents[1], "43474d5"
-SIZES = {"public": 47_111, "vh": 411_174, "untuned": 150_000}
-MASKING = [Case(arch, 0, mask) for arch in ("transformer", "set") for mask in ("complete", "uniform")] + [
-    Case("linear", 0)
-]
-Measured = tuple[float, float]  # the baseline's figure, and ours
+BASELINE = "cc05f42"
+REAL = ("public", "vh")
+SIZES = {"public": 47_111, "vh": 411_174, "untuned": 150_000, "million": 1_000_000, "largest": 27_700_000}
+TINY_MATCHES, TINY_RUNS = 3_000, 30
+MASKING = [Case(arch, 0, mask) for arch in ("transformer", "set") for mask in ("complete", "uniform")]
+MASKING.append(Case("linear", 0))
+OF_THE_STORE = {"runs": "runs", "a fully stored ablate": STUDY, "delete --dry-run": "delete masking --dry-run"}
+
+SIMULATE = """
+import sys
+from dota_draft.data.simulator import Simulation, simulate
+from dota_draft.data.snapshot import write_snapshot
+from dota_draft.draft.formats import RANKED_ALL_PICK
+write_snapshot(sys.argv[1], simulate(Simulation(int(sys.argv[2]))), RANKED_ALL_PICK, {})
+"""
+OPEN_STORE = "from dota_draft.store.client import open_store; open_store()"
+TRAINING_MATCHES = "from dota_draft.data.snapshot import read_manifest; print(read_manifest('{}').sizes['train'])"
+# The first run of a study also works out what its runs share. Each is loaded anew, since a model remembers boards.
+MEASURE = """
+import sys, time
+from pathlib import Path
+import dota_draft.evaluation.diagnostics
+from dota_draft.data.snapshot import open_snapshot
+from dota_draft.evaluation.held_out import held_out_for
+from dota_draft.evaluation.measurements import usual_measurements
+from dota_draft.evaluation.settings import Diagnostics
+from dota_draft.models.saved import load_model
+from dota_draft.process import keep_freed_memory
+keep_freed_memory()
+clock, (path,) = getattr(time, sys.argv[1]), Path("mlruns/models").glob("*.safetensors")
+matches = held_out_for(load_model(path), open_snapshot("public"), "val")
+for _ in range(2):
+    scorer, started = load_model(path).score, clock()
+    for measurement in usual_measurements(Diagnostics()):
+        measurement.take(scorer, matches)
+    print(clock() - started)
+"""
 
 
-@dataclass
+class Timing(NamedTuple):
+    work: str
+    baseline: str
+    target: str  # for the baseline's seconds over ours
+    theirs: float
+    ours: float
+
+
 class Bench:
-    folder: Path  # holds `template`, a home with the snapshots and an empty store, and `release`, the code of 0.1.0
+    """It makes each snapshot and home when a row first needs it."""
 
-    @contextmanager
-    def home(self) -> Iterator[Path]:
-        home = shutil.copytree(self.folder / "template", self.folder / "home")
-        try:
-            yield home
-        finally:
-            shutil.rmtree(home)
+    def __init__(self, folder: Path, tiny: bool, by_cpu: bool) -> None:
+        self.folder, self.tiny, self.by_cpu = folder, tiny, by_cpu
+        self.simulated: list[str] = []
+        self._furnished: dict[str, list[Home]] = {}
+        (folder / "empty").mkdir()
+        self._empty = Home(folder / "empty")  # holds every snapshot, and a store with no runs
+        self._empty.python("-c", OPEN_STORE)
+        self._empty.python("-m", "compileall", "-q", str(CHECKOUT / "dota_draft"))
 
-    def start(self, words: str, home: Path, released: bool = False, **variables: str) -> subprocess.Popen:
-        code = self.folder / "release" if released else CHECKOUT
-        environment = {**os.environ, "PYTHONPATH": str(code), "DOTA_DRAFT_HOME": str(home), **variables}
-        quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
-        return subprocess.Popen(
-            [sys.executable, "-m", "dota_draft.cli", *words.split()], cwd=home, env=environment, **quiet
-        )
+    @cached_property
+    def _baseline_code(self) -> Path:
+        archive, code = self.folder / "baseline.tar", self.folder / "baseline"
+        subprocess.run(["git", "archive", "--output", archive, BASELINE], cwd=CHECKOUT, check=True)
+        shutil.unpack_archive(archive, code)
+        self._empty.python("-m", "compileall", "-q", str(code / "dota_draft"))
+        return code
 
-    def seconds(self, words: str, home: Path, released: bool = False, **variables: str) -> float:
-        started = time.perf_counter()
-        if self.start(words, home, released, **variables).wait():
-            raise RuntimeError(f"dota-draft {words} failed")
-        return time.perf_counter() - started
+    def _snapshot(self, name: str) -> Path:
+        if name in REAL and name in snapshot_names() and not self.tiny:
+            return snapshots_folder() / name
+        if name not in self.simulated:
+            self._empty.python("-c", SIMULATE, name, str(TINY_MATCHES if self.tiny else SIZES[name]))
+            self.simulated.append(name)
+        return self._empty.folder / "data" / "snapshots" / name
 
-    def against_release(self, *commands: str) -> list[Measured]:
-        """The commands run in turn in one home."""
-        sides = []
-        for released in (True, False):
-            with self.home() as home:
-                sides.append([self.seconds(words, home, released) for words in commands])
-        return list(zip(*sides, strict=True))
+    def stock_rate(self, case: Case) -> float:
+        """Matches a second in the stock loop. A tiny run lets the quickest case stand for all."""
+        return self._quickest_stock_rate if self.tiny else stock(case, "loop")
 
-    def beside_a_busy_core(self, words: str) -> Measured:
-        """Seconds of training on one thread, and by default."""
-        with subprocess.Popen([sys.executable, "-c", "while True: pass"]) as busy:
-            try:
-                return self.training_seconds(words, OMP_NUM_THREADS="1"), self.training_seconds(words)
-            finally:
-                busy.kill()
+    @cached_property
+    def _quickest_stock_rate(self) -> float:
+        return stock(Case("linear", 0), "loop")
 
-    def training_seconds(self, words: str, copies: int = 1, **variables: str) -> float:
-        with self.home() as home:
-            for process in [self.start(f"{words} seed={seed}", home, **variables) for seed in range(copies)]:
-                process.wait()
-            return statistics.mean(metric(home, "train/seconds"))
+    def new_home(self, snapshot: str, of_baseline: bool = False, name: str = "home") -> Home:
+        """With that snapshot and no runs, in place of the side's last home of that name."""
+        folder = self.folder / f"{name}-{BASELINE if of_baseline else 'ours'}"
+        shutil.rmtree(folder, ignore_errors=True)
+        shutil.copytree(self._empty.folder / "mlruns", folder / "mlruns")
+        (folder / "data" / "snapshots").mkdir(parents=True)
+        (folder / "data" / "snapshots" / snapshot).symlink_to(self._snapshot(snapshot))
+        return Home(folder, self._baseline_code if of_baseline else CHECKOUT, self.by_cpu)
+
+    def both_sides(self, snapshot: str, name: str = "home") -> list[Home]:
+        """The baseline's home, and ours. Neither side reads all that the other stores."""
+        return [self.new_home(snapshot, of_baseline, name) for of_baseline in (True, False)]
+
+    def after(self, words: str) -> list[Home]:
+        """Each side's home once that command has run there on `public`."""
+        if words not in self._furnished:
+            self._furnished[words] = self.both_sides("public", f"furnished{len(self._furnished)}")
+            for home in self._furnished[words]:
+                home.seconds(words)
+        return self._furnished[words]
+
+    def crowded(self, runs: int) -> list[Home]:
+        """Each side's home with that many runs, the last of which have just been made."""
+        if (name := f"among{runs}") not in self._furnished:
+            self._furnished[name] = [home.copy(f"{name}-{home.folder.name}") for home in self.after(STUDY)]
+            for home in self._furnished[name]:
+                crowd(home, TINY_RUNS if self.tiny else runs)
+            self._furnished[name][1].seconds(
+                "runs"
+            )  # the command that makes a run also brings the shortlist up to date
+        return self._furnished[name]
 
 
-def metric(home: Path, key: str, **params: str) -> list[float]:
-    """Every value of a metric, in the runs with those parameters."""
-    having = "".join(" AND run_uuid IN (SELECT run_uuid FROM params WHERE key = ? AND value = ?)" for _ in params)
-    with closing(sqlite3.connect(home / "mlruns" / "mlflow.db")) as store:
-        rows = store.execute(f"SELECT value FROM metrics WHERE key = ?{having}", [key, *sum(params.items(), ())])
-        return [value for (value,) in rows]
+def refit(bench: Bench) -> Iterator[Timing]:
+    words = "train recipe=best refit=true snapshot=million"
+    yield Timing(words, BASELINE, "2×", *(home.seconds(words) for home in bench.both_sides("million")))
 
 
-def one_round(bench: Bench) -> Iterator[tuple[str, str, str, Measured]]:
-    """The work, its baseline, its target, and seconds on both sides."""
-    (linear,) = bench.against_release("train arch=linear snapshot=public")
-    yield "train arch=linear snapshot=public", "0.1.0", "2×", linear
-    best, further = bench.against_release("train recipe=best snapshot=vh", "train recipe=best snapshot=vh seed=1")
-    yield "train recipe=best snapshot=vh", "0.1.0", "2×", best
-    yield "the same with a further seed", "0.1.0", "4×", further
+def largest(bench: Bench) -> Iterator[Timing]:
+    words, homes, wholes, teachers = "train recipe=best snapshot=largest", bench.both_sides("largest"), [], []
+    for home in homes:
+        wholes.append(home.seconds(words))
+        teachers += home.metric("train/teacher_seconds")
+        note(f"  {home.folder.name}: {wholes[-1]:.1f} s, and its teacher {teachers[-1]:.1f} s")
+    yield Timing(f"{words} (27.7 million)", BASELINE, "2×", *wholes)
+    yield Timing("its teacher", BASELINE, "4×", *teachers)
+    if not bench.by_cpu:  # a run stores its teacher's wall time
+        shares = (100 * teacher / whole for teacher, whole in zip(teachers, wholes, strict=True))
+        yield Timing("its teacher's share, in percent and not seconds", BASELINE, "", *shares)
 
-    rates = {case: stock(case, "loop") for case in MASKING}
-    for snapshot, seeds, epochs, target in (("public", 3, 8, "6×"), ("vh", 2, 4, "8×")):
-        words = f"ablate masking snapshot={snapshot} seeds={seeds} epochs={epochs}"
-        matches = read_manifest(snapshot).sizes["train"] * seeds * epochs
-        with bench.home() as home:
-            yield (
-                words,
-                "stock training",
-                target,
-                (sum(matches / rate for rate in rates.values()), bench.seconds(words, home)),
-            )
-            each = statistics.harmonic_mean(metric(home, "train/matches_per_s", arch="transformer", mask="uniform"))
+
+def measuring(bench: Bench) -> Iterator[Timing]:
+    homes = bench.after("train arch=transformer snapshot=public epochs=1")
+    clock = "process_time" if bench.by_cpu else "perf_counter"
+    sides = [map(float, home.python("-c", MEASURE, clock, OMP_NUM_THREADS="1").split()) for home in homes]
+    for run, seconds in zip(("a study's first run", "each later run"), zip(*sides, strict=True), strict=True):
+        yield Timing(f"measuring a Transformer on public, on one thread: {run}", BASELINE, "2×", *seconds)
+
+
+def masking(bench: Bench) -> Iterator[Timing]:
+    words, homes = "ablate masking snapshot=public seeds=3 epochs=8", bench.both_sides("public")
+    theirs, ours = (home.seconds(words) for home in homes)
+    yield Timing(words, BASELINE, "1.23×", theirs, ours)
+    matches = _training_matches(homes[1], "public") * 3 * 8
+    yield Timing(words, "stock training", "6×", sum(matches / bench.stock_rate(case) for case in MASKING), ours)
+
+
+def listing(bench: Bench) -> Iterator[Timing]:
+    for verb in ("runs", "studies"):
+        seconds = [home.seconds(verb) for home in bench.after(STUDY)]
+        yield Timing(f"{verb} among {RUNS_OF_STUDY} runs", BASELINE, "2×", *seconds)
+
+
+def among(runs: int, bench: Bench) -> Iterator[Timing]:
+    crowded, (_, small) = bench.crowded(runs), bench.after(STUDY)
+    for name, words in OF_THE_STORE.items():
+        theirs, ours, among_few = (home.seconds(words) for home in (*crowded, small))
+        yield Timing(f"{name} among {runs:,} runs", BASELINE, "", theirs, ours)
+        yield Timing(f"{name} among {runs:,} runs", f"ours among {RUNS_OF_STUDY}", "0.67×", among_few, ours)
+
+
+def masking_on_vh(bench: Bench) -> Iterator[Timing]:
+    words, home = "ablate masking snapshot=vh seeds=2 epochs=4", bench.new_home("vh")
+    rates, matches = {case: bench.stock_rate(case) for case in MASKING}, _training_matches(home, "vh") * 2 * 4
+    yield Timing(words, "stock training", "8×", sum(matches / rate for rate in rates.values()), home.seconds(words))
+    each = statistics.harmonic_mean(home.metric("train/matches_per_s", arch="transformer", mask="uniform"))
     in_all = each * len(os.sched_getaffinity(0))  # every core runs one such worker
-    yield (
-        "masked Transformer's steps in that study, a million matches",
-        "stock",
-        "12×",
-        (1e6 / rates[MASKING[1]], 1e6 / in_all),
-    )
-
-    wide = Case("transformer", 0, width=96, layers=3)
-    words = "train -m arch.width=96 arch.layers=3 snapshot=untuned epochs=4 seed=0,1"
-    with bench.home() as home:
-        matches = read_manifest("untuned").sizes["train"] * 4 * 2
-        yield words, "stock training", "", (matches / stock(wide, "loop"), bench.seconds(words, home))
-
-    words = "train arch=set snapshot=vh epochs=4"
-    alone, busy = bench.beside_a_busy_core(words)
-    yield "the set encoder's training beside a busy core", "one thread", "0.67×", (alone, busy)
-    yield "two such trainings at once", "one thread", "0.67×", (alone, bench.training_seconds(words, copies=2))
+    work = "masked Transformer's steps in that study, a million matches"
+    yield Timing(work, "stock", "12×", 1e6 / rates[MASKING[1]], 1e6 / in_all)
 
 
-def furnish(folder: Path) -> list[str]:
-    """Returns the names of the snapshots that had to be simulated."""
-    real, template = [name for name in SIZES if name in snapshot_names()], folder / "template"
-    for name in real:
-        shutil.copytree(snapshots_folder() / name, template / "data" / "snapshots" / name)
-    os.environ["DOTA_DRAFT_HOME"] = str(template)
-    os.environ.pop("MLFLOW_TRACKING_URI", None)
-    simulated = [name for name in SIZES if name not in real]
-    for name in simulated:
-        write_snapshot(name, simulate(Simulation(SIZES[name])), RANKED_ALL_PICK, {})
-    os.environ["DOTA_DRAFT_HOME"] = str(folder / "home")  # release 0.1.0 needs its store where it was made
-    open_store()
-    shutil.move(folder / "home" / "mlruns", template)
-    (folder / "home").rmdir()
-    os.environ["DOTA_DRAFT_HOME"] = str(template)
-    subprocess.run(["git", "archive", "--output", folder / "release.tar", RELEASE], cwd=CHECKOUT, check=True)
-    shutil.unpack_archive(folder / "release.tar", folder / "release")
-    subprocess.run([sys.executable, "-m", "compileall", "-q", folder / "release", CHECKOUT / "dota_draft"], check=True)
-    return simulated
+def wide(bench: Bench) -> Iterator[Timing]:
+    words, home = "train -m arch.width=96 arch.layers=3 snapshot=untuned epochs=4 seed=0,1", bench.new_home("untuned")
+    matches = _training_matches(home, "untuned") * 4 * 2
+    rate = bench.stock_rate(Case("transformer", 0, width=96, layers=3))
+    yield Timing(words, "stock training", "", matches / rate, home.seconds(words))
+
+
+def busy(bench: Bench) -> Iterator[Timing]:
+    def training_seconds(copies: int = 1, **variables: str) -> float:
+        home, words = bench.new_home("vh"), shlex.split("train arch=set snapshot=vh epochs=4")
+        for process in [home.start([*CLI, *words, f"seed={seed}"], **variables) for seed in range(copies)]:
+            output_of(process)
+        return statistics.mean(home.metric("train/seconds"))
+
+    with subprocess.Popen([sys.executable, "-c", "while True: pass"]) as spinning:
+        try:
+            one_thread, by_default = training_seconds(OMP_NUM_THREADS="1"), training_seconds()
+        finally:
+            spinning.kill()
+    yield Timing("the set encoder's training beside a busy core", "one thread", "0.67×", one_thread, by_default)
+    yield Timing("two such trainings at once", "one thread", "0.67×", one_thread, training_seconds(copies=2))
+
+
+def _training_matches(home: Home, snapshot: str) -> int:
+    return int(home.python("-c", TRAINING_MATCHES.format(snapshot)))
+
+
+# The longest comes last. Nothing was tuned on a store of 900 runs, or on `wide`.
+ROWS: dict[str, Callable[[Bench], Iterator[Timing]]] = {
+    "listing": listing,
+    "measuring": measuring,
+    "store2500": partial(among, 2_500),
+    "store900": partial(among, 900),
+    "masking": masking,
+    "refit": refit,
+    "busy": busy,
+    "wide": wide,
+    "masking_vh": masking_on_vh,
+    "largest": largest,
+}
+
+
+def print_medians(timings: list[Timing], title: str) -> None:
+    rows = []
+    for work, baseline, target in dict.fromkeys(timing[:3] for timing in timings):
+        rounds = [timing[3:] for timing in timings if timing[:3] == (work, baseline, target)]
+        theirs, ours = map(statistics.median, zip(*rounds, strict=True))
+        rows.append([work, baseline, len(rounds), f"{theirs:.2f}", f"{ours:.2f}", f"{theirs / ours:.2f}×", target])
+    print_table(title, ["work", "baseline", "rounds", "its seconds", "ours", "ratio", "target"], rows, text_columns=2)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("rows", nargs="*", metavar="ROW", help=f"any of {', '.join(ROWS)}. Default: all")
     parser.add_argument("--rounds", type=int, default=3)
-    rounds, found = parser.parse_args().rounds, dict[tuple[str, str, str], list[Measured]]()
+    parser.add_argument("--cpu", action="store_true", help="time commands by CPU time, on a machine that is busy")
+    parser.add_argument("--tiny", action="store_true", help="only check that the rows work, on very little data")
+    args, timings = parser.parse_args(), list[Timing]()
+    if strays := set(args.rows) - ROWS.keys():
+        parser.error(f"there is no row '{min(strays)}'. Choose from {', '.join(ROWS)}")
     with tempfile.TemporaryDirectory() as folder:
-        simulated = furnish(Path(folder).resolve())
-        for _ in range(rounds):
-            for work, baseline, target, seconds in one_round(Bench(Path(folder).resolve())):
-                found.setdefault((work, baseline, target), []).append(seconds)
-                note(f"{work}: {seconds[1]:.1f} s against {seconds[0]:.1f} s")
-    rows = []
-    for (work, baseline, target), measured in found.items():
-        theirs, ours = map(statistics.median, zip(*measured, strict=True))
-        rows.append([work, baseline, f"{theirs:.1f}", f"{ours:.1f}", f"{theirs / ours:.2f}×", target])
-    header = ["work", "baseline", "its seconds", "ours", "ratio", "target"]
-    print_table(f"Medians of {rounds}. SIMULATED snapshots: {', '.join(simulated)}", header, rows, text_columns=2)
+        bench = Bench(Path(folder).resolve(), args.tiny, args.cpu)
+        try:
+            for row in args.rows or ROWS:
+                for timing in (timing for _ in range(args.rounds) for timing in ROWS[row](bench)):
+                    timings.append(timing)
+                    note(f"{timing.work}: {timing.ours:.2f} s against {timing.theirs:.2f} s ({timing.baseline})")
+        finally:  # after Ctrl-C too
+            kind = "TINY sizes, whatever the rows say" if args.tiny else "Medians"
+            clock = "CPU time" if args.cpu else "wall time"
+            print_medians(timings, f"{kind}, by {clock}. SIMULATED snapshots: {', '.join(bench.simulated) or 'none'}")
 
 
 if __name__ == "__main__":
