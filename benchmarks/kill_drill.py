@@ -34,7 +34,15 @@ COMMANDS = {
     "ablate": f"ablate masking seeds=1 arch=linear epochs=30 measures=scored {SMALL}",
     "sweep": f"sweep schedule trials={TRIALS} startup=3 arch=linear epochs=20 {SMALL}",
 }
-PRELOADED = ["launch", "cli", "training.fit", "studies.search.running", "studies.report", "ingest.intake", "run"]
+PRELOADED = [
+    "launch",
+    "cli",
+    "training.fit",
+    "studies.search.running",
+    "studies.report.writing",
+    "ingest.intake",
+    "run",
+]
 FAULTS_A_ROUND = 4  # of each command
 context = multiprocessing.get_context("forkserver")
 

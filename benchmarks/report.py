@@ -9,8 +9,7 @@ from statistics import median
 
 from dota_draft import api
 from dota_draft.process import own_this_process
-from dota_draft.studies.report import report_folder
-from dota_draft.studies.report.files import remove_report
+from dota_draft.studies.report.files import remove_report, report_folder
 
 
 def seconds(name, quick, keep=False):

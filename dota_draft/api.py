@@ -239,7 +239,7 @@ def report(study: "AblationResults | SearchResults", quick: bool = False, titles
     `quick=True` draws only the SVG figures, and keeps a report that is up to date. `titles=False` leaves the titles out
     of the PDF figures.
     """
-    from dota_draft.studies.report import write_report
+    from dota_draft.studies.report.writing import write_report
 
     return write_report(study, quick, titles)
 
@@ -381,14 +381,12 @@ def delete(*things: "Run | str", dry_run: bool = False) -> "Deletion":
     from dota_draft.advisor.preferences import pin_model, pinned_model
     from dota_draft.store.deleting import delete
     from dota_draft.store.paths import local_model
+    from dota_draft.studies.report.files import remove_reports
 
     def let_go(plan: "Deletion") -> None:
         if pinned_model() in list(map(local_model, plan.runs)):
             pin_model(None)
-        if plan.studies:
-            from dota_draft.studies.report import remove_reports  # slow to import
-
-            remove_reports(plan.studies)
+        remove_reports(plan.studies)
 
     with saying_if_changed():
         return delete(_spelt(things), dry_run, current_advisor(), bool(pinned_model()), let_go)

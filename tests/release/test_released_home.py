@@ -24,7 +24,7 @@ from dota_draft.models.card import read_card
 from dota_draft.models.scoring import NetworkScorer
 from dota_draft.runs.cell import new_network
 from dota_draft.runs.model import train_network
-from dota_draft.studies import report
+from dota_draft.studies.report import writing
 from dota_draft.training.device import choose_device
 from dota_draft.training.fit import Watch
 
@@ -83,7 +83,7 @@ def test_matches_are_the_same(answers, dota_draft):
 
 @pytest.mark.parametrize("with_snapshots", [True, False])
 def test_studies_report_the_same(home, answers, dota_draft, with_snapshots, monkeypatch, unrotated):
-    monkeypatch.setattr(report, "FORMATS", ("svg",), raising=False)
+    monkeypatch.setattr(writing, "FORMATS", ("svg",))
     if not with_snapshots:  # then the stored records must do
         shutil.rmtree(home / "data")
         assert "Report:" in dota_draft("report", "masks") and "Report:" in dota_draft("report", "rates")

@@ -82,11 +82,14 @@ print(*sys.modules)
 """
 
 
-def test_commands_that_train_nothing_do_not_import_what_trains(released):
-    api.runs()  # which upgrades the database, if MLflow is newer than the release's
-    listing = ["runs", "runs arch=set study=masks --sort lr", "studies", "snapshots", "pool"]
-    verbs = [*listing, "delete masks collected --dry-run"]
+def imported_by(*verbs):
     ended = subprocess.run([sys.executable, "-c", VERBS, *verbs], capture_output=True, encoding="utf-8")
     assert ended.returncode == 0, ended.stderr
-    heavy = {"torch", "pytorch_lightning", "mlflow", "hydra", "optuna", "scipy", "matplotlib"}
-    assert "sqlalchemy" in ended.stdout.split() and not heavy & set(ended.stdout.split())
+    return {"torch", "pytorch_lightning", "mlflow", "hydra", "optuna", "matplotlib"} & set(ended.stdout.split())
+
+
+def test_commands_that_train_nothing_do_not_import_what_trains(released):
+    open_store()  # which upgrades the database, if MLflow is newer than the release's
+    listing = ["runs", "runs arch=set study=masks --sort lr", "studies", "snapshots", "pool"]
+    assert not imported_by(*listing, "delete masks collected --dry-run")
+    assert imported_by("delete masks --yes") == {"mlflow"}

@@ -3,13 +3,14 @@
 import hashlib
 import itertools
 import json
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 import polars as pl
 
 from dota_draft.home import home, replacing
 from dota_draft.ingest.values import as_text, defused
+from dota_draft.store.client import open_store
 from dota_draft.terminal import note
 from dota_draft.upgrades import unlisted_report_files
 
@@ -58,6 +59,17 @@ def remove_report(folder: Path) -> None:
     for path in own_files(folder).values():  # the page goes first
         path.unlink()
     (folder / _LISTING).unlink(missing_ok=True)
+
+
+def remove_reports(study_ids: Sequence[str]) -> None:
+    """Remove those studies' reports, unless a later study of the same name has taken over the folder."""
+    for study in open_store().runs_by_id(study_ids).values() if study_ids else ():
+        for folder in (report_folder(study.study, "test"), report_folder(study.study)):
+            if shows(folder, study.id):
+                remove_report(folder)
+                for empty in (folder / "figures", folder / "tables", folder, report_folder(study.study)):
+                    if empty.is_dir() and not any(empty.iterdir()):
+                        empty.rmdir()
 
 
 def _set_aside(path: Path) -> None:
