@@ -31,7 +31,7 @@ them. MLflow's telemetry is off unless you import MLflow first.
 """
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from datetime import date
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeAlias
@@ -388,7 +388,7 @@ def delete(*things: "Run | str", dry_run: bool = False) -> "Deletion":
             pin_model(None)
         remove_reports(plan.studies)
 
-    with saying_if_changed():
+    with nullcontext() if dry_run else saying_if_changed():
         return delete(_spelt(things), dry_run, current_advisor(), bool(pinned_model()), let_go)
 
 

@@ -33,7 +33,8 @@ _LATER_ARCH_SETTINGS: dict[str, dict[str, Any]] = {
 }
 _FIRST_OPTIMIZER = {"_target_": "torch.optim.AdamW", "betas": [0.9, 0.999], "fused": True}
 _FIRST_VERSION = "first"  # of the code behind a measurement of 0.1.0
-READ_TO_UPGRADE_SETTINGS = ("snapshot", "inputs", "arch._target_", "target", "snapshot_hash", "run_format", "device")
+LATEST_SETTING = "inputs"  # a run that has it has all of today's
+READ_TO_UPGRADE_SETTINGS = ("snapshot", "arch._target_", "target", "snapshot_hash", "run_format", "device")
 UNKNOWN_LINES = "unknown"  # 0.2.0 did not mark its own lines in a description, so they cannot be told from a user's
 
 
@@ -53,8 +54,8 @@ def _trained(params: Mapping[str, str], tags: Mapping[str, str]) -> bool:
 
 
 def upgraded_settings(params: dict[str, str], tags: Mapping[str, str]) -> dict[str, str]:
-    """An MLflow run's parameters. It looks only at those in `READ_TO_UPGRADE_SETTINGS`."""
-    if not _trained(params, tags) or "inputs" in params:
+    """An MLflow run's parameters. It reads only `LATEST_SETTING` and `READ_TO_UPGRADE_SETTINGS`."""
+    if not _trained(params, tags) or LATEST_SETTING in params:
         return params
     of_arch = _LATER_ARCH_SETTINGS.get(params.get("arch._target_", ""), {})
     later = _SETTINGS_SINCE_COLUMNS | {f"arch.{key}": value for key, value in of_arch.items()}

@@ -9,10 +9,10 @@ from dataclasses import dataclass, field
 from itertools import product
 from typing import TYPE_CHECKING
 
-from sqlalchemy import Engine, column, select, table, text
+from sqlalchemy import Connection, Engine, column, select, table, text
 
 from dota_draft.store.record import RunRecord, Status
-from dota_draft.upgrades import READ_TO_UPGRADE_SETTINGS, upgraded_run, upgraded_settings
+from dota_draft.upgrades import LATEST_SETTING, READ_TO_UPGRADE_SETTINGS, upgraded_run, upgraded_settings
 
 if TYPE_CHECKING:
     from dota_draft.store.library import MlflowClient, entities
@@ -88,19 +88,28 @@ def in_database(engine: Engine, search: Search) -> Iterable[StoredRun]:
     with engine.connect() as connection:
         # The runs come first, so one that is FINISHED has all that it stored.
         runs = {row[0]: StoredRun(*row) for row in connection.execute(heads).all()}
-        for batch in in_batches(list(runs)):
-            parts = [select(part).where(part.c.run_uuid.in_(batch)) for part in (_PARAMS, _TAGS, _METRICS)]
-            if search.only is not None:
-                names = sorted({*search.only, *READ_TO_UPGRADE_SETTINGS})
-                parts = [part.where(column("key").in_(names)) for part in parts]
-            params, tags, metrics = (connection.execute(part).all() for part in parts)
-            for run_id, name, value in params:
-                runs[run_id].params[name] = value
-            for run_id, name, value in tags:
-                runs[run_id].tags[name] = value
-            for run_id, name, value, step, is_nan in metrics:
-                runs[run_id].metrics[name] = step, math.nan if is_nan else value
+        if search.only is None:
+            _fill(connection, runs, None)
+        else:
+            _fill(connection, runs, [*search.only, LATEST_SETTING])
+            older = {run.id: run for run in runs.values() if LATEST_SETTING not in run.params}
+            _fill(connection, older, READ_TO_UPGRADE_SETTINGS)
     return runs.values()
+
+
+def _fill(connection: Connection, runs: Mapping[str, StoredRun], names: Sequence[str] | None) -> None:
+    """Give the runs their parameters, tags and metrics of those names, or all of them."""
+    for batch in in_batches(list(runs)):
+        parts = [select(part).where(part.c.run_uuid.in_(batch)) for part in (_PARAMS, _TAGS, _METRICS)]
+        if names is not None:
+            parts = [part.where(column("key").in_(names)) for part in parts]
+        params, tags, metrics = (connection.execute(part).all() for part in parts)
+        for run_id, name, value in params:
+            runs[run_id].params[name] = value
+        for run_id, name, value in tags:
+            runs[run_id].tags[name] = value
+        for run_id, name, value, step, is_nan in metrics:
+            runs[run_id].metrics[name] = step, math.nan if is_nan else value
 
 
 def experiment_tags(engine: Engine, experiment_id: str) -> dict[str, str]:
