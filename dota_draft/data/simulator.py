@@ -267,14 +267,15 @@ def meant_snapshot(name: str | None, simulation: Simulation) -> str:
     """The name of a stored snapshot, or `SIMULATED`.
 
     With no name given, it is the simulation if any of its settings was changed, and otherwise the newest real snapshot.
-    Snapshots that the user made come before those that `update` made.
+    Snapshots that the user made come before those that `update` made, and those of a file from `simulate` come last.
     """
     if name is None and simulation != Simulation():
         name = SIMULATED
     if name is None:
-        real = [manifest for manifest in list_snapshots() if not manifest.simulation]
+        read_in = [manifest for manifest in list_snapshots() if not manifest.simulation]
+        real = [manifest for manifest in read_in if not manifest.is_simulated]
         made_by_user = [manifest for manifest in real if BY_UPDATE not in manifest.origin]
-        name = (made_by_user or real)[-1].name if real else SIMULATED
+        name = (made_by_user or real or read_in)[-1].name if read_in else SIMULATED
     return name
 
 

@@ -13,6 +13,7 @@ from dota_draft.errors import UserError
 from dota_draft.ingest.fields.columns import ColumnMap
 from dota_draft.ingest.fields.conventions import Convention, conventions_of, distinct_words
 from dota_draft.ingest.fields.finding import find_layout, missing_columns, needs_values
+from dota_draft.ingest.fields.marks import Marks, mark_headers
 from dota_draft.ingest.fields.numbers import NUMBERS
 from dota_draft.ingest.fields.teams import check_hero_table
 from dota_draft.ingest.headers import header_key, meanings, says_bans, useful_headers, words
@@ -103,8 +104,9 @@ class Survey:
                 raise ReadAgain
         return frame, self.layouts[keys]
 
-    def blocks(self, requests: Sequence[Request]) -> Iterator[Block]:
-        wanted = dict.fromkeys([*self.layout.field_of, *kept_headers(self.table.sample.columns, self.layout, requests)])
+    def blocks(self, requests: Sequence[Request], marks: Marks) -> Iterator[Block]:
+        headers, fields = self.table.sample.columns, self.layout.field_of
+        wanted = dict.fromkeys([*fields, *kept_headers(headers, self.layout, requests), *mark_headers(headers)])
         with naming(self.table.name):
             for block in self.table.blocks(list(wanted)):
                 frame, layout = block.frame, self.layout
@@ -112,7 +114,8 @@ class Survey:
                     frame, layout = self._like_its_fellows(frame)
                 columns = [self._respelled(frame[header], [field]) for header, field in layout.field_of.items()]
                 positions = block.positions + (self.first_source << ROW_BITS)
-                yield Block(positions, frame.with_columns(columns), block.broken, layout)
+                marks.add(read := Block(positions, frame.with_columns(columns), block.broken, layout))
+                yield read
 
     def can_join(self, requests: Sequence[Request]) -> bool:
         headers = self.table.sample.columns
@@ -129,7 +132,7 @@ class Survey:
         sample, read = self.table.sample, {header for request in requests for header in request.found_in}
         headers = list(dict.fromkeys(header for frame in (sample, *self.schemas.values()) for header in frame.columns))
         for layout in (self.layout, *self.layouts.values()):
-            read.update(layout.field_of, ban_headers(headers, layout))
+            read.update(layout.field_of, ban_headers(headers, layout), mark_headers(headers))
         return [*left_out_headers(headers, read), *left_out_keys(sample, self.layout, read)]
 
     def refusal(self) -> UserError:
@@ -145,6 +148,7 @@ class Assembly:
         self.surveys: list[Survey] = []
         self.parts: dict[Survey, Part] = {}  # for the tables that do not hold whole matches
         self.skipped: dict[str, str] = {}  # table -> why
+        self.marks = Marks()
         pages = defaultdict(list)
         for table in tables:
             pages[series_of(table.name)].append(table)
@@ -169,7 +173,7 @@ class Assembly:
             if each.layout.kind is not Kind.MATCH:
                 self._read_part(each)
         joined, whole_keys = Joined(list(self.parts.values())), []
-        for block in (block for each in whole for block in each.blocks(self.requests)):
+        for block in (block for each in whole for block in each.blocks(self.requests, self.marks)):
             if block.layout.kind is not Kind.MATCH:
                 yield _not_matches(block)
             elif self.parts and block.layout.key:
@@ -215,7 +219,7 @@ class Assembly:
             self._skip(survey)
             return
         with naming(survey.table.name):
-            part = self.parts[survey] = Part(survey.blocks(self.requests), self.requests, survey.only_bans)
+            part = self.parts[survey] = Part(survey.blocks(self.requests, self.marks), self.requests, survey.only_bans)
         if part.unjoined_rows:
             self.skipped[f"{part.unjoined_rows:,} rows of {survey.table.name}"] = "no match id, or too many cells"
 

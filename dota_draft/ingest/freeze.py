@@ -25,6 +25,7 @@ from dota_draft.errors import UserError
 from dota_draft.ingest.cohort import Cohort, mode_names
 from dota_draft.ingest.describe import describe, ingest_lines
 from dota_draft.ingest.fields.entries import TraceState
+from dota_draft.ingest.fields.marks import Marks
 from dota_draft.ingest.fields.times import settle_dates
 from dota_draft.ingest.gathering import MANY, gather
 from dota_draft.ingest.headers import listed, shown
@@ -55,6 +56,7 @@ class FileOptions:
     requests: Sequence[Request]  # the columns to keep
     report: Callable[[], dict[str, Any]]  # how the tables were read, once they have been
     left_out: Callable[[], list[str]]  # and which of their columns were not
+    marks: Marks  # filled as the tables are read
 
 
 @dataclass(frozen=True, repr=False)
@@ -208,6 +210,7 @@ def freeze(
         rejects = Rejects(file, sources, list_filtered=files is not None)
         keeper = Keeper(files.requests if files else ())
         parsed = gather(sources, blocks, rejects, keeper)
+        is_simulated = files is not None and files.marks.are_simulated(parsed["position"], sources)
         settle_dates(parsed, sources, files.dates if files else None)
         unchecked = _select(parsed, cohort, bool(files and files.modes_asked), rejects)
         matches, mode = _as_matches(parsed, keeper), mode_names(parsed["game_mode"], parsed["lobby_type"])
@@ -215,8 +218,7 @@ def freeze(
             _check_found(matches, files)
         origin = {"sources": list(sources), "cohort": asdict(cohort), **(files.report() if files else {"columns": {}})}
         origin |= _counts(parsed, rejects) | {"unchecked": unchecked}
-        left_out = files.left_out() if files else []
-        if SIMULATED_BY in left_out:
+        if is_simulated:
             origin[SIMULATED_BY] = True
         if existed:
             _check_same(name, matches, [request.name for request in keeper.requests])
@@ -227,6 +229,6 @@ def freeze(
     stored = open_snapshot(name)
     summary = {"name": name, "hash": stored.manifest.hash, **origin, "existed": existed}
     summary["kept_from"] = {request.name: list(request.found_in) for request in keeper.requests}
-    summary["left_out"] = [header for header in left_out if header != SIMULATED_BY]
+    summary["left_out"] = files.left_out() if files else []
     summary |= {"rejected_file": rejected_file and str(rejected_file), "snapshot": describe(stored)}
     return Ingested(name, summary["hash"], origin["kept"], origin["dropped"], summary, stored.manifest, rejected_file)

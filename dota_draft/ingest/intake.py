@@ -46,7 +46,8 @@ def ingest(
     tables = open_tables(find_files(paths), column_map)
     tables += [frame_table(frame, f"frame {number}") for number, frame in enumerate(frames, 1)]
     assembly = Assembly(tables, column_map, requests)
-    options = FileOptions(dates, filters.get("modes") is not None, requests, assembly.report, assembly.left_out)
+    modes_asked = filters.get("modes") is not None
+    options = FileOptions(dates, modes_asked, requests, assembly.report, assembly.left_out, assembly.marks)
     while True:
         with suppress(ReadAgain):  # the assembly keeps what it has learnt
             return freeze(name, assembly.sources or paths, assembly.blocks(), cohort, options)

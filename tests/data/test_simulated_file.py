@@ -3,7 +3,7 @@ import polars as pl
 import pytest
 
 from dota_draft import api
-from dota_draft.data.simulator import Simulation, simulate
+from dota_draft.data.simulator import Simulation, meant_snapshot, simulate
 from dota_draft.data.snapshot import open_snapshot
 from dota_draft.errors import UserError
 
@@ -25,6 +25,18 @@ def test_what_is_made_from_it_is_labelled_and_never_advises(home, dota_draft):
     assert run.model.card.simulated and run.tags["simulated"] == "true" and "snapshot=part" in run.tags["command"]
     with pytest.raises(UserError, match="simulated"):
         api.update(file)
+
+
+def test_the_label_follows_the_marked_rows_and_a_mixture_is_refused(home):
+    frame = pl.read_csv(file := api.simulate(home, matches=400))
+    real = frame[200:].drop("simulated_by")
+    assert not api.ingest(real.with_columns(simulated_by=pl.lit(None, pl.String)), "real").manifest.is_simulated
+    assert api.ingest(file, "kept", keep=["simulated_by"]).manifest.is_simulated
+    assert api.ingest(frame.rename({"simulated_by": "Simulated By"}), "retyped").manifest.is_simulated
+    assert meant_snapshot(None, Simulation()) == "real"
+    for mixture in ([real, frame[:200]], pl.concat([real, frame[:200]], how="diagonal")):
+        with pytest.raises(UserError, match="missing from 200 of 400, first in frame 1"):
+            api.ingest(mixture, "mixed")
 
 
 def test_no_other_file_is_overwritten(home):
