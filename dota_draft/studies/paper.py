@@ -43,10 +43,13 @@ def _name_rows(panels: list[Axes]) -> list[str]:
     return names
 
 
+def _wrapped_title(axes: Axes, width: float) -> str:
+    return "\n".join(_wrapped(line, 1.15 * width * _LETTERS_AN_INCH) for line in axes.get_title().split("\n"))
+
+
 def _fit_panel(axes: Axes, width: float) -> None:
     letters = (width - 0.4) * _LETTERS_AN_INCH
-    title = "\n".join(_wrapped(line, 1.15 * width * _LETTERS_AN_INCH) for line in axes.get_title().split("\n"))
-    axes.title.set(text=title, fontsize=_SMALL)
+    axes.title.set(text=_wrapped_title(axes, width), fontsize=_SMALL)
     axes.set_xlabel(_wrapped(axes.get_xlabel(), 0.8 * letters if axes.yaxis_inverted() else letters))
     axes.set_ylabel(_wrapped(axes.get_ylabel(), 28))
     axes.tick_params(labelsize=_SMALL, length=2, pad=2)
@@ -85,7 +88,8 @@ def in_column(figure: Figure, title: bool = True, width: float = COLUMN, tallest
         text.set_fontsize(min(float(text.get_fontsize()), _LARGE))
     across, height = 1, 1.9
     if panels[0].images:  # maps of the states are square
-        across, height = 2, width / 2 + 2 * _LINE * max(_lines(axes.get_title()) for axes in panels)
+        title_lines = max(_lines(_wrapped_title(axes, width / 2)) for axes in panels)
+        across, height = 2, width / 2 + _LINE * (1 + title_lines)
     elif names:
         beside_rows = [*names, *(text.get_text() for text in panels[0].texts)]
         height = 0.85 + len(names) * (0.03 + _LINE * max(map(_lines, beside_rows)))

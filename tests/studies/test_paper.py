@@ -1,6 +1,7 @@
 """What goes into a paper: tables as LaTeX and Markdown, and figures as PDF."""
 
 import io
+import math
 import os
 import re
 import shutil
@@ -10,6 +11,7 @@ import pytest
 from markdown_it import MarkdownIt
 
 from dota_draft import api
+from dota_draft.evaluation.figures import coverage_figure
 from dota_draft.studies import figures
 from dota_draft.studies.paper import in_column
 from dota_draft.studies.report import page, tables
@@ -61,6 +63,19 @@ def test_every_latex_table_compiles(folder, packages, tmp_path):
     assert compiled.returncode == 0, compiled.stdout[-2000:]
     assert f"({len(names)} pages" in compiled.stdout
     assert ("Overfull \\hbox" in compiled.stdout) == ("graphicx" not in packages)
+
+
+def test_a_phones_layout_does_not_change_the_papers(demo):
+    study = api.load_study(demo)
+    figure = coverage_figure(study.advice_record(study.ranking[0]))
+    on_phone = tuple(in_column(figure, tallest=math.inf).get_size_inches())
+    assert tuple(in_column(figure).get_size_inches()) == on_phone
+
+
+def test_only_a_full_report_lays_its_figures_out_for_a_phone(demo, monkeypatch):
+    monkeypatch.setattr(page, "sections_of", lambda study: [page.Section("Ladder", [], {"x": figures.ladder(study)})])
+    quick, full = (page.render(api.load_study(demo), formats)["report.html"] for formats in (["svg"], ["svg", "pdf"]))
+    assert b"<source" in full and b"<source" not in quick and b'class="narrow"' not in quick
 
 
 @pytest.mark.parametrize("title", [True, False])

@@ -79,7 +79,7 @@ def check_on_a_phone(browser, report):
 def test_a_browser_finds_a_studys_runs_a_searchs_winner_and_their_reports(as_demo, schedule, address, page):
     study = api.ablate("masking", "name=reusing", "arch=set", "seeds=2", *as_demo)
     search = api.load_study(schedule)
-    study_page = api.report(study, quick=True)
+    study_page = api.report(study)
     api.report(search)  # not quick, which would keep a page that another test drew without its sections
 
     cells = set(study.scores["run_id"])  # all made by `demo`, and nested there

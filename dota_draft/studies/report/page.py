@@ -253,18 +253,22 @@ def _table_files(study: Results, sections: Sequence[Section]) -> dict[str, bytes
 
 
 def render(study: Results, formats: Sequence[str], titles: bool = True) -> dict[str, bytes]:
-    """Every file by its path in the report's folder. `formats` must include SVG, which the page holds."""
+    """Every file by its path in the report's folder. `formats` must include SVG, which the page holds.
+
+    Laying a figure out again takes longer than drawing it, so only a report with PDFs also has layouts for a phone.
+    """
     sections, images = sections_of(study), {}
     files = _table_files(study, sections)
     for section in sections:
         for name, figure in section.figures.items():
             # In this order, since a phone's and a paper's layouts change the figure.
             drawn = {suffix: _drawn(figure, suffix) for suffix in formats if suffix != "pdf"}
-            on_phone = _for_phone(figure) if figure.get_figwidth() > NARROW else b""
+            is_narrow, on_phone = figure.get_figwidth() <= NARROW, b""
             if "pdf" in formats:
+                on_phone = b"" if is_narrow else _for_phone(figure)
                 drawn["pdf"] = _for_paper(figure, titles)
             files |= {f"figures/{name}.{suffix}": drawn[suffix] for suffix in formats}
-            images[name] = [base64.b64encode(image).decode() for image in (drawn["svg"], on_phone)]
+            images[name] = is_narrow, *(base64.b64encode(image).decode() for image in (drawn["svg"], on_phone))
     loader = jinja2.PackageLoader("dota_draft.studies.report", ".")
     environment = jinja2.Environment(loader=loader, autoescape=True, undefined=jinja2.StrictUndefined)
     environment.filters |= {"marked": _marked, "capitalised": capitalised}
