@@ -44,6 +44,7 @@ SUMMARIES = (
     "trace",  # the mean over states, weighted as `mask=trace` draws them
     *STATE_SETS,
 )
+_LOSS_LABELS = {"uniform": "over all states", "trace": "over traced states", "constant": "of the constant forecast"}
 # By name: the score, and the rival that the model leads.
 GAINS = {
     # how many more games in 100 a team wins if one player takes the model's first choice in place of the tier list's.
@@ -245,7 +246,7 @@ def find_measure(name: str, diagnostics: Diagnostics = _DEFAULTS) -> Measure:
         return Measure(name, "log loss on real prefixes", "other", False, measurement, _read_values)
     if stem in (*STATE_NAMES, *SUMMARIES, "constant"):
         _only(name, settings)
-        label = f"on {stem} states" if stem in STATE_SETS else f"at {stem}" if stem in STATE_NAMES else f"under {stem}"
+        label = f"at {stem}" if stem in STATE_NAMES else _LOSS_LABELS.get(stem, f"on {stem} states")
         return Measure(name, f"log loss {label}", "loss", False, LOSSES, partial(_read_loss, stem))
     if re.fullmatch(r"(\w+\.)+\w+", stem, re.ASCII):
         return _users_measure(name)

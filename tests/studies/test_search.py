@@ -14,6 +14,7 @@ from dota_draft.runs.workers.jobs import Crashed
 from dota_draft.store.record import DESCRIPTION_TAG
 from dota_draft.studies.loading import load_study
 from dota_draft.studies.report.contents import summary_of
+from dota_draft.studies.report.printing import print_summary
 from dota_draft.studies.report.storing import describe_in_store
 from dota_draft.studies.search.pruning import STORAGE_VARIABLE, open_study, storage_url
 from dota_draft.studies.search.running import sweep
@@ -154,6 +155,14 @@ def test_a_winner_is_confirmed_against_the_untuned_arm_on_fresh_seeds(schedule, 
     assert tuned == store.client.get_run(winner.run_id).data.params | {"seed": "1"}
     assert {key for key in tuned if tuned[key] != untuned[key]} <= winner.params.keys() and tuned != untuned
     assert study.arms["winner"].tuned and study.record.command == f"dota-draft confirm {schedule[:8]} seeds=1"
+
+
+def test_a_printed_command_names_a_search_until_a_later_one_takes_its_name(small, capsys):
+    search = {"name": "twice", "trials": 1, "space": {"lr": [0.01, 0.02]}}
+    first, later = (api.sweep(search, *small, arch="linear", epochs=epochs) for epochs in (1, 2))
+    for study, called in ((first, first.parent_id[:8]), (later, "twice")):
+        print_summary(study)
+        assert f"dota-draft confirm {called}\n" in capsys.readouterr().out
 
 
 def test_a_searchs_report_links_to_its_confirmation(schedule, store, monkeypatch):

@@ -240,6 +240,12 @@ def _confirmation(study: AblationResults) -> Iterator[str]:
         yield "No, not on this evidence: the winner is not shown to beat the untuned arm."
 
 
+def _how_many_confirmed(confirmed: int, found: int) -> str:
+    if found == 1:
+        return f"The test split {'confirms' if confirmed else 'does not confirm'} the one difference found there."
+    return f"The test split confirms {confirmed} of the {found} differences found there."
+
+
 def _beside_validation(study: ResultsOnTest) -> Iterator[str]:
     def differences(results: AblationResults) -> set[tuple[str, str, str, float]]:
         shown = results.effects.filter(verdict=DIFFERS)
@@ -249,7 +255,7 @@ def _beside_validation(study: ResultsOnTest) -> Iterator[str]:
     reversals = [quoted(contrast) for *_, contrast, _, _ in before & {(*which, -sign) for *which, sign in after}]
     yield f"On validation {quoted(study.on_validation.ranking[0])} led."
     if before:
-        yield f"The test split confirms {len(before & after)} of the {len(before)} differences found there."
+        yield _how_many_confirmed(len(before & after), len(before))
     if reversals:
         yield f"It REVERSES {listed(sorted(set(reversals)), most=3)}."
 

@@ -1,10 +1,13 @@
 """A report in the terminal: one screen, and the tables on request."""
 
+import re
 import shutil
 import textwrap
 from collections.abc import Iterator
 from dataclasses import replace
 
+from dota_draft.store.client import open_store
+from dota_draft.store.selecting import studies_in
 from dota_draft.studies.ablation.results import AblationResults
 from dota_draft.studies.ablation.standings import LEADS
 from dota_draft.studies.report.contents import Results, main_tables, summary_of
@@ -44,13 +47,26 @@ def _plot(study: AblationResults) -> Iterator[str]:
         yield f"and {hidden} more"
 
 
+def _with_name(paragraph: str, study: Results) -> str:
+    """Its commands, with the study's name for its id if that name finds it now.
+
+    A stored page keeps the id, since a later study may take the name.
+    """
+    name, parent_id = study.definition.name, study.parent_id
+    if not parent_id or parent_id[:8] not in paragraph:
+        return paragraph
+    latest = next((run.id for run in studies_in(open_store()) if run.study == name), None)
+    named = re.sub(rf"(dota-draft \w+) {parent_id[:8]}\b", rf"\1 {name}", paragraph)
+    return named if latest == parent_id else paragraph
+
+
 def print_summary(study: Results, tables: bool = False) -> None:
     summary = summary_of(study)
     _print(f"{study.definition.name}: {study.definition.question}".removesuffix(": "))
     _print(f"Judged on {study.source}")
     print()
     for paragraph in summary.answer:
-        _print(paragraph)
+        _print(_with_name(paragraph, study))
     if isinstance(study, AblationResults) and len(study.standings["gap"].drop_nulls()):
         print("", *_plot(study), sep="\n")
     for table in main_tables(study) if tables else ():
