@@ -149,13 +149,14 @@ def _versions(files: Iterable[Path]) -> str:
 
 def _shortlisted_cards(quiet: bool) -> dict[Path, Card]:
     """Making the shortlist reads every model's card, so it is cached until the models or these rules change."""
-    models, kept, names = local_models(), runs_folder() / "shortlist.json", None
+    models, kept = local_models(), runs_folder() / "shortlist.json"
     version = _versions([*models, Path(__file__)])
-    with suppress(OSError, ValueError, KeyError, TypeError):
+    try:
         names = json.loads(kept.read_bytes())[version]
-    if names is None and (names := _shortlist(models)) and not is_read_only():
-        with suppress(OSError), replacing(kept) as scratch:
-            scratch.write_text(json.dumps({version: names}), encoding="utf-8")
+    except (OSError, ValueError, KeyError, TypeError):
+        if (names := _shortlist(models)) and not is_read_only():
+            with suppress(OSError), replacing(kept) as scratch:
+                scratch.write_text(json.dumps({version: names}), encoding="utf-8")
     return _readable_cards((path for path in models if path.name in names), quiet)
 
 
