@@ -15,6 +15,8 @@ from PIL import Image
 
 def main() -> None:
     wanted = {Path(page).name for page in sys.argv[1:]}
+    if unknown := wanted - {Path(page).name for reading in READINGS for page in reading}:
+        sys.exit(f"{min(unknown)} is not among the READINGS of tests/support/pages.py.")
     for reading in READINGS:
         if wanted and wanted.isdisjoint(Path(page).name for page in reading):
             continue

@@ -135,7 +135,7 @@ def evidence(model: "SavedModel") -> TrackRecord:
             "That is for typical picks. Train it again to test its top pick."
         )
     else:
-        return TrackRecord(not_shown, "To test that, train with 1,000 or more held-out matches.")
+        return TrackRecord(not_shown, "That test takes 1,000 validation matches, so usually 10,000 new ones in all.")
     if low > 0:
         return TrackRecord("The advice has been shown to beat a tier list.", grounds)
     return TrackRecord("The advice did worse than a tier list." if high < 0 else not_shown, grounds)

@@ -120,7 +120,7 @@ def _print_picks(advice: Advice, details: bool, sorted_by: int | None) -> None:
     if 0 < len(advice.ranked_positions) < len(POSITION_NAMES):
         title.append(f"Picks for position {_either(advice.ranked_positions)}.")
     if advice.level_picks:
-        title.append(f"=: level with the best ({advice.level_picks} of {len(advice.ranking) - 1}).")
+        title.append(f"=: level with the best ({advice.level_picks} of the other {len(advice.ranking) - 1}).")
     if any(pick.hero_id not in advice.ranking for pick in picks):
         title.append("( ): left out by a filter.")
     if any(pick.in_pool for pick in picks):
@@ -152,7 +152,8 @@ def _pairing(pairing: Pairing) -> str:
 def _print_review(advice: Advice, review: Review, details: bool) -> None:
     heroes = [f"{hero.effect:+z.1f} {hero.name} ({hero.relation})" for hero in review.heroes]
     pairings = [_pairing(pairing) for pairing in (review.pairings if details else review.pairings[:MAIN_PAIRINGS])]
-    title = f"{review.verdict} Yours: {_interval(advice)}." if _interval(advice) else review.verdict
+    interval = _interval(advice)
+    title = f"{review.verdict} Your chance is likely {interval}." if interval else review.verdict
     header = ("Each hero, in points for you", "The matchups and partnerships that matter most")
     _table(title, header, [[heroes, pairings]])
 

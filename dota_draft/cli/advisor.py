@@ -130,14 +130,15 @@ def pin(
     clear: Annotated[bool, typer.Option("--clear", help="Unpin, so that the best model advises again.")] = False,
     as_json: AsJson = False,
 ) -> None:
-    """Choose the model that advises, or show which does."""
+    """Choose the model that advises, or show which does.
+
+    `dota-draft runs` lists your models, and `starter` names the one that ships. A pinned file must stay where it is.
+    """
     if clear and run is None:
         api.unpin()
-        print_result({"pinned": False}, "No model is pinned.", as_json)
-    else:
-        pinned, notice = api.pin(run)
-        heading = "Pinned:" if pinned else "No model is pinned. The advisor is:"
-        print_result({"pinned": pinned} | asdict(notice), f"{heading}\n{notice}", as_json)
+    pinned, notice = api.pin(run)
+    heading = "Pinned:" if pinned else "No model is pinned. The advisor is:"
+    print_result({"pinned": pinned} | asdict(notice), f"{heading}\n{notice}", as_json)
 
 
 @app.command()

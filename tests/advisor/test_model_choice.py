@@ -175,7 +175,7 @@ def test_a_pin_holds_until_it_is_cleared(command):
     assert command("pin").startswith("Pinned:\nModel bbbb")
     local_model("bbbb").unlink()
     assert "dota-draft pin --clear" in command("advise", fails=True)
-    command("pin", "--clear")
+    assert "The advisor is:\nModel aaaa" in command("pin", "--clear")
     assert chosen() == "aaaa"
 
 

@@ -16,7 +16,7 @@ from starter_world import STARTER, matches_after_starter
 
 from dota_draft import api
 from dota_draft.advisor import Advisor
-from dota_draft.advisor.comparison import doubt_about_winners
+from dota_draft.advisor.comparison import Losses, doubt_about_winners
 from dota_draft.advisor.preferences import pin_model, pinned_model
 from dota_draft.advisor.update import steps
 from dota_draft.advisor.update.report import Update
@@ -205,7 +205,14 @@ def test_update_has_the_options_that_it_recommends_and_leaves_snapshots_alone(ho
 
 def test_the_summary_says_that_a_history_was_dropped():
     kept = {"related": 0.01, "strength": 0.0, "synergy": 0.0, "counter": 0.0}
-    assert "History of starter: dropped" in str(Update("starter", None, retention={"starter": kept}))
+    assert "Carried over from starter: nothing" in str(Update("starter", None, retention={"starter": kept}))
+
+
+@pytest.mark.parametrize(
+    ("after", "said"), [(0.683, "is clearly better"), (0.686, "is not clearly"), (0.697, "is clearly worse")]
+)
+def test_the_summary_says_in_words_whether_the_new_model_is_better(after, said):
+    assert said in str(Update("starter", None, losses=Losses(1000, 0.69, after, standard_error=0.002, departure=0)))
 
 
 def test_mistakes_are_named(home):

@@ -115,7 +115,7 @@ def pictures(page: str, home: Path) -> dict[Path, Path]:
     return {
         CHECKOUT / "docs" / picture: home / "reports" / study / "figures" / f"{figure}.png"
         for picture, study, figure in re.findall(r"(images/(\w+)-(\w+)\.png)", read(page))
-        if (home / "reports" / study).exists()
+        if study != "advisor"  # those are screenshots
     }
 
 

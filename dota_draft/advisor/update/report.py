@@ -6,6 +6,13 @@ from dataclasses import dataclass, field
 from dota_draft.advisor.comparison import Losses
 from dota_draft.advisor.update.movers import Move
 
+_KINDS = {"strength": "hero strengths", "synergy": "synergies", "counter": "counters"}
+
+
+def _verdict(losses: Losses) -> str:
+    found = "clearly better" if losses.better else "clearly worse" if losses.worse else "not clearly better or worse"
+    return f"On {losses.matches:,} matches that it did not learn from, the new model is {found}."
+
 
 @dataclass(repr=False)
 class Update:
@@ -43,7 +50,7 @@ class Update:
         if added := [*self.new_heroes, *(f"patch {name}" for name in self.new_patches)]:
             lines.append(f"New in the game: {', '.join(added)}")
         counts = {
-            "already known": self.already_seen,
+            "that the model may have seen": self.already_seen,
             "from older patches": self.from_older_patches,
             "undated": self.undated,
             "with an implausible date": self.misdated,
@@ -55,20 +62,23 @@ class Update:
         if self.losses:
             change = "" if self.patch == self.patch_before else f" (was {self.patch_before or 'unknown'})"
             lines.append(f"Patch: {self.patch or 'unknown'}{change}")
+            lines.append(_verdict(self.losses))
             lines.append(
-                f"Log loss on the {self.losses.matches:,} held-out matches: {self.losses.before:.4f} before, "
-                f"{self.losses.after:.4f} after (the change has a standard error of {self.losses.standard_error:.4f})"
+                f"Forecast error there (log loss): {self.losses.before:.4f} before, {self.losses.after:.4f} after. "
+                f"The change has a standard error of {self.losses.standard_error:.4f}."
             )
-        for name, kept in self.retention.items():
-            shares = ", ".join(f"{kept[kind]:.0%} of {kind}" for kind in ("strength", "synergy", "counter"))
-            fate = f"kept {shares}" if kept["related"] > 0.5 else "dropped, as unrelated to these matches"
-            lines.append(f"History of {name}: {fate}")
+        for model, kept in self.retention.items():
+            shares = ", ".join(f"{name} at {kept[kind]:.0%}" for kind, name in _KINDS.items())
+            fate = (
+                f"{shares} of their old size" if kept["related"] > 0.5 else "nothing, as it does not fit these matches"
+            )
+            lines.append(f"Carried over from {model}: {fate}")
         for title, moves in (("Rose", self.rose), ("Fell", self.fell)):
             if moves:
                 listed = ", ".join(f"{move.name} {move.before:.1%} to {move.after:.1%}" for move in moves)
                 lines.append(f"{title} most in win chance: {listed}")
         if self.reworked:
-            lines.append(f"Changed so much that their history was dropped: {', '.join(self.reworked)}")
+            lines.append(f"Changed so much that nothing was carried over: {', '.join(self.reworked)}")
         if self.after:
             before = shlex.quote(self.file_before or self.before[:8])
             lines.append(f"The advisor is now {self.after[:8]}. To go back: dota-draft pin {before}")
