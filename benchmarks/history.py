@@ -41,14 +41,7 @@ sys.path.insert(0, str(Path(__file__).parents[1] / "tests" / "support"))
 
 from opendota_server import Server, world_of
 
-HISTORIES = {
-    "vh": "very-high-2016",
-    "ranked2019": "ranked-2019",
-    "uci": "uci-2016",
-    "captains": "captains-2015",
-    "divine": "divine-2026",
-    "two-patches": "two-patches-2025",
-}
+HISTORIES = ("vh", "ranked2019", "uci", "captains", "divine", "two-patches")
 FEW, DAY = 3000, 86_400
 FIGURE = Path(__file__).parents[1] / "docs" / "images" / "history.png"
 
@@ -102,7 +95,7 @@ def gains() -> None:
         for snapshot in (public, vh):
             write_snapshot(snapshot.manifest.name, snapshot.matches, snapshot.manifest.mode, {})
         histories = {
-            "very-high-2016": api.train(recipe="best", snapshot="vh"),
+            "vh": api.train(recipe="best", snapshot="vh"),
             **misleading("vh", vh.select([vh.manifest.rows("trainval")])),
         }
         judged, rows = public.split("val"), []
@@ -134,11 +127,11 @@ def cross_validated(matches: Matches, count: int, histories: list[History], fold
 def worth() -> None:
     public = open_snapshot("public")
     matches, histories = public.select([public.manifest.rows("trainval")]), {}
-    for name, title in HISTORIES.items():
+    for name in HISTORIES:
         earlier = open_snapshot(name).split("train")
         earlier = earlier.take(np.flatnonzero(~repeated(public.matches, earlier)))
         posterior = fit_posterior(earlier, [], MIN_TABLE_SIZE, co_picks=0.6)
-        histories[title] = [History(name, posterior, int(earlier.start_time.max()) or None)]
+        histories[name] = [History(name, posterior, int(earlier.start_time.max()) or None)]
     histories["all six"] = [history for (history,) in histories.values()]
 
     counts = [1000, FEW, 6000, 10_000, 20_000, len(matches) * 4 // 5]
@@ -158,7 +151,7 @@ def worth() -> None:
     for title, curve in sorted(curves.items(), key=lambda item: -item[1][1]):
         style = {"color": "black", "linewidth": 2.2} if title == "no history" else {"linewidth": 1.4}
         axes.plot(counts, curve, marker="o", markersize=3.5, label=title, **style)
-    axes.set(xscale="log", xlabel="New matches (public-2026)", ylabel="Held-out log loss at 5v5 (nats)")
+    axes.set(xscale="log", xlabel="New matches (public)", ylabel="Held-out log loss at 5v5 (nats)")
     axes.set_xticks(counts, [f"{count:,}" for count in counts])
     axes.minorticks_off()
     axes.grid(alpha=0.25)
@@ -175,7 +168,7 @@ def patch() -> None:
         judged = after[count:]
         default = teacher_losses(matches[: old + count], [], judged)
         others = (teacher_losses(part, [], judged) for part in (undated(matches[: old + count]), after[:count]))
-        label = f"two-patches-2025, teacher: {old:,} old, {count:,} new, {len(judged):,} judged"
+        label = f"two-patches, teacher: {old:,} old, {count:,} new, {len(judged):,} judged"
         rows.append([label, f"{default.mean():.5f}", *(with_margin(other - default) for other in others)])
 
     matches = simulate(Simulation(120_000, patches=2, newest_patch=0.225))

@@ -85,13 +85,15 @@ def simulate(
     output: Annotated[Path, typer.Argument(help="The CSV file to write.")],
     matches: Annotated[int, typer.Option(help="How many matches.")] = api.SIMULATED_MATCHES,
     seed: Annotated[int, typer.Option(help="Each seed gives the heroes other strengths and matchups.")] = 0,
+    as_json: AsJson = False,
 ) -> None:
     """Write a file of simulated matches, to practise on.
 
     Its column simulated_by marks it, so that whatever is made from it says SIMULATED.
     """
     path = api.simulate(output, matches, seed)
-    print(f"Wrote {matches:,} SIMULATED matches. Make a snapshot: {command('ingest', [path, '--name', 'NAME'])}")
+    text = f"Wrote {matches:,} SIMULATED matches. Make a snapshot: {command('ingest', [path, '--name', 'NAME'])}"
+    print_result({"path": path, "matches": matches, "simulated": True}, text, as_json)
 
 
 @app.command()

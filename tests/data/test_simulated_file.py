@@ -1,3 +1,5 @@
+import json
+
 import numpy as np
 import polars as pl
 import pytest
@@ -11,6 +13,7 @@ from dota_draft.errors import UserError
 def test_the_file_holds_the_simulators_matches(home, dota_draft):
     assert "300 SIMULATED" in dota_draft("simulate", home / "m.csv", "--matches", 300, "--seed", 2)
     assert not api.ingest(home / "m.csv", "mine").summary["left_out"]
+    assert json.loads(dota_draft("simulate", home / "n.csv", "--matches", 9, "--json"))["simulated"]
     read, drawn = open_snapshot("mine").matches, simulate(Simulation(300, seed=2))
     for field in ("heroes", "radiant_win", "bracket", "match_id"):
         np.testing.assert_array_equal(getattr(read, field), getattr(drawn, field))
