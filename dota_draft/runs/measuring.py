@@ -129,7 +129,7 @@ class Evaluator:
         name = name or name_by_hash(eval_set.snapshot_hash, eval_set.snapshot)
         if opened and name in (None, opened.manifest.name):  # a worker is handed snapshots that it does not store
             return opened
-        if not name and card and card.own.simulated and is_own:
+        if not name and card and card.snapshot.startswith(SIMULATED) and is_own:
             choose_snapshot(SIMULATED, Simulation(**card.config["simulation"]))
             name = name_by_hash(eval_set.snapshot_hash)
         if not name:

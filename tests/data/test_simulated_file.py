@@ -1,4 +1,5 @@
 import json
+import shutil
 
 import numpy as np
 import polars as pl
@@ -6,14 +7,14 @@ import pytest
 
 from dota_draft import api
 from dota_draft.data.simulator import Simulation, meant_snapshot, simulate
-from dota_draft.data.snapshot import open_snapshot
+from dota_draft.data.snapshot import open_snapshot, snapshots_folder
 from dota_draft.errors import UserError
 
 
 def test_the_file_holds_the_simulators_matches(home, dota_draft):
     assert "300 SIMULATED" in dota_draft("simulate", home / "m.csv", "--matches", 300, "--seed", 2)
     assert not api.ingest(home / "m.csv", "mine").summary["left_out"]
-    assert json.loads(dota_draft("simulate", home / "n.csv", "--matches", 9, "--json"))["simulated"]
+    assert json.loads(dota_draft("simulate", home / "n.csv", "--matches", 100, "--json"))["simulated"]
     read, drawn = open_snapshot("mine").matches, simulate(Simulation(300, seed=2))
     for field in ("heroes", "radiant_win", "bracket", "match_id"):
         np.testing.assert_array_equal(getattr(read, field), getattr(drawn, field))
@@ -36,10 +37,23 @@ def test_the_label_follows_the_marked_rows_and_a_mixture_is_refused(home):
     assert not api.ingest(real.with_columns(simulated_by=pl.lit(None, pl.String)), "real").manifest.is_simulated
     assert api.ingest(file, "kept", keep=["simulated_by"]).manifest.is_simulated
     assert api.ingest(frame.rename({"simulated_by": "Simulated By"}), "retyped").manifest.is_simulated
+    assert api.ingest(frame.select(match=pl.struct(pl.all())), "nested").manifest.is_simulated
     assert meant_snapshot(None, Simulation()) == "real"
     for mixture in ([real, frame[:200]], pl.concat([real, frame[:200]], how="diagonal")):
         with pytest.raises(UserError, match="missing from 200 of 400, first in frame 1"):
             api.ingest(mixture, "mixed")
+
+
+def test_its_snapshot_is_not_looked_for_in_a_new_simulation(home):
+    api.ingest(api.simulate(home, matches=400), "practice")
+    study = api.ablate({"name": "rates", "seeds": 1, "grid": {"lr": [0.02]}}, arch="linear", epochs=1)
+    api.import_study(api.export_study("rates", home), "sent")
+    shutil.rmtree(snapshots_folder() / "practice")
+    with pytest.raises(UserError, match="Ingest them"):
+        api.rerun("sent")
+    with pytest.raises(UserError, match="is not here"):
+        api.load_study(study.parent_id, measures="auc/1v1", by="rank")
+    assert api.snapshots() == []
 
 
 def test_no_other_file_is_overwritten(home):

@@ -12,7 +12,8 @@ from dota_draft.ingest.values import EMPTY, from_words
 
 
 def mark_headers(headers: Iterable[str]) -> list[str]:
-    return [header for header in headers if header_key(header) == header_key(SIMULATED_BY)]
+    """In any spelling, and at any depth of a nested record."""
+    return [header for header in headers if header_key(header).endswith(header_key(SIMULATED_BY))]
 
 
 class Marks:

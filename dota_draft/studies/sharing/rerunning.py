@@ -74,8 +74,8 @@ def _same_matches(label: str, content_hash: str, columns: Mapping[str, str] | No
 
 
 def _snapshot_words(run: RunRecord, overrides: Sequence[str], judge_label: str) -> list[str]:
-    """Simulated matches are made again. A label ends in the start of its snapshot's hash."""
-    if run.simulated and not _stored_name(run.snapshot_hash):
+    """The matches of `snapshot=simulated` are made again. A label ends in the start of its snapshot's hash."""
+    if run.snapshot.startswith(SIMULATED) and not _stored_name(run.snapshot_hash):
         simulation = [_checked(word) for word in overrides if section_of(word) == "simulation"]
         choose_snapshot(SIMULATED, compose(simulation).simulation)
     names = {"snapshot": _same_matches(run.snapshot_label, run.snapshot_hash, run.column_digests)}
