@@ -14,8 +14,8 @@ defaults:
   - override hydra/hydra_logging: none
 
 ## Data
-# The snapshot to train on. null takes the real snapshot made last. It takes `simulated` if there is none, or if a
-# `simulation.*` key is changed
+# The snapshot to train on. null takes the newest, preferring real matches. It takes `simulated` if there is none, or
+# if a `simulation.*` key is changed
 snapshot: null
 inputs: []  # Columns that the model sees besides the heroes and the rank, as in `"inputs=[region,bans,rating]"`
 # A column in proportion to which each training match counts. A match that lacks it counts as the mean. Held-out

@@ -45,7 +45,7 @@ ROUTE_HELP = (
 Route = Annotated[Literal["explorer", "listing"], typer.Option(help=ROUTE_HELP)]
 TRACES_HELP = (
     "For how many of them to fetch the pick order and the bans, at one call each. They are spread evenly, and with "
-    "--matches 0 over everything stored."
+    "`--matches 0` over everything stored."
 )
 UPDATE_HELP = "Collect at most this many of the newest matches. 0 only refreshes the tables of heroes and patches."
 MaxCalls = Annotated[int | None, typer.Option(min=1, help="Stop after this many calls, retries too. A key needs it.")]

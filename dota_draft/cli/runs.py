@@ -42,7 +42,7 @@ def train(
     dota-draft train -m arch=transformer,set,linear mask=complete,uniform
 
     With -m, workers=N trains N runs at once, threads=N sets each one's threads, and ray=ADDRESS sends them to a Ray
-    cluster. --json prints the runs as JSON, --cfg job prints every key with its value, and --info shows where Hydra
+    cluster. --json prints the runs as JSON, `--cfg job` prints every key with its value, and --info shows where Hydra
     found them.
     """
     arguments = context.args

@@ -4,9 +4,11 @@ import re
 import shutil
 import subprocess
 import sys
+import tomllib
 from pathlib import Path
 
 import pytest
+import yaml
 
 pytestmark = pytest.mark.docs
 CHECKOUT = Path(__file__).parents[2]
@@ -48,3 +50,11 @@ def test_every_kind_of_broken_link_fails_the_build(tmp_path):
     built = build(tmp_path, FAULTS.values())
     assert built.returncode != 0
     assert [fault for fault in FAULTS if fault not in built.stderr] == []
+
+
+def test_the_citation_and_the_changelog_name_this_version():
+    project, citation, changelog = (
+        (CHECKOUT / name).read_text(encoding="utf-8") for name in ("pyproject.toml", "CITATION.cff", "CHANGELOG.md")
+    )
+    version = tomllib.loads(project)["project"]["version"]
+    assert yaml.safe_load(citation)["version"] == re.search(r"^## (.+)", changelog, re.M)[1] == version

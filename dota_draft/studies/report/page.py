@@ -229,7 +229,7 @@ def _drawn(figure: Figure, suffix: str, **settings: Any) -> bytes:
 
 
 def _for_phone(figure: Figure) -> bytes:
-    """With its panels one below another. Only scaled down, a wide figure's text would be four pixels high."""
+    """Stack its panels. If a wide figure were only scaled down, its text would be four pixels high."""
     return _drawn(in_column(figure, tallest=math.inf), "svg")
 
 

@@ -48,7 +48,7 @@ def _plot(study: AblationResults) -> Iterator[str]:
 
 
 def _with_name(paragraph: str, study: Results) -> str:
-    """Its commands, with the study's name for its id if that name finds it now.
+    """Replace the study's id by its name in the paragraph's commands, if that name finds it now.
 
     A stored page keeps the id, since a later study may take the name.
     """
