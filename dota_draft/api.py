@@ -37,7 +37,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 from dota_draft.advice_options import Heroes
-from dota_draft.caller import without_new_variables
+from dota_draft.caller import restoring_environment
 from dota_draft.errors import UserError
 from dota_draft.home import groups, write_output
 from dota_draft.named_code import name_of
@@ -73,6 +73,7 @@ Model: TypeAlias = "Run | str | Path"  # a run, the start of its id, or a model 
 MeasureLike = str | Callable[..., Any]
 
 
+@restoring_environment()
 def ingest(matches: Any, name: str, **options: Any) -> "Ingested":
     """Make the snapshot `name` from a polars or pandas frame, a path, or a list of them.
 
@@ -84,6 +85,7 @@ def ingest(matches: Any, name: str, **options: Any) -> "Ingested":
     return ingest(matches, name, **options)
 
 
+@restoring_environment()
 def simulate(output: str | Path, matches: int = SIMULATED_MATCHES, seed: int = 0) -> Path:
     """Write simulated matches as a CSV file that `ingest` reads, and return its path. Each seed is another game."""
     from dota_draft.data.simulated_file import write_simulated
@@ -92,6 +94,7 @@ def simulate(output: str | Path, matches: int = SIMULATED_MATCHES, seed: int = 0
     return write_simulated(output, Simulation(matches, seed))
 
 
+@restoring_environment()
 def collect(
     matches: int = DEFAULT_MATCHES,
     *,
@@ -112,6 +115,7 @@ def collect(
         return collector.collect(opendota, request, route)
 
 
+@restoring_environment()
 def snapshot(name: str, **filters: Any) -> "Ingested":
     """Make the snapshot `name` from the collected matches. The filters are those of `ingest`."""
     from dota_draft.collect.database import snapshot_collected
@@ -127,6 +131,7 @@ def snapshots() -> list["Manifest"]:
     return list_snapshots()
 
 
+@restoring_environment()
 def describe_snapshot(name: str) -> tuple["Manifest", dict[str, Any]]:
     """A snapshot's manifest, and a dict that describes its matches: their patches, ranks, heroes and so on."""
     from dota_draft.data.snapshot import open_snapshot
@@ -136,7 +141,7 @@ def describe_snapshot(name: str) -> tuple["Manifest", dict[str, Any]]:
     return stored.manifest, describe(stored)
 
 
-@without_new_variables()
+@restoring_environment()
 def train(*words: str, **settings: Any) -> "Run":
     """Train one model, or find the finished run that already has. `arch` may be an `nn.Module` class."""
     from dota_draft.launch import train_one
@@ -146,7 +151,7 @@ def train(*words: str, **settings: Any) -> "Run":
         return train_one(others, workers)
 
 
-@without_new_variables()
+@restoring_environment()
 def train_grid(*words: str, **settings: Any) -> list["Run"]:
     """`train -m`: a run for every combination of the listed values, as in `arch=["set", "linear"]`."""
     with _training(_words(words, settings), side_by_side=True) as (workers, others):
@@ -155,6 +160,7 @@ def train_grid(*words: str, **settings: Any) -> list["Run"]:
         return train_grid(others, workers)
 
 
+@restoring_environment()
 def load_run(run: str) -> "Run":
     """A finished run, by its id or the start of it."""
     from dota_draft.run import Run
@@ -163,7 +169,7 @@ def load_run(run: str) -> "Run":
     return Run(find_run(run))
 
 
-@without_new_variables()
+@restoring_environment()
 def evaluate(
     run: Model,
     snapshot: str | None = None,
@@ -183,7 +189,7 @@ def evaluate(
     return evaluate_model(_loaded(run), snapshot, split, diagnostics, names, by)
 
 
-@without_new_variables()
+@restoring_environment()
 def ablate(study: Study, *words: str, **settings: Any) -> "AblationResults":
     """Train and measure whatever the study lacks. A list of values makes an axis of its grid."""
     with _training(_words(words, settings), side_by_side=True) as (workers, others):
@@ -193,7 +199,7 @@ def ablate(study: Study, *words: str, **settings: Any) -> "AblationResults":
     return _described(parent_id)
 
 
-@without_new_variables()
+@restoring_environment()
 def dry_run(study: Study, *words: str, **settings: Any) -> "DryRun":
     """The `cells` that `ablate` would find stored or would train, and its likely `seconds`. Nothing is stored."""
     from dota_draft.studies.ablation.dry_run import dry_run
@@ -202,7 +208,7 @@ def dry_run(study: Study, *words: str, **settings: Any) -> "DryRun":
         return dry_run(_spelt(study), others, workers)
 
 
-@without_new_variables()
+@restoring_environment()
 def sweep(study: Study, *words: str, **settings: Any) -> "SearchResults":
     """Search with Optuna until the trials or minutes asked for are reached, and write the winner as a recipe."""
     from dota_draft.studies.search import running
@@ -212,7 +218,7 @@ def sweep(study: Study, *words: str, **settings: Any) -> "SearchResults":
     return _described(parent_id)
 
 
-@without_new_variables()
+@restoring_environment()
 def confirm(search: str, *words: str, **settings: Any) -> "AblationResults":
     """Compare a search's winner with the untuned arm, on fresh seeds. Settings are those of `ablate`."""
     with _training(_words(words, settings), side_by_side=True) as (workers, others):
@@ -222,6 +228,7 @@ def confirm(search: str, *words: str, **settings: Any) -> "AblationResults":
     return _described(parent_id)
 
 
+@restoring_environment()
 def load_study(name: str, *words: str, **settings: Any) -> Any:
     """The `AblationResults` or `SearchResults` of the study of that name that ran last.
 
@@ -233,6 +240,7 @@ def load_study(name: str, *words: str, **settings: Any) -> Any:
     return loading.load_study(name, *_words(words, settings))
 
 
+@restoring_environment()
 def report(study: "AblationResults | SearchResults", quick: bool = False, titles: bool = True) -> Path:
     """Write a study's page, figures and tables, and return the page's path.
 
@@ -244,7 +252,7 @@ def report(study: "AblationResults | SearchResults", quick: bool = False, titles
     return write_report(study, quick, titles)
 
 
-@without_new_variables()
+@restoring_environment()
 def update(
     files: Any = None,
     *,
@@ -277,6 +285,7 @@ def update(
     return update_from_opendota(base_url, matches, route, max_calls, words, train_model)
 
 
+@restoring_environment()
 def advise(
     allies: Heroes = (), enemies: Heroes = (), bans: Heroes = (), model: "Model | None" = None, **options: Any
 ) -> "Advice":
@@ -287,6 +296,7 @@ def advise(
     return _advisor(model).advise(allies, enemies, bans, **options)
 
 
+@restoring_environment()
 def counters(hero: str | int, model: "Model | None" = None, **options: Any) -> "Counters":
     """How every other hero does against this one and beside it. The options are `rank` and `min_games`."""
     return _advisor(model).counters(hero, **options)
@@ -300,6 +310,7 @@ def serve(model: "Model | None" = None, port: int = PAGE_PORT, lan: bool = False
     serve(Served(_advisor(model), follows=model is None), port, lan)
 
 
+@restoring_environment()
 def predict(boards: "pl.DataFrame | str | Path", model: "Model | None" = None) -> "pl.DataFrame":
     """The boards of a frame or a file, with `p_radiant`. A file's other columns come as text.
 
@@ -312,6 +323,7 @@ def predict(boards: "pl.DataFrame | str | Path", model: "Model | None" = None) -
     return predict_frame(_advisor(model).model, boards)
 
 
+@restoring_environment()
 def pin(model: "Model | None" = None) -> tuple[bool, "ModelNotice"]:
     """Make this model the advisor, if one is given. Returns whether the advisor is pinned, and which model it is."""
     from dota_draft.advisor.choice import choose_model
@@ -344,6 +356,7 @@ def pool(heroes: Heroes = (), remove: bool = False, clear: bool = False) -> list
     return sorted(map(named, saved_pool()), key=lambda hero: hero.name)
 
 
+@restoring_environment()
 def link(study: "AblationResults | SearchResults") -> str:
     """The address of exactly the study's runs in the MLflow UI."""
     from dota_draft.store.links import ui_address
@@ -352,6 +365,7 @@ def link(study: "AblationResults | SearchResults") -> str:
     return ui_address() + page_of(study)
 
 
+@restoring_environment()
 def runs(*words: str, sort: str = "started", reverse: bool = False, **settings: Any) -> "pl.DataFrame":
     """A row for each run, newest first. Any setting selects runs, and so do `study` and `status`.
 
@@ -364,6 +378,7 @@ def runs(*words: str, sort: str = "started", reverse: bool = False, **settings: 
     return list_runs(read_words(_words(words, settings)), sort, reverse, current_advisor())
 
 
+@restoring_environment()
 def studies() -> "pl.DataFrame":
     """A row for each ablation and search. The one that ran last comes first.
 
@@ -375,6 +390,7 @@ def studies() -> "pl.DataFrame":
     return list_studies()
 
 
+@restoring_environment()
 def delete(*things: "Run | str", dry_run: bool = False) -> "Deletion":
     """Delete runs, studies or snapshots for good, without asking. `dry_run=True` only says what would go."""
     from dota_draft.advisor.choice import current_advisor, saying_if_changed
@@ -392,6 +408,7 @@ def delete(*things: "Run | str", dry_run: bool = False) -> "Deletion":
         return delete(_spelt(things), dry_run, current_advisor(), bool(pinned_model()), let_go)
 
 
+@restoring_environment()
 def export(thing: Model, output: str | Path = ".") -> tuple[Path, "ModelNotice | None"]:
     """Write a model or a study as one file. Returns its path, and the model's notice, which is None for a study."""
     from dota_draft.advisor.source import ModelNotice
@@ -412,6 +429,7 @@ def export(thing: Model, output: str | Path = ".") -> tuple[Path, "ModelNotice |
     return write_output(output, f"dota-draft-{short}.safetensors", source.read_bytes()), ModelNotice.of(card)
 
 
+@restoring_environment()
 def export_study(name: str, output: str | Path = ".") -> Path:
     """Write a study as one file, without its models or matches. `output` is that file, or a folder for it."""
     from dota_draft.studies.sharing.files import export_study
@@ -419,6 +437,7 @@ def export_study(name: str, output: str | Path = ".") -> Path:
     return export_study(name, output)
 
 
+@restoring_environment()
 def import_study(file: str | Path, name: str | None = None) -> Any:
     """Bring an exported study into the store, and return it as `load_study` does."""
     from dota_draft.studies.sharing.files import import_study
@@ -426,7 +445,7 @@ def import_study(file: str | Path, name: str | None = None) -> Any:
     return _described(import_study(Path(file), name))
 
 
-@without_new_variables()
+@restoring_environment()
 def rerun(name: str, *words: str, **settings: Any) -> "Rerun":
     """Train an imported study again on the same matches, and say how far the numbers differ from its sender's."""
     with _training(_words(words, settings), side_by_side=True) as (workers, others):

@@ -27,14 +27,17 @@ def default_environment(variables: Mapping[str, str]) -> AbstractContextManager[
 
 
 @contextmanager
-def without_new_variables() -> Iterator[None]:
-    """On exit, remove the variables that libraries added inside the block, as Lightning, torch and polars do."""
-    before = set(os.environ)
+def restoring_environment() -> Iterator[None]:
+    """On exit, undo what libraries added or overwrote inside the block, as Lightning, torch and polars do."""
+    before = dict(os.environ)
     try:
         yield
     finally:
-        for name in set(os.environ) - before:
-            os.environ.pop(name, None)
+        for name, _ in dict(os.environ).items() - before.items():
+            if name in before:
+                os.environ[name] = before[name]
+            else:
+                os.environ.pop(name, None)
 
 
 @contextmanager

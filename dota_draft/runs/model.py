@@ -31,6 +31,7 @@ from dota_draft.runs.config import Judging, Sourcing, Teaching, Training
 from dota_draft.runs.keys import code_version, digest
 from dota_draft.store.client import Store
 from dota_draft.training.batches import Examples, Source, TrainingExamples
+from dota_draft.training.device import keeping_to
 from dota_draft.training.game_length import learn_game_length
 from dota_draft.training.positions import learn_positions
 from dota_draft.training.targets import Labels
@@ -119,7 +120,8 @@ def fit_itself(model: SavedModel, cell: Cell, lineups: Matches, labels: np.ndarr
     config, keyed = cell.config, _KeyedMatches(**vars(lineups), covered=cell.column_digests.keys())
     source = Source(keyed, labels, torch.device("cpu"), model.inputs, config.weight)
     examples = TrainingExamples(source, cell.mask, config.seed)
-    with seeded(config.seed), using_only(cell.members, f"{type(model.network).__name__}.fit"):
+    name = f"{type(model.network).__name__}.fit"
+    with seeded(config.seed), keeping_to(cell.device_type), using_only(cell.members, name):
         model.network.train().fit(examples)  # type: ignore[operator]
     _, sample = examples.split(min(_CHECKED_BOARDS / len(examples), 1))
     _check_fitted(model.network.eval(), cell, sample.draw())

@@ -34,6 +34,7 @@ from dota_draft.teacher.history import History, age_of, by_patch, history_name, 
 from dota_draft.teacher.posterior import Games, Posterior
 from dota_draft.teacher.practice import with_made_up_lineups
 from dota_draft.teacher.shrinkage import are_many
+from dota_draft.training.device import keeping_to
 from dota_draft.training.targets import Labels, Lesson, Teacher, Twin
 
 TEACHER_SECONDS = "train/teacher_seconds"
@@ -82,7 +83,7 @@ def fresh_labels(cell: Cell, matches: Matches, device: torch.device, twin: Twin 
         History(history_name(each.card), posterior_of(each), _last_start(each, cell)) for each in cell.histories
     ]
     lesson = Lesson(matches, cell.table_size, device, histories, cell.inputs, twin)
-    with using_only(cell.members, cell.config.target["_target_"]):
+    with keeping_to(device.type), using_only(cell.members, cell.config.target["_target_"]):
         labels = call_target(cell.config.target, lesson)
     if not isinstance(labels, Labels) or np.shape(labels.values) != (len(lesson.matches),):
         raise UserError(f"{cell.config.target['_target_']} must return Labels with one value per training match.")

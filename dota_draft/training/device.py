@@ -6,7 +6,7 @@ import shutil
 import subprocess
 import warnings
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from functools import cache
 
 import torch
@@ -116,6 +116,11 @@ def without_cuda() -> Iterator[None]:
     finally:
         if is_available is not _no_cuda:  # else an outer call, perhaps in another thread, puts it back
             torch.cuda.is_available = is_available
+
+
+def keeping_to(device_type: str) -> AbstractContextManager[None]:
+    """For a user's code that may step an optimiser of its own."""
+    return without_cuda() if device_type == "cpu" else nullcontext()
 
 
 def generator_of(device: torch.device) -> torch.Generator:

@@ -28,6 +28,7 @@ from dota_draft.runs.workers import cards, cluster, spread
 from dota_draft.runs.workers.cards import Gpu
 from dota_draft.runs.workers.settings import Workers
 from dota_draft.training import device as devices
+from dota_draft.training.targets import outcome
 
 pytestmark = pytest.mark.usefixtures("few_heroes")
 TINY = ["arch=linear", "epochs=1", "simulation.matches=1000"]
@@ -146,6 +147,31 @@ def test_a_run_on_the_cpu_is_measured_there_beside_healthy_cards(tried_cards, mo
     assert set(moves) == {"cpu"} and not tried_cards
 
 
+def step_an_optimizer():
+    torch.optim.Adam([torch.zeros(1, requires_grad=True)]).step()
+
+
+class FitsWithAdam(Linear):
+    def fit(self, examples):
+        step_an_optimizer()
+        torch.nn.init.normal_(self.strength)
+
+
+def labels_with_adam(lesson):
+    step_an_optimizer()
+    return outcome(lesson)
+
+
+@pytest.mark.parametrize("own_code", [{"arch": FitsWithAdam}, {"target": labels_with_adam}], ids=["fit", "target"])
+def test_a_users_own_optimizer_starts_no_cuda_in_a_run_on_the_cpu(own_code, monkeypatch):
+    """With an old driver, torch calls the card available, and then raises as an optimiser checks for a capture."""
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
+    monkeypatch.setattr(torch._C, "_accelerator_getAccelerator", lambda: torch.device("cuda"))
+    monkeypatch.setattr(torch.accelerator, "current_stream", MagicMock(side_effect=RuntimeError("The driver is old")))
+    run = api.train("simulation.matches=1000", device="cpu", epochs=1, **({"arch": "linear"} | own_code))
+    assert run.metrics["val/log_loss/5v5"] > 0
+
+
 @pytest.mark.parametrize(
     ("trained_on", "of_the_job", "expected"),
     [("cuda:1", None, ["cuda:1"]), ("cuda:0", "cuda:2", ["cuda:2"]), ("cuda:7", None, [])],
@@ -195,14 +221,16 @@ def test_a_launched_job_without_its_card_says_so_and_a_mistyped_device_is_never_
         launch_grid("cuda", "float32", "device=gpu")
 
 
-def test_training_leaves_none_of_the_variables_that_its_libraries_set():
+def test_calls_leave_none_of_the_variables_that_their_libraries_set():
     """One of them makes torch call a card with an old driver available. They are set on import, so in a new process."""
     script = f"""
 import os
 from dota_draft import api
+os.environ["PYTORCH_NVML_BASED_CUDA_CHECK"] = "0"  # Lightning overwrites it
 before = dict(os.environ)
+api.simulate(os.environ["DOTA_DRAFT_HOME"] + "/matches.csv", 100)  # the first to import polars
 api.train(*{TINY})
-assert os.environ == before, os.environ.keys() - before.keys()
+assert os.environ == before, os.environ.items() - before.items()
 """
     kept = ("PATH", "PYTHONPATH", "SYSTEMROOT", "DOTA_DRAFT_HOME", "OMP_NUM_THREADS", "CUDA_VISIBLE_DEVICES")
     environment = {name: os.environ[name] for name in kept if name in os.environ}
