@@ -58,6 +58,8 @@ def train(
     elif flags & {"-sc", "--shell-completion"}:
         raise UserError("Hydra's completion does not know our verbs. Run: dota-draft --install-completion")
     elif flags & _HYDRA_PRINTS:
+        if flags & {"-m", "--multirun"} or len(flags & _HYDRA_PRINTS) > 1:
+            raise UserError("--cfg and --info describe one run. Give one of them, without -m.")
         from dota_draft.launch import hydra_main
 
         hydra_main(arguments)

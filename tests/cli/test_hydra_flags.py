@@ -17,6 +17,8 @@ TINY = ["simulation.matches=600", "epochs=1"]
         ("-sc install=bash", "dota-draft --install-completion"),
         ("-m +hydra.sweeper.params.seed=0,1", "train -m seed=0,1,2"),
         ("-m hydra/sweeper=optuna", "dota-draft sweep"),
+        ("-m --cfg job", "without -m"),
+        ("--cfg job --info", "one of them"),
         ("--config-name other", "does not take --config-name"),
         ("--config-dir nowhere", "nowhere is not a folder"),
     ],
