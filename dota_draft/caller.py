@@ -3,8 +3,31 @@
 import gc
 import logging
 import os
+import threading
 from collections.abc import Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager
+
+_SET_BY_LIBRARIES = (
+    "PYTORCH_NVML_BASED_CUDA_CHECK",  # by Lightning. It makes torch call a card with an old driver available
+    "USE_LIBUV",  # by Lightning, on Windows
+    "TORCHINDUCTOR_CACHE_DIR",
+    "_RJEM_MALLOC_CONF",  # by polars
+    "KMP_INIT_AT_FORK",  # by joblib
+    "KMP_DUPLICATE_LIB_OK",  # by scikit-learn, which LightGBM imports
+    "PYTHONBREAKPOINT",  # by Ray
+    "RAY_CLIENT_MODE",
+    "RAY_USAGE_STATS_ENABLED",
+)
+_open_calls: list[dict[str, str | None]] = []  # for each, in any thread, what the first of them found
+_counting_calls = threading.Lock()
+
+
+def _put_back(variables: Mapping[str, str | None]) -> None:
+    for name, value in variables.items():
+        if value is None:
+            os.environ.pop(name, None)
+        else:
+            os.environ[name] = value
 
 
 @contextmanager
@@ -14,11 +37,7 @@ def changed_environment(variables: Mapping[str, str]) -> Iterator[None]:
     try:
         yield
     finally:
-        for name, value in before.items():
-            if value is None:
-                os.environ.pop(name, None)
-            else:
-                os.environ[name] = value
+        _put_back(before)
 
 
 def default_environment(variables: Mapping[str, str]) -> AbstractContextManager[None]:
@@ -28,16 +47,20 @@ def default_environment(variables: Mapping[str, str]) -> AbstractContextManager[
 
 @contextmanager
 def restoring_environment() -> Iterator[None]:
-    """On exit, undo what libraries added or overwrote inside the block, as Lightning, torch and polars do."""
-    before = dict(os.environ)
+    """Undo what libraries set, once the last of any overlapping blocks ends.
+
+    Other variables stay as they are, since another thread or a module of the user's may have set them meanwhile.
+    """
+    with _counting_calls:
+        found = _open_calls[0] if _open_calls else {name: os.environ.get(name) for name in _SET_BY_LIBRARIES}
+        _open_calls.append(found)
     try:
         yield
     finally:
-        for name, _ in dict(os.environ).items() - before.items():
-            if name in before:
-                os.environ[name] = before[name]
-            else:
-                os.environ.pop(name, None)
+        with _counting_calls:
+            _open_calls.pop()
+            if not _open_calls:
+                _put_back(found)
 
 
 @contextmanager

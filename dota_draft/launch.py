@@ -2,8 +2,9 @@
 
 import json
 import os
+import platform
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
@@ -127,7 +128,8 @@ def _launch(words: Sequence[str], jobs: Sequence[Job]) -> list[JobResult]:
     """Each job leaves a receipt, in a folder that the nodes share. Only the job knows its hardware, and so its key."""
     (multirun := runs_folder() / "multirun").mkdir(parents=True, exist_ok=True)
     with TemporaryDirectory(prefix="receipts-", dir=multirun, ignore_cleanup_errors=True) as receipts:
-        hydra_main(["--multirun", *words], Path(receipts))
+        command = _this_process()
+        hydra_main(["--multirun", *words], lambda composed: _launcher_job(composed, Path(receipts), command))
         return [_result_from(Path(receipts, str(job.number)), job) for job in jobs]
 
 
@@ -138,10 +140,15 @@ def _result_from(receipt: Path, job: Job) -> JobResult:
     return JobResult(job, run_id, None if run_id else UserError(reason))
 
 
-def _launcher_job(composed: DictConfig, receipts: Path | None) -> None:
-    """One run of a multirun, wherever Hydra's launcher puts it."""
+def _this_process() -> tuple[str, int]:
+    return platform.node(), os.getpid()
+
+
+def _launcher_job(composed: DictConfig, receipts: Path, command: tuple[str, int]) -> None:
+    """One run of a multirun, wherever Hydra's launcher puts it. That may be in the `command`'s own process."""
     state = HydraConfig.get()
-    own_this_process()
+    if _this_process() != command:
+        own_this_process()
     if "cpus_per_task" in state.launcher and "OMP_NUM_THREADS" not in os.environ:
         torch.set_num_threads(state.launcher.cpus_per_task or 1)  # submitit's local jobs would each take every core
     try:
@@ -152,19 +159,16 @@ def _launcher_job(composed: DictConfig, receipts: Path | None) -> None:
         run_id, reason = result.run_id, result.reason
     except (UserError, OSError) as error:  # such as device=cuda on a node that was given no card
         run_id, reason = None, redact(str(error))
-        if not receipts:
-            raise SystemExit(f"Error: {reason}") from None  # Hydra would catch any other, and go on
-    if receipts:
-        with suppress(FileNotFoundError):  # a job may outlive the command
-            (receipts / str(state.job.num)).write_text(json.dumps([run_id, reason]), encoding="utf-8")
+    with suppress(FileNotFoundError):  # a job may outlive the command
+        (receipts / str(state.job.num)).write_text(json.dumps([run_id, reason]), encoding="utf-8")
 
 
-def hydra_main(arguments: Sequence[str], receipts: Path | None = None) -> None:
-    """For a launcher, or Hydra's own flags, such as --cfg job. Hydra reads them from `sys.argv`."""
+def hydra_main(arguments: Sequence[str], job: Callable[[DictConfig], None] = lambda composed: None) -> None:
+    """For a launcher, or Hydra's own flags, such as --cfg job, which run no `job`. Hydra reads them from `sys.argv`."""
     callers = sys.argv
     sys.argv = [callers[0], *(with_search_path(quote_names(word)) for word in arguments)]
     try:
         store_primary_config()
-        hydra.main(None, PRIMARY, version_base="1.3")(lambda composed: _launcher_job(composed, receipts))()
+        hydra.main(None, PRIMARY, version_base="1.3")(job)()
     finally:
         sys.argv = callers

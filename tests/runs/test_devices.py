@@ -1,10 +1,12 @@
 """Commands on a machine with GPUs, and on a cluster's login node. The cards are pretended, and the CPU computes."""
 
 import os
+import re
 import subprocess
 import sys
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from functools import partial
+from pathlib import Path
 from types import SimpleNamespace
 from unittest.mock import MagicMock
 
@@ -15,10 +17,11 @@ from cells import cell_of
 from joblib.externals.loky import ProcessPoolExecutor
 
 from dota_draft import api, launch
+from dota_draft.caller import changed_environment, restoring_environment
 from dota_draft.errors import UserError
 from dota_draft.evaluation.measurements import LOSSES
 from dota_draft.models.linear import Linear
-from dota_draft.runs import hardware, stages
+from dota_draft.runs import hardware, stages, timing
 from dota_draft.runs.compose import compose
 from dota_draft.runs.measuring import Evaluator
 from dota_draft.runs.model import untrained_model
@@ -27,6 +30,8 @@ from dota_draft.runs.stages import Job, run_job
 from dota_draft.runs.workers import cards, cluster, spread
 from dota_draft.runs.workers.cards import Gpu
 from dota_draft.runs.workers.settings import Workers
+from dota_draft.store.paths import default_store
+from dota_draft.studies.ablation import dry_run
 from dota_draft.training import device as devices
 from dota_draft.training.targets import outcome
 
@@ -184,10 +189,18 @@ def test_measuring_takes_the_jobs_card_or_else_the_models_if_it_is_here(
     assert moves == tried_cards == expected
 
 
+@pytest.mark.parametrize(("device", "timed_on"), [("cpu", "cpu"), ("cuda", "cuda:0")])
+def test_a_dry_run_for_ray_times_only_a_run_for_a_card_on_this_machines_card(device, timed_on, monkeypatch):
+    monkeypatch.setattr(timing, "run_seconds", run_seconds := MagicMock(return_value=(1, 1)))
+    job = Job(cell_of(*TINY).changed(device=device), tags={"arm": "only"})
+    dry_run._likely_seconds(MagicMock(), [job], torch.device("cuda:0"))
+    run_seconds.assert_called_once_with(job, torch.device(timed_on))
+
+
 @pytest.fixture
 def launch_grid(monkeypatch):
     """From a login node with no card, to a node that has the `device` and `precision` that it is given."""
-    monkeypatch.setattr(launch, "own_this_process", lambda: None)
+    monkeypatch.setattr(launch, "own_this_process", lambda: pytest.fail("The basic launcher runs in its caller"))
     monkeypatch.setattr(stages, "choose_device", lambda name: torch.device("cpu"))
     plain_job = launch._launcher_job
 
@@ -236,3 +249,24 @@ assert os.environ == before, os.environ.items() - before.items()
     environment = {name: os.environ[name] for name in kept if name in os.environ}
     done = subprocess.run([sys.executable, "-c", script], env=environment, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
+
+
+def test_calls_that_overlap_as_in_two_threads_undo_only_what_libraries_set(monkeypatch):
+    lightnings = "PYTORCH_NVML_BASED_CUDA_CHECK"
+    for name in (lightnings, "SET_BY_THE_USER", "CHANGED_BRIEFLY"):
+        monkeypatch.setenv(name, "before")
+    first, second = ExitStack(), ExitStack()
+    first.enter_context(restoring_environment())
+    first.enter_context(changed_environment({"CHANGED_BRIEFLY": "during"}))  # as a dry run changes the home
+    os.environ[lightnings] = "during"
+    second.enter_context(restoring_environment())
+    os.environ["SET_BY_THE_USER"] = "during"
+    first.close()
+    second.close()
+    assert os.environ[lightnings] == os.environ["CHANGED_BRIEFLY"] == "before"
+    assert os.environ["SET_BY_THE_USER"] == "during"
+
+
+def test_the_documented_plain_mlflow_ui_command_names_our_store(home):
+    page = (Path(__file__).parents[2] / "docs" / "reference" / "store.md").read_text(encoding="utf-8")
+    assert home / re.search(r"`mlflow ui --backend-store-uri sqlite:///(\S+)`", page)[1] == default_store()
