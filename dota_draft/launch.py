@@ -15,19 +15,12 @@ import torch
 from hydra.core.hydra_config import HydraConfig
 from omegaconf import DictConfig
 
+from dota_draft.caller import changed_environment
 from dota_draft.errors import UserError, redact
 from dota_draft.named_code import made_here
 from dota_draft.process import own_this_process
 from dota_draft.run import Run
-from dota_draft.runs.compose import (
-    PRIMARY,
-    as_run_config,
-    compose,
-    expand,
-    quote_names,
-    store_primary_config,
-    with_search_path,
-)
+from dota_draft.runs.compose import PRIMARY, as_run_config, compose, expand, own_hydra, quote_names, with_search_path
 from dota_draft.runs.config import RunConfig
 from dota_draft.runs.hardware import Hardware, unknown_machine
 from dota_draft.runs.measuring import Evaluator
@@ -82,14 +75,17 @@ def train_one(words: Sequence[str], workers: Workers) -> Run:
 def train_grid(words: Sequence[str], workers: Workers) -> list[Run]:
     """Every combination of the listed values. A failed run does not stop the rest."""
     retrain, words = _split_retrain(words)
-    if names_launcher(words) and (workers != Workers() or retrain):
-        raise UserError("Hydra's launcher has its own settings. Leave out either it, or workers=, threads= and ray=.")
+    if names_launcher(words):
+        if workers != Workers() or retrain:
+            raise UserError("A launcher has its own settings. It takes no workers=, threads=, ray= or retrain=.")
+        # Of a repeated key Hydra keeps the last value, in the first one's place. Its jobs must be numbered as ours are.
+        words = list({word.partition("=")[0]: word for word in words}.values())
     configs, evaluator = [compose(run) for run in expand(words)], Evaluator()
     if names_launcher(words):
         jobs = _planned_jobs(configs, unknown_machine, retrain)
         # A snapshot made while the grid runs must not become the default of its later arms.
         default = jobs[0].cell.snapshot.manifest
-        pin = [] if configs[0].snapshot or default.simulation else [f"snapshot={default.name}"]
+        pin = [] if any(config.snapshot for config in configs) or default.simulation else [f"snapshot={default.name}"]
         results = _launch([*words, *pin], jobs)
     else:
         with open_engine(workers, jobs=len(configs), side_by_side=True) as engine:
@@ -128,14 +124,20 @@ def _launch(words: Sequence[str], jobs: Sequence[Job]) -> list[JobResult]:
     """Each job leaves a receipt, in a folder that the nodes share. Only the job knows its hardware, and so its key."""
     (multirun := runs_folder() / "multirun").mkdir(parents=True, exist_ok=True)
     with TemporaryDirectory(prefix="receipts-", dir=multirun, ignore_cleanup_errors=True) as receipts:
-        command = _this_process()
-        hydra_main(["--multirun", *words], lambda composed: _launcher_job(composed, Path(receipts), command))
-        return [_result_from(Path(receipts, str(job.number)), job) for job in jobs]
+        command, if_missing = _this_process(), f"Its job left no receipt. Every node must share {runs_folder()}."
+        try:
+            with changed_environment({"HYDRA_FULL_ERROR": "1"}):  # or Hydra prints a traceback, and ends the process
+                hydra_main(["--multirun", *words], lambda composed: _launcher_job(composed, Path(receipts), command))
+        except Exception as error:  # submitit stops waiting at the first job that was killed, and adds that job's log
+            summary = " ".join(str(error).splitlines()[:2])
+            note(redact(f"The launcher stopped with {type(error).__name__}: {summary}"))
+            if_missing = "Its job died, never started or is still running. Repeat the command when no job is left."
+        return [_result_from(Path(receipts, str(job.number)), job, if_missing) for job in jobs]
 
 
-def _result_from(receipt: Path, job: Job) -> JobResult:
+def _result_from(receipt: Path, job: Job, if_missing: str) -> JobResult:
     if not receipt.exists():
-        return JobResult(job, None, UserError(f"Its job left no receipt. Every node must share {runs_folder()}."))
+        return JobResult(job, None, UserError(if_missing))
     run_id, reason = json.loads(receipt.read_text(encoding="utf-8"))
     return JobResult(job, run_id, None if run_id else UserError(reason))
 
@@ -168,7 +170,7 @@ def hydra_main(arguments: Sequence[str], job: Callable[[DictConfig], None] = lam
     callers = sys.argv
     sys.argv = [callers[0], *(with_search_path(quote_names(word)) for word in arguments)]
     try:
-        store_primary_config()
-        hydra.main(None, PRIMARY, version_base="1.3")(job)()
+        with own_hydra():
+            hydra.main(None, PRIMARY, version_base="1.3")(job)()
     finally:
         sys.argv = callers

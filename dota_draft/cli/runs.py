@@ -45,12 +45,12 @@ def train(
     cluster. --json prints the runs as JSON, `--cfg job` prints every key with its value, and --info shows where Hydra
     found them.
     """
-    arguments = context.args
+    arguments = [word for word in context.args if word not in ("-r", "--run")]  # Hydra's default
     if config_dir:
         from dota_draft.runs.compose import config_dir_word
 
         arguments = [config_dir_word(config_dir), *arguments]
-    flags = {word.partition("=")[0] for word in arguments if word.startswith("-")} - {"-r", "--run"}  # the default
+    flags = {word.partition("=")[0] for word in arguments if word.startswith("-")}
     words = [word for word in arguments if not word.startswith("-")]
     if flags & {"-h", "--help"}:
         choices = (f"  {group}={'|'.join(options(group))}" for group in groups())

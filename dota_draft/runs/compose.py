@@ -49,7 +49,19 @@ _one_at_a_time = threading.RLock()  # Hydra's state is the whole process's
 Composed = tuple[DictConfig, dict[str, str]]  # the settings, and the option that was taken from each group
 
 
-def store_primary_config() -> None:
+@contextmanager
+def own_hydra() -> Iterator[None]:
+    """Hydra ready for our config. A caller that is a Hydra program too gets its own back."""
+    callers = GlobalHydra.instance().hydra
+    GlobalHydra.instance().clear()
+    try:
+        _store_primary_config()
+        yield
+    finally:
+        GlobalHydra.instance().hydra = callers
+
+
+def _store_primary_config() -> None:
     """Give Hydra `config.yaml`, with the folders to find options in. The user's come before the shipped one."""
     primary = yaml.safe_load((shipped("conf") / "config.yaml").read_bytes())
     primary["hydra"]["searchpath"] = _search_path()
@@ -189,15 +201,8 @@ def _words(overrides: Iterable[Override]) -> tuple[str, ...]:
 
 
 def _ask_hydra(words: Sequence[str]) -> Composed:
-    with _one_at_a_time:
-        callers = GlobalHydra.instance().hydra  # if the caller is a Hydra program too
-        GlobalHydra.instance().clear()
-        try:
-            store_primary_config()
-            with hydra.initialize(config_path=None, version_base="1.3"):
-                composed = hydra.compose(PRIMARY, list(map(with_search_path, words)), return_hydra_config=True)
-        finally:
-            GlobalHydra.instance().hydra = callers
+    with _one_at_a_time, own_hydra(), hydra.initialize(config_path=None, version_base="1.3"):
+        composed = hydra.compose(PRIMARY, list(map(with_search_path, words)), return_hydra_config=True)
     settings = OmegaConf.masked_copy(composed, [str(key) for key in composed if key != "hydra"])
     return settings, dict(composed.hydra.runtime.choices)
 

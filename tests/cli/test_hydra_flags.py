@@ -33,7 +33,7 @@ def test_config_dir_adds_options_and_the_results_are_printed(dota_draft, home, f
     (folder := home / "my options, too" / "arch").mkdir(parents=True)
     (folder / "mine.yaml").write_text("{_target_: dota_draft.models.set_encoder.SetEncoder, width: 6}")
     further = ["--config-dir", folder.parent]
-    assert "width: 6" in dota_draft("train", *further, "arch=mine", "--cfg", "job")
+    assert "width: 6" in dota_draft("train", *further, "arch=mine", "--run", "--cfg", "job")
     runs = json.loads(dota_draft("train", "-m", *further, "arch=mine,linear", *TINY, "--json"))
     assert [run["params"]["arch"] for run in runs] == ["mine", "linear"]
     repeat = shlex.split(api.load_run(runs[0]["id"]).record.command)[1:]

@@ -10,6 +10,7 @@ from pathlib import Path
 from types import SimpleNamespace
 from unittest.mock import MagicMock
 
+import hydra
 import psutil
 import pytest
 import torch
@@ -232,6 +233,40 @@ def test_a_launched_job_without_its_card_says_so_and_a_mistyped_device_is_never_
         launch_grid("cpu", "float32", "device=cuda")
     with pytest.raises(UserError, match=r"^Unknown device 'gpu'"):
         launch_grid("cuda", "float32", "device=gpu")
+
+
+def test_a_launched_grid_gives_each_job_its_own_run_when_a_key_is_repeated(launch_grid):
+    runs = launch_grid("cpu", "float32", "seed=7,8", "lr=0.01", "seed=3")
+    assert [run.params["seed"] for run in runs] == ["3"]
+
+
+def test_a_hydra_program_can_launch_a_grid_and_keeps_its_own_hydra(launch_grid):
+    with hydra.initialize(version_base="1.3"):
+        assert len(launch_grid("cpu", "float32")) == 1
+        assert hydra.compose(overrides=["+mine=1"]).mine == 1
+
+
+def test_a_job_that_dies_leaves_the_other_jobs_runs_reported(monkeypatch, capsys):
+    plain_job = launch._launcher_job
+
+    def job(composed, *others):
+        if composed.seed == 0:
+            raise RuntimeError("Job 12_0\nhas not produced any output (state: OUT_OF_MEMORY)\nIts long log")
+        plain_job(composed, *others)
+
+    monkeypatch.setattr(launch, "_launcher_job", job)
+    with pytest.raises(launch.RunsFailed, match=r"1 of 2 runs failed:\n.*seed=0 .*: Its job died") as failure:
+        api.train_grid(*TINY, "hydra/launcher=basic", "seed=0,1")
+    assert [run.params["seed"] for run in failure.value.finished] == ["1"]
+    said = capsys.readouterr().err
+    assert "(state: OUT_OF_MEMORY)" in said and "Traceback" not in said and "long log" not in said
+
+
+def test_a_slurm_grid_on_a_machine_without_slurm_says_so(monkeypatch, tmp_path, capsys):
+    monkeypatch.setenv("PATH", str(tmp_path))
+    with pytest.raises(launch.RunsFailed, match="never started"):
+        api.train_grid(*TINY, "hydra/launcher=submitit_slurm")
+    assert 'Could not detect "srun"' in capsys.readouterr().err
 
 
 def test_calls_leave_none_of_the_variables_that_their_libraries_set():
