@@ -120,7 +120,6 @@ class TrackRecord:
 
 def evidence(model: "SavedModel") -> TrackRecord:
     """The model's record against a tier list. A point of win chance is worded as one win in 100 games."""
-    not_shown = "The advice has not been shown to beat a tier list."
     if model.worth is not None:
         (lead, low, high), (last, last_low, last_high) = model.worth.tolist()
         grounds = (
@@ -135,7 +134,10 @@ def evidence(model: "SavedModel") -> TrackRecord:
             "That is for typical picks. Train it again to test its top pick."
         )
     else:
-        return TrackRecord(not_shown, "That test takes 1,000 validation matches, so usually 10,000 new ones in all.")
+        grounds = "That test takes 1,000 validation matches, so usually 10,000 new ones in all."
+        return TrackRecord("The advice is untested against a tier list.", grounds)
     if low > 0:
         return TrackRecord("The advice has been shown to beat a tier list.", grounds)
-    return TrackRecord("The advice did worse than a tier list." if high < 0 else not_shown, grounds)
+    if high < 0:
+        return TrackRecord("The advice did worse than a tier list.", grounds)
+    return TrackRecord("The advice has not been shown to beat a tier list.", grounds)

@@ -14,6 +14,7 @@ from dota_draft.models.tables.positions import POSITION_NAMES
 from dota_draft.terminal import print_table
 
 UNSURE = 0.6  # below this chance, a hero's position is shown with a question mark
+LEVEL = "=: may be as good as the best"
 MAIN_REASONS, MAIN_PAIRINGS = 2, 8
 PICK_COLUMNS, REPLY_COLUMNS, REASON_COLUMNS = 46, 24, 25  # the usual widths of a row's parts
 
@@ -120,7 +121,9 @@ def _print_picks(advice: Advice, details: bool, sorted_by: int | None) -> None:
     if 0 < len(advice.ranked_positions) < len(POSITION_NAMES):
         title.append(f"Picks for position {_either(advice.ranked_positions)}.")
     if advice.level_picks:
-        title.append(f"=: level with the best ({advice.level_picks} of the other {len(advice.ranking) - 1}).")
+        others = len(advice.ranking) - 1
+        count = "all the others" if advice.level_picks == others else f"{advice.level_picks} of the other {others}"
+        title.append(f"{LEVEL} ({count}).")
     if any(pick.hero_id not in advice.ranking for pick in picks):
         title.append("( ): left out by a filter.")
     if any(pick.in_pool for pick in picks):
@@ -139,7 +142,9 @@ def _print_duos(advice: Advice) -> None:
     for place, duo in enumerate(advice.duos, 1):
         heroes = [f"{place} =" if duo.level else str(place), _placed(duo.yours), _placed(duo.partners)]
         rows.append([*heroes, f"{duo.win_probability:.0%}", _interval(duo), f"{duo.synergy:+z.1f}"])
-    title = f"{_standing(advice)} The best two together. =: level with the best."
+    title = f"{_standing(advice)} The best two together."
+    if any(duo.level for duo in advice.duos):
+        title += f" {LEVEL}."
     _table(title, ("#", "You", "Partner", "Win", "95%", "Synergy"), rows)
 
 

@@ -138,7 +138,8 @@ def pin(
         api.unpin()
     pinned, notice = api.pin(run)
     heading = "Pinned:" if pinned else "No model is pinned. The advisor is:"
-    print_result({"pinned": pinned} | asdict(notice), f"{heading}\n{notice}", as_json)
+    undo = "\nTo let the best model advise again: dota-draft pin --clear" if pinned else ""
+    print_result({"pinned": pinned} | asdict(notice), f"{heading}\n{notice}{undo}", as_json)
 
 
 @app.command()

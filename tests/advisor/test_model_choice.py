@@ -172,7 +172,7 @@ def test_a_pin_holds_until_it_is_cleared(command):
     assert "SIMULATED" in command("pin", "bb")
     assert (chosen(), Advisor.load("aa").source.run_id) == ("bbbb", "aaaa")
     command("pin", "cccc", fails=True)
-    assert command("pin").startswith("Pinned:\nModel bbbb")
+    assert (shown := command("pin")).startswith("Pinned:\nModel bbbb") and "dota-draft pin --clear" in shown
     local_model("bbbb").unlink()
     assert "dota-draft pin --clear" in command("advise", fails=True)
     assert "The advisor is:\nModel aaaa" in command("pin", "--clear")

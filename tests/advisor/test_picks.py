@@ -232,7 +232,7 @@ def test_any_hero_can_be_looked_up_and_the_list_sorted_by_one_matchup(full_advis
         ([0.5, 0.2, 0.8], "has been shown to beat a tier list. Its lead is +0.50 points"),
         ([0.5, -0.1, 1.1], "has not been shown to beat a tier list. Its lead is +0.50 points"),
         ([-0.5, -0.8, -0.2], "did worse than a tier list"),
-        (None, "has not been shown to beat a tier list"),
+        (None, "is untested against a tier list"),
     ],
 )
 def test_a_model_with_only_a_replay_score_quotes_that(advisor, lead, said):

@@ -19,6 +19,7 @@ from dota_draft.advisor import Advisor
 from dota_draft.advisor.comparison import Losses, doubt_about_winners
 from dota_draft.advisor.preferences import pin_model, pinned_model
 from dota_draft.advisor.update import steps
+from dota_draft.advisor.update.movers import movers
 from dota_draft.advisor.update.report import Update
 from dota_draft.collect import opendota
 from dota_draft.data.selection import Selection
@@ -90,7 +91,9 @@ def test_files_add_only_what_is_new_a_worse_model_is_refused_and_a_pin_moves(tmp
     worse = api.update(FILE[:1500], lr=1.0, warmup=0, **BRIEF)
     assert "the new model is worse" in worse.reason and advisor().run_id == "mine"
 
+    api.pool(["axe"])
     few_more = api.update(FILE[200:360], **BRIEF)
+    assert "Your pool's win chance: Axe " in str(few_more)
     assert few_more.new_matches == 60 and pinned_model().stem == few_more.after
 
 
@@ -213,6 +216,20 @@ def test_the_summary_says_that_a_history_was_dropped():
 )
 def test_the_summary_says_in_words_whether_the_new_model_is_better(after, said):
     assert said in str(Update("starter", None, losses=Losses(1000, 0.69, after, standard_error=0.002, departure=0)))
+
+
+@pytest.mark.parametrize("after", [0.6, 0.8])
+def test_ten_matches_give_no_verdict_either_way(after):
+    said = str(Update("starter", None, losses=Losses(10, 0.69, after, standard_error=0.002, departure=0)))
+    assert "too few to say" in said and "clear" not in said
+
+
+def test_a_rare_hero_is_listed_in_the_pool_but_not_among_the_movers():
+    games = STARTER.hero_games.copy()
+    games[AXE] = 1
+    rarely_axe = SimpleNamespace(hero_games=games, score=lambda boards, _: 9.0 * (boards[:, :5] == AXE).any(1))
+    rose, _, pool = movers(STARTER, rarely_axe, MATCHES[:3], {AXE, 999})
+    assert [move.id for move in pool] == [AXE] and pool[0].after > rose[0].after
 
 
 def test_mistakes_are_named(home):

@@ -1,5 +1,6 @@
-"""The heroes whose standing an update changed most."""
+"""How an update changed the heroes' standing."""
 
+from collections.abc import Collection
 from dataclasses import dataclass
 
 import numpy as np
@@ -38,10 +39,15 @@ def _stand_in_chances(model: SavedModel, heroes: list[int], matches: Matches) ->
     return ((chances * legal).sum(1) / legal.sum(1).clamp(min=1)).tolist()
 
 
-def movers(before: SavedModel, after: SavedModel, matches: Matches) -> tuple[list[Move], list[Move]]:
-    """The heroes that rose most and that fell most, of those that both models know and that are not rare."""
-    heroes = np.intersect1d(np.flatnonzero(before.hero_games), common_heroes(after)).tolist()
+def movers(
+    before: SavedModel, after: SavedModel, matches: Matches, pool: Collection[int]
+) -> tuple[list[Move], list[Move], list[Move]]:
+    """Of the heroes that both models know: the common ones that rose most, those that fell most, and the pool's."""
+    known = np.intersect1d(np.flatnonzero(before.hero_games), np.flatnonzero(after.hero_games)).tolist()
+    common = set(common_heroes(after).tolist())
+    heroes = [hero for hero in known if hero in common or hero in pool]
     earlier, later = (_stand_in_chances(model, heroes, matches[-DRAFTS:]) for model in (before, after))
     moves = sorted(map(Move, heroes, map(hero_name, heroes), earlier, later), key=lambda move: move.before - move.after)
-    rose, fell = moves[:MOVERS], moves[::-1][:MOVERS]
-    return [move for move in rose if move.after > move.before], [move for move in fell if move.after < move.before]
+    rose = [move for move in moves if move.id in common and move.after > move.before]
+    fell = [move for move in moves[::-1] if move.id in common and move.after < move.before]
+    return rose[:MOVERS], fell[:MOVERS], [move for move in moves if move.id in pool]

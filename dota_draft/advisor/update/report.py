@@ -3,15 +3,22 @@
 import shlex
 from dataclasses import dataclass, field
 
-from dota_draft.advisor.comparison import Losses
+from dota_draft.advisor.comparison import STANDARD_ERRORS, Losses
 from dota_draft.advisor.update.movers import Move
+from dota_draft.evaluation.jackknife import MIN_MATCHES
 
 _KINDS = {"strength": "hero strengths", "synergy": "synergies", "counter": "counters"}
 
 
-def _verdict(losses: Losses) -> str:
+def _verdict(losses: Losses) -> list[str]:
+    errors = f"Forecast error there (log loss, lower is better): {losses.before:.4f} before, {losses.after:.4f} after."
+    if losses.matches < MIN_MATCHES:
+        return [f"The new model was tested on {losses.matches} matches, too few to say if it is better.", errors]
     found = "clearly better" if losses.better else "clearly worse" if losses.worse else "not clearly better or worse"
-    return f"On {losses.matches:,} matches that it did not learn from, the new model is {found}."
+    return [
+        f"On {losses.matches:,} matches that it did not learn from, the new model is {found}.",
+        f"{errors} A clear change is over {STANDARD_ERRORS * losses.standard_error:.4f}.",
+    ]
 
 
 @dataclass(repr=False)
@@ -36,6 +43,7 @@ class Update:
     retention: dict[str, dict[str, float]] = field(default_factory=dict)  # as on the new model's card
     rose: list[Move] = field(default_factory=list)  # the heroes whose win chance rose most
     fell: list[Move] = field(default_factory=list)  # those whose win chance fell most
+    pool: list[Move] = field(default_factory=list)  # the heroes in the saved pool, the largest rise first
     reworked: list[str] = field(default_factory=list)  # heroes that lost their history
     new_heroes: list[str] = field(default_factory=list)  # in the tables, from OpenDota
     new_patches: list[str] = field(default_factory=list)
@@ -62,21 +70,16 @@ class Update:
         if self.losses:
             change = "" if self.patch == self.patch_before else f" (was {self.patch_before or 'unknown'})"
             lines.append(f"Patch: {self.patch or 'unknown'}{change}")
-            lines.append(_verdict(self.losses))
-            lines.append(
-                f"Forecast error there (log loss): {self.losses.before:.4f} before, {self.losses.after:.4f} after. "
-                f"The change has a standard error of {self.losses.standard_error:.4f}."
-            )
+            lines += _verdict(self.losses)
         for model, kept in self.retention.items():
-            shares = ", ".join(f"{name} at {kept[kind]:.0%}" for kind, name in _KINDS.items())
-            fate = (
-                f"{shares} of their old size" if kept["related"] > 0.5 else "nothing, as it does not fit these matches"
-            )
+            shares = ", ".join(f"{name} {kept[kind]:.0%}" for kind, name in _KINDS.items())
+            related = kept["related"] > 0.5
+            fate = f"{shares} (100% is unchanged)" if related else "nothing, as it does not fit these matches"
             lines.append(f"Carried over from {model}: {fate}")
-        for title, moves in (("Rose", self.rose), ("Fell", self.fell)):
+        for title, moves in (("Rose most in", self.rose), ("Fell most in", self.fell), ("Your pool's", self.pool)):
             if moves:
                 listed = ", ".join(f"{move.name} {move.before:.1%} to {move.after:.1%}" for move in moves)
-                lines.append(f"{title} most in win chance: {listed}")
+                lines.append(f"{title} win chance: {listed}")
         if self.reworked:
             lines.append(f"Changed so much that nothing was carried over: {', '.join(self.reworked)}")
         if self.after:

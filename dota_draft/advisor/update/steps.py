@@ -7,7 +7,7 @@ from typing import Any
 
 from dota_draft.advisor.choice import choose_model, knows_far_less
 from dota_draft.advisor.comparison import compare, doubt_about_winners, forgotten_heroes
-from dota_draft.advisor.preferences import pin_model, store_verdict
+from dota_draft.advisor.preferences import pin_model, saved_pool, store_verdict
 from dota_draft.advisor.source import is_ranked
 from dota_draft.advisor.update.movers import movers
 from dota_draft.advisor.update.new_matches import MIN_MATCHES, collect_new, store_new_matches
@@ -75,7 +75,7 @@ def _build_on(old: SavedModel, report: Update, words: Sequence[str], train: Trai
         if report.from_older_patches > report.new_matches:
             return "these matches are older than its patch, and would make it more out of date."
         return f"an update needs {MIN_MATCHES} new matches."
-    snapshot = open_snapshot(report.snapshot)
+    snapshot, pool = open_snapshot(report.snapshot), saved_pool()  # a faulty pool is refused before the training
     held_out = snapshot.matches[snapshot.manifest.sizes["train"] :]
     words = merged([f"recipe={UPDATE_RECIPE}"], words, [f"snapshot={report.snapshot}"])
     if report.afresh:
@@ -98,7 +98,7 @@ def _build_on(old: SavedModel, report: Update, words: Sequence[str], train: Trai
     if objection := _objection_to_refit(refit, old, snapshot.matches) or _objection_to_refit(refit, judged, held_out):
         return objection
 
-    report.rose, report.fell = movers(old, refit, snapshot.matches)
+    report.rose, report.fell, report.pool = movers(old, refit, snapshot.matches, pool)
     report.after, report.reworked = refit.card.run_id, list(map(hero_name, refit.card.reworked))
     store_verdict(refit.card.run_id, "passed")
     if choose_model(None) != (path := local_model(refit.card.run_id)):  # a pin moves with the update

@@ -204,6 +204,7 @@ def test_a_party_without_positions_is_done_once_it_takes_a_pair(page):
     assert (len(page.texts("#ally .filled")), page.text("#title")) == (2, "Best picks")
     page.click("#reset")
     page.expect("#title", "Best two together")
+    assert "≈ may be as good" in page.text("#subtitle") and "Reasons" not in page.text("#notes")
 
 
 def test_taking_a_starred_pick_under_pool_keeps_its_star(page):

@@ -36,21 +36,24 @@ function reviewRows(advice) {
 
 function subtitle(advice, page) {
   if (advice.review) return "";
+  const parts = [];
   if (advice.duos.length) {
     const pool = page.filters.partnerPool.map((id) => page.heroes.get(id).name);
-    return pool.length ? `your partner plays ${pool.join(", ")}` : "";
+    if (pool.length) parts.push(`your partner plays ${pool.join(", ")}`);
+    if (advice.duos.some((duo) => duo.level)) parts.push("≈ may be as good as the first");
+    return parts.join(" · ");
   }
-  const parts = [];
   if (advice.ranked_positions.length % 5) parts.push(`for position ${advice.ranked_positions.join(", ")}`);
   if (page.sort) parts.push(`sorted by ${page.heroes.get(page.sort).name}`);
-  else if (advice.level_picks) parts.push(`${advice.level_picks} more are level with the first (≈)`);
+  else if (advice.level_picks) parts.push(`${advice.level_picks} may be as good (≈)`);
   return parts.join(" · ");
 }
 
 function notes(advice) {
   const line = (text, className = "") => element("p", { className }, text);
+  const withReasons = advice.duos.length ? advice.looked_up : advice.picks; // a pair has none
   return [
-    line(advice.picks.length ? "Reasons are in percentage points. Select a pick's figures for the games behind them." : ""),
+    line(withReasons.length ? "Reasons are in percentage points. Select a pick's figures for the games behind them." : ""),
     line(advice.picks.length ? (advice.by_length?.summary ?? "") : "", "short-only"), // in place of the chart
     line(advice.caveat, "phone-only"), // a wide page shows it in its frame
   ];

@@ -70,7 +70,7 @@ function lengthCurve(curve) {
     return span(`fifth ${tone(chance - 0.5)}`, element("b", {}, percent(chance)), span("column", bar), small(labels[at]));
   });
   const title = `${curve.summary} This describes the draft: length is itself an outcome.`;
-  return [element("div", { title }, ...columns), element("figcaption", {}, "Won by such teams, by minutes played")];
+  return [element("div", { title }, ...columns), element("figcaption", {}, "Such teams won, by minutes")];
 }
 
 export function drawBoard(page) {
