@@ -182,7 +182,8 @@ class Advisor:
         if situation.filters_position(ranking.player):
             advice.ranked_positions = situation.open_to(ranking.player)
         if not advice.ranking:
-            advice.warnings.append("No hero is left to rank. Lower the minimum number of games, or drop a filter.")
+            remedy = "Lower the minimum number of games" if advice.rare else "Drop a filter, such as pool or position"
+            advice.warnings.append(f"No hero is left to rank. {remedy}.")
 
         if len(situation.picking) == 2:
             advice.duos = best_duos(ranking, situation.picking[1], self.synergy, asked.top)
@@ -206,8 +207,14 @@ class Advisor:
         asks_positions = question.stated_positions or any(player.positions for player in question.players)
         if asks_positions and not situation.has_positions:
             warnings.append("This model was saved without positions, so they are ignored. Train it again to get them.")
-        if len(question.players) == 2 and len(question.allies) == TEAM_SIZE - 1:
+        if len(question.waiting) == 2 and len(question.picking) == 1:
             warnings.append("Only one pick is left, so heroes are ranked singly.")
+        elif len(question.players) == 2 and len(question.picking) == 1:
+            yours, partners = map(question.pick_of, question.players)
+            if yours is not None:
+                warnings.append(f"{hero_name(yours)} is taken for your pick, so these heroes are for your partner.")
+            elif partners is not None:
+                warnings.append(f"{hero_name(partners)} is taken for your partner's pick, so these heroes are for you.")
         if question.bracket and not situation.bracket:
             warnings.append(f"No training match is {MEDALS[question.bracket].title()}, so ranks are averaged.")
         return warnings

@@ -74,7 +74,7 @@ class Ranking:
                 games=int(self.observed_games[hero]),
                 from_history=bool(situation.from_history[hero]),
                 win_rate=float(self.win_rate[hero]),
-                in_pool=hero in self.player.pool,
+                in_pool=hero in self.situation.question.players[0].pool,
                 own_strength=own,
                 reasons=[self._reason(hero, other, effect) for other, effect in zip(others, effects, strict=True)],
                 combination=rest,

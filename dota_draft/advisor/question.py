@@ -9,6 +9,7 @@ from dota_draft.draft.heroes import hero_name, roster, shipped_roster
 from dota_draft.draft.ranks import read_bracket, read_medal
 from dota_draft.draft.states import TEAM_SIZE
 from dota_draft.errors import UserError, unknown
+from dota_draft.words import listed
 
 SIDES = ("radiant", "dire")
 ATTRIBUTES = {"strength": "str", "agility": "agi", "intelligence": "int", "universal": "all"}
@@ -95,6 +96,20 @@ class Question:
         """`ally` or `enemy`, for a hero on the board."""
         return "ally" if hero_id in self.allies else "enemy"
 
+    def pick_of(self, player: Player) -> int | None:
+        """The ally that is said to play this player's position."""
+        return next((hero for hero in self.allies if self.stated_positions.get(hero) == player.positions), None)
+
+    @property
+    def waiting(self) -> list[Player]:
+        """Both of a party, unless one of them alone has picked."""
+        return [player for player in self.players if self.pick_of(player) is None] or self.players
+
+    @property
+    def picking(self) -> list[Player]:
+        """Those waiting for whom the team has room."""
+        return self.waiting[: TEAM_SIZE - len(self.allies)]
+
 
 def _read_team(heroes: Heroes) -> tuple[list[int], dict[int, tuple[int, ...]]]:
     """The heroes, and the positions of those written as `axe:3`."""
@@ -112,6 +127,22 @@ def _check_distinct(groups: dict[str, list[int]]) -> None:
             entered[hero] = group
 
 
+def _check_positions(question: Question) -> None:
+    stated = question.stated_positions
+    ours, theirs = (
+        {hero_name(hero): stated[hero] for hero in team if hero in stated}
+        for team in (question.allies, question.enemies)
+    )
+    for player in question.picking:
+        if player.positions:
+            ours["your next pick" if player is question.players[0] else "your partner's pick"] = player.positions
+    for claims in (ours, theirs):
+        for positions in claims.values():
+            rivals = [name for name, claimed in claims.items() if set(claimed) <= set(positions)]
+            if len(rivals) > len(positions):
+                raise UserError(f"The same position is given to {listed(rivals)}. Change one of them.")
+
+
 def read_question(options: AdviceOptions, pool: Collection[int]) -> Question:
     (ours, our_positions), (theirs, their_positions) = _read_team(options.allies), _read_team(options.enemies)
     banned = find_heroes(options.bans)
@@ -119,7 +150,7 @@ def read_question(options: AdviceOptions, pool: Collection[int]) -> Question:
     for name, team in (("allies", ours), ("enemies", theirs)):
         if len(team) > TEAM_SIZE:
             raise UserError(f"There are {len(team)} {name}, but a team has five heroes. Remove the extra.")
-    return Question(
+    question = Question(
         allies=tuple(sorted(ours)),
         enemies=tuple(sorted(theirs)),
         bans=tuple(sorted(banned)),
@@ -129,3 +160,5 @@ def read_question(options: AdviceOptions, pool: Collection[int]) -> Question:
         bracket=read_bracket(options.rank),
         players=_read_players(options, pool),
     )
+    _check_positions(question)
+    return question

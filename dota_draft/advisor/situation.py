@@ -15,7 +15,7 @@ from dota_draft.models.tables.positions import MIN_RELATIVE_RATE, MIN_SHARE, Pos
 class Situation:
     def __init__(self, model: SavedModel, question: Question, min_games: int) -> None:
         self.question, self.min_games = question, min_games
-        self.picking = question.players[: TEAM_SIZE - len(question.allies)]  # none for a full team
+        self.picking = question.picking  # none for a full team
         self.counts = model.patch_counts  # what was observed, in this patch alone
         # Counting earlier models' games. A hero with none is never ranked, and one with few is rare.
         self.games = model.hero_games

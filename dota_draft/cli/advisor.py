@@ -119,7 +119,7 @@ def export(
     if as_json:
         print_json({"path": path} | (asdict(notice) if notice else {}))
     elif notice:
-        print(f"{notice}\n{wrote}. Use it with: {command('serve', ['--model', path])}")
+        print(f"{notice}\n{wrote}. To advise with it: {command('pin', [path])}")
     else:
         print(f"{wrote}, without models or matches. To import it: {command('import', [path])}")
 
@@ -138,7 +138,7 @@ def pin(
         api.unpin()
     pinned, notice = api.pin(run)
     heading = "Pinned:" if pinned else "No model is pinned. The advisor is:"
-    undo = "\nTo let the best model advise again: dota-draft pin --clear" if pinned else ""
+    undo = "\nTo unpin it: dota-draft pin --clear" if pinned else ""
     print_result({"pinned": pinned} | asdict(notice), f"{heading}\n{notice}{undo}", as_json)
 
 

@@ -183,7 +183,7 @@ def test_an_export_advises_elsewhere_without_the_training_stack(command, home, m
     make_an_advisor("aaaa")
     expected = json.loads(command("advise", "--json"))["picks"]
     (friend := home / "friend").mkdir()
-    command("export", "aa", "--output", friend)
+    assert "To advise with it: dota-draft pin " in command("export", "aa", "--output", friend)
     monkeypatch.setenv("DOTA_DRAFT_HOME", str(friend))
     arguments = [
         "-X",

@@ -114,7 +114,9 @@ def test_floor_pool_and_filters(advisor, command):
     wanted = {hero.id for hero in roster().values() if "Support" in hero.roles and hero.attribute == "agi"}
     assert set(advisor.advise(role="Support", attribute="AGI").ranking) == wanted
     nobody = advisor.advise(min_games=10**30)
-    assert not nobody.picks and "No hero is left" in nobody.warnings[0]
+    assert not nobody.picks and "No hero is left to rank. Lower the minimum" in nobody.warnings[0]
+    banned = advisor.advise(bans="axe", pool="axe", only_pool=True)
+    assert not banned.picks and "No hero is left to rank. Drop a filter" in banned.warnings[0]
 
 
 def test_an_untrained_hero_on_the_board_is_an_empty_slot_and_is_named(advisor):
@@ -143,9 +145,11 @@ def test_an_untrained_hero_on_the_board_is_an_empty_slot_and_is_named(advisor):
         ({"position": 6}, "Unknown position '6'"),
         ({"position": "s"}, "Unknown position 's'"),
         ({"allies": "axe:jungle"}, "Unknown position 'jungle'"),
-        ({"allies": "axe:3,cm:offlane"}, "same position"),
-        ({"allies": "axe:3", "position": 3}, "same position"),
-        ({"position": 1, "partner_position": "carry"}, "same position"),
+        ({"allies": "axe:3,cm:offlane"}, "same position is given to Axe and Crystal Maiden"),
+        ({"enemies": "axe:4,cm:support,lion:5,sf:2"}, "same position is given to Axe, Crystal Maiden and Lion"),
+        ({"allies": "axe:3", "position": 3}, "same position is given to Axe and your next pick"),
+        ({"allies": "axe:3,cm:5", "position": 3, "partner_position": 5}, "to Axe and your next pick"),
+        ({"position": 1, "partner_position": "carry"}, "to your next pick and your partner's pick"),
         ({"sort": "axe"}, "Axe, who is not on the board"),
         ({"bans": "axe", "look_up": "axe"}, "Axe is already picked or banned"),
         ({"look_up": "largo"}, "Largo has no training games"),

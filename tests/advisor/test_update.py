@@ -230,6 +230,7 @@ def test_a_rare_hero_is_listed_in_the_pool_but_not_among_the_movers():
     rarely_axe = SimpleNamespace(hero_games=games, score=lambda boards, _: 9.0 * (boards[:, :5] == AXE).any(1))
     rose, _, pool = movers(STARTER, rarely_axe, MATCHES[:3], {AXE, 999})
     assert [move.id for move in pool] == [AXE] and pool[0].after > rose[0].after
+    assert AXE not in [move.id for move in rose]
 
 
 def test_mistakes_are_named(home):

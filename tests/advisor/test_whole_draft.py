@@ -160,6 +160,19 @@ def test_the_printed_review_gives_each_hero_a_line(dota_draft):
     assert sum("(ally)" in line or "(enemy)" in line for line in printed.splitlines()) == 10
 
 
+@pytest.mark.parametrize("others", ["", "jugg,sf,tusk"])
+def test_once_one_of_a_party_has_picked_the_heroes_are_for_the_other(full_advisor, others):
+    party = {"position": 3, "pool": "axe,mars", "only_pool": True}
+    party |= {"partner_position": "support", "partner_pool": "cm,lion"}
+    theirs = full_advisor.advise([others, "axe:3"], **party)
+    assert {pick.name for pick in theirs.picks} == {"Crystal Maiden", "Lion"} and not theirs.duos
+    assert not any(pick.in_pool for pick in theirs.picks)
+    assert theirs.warnings == ["Axe is taken for your pick, so these heroes are for your partner."]
+    mine = full_advisor.advise([others, "lion support"], **party)
+    assert {pick.name for pick in mine.picks if pick.in_pool} == {"Axe", "Mars"} and not mine.duos
+    assert mine.warnings == ["Lion is taken for your partner's pick, so these heroes are for you."]
+
+
 def test_a_partner_is_seated_where_their_heroes_play_or_the_answer_warns(full_advisor):
     carries = {"partner_pool": "spectre,am,drow"}
     free = full_advisor.advise("axe", **carries)

@@ -16,7 +16,7 @@ def _verdict(losses: Losses) -> list[str]:
         return [f"The new model was tested on {losses.matches} matches, too few to say if it is better.", errors]
     found = "clearly better" if losses.better else "clearly worse" if losses.worse else "not clearly better or worse"
     return [
-        f"On {losses.matches:,} matches that it did not learn from, the new model is {found}.",
+        f"On {losses.matches:,} matches held back for a test, the new model is {found}.",
         f"{errors} A clear change is over {STANDARD_ERRORS * losses.standard_error:.4f}.",
     ]
 
