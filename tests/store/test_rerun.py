@@ -46,6 +46,8 @@ def test_a_rerun_says_how_far_its_numbers_differ_and_why(receive, dota_draft, mo
         for run in file["runs"].values():
             assert run["tags"]["version.numpy"] == np.__version__
             run["tags"]["version.numpy"] = "1.0"
+            (worth,) = [tag for tag, text in run["tags"].items() if text.endswith(" val/worth.json")]
+            run["tags"][worth.rpartition(".")[0] + ".older"] = run["tags"].pop(worth)
         losses = run["records"]["val/losses.json"]
         losses["block_sums"]["5v5"][0] += 0.002 * sum(losses["block_sizes"])
 
@@ -57,13 +59,14 @@ def test_a_rerun_says_how_far_its_numbers_differ_and_why(receive, dota_draft, mo
     assert "at 5v5, a run differs from the sender's by at most 0.002 nats" in findings
     assert f"These differ: numpy 1.0 there, {np.__version__} here." in findings
     assert "2 verdicts that both have" in findings
+    assert "measuring code differs" in findings and "training code" not in findings  # though only for one measure
     assert [arm.levels for arm in api.load_study("rates-rerun").arms.values()] == [{"lr": "0.02"}, {"lr": "0.1"}]
 
 
 def test_a_search_is_rerun_on_the_same_matches_under_another_name(receive):
     def as_real(file):
         for run in file["runs"].values():
-            run["tags"]["simulated"] = "false"
+            run["tags"]["simulated"], run["params"]["snapshot"] = "false", "theirs"
 
     receive("tuning", as_real)
     with pytest.raises(UserError, match="No snapshot here holds the matches of simulated-matches600"):

@@ -1,5 +1,6 @@
 """How far a rerun's numbers lie from those of the study that was imported."""
 
+from collections import defaultdict
 from collections.abc import Hashable, Iterator
 from dataclasses import dataclass
 
@@ -99,17 +100,25 @@ def _columns(theirs: list[RunRecord], ours: list[RunRecord]) -> Iterator[str]:
         yield f"Only one side recorded a digest of these columns, so they may differ: {listed(sorted(unchecked))}."
 
 
-def _measuring_code(run: RunRecord) -> set[tuple[str, str]]:
-    """Each question with the version of its code. What follows an underscore covers the columns that it read."""
-    return {(question, version.partition("_")[0]) for question, version in run.measurements}
+def _measuring_code(runs: list[RunRecord]) -> dict[str, set[str]]:
+    """The versions of the code that answered each question. What follows an underscore covers the columns it read."""
+    versions = defaultdict(set)
+    for run in runs:
+        for question, version in run.measurements:
+            versions[question].add(version.partition("_")[0])
+    return versions
 
 
-def _circumstances(theirs: RunRecord, ours: RunRecord) -> Iterator[str]:
-    """What may account for a difference."""
-    if theirs.trainer_version != ours.trainer_version:
+def _code(theirs: list[RunRecord], ours: list[RunRecord]) -> Iterator[str]:
+    if {run.trainer_version for run in theirs} != {run.trainer_version for run in ours}:
         yield "The sender's training code differs from yours."
-    if _measuring_code(theirs).isdisjoint(_measuring_code(ours)):
+    there, here = _measuring_code(theirs), _measuring_code(ours)
+    both = there.keys() & here.keys()
+    if not both or any(there[question].isdisjoint(here[question]) for question in both):
         yield "The sender's measuring code differs from yours."
+
+
+def _libraries(theirs: RunRecord, ours: RunRecord) -> Iterator[str]:
     here = ours.versions | {"device": ours.device}
     there = theirs.versions | {"device": theirs.device}
     changed = [f"{name} {text} there, {here.get(name)} here" for name, text in there.items() if text != here.get(name)]
@@ -125,5 +134,5 @@ def compare(original: Results, study: Results) -> Rerun:
     differences = _differences(original, study)
     findings = [*_sizes(study, differences), *_conclusions(original, study, differences)]
     theirs, ours = _runs_of(original), _runs_of(study)
-    findings += [*_columns(theirs, ours), *_circumstances(theirs[0], ours[0])]
+    findings += [*_columns(theirs, ours), *_code(theirs, ours), *_libraries(theirs[0], ours[0])]
     return Rerun(study, original, differences, findings)
