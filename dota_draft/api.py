@@ -87,11 +87,13 @@ def ingest(matches: Any, name: str, **options: Any) -> "Ingested":
 
 @restoring_environment()
 def simulate(output: str | Path, matches: int = SIMULATED_MATCHES, seed: int = 0) -> Path:
-    """Write simulated matches as a CSV file that `ingest` reads, and return its path. Each seed is another game."""
-    from dota_draft.data.simulated_file import write_simulated
-    from dota_draft.data.simulator import Simulation
+    """Write simulated matches as a CSV file that `ingest` reads, and return its path.
 
-    return write_simulated(output, Simulation(matches, seed))
+    Each seed gives the heroes other strengths and matchups.
+    """
+    from dota_draft.data.simulated_file import write_simulated
+
+    return write_simulated(output, matches, seed)
 
 
 @restoring_environment()
@@ -143,7 +145,7 @@ def describe_snapshot(name: str) -> tuple["Manifest", dict[str, Any]]:
 
 @restoring_environment()
 def train(*words: str, **settings: Any) -> "Run":
-    """Train one model, or find the finished run that already has. `arch` may be an `nn.Module` class."""
+    """Train one model, or reuse a finished run with the same settings. `arch` may be an `nn.Module` class."""
     from dota_draft.launch import train_one
 
     all_words = [*words, *as_words(flatten(_spelt(settings)))]  # here a list is one value
@@ -369,8 +371,8 @@ def link(study: "AblationResults | SearchResults") -> str:
 def runs(*words: str, sort: str = "started", reverse: bool = False, **settings: Any) -> "pl.DataFrame":
     """A row for each run, newest first. Any setting selects runs, and so do `study` and `status`.
 
-    The columns are `id`, `name`, `status`, `started`, `snapshot`, `study`, `advisor` (whether it advises), the log
-    losses `scored` and `5v5`, and whatever it is sorted by.
+    The columns are `id`, `name`, `status`, `started`, `snapshot`, `study`, `simulated`, `advisor` (whether it advises),
+    the log losses `scored` and `5v5`, and whatever it is sorted by.
     """
     from dota_draft.advisor.choice import current_advisor
     from dota_draft.store.listing import list_runs

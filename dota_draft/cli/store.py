@@ -61,7 +61,8 @@ def runs(
         rows = []
         for run in shown.rows(named=True):
             run_id = f"{run['id'][:8]} ★" if run["advisor"] else run["id"][:8]
-            rows.append([run_id, run["started"][:16], run["status"], run["name"], *(_cell(n, run[n]) for n in numbers)])
+            name = f"{run['name']} (SIMULATED)" if run["simulated"] else run["name"]
+            rows.append([run_id, run["started"][:16], run["status"], name, *(_cell(n, run[n]) for n in numbers)])
         title = f"{len(shown)} of {len(found)} runs, with their held-out log loss. ★ marks the advisor"
         print_table(title, ["Run", "Started, UTC", "Status", "Name", *numbers], rows, text_columns=4)
         for advisor in found.filter(advisor=True).join(shown, "id", "anti").rows(named=True):

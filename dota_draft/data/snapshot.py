@@ -44,11 +44,11 @@ class Manifest:
     created: str  # ISO 8601, UTC
     order: str  # what the splits follow: start_time, match_id or lineup
     sizes: dict[str, int]  # matches in each split
-    mode: str  # RANKED_ALL_PICK, MODE_NOT_RECORDED, or the modes' names
+    mode: str  # the game modes' names, such as `Ranked All Pick`, or `not recorded`
     first_start: int | None  # Unix seconds
     last_start: int | None
     simulation: dict[str, Any] | None = None  # the simulator's settings; None for matches that were read in
-    origin: dict[str, Any] = field(default_factory=dict)  # sources, filters, and what was dropped and why
+    origin: dict[str, Any] = field(default_factory=dict)  # sources, filters, what was dropped, and any `simulated_by`
     format: int = FORMAT
 
     @property

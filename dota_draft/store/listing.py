@@ -15,7 +15,8 @@ from dota_draft.store.selecting import members, select_runs, status_of, studies_
 
 NEWEST = "started"
 _LOSS = "val/log_loss/"
-_RUN_COLUMNS = texts("id", "name", "status", "started", "snapshot", "study") | {"advisor": pl.Boolean}
+_RUN_COLUMNS = texts("id", "name", "status", "started", "snapshot", "study")
+_RUN_COLUMNS |= {"simulated": pl.Boolean, "advisor": pl.Boolean}
 _STUDY_COLUMNS = texts("id", "name", "kind", "status", "last_run", "snapshots") | counts("runs")
 _STUDY_COLUMNS |= {"imported": pl.Boolean} | texts("command", "link")
 
@@ -40,11 +41,11 @@ def _sort_column(runs: list[RunRecord], sort: str) -> pl.Series:
 
 def list_runs(filters: Mapping[str, str], sort: str, reverse: bool, advisor: Path | None) -> pl.DataFrame:
     """Newest first, or else lowest first. `advisor` is the file of the model that advises."""
-    read = ["snapshot", "study", "trial_state", sort, *(_LOSS + name for name in ("scored", "5v5", sort))]
+    read = ["snapshot", "study", "simulated", "trial_state", sort, *(_LOSS + name for name in ("scored", "5v5", sort))]
     runs = select_runs(store, filters, read) if (store := existing_store()) else []
     rows, advisor_id = [], advisor and advisor.stem
     for run in runs:
-        origin = _moment(run.started), run.snapshot, run.study or None
+        origin = _moment(run.started), run.snapshot, run.study or None, run.simulated
         losses = [run.metrics.get(_LOSS + name) for name in ("scored", "5v5")]
         rows.append((run.id, run.name, status_of(run), *origin, run.id == advisor_id, *losses))
     frame = frame_of(rows, _RUN_COLUMNS | numbers("scored", "5v5"))

@@ -111,6 +111,11 @@ class RunRecord:
         return self.params.get("snapshot", "")
 
     @property
+    def trained_on(self) -> str:
+        """That name for a reader, who cannot tell from it whether the matches are real."""
+        return f"{self.snapshot} (SIMULATED)" if self.simulated else self.snapshot
+
+    @property
     def versions(self) -> dict[str, str]:
         """Of Python and the libraries that trained it."""
         return self._tags_under("version.")

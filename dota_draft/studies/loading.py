@@ -58,7 +58,9 @@ def _search_results(store: Store, parent: RunRecord, record: SearchRecord, chang
     if changes:
         raise UserError(f"'{parent.study}' is a search, judged on its objective alone. Leave out {changes[0]}.")
     recipe = lasting_recipe(store, parent.id, record) if parent.finished and not imported else None
-    return SearchResults(record, parent.id, parent.finished, recipe, imported, confirmation)
+    winners = store.runs_by_id([record.winner.run_id if record.winner else None]).values()
+    trained_on = next((run.trained_on for run in winners), "")
+    return SearchResults(record, parent.id, parent.finished, recipe, imported, confirmation, trained_on)
 
 
 def load_study(name: str, *words: str) -> AblationResults | SearchResults:

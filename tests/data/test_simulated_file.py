@@ -27,8 +27,24 @@ def test_what_is_made_from_it_is_labelled_and_never_advises(home, dota_draft):
     assert dota_draft("snapshots").count("SIMULATED") == 1
     run = api.train(arch="linear", epochs=1, snapshot="part")
     assert run.model.card.simulated and run.tags["simulated"] == "true" and "snapshot=part" in run.tags["command"]
+    assert "@part (SIMULATED)" in " ".join(dota_draft("runs").split())
     with pytest.raises(UserError, match="simulated"):
         api.update(file)
+
+
+def test_a_study_that_is_judged_on_other_matches_says_that_it_trained_on_simulated_ones(home):
+    api.ingest(api.simulate(home / "one.csv", matches=400), "practice")
+    api.ingest(pl.read_csv(api.simulate(home / "two.csv", matches=400, seed=1)).drop("simulated_by"), "unmarked")
+    settings = {"snapshot": "practice", "eval_snapshot": "unmarked", "arch": "linear", "epochs": 1}
+    ablation = api.ablate({"name": "rates", "seeds": 1, "grid": {"lr": [0.02]}}, **settings)
+    search = api.sweep({"name": "tuning", "trials": 1, "space": {"lr": [0.01, 0.02]}}, **settings)
+    for study in (ablation, search):
+        assert study.source == "40 matches, the validation split of unmarked, after training on practice (SIMULATED)"
+
+
+def test_too_few_matches_are_refused_in_the_words_of_the_verb(home):
+    with pytest.raises(UserError, match=r"^matches=9 must be a whole number, at least 100"):
+        api.simulate(home, matches=9)
 
 
 def test_the_label_follows_the_marked_rows_and_a_mixture_is_refused(home):

@@ -299,7 +299,7 @@ class PairedArms:
         shown = self._on(self.snapshot)
         if all(each.run.snapshot_hash == each.eval_sets[0].snapshot_hash for each in shown):
             return ""
-        return ", ".join(sorted({each.run.snapshot for each in shown}))
+        return ", ".join(sorted({each.run.trained_on for each in shown}))
 
     def held_out_matches(self, snapshot: str | None = None) -> int:
         """How many matches judge the arms on a snapshot, by default the one shown. It counts all folds."""

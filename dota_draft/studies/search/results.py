@@ -104,6 +104,7 @@ class SearchResults:
     recipe: str | None = None  # the winner's, under a name that no later search takes
     imported: bool = False
     confirmation: RunRecord | None = None  # the parent run of its latest `confirm`
+    trained_on: str = ""  # the trials' snapshot, as `RunRecord.trained_on` gives it
 
     def __post_init__(self) -> None:
         self.definition, self.winner = self.record.definition, self.record.winner
@@ -124,7 +125,9 @@ class SearchResults:
         settings = {key_of(word): value_of(word) for word in self.record.overrides}
         part = "one fold" if "folds" in settings else settings.get("eval_split", "val")
         source = held_out_words(self.held_out_matches(), part, next(iter(self.record.snapshots.values())))
-        return f"{source}, after training on {settings['snapshot']}" if "eval_snapshot" in settings else source
+        if "eval_snapshot" in settings:
+            return f"{source}, after training on {self.trained_on or settings['snapshot']}"
+        return source
 
     @cached_property
     def trials(self) -> pl.DataFrame:
