@@ -89,7 +89,7 @@ diagnostics:
   min_candidates: 20  # The top-five score counts an enemy or teammate only if it leaves this many heroes to rank
   replay: false  # Also take the replay score. It scores up to 50 boards for each held-out match
   alternatives: 4  # How many other heroes the replay score compares with each actual pick
-  answer_key: false  # On simulated matches, also take the best achievable log loss and the true regret
+  answer_key: false  # On `snapshot=simulated`, also take the best achievable log loss and the true regret
 
 hydra:  # MLflow holds each run's record, so Hydra makes no folder for a run
   output_subdir: null

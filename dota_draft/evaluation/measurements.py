@@ -156,8 +156,8 @@ class Measurement:
         - `advice/val/worth/NAME`, in points: `gain`, `over_shrunk`, `pick1_gain` to `pick5_gain`, and `claim`, the gain
           by the model's own forecasts.
         - `advice/val/replay/NAME`, in points: `score`, `gain`, `over_shrunk`, and `pick1_gain` to `pick5_gain`.
-        - `advice/val/truth/NAME`, on simulated matches: `regret` in points, and `excess_log_loss` in nats, over the
-          scored states.
+        - `advice/val/truth/NAME`, on `snapshot=simulated`: `regret` in points, and `excess_log_loss` in nats, over
+          the scored states.
 
         `top5_gain`, `gain` and `over_shrunk` also have `_low` and `_high`, the ends of a 95% interval.
         """

@@ -54,7 +54,7 @@ GAINS = {
     "teammate_gain": ("teammate", "gain"),  # the same, beside one teammate
     # how much more often the real picks that the model prefers win, minus the same for the tier list
     "replay_gain": ("replay", "gain"),
-    "true_gain": ("truth", "gain"),  # on simulated matches, the true worth of its first choice over the tier list's
+    "true_gain": ("truth", "gain"),  # on `snapshot=simulated`, its first choice's true worth over the tier list's
     "worth_over_shrunk": ("worth", "over_shrunk"),  # `worth`, over a table of shrunk pair win rates
     "enemy_over_shrunk": ("enemy", "over_shrunk"),  # `enemy_gain`, over that table
     "teammate_over_shrunk": ("teammate", "over_shrunk"),  # `teammate_gain`, over that table
