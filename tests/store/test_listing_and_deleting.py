@@ -44,7 +44,7 @@ def test_the_command_has_a_version_completion_and_json_wherever_it_prints_a_resu
     assert "--install-completion" in dota_draft("--help")
     verbs = typer.main.get_command(cli.app).commands
     without = {name for name, verb in verbs.items() if not any("--json" in option.opts for option in verb.params)}
-    assert without == {"serve", "ui", "train", "simulate"}  # train reads its own flags, and simulate writes a file
+    assert without == {"serve", "ui", "train"}  # train reads its own flags
 
 
 def test_deleting_shows_what_depends_on_a_thing_and_asks(released, home, dota_draft):
