@@ -8,6 +8,7 @@ import re
 import traceback
 from collections.abc import Iterable
 from numbers import Integral, Real
+from pathlib import Path
 from typing import Any
 
 _BOUNDS = {"at_least": operator.ge, "above": operator.gt, "at_most": operator.le, "below": operator.lt}
@@ -17,12 +18,13 @@ class UserError(Exception):
     """The message names the bad value and the fix."""
 
 
-def unknown(kind: str, value: object, choices: Iterable[str]) -> UserError:
-    """The error for a mistyped name, with the nearest valid one and the rest."""
+def unknown(kind: str, value: object, choices: Iterable[str], folder: Path | None = None) -> UserError:
+    """The error for a mistyped name, with the nearest valid one and the rest. `folder` holds the user's own."""
     valid = sorted(choices)
     nearest = difflib.get_close_matches(str(value).lower(), valid, n=1)
     hint = f" Did you mean '{nearest[0]}'?" if nearest else ""
-    return UserError(f"Unknown {kind} '{value}'.{hint} Choose from: {', '.join(valid) or '(none yet)'}.")
+    own = f" Your own go in {folder}." if folder else ""
+    return UserError(f"Unknown {kind} '{value}'.{hint} Choose from: {', '.join(valid) or '(none yet)'}.{own}")
 
 
 def require(key: str, value: Any, whole: bool = False, **bounds: float) -> None:

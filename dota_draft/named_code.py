@@ -50,9 +50,7 @@ def locate(name: str) -> Any:
             raise UserError(
                 f"'{name}' was defined in a script or notebook. Use it there, or move it to a module."
             ) from None
-        raise UserError(
-            f"Cannot import '{name}' ({error}). Install it, or run from the folder that holds it."
-        ) from None
+        raise UserError(f"Cannot import '{name}' ({error}). Install it, or put its module in {home()}.") from None
 
 
 def name_of(code: Any, version: Callable[[Any], str]) -> str:

@@ -243,7 +243,7 @@ def _check_names(overrides: Sequence[Override]) -> None:
     for override in choices:
         group, stored = override.key_or_group, ConfigStore.instance().repo.get(override.key_or_group, {})
         if str(override.value()) not in options(group) and f"{override.value()}.yaml" not in stored:
-            raise unknown(group, override.value(), options(group))
+            raise unknown(group, override.value(), options(group), own_conf()[0] / group)
     composed, _ = _composed(choices)
     settings = flatten(OmegaConf.to_container(composed))  # type: ignore[arg-type]
     for override in overrides:

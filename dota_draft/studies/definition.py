@@ -184,7 +184,7 @@ def find_file(given: str) -> Path:
     folders = (shipped("experiments"), home() / "experiments")
     named = {path.stem: path for folder in folders for path in folder.glob("*.yaml")}
     if given not in named:
-        raise unknown("study", given, named)
+        raise unknown("study", given, named, folders[-1])
     return named[given]
 
 
