@@ -121,7 +121,7 @@ def export(
     elif notice:
         print(f"{notice}\n{wrote}. To advise with it: {command('pin', [path])}")
     else:
-        print(f"{wrote}, without models or matches. To import it: {command('import', [path])}")
+        print(f"{wrote}, without models, matches or code. To import it: {command('import', [path])}")
 
 
 @app.command()

@@ -128,7 +128,8 @@ def import_study(
     """
     study = api.import_study(file, name)
     name = study.definition.name
-    told = f"Imported '{name}'. With the same matches, `{command('rerun', [name])}` trains it again.\n"
+    again = command("rerun", [name])
+    told = f"Imported '{name}'. If it uses only shipped code and you have its matches, `{again}` trains it again.\n"
     told += f"Read it with: {command('report', [name])}"
     print_result({"id": study.parent_id, "name": name}, told, as_json)
 

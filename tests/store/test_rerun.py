@@ -116,6 +116,17 @@ def test_a_rerun_finds_the_senders_columns_or_says_which_differ(home, monkeypatc
     assert "so they may differ: ping and region." in " ".join(api.rerun("older").findings)
 
 
+def test_other_code_in_a_later_arm_is_refused_before_matches_are_asked_for(receive):
+    def change(file):
+        for run in file["runs"].values():
+            run["tags"]["snapshot_hash"], run["params"]["snapshot"] = "0" * 64, "theirs"
+            if run["params"]["lr"] == "0.1":
+                run["params"]["arch"] = "mine"
+
+    with pytest.raises(UserError, match="arch=mine is not part of the shipped code"):
+        api.rerun(receive("rates", change).parent_id)
+
+
 def test_a_study_that_names_other_code_is_not_rerun(receive, home):
     (home / "named.py").write_text("open(__file__ + '.ran', 'w')")
 

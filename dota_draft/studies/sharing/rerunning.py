@@ -112,11 +112,14 @@ def _rerun_ablation(store: Store, record: AblationRecord, words: Sequence[str], 
     _check_measures(record.definition.measures)
     definition = record.definition.model_dump() | {"tuned": [arm.name for arm in record.arms if arm.tuned]}
     own_words, spelt = load(Ablation, definition, words)[1], Spelt()
+    checked = []  # every arm first, so that nobody fetches the matches of a study that would then be refused
     for arm in record.arms:
         if not (runs := list(store.runs_by_id(cell.run_id for cell in record.cells if cell.arm == arm.name).values())):
             raise _refusal(f"the arm '{arm.name}'", "has no run to take its settings from")
-        settings, label = _words_of(runs), record.snapshots.get(arm.snapshot, arm.snapshot)
-        spelt[arm.name] = arm.levels, merged(settings, _snapshot_words(runs[0], arm.overrides, label), own_words)
+        checked.append((arm, runs[0], _words_of(runs)))
+    for arm, run, settings in checked:
+        label = record.snapshots.get(arm.snapshot, arm.snapshot)
+        spelt[arm.name] = arm.levels, merged(settings, _snapshot_words(run, arm.overrides, label), own_words)
     return ablate(definition, words, workers, again, spelt)
 
 
