@@ -1,6 +1,6 @@
 """How sentences, tables and figures write measures, names and numbers."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 import numpy as np
 
@@ -29,6 +29,15 @@ def names(arms: Sequence[str]) -> str:
 def subject(arms: Sequence[str]) -> str:
     """The arms' names, followed by `is` or `are`."""
     return f"{names(arms)} {'is' if len(arms) == 1 else 'are'}"
+
+
+def by_reason(cells: Iterable[tuple[str, int, str]]) -> Iterator[tuple[str, str, str]]:
+    """From (arm, seed, reason) to (arm, `seeds 0 and 1`, reason), so that an arm's error is told once."""
+    groups: dict[tuple[str, str], set[int]] = {}
+    for arm, seed, reason in cells:
+        groups.setdefault((arm, reason), set()).add(seed)
+    for (arm, reason), seeds in groups.items():
+        yield arm, f"{'seed' if len(seeds) == 1 else 'seeds'} {listed([str(seed) for seed in sorted(seeds)])}", reason
 
 
 def with_unit(label: str, measure: Measure) -> str:

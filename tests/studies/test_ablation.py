@@ -82,6 +82,23 @@ def test_a_failed_cell_is_listed_and_stops_no_other(define, small, store):
     assert load_study("failing").ranking == ["sound"]
 
 
+def test_an_error_that_every_seed_shares_is_told_once(define, small, capsys):
+    define("alike", "{seeds: 2, settings: {arch: linear, epochs: 1}, arms: {frozen: {lr: 0}, sound: {lr: 0.015}}}")
+    with pytest.raises(CellsFailed, match=r"2 of 4 cells failed:\s+frozen, seeds 0 and 1: Training collapsed"):
+        ablate("alike", small)
+    progress = capsys.readouterr().err
+    assert progress.count("FAILED: Training collapsed") == progress.count("FAILED in the same way") == 1
+    caution = ablation_cautions(load_study("alike"))[0]
+    assert caution.startswith("2 of 4 cells are missing: “frozen”, seeds 0 and 1 (") and caution.count("collapsed") == 1
+
+
+def test_an_unknown_study_or_option_says_where_yours_go(home, small):
+    with pytest.raises(UserError, match=re.escape(f"Your own go in {home / 'experiments'}.")):
+        ablate("mine", small)
+    with pytest.raises(UserError, match=re.escape(f"Your own go in {home / 'conf' / 'arch'}.")):
+        ablate({"arms": {"mine": {"arch": "mine"}}}, small)
+
+
 def planned_arms(study, *words):
     """Each arm's own settings, by its name."""
     record = planning.plan(

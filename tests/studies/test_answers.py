@@ -4,6 +4,7 @@ from copy import copy
 from dataclasses import replace
 
 import numpy as np
+import polars as pl
 import pytest
 
 from dota_draft.evaluation.jackknife import Blocks
@@ -12,9 +13,10 @@ from dota_draft.studies.definition import Range
 from dota_draft.studies.loading import load_study
 from dota_draft.studies.report.answer import answer, is_confirmed
 from dota_draft.studies.report.cautions import ablation_cautions
+from dota_draft.studies.report.printing import print_summary
 from dota_draft.studies.report.tables import effect_tables
 from dota_draft.studies.search.results import weigh_keys
-from dota_draft.studies.statistics import UNDECIDED, Effect, judged, needed_to_settle
+from dota_draft.studies.statistics import DIFFERS, UNDECIDED, Effect, judged, needed_to_settle
 
 ARMS = ("linear complete", "linear uniform", "set complete", "set uniform")
 CONSTANT = 0.69
@@ -93,6 +95,48 @@ def test_a_confirmation_answers_yes_or_no(demo, winner, noise, start):
     study.arms = {new: study.arms[old].model_copy(update={"name": new, "levels": {}}) for old, new in names.items()}
     study.record.arms, study.record.command = list(study.arms.values()), "dota-draft confirm 12345678"
     assert answer(study)[0].startswith(start) and is_confirmed(study) == (start == "Yes: ")
+
+
+def two_measures(demo, first, second, *words):
+    """As `planted`, with these means for the log loss on scored states and for the AUC."""
+    study, random = planted(demo, first), np.random.default_rng(1)
+    both = load_study(demo, "measures=scored,auc", *words)
+    both.runs = study.runs
+    for arm, value in zip(ARMS, second, strict=True):
+        for replicate in both.runs[arm].values():
+            plant(replicate, {"auc": Blocks.of(value + random.normal(0, 1e-5) + random.normal(0, 1e-5, 200))})
+    return both
+
+
+def test_a_baseline_gets_a_verdict_on_every_measure_and_otherwise_only_upsets_are_told(demo):
+    losses, aucs = [0.66, 0.67, 0.67, 0.68], [0.6, 0.7, 0.6, 0.5]
+    said = " ".join(answer(two_measures(demo, losses, aucs, "baseline=linear complete")))
+    verdicts = "“linear uniform” is better; “set uniform” is worse; “set complete” is equivalent."
+    assert f"Against “linear complete” in AUC at 5v5, {verdicts}" in said and "clearly ahead" not in said
+    said = " ".join(answer(two_measures(demo, losses, aucs)))
+    assert "“linear uniform” is clearly ahead of “linear complete”" in said and "Against" not in said
+
+
+def test_a_breakdown_is_answered_or_said_to_be_empty(demo):
+    study = load_study(demo, "measures=5v5", "by=rank,length")
+    effects, parts = study.breakdown_effects, study.breakdown.filter(by="rank")["part"].n_unique()
+    study.breakdown_effects = effects.with_columns(verdict=pl.lit(UNDECIDED))
+    assert f"By rank bracket, arms are shown to differ in none of the {parts} parts." in " ".join(answer(study))
+    study.breakdown_effects = effects.filter(by="rank").with_columns(
+        verdict=pl.when(part="Legend").then(pl.lit(DIFFERS)).otherwise(pl.lit(UNDECIDED))
+    )
+    assert f"By rank bracket, arms are shown to differ in 1 of the {parts} parts: Legend." in answer(study)
+    (empty,) = [caution for caution in ablation_cautions(study) if "breakdown" in caution]
+    assert empty.startswith("There is no breakdown by game length: too few"), "simulated matches have no length"
+
+
+def test_an_open_gap_whose_interval_excludes_zero_is_explained(demo, capsys):
+    study = planted(demo, [0.68, 0.68, CONSTANT, 0.72], noise=0.001)
+    print_summary(study)
+    assert "exclude zero" not in capsys.readouterr().out
+    study.standings = study.standings.with_columns(pl.col("seeds_needed").clip(0, 8), low=pl.col("gap") / 2)
+    print_summary(study)
+    assert "An interval can exclude zero" in capsys.readouterr().out and "8 seeds in all" in " ".join(answer(study))
 
 
 def test_a_missing_arm_is_not_compared(demo):

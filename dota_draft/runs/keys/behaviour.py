@@ -46,8 +46,9 @@ def rehearse(name: str, code: Callable[[], Iterable[Any]]) -> list[str]:
     try:
         with seeded(0), without_cuda(), torch.enable_grad():
             arrays = [np.nan_to_num(np.asarray(array, dtype=float).ravel(), nan=0.5) for array in code()]
-    except Exception as error:  # if the real run fails too, it will say why
-        _say_once(f"{name} failed a short rehearsal ({type(error).__name__}), so its stored results are not reused")
+    except Exception as error:  # the real run may still succeed
+        reason = str(error).partition("\n")[0] or type(error).__name__
+        _say_once(f"{name} failed a rehearsal on a few matches, so no stored result of it is reused: {reason}")
         return UNREHEARSED
     return [f"{values @ np.random.default_rng(0).normal(size=len(values)):.3e}" for values in arrays]
 

@@ -28,7 +28,7 @@ from dota_draft.studies.ablation.rounds import next_round
 from dota_draft.studies.definition import AUTO, MAX_RUNS
 from dota_draft.studies.labels import label_cells
 from dota_draft.studies.record import AblationRecord, CellRecord, Stop, parent_key, parent_run, save_record
-from dota_draft.studies.wording import duration
+from dota_draft.studies.wording import by_reason, duration
 from dota_draft.terminal import note
 from dota_draft.words import listed
 
@@ -91,7 +91,7 @@ def _run_missing(store: Store, parent: ActiveRun, record: AblationRecord, jobs: 
     to_train = sum(not cell.run_id for cell in waiting.values())
     to_measure = f", and {len(waiting) - to_train} more to measure" if len(waiting) > to_train else ""
     note(f"{record.size}: {to_train} of {total} cells to train{to_measure}")
-    spent, started = record.seconds, time.monotonic()
+    spent, started, told = record.seconds, time.monotonic(), set[tuple[str, str]]()
 
     def record_result(result: JobResult) -> None:
         cell = waiting.pop(result.job.number)
@@ -99,9 +99,12 @@ def _run_missing(store: Store, parent: ActiveRun, record: AblationRecord, jobs: 
         record.seconds = spent + time.monotonic() - started
         save_record(parent, record)
         seconds[cell.arm].append(result.seconds)
-        ending = f"FAILED: {cell.error}" if cell.error else f"took {result.seconds:.0f} s"
         left = f"; {_time_left(list(waiting.values()), seconds, result.at_once)}" if waiting else ""
-        note(f"[{total - len(waiting)}/{total}] {cell.arm}, seed {cell.seed} {ending}{left}")
+        ending = f"took {result.seconds:.0f} s{left}"
+        if cell.error:
+            ending = f"FAILED in the same way{left}" if (cell.arm, cell.error) in told else f"FAILED: {cell.error}"
+            told.add((cell.arm, cell.error))
+        note(f"[{total - len(waiting)}/{total}] {cell.arm}, seed {cell.seed} {ending}")
 
     run_jobs(_longest_first(jobs, seconds), engine, record_result)
 
@@ -145,8 +148,9 @@ class CellsFailed(UserError):
     """Raised once the other cells have run. The parent run is FAILED, and can be reported."""
 
     def __init__(self, record: AblationRecord, parent_id: str) -> None:
-        failed = [f"\n  {cell.arm}, seed {cell.seed}: {cell.error}" for cell in record.cells if cell.error]
-        super().__init__(f"{len(failed)} of {len(record.cells)} cells failed:{''.join(failed)}")
+        failed = [(cell.arm, cell.seed, cell.error) for cell in record.cells if cell.error]
+        lines = "".join(f"\n  {arm}, {seeds}: {error}" for arm, seeds, error in by_reason(failed))
+        super().__init__(f"{len(failed)} of {len(record.cells)} cells failed:{lines}")
         self.parent_id, self.any_finished = parent_id, len(failed) < len(record.cells)
 
 

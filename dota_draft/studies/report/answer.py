@@ -6,6 +6,7 @@ from collections.abc import Iterator
 import polars as pl
 
 from dota_draft.evaluation.frames import capitalised
+from dota_draft.evaluation.measures import Measure
 from dota_draft.studies.ablation import standings
 from dota_draft.studies.ablation.contrasts import INTERACTION, PAIR, arm_name
 from dota_draft.studies.ablation.results import AblationResults
@@ -14,7 +15,7 @@ from dota_draft.studies.on_test import ResultsOnTest
 from dota_draft.studies.record import UNTUNED, WINNER, Trial, confirmed_search
 from dota_draft.studies.search.results import SearchResults
 from dota_draft.studies.statistics import DIFFERS, EQUIVALENT, MOST_SEEDS, UNDECIDED
-from dota_draft.studies.wording import amount, meaning, names, quoted, rival, rough, subject
+from dota_draft.studies.wording import amount, breakdown_name, meaning, names, quoted, rival, rough, subject
 from dota_draft.words import as_words, key_of, listed
 
 _NUMBERS = {2: "two", 3: "three", 4: "four", 5: "five", 6: "six", 7: "seven", 8: "eight", 9: "nine"}
@@ -146,17 +147,23 @@ def _factors(study: AblationResults) -> Iterator[str]:
         yield from _interplay(study, first, second)
 
 
+def _against(study: AblationResults, arm: str, measure: Measure) -> str:
+    """The verdict on each arm that the study compares with this one. Empty if there is none."""
+    groups: dict[str, list[str]] = {"better": [], "worse": [], EQUIVALENT: [], UNDECIDED: []}
+    for contrast, name, _, effect in study.planned:
+        if contrast.kind == PAIR and name == measure.name and arm in contrast.weights:
+            (other,) = contrast.weights.keys() - {arm}
+            way = "worse" if contrast.weights[other] * effect.value * measure.badness > 0 else "better"
+            groups[way if effect.verdict == DIFFERS else effect.verdict].append(other)
+    return "; ".join(f"{subject(arms)} {word}" for word, arms in groups.items() if arms)
+
+
 def _against_baseline(study: AblationResults) -> Iterator[str]:
     baseline = study.definition.baseline
-    if baseline not in study.ranking[1:] or len(study.ranking) < 3:
+    if not baseline or baseline not in study.ranking[1:] or len(study.ranking) < 3:
         return  # then the standings say it all
-    groups: dict[str, list[str]] = {"better": [], "worse": [], EQUIVALENT: [], UNDECIDED: []}
-    for contrast, measure, _, effect in study.planned:
-        if contrast.kind == PAIR and measure == study.measure.name and contrast.weights.get(baseline) == -1:
-            way = "worse" if effect.value * study.measure.badness > 0 else "better"
-            groups[way if effect.verdict == DIFFERS else effect.verdict].append(next(iter(contrast.weights)))
-    if clauses := [f"{subject(arms)} {word}" for word, arms in groups.items() if arms]:
-        yield f"Against the baseline {quoted(baseline)}, {'; '.join(clauses)}."
+    if verdicts := _against(study, baseline, study.measure):
+        yield f"Against the baseline {quoted(baseline)}, {verdicts}."
 
 
 def _upsets(study: AblationResults) -> Iterator[str]:
@@ -172,6 +179,29 @@ def _upsets(study: AblationResults) -> Iterator[str]:
         yield f"In {other.label} ({other.direction}), {subject(arms)} clearly ahead of {quoted(leader)}."
 
 
+def _other_measures(study: AblationResults) -> Iterator[str]:
+    """Every verdict against the baseline, or between two arms. With more to compare, only the upsets."""
+    arm = study.definition.baseline or (study.ranking[0] if len(study.ranking) == 2 else None)
+    if not arm:
+        yield from _upsets(study)
+        return
+    labels: dict[str, list[str]] = {}
+    for measure in study.measures[1:]:
+        if verdicts := _against(study, arm, measure):
+            labels.setdefault(verdicts, []).append(measure.label)
+    for verdicts, alike in labels.items():
+        yield f"Against {quoted(arm)} in {listed(alike)}, {verdicts}."
+
+
+def _breakdowns(study: AblationResults) -> Iterator[str]:
+    for by in study.definition.by:
+        if len(effects := study.breakdown_effects.filter(snapshot=study.snapshot, by=by)):
+            parts = effects.filter(verdict=DIFFERS)["part"].unique(maintain_order=True).to_list()
+            count, name = effects["part"].n_unique(), breakdown_name(by)
+            which = f": {listed(parts)}" if parts else ""
+            yield f"By {name}, arms are shown to differ in {len(parts) or 'none'} of the {count} parts{which}."
+
+
 def _other_snapshots(study: AblationResults) -> Iterator[str]:
     leaders = study.leaderboard.group_by("snapshot", maintain_order=True).first()["snapshot", "arm"].rows()
     if others := [f"{quoted(arm)} on {snapshot}" for snapshot, arm in leaders if snapshot != study.snapshot]:
@@ -183,7 +213,7 @@ def _needs(study: AblationResults, standing: str) -> str:
     seeds, matches = _at(study, standing).select("seeds_needed", "matches_needed").max().row(0)
     if seeds is None:
         return ""
-    count = f"{MOST_SEEDS} or more seeds" if seeds >= MOST_SEEDS else f"{seeds} seeds"
+    count = f"{MOST_SEEDS} or more seeds" if seeds >= MOST_SEEDS else f"{seeds} seeds in all"
     return f"{count} and {rough(matches)} times the held-out matches" if matches > 1 else count
 
 
@@ -279,8 +309,9 @@ def answer(study: AblationResults) -> list[str]:
     paragraphs = [
         [*_confirmation(study)],
         [*_leader(study), *_lead_in_advice(study), *_other_snapshots(study)],
-        [*_others(study), *_failures(study), *_against_baseline(study), *_upsets(study)],
+        [*_others(study), *_failures(study), *_against_baseline(study), *_other_measures(study)],
         [*_factors(study)],
+        [*_breakdowns(study)],
         [*_beside_validation(study), *_test_readings(study)] if isinstance(study, ResultsOnTest) else [],
         [*_rounds(study), *_to_settle(study)],
         [*_next_command(study)],

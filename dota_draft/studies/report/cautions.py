@@ -8,11 +8,12 @@ import polars as pl
 from dota_draft.draft.formats import RANKED_ROUNDS, DraftFormat
 from dota_draft.evaluation.measurements import DIRECTION
 from dota_draft.evaluation.measures import Measure
+from dota_draft.evaluation.picks.decisions import BY_PICK
 from dota_draft.store.record import RunRecord
 from dota_draft.studies.ablation.results import AblationResults
 from dota_draft.studies.on_test import ResultsOnTest
 from dota_draft.studies.search.results import SearchResults
-from dota_draft.studies.wording import names, quoted, rough
+from dota_draft.studies.wording import breakdown_name, by_reason, names, quoted, rough
 from dota_draft.words import listed
 
 _IMPORTED = "This study was IMPORTED. Its numbers are those in its sender's file, and were not measured here."
@@ -25,9 +26,10 @@ def _repeat(study: AblationResults | SearchResults) -> str:
 def _missing(study: AblationResults) -> Iterator[str]:
     if study.missing:
         reasons = {True: "its run was deleted", False: "not finished"}
-        cells = [f"{quoted(c.arm)}, seed {c.seed} ({c.error or reasons[bool(c.run_id)]})" for c in study.missing]
-        total = len(study.record.cells)
-        yield f"{len(cells)} of {total} cells are missing: {listed(cells, separator='; ')}.{_repeat(study)}"
+        cells = [(cell.arm, cell.seed, cell.error or reasons[bool(cell.run_id)]) for cell in study.missing]
+        groups = [f"{quoted(arm)}, {seeds} ({why.removesuffix('.')})" for arm, seeds, why in by_reason(cells)]
+        share = f"{len(study.missing)} of {len(study.record.cells)}"
+        yield f"{share} cells are missing: {listed(groups, separator='; ')}.{_repeat(study)}"
     if single := [arm for arm, seeds in study.runs.items() if len(seeds) < 2]:
         yield f"One seed gives no interval, so there is none for {names(single)}."
 
@@ -77,6 +79,12 @@ def _measures(study: AblationResults) -> Iterator[str]:
         blocks, matches = study.first(study.ranking[0]).blocks(measure.name), study.held_out_matches()
         if blocks and (counted := round(blocks.sizes.sum())) < matches:
             yield f"The {measure.label} counts only {counted:,} of the {matches:,} held-out matches."
+
+
+def _empty_breakdowns(study: AblationResults) -> Iterator[str]:
+    for by in study.definition.by:
+        if by != BY_PICK and not len(study.breakdown.filter(snapshot=study.snapshot, by=by)):
+            yield f"There is no breakdown by {breakdown_name(by)}: too few of the held-out matches record it."
 
 
 def _formats(study: AblationResults) -> Iterator[str]:
@@ -142,7 +150,8 @@ def _folds_on_test(study: AblationResults) -> Iterator[str]:
 
 
 def ablation_cautions(study: AblationResults) -> list[str]:
-    kinds = (_missing, _unequal_seeds, _undefined, _measures, _formats, _code, _training, _folds_on_test)
+    gaps = (_missing, _unequal_seeds, _undefined, _empty_breakdowns)
+    kinds = (*gaps, _measures, _formats, _code, _training, _folds_on_test)
     return [caution for kind in kinds for caution in kind(study)]
 
 

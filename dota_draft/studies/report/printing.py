@@ -69,6 +69,8 @@ def print_summary(study: Results, tables: bool = False) -> None:
         _print(_with_name(paragraph, study))
     if isinstance(study, AblationResults) and len(study.standings["gap"].drop_nulls()):
         print("", *_plot(study), sep="\n")
+        if any(low > 0 for low in study.standings.drop_nulls("seeds_needed").head(_ARMS_SHOWN - 1)["low"]):
+            _print("An interval can exclude zero and leave doubt: verdicts allow for the number of comparisons.")
     for table in main_tables(study) if tables else ():
         replace(table, title=printable(table.title)).print()
     print()
