@@ -12,6 +12,7 @@ import statistics
 import subprocess
 import sys
 import tempfile
+import traceback
 from collections.abc import Callable, Iterator
 from functools import cached_property, partial
 from pathlib import Path
@@ -60,6 +61,21 @@ for _ in range(2):
         measurement.take(scorer, matches)
     print(clock() - started)
 """
+# A refit has seen every match, so it is judged on the next ones that the simulation would draw.
+LATER_LOSS = """
+import sys, torch
+from pathlib import Path
+from dota_draft.data.simulator import Simulation, simulate
+from dota_draft.models.saved import load_model
+seen = int(sys.argv[1])
+later = simulate(Simulation(seen + seen // 5))[seen:]
+boards, bracket, won = map(torch.from_numpy, (later.heroes, later.bracket, later.radiant_win))
+for home in sys.argv[2:]:
+    models = map(load_model, Path(home).glob("mlruns/models/*.safetensors"))
+    (refit,) = (model for model in models if model.card.own.refit)
+    logits = refit.score(boards.long(), bracket.long())
+    print(torch.nn.functional.binary_cross_entropy_with_logits(logits.double(), won.double()).item())
+"""
 
 
 class Timing(NamedTuple):
@@ -76,6 +92,7 @@ class Bench:
     def __init__(self, folder: Path, tiny: bool, by_cpu: bool) -> None:
         self.folder, self.tiny, self.by_cpu = folder, tiny, by_cpu
         self.simulated: list[str] = []
+        self.losses: list[tuple[str, float, float]] = []  # of what, the baseline's, and ours
         self._furnished: dict[str, list[Home]] = {}
         (folder / "empty").mkdir()
         self._empty = Home(folder / "empty")  # holds every snapshot, and a store with no runs
@@ -90,13 +107,20 @@ class Bench:
         self._empty.python("-m", "compileall", "-q", str(code / "dota_draft"))
         return code
 
+    def size(self, snapshot: str) -> int:
+        return TINY_MATCHES if self.tiny else SIZES[snapshot]
+
     def _snapshot(self, name: str) -> Path:
         if name in REAL and name in snapshot_names() and not self.tiny:
             return snapshots_folder() / name
         if name not in self.simulated:
-            self._empty.python("-c", SIMULATE, name, str(TINY_MATCHES if self.tiny else SIZES[name]))
+            self._empty.python("-c", SIMULATE, name, str(self.size(name)))
             self.simulated.append(name)
         return self._empty.folder / "data" / "snapshots" / name
+
+    def keep_losses(self, work: str, theirs: float, ours: float) -> None:
+        self.losses.append((work, theirs, ours))
+        note(f"{work}: log loss {ours:.6f} against {theirs:.6f} ({BASELINE})")
 
     def stock_rate(self, case: Case) -> float:
         """Matches a second in the stock loop. A tiny run lets the quickest case stand for all."""
@@ -122,26 +146,29 @@ class Bench:
     def after(self, words: str) -> list[Home]:
         """Each side's home once that command has run there on `public`."""
         if words not in self._furnished:
-            self._furnished[words] = self.both_sides("public", f"furnished{len(self._furnished)}")
-            for home in self._furnished[words]:
+            homes = self.both_sides("public", f"furnished{len(self._furnished)}")
+            for home in homes:
                 home.seconds(words)
+            self._furnished[words] = homes
         return self._furnished[words]
 
     def crowded(self, runs: int) -> list[Home]:
         """Each side's home with that many runs, the last of which have just been made."""
         if (name := f"among{runs}") not in self._furnished:
-            self._furnished[name] = [home.copy(f"{name}-{home.folder.name}") for home in self.after(STUDY)]
-            for home in self._furnished[name]:
+            homes = [home.copy(f"{name}-{home.folder.name}") for home in self.after(STUDY)]
+            for home in homes:
                 crowd(home, TINY_RUNS if self.tiny else runs)
-            self._furnished[name][1].seconds(
-                "runs"
-            )  # the command that makes a run also brings the shortlist up to date
+                home.seconds("runs")  # fills any cache, as the command that made the last run would have
+            self._furnished[name] = homes
         return self._furnished[name]
 
 
 def refit(bench: Bench) -> Iterator[Timing]:
-    words = "train recipe=best refit=true snapshot=million"
-    yield Timing(words, BASELINE, "2×", *(home.seconds(words) for home in bench.both_sides("million")))
+    words, homes = "train recipe=best refit=true snapshot=million", bench.both_sides("million")
+    yield Timing(words, BASELINE, "2×", *(home.seconds(words) for home in homes))
+    bench.keep_losses("million: the validation run", *map(_validation_loss, homes))
+    later = homes[1].python("-c", LATER_LOSS, str(bench.size("million")), *(str(home.folder) for home in homes))
+    bench.keep_losses("million: the refit, on a fifth as many later matches", *map(float, later.split()))
 
 
 def largest(bench: Bench) -> Iterator[Timing]:
@@ -155,6 +182,7 @@ def largest(bench: Bench) -> Iterator[Timing]:
     if not bench.by_cpu:  # a run stores its teacher's wall time
         shares = (100 * teacher / whole for teacher, whole in zip(teachers, wholes, strict=True))
         yield Timing("its teacher's share, in percent and not seconds", BASELINE, "", *shares)
+    bench.keep_losses("largest: the validation split", *map(_validation_loss, homes))
 
 
 def measuring(bench: Bench) -> Iterator[Timing]:
@@ -220,6 +248,11 @@ def busy(bench: Bench) -> Iterator[Timing]:
     yield Timing("two such trainings at once", "one thread", "0.67×", one_thread, training_seconds(copies=2))
 
 
+def _validation_loss(home: Home) -> float:
+    (loss,) = set(home.metric("val/log_loss/5v5"))  # a refit may quote its validation run's
+    return loss
+
+
 def _training_matches(home: Home, snapshot: str) -> int:
     return int(home.python("-c", TRAINING_MATCHES.format(snapshot)))
 
@@ -248,26 +281,40 @@ def print_medians(timings: list[Timing], title: str) -> None:
     print_table(title, ["work", "baseline", "rounds", "its seconds", "ours", "ratio", "target"], rows, text_columns=2)
 
 
+def print_losses(losses: list[tuple[str, float, float]]) -> None:
+    """Rounds that gave the same numbers share a row."""
+    rows = [[work, f"{old:.6f}", f"{new:.6f}", f"{new - old:+.6f}"] for work, old, new in dict.fromkeys(losses)]
+    if rows:
+        print_table("Log loss at 5v5. The target is within 0.00005", ["SIMULATED", BASELINE, "ours", "change"], rows)
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("rows", nargs="*", metavar="ROW", help=f"any of {', '.join(ROWS)}. Default: all")
     parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--cpu", action="store_true", help="time commands by CPU time, on a machine that is busy")
     parser.add_argument("--tiny", action="store_true", help="only check that the rows work, on very little data")
-    args, timings = parser.parse_args(), list[Timing]()
+    args, timings, failed = parser.parse_args(), list[Timing](), list[str]()
     if strays := set(args.rows) - ROWS.keys():
         parser.error(f"there is no row '{min(strays)}'. Choose from {', '.join(ROWS)}")
     with tempfile.TemporaryDirectory() as folder:
         bench = Bench(Path(folder).resolve(), args.tiny, args.cpu)
         try:
             for row in args.rows or ROWS:
-                for timing in (timing for _ in range(args.rounds) for timing in ROWS[row](bench)):
-                    timings.append(timing)
-                    note(f"{timing.work}: {timing.ours:.2f} s against {timing.theirs:.2f} s ({timing.baseline})")
+                try:
+                    for timing in (timing for _ in range(args.rounds) for timing in ROWS[row](bench)):
+                        timings.append(timing)
+                        note(f"{timing.work}: {timing.ours:.2f} s against {timing.theirs:.2f} s ({timing.baseline})")
+                except Exception:  # the other rows are still worth having
+                    traceback.print_exc()
+                    failed.append(row)
         finally:  # after Ctrl-C too
             kind = "TINY sizes, whatever the rows say" if args.tiny else "Medians"
             clock = "CPU time" if args.cpu else "wall time"
             print_medians(timings, f"{kind}, by {clock}. SIMULATED snapshots: {', '.join(bench.simulated) or 'none'}")
+            print_losses(bench.losses)
+    if failed:
+        raise SystemExit(f"These rows failed: {', '.join(failed)}")
 
 
 if __name__ == "__main__":
