@@ -1,7 +1,8 @@
 """The CPU time of every verb, on made-up matches: at a usual size, and at ten times that.
 
 Each size is one sitting in a new home, with a fresh process for each command. Models are small, so that what is timed
-is the verb and not the training. Matches are collected from the tests' stand-in for OpenDota, on loopback.
+is the verb and not the training. Matches are collected from the tests' stand-in for OpenDota, on loopback. Their
+winners are random, so `update` trains and judges its model, and usually stops before the refit.
 """
 
 import argparse
@@ -25,6 +26,7 @@ sys.path.insert(0, str(CHECKOUT / "tests" / "support"))
 from opendota_server import START, Server, make_world
 
 USUAL_MATCHES, HOURS = 50_000, 200
+LATER_IDS = 50_000_000  # so that the matches are new to the starter model, and `update` trains on them
 SMALL = "arch=linear snapshot=own epochs=1 workers=1"
 SITTING = f"""
 --help
@@ -73,7 +75,7 @@ def seconds_to_serve(home: Home, words: str) -> float:
 
 def sitting(home: Home, matches: int) -> Iterator[float]:
     (home.folder / "rates.yaml").write_text(SEARCH)
-    world = make_world(2 * matches, HOURS)  # of which three fifths are ranked
+    world = make_world(2 * matches, HOURS).with_columns(pl.col("match_id") + LATER_IDS)  # three fifths are ranked
     with Server(world, START + HOURS * 3600, time.time, per_minute=10**9, per_day=10**9) as opendota:
         model = None
         for line in SITTING:
@@ -83,6 +85,8 @@ def sitting(home: Home, matches: int) -> Iterator[float]:
             model = model or next(home.folder.glob("mlruns/models/*.safetensors"), None)
             words = line.format(matches=matches, url=opendota.url, model=model and model.stem)
             yield seconds_to_serve(home, words) if "--port" in words else home.seconds(words)
+    if not any(home.folder.glob("data/snapshots/update-*")):
+        note("`update` found no new matches, so its time includes no training.")
 
 
 def main() -> None:
