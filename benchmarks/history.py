@@ -194,7 +194,7 @@ def winners(samples: int = 200) -> None:
         matches = open_snapshot(name).split("trainval")
         for count in (50, 200, 1000, 3000):
             parts = [matches.take(np.sort(random.choice(len(matches), count, replace=False))) for _ in range(samples)]
-            row = [HISTORIES[name], f"{count:,}"]
+            row = [name, f"{count:,}"]
             for change in (np.copy, np.logical_not, random.permutation):
                 changed = (replace(part, radiant_win=change(part.radiant_win)) for part in parts)
                 row.append(f"{np.mean([bool(doubt_about_winners(starter, part)) for part in changed]):.1%}")
