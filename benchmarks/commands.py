@@ -5,7 +5,6 @@ says so. Every command starts in a fresh process, the sides take turns, and each
 """
 
 import argparse
-import os
 import shlex
 import shutil
 import statistics
@@ -43,7 +42,7 @@ OPEN_STORE = "from dota_draft.store.client import open_store; open_store()"
 TRAINING_MATCHES = "from dota_draft.data.snapshot import read_manifest; print(read_manifest('{}').sizes['train'])"
 # The first run of a study also works out what its runs share. Each is loaded anew, since a model remembers boards.
 MEASURE = """
-import sys, time
+import time
 from pathlib import Path
 import dota_draft.evaluation.diagnostics
 from dota_draft.data.snapshot import open_snapshot
@@ -53,13 +52,13 @@ from dota_draft.evaluation.settings import Diagnostics
 from dota_draft.models.saved import load_model
 from dota_draft.process import keep_freed_memory
 keep_freed_memory()
-clock, (path,) = getattr(time, sys.argv[1]), Path("mlruns/models").glob("*.safetensors")
+(path,) = Path("mlruns/models").glob("*.safetensors")
 matches = held_out_for(load_model(path), open_snapshot("public"), "val")
 for _ in range(2):
-    scorer, started = load_model(path).score, clock()
+    scorer, started = load_model(path).score, time.perf_counter()
     for measurement in usual_measurements(Diagnostics()):
         measurement.take(scorer, matches)
-    print(clock() - started)
+    print(time.perf_counter() - started)
 """
 # A refit has seen every match, so it is judged on the next ones that the simulation would draw.
 LATER_LOSS = """
@@ -89,8 +88,8 @@ class Timing(NamedTuple):
 class Bench:
     """It makes each snapshot and home when a row first needs it."""
 
-    def __init__(self, folder: Path, tiny: bool, by_cpu: bool) -> None:
-        self.folder, self.tiny, self.by_cpu = folder, tiny, by_cpu
+    def __init__(self, folder: Path, tiny: bool) -> None:
+        self.folder, self.tiny = folder, tiny
         self.simulated: list[str] = []
         self.losses: list[tuple[str, float, float]] = []  # of what, the baseline's, and ours
         self._furnished: dict[str, list[Home]] = {}
@@ -137,7 +136,7 @@ class Bench:
         shutil.copytree(self._empty.folder / "mlruns", folder / "mlruns")
         (folder / "data" / "snapshots").mkdir(parents=True)
         (folder / "data" / "snapshots" / snapshot).symlink_to(self._snapshot(snapshot))
-        return Home(folder, self._baseline_code if of_baseline else CHECKOUT, self.by_cpu)
+        return Home(folder, self._baseline_code if of_baseline else CHECKOUT)
 
     def both_sides(self, snapshot: str, name: str = "home") -> list[Home]:
         """The baseline's home, and ours. Neither side reads all that the other stores."""
@@ -179,16 +178,12 @@ def largest(bench: Bench) -> Iterator[Timing]:
         note(f"  {home.folder.name}: {wholes[-1]:.1f} s, and its teacher {teachers[-1]:.1f} s")
     yield Timing(f"{words} (27.7 million)", BASELINE, "2×", *wholes)
     yield Timing("its teacher", BASELINE, "4×", *teachers)
-    if not bench.by_cpu:  # a run stores its teacher's wall time
-        shares = (100 * teacher / whole for teacher, whole in zip(teachers, wholes, strict=True))
-        yield Timing("its teacher's share, in percent and not seconds", BASELINE, "", *shares)
     bench.keep_losses("largest: the validation split", *map(_validation_loss, homes))
 
 
 def measuring(bench: Bench) -> Iterator[Timing]:
     homes = bench.after("train arch=transformer snapshot=public epochs=1")
-    clock = "process_time" if bench.by_cpu else "perf_counter"
-    sides = [map(float, home.python("-c", MEASURE, clock, OMP_NUM_THREADS="1").split()) for home in homes]
+    sides = [map(float, home.python("-c", MEASURE, OMP_NUM_THREADS="1").split()) for home in homes]
     for run, seconds in zip(("a study's first run", "each later run"), zip(*sides, strict=True), strict=True):
         yield Timing(f"measuring a Transformer on public, on one thread: {run}", BASELINE, "2×", *seconds)
 
@@ -198,7 +193,7 @@ def masking(bench: Bench) -> Iterator[Timing]:
     theirs, ours = (home.seconds(words) for home in homes)
     yield Timing(words, BASELINE, "1.23×", theirs, ours)
     matches = _training_matches(homes[1], "public") * 3 * 8
-    yield Timing(words, "stock training", "6×", sum(matches / bench.stock_rate(case) for case in MASKING), ours)
+    yield Timing(words, "stock training", "", sum(matches / bench.stock_rate(case) for case in MASKING), ours)
 
 
 def listing(bench: Bench) -> Iterator[Timing]:
@@ -217,12 +212,9 @@ def among(runs: int, bench: Bench) -> Iterator[Timing]:
 
 def masking_on_vh(bench: Bench) -> Iterator[Timing]:
     words, home = "ablate masking snapshot=vh seeds=2 epochs=4", bench.new_home("vh")
-    rates, matches = {case: bench.stock_rate(case) for case in MASKING}, _training_matches(home, "vh") * 2 * 4
-    yield Timing(words, "stock training", "8×", sum(matches / rate for rate in rates.values()), home.seconds(words))
-    each = statistics.harmonic_mean(home.metric("train/matches_per_s", arch="transformer", mask="uniform"))
-    in_all = each * len(os.sched_getaffinity(0))  # every core runs one such worker
-    work = "masked Transformer's steps in that study, a million matches"
-    yield Timing(work, "stock", "12×", 1e6 / rates[MASKING[1]], 1e6 / in_all)
+    matches = _training_matches(home, "vh") * 2 * 4
+    theirs = sum(matches / bench.stock_rate(case) for case in MASKING)
+    yield Timing(words, "stock training", "", theirs, home.seconds(words))
 
 
 def wide(bench: Bench) -> Iterator[Timing]:
@@ -292,13 +284,12 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("rows", nargs="*", metavar="ROW", help=f"any of {', '.join(ROWS)}. Default: all")
     parser.add_argument("--rounds", type=int, default=3)
-    parser.add_argument("--cpu", action="store_true", help="time commands by CPU time, on a machine that is busy")
     parser.add_argument("--tiny", action="store_true", help="only check that the rows work, on very little data")
     args, timings, failed = parser.parse_args(), list[Timing](), list[str]()
     if strays := set(args.rows) - ROWS.keys():
         parser.error(f"there is no row '{min(strays)}'. Choose from {', '.join(ROWS)}")
     with tempfile.TemporaryDirectory() as folder:
-        bench = Bench(Path(folder).resolve(), args.tiny, args.cpu)
+        bench = Bench(Path(folder).resolve(), args.tiny)
         try:
             for row in args.rows or ROWS:
                 try:
@@ -310,8 +301,7 @@ def main() -> None:
                     failed.append(row)
         finally:  # after Ctrl-C too
             kind = "TINY sizes, whatever the rows say" if args.tiny else "Medians"
-            clock = "CPU time" if args.cpu else "wall time"
-            print_medians(timings, f"{kind}, by {clock}. SIMULATED snapshots: {', '.join(bench.simulated) or 'none'}")
+            print_medians(timings, f"{kind}. SIMULATED snapshots: {', '.join(bench.simulated) or 'none'}")
             print_losses(bench.losses)
     if failed:
         raise SystemExit(f"These rows failed: {', '.join(failed)}")

@@ -48,12 +48,10 @@ class Home:
         self.python(*CLI, *shlex.split(words))
         return clock() - started
 
-    def metric(self, key: str, **params: str) -> list[float]:
-        """Every value of a metric, in the runs with those parameters."""
-        having = "".join(" AND run_uuid IN (SELECT run_uuid FROM params WHERE key = ? AND value = ?)" for _ in params)
+    def metric(self, key: str) -> list[float]:
+        """Every value of a metric, in every run."""
         with closing(sqlite3.connect(self.folder / "mlruns" / "mlflow.db")) as store:
-            rows = store.execute(f"SELECT value FROM metrics WHERE key = ?{having}", [key, *sum(params.items(), ())])
-            return [value for (value,) in rows]
+            return [value for (value,) in store.execute("SELECT value FROM metrics WHERE key = ?", [key])]
 
     def copy(self, name: str) -> "Home":
         """Beside this one, in place of any of that name. Links to snapshots stay links."""
@@ -81,7 +79,12 @@ def crowd(home: Home, runs: int) -> None:
         store.row_factory = sqlite3.Row
         tables = ("runs", "params", "tags", "latest_metrics")
         originals = {table: list(map(dict, store.execute(f"SELECT * FROM {table}"))) for table in tables}
+        views = store.execute("SELECT key, value, experiment_id FROM experiment_tags WHERE key LIKE '%ViewState%'")
+        views = views.fetchall()  # a study saves one for MLflow's pages
         for number in range(1, runs // RUNS_OF_STUDY):
+            for key, value, experiment in views:
+                insert = "INSERT INTO experiment_tags (key, value, experiment_id) VALUES (?, ?, ?)"
+                store.execute(insert, (f"{key}_{number}", value, experiment))
             new_ids = {run["run_uuid"]: uuid.uuid4().hex for run in originals["runs"]}
             for table, rows in originals.items():
                 insert = f"INSERT INTO {table} ({', '.join(rows[0])}) VALUES ({', '.join('?' * len(rows[0]))})"

@@ -22,6 +22,7 @@ from dota_draft.terminal import note, print_table
 CLI = [sys.executable, "-m", "dota_draft.cli"]
 STOCK_STEPS = {"transformer": 20, "set": 150, "linear": 1500}  # a few seconds at the default size
 MATCHES = {"transformer": 102_400, "set": 512_000, "linear": 1_024_000}
+STOCK_ENVIRONMENT = dict(os.environ)  # from before our side chooses how its threads wait
 
 
 @dataclass(frozen=True)
@@ -66,7 +67,7 @@ def stock(case: Case, style: str) -> float:
     mask = "complete" if case.mask == "complete" else "uniform"  # its cost does not depend on which heroes are hidden
     size = f"--mask {mask} --width {case.width} --layers {case.layers} --batch-size {case.batch} --steps {steps}"
     script = [sys.executable, str(Path(__file__).with_name("stock_stack.py")), style, case.arch, *size.split()]
-    return json.loads(subprocess.run(script, check=True, capture_output=True).stdout)["matches_per_s"]
+    return json.loads(subprocess.check_output(script, env=STOCK_ENVIRONMENT, stderr=subprocess.PIPE))["matches_per_s"]
 
 
 def ours(case: Case) -> float:
@@ -122,7 +123,7 @@ def time_start_up(folder: str) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--rounds", type=int, default=1)
+    parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--only", default="", help="time only the cases whose label holds this text")
     args, rows = parser.parse_args(), []
     own_this_process()  # as the command does
