@@ -15,7 +15,8 @@ CHECKOUT = Path(__file__).parents[2]
 PAGES = {
     "README.md": "# Read me\n\n[A section](docs/page.md#a-teams-picks)\n",
     "docs/index.md": "# Front\n\n## Pages\n\n- [Overview](../README.md)\n- [Page](page.md)\n",
-    "docs/page.md": "# Page\n\n## A team's picks\n\nNecrophos. [Up](#page) ![Shown](images/masking.png)\n",
+    "docs/page.md": "# Page\n\n## A team's picks\n\nNecrophos. [Up](#page) ![Shown](images/shown.png)\n",
+    "docs/images/shown.png": "",
 }
 FAULTS = {  # by what the failure must name: the page, and what is added to it
     "docs/gone": ("README.md", "[A page](docs/gone.md)"),

@@ -111,8 +111,11 @@ def test_what_export_and_import_suggest_works_when_pasted(released, home, dota_d
     with pytest.raises(UserError, match=r"cannot name a study\. Give --name"):
         dota_draft(*import_words, "--name", "two words")
     assert suggested(dota_draft(*import_words, "--name", "theirs")) == ["report", "theirs"]
-    verb, *model = suggested(dota_draft("export", released["pinned"], "-o", "Ann's (new)/"))
-    assert verb == "serve" and released["pinned"][:8] in dota_draft("advise", *model)
+    pin_words = suggested(dota_draft("export", released["pinned"], "-o", "Ann's (new)/"))
+    dota_draft("pin", "starter")
+    assert released["pinned"][:8] not in dota_draft("advise")
+    dota_draft(*pin_words)
+    assert released["pinned"][:8] in dota_draft("advise")
 
 
 def test_an_export_is_not_written_under_another_formats_name(released, home, dota_draft):

@@ -22,7 +22,7 @@ from dota_draft.studies.search.pruning import open_study, storage_url
 PAIR = {"name": "pair", "seeds": 2, "settings": {"arch": "linear", "epochs": 2}, "grid": {"lr": [0.005, 0.02]}}
 
 
-@pytest.fixture(scope="module")
+@pytest.fixture(scope="session")  # as long as the home lasts: a worker can come back to this module
 def dated(shared_home):
     """A snapshot of 30 days with durations, and another of the same world after it."""
     count = 3000
@@ -38,7 +38,7 @@ def dated(shared_home):
     return ["snapshot=dated", "diagnostics.min_games=2", "diagnostics.min_candidates=5"]
 
 
-@pytest.fixture(scope="module")
+@pytest.fixture(scope="session")
 def pair(dated, shared_home):
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("DOTA_DRAFT_HOME", str(shared_home))
