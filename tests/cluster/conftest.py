@@ -87,6 +87,7 @@ class MlflowServer:
     def __init__(self, folder):
         self.folder, self.address, self.process = folder, exported("MLFLOW_TRACKING_URI"), ExitStack()
         self.uri = self.address.replace("//", f"//dota:{PASSWORD}@")  # the server ignores it, and no log may show it
+        self.database = documented("mlflow server").split()[0].removeprefix("MLFLOW_BACKEND_STORE_URI=")
 
     def start(self):
         settings = {
