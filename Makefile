@@ -25,7 +25,8 @@ test: export PYTHONDONTWRITEBYTECODE =
 test: setup
 	$(BIN)/pytest $(IN_PARALLEL)
 
-# Needs chromium, chromedriver, Firefox and geckodriver on PATH. Each browser gets a process of its own.
+# Needs chromium, chromedriver, Firefox and geckodriver on PATH, and the font Liberation Sans. Each browser gets a
+# process of its own.
 test-browser: setup
 	$(BIN)/pytest -m browser -n 2 --dist loadgroup tests/advisor/browser tests/studies/test_ui.py
 
