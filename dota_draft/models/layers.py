@@ -39,7 +39,7 @@ def _onednn(x: Tensor, weight: Tensor, bias: Tensor | None = None, relu: bool = 
 
 
 class _OneDnnLinear(torch.autograd.Function):
-    """oneDNN adds the bias and the ReLU in the same pass. On AMD it uses AVX-512, and is then twice as fast as MKL."""
+    """oneDNN adds the bias and the ReLU in the product's own pass. In float32 on Zen 5 it is twice as fast as MKL."""
 
     @staticmethod
     def forward(ctx: Any, x: Tensor, weight: Tensor, bias: Tensor | None, relu: bool) -> Tensor:
